@@ -1,0 +1,1 @@
+"""What a pod costs and what a node offers, in integers. The scheduler and the binder keep separate books of these."""

@@ -1,0 +1,102 @@
+"""Gangs: pods that are scheduled together. Made by the pod-grouper, admitted by the queue-manager."""
+
+from muster.proto.message import Message
+from muster.proto.reasons import Reason
+
+ROOT = ""
+"""The name of the group that stands for the whole gang."""
+
+MAX_GANG_PODS = 20_000
+MAX_GROUPS = 2_000
+MAX_GROUP_DEPTH = 16
+
+
+class WorkloadRef(Message, kw_only=True, frozen=True):
+    """The object that a user submitted: the top owner of a gang's pods."""
+
+    api_version: str
+    kind: str
+    name: str
+    uid: str
+
+
+class TopologyRule(Message, kw_only=True, frozen=True):
+    topology: str
+    required: str = ""
+    preferred: str = ""
+
+
+class Group(Message, kw_only=True, frozen=True):
+    """A node of a gang's tree. A leaf needs `min_pods`; a parent needs `min_groups` children, by default all."""
+
+    name: str = ROOT
+    parent: str = ROOT
+    min_pods: int = 1
+    min_groups: int | None = None
+    topology: TopologyRule | None = None
+    pod_uids: tuple[str, ...] = ()
+
+
+class EvictionMark(Message, kw_only=True, frozen=True):
+    """That a gang lost pods. `demand` fingerprints the cluster's demand, unchanged since the eviction at `at_ms`."""
+
+    at_ms: int
+    demand: int
+    message: str = ""
+
+
+class ReservedNodes(Message, kw_only=True, frozen=True):
+    """The nodes kept for a blocked gang, each with the time since when."""
+
+    since_ms: dict[str, int]
+
+
+class Marks(Message, kw_only=True, frozen=True):
+    """What the scheduler must remember about a gang. Kept in its PodGroup's annotations."""
+
+    started_ms: int | None = None
+    broken_ms: int | None = None
+    blocked_ms: int | None = None
+    eviction: EvictionMark | None = None
+    reservation: ReservedNodes | None = None
+
+
+class Gang(Message, kw_only=True, frozen=True):
+    id: str
+    """The UID of the PodGroup, Job or pod that the gang was made from."""
+    namespace: str
+    name: str
+    workload: WorkloadRef
+    created_ms: int
+    """When the workload was submitted, which survives the eviction of its pods."""
+    groups: tuple[Group, ...]
+    """The root first, and parents before their children."""
+    pod_group: str = ""
+    """The name of the user's own PodGroup, if there is one."""
+    queue: str = ""
+    """The queue asked for; empty means the namespace's project."""
+    pools: tuple[str, ...] = ()
+    """The pools asked for, in order; empty leaves the choice to the project or queue."""
+    priority: int = 50
+    preemptible: bool = True
+    movable: bool = True
+    """False if the owner is known to fail when its pods are evicted."""
+    max_runtime_ms: int | None = None
+    broken_grace_ms: int | None = None
+    """How long it may run below its minimum. None means the scheduler's setting; negative, for ever."""
+    marks: Marks = Marks()
+    problem: str = ""
+    """Why the workload cannot start as written, naming the object and field."""
+
+
+class QueueRef(Message, kw_only=True, frozen=True):
+    pool: str
+    name: str
+
+
+class AdmittedGang(Message, kw_only=True, frozen=True):
+    """A gang with the leaf queues that it may use, one per pool in order of preference, or why there are none."""
+
+    gang: Gang
+    queues: tuple[QueueRef, ...] = ()
+    refusal: Reason | None = None

@@ -1,0 +1,79 @@
+"""What every Kubernetes object has in common."""
+
+from datetime import datetime
+from typing import ClassVar, NamedTuple
+
+import msgspec
+
+Quantity = str | int | float
+
+
+class Fields(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True):
+    """A piece of a Kubernetes object, with camelCase names on the wire."""
+
+
+class Kind(NamedTuple):
+    """Where the API server keeps one kind of object."""
+
+    api_version: str
+    name: str
+    plural: str
+    namespaced: bool = False
+
+
+class OwnerReference(Fields, kw_only=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+    controller: bool = False
+
+
+class ObjectMeta(Fields, kw_only=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    creation_timestamp: datetime | None = None
+    deletion_timestamp: datetime | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: list[OwnerReference] = []
+
+    @property
+    def key(self) -> str:
+        """`namespace/name`, or the name alone for a cluster-scoped object."""
+        return f"{self.namespace}/{self.name}" if self.namespace else self.name
+
+    @property
+    def controller(self) -> OwnerReference | None:
+        return next((owner for owner in self.owner_references if owner.controller), None)
+
+
+class Object(Fields, kw_only=True):
+    """A whole object. Subclasses say which kind they decode."""
+
+    KIND: ClassVar[Kind]
+    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
+
+
+class Condition(Fields, kw_only=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+
+
+class Requirement(Fields, kw_only=True, frozen=True):
+    key: str
+    operator: str
+    values: tuple[str, ...] = ()
+
+
+class LabelSelector(Fields, kw_only=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: list[Requirement] = []
+
+
+class Namespace(Object, kw_only=True):
+    KIND = Kind("v1", "Namespace", "namespaces")

@@ -1,0 +1,68 @@
+"""Plans: what the scheduler asks the binder to do, and the binder's refusals."""
+
+from typing import Literal
+
+from muster.proto.message import Message
+
+Cause = Literal["consolidate", "reclaim", "preempt", "reservation", "broken"]
+
+
+class PodRef(Message, kw_only=True, frozen=True):
+    namespace: str
+    name: str
+    uid: str
+
+
+class ClaimChoice(Message, kw_only=True, frozen=True):
+    """A `WaitForFirstConsumer` claim to settle before the bind: with this volume, else by provisioning one."""
+
+    claim: str
+    volume: str = ""
+
+
+class Bind(Message, kw_only=True, frozen=True):
+    pod: PodRef
+    node: str
+    devices: tuple[str, ...] = ()
+    """The shared GPUs that a fraction goes on. The ids are unique in the cluster."""
+    claims: tuple[ClaimChoice, ...] = ()
+
+
+class Eviction(Message, kw_only=True, frozen=True):
+    pod: PodRef
+    node: str
+    gang_id: str
+    cause: Cause
+    message: str
+    """Who displaced the pod and why, for its owner to read."""
+    force: bool = False
+    """Delete the pod even if a disruption budget objects."""
+
+
+class Plan(Message, kw_only=True, frozen=True):
+    """Everything to do now for one gang: first the evictions, then the binds.
+
+    Binds never count on the room of the plan's own victims. Those follow in a later plan, once the victims are gone.
+    """
+
+    gang_id: str
+    pool: str
+    queue: str
+    at_ms: int
+    binds: tuple[Bind, ...] = ()
+    evictions: tuple[Eviction, ...] = ()
+    id: str = ""
+    attempt: int = 0
+    """Counts resends, so that the bus does not drop one as a duplicate."""
+
+
+class Rejection(Message, kw_only=True, frozen=True):
+    """The parts of a plan that the binder did not carry out and never will."""
+
+    plan_id: str
+    attempt: int
+    pod_uids: tuple[str, ...]
+    """The pods that were not bound, or not evicted."""
+    message: str
+    culprit_uids: tuple[str, ...] = ()
+    """Those of them that Kubernetes itself refused, which should not be tried again at once."""

@@ -1,0 +1,253 @@
+"""Why a workload waits, as typed data. `str(reason)` is the sentence that people read."""
+
+from typing import ClassVar, Literal
+
+from muster.proto.message import Message
+from muster.proto.units import format_time
+
+
+def amount(resource: str, value: int) -> str:
+    """An amount in words. `gpu` and `cpu` are in thousandths, `memory` in bytes, anything else is a count."""
+    if resource in ("gpu", "cpu"):
+        return f"{value / 1000:.10g} {resource.upper()}{'' if value == 1000 else 's'}"
+    if resource in ("memory", "ephemeral-storage"):
+        scale, unit = (2**30, "GiB") if value >= 2**30 else (2**20, "MiB")
+        return f"{round(value / scale, 1):.10g} {unit} of {resource}"
+    return f"{value} {'pod slots' if resource == 'pods' else resource}"
+
+
+class _Reason(Message, kw_only=True, frozen=True, tag=True, tag_field="type"):
+    LACKS_NODES: ClassVar[bool] = False
+    """Whether more nodes would help. Only then is a pod marked Unschedulable, which autoscalers act on."""
+
+    @property
+    def code(self) -> str:
+        return type(self).__name__
+
+
+class Invalid(_Reason, kw_only=True, frozen=True):
+    """The workload cannot start as it is written."""
+
+    detail: str
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class QueueMissing(_Reason, kw_only=True, frozen=True):
+    """The queue does not exist, is malformed, or is not this namespace's to use."""
+
+    queue: str
+    detail: str
+
+    def __str__(self) -> str:
+        return self.detail
+
+
+class GangIncomplete(_Reason, kw_only=True, frozen=True):
+    existing: int
+    needed: int
+    group: str = ""
+
+    def __str__(self) -> str:
+        whose = f"sub-group {self.group}" if self.group else "the gang"
+        return f"{self.existing} of the {self.needed} pods that {whose} needs exist"
+
+
+class _QueueBound(_Reason, kw_only=True, frozen=True):
+    queue: str
+    resource: str
+    asked: int
+    used: int
+    bound: int
+
+    def _figures(self, what: str) -> str:
+        asked, used, bound = (amount(self.resource, n) for n in (self.asked, self.used, self.bound))
+        return f"needs {asked}, and queue {self.queue} uses {used} of its {what} of {bound}"
+
+
+class OverLimit(_QueueBound, kw_only=True, frozen=True):
+    def __str__(self) -> str:
+        return self._figures("limit")
+
+
+class NonPreemptibleOverQuota(_QueueBound, kw_only=True, frozen=True):
+    def __str__(self) -> str:
+        return f"non-preemptible work must stay within quota: it {self._figures('quota')} for such work"
+
+
+class OverFairShare(_QueueBound, kw_only=True, frozen=True):
+    def __str__(self) -> str:
+        return f"it cannot reclaim from other queues: it {self._figures('fair share')}"
+
+
+class NeverFits(_Reason, kw_only=True, frozen=True):
+    """It would not fit even if the pool were empty."""
+
+    LACKS_NODES = True
+    pool: str
+    detail: str
+
+    def __str__(self) -> str:
+        return f"can never fit in pool {self.pool}: {self.detail}"
+
+
+class NodesFiltered(_Reason, kw_only=True, frozen=True):
+    LACKS_NODES = True
+    nodes: int
+    lost: dict[str, int]
+    """Nodes by the first filter that rules them out."""
+
+    def __str__(self) -> str:
+        causes = ", ".join(f"{count} by {name}" for name, count in self.lost.items())
+        return f"{sum(self.lost.values())} of {self.nodes} nodes are ruled out: {causes}"
+
+
+class ShortOf(_Reason, kw_only=True, frozen=True):
+    LACKS_NODES = True
+    resource: str
+    asked: int
+    free: int
+
+    def __str__(self) -> str:
+        return f"needs {amount(self.resource, self.asked)}, with {amount(self.resource, self.free)} free"
+
+
+class Fragmented(_Reason, kw_only=True, frozen=True):
+    """There is enough in total, but not in pieces that the pods can use."""
+
+    LACKS_NODES = True
+    resource: str
+    free: int
+    largest: int
+    pods: int
+    pods_that_fit: int
+    unit: Literal["node", "device"] = "node"
+
+    def __str__(self) -> str:
+        free, largest = amount(self.resource, self.free), amount(self.resource, self.largest)
+        return f"{free} free, at most {largest} on one {self.unit}: room for {self.pods_that_fit} of {self.pods} pods"
+
+
+class NoDomainFits(_Reason, kw_only=True, frozen=True):
+    LACKS_NODES = True
+    level: str
+    domain: str
+    pods: int
+    pods_that_fit: int
+
+    def __str__(self) -> str:
+        best = f"the best, {self.domain}, has" if self.domain else "there is none with"
+        return f"must run within one {self.level}, and {best} room for {self.pods_that_fit} of {self.pods} pods"
+
+
+class NoArrangement(_Reason, kw_only=True, frozen=True):
+    LACKS_NODES = True
+    pods: int
+
+    def __str__(self) -> str:
+        return f"each of its {self.pods} pods fits alone, but no arrangement holds them all"
+
+
+class WaitingForVictims(_Reason, kw_only=True, frozen=True):
+    pods: int
+
+    def __str__(self) -> str:
+        if not self.pods:
+            return "has its room, and waits for its moved pods to be recreated"
+        return f"has its room, and waits for {self.pods} terminating pod{'s' * (self.pods != 1)} to exit"
+
+
+class HeldBack(_Reason, kw_only=True, frozen=True):
+    """Room that it could otherwise take is protected."""
+
+    by: Literal["minimum run time", "disruption budget", "reservation", "loop guard"]
+    name: str
+    until_ms: int | None = None
+
+    def __str__(self) -> str:
+        until = f" until {format_time(self.until_ms)}" if self.until_ms else ""
+        return {
+            "minimum run time": f"work that it could evict is within the minimum run time of queue {self.name}{until}",
+            "disruption budget": f"disruption budget {self.name} protects work that it could evict",
+            "reservation": f"nodes that it could use are reserved for {self.name}{until}",
+            "loop guard": f"making room would start an eviction loop with {self.name}",
+        }[self.by]
+
+
+class Reserved(_Reason, kw_only=True, frozen=True):
+    nodes: int
+
+    def __str__(self) -> str:
+        return f"has reserved {self.nodes} node{'s' * (self.nodes != 1)} and starts when the work there ends"
+
+
+class SearchCutShort(_Reason, kw_only=True, frozen=True):
+    steps: int
+
+    def __str__(self) -> str:
+        return f"the search for room stopped at its budget of {self.steps} steps, so a placement may exist"
+
+
+class BindRefused(_Reason, kw_only=True, frozen=True):
+    detail: str
+    retry_ms: int
+
+    def __str__(self) -> str:
+        return f"its bind was refused ({self.detail}); the next try is at {format_time(self.retry_ms)}"
+
+
+Reason = (
+    Invalid
+    | QueueMissing
+    | GangIncomplete
+    | OverLimit
+    | NonPreemptibleOverQuota
+    | OverFairShare
+    | NeverFits
+    | NodesFiltered
+    | ShortOf
+    | Fragmented
+    | NoDomainFits
+    | NoArrangement
+    | WaitingForVictims
+    | HeldBack
+    | Reserved
+    | SearchCutShort
+    | BindRefused
+)
+
+
+class Explanation(Message, kw_only=True, frozen=True):
+    """The whole answer to "why am I waiting?"."""
+
+    reasons: tuple[Reason, ...]
+    """The one that decides comes first."""
+    position: int | None = None
+    """Its place among the waiting gangs of its queue, from 1."""
+    remedy: str = ""
+    """The smallest change that would start it."""
+    start_estimate_ms: int | None = None
+    """When it fits at the latest, if declared run times say so and nothing more urgent arrives."""
+
+    @property
+    def lacks_nodes(self) -> bool:
+        return self.reasons[0].LACKS_NODES
+
+    @property
+    def cause(self) -> tuple[str, ...]:
+        """The kinds of reason, without the figures that change whenever the cluster does."""
+        return tuple(
+            str(reason) if isinstance(reason, Invalid | QueueMissing) else reason.code for reason in self.reasons
+        )
+
+    def __str__(self) -> str:
+        text = "; ".join(map(str, self.reasons))
+        sentences = [text[:1].upper() + text[1:]]
+        if self.position:
+            sentences.append(f"Position {self.position} in its queue")
+        if self.remedy:
+            sentences.append(f"To start it: {self.remedy}")
+        if self.start_estimate_ms:
+            sentences.append(f"Estimated start: by {format_time(self.start_estimate_ms)}")
+        return ". ".join(sentences) + "."

@@ -1,0 +1,64 @@
+"""What the scheduler and the node-agents report about the present."""
+
+from muster.proto.gangs import Marks, WorkloadRef
+from muster.proto.message import Amounts, Message
+from muster.proto.reasons import Explanation
+
+
+class GangReport(Message, kw_only=True, frozen=True):
+    """Where a gang stands. `explanation` is set while any of its pods waits."""
+
+    id: str
+    namespace: str
+    name: str
+    workload: WorkloadRef
+    created_ms: int
+    pod_group: str = ""
+    pool: str = ""
+    queue: str = ""
+    priority: int = 50
+    preemptible: bool = True
+    min_pods: int = 1
+    running_pods: int = 0
+    pending_pod_uids: tuple[str, ...] = ()
+    allocated: Amounts = Amounts()
+    marks: Marks = Marks()
+    explanation: Explanation | None = None
+
+
+class QueueReport(Message, kw_only=True, frozen=True):
+    """A queue's standing, including everything below it. A quota or limit of -1 is unlimited."""
+
+    name: str
+    parent: str = ""
+    quota: Amounts = Amounts()
+    limit: Amounts = Amounts()
+    fair_share: Amounts = Amounts()
+    allocated: Amounts = Amounts()
+    demand: Amounts = Amounts()
+    waiting_gangs: int = 0
+
+
+class PoolReport(Message, kw_only=True, frozen=True):
+    name: str
+    nodes: int = 0
+    offered: Amounts = Amounts()
+    """What ready, uncordoned nodes offer, less other schedulers' pods."""
+    queues: tuple[QueueReport, ...] = ()
+
+
+class GpuDevice(Message, kw_only=True, frozen=True):
+    index: int
+    uuid: str
+    model: str
+    memory_mib: int
+
+
+class GpuReport(Message, kw_only=True, frozen=True):
+    """One node's GPUs."""
+
+    node: str
+    devices: tuple[GpuDevice, ...] = ()
+    simulated: bool = False
+    problem: str = ""
+    """Why the devices could not be read, such as a missing driver."""

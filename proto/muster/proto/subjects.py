@@ -1,0 +1,56 @@
+"""Every subject and bucket on the bus, with the type that it carries and the one service that writes it."""
+
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from muster.proto.gangs import AdmittedGang, Gang
+from muster.proto.message import Message
+from muster.proto.plans import Plan, Rejection
+from muster.proto.queues import PoolTerms
+from muster.proto.reports import GangReport, GpuReport, PoolReport
+
+M = TypeVar("M", bound=Message)
+
+
+@dataclass(frozen=True)
+class View(Generic[M]):
+    """The current value of each of a set of things: a JetStream key-value bucket."""
+
+    bucket: str
+    type: type[M]
+    writer: str
+
+
+@dataclass(frozen=True)
+class WorkQueue(Generic[M]):
+    """Messages that one consumer takes once each: a bounded JetStream stream."""
+
+    stream: str
+    subject: str
+    type: type[M]
+    writer: str
+
+
+@dataclass(frozen=True)
+class Notice(Generic[M]):
+    """Messages for whoever listens right now. The sender repeats one that matters when asked again."""
+
+    subject: str
+    type: type[M]
+    writer: str
+
+
+# Keyed by gang id.
+GANGS = View("muster-group-gangs-v1", Gang, "pod-grouper")
+ADMITTED_GANGS = View("muster-queue-gangs-v1", AdmittedGang, "queue-manager")
+GANG_REPORTS = View("muster-report-gangs-v1", GangReport, "scheduler")
+
+# Keyed by pool name.
+POOLS = View("muster-queue-pools-v1", PoolTerms, "queue-manager")
+POOL_REPORTS = View("muster-report-pools-v1", PoolReport, "scheduler")
+
+# Keyed by node name. Each agent writes only its own nodes' keys.
+GPU_REPORTS = View("muster-report-gpus-v1", GpuReport, "node-agent")
+
+PLANS = WorkQueue("muster-plans-v1", "muster.plan.proposed.v1", Plan, "scheduler")
+REJECTIONS = Notice("muster.plan.rejected.v1", Rejection, "binder")

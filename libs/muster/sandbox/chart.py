@@ -1,0 +1,44 @@
+"""Installs the parts of the Helm chart that need no kubelet, so that the sandbox tests the chart's own rules."""
+
+import json
+import subprocess
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from muster.sandbox import SandboxError, programs
+from muster.sandbox.control_plane import NAMESPACE, ControlPlane
+from muster.sandbox.process import last_line
+
+# A wheel carries the chart inside this package. In a checkout it is at the top.
+_PACKAGED = Path(__file__).with_name("charts") / "muster"
+CHART = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[3] / "charts" / "muster"
+
+_WITHOUT_KUBELET = {"PriorityClass", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
+
+
+def render(*values: str) -> list[dict[str, Any]]:
+    """The chart's objects, given `name=value` settings."""
+    command: list[str | Path] = [programs.find("helm"), "template", "muster", CHART, "--namespace", NAMESPACE]
+    command += [f"--set={value}" for value in values]
+    result = subprocess.run(command, env={"KUBECONFIG": "/dev/null"}, capture_output=True, text=True, check=False)
+    if result.returncode:
+        cause = last_line(result.stderr.partition("\n\n")[0])
+        raise SandboxError(f"helm cannot render {CHART}: {cause}")
+    return [manifest for manifest in yaml.safe_load_all(result.stdout) if manifest]
+
+
+def install_definitions(control_plane: ControlPlane) -> None:
+    """Create Muster's namespace and CRDs, and wait until the CRDs are served."""
+    namespace = json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
+    definitions = [path.read_text() for path in sorted(CHART.glob("crds/*.yaml"))]
+    control_plane.apply("\n---\n".join(["", namespace, *definitions]))
+    if definitions:
+        control_plane.kubectl("wait", "--for=condition=Established", "--timeout=60s", "-f", CHART / "crds")
+
+
+def install_permissions(control_plane: ControlPlane) -> None:
+    """Create the chart's PriorityClasses, ServiceAccounts and RBAC rules."""
+    manifests = render("existingSecret=unused")
+    control_plane.apply(yaml.safe_dump_all(manifest for manifest in manifests if manifest["kind"] in _WITHOUT_KUBELET))

@@ -1,0 +1,86 @@
+"""Finds the programs that the sandbox runs: in the cache, else on the machine, else by fetching them."""
+
+import os
+import re
+import subprocess
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+from muster.sandbox import SandboxError, fetch
+from muster.sandbox.process import unprivileged
+
+
+class Program(NamedTuple):
+    """Which versions of a program will do, and the conda-forge package to fetch when none is here."""
+
+    oldest: tuple[int, ...]
+    too_new: tuple[int, ...]
+    conda_package: str | None
+    version_arguments: str = "--version"
+
+
+_KUBERNETES_SERVER = Program((1, 33), (1, 36), "kubernetes-server=1.34")
+PROGRAMS = {
+    "etcd": Program((3, 4, 16), (3, 7), "etcd=3.4"),
+    "kube-apiserver": _KUBERNETES_SERVER,
+    "kube-controller-manager": _KUBERNETES_SERVER,
+    "kube-scheduler": _KUBERNETES_SERVER,
+    "kubectl": Program((1, 33), (1, 36), "kubernetes-client=1.34", "version --client"),
+    "helm": Program((3, 14), (5,), "kubernetes-helm=4", "version --short"),
+    "postgres": Program((14,), (19,), "postgresql=18"),
+    "nats-server": Program((2, 9), (3,), None),
+}
+
+
+def cache_folder() -> Path:
+    """The user's cache. Root's is the system's, since PostgreSQL must run as a user who cannot enter /root."""
+    if os.geteuid() == 0:
+        return Path("/var/cache/muster")
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "muster"
+
+
+@cache
+def find(name: str) -> Path:
+    """The path of a suitable `name`, fetched now if need be."""
+    package = PROGRAMS[name].conda_package
+    prefix = cache_folder() / (package or name).replace("=", "-")
+    fetched = prefix / "bin" / name
+    if not fetch.complete(prefix):
+        if installed := next((path for path in _candidates(name) if _suits(name, path)), None):
+            return installed
+        if package:
+            fetch.from_conda_forge(package, prefix)
+        else:
+            fetch.nats_server(prefix)
+    if not _suits(name, fetched):
+        raise SandboxError(f"{fetched} is too old or does not run here: delete {prefix}, and put a newer one on PATH")
+    return fetched
+
+
+def _candidates(name: str) -> Iterator[Path]:
+    # Debian keeps servers off an ordinary user's PATH.
+    for folder in (*os.get_exec_path(), "/usr/sbin", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)):
+        path = Path(folder, name)
+        # The Cloud SDK's kubectl is a dispatcher, which calls the user's own cluster to choose a version.
+        if os.access(path, os.X_OK) and not re.search("google-cloud-(sdk|cli)", str(path.resolve())):
+            yield path.resolve()
+
+
+def _suits(name: str, path: Path) -> bool:
+    program = PROGRAMS[name]
+    try:
+        printed = subprocess.run(
+            [path, *program.version_arguments.split()],
+            capture_output=True,
+            text=True,
+            check=True,
+            timeout=30,
+            cwd="/",
+            **(unprivileged() if name == "postgres" else {}),
+        ).stdout
+    except (OSError, subprocess.SubprocessError):
+        return False
+    version = re.search(r"\d+(\.\d+)+", printed)
+    return version is not None and program.oldest <= tuple(map(int, version[0].split("."))) < program.too_new

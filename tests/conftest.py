@@ -1,0 +1,53 @@
+"""Real servers for tests. Each starts when a test first asks for it, and none outlives pytest."""
+
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from muster.sandbox import chart
+from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.nats import Nats
+from muster.sandbox.postgres import Postgres
+
+
+@pytest.fixture(scope="session")
+def server_folder():
+    with tempfile.TemporaryDirectory(prefix="muster-test-") as folder:
+        yield Path(folder)
+
+
+@pytest.fixture(scope="session")
+def control_plane(server_folder):
+    """Kubernetes with Muster's namespace and CRDs, but no service, scheduler or kubelet. All tests share it."""
+    with ControlPlane(server_folder) as started:
+        chart.install_definitions(started)
+        yield started
+
+
+@pytest.fixture(scope="session")
+def nats_url(server_folder):
+    with Nats(server_folder) as server:
+        yield server.url
+
+
+@pytest.fixture(scope="session")
+def database_url(server_folder):
+    """A superuser's URL, so a test that needs an empty database can create one."""
+    with Postgres(server_folder) as server:
+        yield server.url
+
+
+@pytest.fixture
+def private_nats(tmp_path):
+    """A running server of the test's own, with `url`, `stop()`, `kill()`, `wipe()` and `start()`."""
+    with Nats(tmp_path) as server:
+        yield server
+
+
+@pytest.fixture
+def private_postgres(tmp_path):
+    """A running server of the test's own, with `url`, `stop()`, `kill()`, `wipe()` and `start()`."""
+    with Postgres(tmp_path) as server:
+        yield server
+        server.wipe()

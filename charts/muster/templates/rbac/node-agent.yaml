@@ -1,0 +1,7 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-node-agent
+  labels: {{- include "muster.labels" "node-agent" | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}

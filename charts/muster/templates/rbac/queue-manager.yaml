@@ -1,0 +1,8 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-queue-manager
+  labels: {{- include "muster.labels" "queue-manager" | nindent 4 }}
+rules:
+  - {apiGroups: [run.ai], resources: [projects, departments], verbs: [list, watch]}
+  - {apiGroups: [scheduling.run.ai], resources: [queues], verbs: [list, watch]}

@@ -1,0 +1,12 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-workload-controller
+  labels: {{- include "muster.labels" "workload-controller" | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create]}
+  - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: [list, watch, create, patch, delete]}
+  - {apiGroups: [scheduling.run.ai], resources: [podgroups/status, queues/status], verbs: [patch]}
+  - {apiGroups: [run.ai], resources: [projects/status, departments/status], verbs: [patch]}

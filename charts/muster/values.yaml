@@ -1,0 +1,42 @@
+image:
+  # No image is published: build the Dockerfile and push it where your nodes can pull it.
+  repository: muster
+  # Defaults to the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+# Where NATS (with JetStream) and PostgreSQL are. Without a database, Muster schedules but keeps no past usage.
+natsUrl: ""
+databaseUrl: ""
+# Instead of the two URLs: a Secret in the release's namespace with the keys natsUrl and, optionally, databaseUrl.
+existingSecret: ""
+
+# MUSTER_* settings for every service.
+env: {}
+
+# Switch this off where the classes exist already, as after Run:ai or KAI Scheduler.
+priorityClasses: true
+
+# Each service takes `resources`, `nodeSelector`, `tolerations` and `runtimeClassName`, and all but node-agent take
+# `replicas`. Replicas elect a leader, and the others stand by.
+services:
+  pod-grouper:
+    resources: {requests: {cpu: 100m, memory: 256Mi}}
+  queue-manager:
+    resources: {requests: {cpu: 100m, memory: 128Mi}}
+  scheduler:
+    resources: {requests: {cpu: "1", memory: 1Gi}}
+  binder:
+    resources: {requests: {cpu: 250m, memory: 256Mi}}
+  workload-controller:
+    resources: {requests: {cpu: 100m, memory: 256Mi}}
+  metrics-exporter:
+    resources: {requests: {cpu: 50m, memory: 128Mi}}
+  node-agent:
+    resources: {requests: {cpu: 50m, memory: 128Mi}}
+    # The NVIDIA GPU Operator puts this label on nodes with a GPU.
+    nodeSelector: {nvidia.com/gpu.present: "true"}
+    tolerations: [{operator: Exists}]
+    # Set this to `nvidia` unless that is the nodes' default runtime.
+    runtimeClassName: ""

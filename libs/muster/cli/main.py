@@ -2,12 +2,15 @@
 
 import typer
 
+from muster.cli import serve
+
 app = typer.Typer(
     name="muster",
     help="An open GPU scheduler and control plane for Kubernetes.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command()(serve.serve)
 
 
 @app.callback()

@@ -1,0 +1,43 @@
+"""The pipeline's messages over NATS, by the subjects in `muster.proto.subjects`. The bus may be wiped at any time.
+
+Each reader and writer has a `run()` to keep in a task, a `synced` event, and a `problem` that is empty while it works.
+
+    async with Bus(url, "queue-manager") as bus:
+        gangs = ViewReader(bus, GANGS, on_put=lambda key, gang: ..., on_delete=lambda key: ...)
+        admitted = ViewWriter(bus, ADMITTED_GANGS)
+        ...
+        await gangs.synced.wait()
+        admitted.put(gang.id, AdmittedGang(gang=gang))
+        admitted.complete()
+
+        plans = WorkWriter(bus, PLANS)
+        await plans.purge()
+        plans.publish(plan, f"{plan.id}-{plan.attempt}")
+        WorkReader(bus, PLANS, handle_plan, concurrency=256)
+
+        await bus.notify(REJECTIONS, rejection)
+        Listener(bus, REJECTIONS, lambda rejection: ...)
+
+What a callback publishes continues the trace of the message that it was called for. To publish later, keep
+`current_trace()` and publish inside `continue_trace(name, trace)`.
+"""
+
+from muster.bus.connection import Bus, BusError
+from muster.bus.notices import Listener
+from muster.bus.tracing import Trace, continue_trace, current_trace
+from muster.bus.view_reader import ViewReader
+from muster.bus.view_writer import ViewWriter
+from muster.bus.work import WorkReader, WorkWriter
+
+__all__ = [
+    "Bus",
+    "BusError",
+    "Listener",
+    "Trace",
+    "ViewReader",
+    "ViewWriter",
+    "WorkReader",
+    "WorkWriter",
+    "continue_trace",
+    "current_trace",
+]

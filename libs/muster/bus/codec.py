@@ -1,0 +1,56 @@
+"""Messages on the wire: JSON, compressed when large. One that cannot be sent or read is reported and set aside."""
+
+import zlib
+from typing import NamedTuple, TypeVar
+
+import msgspec
+import structlog
+from nats.aio.msg import Msg
+from prometheus_client import Counter
+
+from muster.bus.tracing import Trace
+
+COMPRESS_ABOVE_BYTES = 32 * 1024
+MAX_MESSAGE_BYTES = 64 * 1024 * 1024
+"""Before compression. After it, the server's `max_payload` applies."""
+HEADER_BYTES = 2048
+ENCODING = "Content-Encoding"
+
+T = TypeVar("T")
+log = structlog.get_logger()
+SET_ASIDE = Counter("muster_bus_messages_set_aside", "Messages that could not be sent, read or handled", ["cause"])
+
+
+class Packet(NamedTuple):
+    subject: str
+    payload: bytes
+    headers: dict[str, str] | None = None
+
+
+def encode(subject: str, message: object, headers: Trace, max_payload: int) -> Packet | None:
+    payload = msgspec.json.encode(message)
+    if len(payload) > MAX_MESSAGE_BYTES:
+        set_aside(subject, "too-large", f"{len(payload)} bytes, over the limit of {MAX_MESSAGE_BYTES}")
+        return None
+    if len(payload) > COMPRESS_ABOVE_BYTES:
+        payload, headers = zlib.compress(payload, 3), {**(headers or {}), ENCODING: "deflate"}
+    if len(payload) + HEADER_BYTES > max_payload:
+        set_aside(subject, "too-large", f"{len(payload)} bytes; raise the NATS server's max_payload of {max_payload}")
+        return None
+    return Packet(subject, payload, headers)
+
+
+def decode(received: Msg, shape: type[T]) -> T | None:
+    try:
+        payload = received.data
+        if received.headers and ENCODING in received.headers:
+            payload = zlib.decompressobj().decompress(payload, MAX_MESSAGE_BYTES)
+        return msgspec.json.decode(payload, type=shape)
+    except (ValueError, msgspec.DecodeError, zlib.error, RecursionError) as error:
+        set_aside(received.subject, "unreadable", str(error))
+        return None
+
+
+def set_aside(subject: str, cause: str, detail: str) -> None:
+    SET_ASIDE.labels(cause).inc()
+    log.error("message set aside", subject=subject, cause=cause, detail=detail)

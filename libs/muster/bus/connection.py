@@ -1,0 +1,226 @@
+"""The connection to NATS, and the few JetStream operations that views and work queues are built from."""
+
+import asyncio
+import itertools
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
+from contextlib import suppress
+from typing import Self, TypeVar
+
+import nats.errors
+import structlog
+from nats.aio.client import Client
+from nats.aio.msg import Msg
+from nats.js import api
+from nats.js.errors import NotFoundError
+
+from muster.bus.codec import Packet, encode
+from muster.bus.tracing import current_trace
+from muster.proto.subjects import M, Notice
+
+BATCH = 256
+"""How many publishes may await their acknowledgements, per writer."""
+TIMEOUT_SECONDS = 10
+
+T = TypeVar("T")
+log = structlog.get_logger()
+
+
+class BusError(Exception):
+    """The connection cannot be used, and waiting will not help."""
+
+
+class InterruptError(nats.errors.Error):
+    """Something may have been lost, so a reader or writer must start afresh."""
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+class Bus:
+    """Entering waits until NATS answers. Streams are checked for a wipe every `check_seconds`."""
+
+    def __init__(self, url: str, name: str, *, check_seconds: float = 2) -> None:
+        self.check_seconds = check_seconds
+        self.client = Client()
+        self.jetstream = self.client.jetstream(timeout=TIMEOUT_SECONDS)
+        self._url, self._name = url, name
+        self._connected = asyncio.Event()
+        self._last_error = ""
+        self._attempts: set[asyncio.Timeout] = set()
+        self._acks: dict[str, asyncio.Queue[Msg]] = {}
+        self._batch_ids = itertools.count()
+
+    @property
+    def problem(self) -> str:
+        return "" if self.client.is_connected else f"not connected: {self._last_error or 'connecting'}"
+
+    async def __aenter__(self) -> Self:
+        try:
+            await self.client.connect(
+                self._url.split(",") if "," in self._url else self._url,
+                name=self._name,
+                inbox_prefix=f"_INBOX.{self._name}",
+                max_reconnect_attempts=-1,
+                reconnect_time_wait=self.check_seconds / 8,  # type: ignore[arg-type]
+                ping_interval=5,
+                pending_size=0,  # Fail a publish during an outage, rather than deliver it stale.
+                error_cb=self._on_error,
+                disconnected_cb=self._on_disconnect,
+                reconnected_cb=self._on_connect,
+                closed_cb=self._on_connect,  # Wakes those who wait, to find it closed.
+            )
+        except nats.errors.Error as error:
+            raise BusError(f"cannot connect to NATS: {error}") from None
+        self._ack_inbox = self.client.new_inbox()
+        await self.client.subscribe(f"{self._ack_inbox}.*", cb=self._on_ack)
+        self._connected.set()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        with suppress(nats.errors.Error, OSError, RuntimeError):  # Closing flushes, even to a socket that is gone.
+            async with asyncio.timeout(2):
+                await self.client.close()
+
+    async def notify(self, notice: Notice[M], message: M) -> None:
+        """Tell whoever listens now. During an outage nobody does."""
+        if packet := encode(notice.subject, message, current_trace(), self.client.max_payload):
+            with suppress(nats.errors.Error):
+                await self.client.publish(packet.subject, packet.payload, headers=packet.headers)
+
+    async def persist(self, attempt: Callable[[], Awaitable[object]], on_failure: Callable[[str], None]) -> None:
+        """Run `attempt` until it returns, starting it again whenever it fails or the connection drops."""
+        while True:
+            await self._connected.wait()
+            if self.client.is_closed:
+                raise BusError(f"NATS closed the connection: {self.client.last_error}")
+            try:
+                async with asyncio.timeout(None) as scope:
+                    self._attempts.add(scope)
+                    await attempt()
+                    return
+            except (nats.errors.Error, TimeoutError) as error:
+                on_failure("connection lost" if scope.expired() else str(error) or "no answer in time")
+            finally:
+                self._attempts.discard(scope)
+            await asyncio.sleep(self.check_seconds / 20)
+
+    async def call(self, request: Awaitable[T]) -> T:
+        """Await a call of nats-py's. Before Python 3.12, its `wait_for` loses a cancellation that meets an answer."""
+        try:
+            return await request
+        finally:
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError
+
+    async def ensure(self, stream: api.StreamConfig) -> api.StreamInfo:
+        """The stream's state. Whoever first finds it missing creates it."""
+        try:
+            return await self.call(self.jetstream.stream_info(stream.name or ""))
+        except NotFoundError:
+            return await self.call(self.jetstream.add_stream(stream))
+
+    async def store(self, packets: Iterable[Packet]) -> None:
+        """Publish without pausing, then wait until JetStream has acknowledged every one."""
+        reply, sent = f"{self._ack_inbox}.{next(self._batch_ids)}", 0
+        acks = self._acks[reply] = asyncio.Queue()
+        try:
+            for subject, payload, headers in packets:
+                await self.client.publish(subject, payload, reply, headers)
+                sent += 1
+            async with asyncio.timeout(TIMEOUT_SECONDS):
+                for _ in range(sent):
+                    ack = (await acks.get()).data
+                    if not ack or b'"error"' in ack:
+                        raise InterruptError(f"a publish was refused: {ack.decode() or 'the stream is gone'}")
+        finally:
+            del self._acks[reply]
+
+    async def deliveries(self, stream: str, consumer: api.ConsumerConfig) -> AsyncGenerator[Msg | None]:
+        """A new push consumer's messages, with None whenever it is idle. Raises on a gap or on silence."""
+        inbox: asyncio.Queue[Msg] = asyncio.Queue()  # Bounded by the server's flow control.
+        subject, delivered = self.client.new_inbox(), 0
+        consumer = consumer.evolve(
+            deliver_subject=subject, flow_control=True, idle_heartbeat=self.check_seconds, mem_storage=True
+        )
+        subscription = await self.client.subscribe(subject, cb=inbox.put)
+        try:
+            created = await self.call(self.jetstream.add_consumer(stream, consumer))
+            if not created.num_pending and not (created.delivered and created.delivered.consumer_seq):
+                yield None
+            while True:
+                received = inbox.get_nowait() if inbox.qsize() else await self._next(inbox)
+                status = received.headers or {}
+                if status.get("Status") != "100":
+                    delivered += 1
+                    if position(received)[1] != delivered:
+                        raise InterruptError("a message was lost")
+                    yield received
+                elif resume := received.reply or status.get("Nats-Consumer-Stalled"):
+                    await self.client.publish(resume)
+                elif int(status.get("Nats-Last-Consumer", delivered)) != delivered:
+                    raise InterruptError("a message was lost")
+                else:
+                    yield None
+        finally:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+    async def _next(self, inbox: asyncio.Queue[Msg]) -> Msg:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(3 * self.check_seconds):
+                return await inbox.get()
+        raise InterruptError("the consumer fell silent")
+
+    async def _on_ack(self, ack: Msg) -> None:
+        if acks := self._acks.get(ack.subject):
+            acks.put_nowait(ack)
+
+    async def _on_error(self, error: Exception) -> None:
+        if (text := str(error) or type(error).__name__) != self._last_error:
+            log.warning("trouble with NATS", error=text)
+            self._last_error = text
+
+    async def _on_connect(self) -> None:
+        self._last_error = ""
+        self._connected.set()
+
+    async def _on_disconnect(self) -> None:
+        self._connected.clear()
+        for scope in self._attempts:
+            if not scope.expired():
+                scope.reschedule(0)
+
+
+def position(received: Msg) -> tuple[int, int, int]:
+    """A delivery's sequence in its stream and in its consumer, and how many messages wait behind it."""
+    tokens = received.reply.split(".")
+    stream, consumer, _, pending = tokens[5:9] if len(tokens) == 9 else tokens[7:11]
+    return int(stream), int(consumer), int(pending)
+
+
+class Link:
+    """A reader or writer. It starts afresh after any interruption, so none needs a recovery path of its own."""
+
+    def __init__(self, bus: Bus, name: str) -> None:
+        self.name = name
+        self.synced = asyncio.Event()
+        """Set once it first works: for a view's reader, once the whole view has been delivered."""
+        self.problem = "loading"
+        self._bus = bus
+
+    async def run(self) -> None:
+        """Until cancelled, or until a callback raises."""
+        while True:
+            await self._bus.persist(self._attempt, self._failed)
+
+    async def _attempt(self) -> None:
+        raise NotImplementedError
+
+    def _working(self) -> None:
+        self.problem = ""
+        self.synced.set()
+
+    def _failed(self, problem: str) -> None:
+        if problem != self.problem:
+            log.warning("starting afresh", link=self.name, cause=problem)
+        self.problem = problem

@@ -1,0 +1,74 @@
+"""Following another service's view. See `buckets` for generations and markers."""
+
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Generic
+
+from nats.aio.msg import Msg
+from nats.js import api
+
+from muster.bus import buckets
+from muster.bus.codec import decode
+from muster.bus.connection import Bus, Link, position
+from muster.bus.tracing import continue_trace
+from muster.proto.subjects import M, View
+
+
+class ViewReader(Link, Generic[M]):
+    """Calls `on_put(key, value)` for each changed value, and `on_delete(key)` only for keys that it has put.
+
+    After an outage or a wipe it keeps what it has, and drops what is missing once the view is whole again.
+    """
+
+    def __init__(
+        self, bus: Bus, view: View[M], on_put: Callable[[str, M], object], on_delete: Callable[[str], object]
+    ) -> None:
+        super().__init__(bus, f"reader of {view.bucket}")
+        self._view, self._on_put, self._on_delete = view, on_put, on_delete
+        self._prefix = buckets.subject(view, "")
+        self._known: dict[str, tuple[int, int]] = {}  # The sequence number and a hash of the value, by key.
+
+    async def _attempt(self) -> None:
+        await self._bus.ensure(buckets.stream(self._view))
+        self._known = {key: (0, digest) for key, (_, digest) in self._known.items()}
+        expiry = buckets.EXPIRY_SECONDS.get(self._view)
+        void_before: int | None = 0 if expiry else None
+        sequence, lap_sequence, lap_started = 0, 0, time.monotonic()
+        consumer = api.ConsumerConfig(ack_policy=api.AckPolicy.NONE)
+        async with aclosing(self._bus.deliveries(buckets.stream_name(self._view), consumer)) as deliveries:
+            async for received in deliveries:
+                pending = 0
+                if received:
+                    sequence, _, pending = position(received)
+                    token = received.subject.removeprefix(self._prefix)
+                    if token != buckets.MARKER:
+                        self._apply(buckets.unescape(token), received, sequence)
+                    elif marker := decode(received, buckets.Marker):
+                        void_before = marker.since
+                if expiry and time.monotonic() - lap_started > expiry:
+                    void_before, lap_sequence, lap_started = lap_sequence + 1, sequence, time.monotonic()
+                # Only when caught up: a key that was written again since the marker has moved behind it.
+                if void_before is not None and not pending:
+                    self._drop_before(void_before)
+                    void_before = None
+                    self._working()
+
+    def _apply(self, key: str, received: Msg, sequence: int) -> None:
+        known, digest = self._known.get(key), hash(received.data)
+        with continue_trace(self._view.bucket, received.headers):
+            if not received.data:
+                if self._known.pop(key, None):
+                    self._on_delete(key)
+            elif known and known[1] == digest:
+                self._known[key] = sequence, digest
+            elif (value := decode(received, self._view.type)) is not None:
+                self._known[key] = sequence, digest
+                self._on_put(key, value)
+            elif known:  # It still exists, so the last readable value stands.
+                self._known[key] = sequence, digest
+
+    def _drop_before(self, since: int) -> None:
+        for key in [key for key, (sequence, _) in self._known.items() if sequence < since]:
+            del self._known[key]
+            self._on_delete(key)

@@ -1,0 +1,118 @@
+"""Work queues. A message may come twice, or be lost with the bus, so handlers are idempotent and senders resend."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import aclosing, suppress
+from typing import Any, Generic
+
+import nats.errors
+import structlog
+from nats.aio.msg import Msg
+from nats.js import api
+from nats.js.errors import NotFoundError
+
+from muster.bus.codec import SET_ASIDE, Packet, decode, encode
+from muster.bus.connection import BATCH, Bus, Link
+from muster.bus.tracing import continue_trace, current_trace
+from muster.proto.subjects import M, WorkQueue
+
+MAX_WAITING = 100_000
+MAX_AGE_SECONDS = 600
+"""Past either bound, the oldest messages are dropped."""
+CONSUMER = "worker"
+
+log = structlog.get_logger()
+
+
+def _stream(queue: WorkQueue[Any]) -> api.StreamConfig:
+    return api.StreamConfig(
+        name=queue.stream,
+        subjects=[queue.subject],
+        retention=api.RetentionPolicy.WORK_QUEUE,
+        storage=api.StorageType.MEMORY,
+        max_msgs=MAX_WAITING,
+        max_age=MAX_AGE_SECONDS,
+        duplicate_window=30,
+    )
+
+
+class WorkWriter(Link, Generic[M]):
+    def __init__(self, bus: Bus, queue: WorkQueue[M]) -> None:
+        super().__init__(bus, f"writer of {queue.stream}")
+        self._queue = queue
+        self._outbox: deque[Packet] = deque(maxlen=MAX_WAITING)
+        self._sending: list[Packet] = []
+        self._wake = asyncio.Event()
+
+    def publish(self, message: M, message_id: str) -> bool:
+        """Send in order, through outages. A repeated id is dropped. False if the message is too large for the bus."""
+        headers = {api.Header.MSG_ID.value: message_id, **(current_trace() or {})}
+        if packet := encode(self._queue.subject, message, headers, self._bus.client.max_payload):
+            self._outbox.append(packet)
+            self._wake.set()
+        return packet is not None
+
+    async def purge(self) -> None:
+        """Drop every message that no handler has yet, such as an earlier leader's."""
+
+        async def attempt() -> None:
+            await self._bus.ensure(_stream(self._queue))
+            await self._bus.call(self._bus.jetstream.purge_stream(self._queue.stream))
+
+        self._outbox.clear()
+        self._sending.clear()
+        await self._bus.persist(attempt, self._failed)
+
+    async def _attempt(self) -> None:
+        await self._bus.ensure(_stream(self._queue))
+        while True:
+            self._wake.clear()
+            while self._sending or self._outbox:
+                while self._outbox and len(self._sending) < BATCH:
+                    self._sending.append(self._outbox.popleft())
+                await self._bus.store(self._sending)
+                self._sending.clear()
+                self._working()
+            self._working()
+            await self._wake.wait()
+
+
+class WorkReader(Link, Generic[M]):
+    """The queue's one consumer. It takes over from any earlier one, with the messages that that one left unfinished."""
+
+    def __init__(
+        self, bus: Bus, queue: WorkQueue[M], handle: Callable[[M], Awaitable[object]], concurrency: int
+    ) -> None:
+        super().__init__(bus, f"reader of {queue.stream}")
+        self._queue, self._handler, self._concurrency = queue, handle, concurrency
+        self._slots = asyncio.Semaphore(concurrency)  # Handlers outlive the consumer that delivered to them.
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as self._handlers:
+            await super().run()
+
+    async def _attempt(self) -> None:
+        await self._bus.ensure(_stream(self._queue))
+        with suppress(NotFoundError):
+            await self._bus.call(self._bus.jetstream.delete_consumer(self._queue.stream, CONSUMER))
+        consumer = api.ConsumerConfig(
+            durable_name=CONSUMER, max_ack_pending=self._concurrency, ack_wait=MAX_AGE_SECONDS
+        )
+        async with aclosing(self._bus.deliveries(self._queue.stream, consumer)) as deliveries:
+            async for received in deliveries:
+                self._working()
+                if received:
+                    self._handlers.create_task(self._handle(received))
+
+    async def _handle(self, received: Msg) -> None:
+        async with self._slots:
+            if (message := decode(received, self._queue.type)) is not None:
+                try:
+                    with continue_trace(self._queue.subject, received.headers):
+                        await self._handler(message)
+                except Exception:  # Exiting would only meet the same message again, and stop all the others.
+                    SET_ASIDE.labels("handler-failed").inc()
+                    log.exception("message set aside", subject=received.subject, cause="handler-failed")
+        with suppress(nats.errors.Error):
+            await received.ack()

@@ -1,0 +1,180 @@
+"""HTTP to the API server: credentials, timeouts, throttling, and one kind of error for every failure."""
+
+import asyncio
+import ipaddress
+import random
+import time
+import urllib.request
+from collections.abc import AsyncGenerator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+import aiohttp
+import msgspec
+import structlog
+from kubernetes_asyncio.client.configuration import Configuration
+from kubernetes_asyncio.client.rest import RESTClientObject
+from kubernetes_asyncio.config.incluster_config import load_incluster_config
+from kubernetes_asyncio.config.kube_config import load_kube_config
+from yarl import URL
+
+JSON = "application/json"
+TOKEN_SECONDS = 60
+THROTTLED_TRIES = 8
+
+Query = Mapping[str, str | int]
+log = structlog.get_logger()
+
+
+class ConfigError(Exception):
+    """There is no usable way to reach the cluster."""
+
+
+class ApiError(Exception):
+    """A request failed. Status 0 means that no answer came, so a write may still have happened."""
+
+    def __init__(self, status: int, reason: str, message: str) -> None:
+        super().__init__(status, reason, message)
+        self.status, self.reason, self.message = status, reason, message
+
+    def __str__(self) -> str:
+        return f"{self.message} ({self.status} {self.reason})" if self.status else self.message
+
+    @property
+    def transient(self) -> bool:
+        """Whether the same request might succeed later."""
+        return self.status in (0, 429) or self.status >= 500
+
+    @classmethod
+    def parse(cls, status: int, body: bytes) -> Self:
+        """From a Status object, or from whatever a load balancer sent in its place."""
+        try:
+            found = msgspec.json.decode(body, type=_Status)
+        except msgspec.DecodeError:
+            return cls(status, "Unknown", body[:200].decode(errors="replace").strip())
+        return cls(status or found.code, found.reason or "Unknown", found.message)
+
+
+class _Status(msgspec.Struct):
+    code: int = 0
+    reason: str = ""
+    message: str = ""
+
+
+class Connection:
+    """In-cluster unless given a kubeconfig. At most `concurrency` requests run at once; streams do not count."""
+
+    def __init__(
+        self, kubeconfig: str | Path | None = None, *, concurrency: int = 64, timeout_seconds: float = 30
+    ) -> None:
+        self._kubeconfig = kubeconfig
+        self._slots = asyncio.Semaphore(concurrency)
+        self._timeout = aiohttp.ClientTimeout(total=timeout_seconds)
+
+    async def __aenter__(self) -> Self:
+        config = await self._load()
+        config.connection_pool_maxsize = 0
+        config.trust_env = False  # aiohttp would consult the environment and ~/.netrc, in a thread, on every request.
+        self._origin = str(config.host)
+        self._route: dict[str, Any] = {"proxy": _proxy(config), "server_hostname": config.tls_server_name}
+        try:
+            self._session: aiohttp.ClientSession = RESTClientObject(config).pool_manager
+        except OSError as error:
+            raise ConfigError(f"cannot read the certificates for {config.host}: {error}") from None
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def request(
+        self, method: str, path: str, query: Query | None = None, body: object = None, content_type: str = JSON
+    ) -> bytes:
+        """The body of a successful answer. Waits out throttling, but an eviction's 429 is a disruption budget's."""
+        data = None if body is None else msgspec.json.encode(body)
+        tries = 1 if path.endswith("/eviction") else THROTTLED_TRIES
+        async with self._slots:  # Held while backing off, so that throttling lowers the load.
+            while True:
+                try:
+                    async with await self._send(method, path, query, data, content_type, self._timeout) as response:
+                        answer = await response.read()
+                except (aiohttp.ClientError, TimeoutError) as error:
+                    raise self._unanswered(error) from None
+                if response.status < 300:
+                    return answer
+                tries -= 1
+                if response.status != 429 or not tries:
+                    raise ApiError.parse(response.status, answer)
+                after = response.headers.get("Retry-After", "")
+                await asyncio.sleep(min(int(after) if after.isdecimal() else 1, 30) * random.uniform(1, 1.25))
+
+    async def stream(self, path: str, query: Query, silence_seconds: float) -> AsyncGenerator[list[bytes]]:
+        """An empty list once the stream is open, then its lines, as many at a time as have arrived."""
+        timeout = aiohttp.ClientTimeout(connect=silence_seconds, sock_read=silence_seconds)
+        try:
+            async with await self._send("GET", path, query, None, JSON, timeout) as response:
+                if response.status >= 300:
+                    raise ApiError.parse(response.status, await response.read())
+                yield []
+                rest = b""
+                async for chunk in response.content.iter_any():
+                    *lines, rest = (rest + chunk).split(b"\n")
+                    yield lines
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self._unanswered(error) from None
+
+    async def _send(
+        self, method: str, path: str, query: Query | None, data: bytes | None, kind: str, limit: aiohttp.ClientTimeout
+    ) -> aiohttp.ClientResponse:
+        if time.monotonic() - self._loaded_at > TOKEN_SECONDS:
+            await self._refresh()
+        url, headers = URL(self._origin + path, encoded=True), {**self._headers, "Content-Type": kind}
+        response = await self._session.request(
+            method, url, params=query, data=data, headers=headers, timeout=limit, allow_redirects=False, **self._route
+        )
+        if response.status == 401 and time.monotonic() - self._loaded_at > 1:
+            response.release()
+            await self._refresh()
+            return await self._send(method, path, query, data, kind, limit)
+        return response
+
+    async def _load(self) -> Configuration:
+        config = Configuration()
+        try:
+            if self._kubeconfig:
+                Path(self._kubeconfig).stat()  # noqa: ASYNC240  The loader would take a missing file for an empty one.
+                await load_kube_config(str(self._kubeconfig), client_configuration=config, persist_config=False)
+            else:
+                load_incluster_config(config)
+        except Exception as error:  # The loaders pass on whatever YAML, base64 or a credential plugin raised.
+            source = f"kubeconfig {self._kubeconfig}" if self._kubeconfig else "the in-cluster configuration"
+            raise ConfigError(f"cannot load {source}: {' '.join(str(error).split())}") from None
+        self._loaded_at = time.monotonic()
+        self._headers = {"Accept": JSON, "Accept-Encoding": "identity", "User-Agent": "muster"}
+        if token := config.api_key.get("BearerToken"):
+            self._headers["Authorization"] = token.strip()
+        return config
+
+    async def _refresh(self) -> None:
+        try:
+            self._loaded_at = time.monotonic()  # Meanwhile, other requests go on with the old token.
+            await self._load()
+        except ConfigError as error:
+            self._loaded_at = time.monotonic()
+            log.warning("keeping the old credentials", error=str(error))
+
+    def _unanswered(self, error: Exception) -> ApiError:
+        if isinstance(error, TimeoutError):
+            return ApiError(0, "Timeout", f"the API server at {self._origin} did not answer in time")
+        return ApiError(0, "Unreachable", f"no answer from the API server at {self._origin}: {error}")
+
+
+def _proxy(config: Configuration) -> str | None:
+    url = URL(str(config.host))
+    host = url.host or "localhost"
+    try:
+        loopback = ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        loopback = host == "localhost"
+    if loopback:
+        return None
+    return config.proxy or (None if urllib.request.proxy_bypass(host) else urllib.request.getproxies().get(url.scheme))

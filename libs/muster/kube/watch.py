@@ -1,0 +1,184 @@
+"""List, then watch: tell a service of every change to one kind of object, whatever happens to the connection."""
+
+import asyncio
+import random
+import time
+from collections.abc import Callable
+from contextlib import aclosing
+from typing import Generic, TypedDict, TypeVar, Unpack
+
+import msgspec
+import structlog
+
+from muster.kube.client import Client, collection_path, decode, decode_answer
+from muster.kube.connection import ApiError
+from muster.proto.k8s.meta import Object, ObjectMeta
+
+FIRST_DELAY_SECONDS = 0.05
+LONGEST_DELAY_SECONDS = 5
+
+T = TypeVar("T", bound=Object)
+log = structlog.get_logger()
+
+
+class WatchOptions(TypedDict, total=False):
+    namespace: str
+    labels: str
+    fields: str
+    on_invalid: Callable[[ObjectMeta, str], object]
+    """Called in place of `on_change` for an object that does not decode. Its deletion is reported like any other."""
+    silence_seconds: float
+    """A stream that is silent for this long is taken for dead, and failing for this long is a `problem`."""
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
+
+
+class Watch(Generic[T]):
+    """Calls `on_change(object)` and `on_delete(key, uid)`, with no await between the events of a burst.
+
+    An object replaced by another of the same name is always a deletion, then a change.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        kind: type[T],
+        on_change: Callable[[T], object],
+        on_delete: Callable[[str, str], object],
+        **options: Unpack[WatchOptions],
+    ) -> None:
+        self.name = f"watch of {kind.KIND.plural}"
+        self.synced = asyncio.Event()
+        """Set once the first list has been delivered in full."""
+        self._client, self._kind = client, kind
+        self._on_change, self._on_delete, self._on_invalid = on_change, on_delete, options.get("on_invalid")
+        self._path = collection_path(kind, options.get("namespace", ""))
+        self._selectors = {"labelSelector": options.get("labels", ""), "fieldSelector": options.get("fields", "")}
+        self._silence_seconds = options.get("silence_seconds", 30)
+        self._known: dict[str, tuple[str, str]] = {}  # UID and resourceVersion, by key.
+        self._version = ""
+        self._error: ApiError | None = None
+        self._failing_since = 0.0
+
+    @property
+    def problem(self) -> str:
+        """Why what it has delivered should not be trusted, if so."""
+        if not self.synced.is_set():
+            return str(self._error or "loading")
+        lasting = time.monotonic() - self._failing_since > self._silence_seconds
+        return str(self._error) if self._error and (lasting or self._error.status in (401, 403)) else ""
+
+    async def run(self) -> None:
+        """Until cancelled, or until a callback raises."""
+        delay = FIRST_DELAY_SECONDS
+        while True:
+            started = time.monotonic()
+            try:
+                if not self._version:
+                    await self._list()
+                    started = time.monotonic()
+                await self._follow()
+            except ApiError as error:
+                self._note(error)
+            if time.monotonic() - started >= 1:
+                delay = FIRST_DELAY_SECONDS
+            else:
+                await asyncio.sleep(delay * random.uniform(0.5, 1))
+                delay = min(2 * delay, LONGEST_DELAY_SECONDS)
+
+    def _note(self, error: ApiError) -> None:
+        # 410: our version is too old. 504: it is too new, as after etcd was restored from a backup.
+        if error.status in (410, 504):
+            self._version = ""
+        if not self._error:
+            self._failing_since = time.monotonic()
+        if not self._error or self._error.status != error.status:
+            log.warning("watch interrupted", kind=self._kind.KIND.name, error=str(error))
+        self._error = error
+
+    async def _list(self) -> None:
+        missing = set(self._known)
+        async for page in self._client.pages(self._path, self._selectors):
+            for item in page.items or ():
+                missing.discard(self._changed(item).key)
+        for key in missing:
+            self._deleted(key)
+        self._version = page.metadata.version
+        self.synced.set()
+
+    async def _follow(self) -> None:
+        # The server ends a healthy stream, with a bookmark, before it can pass for silent.
+        seconds = max(1, int(self._silence_seconds * 2 / 3))
+        query: dict[str, str | int] = {"watch": "true", "allowWatchBookmarks": "true", "timeoutSeconds": seconds}
+        query |= {**self._selectors, "resourceVersion": self._version}
+        async with aclosing(self._client.stream(self._path, query, self._silence_seconds)) as stream:
+            async for lines in stream:
+                self._error = None
+                for line in lines:
+                    self._handle(decode_answer(line, _Event))
+
+    def _handle(self, event: _Event) -> None:
+        if event.type == "ERROR":
+            raise ApiError.parse(0, bytes(event.object))
+        if event.type in ("ADDED", "MODIFIED"):
+            meta = self._changed(event.object)
+        else:
+            meta = decode_answer(event.object, Object).metadata
+            if event.type == "DELETED":
+                self._deleted(meta.key)
+        self._version = meta.resource_version
+
+    def _changed(self, data: msgspec.Raw) -> ObjectMeta:
+        try:
+            found = decode(data, self._kind)
+        except msgspec.DecodeError as error:
+            meta = decode_answer(data, Object).metadata
+            if self._is_news(meta):
+                log.warning("cannot read an object", kind=self._kind.KIND.name, key=meta.key, error=str(error))
+                if self._on_invalid:
+                    self._on_invalid(meta, str(error))
+            return meta
+        if self._is_news(found.metadata):
+            self._on_change(found)
+        return found.metadata
+
+    def _is_news(self, meta: ObjectMeta) -> bool:
+        key, now = meta.key, (meta.uid, meta.resource_version)
+        before = self._known.get(key)
+        if before and before[0] != meta.uid:
+            self._deleted(key)
+        self._known[key] = now
+        return before != now
+
+    def _deleted(self, key: str) -> None:
+        if known := self._known.pop(key, None):
+            self._on_delete(key, known[0])
+
+
+class Cache(Watch[T]):
+    """A watch that keeps the last readable version of each object. It calls back after updating `objects`."""
+
+    def __init__(
+        self,
+        client: Client,
+        kind: type[T],
+        on_change: Callable[[T], object] | None = None,
+        on_delete: Callable[[str, str], object] | None = None,
+        **options: Unpack[WatchOptions],
+    ) -> None:
+        self.objects: dict[str, T] = {}
+
+        def keep(found: T) -> None:
+            self.objects[found.metadata.key] = found
+            if on_change:
+                on_change(found)
+
+        def drop(key: str, uid: str) -> None:
+            self.objects.pop(key, None)
+            if on_delete:
+                on_delete(key, uid)
+
+        super().__init__(client, kind, keep, drop, **options)

@@ -1,0 +1,40 @@
+"""/healthz, /readyz and /metrics."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+import prometheus_client
+from aiohttp import web
+
+from muster.runtime.settings import SettingsError
+
+
+@asynccontextmanager
+async def status_server(host: str, port: int, problems: Callable[[], list[str]]) -> AsyncIterator[None]:
+    async def alive(_: web.Request) -> web.Response:
+        """Only that the event loop turns: a restart would not mend a dependency."""
+        return web.Response(text="ok\n")
+
+    async def ready(_: web.Request) -> web.Response:
+        found = problems()
+        return web.Response(status=503 if found else 200, text="\n".join(found or ["ok"]) + "\n")
+
+    async def metrics(_: web.Request) -> web.Response:
+        body = await asyncio.to_thread(prometheus_client.generate_latest)
+        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+    app = web.Application()
+    app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            raise SettingsError(
+                f"MUSTER_HTTP_HOST, MUSTER_HTTP_PORT: cannot listen on {host}:{port}: {error}"
+            ) from None
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,82 @@
+"""A service's handle on the process: its connections, and supervised tasks that count towards its readiness."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, Protocol, TypeVar, Unpack
+
+from muster.bus import Bus, Listener, ViewReader, ViewWriter, WorkReader, WorkWriter
+from muster.kube import Cache, Client, Watch, WatchOptions
+from muster.proto.k8s.meta import Object
+from muster.proto.subjects import M, Notice, View, WorkQueue
+
+
+class Part(Protocol):
+    """Something that runs for as long as the service, which is ready only while no part has a problem."""
+
+    name: str
+    synced: asyncio.Event
+
+    @property
+    def problem(self) -> str: ...
+    async def run(self) -> None: ...
+
+
+P = TypeVar("P", bound=Part)
+T = TypeVar("T", bound=Object)
+R = TypeVar("R")
+
+
+class Runtime:
+    def __init__(self, kube: Client, bus: Bus, tasks: asyncio.TaskGroup) -> None:
+        self.kube, self.bus = kube, bus
+        self.parts: list[Part] = []
+        self._tasks = tasks
+
+    def spawn(self, work: Coroutine[Any, Any, R]) -> asyncio.Task[R]:
+        """Run in the background. If it raises, the error is logged and the process ends."""
+        return self._tasks.create_task(work)
+
+    def start(self, part: P) -> P:
+        self.parts.append(part)
+        self.spawn(part.run())
+        return part
+
+    async def synced(self) -> None:
+        """Wait until everything started so far is loaded. There is no timeout: nobody acts on half a picture."""
+        for part in self.parts:
+            await part.synced.wait()
+
+    def watch(
+        self,
+        kind: type[T],
+        on_change: Callable[[T], object],
+        on_delete: Callable[[str, str], object],
+        **options: Unpack[WatchOptions],
+    ) -> Watch[T]:
+        return self.start(Watch(self.kube, kind, on_change, on_delete, **options))
+
+    def cache(
+        self,
+        kind: type[T],
+        on_change: Callable[[T], object] | None = None,
+        on_delete: Callable[[str, str], object] | None = None,
+        **options: Unpack[WatchOptions],
+    ) -> Cache[T]:
+        return self.start(Cache(self.kube, kind, on_change, on_delete, **options))
+
+    def read(
+        self, view: View[M], on_put: Callable[[str, M], object], on_delete: Callable[[str], object]
+    ) -> ViewReader[M]:
+        return self.start(ViewReader(self.bus, view, on_put, on_delete))
+
+    def write(self, view: View[M]) -> ViewWriter[M]:
+        return self.start(ViewWriter(self.bus, view))
+
+    def produce(self, queue: WorkQueue[M]) -> WorkWriter[M]:
+        return self.start(WorkWriter(self.bus, queue))
+
+    def consume(self, queue: WorkQueue[M], handle: Callable[[M], Awaitable[object]], concurrency: int) -> WorkReader[M]:
+        return self.start(WorkReader(self.bus, queue, handle, concurrency))
+
+    def listen(self, notice: Notice[M], on_notice: Callable[[M], object]) -> Listener[M]:
+        return self.start(Listener(self.bus, notice, on_notice))

@@ -1,0 +1,49 @@
+PYTHON ?= $(shell for python in python3.11 python3 python3.12 python3.13 python3.14; do \
+	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: help setup demo stop test test-slow lint lock crds
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+
+setup: $(INSTALLED) ## Install Muster and its locked dependencies into .venv; other targets do this themselves
+
+demo: $(INSTALLED) ## Start the sandbox and watch two teams share its GPUs
+	@$(BIN)/muster demo
+
+stop: $(INSTALLED) ## Stop the sandbox
+	@$(BIN)/muster sandbox down
+
+test: $(INSTALLED) ## Run the tests, on real Kubernetes, NATS and PostgreSQL servers
+	$(BIN)/pytest -m "not slow"
+
+test-slow: $(INSTALLED) ## Run the tests that need faults, fuzzing or minutes
+	$(BIN)/pytest -m slow
+
+lint: $(INSTALLED) ## Check style, formatting, types and the direction of imports
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+lock: $(BIN)/uv ## Update requirements.lock after a change to pyproject.toml
+	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --generate-hashes \
+		--no-header --no-annotate --quiet --output-file requirements.lock
+
+crds: $(INSTALLED) ## Generate the chart's CRDs from the resource types
+	$(BIN)/python -m muster.proto.crds charts/muster/crds
+
+$(INSTALLED): requirements.lock pyproject.toml $(BIN)/uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --require-hashes --requirement requirements.lock
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
+	@touch $@
+
+$(BIN)/uv:
+	@test -n "$(PYTHON)" || { echo "Muster needs Python 3.11 or later: install it, or set PYTHON" >&2; exit 1; }
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || { \
+		echo "$(PYTHON) lacks ensurepip: on Debian or Ubuntu, run 'sudo apt-get install $(notdir $(PYTHON))-venv'" >&2; \
+		exit 1; }
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check $(shell grep -o '^uv==[^ ]*' requirements.lock)

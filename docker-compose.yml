@@ -1,0 +1,80 @@
+# Muster's services with their own NATS and PostgreSQL, scheduling the cluster that a kubeconfig names.
+# docs/install.md says what to set and what the cluster needs first. node-agent runs on GPU nodes, so it is not here.
+name: muster
+
+x-environment: &environment
+  MUSTER_KUBECONFIG: /run/secrets/kubeconfig
+  MUSTER_NATS_URL: nats://muster:${MUSTER_NATS_PASSWORD:?choose a password of letters and digits}@nats:4222
+  MUSTER_HTTP_HOST: 0.0.0.0
+  MUSTER_HTTP_PORT: "8080"
+
+x-service: &service
+  build: .
+  environment: *environment
+  secrets: [kubeconfig]
+  # Compose mounts the kubeconfig with its owner and mode, so the services run as that owner.
+  user: ${MUSTER_USER:?set it to the uid:gid that owns the kubeconfig}
+  read_only: true
+  tmpfs: [/tmp]
+  cap_drop: [ALL]
+  restart: unless-stopped
+  depends_on: [nats]
+  healthcheck:
+    test: [CMD, python, -c, "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8080/readyz')"]
+    interval: 10s
+
+services:
+  pod-grouper:
+    <<: *service
+    command: [serve, pod-grouper]
+
+  queue-manager:
+    <<: *service
+    command: [serve, queue-manager]
+    environment:
+      <<: *environment
+      MUSTER_DATABASE_URL: postgresql://muster:${MUSTER_DATABASE_PASSWORD:?choose a password of letters and digits}@postgres/muster
+
+  scheduler:
+    <<: *service
+    command: [serve, scheduler]
+
+  binder:
+    <<: *service
+    command: [serve, binder]
+
+  workload-controller:
+    <<: *service
+    command: [serve, workload-controller]
+
+  metrics-exporter:
+    <<: *service
+    command: [serve, metrics-exporter]
+    ports: ["127.0.0.1:8080:8080"]
+
+  # Services rebuild the bus from Kubernetes, so it needs no volume.
+  nats:
+    image: nats:2.11-alpine
+    command: [--jetstream, --config=/etc/nats/login.conf]
+    configs: [{source: nats-login, target: /etc/nats/login.conf}]
+    restart: unless-stopped
+
+  postgres:
+    image: postgres:18-alpine
+    environment:
+      POSTGRES_USER: muster
+      POSTGRES_PASSWORD: ${MUSTER_DATABASE_PASSWORD}
+    volumes: ["postgres:/var/lib/postgresql"]
+    restart: unless-stopped
+
+configs:
+  # In a file, because every user of the host can read a command line.
+  nats-login:
+    content: 'authorization {user: muster, password: "${MUSTER_NATS_PASSWORD}"}'
+
+secrets:
+  kubeconfig:
+    file: ${MUSTER_KUBECONFIG:?set it to the path of a kubeconfig}
+
+volumes:
+  postgres:

@@ -45,6 +45,9 @@ NODE_GPU_PRODUCT = "nvidia.com/gpu.product"
 NODE_GPU_MEMORY = "nvidia.com/gpu.memory"
 NODE_MIG_STRATEGY = "nvidia.com/mig.strategy"
 
+# On NodePools in a snapshot.
+PAST_USAGE = "muster.dev/past-usage"
+
 # On claims.
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 

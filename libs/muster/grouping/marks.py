@@ -1,0 +1,59 @@
+"""A gang's marks as the annotations of a PodGroup, and back. A round trip changes nothing."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import TypeVar
+
+import msgspec
+
+from muster.proto import labels
+from muster.proto.gangs import EvictionMark, Marks, ReservedNodes
+from muster.proto.units import format_time, to_ms
+
+T = TypeVar("T")
+
+MARK_ANNOTATIONS = (
+    labels.STARTED_AT,
+    labels.BROKEN_SINCE,
+    labels.BLOCKED_SINCE,
+    labels.LAST_EVICTION,
+    labels.RESERVED_NODES,
+)
+_TIMES_MS = range(2**47)  # Past the year 6000, and short of what a datetime can hold.
+
+
+def annotations_from_marks(marks: Marks) -> dict[str, str]:
+    times = [None if ms is None else format_time(ms) for ms in (marks.started_ms, marks.broken_ms, marks.blocked_ms)]
+    records = [
+        None if record is None else msgspec.json.encode(record, order="deterministic").decode()
+        for record in (marks.eviction, marks.reservation)
+    ]
+    return {key: text for key, text in zip(MARK_ANNOTATIONS, times + records, strict=True) if text}
+
+
+def marks_from_annotations(annotations: Mapping[str, str]) -> Marks:
+    """Anyone who can edit a PodGroup can spoil these, so a malformed mark is taken as absent."""
+    eviction = _record(annotations.get(labels.LAST_EVICTION), EvictionMark)
+    reserved = _record(annotations.get(labels.RESERVED_NODES), ReservedNodes)
+    return Marks(
+        started_ms=_time(annotations.get(labels.STARTED_AT)),
+        broken_ms=_time(annotations.get(labels.BROKEN_SINCE)),
+        blocked_ms=_time(annotations.get(labels.BLOCKED_SINCE)),
+        eviction=eviction if eviction and eviction.at_ms in _TIMES_MS else None,
+        reservation=reserved if reserved and all(ms in _TIMES_MS for ms in reserved.since_ms.values()) else None,
+    )
+
+
+def _time(text: str | None) -> int | None:
+    try:
+        ms = to_ms(datetime.fromisoformat(text)) if text else -1
+    except ValueError:
+        return None
+    return ms if ms in _TIMES_MS else None
+
+
+def _record(text: str | None, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(text, type=kind) if text else None
+    except (msgspec.DecodeError, RecursionError):
+        return None

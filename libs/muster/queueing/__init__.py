@@ -1,0 +1,6 @@
+"""Projects, departments, Queues and NodePools, turned into one queue tree per pool. Pure."""
+
+from muster.queueing.organisation import Organisation
+from muster.queueing.past_usage import PastUsage, past_usage_annotation, past_usage_of, with_past_usage
+
+__all__ = ["Organisation", "PastUsage", "past_usage_annotation", "past_usage_of", "with_past_usage"]

@@ -1,0 +1,197 @@
+"""Who may run where: the queue tree of every pool, and the queues that each gang is admitted to."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from muster.proto.gangs import AdmittedGang, Gang, QueueRef
+from muster.proto.k8s.meta import Object
+from muster.proto.labels import DEFAULT_POOL, QUEUE_LABELS, QUEUE_POOL, RESERVATION_NAMESPACE
+from muster.proto.queues import Allowance, PoolTerms, QueueTerms
+from muster.proto.reasons import Invalid, QueueMissing
+from muster.proto.resources import Department, NodePool, Project, Queue
+from muster.proto.units import InvalidFieldError
+from muster.queueing.past_usage import annotated_past_usage, with_past_usage
+from muster.queueing.terms import pool_terms, queue_terms, unit_terms
+from muster.queueing.tree import Tree
+
+T = TypeVar("T", bound=Object)
+
+DEFAULT_DEPARTMENT = "default"
+SYSTEM_NAMESPACES = frozenset(
+    {"muster", "muster-system", "runai", "runai-backend", RESERVATION_NAMESPACE}
+    | {"kai-scheduler", "kai-resource-reservation", "gpu-operator"}
+)
+"""No project governs these, nor any namespace whose name starts with `kube-`."""
+
+
+class _RefusedError(Exception):
+    """Why a gang has no queue."""
+
+
+class Organisation:
+    """A snapshot: make a new one when any of its inputs changes. A bad object costs only its own queues."""
+
+    def __init__(
+        self,
+        projects: Iterable[Project] = (),
+        departments: Iterable[Department] = (),
+        queues: Iterable[Queue] = (),
+        node_pools: Iterable[NodePool] = (),
+        labelled_pools: Iterable[str] = (),
+    ) -> None:
+        self._projects, self._departments = _by_name(projects), _by_name(departments)
+        self._queues, self._node_pools = _by_name(queues), _by_name(node_pools)
+        self._problems: set[str] = set()
+        self._department_queues = self._name_department_queues()
+        self._trees = {pool: Tree(pool) for pool in self._pool_names(labelled_pools)}
+        for tree in self._trees.values():
+            self._add_departments(tree)
+            self._add_projects(tree)
+        for queue in self._queues.values():
+            self._add_queue(queue)
+        for tree in self._trees.values():
+            tree.prune()
+            self._problems.update(tree.faults.values())
+        self.pools: dict[str, PoolTerms] = {name: self._pool(tree) for name, tree in self._trees.items()}
+        self.problems: list[str] = sorted(self._problems)
+
+    def governs(self, namespace: str) -> str | None:
+        """The name of the project that governs a namespace, if any does."""
+        if namespace in SYSTEM_NAMESPACES or namespace.startswith("kube-"):
+            return None
+        return next((name for name in (namespace, namespace.removeprefix("runai-")) if name in self._projects), None)
+
+    def admit(self, gang: Gang) -> AdmittedGang:
+        """A gang with a `problem` gets its queues too, so that any pods of it that run are still charged."""
+        project = self.governs(gang.namespace)
+        name = gang.queue or project or ""
+        try:
+            self._check_ownership(name, project, gang.namespace)
+            return AdmittedGang(gang=gang, queues=self._leaves(name, gang.pools))
+        except _RefusedError as error:
+            refusal = Invalid(detail=gang.problem) if gang.problem else QueueMissing(queue=name, detail=str(error))
+            return AdmittedGang(gang=gang, refusal=refusal)
+
+    def _check_ownership(self, name: str, project: str | None, namespace: str) -> None:
+        if not name:
+            raise _RefusedError(
+                f"namespace {namespace} has no project, and the workload names no queue; "
+                f"create a Project for it or set the label {QUEUE_LABELS[1]}"
+            )
+        if project and name != project:
+            raise _RefusedError(f"namespace {namespace} belongs to project {project} and cannot use queue {name}")
+        if not project and name in self._projects:
+            raise _RefusedError(f"queue {name} takes work only from the namespace of project {name}")
+        if not project and name not in self._queues:
+            if name in self._departments:
+                raise _RefusedError(f"{name} is a department; only its projects take work")
+            raise _RefusedError(f"queue {name} does not exist")
+
+    def _leaves(self, name: str, asked: tuple[str, ...]) -> tuple[QueueRef, ...]:
+        """The queue in each pool that the gang asks for and may use. If there is none, the first objection."""
+        if project := self._projects.get(name):
+            own = [entry.name for entry in project.spec.node_pools]
+        else:
+            own = [_pool_of(self._queues[name])]
+        objections = {pool: self._objection(name, pool, own) for pool in asked or own or [DEFAULT_POOL]}
+        if all(objections.values()):
+            raise _RefusedError(next(iter(objections.values())))
+        return tuple(QueueRef(pool=pool, name=name) for pool, objection in objections.items() if not objection)
+
+    def _objection(self, name: str, pool: str, own_pools: list[str]) -> str:
+        if (tree := self._trees.get(pool)) is None:
+            return f"node pool {pool} does not exist"
+        if name in tree.faults:
+            return f"queue {name} cannot be used: {tree.faults[name]}"
+        if name not in tree.queues:
+            return f"queue {name} is not in pool {pool}, only in {', '.join(own_pools)}"
+        if name in tree.parents:
+            return f"queue {name} has queues below it; only a leaf takes work"
+        return ""
+
+    def _pool_names(self, labelled: Iterable[str]) -> list[str]:
+        """A pool that is only mentioned exists without nodes, so that an autoscaler can grow it from nothing."""
+        known = {DEFAULT_POOL, *self._node_pools, *labelled}
+        units: list[Project | Department] = [*self._projects.values(), *self._departments.values()]
+        mentions: list[tuple[str, Object]] = [(entry.name, unit) for unit in units for entry in unit.spec.node_pools]
+        mentions += [(_pool_of(queue), queue) for queue in self._queues.values()]
+        self._problems.update(
+            f"{_who(obj)}: pool {pool} has neither a NodePool nor a node" for pool, obj in mentions if pool not in known
+        )
+        return sorted(filter(None, known | {pool for pool, _ in mentions}))
+
+    def _name_department_queues(self) -> dict[str, str]:
+        departments = sorted({*self._departments, DEFAULT_DEPARTMENT})
+        clashing = self._projects.keys() | self._queues.keys()
+        taken, names = clashing | {*departments}, {}
+        for department in departments:
+            name = department
+            while department in clashing and name in taken:
+                name += "-department"
+            taken.add(name)
+            names[department] = name
+        return names
+
+    def _add_departments(self, tree: Tree) -> None:
+        for department in self._departments.values():
+            name = self._department_queues[department.metadata.name]
+            with _blaming(department, tree, name):
+                tree.queues[name] = unit_terms(department, tree.pool, name, "")
+
+    def _add_projects(self, tree: Tree) -> None:
+        for name, project in self._projects.items():
+            if project.spec.node_pools and all(entry.name != tree.pool for entry in project.spec.node_pools):
+                continue
+            with _blaming(project, tree, name):
+                department = project.spec.department or DEFAULT_DEPARTMENT
+                if (parent := self._department_queues.get(department)) is None:
+                    raise InvalidFieldError(f"spec.department: there is no Department {department}")
+                tree.queues[name] = unit_terms(project, tree.pool, name, parent)
+                if department not in self._departments:
+                    tree.queues[parent] = QueueTerms(name=parent, gpu=Allowance())
+
+    def _add_queue(self, queue: Queue) -> None:
+        name, parent, tree = queue.metadata.name, queue.spec.parent_queue, self._trees[_pool_of(queue)]
+        if name in self._projects:
+            self._problems.add(f"{_who(queue)}: metadata.name: a Project has this name, so the Queue is ignored")
+            return
+        with _blaming(queue, tree, name):
+            if parent in self._projects:
+                raise InvalidFieldError(f"spec.parentQueue: {parent} is a project, which has no queues below it")
+            tree.queues[name] = queue_terms(queue)
+
+    def _pool(self, tree: Tree) -> PoolTerms:
+        """A pool with a bad setting keeps its nodes and queues, and takes the defaults."""
+        terms, queues = PoolTerms(name=tree.pool), tuple(tree.queues.values())
+        if node_pool := self._node_pools.get(tree.pool):
+            terms = replace(terms, label_key=node_pool.spec.label_key, label_value=node_pool.spec.label_value)
+            try:
+                terms = pool_terms(node_pool)
+                usage = annotated_past_usage(node_pool.metadata.annotations)
+                return with_past_usage(replace(terms, queues=queues), usage)
+            except InvalidFieldError as error:
+                self._problems.add(f"{_who(node_pool)}: {error}")
+        return replace(terms, queues=queues)
+
+
+@contextmanager
+def _blaming(obj: Object, tree: Tree, name: str) -> Iterator[None]:
+    try:
+        yield
+    except InvalidFieldError as error:
+        tree.faults[name] = f"{_who(obj)}: {error}"
+
+
+def _by_name(objects: Iterable[T]) -> dict[str, T]:
+    return {obj.metadata.name: obj for obj in objects}
+
+
+def _pool_of(queue: Queue) -> str:
+    return queue.metadata.labels.get(QUEUE_POOL) or DEFAULT_POOL
+
+
+def _who(obj: Object) -> str:
+    return f"{obj.KIND.name} {obj.metadata.name}"

@@ -1,0 +1,148 @@
+"""One resource's spec as integers. Each function raises `InvalidFieldError`, naming the field."""
+
+import math
+from fractions import Fraction
+from typing import cast
+
+from muster.proto.k8s.meta import Object, Quantity
+from muster.proto.labels import DEFAULT_POOL
+from muster.proto.queues import UNLIMITED, Allowance, Placement, PoolTerms, QueueTerms, UsageWindow
+from muster.proto.resources import Department, NodePool, Project, Queue
+from muster.proto.resources.node_pools import PLACEMENTS, TimeBasedFairShare
+from muster.proto.resources.projects import Quotas
+from muster.proto.resources.queues import QueueResource
+from muster.proto.units import LARGEST, InvalidFieldError, parse_duration_ms, parse_quantity, to_ms
+
+_MAX_WEIGHT = 10**6
+
+
+def queue_terms(queue: Queue) -> QueueTerms:
+    spec = queue.spec
+
+    def allowance(name: str, written: QueueResource, scale: int, quota: int) -> Allowance:
+        where = f"spec.resources.{name}"
+        return Allowance(
+            quota=quota if written.quota is None else _amount(written.quota, scale, f"{where}.quota"),
+            limit=_amount(written.limit, scale, f"{where}.limit"),
+            weight_milli=_weight(written.over_quota_weight, f"{where}.overQuotaWeight"),
+        )
+
+    return QueueTerms(
+        name=queue.metadata.name,
+        parent=spec.parent_queue,
+        created_ms=created_ms(queue),
+        rank=_rank(spec.priority, "spec.priority"),
+        gpu=allowance("gpu", spec.resources.gpu, 1000, 0),
+        cpu=allowance("cpu", spec.resources.cpu, 1, UNLIMITED),
+        memory=allowance("memory", spec.resources.memory, 10**6, UNLIMITED),
+        preempt_min_runtime_ms=_duration(spec.preempt_min_runtime, "spec.preemptMinRuntime"),
+        reclaim_min_runtime_ms=_duration(spec.reclaim_min_runtime, "spec.reclaimMinRuntime"),
+    )
+
+
+def unit_terms(unit: Project | Department, pool: str, name: str, parent: str) -> QueueTerms:
+    """A project's or department's queue in one pool."""
+    spec = unit.spec
+    entries = [entry for entry in spec.node_pools if entry.name == pool]
+    if len(entries) > 1:
+        raise InvalidFieldError(f"spec.nodePools: pool {pool} is listed twice")
+    own = entries[0] if entries else spec if pool == DEFAULT_POOL and not spec.node_pools else Quotas()
+    own_path = f"spec.nodePools[{pool}]" if entries else "spec"
+
+    def written(attribute: str, field: str) -> tuple[Quantity | None, str]:
+        value = getattr(own, attribute)
+        return (getattr(spec, attribute), f"spec.{field}") if value is None else (value, f"{own_path}.{field}")
+
+    def amount(attribute: str, field: str, scale: int) -> int:
+        value, where = written(attribute, field)
+        return _amount(value, scale, where)
+
+    weight = _weight(*written("over_quota_weight", "overQuotaWeight"))
+    gpu = amount("deserved_gpus", "deservedGpus", 1000), amount("gpu_limit", "gpuLimit", 1000)
+    cpu = amount("cpu_quota", "cpuQuota", 1000), amount("cpu_limit", "cpuLimit", 1000)
+    memory = amount("memory_quota", "memoryQuota", 1), amount("memory_limit", "memoryLimit", 1)
+    gpus, cpus, memories = (Allowance(quota=q, limit=most, weight_milli=weight) for q, most in (gpu, cpu, memory))
+    return QueueTerms(
+        name=name,
+        parent=parent,
+        created_ms=created_ms(unit),
+        rank=_rank(*written("rank", "rank")),
+        gpu=gpus,
+        cpu=cpus,
+        memory=memories,
+        preempt_min_runtime_ms=_duration(spec.preempt_min_runtime, "spec.preemptMinRuntime"),
+        reclaim_min_runtime_ms=_duration(spec.reclaim_min_runtime, "spec.reclaimMinRuntime"),
+    )
+
+
+def pool_terms(pool: NodePool) -> PoolTerms:
+    spec = pool.spec
+    if spec.label_value and not spec.label_key:
+        raise InvalidFieldError("spec.labelValue is set without spec.labelKey")
+    return PoolTerms(
+        name=pool.metadata.name,
+        label_key=spec.label_key,
+        label_value=spec.label_value,
+        gpu_placement=_placement(spec.gpu_placement, "spec.gpuPlacement"),
+        cpu_placement=_placement(spec.cpu_placement, "spec.cpuPlacement"),
+        consolidate=spec.consolidate,
+        quota_overrides_budgets=spec.quota_overrides_budgets,
+        reserve_after_ms=_duration(spec.reserve_after, "spec.reserveAfter", least=-LARGEST),
+        time_based=_window(spec.time_based_fair_share) if spec.time_based_fair_share else None,
+    )
+
+
+def created_ms(obj: Object) -> int:
+    return to_ms(obj.metadata.creation_timestamp) if obj.metadata.creation_timestamp else 0
+
+
+def _window(written: TimeBasedFairShare) -> UsageWindow:
+    where = "spec.timeBasedFairShare"
+    return UsageWindow(
+        window_ms=_duration(written.window, f"{where}.window", least=1),
+        half_life_ms=_duration(written.half_life, f"{where}.halfLife") or None,
+        strength_milli=_weight(written.k, f"{where}.k"),
+    )
+
+
+def _amount(value: Quantity | None, scale: int, where: str) -> int:
+    if value is None or value in (UNLIMITED, str(UNLIMITED)):
+        return UNLIMITED
+    if isinstance(value, str):
+        try:
+            return parse_quantity(value, scale)
+        except InvalidFieldError as error:
+            raise InvalidFieldError(f"{where}: {error}") from None
+    if not 0 <= value * scale < LARGEST:
+        raise InvalidFieldError(
+            f"{where}: {value} is {'negative; only -1 means unlimited' if value < 0 else 'too large'}"
+        )
+    return math.ceil(Fraction(str(value)) * scale)  # Through its text, or 0.29 GPUs would be 0.28999...
+
+
+def _weight(value: Quantity | None, where: str) -> int:
+    if value is not None and not 0 <= float(value) <= _MAX_WEIGHT:
+        raise InvalidFieldError(f"{where}: {value} is not from 0 to {_MAX_WEIGHT}")
+    return 1000 if value is None else _amount(value, 1000, where)
+
+
+def _rank(value: Quantity | None, where: str) -> int:
+    if value is not None and abs(int(value)) >= 2**31:
+        raise InvalidFieldError(f"{where}: {value} does not fit in 32 bits")
+    return 100 if value is None else int(value)
+
+
+def _duration(text: str, where: str, least: int = 0) -> int:
+    try:
+        ms = parse_duration_ms(text or "0")
+    except InvalidFieldError as error:
+        raise InvalidFieldError(f"{where}: {error}") from None
+    if ms < least:
+        raise InvalidFieldError(f"{where}: {text!r} is {'negative' if ms < 0 else 'zero'}")
+    return ms
+
+
+def _placement(text: str, where: str) -> Placement:
+    if text not in PLACEMENTS:
+        raise InvalidFieldError(f"{where}: {text[:40]!r} is neither {' nor '.join(PLACEMENTS)}")
+    return cast("Placement", text)

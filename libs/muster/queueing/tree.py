@@ -1,0 +1,49 @@
+"""One pool's queue tree, and why each queue that is not in it was left out."""
+
+from collections import defaultdict
+
+from muster.proto.queues import MAX_QUEUE_DEPTH, QueueTerms
+
+
+class Tree:
+    def __init__(self, pool: str) -> None:
+        self.pool = pool
+        self.queues: dict[str, QueueTerms] = {}
+        self.faults: dict[str, str] = {}
+        self.parents: set[str] = set()
+
+    def prune(self) -> None:
+        """Keep what can be reached from the top, parents first. Only a Queue can name a parent that is not there."""
+        children = defaultdict(list)
+        for name in sorted(self.queues):
+            children[self.queues[name].parent].append(self.queues[name])
+        kept: dict[str, QueueTerms] = {}
+        level = children[""]
+        for _ in range(MAX_QUEUE_DEPTH):
+            kept |= {queue.name: queue for queue in level}
+            level = [child for queue in level for child in children[queue.name]]
+        for queue in level:
+            self.faults[queue.name] = (
+                f"Queue {queue.name}: spec.parentQueue: a queue tree is at most {MAX_QUEUE_DEPTH} levels deep"
+            )
+        for name in sorted(self.queues.keys() - kept.keys()):
+            self._blame(name)
+        self.queues = kept
+        self.parents = {queue.parent for queue in kept.values()}
+
+    def _blame(self, name: str) -> None:
+        """Climb to the fault that cuts `name` off, and give it to every queue on the way."""
+        path: dict[str, None] = {}
+        while name not in self.faults and name in self.queues and name not in path:
+            path[name] = None
+            name = self.queues[name].parent
+        names = list(path)
+        if name in path:
+            cycle = names[names.index(name) :]
+            shown = " -> ".join([*cycle, name] if len(cycle) <= 8 else [*cycle[:8], "..."])
+            fault = f"Queue {name}: spec.parentQueue: the parents form a cycle: {shown}"
+        else:
+            fault = self.faults.get(name) or (
+                f"Queue {names[-1]}: spec.parentQueue: there is no queue {name} in pool {self.pool}"
+            )
+        self.faults |= dict.fromkeys(names, fault)

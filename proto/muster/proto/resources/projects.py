@@ -1,0 +1,76 @@
+"""Projects and departments: the organisation, as administrators write it."""
+
+from typing import Annotated
+
+import msgspec
+
+from muster.proto.k8s.meta import Fields, Kind, Quantity
+from muster.proto.resources.schema import DURATION, LABEL_VALUE, Column, Resource, about
+
+_AMOUNT = r"^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$"
+
+
+class Quotas(Fields, kw_only=True):
+    deserved_gpus: Annotated[float, about("GPUs guaranteed. May be fractional; -1 is unlimited.", minimum=-1)] = 0
+    gpu_limit: Annotated[float | None, about("The most GPUs in use at once. Omitted or -1: none.", minimum=-1)] = None
+    cpu_quota: Annotated[Quantity | None, about("CPUs guaranteed, such as 64. Omitted: any.", pattern=_AMOUNT)] = None
+    cpu_limit: Annotated[Quantity | None, about("The most CPUs in use at once.", pattern=_AMOUNT)] = None
+    memory_quota: Annotated[
+        Quantity | None, about("Memory guaranteed, such as 512Gi. Omitted: any.", pattern=_AMOUNT)
+    ] = None
+    memory_limit: Annotated[Quantity | None, about("The most memory in use at once.", pattern=_AMOUNT)] = None
+    over_quota_weight: Annotated[
+        float | None, about("Its part of idle resources, relative to its siblings'. Default 1.", minimum=0)
+    ] = None
+    rank: Annotated[int | None, about("Higher ranks are served first. Default 100.", format="int32")] = None
+
+
+class PoolQuotas(Quotas, kw_only=True):
+    name: Annotated[str, about("The node pool.", pattern=LABEL_VALUE)]
+
+
+class DepartmentSpec(Quotas, kw_only=True):
+    node_pools: Annotated[
+        list[PoolQuotas],
+        about(
+            "Quotas by pool. Fields left out, except deservedGpus, come from the top of the spec. A project with"
+            " this list runs only in these pools, tried in this order. Without it, deservedGpus is for pool default.",
+            maxItems=256,
+            **{"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+        ),
+    ] = []
+    preempt_min_runtime: Annotated[
+        str, about("How long a gang runs before higher priority work may evict it, such as 10m.", pattern=DURATION)
+    ] = ""
+    reclaim_min_runtime: Annotated[
+        str, about("How long a gang runs before another queue may evict it, such as 10m.", pattern=DURATION)
+    ] = ""
+
+
+class ProjectSpec(DepartmentSpec, kw_only=True):
+    department: Annotated[str, about("Its department. Omitted: default, which is unlimited unless defined.")] = ""
+
+
+_QUOTA_COLUMNS = (
+    Column("GPU quota", ".spec.deservedGpus", "number"),
+    Column("GPU limit", ".spec.gpuLimit", "number"),
+    Column("Weight", ".spec.overQuotaWeight", "number"),
+    Column("Rank", ".spec.rank", "integer", wide=True),
+    Column("First pool", ".spec.nodePools[0].name", wide=True),
+)
+
+
+class Project(Resource, kw_only=True):
+    """A team's quota. It governs the namespace of its own name, or runai-<name>."""
+
+    KIND = Kind("run.ai/v1", "Project", "projects")
+    COLUMNS = (Column("Department", ".spec.department"), *_QUOTA_COLUMNS)
+    spec: ProjectSpec = msgspec.field(default_factory=ProjectSpec)
+
+
+class Department(Resource, kw_only=True):
+    """A quota that several projects share."""
+
+    KIND = Kind("run.ai/v1", "Department", "departments")
+    COLUMNS = _QUOTA_COLUMNS
+    spec: DepartmentSpec = msgspec.field(default_factory=DepartmentSpec)

@@ -50,7 +50,8 @@ def parse_duration_ms(text: str) -> int:
 
 def format_duration(ms: int) -> str:
     """The two largest units of a duration, such as `1h30m`."""
-    left, parts = -(-ms // 1000), []
+    left = -(-ms // 1000)
+    parts: list[str] = []
     for unit, seconds in (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1)):
         count, left = divmod(left, seconds)
         if count or parts:

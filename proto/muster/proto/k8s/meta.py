@@ -12,6 +12,10 @@ class Fields(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True):
     """A piece of a Kubernetes object, with camelCase names on the wire."""
 
 
+class FrozenFields(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, frozen=True):
+    """Like `Fields`, but hashable, for the pieces that the engine uses as keys."""
+
+
 class Kind(NamedTuple):
     """Where the API server keeps one kind of object."""
 
@@ -64,7 +68,7 @@ class Condition(Fields, kw_only=True):
     message: str = ""
 
 
-class Requirement(Fields, kw_only=True, frozen=True):
+class Requirement(FrozenFields, kw_only=True, frozen=True):
     key: str
     operator: str
     values: tuple[str, ...] = ()

@@ -2,10 +2,10 @@
 
 import msgspec
 
-from muster.proto.k8s.meta import Condition, Fields, Kind, Object, Quantity, Requirement
+from muster.proto.k8s.meta import Condition, Fields, FrozenFields, Kind, Object, Quantity, Requirement
 
 
-class Taint(Fields, kw_only=True, frozen=True):
+class Taint(FrozenFields, kw_only=True, frozen=True):
     key: str
     value: str = ""
     effect: str = ""
@@ -33,10 +33,10 @@ class Node(Object, kw_only=True):
         return all(condition.status == "True" for condition in self.status.conditions if condition.type == "Ready")
 
 
-class NodeSelectorTerm(Fields, kw_only=True, frozen=True):
+class NodeSelectorTerm(FrozenFields, kw_only=True, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()
 
 
-class NodeSelector(Fields, kw_only=True, frozen=True):
+class NodeSelector(FrozenFields, kw_only=True, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()

@@ -4,7 +4,7 @@ from datetime import datetime
 
 import msgspec
 
-from muster.proto.k8s.meta import Condition, Fields, Kind, LabelSelector, Object, ObjectMeta, Quantity
+from muster.proto.k8s.meta import Condition, Fields, FrozenFields, Kind, LabelSelector, Object, ObjectMeta, Quantity
 from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -34,14 +34,14 @@ class Container(Fields, kw_only=True):
     restart_policy: str = ""
 
 
-class Toleration(Fields, kw_only=True, frozen=True):
+class Toleration(FrozenFields, kw_only=True, frozen=True):
     key: str = ""
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
 
 
-class PreferredNodeTerm(Fields, kw_only=True, frozen=True):
+class PreferredNodeTerm(FrozenFields, kw_only=True, frozen=True):
     weight: int
     preference: NodeSelectorTerm
 

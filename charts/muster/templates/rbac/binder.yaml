@@ -5,6 +5,11 @@ metadata:
   labels: {{- include "muster.labels" "binder" | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods/binding, pods/eviction], verbs: [create]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  # To evict past a disruption budget: mark the pod as disrupted, then delete it.
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [delete]}
+  # To settle WaitForFirstConsumer claims.
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}

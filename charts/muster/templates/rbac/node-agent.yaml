@@ -4,4 +4,5 @@ metadata:
   name: muster-node-agent
   labels: {{- include "muster.labels" "node-agent" | nindent 4 }}
 rules:
+  # To find simulated nodes.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}

@@ -1,0 +1,37 @@
+"""Plans in; binds, evictions and rejections out."""
+
+from muster.binder.books import Books
+from muster.binder.events import Events
+from muster.binder.plans import Binder
+from muster.proto.k8s.nodes import Node
+from muster.proto.k8s.pods import Pod
+from muster.proto.plans import Plan
+from muster.proto.subjects import PLANS, REJECTIONS
+from muster.runtime import Count, Runtime, Seconds, Service, Settings
+
+UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
+
+
+class BinderSettings(Settings, frozen=True):
+    plan_concurrency: Count = 256
+    catch_up_seconds: Seconds = 2
+
+
+async def run(runtime: Runtime, settings: BinderSettings) -> None:
+    books, events = Books(), Events(runtime.kube)
+    binder = Binder(
+        runtime.kube, books, events, width=settings.kube_concurrency, catch_up_seconds=settings.catch_up_seconds
+    )
+
+    async def handle(plan: Plan) -> None:
+        if rejection := await binder.handle(plan):
+            await runtime.bus.notify(REJECTIONS, rejection)
+
+    runtime.watch(Node, books.put_node, lambda name, _: books.drop_node(name))
+    runtime.watch(Pod, books.put_pod, lambda _, uid: books.drop_pod(uid), fields=UNFINISHED)
+    await runtime.synced()
+    runtime.consume(PLANS, handle, settings.plan_concurrency)
+    runtime.spawn(events.run(binder.idle))
+
+
+SERVICE = Service(name="binder", settings=BinderSettings, run=run, elected=True)

@@ -1,0 +1,1 @@
+"""Serves the state of pools, queues and GPUs to Prometheus, from the reports on the bus."""

@@ -1,0 +1,1 @@
+"""Runs on each GPU node and reports its devices. Whole-GPU scheduling never waits for it."""

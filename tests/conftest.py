@@ -9,6 +9,7 @@ from muster.sandbox import chart
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.nats import Nats
 from muster.sandbox.postgres import Postgres
+from tests.support.sandbox import Sandbox
 
 
 @pytest.fixture(scope="session")
@@ -36,6 +37,14 @@ def database_url(server_folder):
     """A superuser's URL, so a test that needs an empty database can create one."""
     with Postgres(server_folder) as server:
         yield server.url
+
+
+@pytest.fixture(scope="session")
+def sandbox(server_folder):
+    """Every service, started by the real command with no nodes. Tests share it, so each cleans up after itself."""
+    with Sandbox(server_folder / "sandbox") as running:
+        running.up("--nodes=0")
+        yield running
 
 
 @pytest.fixture

@@ -11,6 +11,7 @@ import nats
 import psutil
 import pytest
 
+from tests.support.sandbox import running
 from tests.support.waiting import eventually
 
 
@@ -88,10 +89,3 @@ with Nats(pathlib.Path(sys.argv[1])), Postgres(pathlib.Path(sys.argv[1])):
         assert {server.name() for server in servers} == {"nats-server", "postgres"}
         parent.kill()
     await eventually(lambda: not any(map(running, servers)))
-
-
-def running(process):
-    try:
-        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return False

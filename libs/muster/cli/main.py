@@ -2,7 +2,7 @@
 
 import typer
 
-from muster.cli import serve
+from muster.cli import sandbox, serve
 
 app = typer.Typer(
     name="muster",
@@ -11,6 +11,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
 )
 app.command()(serve.serve)
+app.add_typer(sandbox.app, name="sandbox")
 
 
 @app.callback()

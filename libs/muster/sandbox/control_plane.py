@@ -10,7 +10,7 @@ from typing import Self
 
 from muster.sandbox import SandboxError, credentials, programs
 from muster.sandbox.files import write_private
-from muster.sandbox.loopback import HOST, accepts, answers, reserve_port
+from muster.sandbox.loopback import HOST, connect_problem, http_problem, reserve_port
 from muster.sandbox.process import Process, last_line
 
 NAMESPACE = "muster-system"
@@ -77,8 +77,8 @@ class ControlPlane:
         }
         return write_private(path, json.dumps(config, indent=2))
 
-    def _serves(self, path: str) -> bool:
-        return answers(self._port, path, self._tls, self._token)
+    def _problem(self, path: str) -> str:
+        return http_problem(self._port, path, self._tls, self._token)
 
     def _etcd(self, port: int) -> Process:
         certificate, key = credentials.certificate(self._folder / "etcd")
@@ -98,7 +98,7 @@ class ControlPlane:
         for side in ("--", "--peer-"):
             command += [f"{side}cert-file={certificate}", f"{side}key-file={key}"]
             command += [f"{side}trusted-ca-file={certificate}", f"{side}client-cert-auth"]
-        return Process("etcd", self._root, command, lambda: accepts(port))
+        return Process("etcd", self._root, command, lambda: connect_problem(port))
 
     def _api_server(self, etcd_port: int) -> Process:
         etcd_certificate, etcd_key = credentials.certificate(self._folder / "etcd")
@@ -123,7 +123,7 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--endpoint-reconciler-type=none",
         ]
-        process = Process("kube-apiserver", self._root, command, lambda: self._serves("/readyz"))
+        process = Process("kube-apiserver", self._root, command, lambda: self._problem("/readyz"))
         process.stop_signal = signal.SIGKILL  # it keeps no data, and would wait a minute for watches to end
         return process
 
@@ -142,4 +142,4 @@ class ControlPlane:
         ]
         # No pod can be created until this controller has made the namespace's ServiceAccount.
         account = "/api/v1/namespaces/default/serviceaccounts/default"
-        return Process("kube-controller-manager", self._root, command, lambda: self._serves(account))
+        return Process("kube-controller-manager", self._root, command, lambda: self._problem(account))

@@ -1,4 +1,4 @@
-"""Ports on 127.0.0.1, and whether a server answers on one."""
+"""Ports on 127.0.0.1, and what keeps the server on one from being ready."""
 
 import http.client
 import socket
@@ -23,13 +23,13 @@ def reserve_port() -> int:
     return int(holder.getsockname()[1])
 
 
-def accepts(port: int) -> bool:
+def connect_problem(port: int) -> str:
     with socket.socket() as client:
-        return client.connect_ex((HOST, port)) == 0
+        return f"nothing listens on port {port}" if client.connect_ex((HOST, port)) else ""
 
 
-def answers(port: int, path: str, tls: ssl.SSLContext | None = None, token: str = "") -> bool:
-    """Whether a GET of `path` returns 200."""
+def http_problem(port: int, path: str, tls: ssl.SSLContext | None = None, token: str = "") -> str:
+    """Empty if a GET of `path` returns 200."""
     connection = (
         http.client.HTTPSConnection(HOST, port, timeout=5, context=tls)
         if tls
@@ -38,6 +38,8 @@ def answers(port: int, path: str, tls: ssl.SSLContext | None = None, token: str 
     with closing(connection):
         try:
             connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
-            return connection.getresponse().status == 200
-        except (OSError, http.client.HTTPException):
-            return False
+            response = connection.getresponse()
+            answer = " ".join(response.read().decode(errors="replace").split())
+        except (OSError, http.client.HTTPException) as error:
+            return f"{path} does not answer: {error}"
+    return "" if response.status == 200 else f"{path} answers {response.status} {answer[:300]}"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from muster.sandbox import credentials, programs
 from muster.sandbox.files import write_private
-from muster.sandbox.loopback import HOST, accepts, reserve_port
+from muster.sandbox.loopback import HOST, connect_problem, reserve_port
 from muster.sandbox.process import Process
 
 
@@ -26,7 +26,7 @@ class Nats(Process):
             "--jetstream",
             f"--store_dir={self._store}",
         ]
-        super().__init__("nats", root, command, lambda: accepts(port))
+        super().__init__("nats", root, command, lambda: connect_problem(port))
 
     def wipe(self) -> None:
         """Kill the server and delete all that it stored. `start` brings it back empty, at the same URL."""

@@ -37,7 +37,7 @@ class Postgres(Process):
             f"--listen_addresses={HOST}",
             "--unix_socket_directories=",
         ]
-        super().__init__("postgres", root, command, self._accepting, pass_fds=[descriptor], **unprivileged())
+        super().__init__("postgres", root, command, self._problem, pass_fds=[descriptor], **unprivileged())
 
     def spawn(self) -> None:
         if not (self._home / "data").exists():
@@ -68,13 +68,13 @@ class Postgres(Process):
             raise SandboxError(f"initdb cannot create a database in {self._home}: {last_line(result.stderr)}")
         draft.rename(self._home / "data")
 
-    def _accepting(self) -> bool:
+    def _problem(self) -> str:
         # The server keeps its pid on the first line of this file, and its state on the last.
         try:
             words = (self._home / "data" / "postmaster.pid").read_text().split()
         except FileNotFoundError:
-            return False
-        return words[:1] + words[-1:] == [str(self.pid), "ready"]
+            words = []
+        return "" if words[:1] + words[-1:] == [str(self.pid), "ready"] else "it does not accept connections"
 
 
 def _hand_over(path: Path) -> None:

@@ -45,13 +45,14 @@ class Process:
         name: str,
         root: Path,
         command: Sequence[str | Path],
-        ready: Callable[[], bool],
+        problem: Callable[[], str],
         env: Mapping[str, str] | None = None,
         **popen: Any,
     ) -> None:
         self.name = name
         self.log = root / "logs" / f"{name}.log"
-        self.ready = ready
+        self.problem = problem
+        """Why the server is not ready; empty once it is."""
         self.metrics_url: str | None = None
         self._command = command
         self._popen = {"env": {"PATH": os.defpath} if env is None else env, **popen}
@@ -101,11 +102,12 @@ class Process:
 
     def wait_ready(self) -> None:
         deadline = time.monotonic() + READY_TIMEOUT_SECONDS
-        while not self.ready():
-            if not self.pid or time.monotonic() > deadline:
-                problem = f"is not ready after {READY_TIMEOUT_SECONDS} s" if self.pid else "exited while starting"
+        while problem := self.problem():
+            if not self.pid:
                 said = last_line(self.log.read_text(errors="replace"))
-                raise SandboxError(f"{self.name} {problem}; {self.log} ends: {said}")
+                raise SandboxError(f"{self.name} exited while starting: {said} (see {self.log})")
+            if time.monotonic() > deadline:
+                raise SandboxError(f"{self.name} is not ready in {READY_TIMEOUT_SECONDS} s: {problem} (see {self.log})")
             time.sleep(0.05)
 
     def ask_to_stop(self) -> None:

@@ -32,6 +32,8 @@ PROGRAMS = {
     "postgres": Program((14,), (19,), "postgresql=18"),
     "nats-server": Program((2, 9), (3,), None),
 }
+# Debian keeps servers off an ordinary user's PATH.
+OFF_PATH = ("/usr/sbin", *(f"/usr/lib/postgresql/{major}/bin" for major in range(18, 13, -1)))
 
 
 def cache_folder() -> Path:
@@ -60,8 +62,7 @@ def find(name: str) -> Path:
 
 
 def _candidates(name: str) -> Iterator[Path]:
-    # Debian keeps servers off an ordinary user's PATH.
-    for folder in (*os.get_exec_path(), "/usr/sbin", *sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True)):
+    for folder in (*os.get_exec_path(), *OFF_PATH):
         path = Path(folder, name)
         # The Cloud SDK's kubectl is a dispatcher, which calls the user's own cluster to choose a version.
         if os.access(path, os.X_OK) and not re.search("google-cloud-(sdk|cli)", str(path.resolve())):

@@ -1,0 +1,98 @@
+"""`muster sandbox`: a whole installation on this machine."""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from muster.cli.errors import fail
+
+if TYPE_CHECKING:
+    from muster.sandbox.state import Status
+
+app = typer.Typer(
+    help="Run Muster on this machine, on real Kubernetes, NATS and PostgreSQL servers, with simulated nodes.",
+    no_args_is_help=True,
+)
+
+Folder = Annotated[
+    Path | None,
+    typer.Option("--dir", help="Where the sandbox keeps its data.", show_default="~/.local/state/muster/sandbox"),
+]
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+@app.command()
+def up(
+    folder: Folder = None,
+    nodes: Annotated[
+        int | None, typer.Option(min=0, max=5000, help="Simulated nodes.", show_default="2, or as before")
+    ] = None,
+    gpus_per_node: Annotated[
+        int | None, typer.Option(min=0, max=128, help="Simulated GPUs on each.", show_default="8, or as before")
+    ] = None,
+) -> None:
+    """Start the sandbox, and return when it is ready."""
+    from muster.sandbox import lifecycle
+
+    with _sandbox(folder) as root:
+        ready = lifecycle.up(root, nodes, gpus_per_node)
+    typer.echo(f"The sandbox in {root} is up. Its nodes and GPUs are simulated.\n\n{_how_to_use(ready)}")
+
+
+@app.command()
+def down(folder: Folder = None) -> None:
+    """Stop the sandbox. Its data stays for the next `up`."""
+    from muster.sandbox import lifecycle
+
+    with _sandbox(folder) as root:
+        stopped = lifecycle.down(root)
+    typer.echo(f"The sandbox is down. Its data stays in {root}." if stopped else f"No sandbox is running in {root}.")
+
+
+@app.command()
+def status(folder: Folder = None, output: Annotated[Output, typer.Option("--output", "-o")] = Output.TEXT) -> None:
+    """Show the sandbox's processes and how to reach it. The JSON form has the URLs of NATS and PostgreSQL too."""
+    import msgspec
+
+    from muster.sandbox import lifecycle
+
+    with _sandbox(folder) as root:
+        current = lifecycle.status(root)
+    if output is Output.JSON:
+        typer.echo(msgspec.json.format(msgspec.json.encode(current)))
+        return
+    typer.echo(f"{'PROCESS':<25}{'PID':<10}METRICS")
+    for process in current.processes:
+        typer.echo(f"{process.name:<25}{process.pid or 'down':<10}{process.metrics_url or ''}".rstrip())
+    typer.echo(f"\nNodes and GPUs are simulated. Logs are in {current.logs}.\n\n{_how_to_use(current)}")
+
+
+def _how_to_use(current: "Status") -> str:
+    return (
+        f"  export KUBECONFIG={shlex.quote(current.kubeconfig)}\n"
+        f"  alias kubectl={shlex.quote(shlex.quote(current.kubectl))}\n"
+        "  kubectl get nodes"
+    )
+
+
+@contextmanager
+def _sandbox(folder: Path | None) -> Iterator[Path]:
+    """The sandbox's folder, for a block whose failures become one line."""
+    from muster.sandbox import SandboxError
+    from muster.sandbox.state import default_folder
+
+    try:
+        yield (folder or default_folder()).expanduser().resolve()
+    except SandboxError as error:
+        fail(error)
+    except OSError as error:
+        fail(f"cannot use {error.filename}: {error.strerror}" if error.filename else error)

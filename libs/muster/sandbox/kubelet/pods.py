@@ -1,0 +1,127 @@
+"""The life of a pod on a simulated node, told in the statuses that a kubelet would write."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from muster.kube import Client
+from muster.proto import labels
+from muster.proto.k8s.meta import Fields, Object
+from muster.proto.k8s.pods import Pod
+
+MAX_SECONDS = 10**9
+
+
+class _Container(Fields, kw_only=True):
+    name: str = ""
+    image: str = ""
+    restart_policy: str = ""
+
+
+class _Spec(Fields, kw_only=True):
+    node_name: str = ""
+    containers: list[_Container] = []
+    init_containers: list[_Container] = []
+
+
+class _Status(Fields, kw_only=True):
+    phase: str = "Pending"
+    start_time: datetime | None = None
+
+
+class BoundPod(Object, kw_only=True):
+    KIND = Pod.KIND
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+    status: _Status = msgspec.field(default_factory=_Status)
+
+
+class PodLife:
+    """Made when the pod is first seen on a node."""
+
+    def __init__(self, kube: Client) -> None:
+        self._kube = kube
+        self._bound_at = time.time()
+        self._started_at: float | None = None  # the pod's own startTime has only whole seconds
+
+    async def advance(self, pod: BoundPod) -> float | None:
+        """Make the change that is due, or return the seconds until one is. None waits for the pod to change."""
+        if pod.metadata.deletion_timestamp:
+            await self._remove(pod)
+            return None
+        if pod.status.phase in ("Succeeded", "Failed"):
+            return None
+        try:
+            start_seconds, run_seconds = _seconds(pod, labels.START_SECONDS), _seconds(pod, labels.RUN_SECONDS)
+        except ValueError as error:
+            await self._report(pod, {"reason": "InvalidAnnotation", "message": str(error)})
+            return None
+        now = time.time()
+        if pod.status.phase == "Pending":
+            if (left := self._bound_at + (start_seconds or 0) - now) > 0:
+                return left
+            await self._report(pod, _status(pod, "Running"))
+            self._started_at = time.time()
+        elif run_seconds is not None:
+            started_at = self._started_at or (pod.status.start_time or datetime.fromtimestamp(0, UTC)).timestamp()
+            if (left := started_at + run_seconds - now) > 0:
+                return left
+            await self._report(pod, _status(pod, "Succeeded"))
+        return None
+
+    async def _remove(self, pod: BoundPod) -> None:
+        if pod.status.phase not in ("Succeeded", "Failed"):
+            # The Job controller waits for a final phase before it lets go of a pod and replaces it.
+            await self._report(pod, _status(pod, "Failed"))
+        else:
+            await self._kube.delete(Pod, pod.metadata.key, uid=pod.metadata.uid, grace_seconds=0)
+
+    async def _report(self, pod: BoundPod, status: dict[str, Any]) -> None:
+        patch = {"metadata": {"resourceVersion": pod.metadata.resource_version}, "status": status}
+        await self._kube.strategic_patch(Pod, pod.metadata.key, patch, subresource="status")
+
+
+def _seconds(pod: BoundPod, annotation: str) -> float | None:
+    if (text := pod.metadata.annotations.get(annotation)) is None:
+        return None
+    with suppress(ValueError):
+        if 0 <= (seconds := float(text)) <= MAX_SECONDS:
+            return seconds
+    raise ValueError(f"annotation {annotation}: {text[:40]!r} is not a number of seconds from 0 to {MAX_SECONDS}")
+
+
+def _status(pod: BoundPod, phase: str) -> dict[str, Any]:
+    now, running = datetime.now(UTC), phase == "Running"
+    started = pod.status.start_time or now
+
+    def ended(exit_code: int, at: datetime) -> dict[str, Any]:
+        reason = "Error" if exit_code else "Completed"
+        return {"terminated": {"exitCode": exit_code, "reason": reason, "startedAt": started, "finishedAt": at}}
+
+    def container(spec: _Container, init: bool) -> dict[str, Any]:
+        if init and spec.restart_policy != "Always":  # unlike a sidecar, it is done before the others start
+            state = ended(0, started)
+        else:
+            state = {"running": {"startedAt": started}} if running else ended(143 if phase == "Failed" else 0, now)
+        return {"name": spec.name, "image": spec.image, "state": state, "ready": running, "started": "running" in state}
+
+    conditions = {
+        "Initialized": True,
+        "PodReadyToStartContainers": running,
+        "ContainersReady": running,
+        "Ready": running,
+    }
+    return {
+        "phase": phase,
+        "reason": None,
+        "message": None,
+        "startTime": started,
+        "conditions": [
+            {"type": kind, "status": str(holds), "lastTransitionTime": started if holds else now}
+            for kind, holds in conditions.items()
+        ],
+        "initContainerStatuses": [container(spec, init=True) for spec in pod.spec.init_containers],
+        "containerStatuses": [container(spec, init=False) for spec in pod.spec.containers],
+    }

@@ -1,0 +1,120 @@
+"""Brings a sandbox up and down. Its folder holds all that there is to it, so several can run side by side."""
+
+import asyncio
+import contextlib
+import fcntl
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from muster.sandbox import SandboxError, programs
+from muster.sandbox.process import last_line
+from muster.sandbox.state import Identity, State, Status
+
+STOP_TIMEOUT_SECONDS = 60
+_PROGRAMS = ("nats-server", "etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "postgres")
+
+
+def up(root: Path, nodes: int | None = None, gpus_per_node: int | None = None) -> Status:
+    """Start the sandbox unless it is running, and return once it is ready. A size left out stays as it was."""
+    root = root.resolve()
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with _one_command_at_a_time(root):
+        ready = _running(root) or _start(root)
+        from muster.sandbox.nodes import resize  # the Kubernetes client is slow to import, and only `up` needs it
+
+        asyncio.run(resize(root, Path(ready.kubeconfig), nodes, gpus_per_node))
+        return ready
+
+
+def down(root: Path) -> bool:
+    """Stop every process of the sandbox and keep its data. Returns whether anything was running."""
+    if not root.exists():
+        return False
+    with _one_command_at_a_time(root):
+        return _stop(root)
+
+
+def status(root: Path) -> Status:
+    if running := _running(root):
+        return running
+    raise SandboxError(f"no sandbox is running in {root}: start one with `muster sandbox up`")
+
+
+def _running(root: Path) -> Status | None:
+    state = State.read(root)
+    return state.status if state and state.supervisor.process() else None
+
+
+def _start(root: Path) -> Status:
+    _stop(root)  # whatever an interrupted start or a killed supervisor left
+    for name in _PROGRAMS:
+        programs.find(name)  # here, where the user sees the progress of a download
+    log = root / "logs" / "supervisor.log"
+    log.parent.mkdir(mode=0o700, exist_ok=True)
+    with log.open("wb") as output:
+        supervisor = subprocess.Popen(
+            [sys.executable, "-m", "muster.sandbox.supervisor", root],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd="/",
+            start_new_session=True,
+        )
+    try:
+        # The supervisor gives up on a process that takes too long, so this wait has a bound.
+        while not (ready := _running(root)):
+            if supervisor.poll() is not None:
+                raise SandboxError(last_line(log.read_text(errors="replace")) or "the supervisor was stopped")
+            time.sleep(0.05)
+    except KeyboardInterrupt:
+        supervisor.terminate()
+        supervisor.wait()
+        raise
+    return ready
+
+
+def _stop(root: Path) -> bool:
+    if not (state := State.read(root)):
+        return False
+    recorded = [state.supervisor, *state.children]
+    everyone = [member for identity in recorded for member in _with_descendants(identity)]
+    with contextlib.suppress(psutil.NoSuchProcess):
+        if supervisor := state.supervisor.process():
+            supervisor.terminate()
+            _wait_gone([state.supervisor])
+    for identity in everyone:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if process := identity.process():
+                process.kill()
+    if not _wait_gone(everyone):
+        raise SandboxError(f"these processes do not end: {sorted({i.pid for i in everyone if i.process()})}")
+    State.path(root).unlink(missing_ok=True)
+    return bool(everyone)
+
+
+def _with_descendants(identity: Identity) -> Iterator[Identity]:
+    with contextlib.suppress(psutil.NoSuchProcess):
+        if process := identity.process():
+            yield identity
+            yield from (Identity.of(child.pid) for child in process.children(recursive=True))
+
+
+def _wait_gone(identities: list[Identity]) -> bool:
+    deadline = time.monotonic() + STOP_TIMEOUT_SECONDS
+    while any(identity.process() for identity in identities):
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
+
+
+@contextlib.contextmanager
+def _one_command_at_a_time(root: Path) -> Iterator[None]:
+    with (root / "sandbox.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,48 @@
+"""Muster's services and the simulated kubelet, each as a process of its own."""
+
+import os
+import sys
+from pathlib import Path
+
+from muster.sandbox.control_plane import NAMESPACE, ControlPlane
+from muster.sandbox.loopback import HOST, http_problem, reserve_port
+from muster.sandbox.process import Process
+
+SERVICES = (
+    "pod-grouper",
+    "queue-manager",
+    "scheduler",
+    "binder",
+    "node-agent",
+    "metrics-exporter",
+    "workload-controller",
+)
+
+
+def service(name: str, root: Path, control_plane: ControlPlane, nats_url: str, database_url: str) -> Process:
+    """One service, with only the permissions that the chart gives it. MUSTER_* variables pass through."""
+    port = reserve_port()
+    env = os.environ | {
+        "MUSTER_KUBECONFIG": str(control_plane.kubeconfig_for(f"muster-{name}")),
+        "MUSTER_NAMESPACE": NAMESPACE,
+        "MUSTER_NATS_URL": nats_url,
+        "MUSTER_HTTP_HOST": HOST,
+        "MUSTER_HTTP_PORT": str(port),
+        # The same after a restart, so that the service takes its Lease back without waiting for it to expire.
+        "MUSTER_IDENTITY": "sandbox",
+    }
+    if name == "queue-manager":
+        env["MUSTER_DATABASE_URL"] = database_url
+    if name == "node-agent":
+        env["MUSTER_SIMULATED"] = "true"
+    process = Process(
+        name, root, [sys.executable, "-m", "muster", "serve", name], lambda: http_problem(port, "/readyz"), env
+    )
+    process.metrics_url = f"http://{HOST}:{port}/metrics"
+    return process
+
+
+def simulated_kubelet(root: Path, control_plane: ControlPlane) -> Process:
+    """The stand-in for the kubelet of every simulated node. Nothing waits for it: it catches up when it starts."""
+    command: list[str | Path] = [sys.executable, "-m", "muster.sandbox.kubelet", control_plane.kubeconfig]
+    return Process("simulated-kubelet", root, command, lambda: "", os.environ)

@@ -1,0 +1,82 @@
+"""The Helm chart."""
+
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from muster.sandbox import SandboxError, chart, programs
+from muster.sandbox.services import SERVICES
+
+
+@pytest.fixture(scope="module")
+def manifests():
+    return chart.render("natsUrl=nats://muster:hidden@nats:4222", "databaseUrl=postgresql://muster:hidden@db/muster")
+
+
+def of_kind(manifests, *kinds):
+    return {m["metadata"]["name"].removeprefix("muster-"): m for m in manifests if m["kind"] in kinds}
+
+
+def test_helm_finds_nothing_wrong():
+    command = [programs.find("helm"), "lint", "--strict", "--set=natsUrl=nats://nats", chart.CHART]
+    result = subprocess.run(command, env={}, capture_output=True, text=True, check=False)
+    assert result.returncode == 0, result.stdout
+
+
+def test_the_api_server_accepts_every_object(control_plane, manifests):
+    accepted = control_plane.kubectl(
+        "apply", "--server-side", "--dry-run=server", "--validate=strict", "-f-", stdin=yaml.safe_dump_all(manifests)
+    )
+    assert len(accepted.splitlines()) == len(manifests)
+
+
+def test_every_service_has_a_workload_without_root_or_a_visible_password(manifests):
+    workloads = of_kind(manifests, "Deployment", "DaemonSet")
+    assert set(workloads) == set(SERVICES)
+    assert set(of_kind(manifests, "DaemonSet")) == {"node-agent"}
+    for name, workload in workloads.items():
+        pod = workload["spec"]["template"]["spec"]
+        assert pod["containers"][0]["args"] == ["serve", name]
+        assert pod["serviceAccountName"] == f"muster-{name}"
+        assert pod["securityContext"]["runAsNonRoot"]
+        assert "hidden" not in str(workload)
+
+
+def test_compose_runs_every_service_that_needs_no_gpu_node():
+    compose = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())
+    served = {service["command"][1] for service in compose["services"].values() if "build" in service}
+    assert served == set(SERVICES) - {"node-agent"}
+
+
+def test_only_the_binder_can_bind_evict_or_delete_pods_and_nobody_reads_secrets(manifests):
+    grants = {
+        (name, verb, resource)
+        for name, role in of_kind(manifests, "ClusterRole", "Role").items()
+        for rule in role["rules"]
+        for verb in rule["verbs"]
+        for resource in rule["resources"]
+    }
+    placing = {("create", "pods/binding"), ("create", "bindings"), ("create", "pods/eviction"), ("delete", "pods")}
+    assert {name for name, verb, resource in grants if (verb, resource) in placing} == {"binder"}
+    assert not [grant for grant in grants if {"*", "secrets", "escalate", "impersonate"} & set(grant)]
+    assert {verb for name, verb, _ in grants if name in ("scheduler", "node-agent")} <= {"get", "list", "watch"}
+
+
+def test_priority_classes_never_make_kube_scheduler_preempt(manifests):
+    classes = of_kind(manifests, "PriorityClass")
+    assert [classes[name]["value"] for name in ("train", "build", "inference")] == [50, 100, 125]
+    assert {priority_class["preemptionPolicy"] for priority_class in classes.values()} == {"Never"}
+
+
+def test_an_existing_secret_takes_the_place_of_the_charts_own():
+    manifests = chart.render("existingSecret=mine")
+    assert not of_kind(manifests, "Secret")
+    env = of_kind(manifests, "Deployment")["binder"]["spec"]["template"]["spec"]["containers"][0]["env"]
+    assert {"name": "MUSTER_NATS_URL", "valueFrom": {"secretKeyRef": {"name": "mine", "key": "natsUrl"}}} in env
+
+
+def test_a_missing_nats_url_is_named():
+    with pytest.raises(SandboxError, match="set natsUrl"):
+        chart.render()

@@ -1,0 +1,97 @@
+"""A sandbox driven through the `muster sandbox` commands, as a user's script would drive it."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import urllib.request
+from pathlib import Path
+
+import psutil
+
+from tests.support.waiting import eventually
+
+SHORT_WAITS = {"MUSTER_LEASE_SECONDS": "10", "MUSTER_BROKEN_GRACE_SECONDS": "3"}
+
+
+class Sandbox:
+    """As a context manager, it is down after the block, even if pytest is killed inside it."""
+
+    def __init__(self, folder, muster=(sys.executable, "-m", "muster"), env=None):
+        self.folder = folder
+        self.muster = muster
+        self.env = os.environ | SHORT_WAITS | (env or {})
+
+    def __enter__(self):
+        # However this process ends, the pipe closes, `read` returns and `down` runs.
+        command = ["/bin/sh", "-c", 'read -r _; exec "$@"', "sh", *self.muster, "sandbox", "down", "--dir", self.folder]
+        self._guard = subprocess.Popen(
+            command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, env=self.env, start_new_session=True
+        )
+        return self
+
+    def __exit__(self, *_):
+        self._guard.communicate()
+        assert self._guard.returncode == 0
+
+    def run(self, *arguments, check=True):
+        """Run `muster sandbox ARGUMENTS` on this sandbox."""
+        command = [*self.muster, "sandbox", *arguments, "--dir", self.folder]
+        result = subprocess.run(command, env=self.env, cwd="/", capture_output=True, text=True, check=False)
+        assert not (check and result.returncode), result.stderr
+        return result
+
+    def up(self, *arguments):
+        self.run("up", *arguments)
+        status = self.status()
+        self.kubeconfig = Path(status["kubeconfig"])
+        self.nats_url, self.database_url, self._kubectl = status["natsUrl"], status["databaseUrl"], status["kubectl"]
+
+    def status(self):
+        return json.loads(self.run("status", "-o", "json").stdout)
+
+    def process(self, name):
+        """The `name`, `pid` and `metricsUrl` of one process."""
+        return {process["name"]: process for process in self.status()["processes"]}[name]
+
+    def log(self, name):
+        return (self.folder / "logs" / f"{name}.log").read_text()
+
+    def kubectl(self, *arguments, stdin=""):
+        env = {"KUBECONFIG": str(self.kubeconfig), "HOME": str(self.folder / "kubernetes")}
+        result = subprocess.run(
+            [self._kubectl, *arguments], env=env, input=stdin, capture_output=True, text=True, check=False
+        )
+        assert result.returncode == 0, result.stderr
+        return result.stdout
+
+    def kill(self, name):
+        """Kill a process with SIGKILL and return its pid. The sandbox starts another by itself."""
+        pid = self.process(name)["pid"]
+        os.kill(pid, signal.SIGKILL)
+        return pid
+
+    async def restart(self, name):
+        """Kill a process, and wait until another runs in its place and, if it is a service, is ready."""
+        killed = self.kill(name)
+        await eventually(lambda: self.process(name)["pid"] not in (killed, None), every=0.2)
+        if url := self.process(name)["metricsUrl"]:
+            await eventually(lambda: fetch(url.replace("/metrics", "/readyz")))
+
+
+def fetch(url):
+    """The text at a loopback URL, or None unless it answers 200."""
+    try:
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url, timeout=10) as response:
+            return response.read().decode()
+    except OSError:
+        return None
+
+
+def running(process):
+    """Whether a `psutil.Process` still runs. An orphan that has ended may stay a zombie for a while."""
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

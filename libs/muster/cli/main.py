@@ -2,7 +2,7 @@
 
 import typer
 
-from muster.cli import sandbox, serve
+from muster.cli import sandbox, serve, usage, why
 
 app = typer.Typer(
     name="muster",
@@ -12,6 +12,8 @@ app = typer.Typer(
 )
 app.command()(serve.serve)
 app.add_typer(sandbox.app, name="sandbox")
+app.command()(why.why)
+app.add_typer(usage.app, name="usage")
 
 
 @app.callback()

@@ -12,6 +12,7 @@ from muster.grouping.pod_groups import PodGroupFacts, draft_missing_pod_group, d
 from muster.grouping.pods import draft_pod
 from muster.proto.gangs import MAX_GANG_PODS, Gang, Group, Marks
 from muster.proto.k8s.jobs import Job
+from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.labels import GENERATED_FOR
@@ -53,13 +54,14 @@ class Grouper:
         self._pods: dict[str, tuple[Member, _Key | None]] = {}
         self._jobs: dict[str, JobFacts] = {}
         self._job_pods: dict[str, set[str]] = {}
-        self._gone_jobs: set[str] = set()
+        self._gone_jobs: set[str] = set()  # Deleted or never found, but still named by pods.
         self._awaited: dict[str, JobRef] = {}
         self._pod_groups: dict[str, PodGroupFacts] = {}
-        self._marks: dict[tuple[str, str], Marks] = {}
+        self._marks: dict[tuple[str, str], Marks] = {}  # By namespace and gang id.
+        self._marked: dict[str, str] = {}  # The gang whose marks a PodGroup holds, by the PodGroup's key.
         self._classes: dict[str, int] = {}
         self._sources: dict[_Key, _Source] = {}
-        self._keys: dict[str, _Key] = {}
+        self._keys: dict[str, _Key] = {}  # By the id of the published gang.
         self._dirty: dict[_Key, None] = {}
 
     def put(self, obj: Grouped) -> None:
@@ -75,6 +77,7 @@ class Grouper:
             self._dirty |= dict.fromkeys(self._sources)
 
     def remove(self, obj: Grouped) -> None:
+        """Only the object's type, namespace, name and UID are read."""
         if isinstance(obj, Pod):
             self._set_pod(obj.metadata.uid, None)
         elif isinstance(obj, Job):
@@ -179,12 +182,21 @@ class Grouper:
             self._dirty["PodGroup", meta.key] = None
         if facts:
             self._pod_groups[meta.key] = facts
-        gang_id = generated_for or meta.uid
-        marks = marks_from_annotations(meta.annotations) if exists else _NO_MARKS
-        if marks != self._marks.pop((meta.namespace, gang_id), _NO_MARKS) and gang_id in self._keys:
-            self._dirty[self._keys[gang_id]] = None
+        self._set_marks(
+            meta, generated_for or meta.uid, marks_from_annotations(meta.annotations) if exists else _NO_MARKS
+        )
+
+    def _set_marks(self, meta: ObjectMeta, gang_id: str, marks: Marks) -> None:
+        marked_before = self._marked.pop(meta.key, "")
+        self._marks.pop((meta.namespace, marked_before), None)
         if marks != _NO_MARKS:
             self._marks[meta.namespace, gang_id] = marks
+            self._marked[meta.key] = gang_id
+        for each in (marked_before, gang_id):
+            key = self._keys.get(each)
+            gang = self._sources[key].published if key else None
+            if key and gang and gang.marks != self._marks.get((gang.namespace, each), _NO_MARKS):
+                self._dirty[key] = None
 
     def _draft(self, key: _Key, source: _Source) -> Draft | None:
         kind, name = key

@@ -73,7 +73,7 @@ def draft_missing_pod_group(eldest: Member, jobs: Mapping[str, JobFacts]) -> Dra
     asks = Asks(*_sources(eldest, jobs))
     asks.note(f"{eldest.source[0]}: annotation {labels.POD_GROUP}: there is no PodGroup {name!r} in its namespace")
     gang_id = derived_uid("MissingPodGroup", namespace, eldest.traits.pod_group)
-    return Draft(gang_id, namespace, name, eldest.workload, eldest.created_ms, (), asks, eldest.traits)
+    return Draft(gang_id, namespace, name, eldest.workload, eldest.created_ms, (), asks, eldest.traits, pod_group=name)
 
 
 def _sources(pod: Member, jobs: Mapping[str, JobFacts]) -> list[tuple[str, Written]]:

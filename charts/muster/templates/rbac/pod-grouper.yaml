@@ -5,6 +5,6 @@ metadata:
   labels: {{- include "muster.labels" "pod-grouper" | nindent 4 }}
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [list, watch]}
   - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: [list, watch]}

@@ -4,5 +4,6 @@ metadata:
   name: muster-queue-manager
   labels: {{- include "muster.labels" "queue-manager" | nindent 4 }}
 rules:
-  - {apiGroups: [run.ai], resources: [projects, departments], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [run.ai], resources: [projects, departments, nodepools], verbs: [list, watch]}
   - {apiGroups: [scheduling.run.ai], resources: [queues], verbs: [list, watch]}

@@ -6,7 +6,6 @@ metadata:
 rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
-  - {apiGroups: ["", events.k8s.io], resources: [events], verbs: [create]}
-  - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: [list, watch, create, patch, delete]}
-  - {apiGroups: [scheduling.run.ai], resources: [podgroups/status, queues/status], verbs: [patch]}
-  - {apiGroups: [run.ai], resources: [projects/status, departments/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: [list, watch, create, patch]}
+  - {apiGroups: [scheduling.run.ai], resources: [podgroups/status], verbs: [patch]}

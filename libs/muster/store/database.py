@@ -1,0 +1,89 @@
+"""One connection that is made when needed, brings the schema up to date, and never hangs its caller."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import asyncpg
+
+if TYPE_CHECKING:
+    Connection = asyncpg.Connection[asyncpg.Record]
+else:
+    Connection = asyncpg.Connection
+
+CONNECT_SECONDS = 10
+MIGRATION_SECONDS = 600
+MIGRATION_LOCK = int.from_bytes(b"muster")
+
+
+class StoreError(Exception):
+    """The database cannot be used. The text says why, and never holds a password."""
+
+
+def migrations() -> list[str]:
+    """The scripts in order. Version N of the schema is the first N of them, so a released one never changes."""
+    scripts = sorted(files("muster.store").joinpath("migrations").iterdir(), key=lambda script: script.name)
+    return [script.read_text() for script in scripts if script.name.endswith(".sql")]
+
+
+class Database:
+    """For one task at a time. With `migrate=False` it only checks the schema, which a read-only user may do."""
+
+    def __init__(self, url: str, *, migrate: bool = True) -> None:
+        self._url, self._migrate = url, migrate
+        self._connection: Connection | None = None
+
+    @asynccontextmanager
+    async def transaction(self, seconds: float | None = 30) -> AsyncIterator[Connection]:
+        """Whatever goes wrong, the connection is cut rather than rolled back, which on a dead network would hang."""
+        try:
+            if self._connection is None or self._connection.is_closed():
+                self._connection = await self._connect()
+                async with asyncio.timeout(MIGRATION_SECONDS):
+                    await self._prepare_schema(self._connection)
+            async with asyncio.timeout(seconds):
+                transaction = self._connection.transaction()
+                await transaction.start()
+                yield self._connection
+                await transaction.commit()
+        except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError) as error:
+            self.close()
+            raise StoreError(f"cannot use PostgreSQL: {str(error) or 'no answer in time'}") from None
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self._connection:
+            self._connection.terminate()
+        self._connection = None
+
+    async def _connect(self) -> Connection:
+        try:
+            return await asyncpg.connect(self._url, timeout=CONNECT_SECONDS)
+        except (ValueError, IndexError, OverflowError) as error:
+            if isinstance(error, OSError):  # A certificate that does not verify is both.
+                raise
+            raise StoreError("the database URL is not like postgresql://USER:PASSWORD@HOST:PORT/NAME") from None
+
+    async def _prepare_schema(self, connection: Connection) -> None:
+        scripts = migrations()
+        await connection.execute("BEGIN")
+        if self._migrate:
+            await connection.execute("SELECT pg_advisory_xact_lock($1)", MIGRATION_LOCK)
+            await connection.execute(
+                "CREATE TABLE IF NOT EXISTS muster_migrations"
+                " (version integer PRIMARY KEY, applied_at timestamptz NOT NULL DEFAULT now())"
+            )
+        elif not await connection.fetchval("SELECT to_regclass('muster_migrations')"):
+            raise StoreError("the database has none of Muster's tables; the queue-manager makes them when it connects")
+        version = await connection.fetchval("SELECT coalesce(max(version), 0) FROM muster_migrations")
+        if version > len(scripts) or (version < len(scripts) and not self._migrate):
+            advice = "upgrade Muster" if version > len(scripts) else "upgrade the queue-manager first"
+            raise StoreError(f"the database has schema version {version}, and this Muster {len(scripts)}; {advice}")
+        for number, script in enumerate(scripts[version:], version + 1):
+            await connection.execute(script)
+            await connection.execute("INSERT INTO muster_migrations (version) VALUES ($1)", number)
+        await connection.execute("COMMIT")

@@ -1,0 +1,1 @@
+"""The pod-grouper: turns pods and their owners into gangs."""

@@ -1,0 +1,130 @@
+"""Writes usage to PostgreSQL and reads back what time-based fair share needs. Scheduling never depends on it."""
+
+import asyncio
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from itertools import islice
+
+import structlog
+from prometheus_client import Gauge
+
+from muster.bus import ViewReader
+from muster.proto.queues import PoolTerms
+from muster.proto.subjects import GANG_REPORTS, POOL_REPORTS, POOLS
+from muster.queue_manager.meter import Meter
+from muster.queueing import PastUsage, past_usage_of
+from muster.runtime import Runtime
+from muster.store import StoreError, UsageStore
+
+BATCH_ROWS = 2000
+LAST_WRITE_SECONDS = 2
+
+log = structlog.get_logger()
+DATABASE_UP = Gauge("muster_usage_database_up", "1 if usage last reached PostgreSQL")
+UNWRITTEN = Gauge("muster_usage_rows_unwritten", "Rows of usage that wait for PostgreSQL")
+DROPPED = Gauge("muster_usage_rows_dropped", "Rows of usage lost to a full buffer since this process started")
+
+
+class Recorder:
+    def __init__(
+        self, runtime: Runtime, store: UsageStore, pools: Mapping[str, PoolTerms], interval_seconds: float
+    ) -> None:
+        self.past_usage: dict[str, PastUsage] = {}
+        """By pool. It stands still while the database is down."""
+        self._runtime, self._store, self._interval_seconds = runtime, store, interval_seconds
+        self._meter = meter = Meter()
+        self._due = asyncio.Event()
+        self._started_ms = _now_ms()
+        self._inherited_runs = True
+        self._problem = ""
+        self.set_pools(pools)
+        # These readers are no part of the service's readiness, since the scheduler that feeds them waits for us.
+        pools_reader = ViewReader(
+            runtime.bus,
+            POOL_REPORTS,
+            lambda pool, report: meter.put_pool(pool, report, _now_ms()),
+            lambda pool: meter.put_pool(pool, None, _now_ms()),
+        )
+        self._gangs_reader = ViewReader(
+            runtime.bus,
+            GANG_REPORTS,
+            lambda gang_id, report: meter.put_gang(gang_id, report, _now_ms()),
+            lambda gang_id: meter.put_gang(gang_id, None, _now_ms()),
+        )
+        runtime.spawn(pools_reader.run())
+        runtime.spawn(self._gangs_reader.run())
+        UNWRITTEN.set_function(lambda: len(meter.unwritten))
+        DROPPED.set_function(lambda: meter.dropped)
+
+    def set_pools(self, pools: Mapping[str, PoolTerms]) -> None:
+        windows = {name: pool.time_based for name, pool in pools.items() if pool.time_based}
+        if windows != self._meter.windows:
+            self._meter.windows = windows
+            self._due.set()
+
+    async def recall(self, wait_seconds: float) -> None:
+        """Find the usage that the last leader went by: in the database, or failing that on the bus."""
+        if not self._meter.windows:
+            return
+        held: dict[str, PoolTerms] = {}
+        reader = ViewReader(self._runtime.bus, POOLS, held.__setitem__, held.__delitem__)
+        reading = self._runtime.spawn(reader.run())
+        try:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(wait_seconds):
+                    with suppress(StoreError):
+                        await self._read()
+                        return
+                    await reader.synced.wait()
+            self.past_usage = {name: past_usage_of(pool) for name, pool in held.items()}
+        finally:
+            reading.cancel()
+
+    async def run(self, on_refresh: Callable[[], None]) -> None:
+        try:
+            while True:
+                self._due.clear()
+                try:
+                    await self._write()
+                    await self._read()
+                except StoreError as error:
+                    self._report(str(error))
+                else:
+                    self._report("")
+                    on_refresh()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._interval_seconds):
+                        await self._due.wait()
+        finally:
+            with suppress(StoreError, TimeoutError):
+                async with asyncio.timeout(LAST_WRITE_SECONDS):
+                    await self._write()
+            self._store.close()
+
+    async def _write(self) -> None:
+        meter, all_runs_known = self._meter, self._gangs_reader.synced.is_set()
+        meter.advance(_now_ms())
+        for _ in range(len(meter.unwritten) // BATCH_ROWS + 1):
+            rows = list(islice(meter.unwritten.values(), BATCH_ROWS))
+            await self._store.write(rows, _now_ms())
+            meter.written(rows)
+        if all_runs_known and self._inherited_runs:
+            await self._store.end_runs_unseen_since(self._started_ms)
+            self._inherited_runs = False
+
+    async def _read(self) -> None:
+        windows, now_ms = self._meter.windows, _now_ms()
+        self.past_usage = {pool: await self._store.past_usage(pool, window, now_ms) for pool, window in windows.items()}
+
+    def _report(self, problem: str) -> None:
+        DATABASE_UP.set(not problem)
+        if problem and problem != self._problem:
+            log.warning("keeping usage in memory", error=problem)
+        elif self._problem and not problem:
+            log.info("usage reaches the database again")
+        self._problem = problem
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 10**6

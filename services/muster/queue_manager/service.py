@@ -1,0 +1,114 @@
+"""Publishes the pools and admits each gang. Both are done again whenever the organisation changes."""
+
+import asyncio
+
+import structlog
+
+from muster.proto.gangs import Gang
+from muster.proto.k8s.meta import Object
+from muster.proto.k8s.nodes import Node
+from muster.proto.labels import NODE_POOL
+from muster.proto.resources import Department, NodePool, Project, Queue
+from muster.proto.subjects import ADMITTED_GANGS, GANGS, POOLS
+from muster.queue_manager.recorder import Recorder
+from muster.queueing import Organisation, with_past_usage
+from muster.runtime import Runtime, Seconds, Service, Settings
+from muster.store import UsageStore
+
+log = structlog.get_logger()
+
+
+class QueueManagerSettings(Settings, frozen=True):
+    database_url: str = ""
+    database_wait_seconds: Seconds = 3
+    usage_interval_seconds: Seconds = 30
+
+
+class _NodeMetadata(Object, kw_only=True):
+    KIND = Node.KIND
+
+
+class QueueManager:
+    def __init__(self, runtime: Runtime, settings: QueueManagerSettings) -> None:
+        self._runtime, self._settings = runtime, settings
+        self._changed = asyncio.Event()
+        self._projects = runtime.cache(Project, self._note_change, self._note_change)
+        self._departments = runtime.cache(Department, self._note_change, self._note_change)
+        self._queues = runtime.cache(Queue, self._note_change, self._note_change)
+        self._node_pools = runtime.cache(NodePool, self._note_change, self._note_change)
+        self._pool_by_node: dict[str, str] = {}
+        runtime.watch(_NodeMetadata, self._put_node, self._delete_node, labels=NODE_POOL)
+        self._organisation = Organisation()
+        self._recorder: Recorder | None = None
+
+    async def run(self) -> None:
+        runtime, settings = self._runtime, self._settings
+        await runtime.synced()
+        self._pools, self._admitted = runtime.write(POOLS), runtime.write(ADMITTED_GANGS)
+        self._reorganise()
+        gangs = runtime.read(GANGS, self._admit, self._admitted.delete)
+        if settings.database_url:
+            store = UsageStore(settings.database_url)
+            self._recorder = Recorder(runtime, store, self._organisation.pools, settings.usage_interval_seconds)
+            await self._recorder.recall(settings.database_wait_seconds)
+            runtime.spawn(self._recorder.run(on_refresh=self._publish_pools))
+        self._publish_pools()
+        self._pools.complete()
+        runtime.spawn(self._follow_organisation())
+        await gangs.synced.wait()
+        self._admitted.complete()
+
+    async def _follow_organisation(self) -> None:
+        while True:
+            await self._changed.wait()
+            self._reorganise()
+            self._publish_pools()
+            for gang_id, admitted in list(self._admitted.values.items()):
+                self._admit(gang_id, admitted.gang)
+
+    def _reorganise(self) -> None:
+        self._changed.clear()
+        before = self._organisation
+        self._organisation = Organisation(
+            self._projects.objects.values(),
+            self._departments.objects.values(),
+            self._queues.objects.values(),
+            self._node_pools.objects.values(),
+            self._pool_by_node.values(),
+        )
+        for problem in sorted({*self._organisation.problems} - {*before.problems}):
+            log.warning("problem in the organisation", problem=problem)
+        if self._recorder:
+            self._recorder.set_pools(self._organisation.pools)
+        elif not self._settings.database_url and any(pool.time_based for pool in self._organisation.pools.values()):
+            log.warning("time-based fair share has no past usage to go by: set MUSTER_DATABASE_URL")
+
+    def _publish_pools(self) -> None:
+        pools, usage = self._organisation.pools, self._recorder.past_usage if self._recorder else {}
+        for name in self._pools.values.keys() - pools.keys():
+            self._pools.delete(name)
+        for name, pool in pools.items():
+            self._pools.put(name, with_past_usage(pool, usage.get(name, {})))
+
+    def _admit(self, gang_id: str, gang: Gang) -> None:
+        self._admitted.put(gang_id, self._organisation.admit(gang))
+
+    def _note_change(self, *_: object) -> None:
+        self._changed.set()
+
+    def _put_node(self, node: _NodeMetadata) -> None:
+        name, pool = node.metadata.name, node.metadata.labels.get(NODE_POOL, "")
+        before, self._pool_by_node[name] = self._pool_by_node.get(name), pool
+        if pool != before:
+            self._changed.set()
+
+    def _delete_node(self, name: str, _uid: str) -> None:
+        self._pool_by_node.pop(name, None)
+        self._changed.set()
+
+
+async def run(runtime: Runtime, settings: QueueManagerSettings) -> None:
+    await QueueManager(runtime, settings).run()
+
+
+SERVICE = Service(name="queue-manager", settings=QueueManagerSettings, run=run, elected=True)

@@ -1,0 +1,1 @@
+"""The workload-controller: writes how each gang stands back to Kubernetes, behind the binds."""

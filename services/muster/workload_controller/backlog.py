@@ -1,0 +1,49 @@
+"""The order of writes. It holds names, not contents, so any number of changes to one object cost one write."""
+
+from collections import OrderedDict
+from collections.abc import Hashable
+from enum import IntEnum
+from typing import Generic, TypeVar
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Urgency(IntEnum):
+    """The most urgent first."""
+
+    MARKS = 0
+    """An eviction or a reservation, which a restarted scheduler must know of."""
+    GANG = 1
+    POD = 2
+    """A new cause. A gang's comes before its pods', since one write then answers `muster why` for all of them."""
+    FIGURES = 3
+
+
+class Backlog(Generic[K]):
+    def __init__(self, delay_seconds: float, refresh_seconds: float) -> None:
+        self._delays = (0, delay_seconds, delay_seconds, refresh_seconds)
+        self._lanes: list[OrderedDict[K, float]] = [OrderedDict() for _ in Urgency]
+
+    def __len__(self) -> int:
+        return sum(map(len, self._lanes))
+
+    def __contains__(self, key: K) -> bool:
+        return any(key in lane for lane in self._lanes)
+
+    def set(self, key: K, urgency: Urgency | None, now: float) -> None:
+        """A key keeps its place for as long as its urgency stays the same. None takes it out."""
+        for each, lane in enumerate(self._lanes):
+            if each == urgency:
+                lane.setdefault(key, now + self._delays[each])
+            else:
+                lane.pop(key, None)
+
+    def pop(self, now: float) -> K | None:
+        """The most urgent key that has waited out its delay."""
+        for lane in self._lanes:
+            if lane and next(iter(lane.values())) <= now:
+                return lane.popitem(last=False)[0]
+        return None
+
+    def next_due(self) -> float | None:
+        return min((next(iter(lane.values())) for lane in self._lanes if lane), default=None)

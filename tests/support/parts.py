@@ -62,9 +62,9 @@ async def start():
 
 @pytest.fixture
 async def connect():
-    """Opens a connection to NATS that checks for a wipe ten times as often as a service's."""
+    """Opens a connection to NATS that checks for a wipe more often than a service's."""
     async with AsyncExitStack() as stack:
-        yield lambda url: stack.enter_async_context(Bus(url, "test", check_seconds=0.2))
+        yield lambda url: stack.enter_async_context(Bus(url, "test", check_seconds=0.5))
 
 
 @pytest.fixture
@@ -127,3 +127,12 @@ async def serve(control_plane, permissions, private_nats, tmp_path):
             process.terminate()
             process.send_signal(signal.SIGCONT)  # in case the test paused it
         await process.wait()
+
+
+def kubeconfig_like(original, path, server=None, token=None):
+    """A copy of a kubeconfig that goes by another address, or has another token."""
+    config = json.loads(original.read_text())
+    config["clusters"][0]["cluster"] |= {"server": server} if server else {}
+    config["users"][0]["user"] |= {"token": token} if token else {}
+    path.write_text(json.dumps(config))
+    return path

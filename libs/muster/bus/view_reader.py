@@ -31,6 +31,7 @@ class ViewReader(Link, Generic[M]):
 
     async def _attempt(self) -> None:
         await self._bus.ensure(buckets.stream(self._view))
+        self.problem = f"waiting for the {self._view.writer}'s whole view"
         self._known = {key: (0, digest) for key, (_, digest) in self._known.items()}
         expiry = buckets.EXPIRY_SECONDS.get(self._view)
         void_before: int | None = 0 if expiry else None

@@ -53,6 +53,10 @@ class ViewWriter(Link, Generic[M]):
             self._changed[key] = current_trace()
             self._wake.set()
 
+    def _failed(self, problem: str) -> None:
+        super()._failed(problem)
+        self._changed.clear()
+
     async def _attempt(self) -> None:
         """Write one generation."""
         start = await self._bus.ensure(buckets.stream(self._view))

@@ -63,6 +63,7 @@ class WorkWriter(Link, Generic[M]):
         self._outbox.clear()
         self._sending.clear()
         await self._bus.persist(attempt, self._failed)
+        self._wake.set()
 
     async def _attempt(self) -> None:
         await self._bus.ensure(_stream(self._queue))

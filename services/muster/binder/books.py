@@ -13,6 +13,9 @@ from muster.proto.labels import GPU
 from muster.proto.plans import Bind, Eviction, Plan
 from muster.proto.units import InvalidFieldError
 
+DEFAULT_POD_SLOTS = 110
+"""The kubelet's default, for a hand-written node that does not say."""
+
 
 class MisfitError(Exception):
     """A plan does not agree with the books."""
@@ -57,7 +60,7 @@ class Books:
     def put_node(self, node: Node) -> None:
         entry = NodeEntry({}, device_memory_mib(node.metadata.labels), "" if node.ready else "is not ready")
         try:
-            entry.allocatable = node_allocatable(node)
+            entry.allocatable = {"pods": DEFAULT_POD_SLOTS} | node_allocatable(node)
         except InvalidFieldError as error:
             entry.problem = f"is invalid: {error}"
         self._nodes[node.metadata.name] = entry

@@ -88,7 +88,7 @@ class Binder:
     async def _write(self, plan: Plan, binds: list[Bind], evictions: list[Eviction], done: set[str]) -> None:
         async def evict(victim: Eviction) -> None:
             entry = self._books.pods.get(victim.pod.uid)
-            if await evict_pod(self._kube, plan, victim):
+            if await evict_pod(self._kube, victim):
                 EVICTIONS.labels(victim.cause).inc()
                 log.info("evicted", namespace=victim.pod.namespace, pod=victim.pod.name, why=victim.message)
                 self._events.evicted(victim, entry.controller if entry else None)
@@ -102,7 +102,7 @@ class Binder:
             done.add(one.pod.uid)
 
         if len(evictions) > 1:  # A lone eviction is its own trial.
-            await self._each(evictions, lambda victim: evict_pod(self._kube, plan, victim, dry_run=True))
+            await self._each(evictions, lambda victim: evict_pod(self._kube, victim, dry_run=True))
         await self._each(evictions, evict)
         if binds:
             await self._each(claims.choices(plan), lambda choice: claims.settle(self._kube, *choice))
@@ -112,7 +112,8 @@ class Binder:
 
     async def _each(self, items: Sequence[T], step: Callable[[T], Awaitable[object]]) -> None:
         """Up to `width` at a time. After a failure none is started, but those in flight are seen to their outcome."""
-        remaining, errors = iter(items), []
+        remaining = iter(items)
+        errors: list[Exception] = []
 
         async def work() -> None:
             while not errors and (item := next(remaining, None)) is not None:

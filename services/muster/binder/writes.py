@@ -1,6 +1,7 @@
 """Binding and evicting one pod, to a definite outcome: after any error, the pod itself says what happened."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 
 from muster.kube import ApiError, Client
@@ -51,7 +52,7 @@ async def bind_pod(kube: Client, plan: Plan, bind: Bind) -> None:
     await _insist(kube, bind.pod, "bind", lambda: kube.post(Pod, key(bind.pod), "binding", binding), landed)
 
 
-async def evict_pod(kube: Client, plan: Plan, victim: Eviction, *, dry_run: bool = False) -> bool:
+async def evict_pod(kube: Client, victim: Eviction, *, dry_run: bool = False) -> bool:
     """False if the pod was leaving anyway."""
     pod = victim.pod
 
@@ -67,7 +68,7 @@ async def evict_pod(kube: Client, plan: Plan, victim: Eviction, *, dry_run: bool
                 "status": "True",
                 "reason": "PreemptionByScheduler",
                 "message": victim.message,
-                "lastTransitionTime": format_time(plan.at_ms),
+                "lastTransitionTime": format_time(int(time.time()) * 1000),
             }
             patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
             await kube.strategic_patch(Pod, key(pod), patch, subresource="status")

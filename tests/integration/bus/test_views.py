@@ -206,7 +206,7 @@ async def test_an_unreadable_value_is_set_aside(bus, start, write):
 
 
 async def test_keys_of_a_view_with_many_writers_expire_with_their_writer(bus, start, write, monkeypatch):
-    monkeypatch.setitem(buckets.EXPIRY_SECONDS, GPU_REPORTS, 1)
+    monkeypatch.setitem(buckets.EXPIRY_SECONDS, GPU_REPORTS, 1.4)
     mirror = start(Mirror(bus, GPU_REPORTS))
     await mirror.synced.wait()
     write({"alive": ""}, whole=False, view=GPU_REPORTS)

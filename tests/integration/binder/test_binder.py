@@ -1,0 +1,293 @@
+"""The binder against a real API server, with the chart's permissions. Nodes are simulated: they are only objects."""
+
+import asyncio
+import json
+
+import msgspec
+import pytest
+
+from muster.binder.books import Books
+from muster.binder.events import Events
+from muster.binder.plans import Binder
+from muster.bus import Listener, WorkWriter
+from muster.kube import ApiError, Client, Watch
+from muster.proto.k8s.meta import Kind
+from muster.proto.k8s.nodes import Node
+from muster.proto.k8s.pods import Pod
+from muster.proto.k8s.policy import PodDisruptionBudget
+from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim
+from muster.proto.plans import Bind, ClaimChoice, Eviction, Plan, PodRef
+from muster.proto.subjects import PLANS, REJECTIONS
+from tests.support.parts import unique
+from tests.support.waiting import eventually
+
+EVENTS = Kind("v1", "Event", "events", namespaced=True)
+WHY = "Evicted for team-b/train, which is within its quota"
+
+
+class Cluster:
+    """One node of 4 GPUs, in a namespace of the test's own."""
+
+    def __init__(self, kube, namespace):
+        self.kube, self.namespace, self.node = kube, namespace, unique("node")
+
+    def create(self, api_version, kind, name, metadata=None, **fields):
+        metadata = {"namespace": self.namespace, "name": name} | (metadata or {})
+        return self.kube.create({"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields})
+
+    async def pod(self, name, gpus=1, running=False, **metadata):
+        container = {"name": "main", "image": "none", "resources": {"limits": {"nvidia.com/gpu": gpus}}}
+        spec = {"schedulerName": "muster", "containers": [container], "nodeName": self.node if running else ""}
+        made = await self.create("v1", "Pod", name, metadata, spec=spec)
+        if running:
+            status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+            await self.kube.merge_patch(Pod, f"{self.namespace}/{name}", {"status": status}, subresource="status")
+        return PodRef(namespace=self.namespace, name=name, uid=made["metadata"]["uid"])
+
+    async def protect(self, labels):
+        spec = {"minAvailable": 1, "selector": {"matchLabels": labels}}
+        await self.create("policy/v1", "PodDisruptionBudget", "keep", spec=spec)
+
+        async def observed():
+            budget = await self.kube.get(PodDisruptionBudget.KIND, f"{self.namespace}/keep")
+            return budget["status"].get("observedGeneration")
+
+        await eventually(observed)
+
+    def plan(self, *pods, evict=(), force=False, **about_binds):
+        binds = tuple(Bind(pod=pod, node=self.node, **about_binds) for pod in pods)
+        victims = tuple(
+            Eviction(pod=pod, node=self.node, gang_id="v", cause="reclaim", message=WHY, force=force) for pod in evict
+        )
+        return Plan(id=unique("plan"), gang_id="g", pool="p", queue="q", at_ms=1500, binds=binds, evictions=victims)
+
+    def get(self, pod):
+        return self.kube.get(Pod, f"{self.namespace}/{pod.name}")
+
+    async def bound(self):
+        return [pod.metadata.name for pod in await self.kube.list(Pod, self.namespace) if pod.spec.node_name]
+
+    async def leaving(self):
+        return [p.metadata.name for p in await self.kube.list(Pod, self.namespace) if p.metadata.deletion_timestamp]
+
+
+@pytest.fixture
+async def cluster(kube, namespace):
+    cluster = Cluster(kube, namespace)
+    status = {"capacity": {"nvidia.com/gpu": 4, "pods": 110}, "conditions": [{"type": "Ready", "status": "True"}]}
+    await kube.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": cluster.node}, "status": status})
+    yield cluster
+    await kube.delete(Node, cluster.node)
+
+
+@pytest.fixture(scope="module")
+def binder_kubeconfig(control_plane, permissions):
+    return control_plane.kubeconfig_for("muster-binder")
+
+
+@pytest.fixture
+async def binder(binder_kubeconfig, cluster, start):
+    """Its `handle` first waits for the books to catch up, so that a plan that does not fit can be rejected at once."""
+    async with Client(binder_kubeconfig) as kube:
+        books, events = Books(), Events(kube)
+        binder = Binder(kube, books, events, width=1, catch_up_seconds=0)
+        watches = [
+            start(Watch(kube, Node, books.put_node, lambda name, _: books.drop_node(name))),
+            start(Watch(kube, Pod, books.put_pod, lambda _, uid: books.drop_pod(uid), namespace=cluster.namespace)),
+        ]
+        writing = asyncio.create_task(events.run(binder.idle))
+
+        async def handle(plan):
+            uids = {pod.metadata.uid for pod in await cluster.kube.list(Pod, cluster.namespace)}
+            await eventually(lambda: watches[0].synced.is_set() and set(books.pods) == uids, every=0.005)
+            return await Binder.handle(binder, plan)
+
+        binder.handle, binder.kube = handle, kube
+        yield binder
+        for task in (writing, *(watch.task for watch in watches)):
+            task.cancel()
+
+
+@pytest.fixture(scope="module")
+def policy(control_plane):
+    """Refuses to bind any pod whose name starts with `refused`."""
+    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "refuse-binds"}}
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
+    check = {"expression": "!request.name.startsWith('refused')", "message": "not on this cluster"}
+    specs = {
+        "ValidatingAdmissionPolicy": {"matchConstraints": {"resourceRules": [rule]}, "validations": [check]},
+        "ValidatingAdmissionPolicyBinding": {"policyName": "refuse-binds", "validationActions": ["Deny"]},
+    }
+    manifests = "\n".join(json.dumps(head | {"kind": kind, "spec": spec}) for kind, spec in specs.items())
+    control_plane.apply(manifests)
+    yield
+    control_plane.kubectl("delete", "-f-", stdin=manifests)
+
+
+@pytest.fixture
+async def refusing(policy, kube):
+    async def in_force():
+        binding = {"metadata": {"name": "refused"}, "target": {"name": "none"}}
+        with pytest.raises(ApiError) as raised:
+            await kube.post(Pod, "default/refused", "binding", binding, dry_run=True)
+        return raised.value.status != 404
+
+    await eventually(in_force)
+
+
+def resent(plan):
+    return msgspec.structs.replace(plan, attempt=plan.attempt + 1)
+
+
+async def test_the_service_waits_for_its_view_binds_and_rejects(serve, cluster, bus, start):
+    served, rejections = await serve("binder", catch_up_seconds=2), []
+    plans = start(WorkWriter(bus, PLANS))
+    await start(Listener(bus, REJECTIONS, rejections.append)).synced.wait()
+    await served.ready()
+    old, new, large = (
+        await cluster.pod("old", 4, running=True),
+        await cluster.pod("new", 4),
+        await cluster.pod("large", 5),
+    )
+    early, hopeless = cluster.plan(new), cluster.plan(large)
+    plans.publish(early, "early")
+    plans.publish(hopeless, "hopeless")
+    await plans.synced.wait()
+    await cluster.kube.delete(Pod, f"{old.namespace}/old", grace_seconds=0)
+    [rejection] = await eventually(lambda: rejections)
+    assert (rejection.plan_id, rejection.pod_uids) == (hopeless.id, (large.uid,))
+    assert await cluster.bound() == ["new"]
+    assert "muster_binder_binds_total 1.0" in (await served.get("/metrics"))[1]
+
+
+async def test_a_bind_carries_what_the_books_are_rebuilt_from(cluster, binder):
+    pod = await cluster.pod("half", 0, annotations={"gpu-fraction": "0.5", "gpu-fraction-num-devices": "2"})
+    assert await binder.handle(cluster.plan(pod, devices=("x", "y"))) is None
+    bound = await cluster.get(pod)
+    assert bound.spec.node_name == cluster.node
+    assert {key: value for key, value in bound.metadata.annotations.items() if key.startswith("muster.dev/")} == {
+        "muster.dev/gang": "g",
+        "muster.dev/queue": "p/q",
+        "muster.dev/devices": "x,y",
+        "muster.dev/bound-at": "1970-01-01T00:00:01.500Z",
+    }
+
+
+async def test_a_gang_that_would_overfill_a_node_stays_rejected_once_there_is_room(cluster, binder):
+    await cluster.pod("running", 1, running=True)
+    gang = [await cluster.pod(name, 2) for name in "ab"]
+    plan = cluster.plan(*gang)
+    rejection = await binder.handle(plan)
+    assert (rejection.pod_uids, rejection.culprit_uids) == ((gang[0].uid, gang[1].uid), ())
+    assert "needs 2 of nvidia.com/gpu, with 1 free" in rejection.message
+    await cluster.kube.delete(Pod, f"{cluster.namespace}/running", grace_seconds=0)
+    assert await binder.handle(resent(plan)) == msgspec.structs.replace(rejection, attempt=1)
+    assert await cluster.bound() == []
+    assert await binder.handle(cluster.plan(*gang)) is None
+
+
+async def test_concurrent_plans_cannot_share_the_same_room(cluster, binder):
+    pods = [await cluster.pod(name, 2) for name in "abcd"]
+    outcomes = await asyncio.gather(*(binder.handle(cluster.plan(pod)) for pod in pods))
+    assert outcomes.count(None) == len(await cluster.bound()) == 2
+
+
+async def test_a_resent_plan_completes_a_half_bound_gang_and_then_does_nothing(cluster, binder):
+    plan = cluster.plan(await cluster.pod("a", 2, running=True), await cluster.pod("b", 2))
+    assert await asyncio.gather(binder.handle(plan), binder.handle(resent(plan))) == [None, None]
+    assert await binder.handle(resent(plan)) is None
+    assert await cluster.bound() == ["a", "b"]
+
+
+async def test_a_namesake_is_neither_bound_nor_evicted(cluster, binder):
+    old = await cluster.pod("a")
+    await cluster.kube.delete(Pod, f"{cluster.namespace}/a")
+    await cluster.pod("a", running=True)
+    assert "has ended or been deleted" in (await binder.handle(cluster.plan(old))).message
+    for force in (False, True):
+        assert await binder.handle(cluster.plan(evict=[old], force=force)) is None
+    assert await cluster.leaving() == []
+    assert [condition.type for condition in (await cluster.get(old)).status.conditions] == ["Ready"]
+
+
+@pytest.mark.usefixtures("refusing")
+@pytest.mark.parametrize("names", [["refused", "b", "c"], ["a", "refused", "c"]])
+async def test_a_refused_bind_stops_the_plan_names_the_culprit_and_frees_the_room(cluster, binder, names):
+    gang, at = [await cluster.pod(name) for name in names], names.index("refused")
+    rejection = await binder.handle(cluster.plan(*gang))
+    assert "not on this cluster" in rejection.message
+    assert (rejection.pod_uids, rejection.culprit_uids) == (tuple(pod.uid for pod in gang[at:]), (gang[at].uid,))
+    assert await cluster.bound() == names[:at]
+    assert await binder.handle(cluster.plan(await cluster.pod("rest", 4 - at))) is None
+
+
+@pytest.mark.parametrize("lost", ["request", "answer"])
+async def test_a_bind_that_times_out_is_looked_up_not_given_up(cluster, binder, lost):
+    async def lose_one(*arguments):
+        del binder.kube.post
+        if lost == "answer":
+            await binder.kube.post(*arguments)
+        raise ApiError(0, "Timeout", "no answer")
+
+    binder.kube.post = lose_one
+    assert await binder.handle(cluster.plan(await cluster.pod("a", 4))) is None
+    assert await cluster.bound() == ["a"]
+    assert await binder.handle(cluster.plan(await cluster.pod("b", 1)))
+
+
+async def test_victims_keep_their_grace_and_their_room_and_are_told_why(cluster, binder):
+    owner = await cluster.create("v1", "ConfigMap", "owner")
+    reference = {"apiVersion": "v1", "kind": "ConfigMap", "name": "owner", "uid": owner["metadata"]["uid"]}
+    victims = [await cluster.pod(n, 2, running=True, ownerReferences=[reference | {"controller": True}]) for n in "ab"]
+    plan = cluster.plan(evict=victims)
+    assert await binder.handle(plan) is None
+    assert await binder.handle(resent(plan)) is None
+    assert await cluster.leaving() == ["a", "b"]
+    assert await binder.handle(cluster.plan(await cluster.pod("next")))
+
+    async def told():
+        events = await cluster.kube.list(EVENTS, cluster.namespace, fields="reason=Evicted")
+        assert {(event["involvedObject"]["name"], event["message"]) for event in events} == {
+            (name, WHY) for name in ("a", "b", "owner")
+        }
+        return True
+
+    await eventually(told)
+
+
+async def test_a_disruption_budget_saves_every_victim_unless_the_plan_is_forced(cluster, binder):
+    free, kept = await cluster.pod("a", running=True), await cluster.pod("b", running=True, labels={"keep": "me"})
+    await cluster.protect({"keep": "me"})
+    rejection = await binder.handle(cluster.plan(evict=[free, kept]))
+    assert (rejection.pod_uids, rejection.culprit_uids) == ((free.uid, kept.uid), (kept.uid,))
+    assert "disruption budget" in rejection.message
+    assert await cluster.leaving() == []
+
+    assert await binder.handle(cluster.plan(evict=[free, kept], force=True)) is None
+    assert await cluster.leaving() == ["a", "b"]
+    conditions = {condition.type: condition for condition in (await cluster.get(kept)).status.conditions}
+    assert (conditions["DisruptionTarget"].status, conditions["DisruptionTarget"].message) == ("True", WHY)
+
+
+async def test_claims_are_settled_before_the_bind(cluster, binder, kube):
+    name, size = unique("local"), {"storage": "1Gi"}
+    common = {"storageClassName": name, "accessModes": ["ReadWriteOnce"]}
+    late = {"provisioner": "example.com/none", "volumeBindingMode": "WaitForFirstConsumer"}
+    await cluster.create("storage.k8s.io/v1", "StorageClass", name, **late)
+    await cluster.create(
+        "v1", "PersistentVolume", name, spec=common | {"capacity": size, "hostPath": {"path": "/data"}}
+    )
+    for claim in ("given", "made", "rival"):
+        await cluster.create("v1", "PersistentVolumeClaim", claim, spec=common | {"resources": {"requests": size}})
+
+    choices = (ClaimChoice(claim="given", volume=name), ClaimChoice(claim="made"))
+    assert await binder.handle(cluster.plan(await cluster.pod("a"), await cluster.pod("b"), claims=choices)) is None
+    assert (await kube.get(PersistentVolume, name)).spec.claim_ref.name == "given"
+    made = await kube.get(PersistentVolumeClaim, f"{cluster.namespace}/made")
+    assert made.metadata.annotations["volume.kubernetes.io/selected-node"] == cluster.node
+
+    rival = cluster.plan(await cluster.pod("c"), claims=(ClaimChoice(claim="rival", volume=name),))
+    assert f"belongs to claim {cluster.namespace}/given" in (await binder.handle(rival)).message
+    assert await cluster.bound() == ["a", "b"]
+    await kube.delete(PersistentVolume, name)
+    await kube.delete(await kube.discover("storage.k8s.io/v1", "StorageClass"), name)

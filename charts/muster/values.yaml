@@ -19,7 +19,7 @@ env: {}
 priorityClasses: true
 
 # Each service takes `resources`, `nodeSelector`, `tolerations` and `runtimeClassName`, and all but node-agent take
-# `replicas`. Replicas elect a leader, and the others stand by.
+# `replicas`. Replicas of a service that writes elect a leader, and the others stand by.
 services:
   pod-grouper:
     resources: {requests: {cpu: 100m, memory: 256Mi}}

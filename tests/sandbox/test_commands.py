@@ -1,10 +1,10 @@
 """`muster sandbox up`, `status` and `down`."""
 
 import json
+import shutil
 import stat
 from subprocess import PIPE, Popen
 
-import asyncpg
 import nats
 import psutil
 import pytest
@@ -12,7 +12,7 @@ import pytest
 from muster.sandbox import lifecycle
 from muster.sandbox.services import SERVICES
 from muster.sandbox.state import Identity, State
-from tests.support.sandbox import Sandbox, fetch, running
+from tests.support.sandbox import Sandbox, fetch, query, running
 from tests.support.waiting import eventually
 
 SERVERS = {"etcd", "kube-apiserver", "kube-controller-manager", "nats", "postgres"}
@@ -27,14 +27,6 @@ def gpus_by_node(sandbox):
     nodes = json.loads(sandbox.kubectl("get", "nodes", "-o", "json"))["items"]
     assert not any(node["spec"].get("taints") for node in nodes)
     return {node["metadata"]["name"]: int(node["status"]["allocatable"]["nvidia.com/gpu"]) for node in nodes}
-
-
-async def query(url, statement):
-    connection = await asyncpg.connect(url)
-    try:
-        return await connection.fetchval(statement)
-    finally:
-        await connection.close()
 
 
 async def test_status_leads_to_every_part(sandbox):
@@ -123,7 +115,7 @@ async def test_a_sandbox_keeps_its_data_and_leaves_nothing_behind(tmp_path):
 
 
 @pytest.mark.slow
-async def test_a_sandbox_recovers_from_the_death_of_every_server(tmp_path):
+async def test_a_sandbox_outlives_the_death_of_every_server_but_not_its_folder(tmp_path):
     with Sandbox(tmp_path) as sandbox:
         sandbox.up()
         for name in SERVERS:
@@ -135,19 +127,31 @@ async def test_a_sandbox_recovers_from_the_death_of_every_server(tmp_path):
         assert gpus_by_node(sandbox) == {"node-0": 8, "node-1": 8}
         assert await query(sandbox.database_url, "SELECT 1") == 1
 
+        processes = everyone(sandbox)
+        shutil.rmtree(sandbox.folder, ignore_errors=True)
+        await eventually(lambda: not any(map(running, processes)), seconds=60)
+
 
 def test_down_ends_what_a_dead_supervisor_left_but_not_a_stranger_with_the_same_pid(tmp_path):
     with Popen(["cat"], stdin=PIPE) as left, Popen(["cat"], stdin=PIPE) as stranger:
         earlier_owner = Identity(stranger.pid, Identity.of(stranger.pid).start_seconds - 1)
         State(supervisor=earlier_owner, children=[Identity.of(left.pid)]).write(tmp_path)
+        (tmp_path / "sandbox.lock").touch()
         assert lifecycle.down(tmp_path)
         assert left.poll() is not None
         assert stranger.poll() is None
 
 
 def test_down_without_a_sandbox_succeeds_and_creates_nothing(tmp_path):
-    assert "No sandbox is running" in Sandbox(tmp_path / "absent").run("down").stdout
+    assert "No sandbox is running" in Sandbox(tmp_path).run("down").stdout
     assert not any(tmp_path.iterdir())
+
+
+def test_up_refuses_a_folder_where_it_would_overwrite_a_users_file(tmp_path):
+    (tmp_path / "kubeconfig").write_text("mine")
+    with Sandbox(tmp_path) as sandbox:
+        assert f"{tmp_path}/kubeconfig is not a sandbox's" in sandbox.run("up", check=False).stderr
+    assert (tmp_path / "kubeconfig").read_text() == "mine"
 
 
 def test_a_folder_that_cannot_be_made_is_named_in_one_line(tmp_path):

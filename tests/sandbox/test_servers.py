@@ -11,21 +11,13 @@ import nats
 import psutil
 import pytest
 
-from tests.support.sandbox import running
+from tests.support.sandbox import query, running
 from tests.support.waiting import eventually
 
 
 async def streams(url):
     async with await nats.connect(url) as client:
         return [stream.config.name for stream in await client.jetstream().streams_info()]
-
-
-async def query(url, statement):
-    connection = await asyncpg.connect(url)
-    try:
-        return await connection.fetchval(statement)
-    finally:
-        await connection.close()
 
 
 async def test_nats_keeps_its_streams_until_it_is_wiped(private_nats):

@@ -8,6 +8,7 @@ import sys
 import urllib.request
 from pathlib import Path
 
+import asyncpg
 import psutil
 
 from tests.support.waiting import eventually
@@ -87,6 +88,14 @@ def fetch(url):
             return response.read().decode()
     except OSError:
         return None
+
+
+async def query(url, statement):
+    connection = await asyncpg.connect(url)
+    try:
+        return await connection.fetchval(statement)
+    finally:
+        await connection.close()
 
 
 def running(process):

@@ -1,4 +1,4 @@
-{{- /* Each service has its own account, bound to its rules in rbac/ and to its own Lease. */}}
+{{- /* Each service has its own account, bound to its rules in rbac/ and, if it elects a leader, to its own Lease. */}}
 {{- range $name, $_ := .Values.services }}
 ---
 apiVersion: v1
@@ -16,7 +16,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-{{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: muster-{{ $name }}, namespace: {{ $.Release.Namespace }}}
-{{- if ne $name "node-agent" }}
+{{- if not (has $name (list "node-agent" "metrics-exporter")) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -17,11 +17,16 @@ from muster.sandbox.state import Identity, State, Status
 
 STOP_TIMEOUT_SECONDS = 60
 _PROGRAMS = ("nats-server", "etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "postgres")
+_LOCK = "sandbox.lock"
+_CONTENTS = ("kubeconfig", "kubernetes", "logs", "nats", "postgres", "size.json", "state.json")
 
 
 def up(root: Path, nodes: int | None = None, gpus_per_node: int | None = None) -> Status:
     """Start the sandbox unless it is running, and return once it is ready. A size left out stays as it was."""
     root = root.resolve()
+    taken = [root / name for name in _CONTENTS if (root / name).exists()]
+    if taken and not (root / _LOCK).exists():
+        raise SandboxError(f"{taken[0]} is not a sandbox's, and would be overwritten: choose another --dir")
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _one_command_at_a_time(root):
         ready = _running(root) or _start(root)
@@ -33,7 +38,7 @@ def up(root: Path, nodes: int | None = None, gpus_per_node: int | None = None) -
 
 def down(root: Path) -> bool:
     """Stop every process of the sandbox and keep its data. Returns whether anything was running."""
-    if not root.exists():
+    if not (root / _LOCK).exists():
         return False
     with _one_command_at_a_time(root):
         return _stop(root)
@@ -65,6 +70,7 @@ def _start(root: Path) -> Status:
             cwd="/",
             start_new_session=True,
         )
+    State(Identity.of(supervisor.pid)).write(root)  # so that `down` finds it even if we are killed now
     try:
         # The supervisor gives up on a process that takes too long, so this wait has a bound.
         while not (ready := _running(root)):
@@ -115,6 +121,6 @@ def _wait_gone(identities: list[Identity]) -> bool:
 
 @contextlib.contextmanager
 def _one_command_at_a_time(root: Path) -> Iterator[None]:
-    with (root / "sandbox.lock").open("w") as lock:
+    with (root / _LOCK).open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

@@ -29,7 +29,6 @@ class Supervisor:
         self._restarted_at: dict[str, float] = {}
 
     def run(self) -> None:
-        self._state.write(self._root)
         with contextlib.ExitStack() as stops:
             self._state.status = self._start(stops)
             self._record()

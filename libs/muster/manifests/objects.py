@@ -1,5 +1,6 @@
 """The objects in a set of files, completed as the API server would have completed them."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
@@ -25,6 +26,8 @@ _BUILT_IN: tuple[type[Object], ...] = (
     *(PersistentVolume, PersistentVolumeClaim, StorageClass),
 )
 _KINDS = {kind.KIND.name: kind for kind in (*_BUILT_IN, *RESOURCES)}
+_NAME = re.compile(r"[A-Za-z0-9_.-]{0,253}")
+_LOOKALIKES = {name.lower().removesuffix("s") for name in _KINDS}
 _OWN_GROUPS = {resource.KIND.api_version.rpartition("/")[0] for resource in RESOURCES}
 
 
@@ -54,8 +57,12 @@ class Manifests:
             version, name = str(data.get("apiVersion") or version), data.get("kind") or name
             if not name or not isinstance(name, str):
                 raise ManifestError(f"{file}: {_describe('object', data)}: kind is missing")
-            if name.endswith("List") and "items" in data:  # The items of a PodList do not repeat their kind.
-                item_name = name.removesuffix("List")
+            if not name.isalnum() or not name.isascii():
+                raise ManifestError(
+                    f"{file}: {_describe('object', data)}: kind {name[:40]!r} is not the name of a kind"
+                )
+            if name.lower().endswith("list") and "items" in data:  # The items of a PodList do not repeat their kind.
+                item_name = name[: -len("List")]
                 pending.append((data["items"] or [], version if item_name else "", item_name))
             else:
                 self._read_object(file, data, version, name)
@@ -63,7 +70,7 @@ class Manifests:
     def _read_object(self, file: str, data: dict[str, Any], version: str, name: str) -> None:
         kind, group = _KINDS.get(name), version.rpartition("/")[0]
         if kind is None or group not in ("", kind.KIND.api_version.rpartition("/")[0]):
-            if kind or group in _OWN_GROUPS or _has_pod_template(data):
+            if name.lower().removesuffix("s") in _LOOKALIKES or group in _OWN_GROUPS or _has_pod_template(data):
                 self._skipped[file, f"{name} ({version})"].append(_describe(name, data))
             return
         try:
@@ -76,6 +83,9 @@ class Manifests:
             if not (prefix := (data.get("metadata") or {}).get("generateName")):
                 raise ManifestError(f"{file}: {name}: metadata.name is missing")
             obj.metadata.name = f"{as_text(prefix)}{len(self._objects[name]):05}"
+        for field, text in (("name", obj.metadata.name), ("namespace", obj.metadata.namespace)):
+            if not _NAME.fullmatch(text):
+                raise ManifestError(f"{file}: {name}: metadata.{field}: {text[:60]!r} is not a valid Kubernetes name")
         self._add(obj)
         self.warnings += [f"{file}: {name} {obj.metadata.key}: {path} is not supported; ignored" for path in ignored]
 

@@ -169,6 +169,8 @@ class StatusWriter:
             ]
             path = object_path(PodGroup, pod_group.metadata.key, "status")
             await self._counted(self._kube.request("PATCH", path, None, steps, "application/json-patch+json"))
+            if current := self._pod_groups.get(key):  # The watch may be a moment behind.
+                current.status = status
 
     def _counted(self, request: Awaitable[T]) -> Awaitable[T]:
         WRITES.inc()

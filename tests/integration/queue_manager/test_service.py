@@ -1,0 +1,118 @@
+import time
+from contextlib import closing
+
+import pytest
+
+from muster.bus import ViewWriter
+from muster.proto import labels
+from muster.proto.gangs import Gang, Group, Marks, QueueRef, WorkloadRef
+from muster.proto.k8s.nodes import Node
+from muster.proto.message import Amounts
+from muster.proto.resources import NodePool, Project
+from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, GANGS, POOL_REPORTS, POOLS
+from muster.queueing import past_usage_of
+from muster.store import UsageStore
+from tests.support.objects import follow, manifest
+from tests.support.parts import unique
+from tests.support.reports import gang_report, pool_report
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+async def create(kube):
+    """Creates cluster-wide objects, for this test only."""
+    made = []
+
+    async def create(kind, name, spec=None, **metadata):
+        await kube.create(manifest(kind, name, spec=spec, **metadata))
+        made.append((kind, name))
+
+    yield create
+    for kind, name in made:
+        await kube.delete(kind, name)
+
+
+async def test_gangs_are_admitted_again_when_the_organisation_changes(kube, create, serve, start, bus):
+    team, pool = unique("team"), unique("pool")
+    gangs, admitted, pools = (
+        start(ViewWriter(bus, GANGS)),
+        follow(start, bus, ADMITTED_GANGS),
+        follow(start, bus, POOLS),
+    )
+    workload = WorkloadRef(api_version="v1", kind="Pod", name="a", uid="a")
+    gang = Gang(id="a", namespace=team, name="a", workload=workload, created_ms=0, groups=(Group(),), pools=(pool,))
+    gangs.put("a", gang)
+    await serve("queue-manager")
+    await eventually(lambda: "a" in admitted and "default" in pools)
+    assert "has no project" in str(admitted["a"].refusal)
+    assert not admitted.synced.is_set(), "the view cannot be whole before the pod-grouper's is"
+    gangs.complete()
+    await admitted.synced.wait()
+
+    await create(Project, team, {"deservedGpus": 4})
+    await eventually(lambda: str(admitted["a"].refusal) == f"node pool {pool} does not exist")
+    await create(Node, pool, labels={labels.NODE_POOL: pool})
+    await eventually(lambda: admitted["a"].queues == (QueueRef(pool=pool, name=team),) and pool in pools)
+    assert {queue.name: queue.gpu.quota for queue in pools["default"].queues}[team] == 4000
+
+    await kube.delete(Node, pool)
+    gangs.delete("a")
+    await eventually(lambda: not admitted and pool not in pools)
+
+
+async def test_usage_outlives_restarts_and_outages(create, serve, start, bus, private_postgres):
+    team, pool = unique("team"), unique("pool")
+    forged = {labels.PAST_USAGE: f'{{"{team}": [1, 1, 1]}}'}
+    await create(NodePool, pool, {"timeBasedFairShare": {}}, annotations=forged)
+    await create(Project, team)
+    pools, pool_reports = follow(start, bus, POOLS), start(ViewWriter(bus, POOL_REPORTS))
+    gang_reports = start(ViewWriter(bus, GANG_REPORTS))
+    running = {
+        "running_pods": 2,
+        "allocated": Amounts(gpu_milli=8000),
+        "marks": Marks(started_ms=int(time.time() * 1e3)),
+    }
+    for name in ("long", "ends-unseen"):
+        gang_reports.put(name, gang_report(name, name=name, pool=pool, queue=team, **running))
+    gang_reports.complete()
+
+    def used(terms):
+        return past_usage_of(terms).get(team, (0, 0, 0))[0]
+
+    async def restart(service):
+        """The new process, and the usage in every version of the pool until it is ready."""
+        if service:
+            service.process.terminate()
+            await service.process.wait()
+            gang_reports.delete("ends-unseen")
+        seen, probe = len(pools.history), unique("probe")
+        await create(NodePool, probe)
+        service = await serve("queue-manager", database_url=private_postgres.url, usage_interval_seconds=0.1)
+        await eventually(lambda: probe in pools)
+        return service, [used(terms) for terms in (*pools.history[seen:], pools[pool]) if terms.name == pool]
+
+    service, first = await restart(None)
+    assert first[0] == 0
+    began = time.monotonic()
+    pool_reports.put(pool, pool_report(pool, **{team: 8}))
+    before = await eventually(lambda: used(pools[pool]))
+
+    service, first = await restart(service)
+    assert min(first) >= before
+
+    private_postgres.stop()
+    before = used(pools[pool])
+    service, first = await restart(service)
+    assert min(first) >= before
+    await eventually(lambda: any(event["event"] == "keeping usage in memory" for event in service.events()))
+    gang_reports.delete("long")
+    private_postgres.start()
+    await eventually(lambda: used(pools[pool]) > max(first))
+    assert used(pools[pool]) <= 8000 * (time.monotonic() - began)
+
+    async def finished():
+        return [(row.workload, row.gpu_milli, row.pods) async for row in store.finished_workloads()] == expected
+
+    expected = [("ns/ends-unseen", 8000, 2), ("ns/long", 8000, 2)]
+    with closing(UsageStore(private_postgres.url)) as store:
+        await eventually(finished)

@@ -1,0 +1,62 @@
+import pytest
+
+from muster.grouping import annotations_from_marks
+from muster.proto.gangs import EvictionMark, Marks, WorkloadRef
+from muster.proto.reasons import Explanation, GangIncomplete, ShortOf
+from muster.workload_controller import pod_groups
+from muster.workload_controller.backlog import Backlog, Urgency
+from tests.support.reports import gang_report
+from tests.support.workloads import pod_group
+
+EVICTED = Marks(eviction=EvictionMark(at_ms=1, demand=2))
+
+
+def waiting(reason, **fields):
+    return gang_report("g", pending_pod_uids=("a",), explanation=Explanation(reasons=(reason,)), **fields)
+
+
+def short(free):
+    return ShortOf(pool="p", resource="gpu", asked=8000, free=free)
+
+
+def test_writes_wait_out_their_delay_and_the_most_urgent_goes_first():
+    backlog = Backlog(delay_seconds=1, refresh_seconds=30)
+    for key, urgency in [("figures", 3), ("pod", 2), ("gang", 1), ("marks", 0), ("needless", 1), ("needless", None)]:
+        backlog.set(key, urgency, now=0)
+    backlog.set("pod", Urgency.POD, now=99)
+    assert (backlog.pop(0), backlog.pop(0), backlog.next_due()) == ("marks", None, 1)
+    assert [backlog.pop(30) for _ in range(4)] == ["gang", "pod", "figures", None]
+
+
+@pytest.mark.parametrize(
+    ("report", "urgency"),
+    [
+        (gang_report("g", running_pods=1, marks=Marks(started_ms=5)), None),
+        (gang_report("g", explanation=Explanation(reasons=(GangIncomplete(existing=0, needed=2),))), None),
+        (waiting(short(0), pod_group="missing"), None),
+        (gang_report("g", running_pods=2), Urgency.GANG),
+        (waiting(short(0)), Urgency.GANG),
+        (gang_report("g", marks=EVICTED), Urgency.MARKS),
+    ],
+)
+def test_a_pod_group_is_generated_only_when_there_is_something_to_keep(report, urgency):
+    assert pod_groups.urgency(report, None) == urgency
+
+
+def test_a_written_pod_group_is_right_until_something_changes():
+    report = waiting(short(0), marks=Marks(blocked_ms=1234))
+    written = pod_group("g", annotations=annotations_from_marks(report.marks))
+    written.status = pod_groups.status(report)
+    assert pod_groups.urgency(report, written) is None
+    assert pod_groups.urgency(waiting(short(1000), marks=report.marks), written) == Urgency.FIGURES
+    assert (
+        pod_groups.urgency(waiting(GangIncomplete(existing=1, needed=2), marks=report.marks), written) == Urgency.GANG
+    )
+    assert pod_groups.urgency(waiting(short(0), marks=EVICTED), written) == Urgency.MARKS
+    assert pod_groups.marks_patch(None, written) == {}
+
+
+def test_the_pod_group_of_a_replica_goes_with_the_pod():
+    workload = WorkloadRef(api_version="apps/v1", kind="ReplicaSet", name="web", uid="set")
+    (owner,) = pod_groups.generated(gang_report("uid", name="web-x", workload=workload)).metadata.owner_references
+    assert (owner.kind, owner.name, owner.uid) == ("Pod", "web-x", "uid")

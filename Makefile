@@ -36,7 +36,7 @@ crds: $(INSTALLED) ## Generate the chart's CRDs from the resource types
 	$(BIN)/python -m muster.proto.crds charts/muster/crds
 
 $(INSTALLED): requirements.lock pyproject.toml $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --require-hashes --requirement requirements.lock
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes --requirement requirements.lock
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --no-deps --editable .
 	@touch $@
 

@@ -141,6 +141,11 @@ async def test_tombstones_are_collected_yet_a_reader_that_was_cut_off_learns_of_
     bus, connect, start, write, private_nats, monkeypatch
 ):
     monkeypatch.setattr(view_writer, "GENERATION_WRITES", 50)
+    monkeypatch.setattr(view_writer, "WRITES_PER_KEY", 1)
+
+    async def collected():
+        return (await stored(bus)).messages < 100  # of 401 tombstones
+
     async with Relay(private_nats.url) as relay:
         writer = write({"stays": "", "goes": ""})
         near, far = start(Mirror(bus)), start(Mirror(await connect(relay.url)))
@@ -155,7 +160,7 @@ async def test_tombstones_are_collected_yet_a_reader_that_was_cut_off_learns_of_
             for key in keys:
                 writer.delete(key)
         await near.shows({"stays": ""})
-        assert (await stored(bus)).messages < 200
+        await eventually(collected)
         relay.mend()
         await far.shows({"stays": ""})
     assert ("delete", "stays") not in near.calls + far.calls

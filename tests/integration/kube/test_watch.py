@@ -158,7 +158,7 @@ async def test_lost_permissions_are_a_problem_until_they_return(kube, notes, sta
         binding = {"apiVersion": f"{rbac}/v1", "kind": "RoleBinding", "metadata": meta, "roleRef": role}
         await kube.create(binding | {"subjects": [{"kind": "ServiceAccount", **meta}]})
         await notes.saw(("a", ""))
-        assert not watch.problem
+        await eventually(lambda: not watch.problem)
         await kube.delete(await kube.discover(f"{rbac}/v1", "RoleBinding"), f"{notes.namespace}/reader")
         await eventually(lambda: "403" in watch.problem)
         watch.task.cancel()

@@ -2,7 +2,7 @@
 
 import typer
 
-from muster.cli import sandbox, serve, usage, why
+from muster.cli import plan, sandbox, serve, usage, why
 
 app = typer.Typer(
     name="muster",
@@ -10,6 +10,8 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command()(plan.plan)
+app.command()(plan.snapshot)
 app.command()(serve.serve)
 app.add_typer(sandbox.app, name="sandbox")
 app.command()(why.why)

@@ -105,18 +105,20 @@ class NodesFiltered(_Reason, kw_only=True, frozen=True):
 
 class ShortOf(_Reason, kw_only=True, frozen=True):
     LACKS_NODES = True
+    pool: str
     resource: str
     asked: int
     free: int
 
     def __str__(self) -> str:
-        return f"needs {amount(self.resource, self.asked)}, with {amount(self.resource, self.free)} free"
+        return f"needs {amount(self.resource, self.asked)}, with {amount(self.resource, self.free)} free in pool {self.pool}"
 
 
 class Fragmented(_Reason, kw_only=True, frozen=True):
     """There is enough in total, but not in pieces that the pods can use."""
 
     LACKS_NODES = True
+    pool: str
     resource: str
     free: int
     largest: int
@@ -126,7 +128,8 @@ class Fragmented(_Reason, kw_only=True, frozen=True):
 
     def __str__(self) -> str:
         free, largest = amount(self.resource, self.free), amount(self.resource, self.largest)
-        return f"{free} free, at most {largest} on one {self.unit}: room for {self.pods_that_fit} of {self.pods} pods"
+        room = f": room for {self.pods_that_fit} of {self.pods} pods" if self.pods > 1 else ""
+        return f"{free} free in pool {self.pool}, but at most {largest} on one {self.unit}{room}"
 
 
 class NoDomainFits(_Reason, kw_only=True, frozen=True):

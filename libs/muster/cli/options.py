@@ -1,0 +1,33 @@
+"""Options that several commands share."""
+
+import os
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from muster.cli.errors import fail
+
+
+class Output(StrEnum):
+    TEXT = "text"
+    JSON = "json"
+
+
+OutputOption = Annotated[Output, typer.Option("--output", "-o")]
+KubeconfigOption = Annotated[str, typer.Option(envvar="KUBECONFIG", metavar="FILE", help="Default: ~/.kube/config.")]
+
+
+def find_kubeconfig(paths: str) -> str:
+    """The first of a `KUBECONFIG` list that exists."""
+    paths = paths or str(Path("~/.kube/config").expanduser())
+    if not (found := [path for path in paths.split(os.pathsep) if path and Path(path).exists()]):
+        fail(f"no cluster: {paths} does not exist; pass --kubeconfig or set KUBECONFIG")
+    return found[0]
+
+
+def scheduler_names() -> tuple[str, ...]:
+    from muster.proto.labels import SCHEDULER_NAMES
+
+    return tuple(os.environ.get("MUSTER_SCHEDULER_NAMES", "").replace(",", " ").split()) or SCHEDULER_NAMES

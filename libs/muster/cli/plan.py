@@ -1,0 +1,84 @@
+"""`muster plan` and `muster snapshot`: what would happen, without touching a cluster."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from muster.cli.errors import fail
+from muster.cli.options import KubeconfigOption, Output, OutputOption, find_kubeconfig, scheduler_names
+
+
+def plan(
+    files: Annotated[list[str], typer.Option("--filename", "-f", metavar="FILE", help="A file, a folder, or -.")],
+    more_files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", help="More of the same.")] = None,
+    output: OutputOption = Output.TEXT,
+    now: Annotated[str, typer.Option(metavar="RFC3339", help="The time to plan at. Default: now.")] = "",
+) -> None:
+    """Schedule manifests until nothing changes, and show who starts, waits or is evicted.
+
+    A later object replaces an earlier one of its name: `-f snapshot.yaml -f change.yaml` is a what-if.
+    """
+    from datetime import UTC, datetime
+
+    import msgspec
+
+    from muster import offline
+    from muster.manifests import ManifestError, read_manifests
+    from muster.proto.units import to_ms
+
+    try:
+        moment = datetime.fromisoformat(now) if now else datetime.now(UTC)
+    except ValueError:
+        fail(f"--now: {now!r} is not an RFC 3339 time, such as 2026-01-15T12:00:00Z")
+    try:
+        result = offline.plan(read_manifests([*files, *(more_files or ())]), to_ms(moment), scheduler_names())
+    except ManifestError as error:
+        fail(error)
+    for warning in result.warnings:
+        typer.echo(f"warning: {warning}", err=True)
+    if output is Output.JSON:
+        typer.echo(msgspec.json.format(msgspec.json.encode(result)))
+        return
+
+    from rich.console import Console
+
+    from muster.offline import display
+
+    console = Console(highlight=False)
+    console.print(display.workloads_table(result), display.queues_table(result), display.summary(result))
+
+
+def snapshot(
+    file: Annotated[Path | None, typer.Argument(help="Where to save it. Default: standard output.")] = None,
+    kubeconfig: KubeconfigOption = "",
+    output: Annotated[str, typer.Option("--output", "-o", metavar="yaml|json", help="Default: by the name.")] = "",
+    nats_url: Annotated[str, typer.Option(envvar="MUSTER_NATS_URL", help="To include past usage.")] = "",
+) -> None:
+    """Save what scheduling depends on, for `muster plan`. No secrets, environment, commands or images are saved."""
+    import asyncio
+
+    import msgspec
+
+    from muster.kube import ApiError, Client, ConfigError
+    from muster.offline.snapshot import take_snapshot
+
+    output = output or ("json" if file and file.suffix == ".json" else "yaml")
+    if output not in ("yaml", "json"):
+        fail(f"--output: {output!r} is not yaml or json")
+
+    async def take(path: str) -> tuple[dict[str, Any], list[str]]:
+        async with Client(path) as kube:
+            return await take_snapshot(kube, nats_url)
+
+    try:
+        objects, warnings = asyncio.run(take(find_kubeconfig(kubeconfig)))
+        text = msgspec.json.encode(objects) + b"\n" if output == "json" else msgspec.yaml.encode(objects)
+        if file:
+            file.write_bytes(text)
+        else:
+            typer.echo(text, nl=False)
+    except (ApiError, ConfigError, OSError) as error:
+        fail(error)
+    for warning in warnings:
+        typer.echo(f"warning: {warning}", err=True)

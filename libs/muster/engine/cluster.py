@@ -1,0 +1,366 @@
+"""The engine's picture of the cluster, and the changes that keep it current. They may come in any order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from muster.engine.facts import BudgetFacts, NodeFacts, PodFacts, State, Term
+from muster.engine.placing.packing import Census
+from muster.engine.state import waiting
+from muster.engine.state.books import Books
+from muster.engine.state.budgets import Budgets
+from muster.engine.state.demand import Demand
+from muster.engine.state.gangs import GangState
+from muster.engine.state.neighbours import term_selects
+from muster.engine.state.nodes import Node
+from muster.engine.state.pods import Backoff, Place, Pod
+from muster.engine.state.pools import Pool
+from muster.proto.gangs import AdmittedGang, Marks
+from muster.proto.labels import DEFAULT_POOL, NODE_POOL
+from muster.proto.queues import PoolTerms
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    broken_grace_ms: int = 60_000
+    """How long a gang may run below its minimum, unless it says otherwise. Negative means for ever."""
+    replacement_wait_ms: int = 180_000
+    """How long room is kept for a moved pod's replacement."""
+    first_backoff_ms: int = 1000
+    longest_backoff_ms: int = 300_000
+    search_steps: int = 2000
+    """The budget of one search, beyond the steps that merely placing its pods takes."""
+
+
+class Cluster:
+    def __init__(self, options: Options | None = None) -> None:
+        self.options = options or Options()
+        self.books = Books()
+        self.pools = self.books.pools
+        self.nodes: dict[str, Node] = {}
+        self.pods: dict[str, Pod] = {}
+        self.gangs: dict[str, GangState] = {}
+        self.topologies: dict[str, tuple[tuple[str, str], ...]] = {}
+        self.budgets = Budgets()
+        self.demand = Demand()
+        self.census = Census()
+        self.evicting: dict[Pod, None] = {}
+        """Victims that Kubernetes does not yet show as terminating."""
+        self.stand_ins: dict[Pod, int] = {}
+        """The doubles that hold room for moved pods, with when each gives up."""
+        self.backing_off: dict[Pod, None] = {}
+        self.broken: dict[GangState, None] = {}
+        self.touched: dict[GangState, None] = {}
+        """Gangs that have changed since the end of the last cycle."""
+        self._members: dict[str, tuple[GangState, str]] = {}
+        self._pool_terms: dict[str, PoolTerms] = {}
+        self._layouts: dict[Pool, object] = {}
+
+    # Pools, topologies and budgets.
+
+    def set_pools(self, pools: Mapping[str, PoolTerms]) -> None:
+        """Replace every pool and queue tree."""
+        if pools == self._pool_terms:
+            return
+        self.demand.count(self._pool_terms or None, -bool(self._pool_terms))
+        self.demand.count(dict(pools) or None, +bool(pools))
+        reshaped = _skeleton(pools) != _skeleton(self._pool_terms)
+        self._pool_terms = dict(pools)
+        if reshaped:
+            self._rebuild_pools()
+        for pool in self.pools.values():
+            pool.terms, pool.rankings, pool.shares_stale = pools[pool.name], None, True
+            for terms in pool.terms.queues:
+                queue = pool.queues[terms.name]
+                limit = queue.limit
+                queue.set_terms(terms)
+                if queue.limit != limit:
+                    self._layouts.pop(pool, None)  # Limits decide which pods count as demand.
+            pool.open_up()
+
+    def put_topology(self, name: str, levels: Iterable[tuple[str, str]]) -> None:
+        """`levels` are (node label, alias), widest first. None at all removes the topology."""
+        self.topologies[name] = tuple(levels)
+        if not self.topologies[name]:
+            del self.topologies[name]
+        self._layouts.clear()
+        self.open_up()
+
+    def put_budget(self, facts: BudgetFacts) -> None:
+        self.budgets.put(facts, {pod.facts.uid for pod in self.evicting})
+        self.open_up()
+
+    def remove_budget(self, namespace: str, name: str) -> None:
+        self.budgets.remove(namespace, name)
+        self.open_up()
+
+    # Nodes.
+
+    def put_node(self, facts: NodeFacts) -> None:
+        node = self._node(facts.name)
+        if not node.known or node.facts != facts:
+            self._describe(node, facts)
+
+    def remove_node(self, name: str) -> None:
+        if node := self.nodes.get(name):
+            self._describe(node, None)
+            self._drop_if_unused(node)
+
+    # Gangs.
+
+    def put_gang(self, admitted: AdmittedGang) -> None:
+        gang = old = self.gangs.get(admitted.gang.id)
+        if gang is None or _terms(gang.admitted) != _terms(admitted):
+            # Once a gang is known, the marks in memory are newer than any that come back from Kubernetes.
+            gang = GangState(admitted, old.marks if old else admitted.gang.marks)
+            if old:
+                self.remove_gang(admitted.gang.id)
+            self.gangs[admitted.gang.id] = gang
+            self._find_queues(gang)
+        members = {uid: group.name for group in admitted.gang.groups for uid in group.pod_uids}
+        for uid in (uid for group in gang.spec.groups for uid in group.pod_uids if uid not in members):
+            self._leave(uid, gang)
+        gang.admitted, gang.spec = admitted, admitted.gang
+        for uid, group in members.items():
+            if self._members.get(uid) != (gang, group):
+                self._members[uid] = gang, group
+                self._regroup(uid)
+        self.books.stale[gang] = None
+
+    def remove_gang(self, gang_id: str) -> None:
+        if not (gang := self.gangs.pop(gang_id, None)):
+            return
+        for pod in list(gang.held):
+            self.release(pod)
+        for group in gang.spec.groups:
+            for uid in group.pod_uids:
+                self._leave(uid, gang)
+        waiting.withdraw(gang)
+        self._count_demand(gang, False)
+        for queue in gang.queues:
+            queue.pool.unreserve(gang)
+        for listing in (self.books.stale, self.touched, self.broken):
+            listing.pop(gang, None)
+
+    # Pods.
+
+    def put_pod(self, facts: PodFacts) -> None:
+        pod = self.pods.get(facts.uid)
+        if pod is None:
+            pod = self.pods[facts.uid] = Pod(facts)
+            self._describe_pod(pod, facts, None)
+            self._regroup(facts.uid)
+        elif pod.facts == facts:
+            return
+        elif _identity(pod.facts) == _identity(facts):
+            pod.facts = facts
+        else:
+            self._changed(pod)
+            with self.books.lifted([pod]):
+                self._describe_pod(pod, facts, pod.facts)
+        in_flight = (facts.state is State.PENDING and pod.state in (State.HELD, State.BOUND)) or (
+            facts.state in (State.PENDING, State.BOUND) and pod in self.evicting
+        )
+        if not in_flight:
+            self._follow_facts(pod)
+
+    def remove_pod(self, uid: str) -> None:
+        if pod := self.pods.pop(uid, None):
+            self._relocate(pod, Place(State.GONE))
+            self.evicting.pop(pod, None)
+            self.backing_off.pop(pod, None)
+            self.census.count(pod.facts, -1)
+            self._carry(pod.facts, -1)
+
+    def refuse(self, uid: str, message: str, now_ms: int, *, at_fault: bool = True) -> None:
+        """Undo a bind or eviction that was not carried out. A pod `at_fault` is left alone for longer each time."""
+        if not self.in_flight(uid):
+            return
+        pod = self.pods[uid]
+        for budget in self.budgets.covering(pod):
+            budget.spent.discard(uid)
+        for double in [double for double in self.stand_ins if double.facts.uid == uid]:
+            self.release(double)
+        wait_ms = min(self.options.first_backoff_ms << min(pod.refusals, 20), self.options.longest_backoff_ms)
+        pod.refusals += at_fault
+        pod.backoff = Backoff(now_ms + wait_ms, message)
+        self.backing_off[pod] = None
+        self._follow_facts(pod)
+
+    def in_flight(self, uid: str) -> bool:
+        """Whether a bind or eviction of the pod has been planned, and is neither seen nor refused yet."""
+        pod = self.pods.get(uid)
+        return pod is not None and pod.state is not pod.facts.state and pod.state is not State.HELD
+
+    def end_backoff(self, pod: Pod) -> None:
+        del self.backing_off[pod]
+        with self.books.lifted([pod]):
+            pod.backoff = None
+        self.open_up()
+
+    def open_up(self) -> None:
+        """Note that something may fit now, anywhere, that did not before."""
+        for pool in self.pools.values():
+            pool.open_up()
+
+    def release(self, pod: Pod) -> None:
+        """Give up the room that a pod holds."""
+        self.stand_ins.pop(pod, None)
+        self._relocate(pod, Place(State.GONE if pod.stands_in else State.PENDING))
+
+    def refresh(self) -> list[GangState]:
+        """Bring lines and demand up to date with the changes so far. Returns the gangs that changed."""
+        for pool in self.pools.values():
+            if self._layouts.get(pool) is not pool.layout:
+                self._layouts[pool] = pool.layout
+                for gang in self.gangs.values():
+                    if gang.queue_in(pool):
+                        waiting.withdraw(gang)
+                        self.books.stale[gang] = None
+        changed = list(self.books.stale)
+        self.books.stale.clear()
+        for gang in changed:
+            waiting.refresh(gang, self.topologies)
+            done = not (gang.bound or gang.held or gang.demands) and any(g.succeeded for g in gang.groups.values())
+            self._count_demand(gang, not done)
+            self.touched[gang] = None
+        return changed
+
+    def _follow_facts(self, pod: Pod) -> None:
+        facts = pod.facts
+        self.evicting.pop(pod, None)
+        place = Place(facts.state, self._node(facts.node) if facts.node else None, facts.devices)
+        pod.started_ms = facts.started_ms or pod.started_ms
+        if place != pod.place:
+            self._relocate(pod, place)
+
+    def _relocate(self, pod: Pod, place: Place) -> None:
+        node = pod.node
+        self._changed(pod)
+        self.books.move(pod, *place)
+        if pod.node and pod.node.pool:
+            pod.node.pool.shares_stale = True
+            pod.node.pool.version += 1
+            if pod.terms:
+                self.open_up()
+        if node:
+            self._drop_if_unused(node)
+
+    def _changed(self, pod: Pod) -> None:
+        """Note that the room where a pod stands may be opening up."""
+        if pod.node and pod.node.pool:
+            pod.node.pool.shares_stale = True
+            pod.node.pool.open_up(pod.node)
+            if pod.terms or pod.shape.pod_rules:
+                self.open_up()
+
+    def _describe_pod(self, pod: Pod, facts: PodFacts, old: PodFacts | None) -> None:
+        pod.facts, pod.shape = facts, facts.shape
+        self.census.count(facts, +1)
+        self._carry(facts, +1, besides=pod)
+        if old:
+            self.census.count(old, -1)
+            self._carry(old, -1, besides=pod)
+        pod.terms = self.books.neighbours.selecting(facts)
+
+    def _carry(self, facts: PodFacts, sign: int, besides: Pod | None = None) -> None:
+        if facts.shape.pod_rules:
+            for term in self.books.neighbours.carry(facts.shape.pod_rules.terms, sign):
+                self._retag(term, besides)
+
+    def _retag(self, term: Term, besides: Pod | None) -> None:
+        """Tell the pods that a term selects that it has come into, or gone out of, use."""
+        pods = [p for p in (*self.pods.values(), *self.stand_ins) if p is not besides and term_selects(term, p.facts)]
+        with self.books.lifted(pods):
+            for pod in pods:
+                pod.terms = pod.terms | {term} if term in self.books.neighbours.terms else pod.terms - {term}
+
+    def _leave(self, uid: str, gang: GangState) -> None:
+        if uid in self._members and self._members[uid][0] is gang:
+            del self._members[uid]
+            self._regroup(uid)
+
+    def _regroup(self, uid: str) -> None:
+        if not (pod := self.pods.get(uid)):
+            return
+        if pod.state is State.HELD:
+            self.release(pod)
+        gang, group = self._members.get(uid, (None, ""))
+        self._changed(pod)
+        self.books.enter(pod, -1)
+        pod.gang, pod.group = gang, gang.groups[group] if gang else None
+        self.books.enter(pod, +1)
+
+    def _find_queues(self, gang: GangState) -> None:
+        pools = ((self.pools.get(ref.pool), ref.name) for ref in gang.admitted.queues)
+        queues = (pool.queues.get(name) for pool, name in pools if pool)
+        gang.queues = [queue for queue in queues if queue and not queue.children]
+
+    def _count_demand(self, gang: GangState, counted: bool) -> None:
+        if gang.counted != counted:
+            gang.counted = counted
+            self.demand.count_gang(gang.spec.workload.uid, 1 if counted else -1)
+
+    def _node(self, name: str) -> Node:
+        if name not in self.nodes:
+            self.nodes[name] = Node(name)
+        return self.nodes[name]
+
+    def _drop_if_unused(self, node: Node) -> None:
+        if not (node.known or node.pods or node.leaving):
+            self.nodes.pop(node.name, None)
+
+    def _describe(self, node: Node, facts: NodeFacts | None) -> None:
+        with self.books.lifted([*node.pods, *node.leaving]):
+            if node.known:
+                self.demand.count(_offer(node.facts), -1)
+            if facts:
+                self.demand.count(_offer(facts), +1)
+            if node.pool:
+                del node.pool.nodes[node]
+                node.pool.forget_layout()
+            node.describe(facts)
+            self._join_pool(node)
+
+    def _join_pool(self, node: Node) -> None:
+        labels = node.facts.labels
+        by_label = (p.name for p in self.pools.values() if labels.get(p.terms.label_key) == p.terms.label_value)
+        name = labels.get(NODE_POOL) or next(by_label, DEFAULT_POOL)
+        node.pool = self.pools.get(name) if node.known else None
+        if node.pool:
+            node.pool.nodes[node] = None
+            node.pool.forget_layout()
+
+    def _rebuild_pools(self) -> None:
+        with self.books.lifted(pod for node in self.nodes.values() for pod in node.pods):
+            self.pools.clear()
+            self.pools.update({name: Pool(terms) for name, terms in sorted(self._pool_terms.items())})
+            self._layouts.clear()
+            for node in self.nodes.values():
+                self._join_pool(node)
+            for gang in self.gangs.values():
+                waiting.withdraw(gang)
+                self._find_queues(gang)
+                self.books.stale[gang] = None
+
+
+def _skeleton(pools: Mapping[str, PoolTerms]) -> object:
+    return {n: (p.label_key, p.label_value, [(q.name, q.parent) for q in p.queues]) for n, p in pools.items()}
+
+
+def _terms(admitted: AdmittedGang) -> object:
+    """All of a gang that its entries in the books depend on."""
+    groups = tuple(replace(group, pod_uids=()) for group in admitted.gang.groups)
+    return replace(admitted.gang, groups=groups, marks=Marks(), movable=True), admitted.queues
+
+
+def _identity(facts: PodFacts) -> object:
+    """All of a pod that its entries in the books depend on, besides its place."""
+    return facts.shape, facts.labels, facts.order, facts.problem, facts.created_ms, facts.controller
+
+
+def _offer(facts: NodeFacts) -> object:
+    return facts.name, facts.allocatable, facts.ready, facts.cordoned

@@ -1,0 +1,159 @@
+"""What the engine is told about pods, nodes and disruption budgets: immutable values, already parsed."""
+
+import re
+from enum import Enum, auto
+from functools import lru_cache
+
+import msgspec
+
+from muster.accounting.sharing import GpuShare
+from muster.engine.amounts import Vector
+from muster.proto.gangs import QueueRef
+from muster.proto.k8s.meta import Requirement
+from muster.proto.k8s.nodes import NodeSelector, Taint
+from muster.proto.k8s.pods import PreferredNodeTerm, Toleration
+from muster.proto.labels import MIG_PREFIX
+
+Selector = tuple[Requirement, ...]
+
+
+class NodeRules(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
+    """The part of a pod's wishes that depends on the node alone."""
+
+    selector: Selector = ()
+    affinity: NodeSelector | None = None
+    preferences: tuple[PreferredNodeTerm, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    volume_affinities: tuple[NodeSelector, ...] = ()
+
+
+class Term(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
+    """A set of pods, and the node label whose value says which of them are near each other."""
+
+    selector: Selector
+    namespaces: frozenset[str] | None
+    """None means every namespace."""
+    key: str
+
+
+class Spread(msgspec.Struct, frozen=True, kw_only=True):
+    term: Term
+    max_skew: int = 1
+    min_domains: int = 1
+    required: bool = True
+    honour_affinity: bool = True
+    honour_taints: bool = False
+
+
+class HostPort(msgspec.Struct, frozen=True):
+    port: int
+    protocol: str = "TCP"
+    address: str = ""
+    """Empty means every address."""
+
+
+class OpenClaim(msgspec.Struct, frozen=True, kw_only=True):
+    """A `WaitForFirstConsumer` claim that has no volume yet."""
+
+    namespace: str
+    name: str
+    volumes: tuple[tuple[str, NodeSelector | None], ...] = ()
+    """Free volumes that would do, smallest first, with the nodes that reach each."""
+    provisionable: bool = True
+    provisionable_on: NodeSelector | None = None
+
+
+class PodRules(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
+    """The part of a pod's wishes that depends on where other pods are."""
+
+    ports: tuple[HostPort, ...] = ()
+    affinity: tuple[Term, ...] = ()
+    anti_affinity: tuple[Term, ...] = ()
+    preferences: tuple[tuple[Term, int], ...] = ()
+    """Weights are negative for preferred anti-affinity."""
+    spread: tuple[Spread, ...] = ()
+    claims: tuple[OpenClaim, ...] = ()
+
+    @property
+    def terms(self) -> set[Term]:
+        soft = (term for term, _ in self.preferences)
+        return {*self.affinity, *self.anti_affinity, *soft, *(spread.term for spread in self.spread)}
+
+
+class Shape(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
+    """Everything that decides where a pod fits. Pods of one shape are interchangeable."""
+
+    gpus: int = 0
+    cpu_milli: int = 0
+    memory_bytes: int = 0
+    extended: tuple[tuple[str, int], ...] = ()
+    share: GpuShare | None = None
+    node_rules: NodeRules = NodeRules()
+    pod_rules: PodRules | None = None
+
+    def charge(self, device_mib: int) -> Vector:
+        """What the pod costs its queue on a node whose GPUs have this much memory."""
+        gpu_milli = 1000 * self.gpus
+        if self.share:
+            gpu_milli += self.share.charge_milli(device_mib)
+        for name, count in self.extended:
+            gpu_milli += count * mig_milli(name)
+        return gpu_milli, self.cpu_milli, self.memory_bytes
+
+
+@lru_cache(maxsize=256)
+def mig_milli(resource: str) -> int:
+    """The quota that one unit of a resource costs: g GPUs for a MIG slice `<g>g.<m>gb`, else nothing."""
+    match = re.match(rf"{re.escape(MIG_PREFIX)}(?:\dc\.)?(\d{{1,2}})g", resource)
+    return 1000 * int(match[1]) if match else 0
+
+
+class State(Enum):
+    PENDING = auto()
+    HELD = auto()
+    """Has room set aside but is not bound: placed in this cycle, or waiting for that room to empty."""
+    BOUND = auto()
+    LEAVING = auto()
+    """Terminating: it holds its node's room but no quota."""
+    SUCCEEDED = auto()
+    GONE = auto()
+
+
+class PodFacts(msgspec.Struct, frozen=True, kw_only=True, gc=False):
+    uid: str
+    namespace: str
+    name: str
+    shape: Shape
+    state: State = State.PENDING
+    node: str = ""
+    devices: tuple[str, ...] = ()
+    labels: dict[str, str] = {}
+    managed: bool = True
+    """False for another scheduler's pod."""
+    controller: str = ""
+    """The UID of the owner that would recreate it."""
+    order: int = 0
+    """Within a gang, higher starts first and is evicted last."""
+    created_ms: int = 0
+    started_ms: int = 0
+    bound_queue: QueueRef | None = None
+    """The queue named on its Binding, which pays while its gang is unknown."""
+    nominated_node: str = ""
+    problem: str = ""
+    """Why it cannot be placed as it is."""
+
+
+class NodeFacts(msgspec.Struct, frozen=True, kw_only=True):
+    name: str
+    allocatable: dict[str, int]
+    labels: dict[str, str] = {}
+    taints: tuple[Taint, ...] = ()
+    ready: bool = True
+    cordoned: bool = False
+
+
+class BudgetFacts(msgspec.Struct, frozen=True, kw_only=True):
+    namespace: str
+    name: str
+    selector: Selector
+    disruptions_allowed: int

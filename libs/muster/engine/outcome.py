@@ -1,0 +1,168 @@
+"""What a cycle has decided so far, and the plans that it comes to in the end."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from muster.engine.amounts import within
+from muster.engine.facts import State
+from muster.engine.holds import Starter
+from muster.engine.room.attempt import Request
+from muster.engine.room.making import Clearance
+from muster.engine.room.victims import Victim, reprieve
+from muster.engine.state.gangs import GangState
+from muster.engine.state.pods import Pod, by_age
+from muster.engine.state.pools import Pool
+from muster.engine.state.queues import Queue
+from muster.engine.trial import Trial
+from muster.proto.gangs import EvictionMark
+from muster.proto.plans import Bind, Cause, ClaimChoice, Eviction, Plan, PodRef
+
+
+@dataclass(slots=True)
+class _Sentence:
+    pod: Pod
+    claimant: GangState
+    queue: Queue
+    """The claimant's."""
+    cause: Cause
+    force: bool
+
+
+class Outcome:
+    def __init__(self, trial: Trial) -> None:
+        self._trial, self._cluster = trial, trial.cluster
+        self.demand = trial.cluster.demand.fingerprint
+        self._sentences: dict[str, _Sentence] = {}
+        self._reclaimed: list[Victim] = []
+        self._reclaimers: set[Queue] = set()
+        self._pools_with_victims: set[Pool] = set()
+
+    def has_victims(self, pool: Pool) -> bool:
+        return pool in self._pools_with_victims
+
+    def placed(self, pods: list[Pod]) -> None:
+        self._trial.fresh |= dict.fromkeys(pods)
+        if any(pod.terms for pod in pods):
+            self._cluster.open_up()  # Someone may have been waiting for their company.
+
+    def made_room(self, request: Request, clearance: Clearance) -> None:
+        for pod in request.pods:
+            self._trial.fresh.pop(pod, None)
+        self._trial.fresh |= dict.fromkeys(clearance.stand_ins)
+        expires_ms = self._trial.now_ms + self._cluster.options.replacement_wait_ms
+        self._cluster.stand_ins |= dict.fromkeys(clearance.stand_ins, expires_ms)
+        forced = set(clearance.forced)
+        for victim in clearance.victims:
+            for pod in victim.running:
+                self._sentence(_Sentence(pod, request.gang, request.queue, victim.cause, victim in forced))
+            for pod in victim.places:
+                if pod.stands_in and pod.state is State.GONE:  # A move has become an eviction.
+                    self._cluster.stand_ins.pop(pod, None)
+                    self._sentences[pod.facts.uid].cause = victim.cause
+            if victim.cause == "reclaim" and len(victim.running) == len(victim.places):
+                self._reclaimed.append(victim)
+                self._reclaimers.add(request.queue)
+        self._opened(request.queue.pool, [*request.pods, *(p for v in clearance.victims for p in v.places)])
+
+    def evict_broken(self, gang: GangState) -> None:
+        pods = gang.broken_pods()
+        for pod in sorted(pods, key=by_age):
+            if pod.queue and not pod.backoff:
+                self._trial.move(pod, State.LEAVING, pod.node, pod.devices)
+                self._sentence(_Sentence(pod, gang, pod.queue, "broken", force=True))
+                self._opened(pod.queue.pool, [pod])
+
+    def reprieve(self) -> None:
+        """Spare the victims whose room a later, larger eviction has made needless."""
+        if len(self._reclaimed) < 2:
+            return
+        settled = [queue for queue in self._reclaimers if within(queue.allocated, queue.entitled)]
+        reprieve(self._trial, self._reclaimed, lambda: all(within(q.allocated, q.entitled) for q in settled))
+        for uid, sentence in list(self._sentences.items()):
+            if sentence.pod.state is State.BOUND:
+                del self._sentences[uid]
+                for budget in self._cluster.budgets.covering(sentence.pod):
+                    budget.spent.discard(uid)
+
+    def plans(self) -> list[Plan]:
+        """Bind every held pod that can be, and gather each gang's evictions and binds into one plan."""
+        cluster, now_ms = self._cluster, self._trial.now_ms
+        evictions: dict[tuple[GangState, Queue], list[Eviction]] = {}
+        for sentence in self._sentences.values():
+            evictions.setdefault((sentence.claimant, sentence.queue), []).append(self._evict(sentence))
+        binds: dict[tuple[GangState, Queue], list[Bind]] = {}
+        starter = Starter(cluster)
+        # Those that waited for their room come first; the rest stay in the order in which they were placed.
+        waited = sorted((g for g in cluster.books.holding if g.held.keys() - self._trial.fresh), key=lambda g: g.age)
+        for gang in dict.fromkeys([*waited, *(pod.gang for pod in self._trial.fresh if pod.gang)]):
+            if (pods := starter.ready(gang)) and pods[0].queue:
+                gang.mark(blocked_ms=None, started_ms=gang.marks.started_ms if gang.bound else now_ms)
+                binds[gang, pods[0].queue] = [self._bind(pod) for pod in pods]
+        return [
+            Plan(
+                gang_id=gang.spec.id,
+                pool=queue.pool.name,
+                queue=queue.name,
+                at_ms=now_ms,
+                binds=tuple(binds.get((gang, queue), ())),
+                evictions=tuple(evictions.get((gang, queue), ())),
+            )
+            for gang, queue in {**evictions, **binds}
+        ]
+
+    def _sentence(self, sentence: _Sentence) -> None:
+        self._sentences[sentence.pod.facts.uid] = sentence
+        for budget in self._cluster.budgets.covering(sentence.pod):
+            budget.spent.add(sentence.pod.facts.uid)
+
+    def _opened(self, pool: Pool, pods: list[Pod]) -> None:
+        self._pools_with_victims.add(pool)
+        pool.open_up()
+        pool.shares_stale = True
+        if any(pod.terms or pod.shape.pod_rules for pod in pods):
+            self._cluster.open_up()
+
+    def _evict(self, sentence: _Sentence) -> Eviction:
+        pod, gang = sentence.pod, sentence.pod.gang
+        assert gang
+        assert pod.node
+        message, last = _message(sentence), gang.marks.eviction
+        at_ms = last.at_ms if last and last.demand == self.demand else self._trial.now_ms
+        gang.mark(eviction=EvictionMark(at_ms=at_ms, demand=self.demand, message=message))
+        self._cluster.evicting[pod] = None
+        return Eviction(
+            pod=_ref(pod),
+            node=pod.node.name,
+            gang_id=gang.spec.id,
+            cause=sentence.cause,
+            message=message,
+            force=sentence.force,
+        )
+
+    def _bind(self, pod: Pod) -> Bind:
+        books, node = self._cluster.books, pod.node
+        assert node
+        open_claims = pod.shape.pod_rules.claims if pod.shape.pod_rules else ()
+        claims = tuple(ClaimChoice(claim=claim.name, volume=books.claims.volume_for(claim)) for claim in open_claims)
+        if pod not in self._trial.fresh and node.pool:
+            node.pool.open_up()  # It was shielded while it waited, and now it is not.
+        pod.started_ms = self._trial.now_ms
+        books.bind(pod)
+        return Bind(pod=_ref(pod), node=node.name, devices=pod.devices, claims=claims)
+
+
+def _ref(pod: Pod) -> PodRef:
+    return PodRef(namespace=pod.facts.namespace, name=pod.facts.name, uid=pod.facts.uid)
+
+
+def _message(sentence: _Sentence) -> str:
+    who, queue, pod = sentence.claimant, sentence.queue.name, sentence.pod
+    own_queue, own_priority = pod.queue.name if pod.queue else "", pod.gang.spec.priority if pod.gang else 0
+    return {
+        "consolidate": f"Moved to make room for {who.title}; another place is held for its replacement",
+        "reclaim": f"Reclaimed by {who.title}: queue {queue} is owed resources that queue {own_queue} had borrowed",
+        "preempt": f"Preempted by {who.title}, whose priority {who.spec.priority} is above its {own_priority}",
+        "reservation": f"Yielded to {who.title}, which had reserved the node before this pod started there",
+        "broken": "Evicted because its gang stayed below its minimum for longer than the grace period",
+    }[sentence.cause]

@@ -1,0 +1,123 @@
+"""Places all of a step's pods, or none: hardest first, backtracking within a budget."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from muster.engine.amounts import Ints
+from muster.engine.facts import Shape
+from muster.engine.placing.domains import DomainSearch
+from muster.engine.placing.filters import is_sociable
+from muster.engine.placing.seats import Seats
+from muster.engine.state.gangs import GroupState
+from muster.engine.state.nodes import Node
+from muster.engine.state.pods import Pod, by_age
+from muster.engine.trial import Steps
+
+_Ways = Iterator[None]
+"""Yields each time that it has placed its pods another way, and takes them back before it goes on."""
+
+
+@dataclass
+class _Part:
+    """The pods under one topology rule: its own, and those under narrower rules."""
+
+    group: GroupState | None
+    pods: list[Pod] = field(default_factory=list)
+    parts: dict[GroupState, _Part] = field(default_factory=dict)
+    wanted: Counter[Shape] = field(default_factory=Counter)
+
+
+def place(seats: Seats, pods: list[Pod], steps: Steps) -> bool:
+    """Seat every pod, each within the topology rules of its groups. On failure nothing is changed."""
+    if len(pods) == 1 and pods[0].group and not any(group.topology for group in pods[0].group.lineage()):
+        return seats.seat(pods[0], None)
+    whole = _Part(None)
+    for pod in pods:
+        assert pod.group
+        part = whole
+        part.wanted[pod.shape] += 1
+        for group in reversed([group for group in pod.group.lineage() if group.topology]):
+            part = part.parts.setdefault(group, _Part(group))
+            part.wanted[pod.shape] += 1
+        part.pods.append(pod)
+    if not seats.pool.layout.may_hold(whole.wanted, seats.free()):
+        return False
+    mark = seats.trial.mark()
+    for _ in _Search(seats, pods, steps).ways_for(whole, None):
+        return True
+    seats.trial.roll_back(mark)
+    return False
+
+
+class _Search:
+    def __init__(self, seats: Seats, pods: list[Pod], steps: Steps) -> None:
+        self._seats, self._trial, self._steps = seats, seats.trial, steps
+        self._layout = seats.pool.layout
+        self._clingy = any(pod.shape.pod_rules and pod.shape.pod_rules.affinity for pod in pods)
+        self._mixed = len({pod.shape for pod in pods}) > 1
+        self._nodes_alike = not any(map(is_sociable, pods)) and len({pod.shape.node_rules for pod in pods}) == 1
+
+    def ways_for(self, part: _Part, scope: Ints | None) -> _Ways:
+        pods = self._hardest_first(part.pods, scope)
+        parts = sorted(part.parts.values(), key=lambda p: -sum(s.charge(0)[0] * n + n for s, n in p.wanted.items()))
+        for nodes in DomainSearch(self._seats, part.group, part.wanted, scope).scopes() if part.group else [scope]:
+            tried: dict[object, set[Node]] = defaultdict(set)
+            jobs = [partial(self.ways_for, inner, nodes) for inner in parts]
+            for pod in pods:
+                # Identical pods that are placed last cannot be in anyone's way, so one way is enough for them.
+                last = not self._clingy and pod.shape == pods[-1].shape and not (part.group and self._mixed)
+                jobs.append(partial(self._ways_to_seat, pod, nodes, tried[pod.shape, pod.terms], only_once=last))
+            yield from self._one_after_another(jobs)
+            if not self._steps.take():
+                return
+
+    def _one_after_another(self, jobs: Sequence[Callable[[], _Ways]]) -> _Ways:
+        stack, mark = [jobs[0]()], self._trial.mark()
+        while stack and not self._steps.ran_out:
+            if next(stack[-1], False) is False:
+                stack.pop()
+            elif len(stack) == len(jobs):
+                yield
+            else:
+                stack.append(jobs[len(stack)]())
+        self._trial.roll_back(mark)
+
+    def _ways_to_seat(self, pod: Pod, scope: Ints | None, tried: set[Node], *, only_once: bool) -> _Ways:
+        """`tried` is shared by the pods of a shape: where one led nowhere, its twins need not go."""
+        mark, own = self._trial.mark(), set[Node]()
+        while self._seats.seat(pod, scope, tried):
+            node = pod.node
+            assert node
+            yield
+            self._trial.roll_back(mark)
+            if only_once or not self._seats.backtracks or not self._steps.take():
+                break
+            ruled_out = self._twins(node, scope) - tried
+            own |= ruled_out
+            tried |= ruled_out
+        tried -= own
+
+    def _twins(self, node: Node, scope: Ints | None) -> set[Node]:
+        """The node, and those that would lead to the same dead end."""
+        if not self._nodes_alike or scope is not None or node.room.shared or node.room.extended or node.leaving:
+            return {node}
+        free, nodes = self._seats.pool.free(), self._layout.nodes
+        alike = (nodes[index] for index in (free == free[node.index]).all(axis=1).nonzero()[0])
+        return {other for other in alike if not (other.room.shared or other.room.extended or other.leaving)}
+
+    def _hardest_first(self, pods: list[Pod], scope: Ints | None) -> list[Pod]:
+        if not self._mixed:
+            return pods
+        free = self._seats.free()
+        hardness = {}
+        for pod in sorted(pods, key=by_age):
+            if (shape := pod.shape) not in hardness:
+                follows = bool(shape.pod_rules and not pod.terms.issuperset(shape.pod_rules.affinity))
+                gpu, cpu, memory = self._layout.profile(shape).charge
+                places = self._layout.counts(shape, free, scope).sum()
+                hardness[shape] = follows, places, -gpu, -cpu, -memory, by_age(pod)
+        return sorted(pods, key=lambda pod: (hardness[pod.shape], by_age(pod)))

@@ -1,0 +1,112 @@
+"""The nodes where a shape fits, best first.
+
+The simple way scores every node for every pod. Here each shape keeps a heap of nodes and scores again only those
+that changed since it last looked, so placing a pod costs about the same on 50 nodes as on 5,000.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from heapq import heapify, heappop, heappush
+
+import numpy as np
+
+from muster.engine.amounts import Ints
+from muster.engine.facts import Shape
+from muster.engine.placing.packing import Choice, Mix, spread
+from muster.engine.state.nodes import Node, Room
+from muster.engine.state.pools import Pool
+
+_MAX_RANKINGS = 256
+
+_Entry = tuple[bool, bool, int, int, int, int, int]
+"""Must wait, wastes a GPU node, dislike, the two parts of the packing cost, the node's index, and its version."""
+
+
+class Ranking:
+    def __init__(self, pool: Pool, shape: Shape, mix: Mix, scope: Ints | None = None) -> None:
+        self._pool, self._shape = pool, shape
+        layout = pool.layout
+        profile = layout.profile(shape)
+        self._nodes = layout.nodes
+        self._liking = profile.eligibility.liking
+        self._cpu_only = not profile.charge[0]
+        placement = pool.terms.cpu_placement if self._cpu_only else pool.terms.gpu_placement
+        self._rate = mix.pack if placement == "binpack" else spread
+        self._allowed = profile.eligibility.allowed
+        if scope is not None:
+            self._allowed = np.zeros_like(self._allowed)
+            self._allowed[scope] = profile.eligibility.allowed[scope]
+        self._has_gpus = layout.has_gpus
+        self._rebuild()
+
+    def choice(self, room: Room) -> Choice:
+        return self._rate(self._shape, room)
+
+    def best(self, accept: Callable[[Node], bool] | None, *, at_once: bool) -> Node | None:
+        """The best acceptable node. `at_once` leaves out those where the pod would wait for others to leave."""
+        self._catch_up()
+        heap, found = self._heap, None
+        passed_over = []
+        while heap and found is None:
+            node = self._nodes[heap[0][5]]
+            if heap[0][6] != node.version:
+                heappop(heap)
+            elif at_once and heap[0][0]:
+                break
+            elif accept is None or accept(node):
+                found = node
+            else:
+                passed_over.append(heappop(heap))
+        for entry in passed_over:
+            heappush(heap, entry)
+        return found
+
+    def entries(self, *, at_once: bool) -> Iterator[tuple[_Entry, Node]]:
+        """Every node where the shape fits, in no order."""
+        self._catch_up()
+        for entry in self._heap:
+            node = self._nodes[entry[5]]
+            if entry[6] == node.version and not (at_once and entry[0]):
+                yield entry, node
+
+    def _rebuild(self) -> None:
+        pool = self._pool
+        roomy = np.flatnonzero(self._allowed & (pool.layout.counts(self._shape, pool.free()) > 0))
+        self._heap = [entry for index in roomy.tolist() if (entry := self._entry(self._nodes[index]))]
+        heapify(self._heap)
+        self._log, self._read = pool.changes, len(pool.changes)
+
+    def _catch_up(self) -> None:
+        log = self._pool.changes
+        if log is not self._log or len(self._heap) > 4 * len(self._nodes) + 64:
+            self._rebuild()
+        elif self._read < len(log):
+            for node in set(log[self._read :]):
+                if self._allowed[node.index] and (entry := self._entry(node)):
+                    heappush(self._heap, entry)
+            self._read = len(log)
+
+    def _entry(self, node: Node) -> _Entry | None:
+        room, index = node.room, node.index
+        if not room.fits(self._shape):
+            return None
+        waits = bool(node.leaving) and not node.idle_room().fits(self._shape)
+        first, second = self._rate(self._shape, room).cost
+        return waits, self._cpu_only and self._has_gpus[index], -self._liking[index], first, second, index, node.version
+
+
+class Rankings:
+    """A pool's rankings for the shapes that were placed most recently."""
+
+    def __init__(self, pool: Pool, mix: Mix) -> None:
+        self.mix = mix
+        self._pool = pool
+        self._by_shape: dict[Shape, Ranking] = {}
+
+    def of(self, shape: Shape) -> Ranking:
+        ranking = self._by_shape.pop(shape, None) or Ranking(self._pool, shape, self.mix)
+        self._by_shape[shape] = ranking
+        if len(self._by_shape) > _MAX_RANKINGS:
+            del self._by_shape[next(iter(self._by_shape))]
+        return ranking

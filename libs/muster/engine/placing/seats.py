@@ -1,0 +1,148 @@
+"""Seats a single pod on free room."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container
+from hashlib import blake2b
+from itertools import count
+
+from muster.engine.amounts import Floats, Ints
+from muster.engine.facts import Shape, State
+from muster.engine.placing.filters import Company, is_sociable
+from muster.engine.placing.ranking import Ranking, Rankings
+from muster.engine.state.gangs import GangState
+from muster.engine.state.nodes import Node
+from muster.engine.state.pods import Pod
+from muster.engine.state.pools import Pool
+from muster.engine.trial import Trial
+
+
+class Seats:
+    """The base way to seat a pod. Subclasses first clear room for it."""
+
+    backtracks = True
+    """Whether asking again, for another node, is cheap enough to be worth it."""
+
+    def __init__(self, trial: Trial, pool: Pool, *, at_once: bool = False) -> None:
+        self.trial, self.pool = trial, pool
+        self.at_once = at_once
+        """Whether to leave out room that is still being vacated."""
+        if pool.rankings is None:
+            pool.rankings = Rankings(pool, trial.cluster.census.mix())
+        self._rankings = pool.rankings
+        self._scoped: dict[Shape, tuple[Ints, Ranking]] = {}
+
+    def free(self) -> Floats:
+        """An upper bound on the room that can be had on each node."""
+        free = self.pool.free()
+        if self.at_once and (emptying := [n for n in self.trial.cluster.books.emptying if n.pool is self.pool]):
+            free = free.copy()
+            free[[node.index for node in emptying]] = [node.idle_room().row() for node in emptying]
+        return free
+
+    def seat(self, pod: Pod, scope: Ints | None, avoid: Container[Node] = ()) -> bool:
+        """Place the pod on the best node of `scope`, or of the whole pool."""
+        ranking = self._ranking(pod.shape, scope)
+        node = self._nominated(pod, scope, avoid) or self._best(pod, ranking, avoid, backfill=False)
+        if node is None and self.pool.reserved:
+            node = self._best(pod, ranking, avoid, backfill=True)
+        if node is not None:
+            self.put(pod, node, ranking)
+        return node is not None
+
+    def suits(self, pod: Pod, node: Node) -> bool:
+        """Whether the pod may go on one given node as it is now."""
+        if not (node.idle_room() if self.at_once else node.room).fits(pod.shape):
+            return False
+        accept = self._acceptance(pod, self._company(pod), (), backfill=True)
+        return self.pool.layout.profile(pod.shape).eligibility.allowed[node.index] and (not accept or accept(node))
+
+    def put(self, pod: Pod, node: Node, ranking: Ranking | None = None) -> None:
+        devices = self._devices(pod, node, ranking or self._rankings.of(pod.shape)) if pod.shape.share else ()
+        pod.started_ms = self.trial.now_ms
+        self.trial.move(pod, State.HELD, node, devices)
+
+    def may_backfill(self, pod: Pod, owner: GangState) -> bool:
+        """Whether the pod may use a node that is reserved for `owner`."""
+        assert pod.gang
+        spec = pod.gang.spec
+        if pod.gang is owner or (spec.preemptible and not self.trial.cluster.budgets.covering(pod)):
+            return True
+        spare_ms = self.pool.reservers[owner].ready_ms - self.trial.now_ms
+        return spec.max_runtime_ms is not None and spec.max_runtime_ms <= spare_ms
+
+    def _ranking(self, shape: Shape, scope: Ints | None) -> Ranking:
+        if scope is None:
+            return self._rankings.of(shape)
+        if shape not in self._scoped or self._scoped[shape][0] is not scope:
+            self._scoped[shape] = scope, Ranking(self.pool, shape, self._rankings.mix, scope)
+        return self._scoped[shape][1]
+
+    def _nominated(self, pod: Pod, scope: Ints | None, avoid: Container[Node]) -> Node | None:
+        node = self.trial.cluster.nodes.get(pod.facts.nominated_node) if pod.facts.nominated_node else None
+        if (
+            node is None
+            or node.pool is not self.pool
+            or node in avoid
+            or (scope is not None and node.index not in scope)
+        ):
+            return None
+        return node if self.suits(pod, node) else None
+
+    def _best(self, pod: Pod, ranking: Ranking, avoid: Container[Node], *, backfill: bool) -> Node | None:
+        company = self._company(pod)
+        accept = self._acceptance(pod, company, avoid, backfill=backfill)
+        if not (company and company.has_preferences):
+            return ranking.best(accept, at_once=self.at_once)
+        entries = ((e, node) for e, node in ranking.entries(at_once=self.at_once) if not accept or accept(node))
+        best = min(entries, key=lambda it: (it[0][:2], it[0][2] - company.liking(it[1]), it[0][3:]), default=None)
+        return best[1] if best else None
+
+    def _company(self, pod: Pod) -> Company | None:
+        return Company(self.trial.cluster.books, self.pool, pod) if is_sociable(pod) else None
+
+    def _acceptance(
+        self, pod: Pod, company: Company | None, avoid: Container[Node], *, backfill: bool
+    ) -> Callable[[Node], bool] | None:
+        """The checks that a ranking cannot make in advance, if there are any."""
+        reserved, gang = self.pool.reserved, pod.gang
+        by_memory = bool(pod.shape.share and pod.shape.share.memory_mib)
+        if not (company or avoid or reserved or by_memory):
+            return None
+
+        def accept(node: Node) -> bool:
+            owner = reserved.get(node.name, gang)
+            if node in avoid or (owner and owner is not gang and not (backfill and self.may_backfill(pod, owner))):
+                return False
+            if by_memory and not self._affordable(pod, node):
+                return False
+            return not (company and company.objection(node, at_once=self.at_once))
+
+        return accept
+
+    def _affordable(self, pod: Pod, node: Node) -> bool:
+        """GPU memory costs more quota on a small GPU, which may be more than the queue has left."""
+        queue = pod.gang.queue_in(self.pool) if pod.gang else None
+        if not (pod.gang and queue) or node.room.device_mib == self.pool.layout.largest_device_mib:
+            return True
+        return queue.admits(pod.shape.charge(node.room.device_mib), pod.gang.spec.preemptible)
+
+    def _devices(self, pod: Pod, node: Node, ranking: Ranking) -> tuple[str, ...]:
+        """Name the GPUs for a fraction, preferring those that it can have at once."""
+        devices = _name_devices(pod, node, node.room.shared, ranking.choice(node.room).devices)
+        if node.leaving and not (idle := node.idle_room()).fits(pod.shape, devices) and idle.fits(pod.shape):
+            sooner = _name_devices(pod, node, idle.shared, ranking.choice(idle).devices)
+            return sooner if node.room.fits(pod.shape, sooner) else devices
+        return devices
+
+
+def _name_devices(pod: Pod, node: Node, shared: dict[str, int], wanted: tuple[int, ...]) -> tuple[str, ...]:
+    """Shared GPUs with these amounts free, and new names for those that are not shared yet."""
+    taken = {*node.room.shared, *(device for other in node.leaving for device in other.devices)}
+    names = (blake2b(f"{node.name}/{pod.facts.uid}/{n}".encode(), digest_size=8).hexdigest() for n in count())
+    unused = (name for name in names if name not in taken)
+    chosen: list[str] = []
+    for free in wanted:
+        existing = (name for name, left in shared.items() if left == free and name not in chosen)
+        chosen.append(min(existing, default="") or next(unused))
+    return tuple(chosen)

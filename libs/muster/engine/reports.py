@@ -1,0 +1,73 @@
+"""Where gangs and queues stand, as values for the outside."""
+
+from __future__ import annotations
+
+from muster.engine import fairshare
+from muster.engine.amounts import ENDLESS, Vector, total
+from muster.engine.cluster import Cluster
+from muster.engine.facts import State
+from muster.engine.state.gangs import GroupState
+from muster.engine.state.queues import Queue
+from muster.proto.message import Amounts
+from muster.proto.queues import UNLIMITED
+from muster.proto.reasons import Explanation
+from muster.proto.reports import GangReport, PoolReport, QueueReport
+
+
+def pool_reports(cluster: Cluster) -> list[PoolReport]:
+    cluster.refresh()
+    reports = []
+    for pool in cluster.pools.values():
+        fairshare.divide(pool)
+        queues = tuple(map(_queue_report, pool.queues.values()))
+        reports.append(PoolReport(name=pool.name, nodes=len(pool.nodes), offered=_amounts(pool.offered), queues=queues))
+    return reports
+
+
+def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None) -> GangReport:
+    gang = cluster.gangs[gang_id]
+    spec, running = gang.spec, [pod for pod in gang.root.placed_pods() if pod.state is State.BOUND]
+    queue = running[0].queue if running else next(iter(gang.queues), None)
+    return GangReport(
+        id=spec.id,
+        namespace=spec.namespace,
+        name=spec.name,
+        workload=spec.workload,
+        created_ms=spec.created_ms,
+        pod_group=spec.pod_group,
+        pool=queue.pool.name if queue else "",
+        queue=queue.name if queue else spec.queue,
+        priority=spec.priority,
+        preemptible=spec.preemptible,
+        min_pods=_min_pods(gang.root),
+        running_pods=len(running),
+        pending_pod_uids=tuple(sorted(pod.facts.uid for pod in gang.waiting_pods())),
+        allocated=_amounts(total(pod.charge for pod in running)),
+        marks=gang.marks,
+        explanation=explanation,
+    )
+
+
+def _queue_report(queue: Queue) -> QueueReport:
+    return QueueReport(
+        name=queue.name,
+        parent=queue.terms.parent,
+        quota=_amounts(queue.quota),
+        limit=_amounts(queue.limit),
+        fair_share=_amounts(queue.share),
+        allocated=_amounts(queue.allocated),
+        demand=_amounts(queue.demand),
+        waiting_gangs=_waiting_gangs(queue),
+    )
+
+
+def _waiting_gangs(queue: Queue) -> int:
+    return sum(len(line.gangs) for line in queue.lines.values()) + sum(map(_waiting_gangs, queue.children))
+
+
+def _min_pods(group: GroupState) -> int:
+    return sum(sorted(map(_min_pods, group.children))[: group.needed]) if group.children else group.needed
+
+
+def _amounts(vector: Vector) -> Amounts:
+    return Amounts(*(UNLIMITED if amount >= ENDLESS else amount for amount in vector))

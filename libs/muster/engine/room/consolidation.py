@@ -1,0 +1,70 @@
+"""Moving pods out of a step's way, each to a place that is held for its replacement."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from muster.engine.amounts import Floats, Mask
+from muster.engine.placing.gangs import place
+from muster.engine.placing.seats import Seats
+from muster.engine.room.attempt import Attempt, Request
+from muster.engine.room.victims import Victim
+from muster.engine.state import occupants as column
+from muster.engine.state.pods import Pod
+from muster.engine.trial import Steps
+
+_REHOUSING_STEPS = 32
+
+
+class Consolidation(Attempt):
+    def __init__(self, request: Request, *, entitled: bool) -> None:
+        """Unless the step is `entitled`, that is, ends within its fair share, queues that wait are left alone."""
+        super().__init__(request)
+        self._entitled = entitled
+        self._most_milli = 2 * request.asked[0]
+        self.doubles: dict[Pod, Pod] = {}
+        """The stand-in for each running pod that was considered."""
+
+    def candidates(self, table: Floats) -> Mask:
+        flags = table[:, column.FLAGS].astype(np.int64)
+        allowed = (flags & column.HELD > 0) | ((flags & column.MOVABLE > 0) & (table[:, 0] <= self._most_milli))
+        if not self._entitled:
+            idle = np.array([queue is self.queue or not queue.lines for queue in self.pool.queues.values()])
+            allowed &= idle[table[:, column.QUEUE].astype(np.int64)]
+        return allowed
+
+    def estimate(self, rows: Floats) -> Floats:
+        started = rows[:, column.FLAGS] < column.HELD
+        run_ms = np.maximum(self.trial.now_ms - rows[:, column.STARTED], 0)
+        # A pod that is larger than any gap can move only if others make way for it, which is unlikely.
+        homeless = (rows[:, column.CHARGE] > self.pool.free()[:, :3].max(axis=0)).any(axis=1)
+        cost: Floats = started * (1 + 1e-3 * np.log1p(rows[:, 0] * run_ms)) + 1e-3 + 1e9 * homeless
+        return cost
+
+    def take(self, pod: Pod) -> bool:
+        victim = Victim.of(pod, "consolidate")
+        moved_milli = sum(v.freed[0] for v in (*self.victims, victim) if v.running)
+        terms = [queue.terms for queue in victim.queue.lineage]
+        min_runtime_ms = max(
+            next(filter(None, (t.preempt_min_runtime_ms for t in terms)), 0),
+            next(filter(None, (t.reclaim_min_runtime_ms for t in terms)), 0),
+        )
+        if victim.running and not (pod.facts.controller and victim.gang.spec.movable):
+            return False
+        if moved_milli > self._most_milli or self._is_spared(victim, min_runtime_ms):
+            return False
+        self._remove(victim, self._harm(victim)._replace(essential_pods=0))
+        return True
+
+    def rehouse(self, victims: list[Victim]) -> bool:
+        movers = [self._double(pod) if victim.running else pod for victim in victims for pod in victim.places]
+        if not movers or not place(Seats(self.trial, self.pool), movers, Steps(_REHOUSING_STEPS)):
+            return not movers
+        # GPU memory costs more quota on a smaller GPU.
+        dearer = (p for p, v in zip(movers, victims, strict=True) if p.charge[0] > v.freed[0])
+        return all(p.queue.admits(p.charge, p.gang.spec.preemptible, booked=True) for p in dearer if p.queue and p.gang)
+
+    def _double(self, pod: Pod) -> Pod:
+        if pod not in self.doubles:
+            self.doubles[pod] = pod.stand_in()
+        return self.doubles[pod]

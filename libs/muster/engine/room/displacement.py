@@ -1,0 +1,145 @@
+"""Evicting for a step: reclaim from other queues, preempt in its own, and take back its reserved nodes."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from muster.engine.amounts import NOTHING, Floats, Mask, Vector, minus, most, overflow, plus, within
+from muster.engine.room.attempt import Attempt, Request
+from muster.engine.room.fairness import drop_below_share, is_fair, may_take
+from muster.engine.room.victims import Victim
+from muster.engine.state import occupants as column
+from muster.engine.state.pods import Pod
+from muster.engine.state.queues import Queue
+from muster.proto.plans import Cause
+
+_WEEK_MS = 7 * 86_400_000
+
+
+class Displacement(Attempt):
+    """With neither `reclaim` nor `preempt`, it takes only the pods that backfilled the gang's reservation."""
+
+    def __init__(self, request: Request, *, reclaim: bool = False, preempt: bool = False) -> None:
+        super().__init__(request)
+        self._reclaim, self._preempt = reclaim, preempt
+        self._priority = request.gang.spec.priority
+        reservation = request.gang.marks.reservation if request.gang in self.pool.reservers else None
+        self._reserved_since = reservation.since_ms if reservation else {}
+        self._ends = {queue: plus(queue.allocated, request.asked) for queue in self.queue.lineage}
+        self._last_steps: dict[Queue, Vector] = {}
+        self.lenient = False
+        """Assume that victims still to come will bring the reclaimer's side within quota. `holds` will know."""
+
+    def candidates(self, table: Floats) -> Mask:
+        flags = table[:, column.FLAGS].astype(np.int64)
+        queues = table[:, column.QUEUE].astype(np.int64)
+        own, priority = queues == self.queue.index, table[:, column.PRIORITY]
+        allowed = own & (priority < self._priority) if self._preempt else np.zeros(len(table), bool)
+        if self._reclaim:
+            allowed |= np.array([self._may_lend(queue) for queue in self.pool.queues.values()])[queues]
+        if self._reserved_since:
+            allowed |= self._backfilled(table) & ~(own & (priority > self._priority))
+        evictable: Mask = allowed & (flags & (column.PREEMPTIBLE | column.HELD) > 0)
+        return evictable
+
+    def estimate(self, rows: Floats) -> Floats:
+        queues, now = list(self.pool.queues.values()), self.trial.now_ms
+        index = rows[:, column.QUEUE].astype(np.int64)
+        gpus, fellows = rows[:, 0] / 1000, np.maximum(rows[:, column.FELLOWS], 0.5)
+        lowest = np.array([min(queue.priorities, default=0) for queue in queues])[index]
+        surplus = np.array([max(q.allocated[0] - q.share[0], 0) / 1000 for q in queues])[index]
+        safe_ms = np.array([self._min_runtime_ms(queue) for queue in queues])[index]
+        run_ms = np.maximum(now - rows[:, column.STARTED], 0)
+        drop = np.maximum(gpus * np.maximum(fellows, 1) - surplus, 0) * (index != self.queue.index)
+        started = rows[:, column.FLAGS] < column.HELD
+        cost: Floats = 1e6 * np.log1p(np.maximum(rows[:, column.PRIORITY] - lowest, 0)) + 1e3 * drop
+        cost += started * fellows * (1 + 0.01 * np.log1p((gpus + 1e-3) * run_ms) / np.log(_WEEK_MS))
+        cost += 1e9 * (started & (fellows >= 1) & (run_ms < safe_ms))
+        if self._reserved_since:
+            cost[self._backfilled(rows)] *= 1e-9
+        return cost
+
+    def shortfall(self) -> Vector:
+        asked, short = self.request.asked, NOTHING
+        for queue, ending in self._ends.items():
+            short = most(short, overflow(ending, asked, queue.limit))
+        if self._reclaim:
+            short = most(short, minus(self._ends[self.queue], self.queue.entitled))
+        return short
+
+    def relieves(self, queue: Queue) -> bool:
+        """Whether a victim from this queue would reduce the shortfall."""
+        asked = self.request.asked
+        over = (q for q, ending in self._ends.items() if overflow(ending, asked, q.limit) != NOTHING)
+        return queue is self.queue or any(ancestor in queue.lineage for ancestor in over)
+
+    def take(self, pod: Pod) -> bool:
+        victim = Victim.of(pod, self._cause(pod))
+        queue, cause = victim.queue, victim.cause
+        if cause == "reclaim" and not self._may_lend(queue, victim):
+            return False
+        tier = drop = 0
+        if cause != "reservation":
+            tier = sum(priority < victim.gang.spec.priority for priority in queue.priorities)
+        if cause == "reclaim":
+            drop = sum(drop_below_share(q, victim.freed) for q in {queue, self.queue.sides(queue)[1]})
+        mark, ends, last_steps = self.trial.mark(), self._ends, self._last_steps
+        min_runtime_ms = 0 if cause == "reservation" else self._min_runtime_ms(queue)
+        if self._is_spared(victim, min_runtime_ms, despite_budgets=self.overrides_budgets(victim)):
+            return False
+
+        def undo() -> None:
+            self._ends, self._last_steps = ends, last_steps
+
+        self.trial.on_roll_back(undo)
+        self._remove(victim, self._harm(victim, tier, drop))
+        self._ends = {q: minus(ending, victim.freed) if q in queue.lineage else ending for q, ending in ends.items()}
+        if cause != "reclaim":
+            return True
+        self._last_steps = last_steps | {q: most(last_steps.get(q, NOTHING), victim.last_step) for q in queue.lineage}
+        if may_take(self.queue, self._ending, queue, self._last_steps.__getitem__):
+            return True
+        self.trial.roll_back(mark)
+        return False
+
+    def holds(self, victims: list[Victim] | None = None) -> bool:
+        return super().holds() and is_fair(self.queue, self.victims if victims is None else victims)
+
+    def overrides_budgets(self, victim: Victim) -> bool:
+        """A pool can let a queue that is only taking its quota back ignore disruption budgets."""
+        allowed = self.pool.terms.quota_overrides_budgets and victim.cause == "reclaim"
+        return allowed and within(self._ends[self.queue], self.queue.assured)
+
+    def _cause(self, pod: Pod) -> Cause:
+        assert pod.node
+        since_ms = self._reserved_since.get(pod.node.name)
+        if since_ms is not None and pod.started_ms >= since_ms:
+            return "reservation"
+        return "preempt" if pod.queue is self.queue else "reclaim"
+
+    def _ending(self, queue: Queue) -> Vector:
+        return self.request.asked if self.lenient else self._ends[queue]
+
+    def _may_lend(self, queue: Queue, victim: Victim | None = None) -> bool:
+        """Whether a queue has anything to give before its next step. It rules out most queues cheaply."""
+        if queue.children or queue is self.queue:
+            return False
+        if victim is None and within(queue.allocated, queue.assured):
+            return False
+        mine, theirs = self.queue.sides(queue)
+        alone = mine is self.queue and not self._preempt
+        mark = theirs.assured if within(self._ends[mine] if alone else self.request.asked, mine.assured) else None
+        return not within(plus(theirs.allocated, self._last_steps.get(theirs, NOTHING)), mark or theirs.entitled)
+
+    def _min_runtime_ms(self, queue: Queue) -> int:
+        """The nearest setting on the way up from the victim's queue."""
+        if queue is self.queue:
+            return next(filter(None, (q.terms.preempt_min_runtime_ms for q in queue.lineage)), 0)
+        return next(filter(None, (q.terms.reclaim_min_runtime_ms for q in queue.lineage)), 0)
+
+    def _backfilled(self, rows: Floats) -> Mask:
+        since_ms = np.full(len(self.pool.nodes), np.inf)
+        for name, moment in self._reserved_since.items():
+            if (node := self.trial.cluster.nodes.get(name)) and node.pool is self.pool:
+                since_ms[node.index] = moment
+        return rows[:, column.STARTED] >= since_ms[rows[:, column.NODE].astype(np.int64)]

@@ -1,0 +1,123 @@
+"""Where a step could run soonest if nobody is evicted and the work in its way simply ends."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from heapq import heapify, heappop, heappush
+from typing import NamedTuple
+
+import numpy as np
+
+from muster.engine.amounts import Floats, Ints
+from muster.engine.facts import Shape, State
+from muster.engine.placing.gangs import place
+from muster.engine.placing.seats import Seats
+from muster.engine.state.gangs import GangState
+from muster.engine.state.nodes import Node
+from muster.engine.state.pods import Pod, by_age
+from muster.engine.state.pools import Pool
+from muster.engine.trial import Steps, Trial
+
+
+class Wait(NamedTuple):
+    """How long until some pods are gone; lower is sooner."""
+
+    undeclared_ms: int = 0
+    """The ages of those with no declared end. A job that has run for long tends to run for long yet."""
+    until_ms: int = 0
+    """The last declared end."""
+
+    def plus(self, other: Wait) -> Wait:
+        return Wait(self.undeclared_ms + other.undeclared_ms, max(self.until_ms, other.until_ms))
+
+
+class Forecast(NamedTuple):
+    nodes: list[Node]
+    wait: Wait
+
+
+def forecast(trial: Trial, pool: Pool, gang: GangState) -> Forecast | None:
+    """The nodes that can be ready soonest for the gang's next step, or None if it could never fit."""
+    seats = _Draining(trial, pool, gang)
+    with trial.what_if():
+        if not place(seats, gang.step, Steps(64)):
+            return None
+        wait = Wait()
+        for pod in gang.step:
+            wait = wait.plus(seats.waits[pod])
+        return Forecast(list(dict.fromkeys(pod.node for pod in gang.step if pod.node)), wait)
+
+
+class _Draining(Seats):
+    backtracks = False
+
+    def __init__(self, trial: Trial, pool: Pool, gang: GangState) -> None:
+        super().__init__(trial, pool)
+        self.waits: dict[Pod, Wait] = {}
+        self._gang = gang
+        self._since_ms = gang.marks.reservation.since_ms if gang.marks.reservation else {}
+        self._ends: dict[GangState, int] = {}
+        self._heap_for: tuple[Shape, Ints | None] | None = None
+        self._heap: list[tuple[Wait, bool, int]] = []
+
+    def free(self) -> Floats:
+        return self.pool.layout.capacity
+
+    def seat(self, pod: Pod, scope: Ints | None, avoid: Container[Node] = ()) -> bool:
+        layout = self.pool.layout
+        if not self._heap_for or self._heap_for[0] != pod.shape or self._heap_for[1] is not scope:
+            indexes = layout.everywhere if scope is None else scope
+            nodes = (layout.nodes[i] for i in indexes[np.flatnonzero(layout.counts(pod.shape, self.free(), scope))])
+            mine = (node for node in nodes if self.pool.reserved.get(node.name, self._gang) is self._gang)
+            self._heap = [(found[0], True, node.index) for node in mine if (found := self._in_the_way(node, pod.shape))]
+            self._heap_for = pod.shape, scope
+            heapify(self._heap)
+        while self._heap:
+            node, mark = layout.nodes[heappop(self._heap)[2]], self.trial.mark()
+            if found := self._in_the_way(node, pod.shape):
+                for other in found[1]:
+                    self.trial.move(other, State.GONE)
+                if self.suits(pod, node):
+                    self.put(pod, node)
+                    self.waits[pod] = found[0]
+                    if again := self._in_the_way(node, pod.shape):
+                        heappush(self._heap, (again[0], False, node.index))
+                    return True
+            self.trial.roll_back(mark)
+        return False
+
+    def _in_the_way(self, node: Node, shape: Shape) -> tuple[Wait, list[Pod]] | None:
+        """The pods that must end for a shape to fit on a node, taking those that end soonest."""
+        room, wait = node.room, Wait()
+        if room.fits(shape):
+            return wait, []
+        # Other schedulers' pods without GPUs are mostly daemons, which never end.
+        others = (p for p in node.pods if p.gang is not self._gang and (p.facts.managed or p.charge[0]))
+        room, gone = room.copy(), []
+        for _, _, pod in sorted((self._wait(pod, node), by_age(pod), pod) for pod in others):
+            room.change(pod.shape, pod.devices, +1)
+            gone.append(pod)
+            if room.fits(shape):
+                break
+        else:
+            return None
+        for pod in gone[-2::-1]:
+            room.change(pod.shape, pod.devices, -1)
+            if room.fits(shape):
+                gone.remove(pod)
+            else:
+                room.change(pod.shape, pod.devices, +1)
+        for pod in gone:
+            wait = wait.plus(self._wait(pod, node))
+        return wait, gone
+
+    def _wait(self, pod: Pod, node: Node) -> Wait:
+        now, gang = self.trial.now_ms, pod.gang
+        if gang and gang.spec.preemptible and pod.started_ms >= self._since_ms.get(node.name, now + 1):
+            return Wait()  # It is backfill, and will yield.
+        if gang and gang.spec.max_runtime_ms is not None:
+            if gang not in self._ends:
+                self._ends[gang] = gang.started_ms() + gang.spec.max_runtime_ms
+            if self._ends[gang] >= now:
+                return Wait(until_ms=self._ends[gang])
+        return Wait(undeclared_ms=max(now - pod.started_ms, 0) + 60_000)

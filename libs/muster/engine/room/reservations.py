@@ -1,0 +1,140 @@
+"""Keeps nodes for gangs that have been blocked for long, so that small jobs cannot starve them.
+
+A gang qualifies if it would end within its queue's fair share. One that takes more than a GPU also qualifies if it
+would be within that share on its own and its queue is not over it: otherwise a queue's own small jobs, which keep
+the share filled, could starve it for ever.
+"""
+
+from __future__ import annotations
+
+from muster.engine import fairshare
+from muster.engine.amounts import ENDLESS, NOTHING, Vector, plus, total, within
+from muster.engine.order import standing
+from muster.engine.room.draining import forecast
+from muster.engine.state.gangs import GangState
+from muster.engine.state.pools import Pool, Reservation
+from muster.engine.state.queues import Line, Queue, Stage
+from muster.engine.trial import Trial
+from muster.proto.gangs import ReservedNodes
+
+MAX_RESERVATIONS = 16
+"""In each pool."""
+
+
+def review(trial: Trial) -> None:
+    """Before placing: take up reservations from before a restart, end those that are void, and improve one."""
+    cluster = trial.cluster
+    for gang in sorted((gang for gang in cluster.touched if gang.marks.reservation), key=lambda gang: gang.age):
+        if not any(gang in pool.reservers for pool in cluster.pools.values()):
+            lines = [line for line in gang.lines if line.key.stage is not Stage.GROW]
+            if gang.lines or gang.bound or gang.held:
+                names = gang.marks.reservation.since_ms if gang.marks.reservation else {}
+                pools = {node.pool for name in names if (node := cluster.nodes.get(name))}
+                if not any(_reserve(trial, line.queue.pool, gang) for line in lines if line.queue.pool in pools):
+                    _end(trial, gang)
+    for pool in cluster.pools.values():
+        if pool.reservers:
+            _review_pool(trial, pool)
+    cluster.refresh()
+
+
+def extend(trial: Trial) -> int:
+    """After placing: reserve for the gangs that have waited long enough. Returns when to look again."""
+    wake_ms = ENDLESS
+    for pool in trial.cluster.pools.values():
+        for gang in [gang for gang in pool.reservers if not _waits_in(gang, pool)]:
+            _end(trial, gang)
+        if pool.terms.reserve_after_ms >= 0 and len(pool.reservers) < MAX_RESERVATIONS:
+            wake_ms = min(wake_ms, _extend_pool(trial, pool))
+        wake_ms = min([wake_ms, *(reservation.review_ms for reservation in pool.reservers.values())])
+    return wake_ms
+
+
+def _review_pool(trial: Trial, pool: Pool) -> None:
+    fairshare.divide(pool)
+    opened, pool.opened = [node for node in pool.opened if node.name not in pool.reserved and node.pool is pool], {}
+    nodes = trial.cluster.nodes
+    for gang in sorted(pool.reservers, key=lambda gang: gang.age):
+        line = _waits_in(gang, pool)
+        if not line or pool.terms.reserve_after_ms < 0 or not within(line.asked, line.queue.entitled):
+            _end(trial, gang)
+            continue
+        shape = gang.step[-1].shape
+        allowed = pool.layout.profile(shape).eligibility.allowed
+        own = (nodes.get(name) for name, owner in pool.reserved.items() if owner is gang)
+        lost = not all(node and node.pool is pool and node.facts.ready and not node.facts.cordoned for node in own)
+        better = any(allowed[node.index] and node.room.fits(shape) for node in opened)
+        if lost or better or pool.reservers[gang].review_ms <= trial.now_ms:
+            if not _reserve(trial, pool, gang):
+                _end(trial, gang)
+            opened = [node for node in opened if node.name not in pool.reserved]
+
+
+def _extend_pool(trial: Trial, pool: Pool) -> int:
+    wake_ms, due = ENDLESS, []
+    for line in pool.lines():
+        gang = line.gangs[0]
+        if gang.marks.blocked_ms is None or gang.marks.reservation or line.key.stage is Stage.GROW:
+            continue
+        if (due_ms := gang.marks.blocked_ms + pool.terms.reserve_after_ms) > trial.now_ms:
+            wake_ms = min(wake_ms, due_ms)
+        elif line.unreservable_on != (pool.layout, len(pool.reserved)):
+            fairshare.divide(pool)
+            if _qualifies(line):
+                due.append(line)
+    for line in sorted(due, key=lambda line: (standing(line.queue, line.asked), line.turn())):
+        gang = line.gangs[0]
+        open_to_it = len(pool.reservers) < MAX_RESERVATIONS and not gang.marks.reservation and _qualifies(line)
+        if open_to_it and not _reserve(trial, pool, gang):
+            line.unreservable_on = pool.layout, len(pool.reserved)
+    return wake_ms
+
+
+def _qualifies(line: Line) -> bool:
+    queue, asked = line.queue, line.asked
+    if not within(queue.allocated, queue.entitled) or not within(asked, queue.entitled):
+        return False
+    wanted = plus(asked, _reserved_by(queue))
+    large = asked[0] > 1000 or len(line.gangs[0].step) > 1
+    return within(wanted if large else plus(queue.allocated, wanted), queue.entitled) and (
+        queue.admits(asked, line.key.preemptible) or _held_by_own_work(line, large)
+    )
+
+
+def _held_by_own_work(line: Line, large: bool) -> bool:
+    """Whether quota and limits would let the gang start once its queue's present work has ended."""
+    bounds = (bound for q in line.queue.lineage for bound in (q.limit, q.limit if line.key.preemptible else q.quota))
+    full = within(line.asked, line.queue.pool.offered) and line.key.needs in line.queue.pool.unfit
+    return large and full and all(within(line.asked, bound) for bound in bounds)
+
+
+def _reserved_by(queue: Queue) -> Vector:
+    lines = (line for gang in queue.pool.reservers for line in gang.lines)
+    return total(line.asked if line.queue is queue else NOTHING for line in lines)
+
+
+def _waits_in(gang: GangState, pool: Pool) -> Line | None:
+    return next((line for line in gang.lines if line.queue.pool is pool and line.key.stage is not Stage.GROW), None)
+
+
+def _reserve(trial: Trial, pool: Pool, gang: GangState) -> bool:
+    """Choose the gang's nodes, or choose them again. A node that stays keeps its time."""
+    if not (found := forecast(trial, pool, gang)):
+        return False
+    before = gang.marks.reservation.since_ms if gang.marks.reservation else {}
+    since_ms = {node.name: before.get(node.name, trial.now_ms) for node in found.nodes}
+    if since_ms != before or gang not in pool.reservers:
+        pool.unreserve(gang)
+        pool.reserved |= dict.fromkeys(since_ms, gang)
+        pool.version += 1
+        gang.mark(reservation=ReservedNodes(since_ms=since_ms))
+        trial.cluster.books.stale[gang] = None
+    pool.reservers[gang] = Reservation(found.wait.until_ms, trial.now_ms + max(pool.terms.reserve_after_ms, 60_000))
+    return True
+
+
+def _end(trial: Trial, gang: GangState) -> None:
+    for pool in trial.cluster.pools.values():
+        pool.unreserve(gang)
+    gang.mark(reservation=None)
+    trial.cluster.books.stale[gang] = None

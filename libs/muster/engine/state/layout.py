@@ -1,0 +1,121 @@
+"""A pool's nodes in a fixed order, with everything that can be worked out from the nodes alone.
+
+A layout is thrown away when a node joins, leaves or changes, so nothing cached here goes stale.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from muster.engine.amounts import Floats, Ints, Mask, Vector
+from muster.engine.facts import NodeRules, Shape
+from muster.engine.selectors import liking, ruled_out_by
+from muster.engine.state.nodes import Node
+
+_MAX_CACHED_RULES = 1024
+_MAX_CACHED_SHAPES = 32_768
+
+
+class Eligibility(NamedTuple):
+    allowed: Mask
+    liking: list[int]
+
+
+class Profile(NamedTuple):
+    """How a shape sits in this pool."""
+
+    eligibility: Eligibility
+    charge: Vector
+    """The least that it can cost, which is on the GPUs with the most memory."""
+    possible: bool
+    """Whether some node could take it, if empty."""
+
+
+class Domains(NamedTuple):
+    """The domains of one topology level."""
+
+    of_node: Ints
+    """-1 for a node that lacks a label on the path."""
+    names: list[str]
+
+
+class Layout:
+    def __init__(self, nodes: Iterable[Node]) -> None:
+        self.nodes = sorted(nodes, key=lambda node: (len(node.name), node.name))
+        for index, node in enumerate(self.nodes):
+            node.index = index
+        self.everywhere: Ints = np.arange(len(self.nodes))
+        # Floats, because sums of bytes can overflow 64-bit integers. Arrays only prune; `Room` decides.
+        self.capacity: Floats = np.array([node.empty.row() for node in self.nodes], float).reshape(-1, 4)
+        self.working: Mask = np.array([node.facts.ready and not node.facts.cordoned for node in self.nodes], bool)
+        gpu, cpu, memory, _ = self.capacity[self.working].sum(axis=0).tolist()
+        self.offered: Vector = (int(gpu), int(cpu), int(memory))
+        self.has_gpus: list[bool] = (self.capacity[:, 0] > 0).tolist()
+        self.largest_device_mib = max((node.empty.device_mib for node in self.nodes), default=0)
+        self._unshareable: Mask = np.array([node.mig for node in self.nodes], bool)
+        self._eligibility: dict[tuple[NodeRules, bool], Eligibility] = {}
+        self._profiles: dict[Shape, Profile] = {}
+        self._domains: dict[tuple[str, ...], Domains] = {}
+
+    def profile(self, shape: Shape) -> Profile:
+        if (profile := self._profiles.get(shape)) is None:
+            if len(self._profiles) >= _MAX_CACHED_SHAPES:
+                self._profiles.clear()
+            eligibility = self._eligible(shape.node_rules, bool(shape.share))
+            charge = shape.charge(self.largest_device_mib)
+            roomy = np.flatnonzero(eligibility.allowed & (_counts(shape, charge, self.capacity) > 0))
+            possible = any(self.nodes[index].empty.fits(shape) for index in roomy)
+            profile = self._profiles[shape] = Profile(eligibility, charge, possible)
+        return profile
+
+    def counts(self, shape: Shape, free: Floats, scope: Ints | None = None) -> Floats:
+        """At most how many pods of a shape fit on each node (of `scope`), given what is free on every node."""
+        profile = self.profile(shape)
+        if scope is None:
+            return _counts(shape, profile.charge, free) * profile.eligibility.allowed
+        return _counts(shape, profile.charge, free[scope]) * profile.eligibility.allowed[scope]
+
+    def may_hold(self, wanted: Mapping[Shape, int], free: Floats, scope: Ints | None = None) -> bool:
+        """False if arithmetic alone shows that these pods do not fit."""
+        if any(self.counts(shape, free, scope).sum() < count for shape, count in wanted.items()):
+            return False
+        if len(wanted) == 1:
+            return True
+        asked = sum(np.array(least_room(shape, self.profile(shape).charge)) * count for shape, count in wanted.items())
+        return bool(((free if scope is None else free[scope]).sum(axis=0) >= asked).all())
+
+    def domains(self, path: tuple[str, ...]) -> Domains:
+        """Nodes are in one domain if they agree on every label of `path`."""
+        if path not in self._domains:
+            values = [tuple(node.facts.labels.get(label) for label in path) for node in self.nodes]
+            numbers = {value: number for number, value in enumerate(v for v in dict.fromkeys(values) if None not in v)}
+            of_node = np.array([numbers.get(value, -1) for value in values], np.int64)
+            self._domains[path] = Domains(of_node, ["/".join(map(str, value)) for value in numbers])
+        return self._domains[path]
+
+    def _eligible(self, rules: NodeRules, shares: bool) -> Eligibility:
+        if (rules, shares) not in self._eligibility:
+            if len(self._eligibility) >= _MAX_CACHED_RULES:
+                self._eligibility.clear()
+                self._profiles.clear()
+            allowed = np.array([not ruled_out_by(rules, node.facts) for node in self.nodes], bool)
+            likings = [liking(rules, node.facts) for node in self.nodes]
+            self._eligibility[rules, shares] = Eligibility(allowed & ~self._unshareable if shares else allowed, likings)
+        return self._eligibility[rules, shares]
+
+
+def least_room(shape: Shape, charge: Vector) -> tuple[float, float, float, float]:
+    """A lower bound on a pod's part of a `Room.row`. A charge for GPU memory was rounded up, so that is undone."""
+    rounded = bool(shape.share and shape.share.memory_mib)
+    return float(charge[0] - rounded), float(charge[1]), float(charge[2]), 1.0
+
+
+def _counts(shape: Shape, charge: Vector, free: Floats) -> Floats:
+    counts = free[:, 3]
+    for column, amount in enumerate(least_room(shape, charge)[:3]):
+        if amount:
+            counts = np.minimum(counts, free[:, column] / amount)
+    return np.floor(counts)

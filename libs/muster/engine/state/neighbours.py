@@ -1,0 +1,88 @@
+"""Where the pods are that affinity, anti-affinity and spread terms speak of.
+
+A term is tracked while some pod carries it. A cluster without such pods pays nothing.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable
+from typing import TypeVar
+
+from muster.engine.facts import PodFacts, State, Term
+from muster.engine.selectors import matches
+from muster.engine.state.nodes import Node
+from muster.engine.state.pods import NO_TERMS, Pod
+
+K = TypeVar("K", bound=Hashable)
+
+
+class Whereabouts:
+    """Counts by domain, which is the value of the term's node label."""
+
+    __slots__ = ("carriers", "on_node", "selected", "selected_leaving", "shunning", "shunning_leaving")
+
+    def __init__(self) -> None:
+        self.carriers = 0
+        self.on_node: Counter[Node] = Counter()
+        self.selected: Counter[str] = Counter()
+        self.selected_leaving: Counter[str] = Counter()
+        self.shunning: Counter[str] = Counter()
+        """Pods that carry the term as required anti-affinity, and so keep those it selects away."""
+        self.shunning_leaving: Counter[str] = Counter()
+
+
+class Neighbours:
+    def __init__(self) -> None:
+        self.terms: dict[Term, Whereabouts] = {}
+        self._by_label: dict[tuple[str, str] | None, set[Term]] = {}
+        """Each term under one label that it insists on, if any, so that a pod is compared with few terms."""
+
+    def carry(self, terms: Iterable[Term], sign: int) -> list[Term]:
+        """Count a pod's terms in or out. Returns those that thereby began or ceased to be tracked."""
+        changed = []
+        for term in terms:
+            if term not in self.terms:
+                self.terms[term] = Whereabouts()
+                self._by_label.setdefault(_key_label(term), set()).add(term)
+                changed.append(term)
+            self.terms[term].carriers += sign
+            if not self.terms[term].carriers:
+                del self.terms[term]
+                self._by_label[_key_label(term)].remove(term)
+                if not self._by_label[_key_label(term)]:
+                    del self._by_label[_key_label(term)]
+                changed.append(term)
+        return changed
+
+    def selecting(self, facts: PodFacts) -> frozenset[Term]:
+        if not self.terms:
+            return NO_TERMS
+        nearby = (term for label in (None, *facts.labels.items()) for term in self._by_label.get(label, ()))
+        return frozenset(term for term in nearby if term_selects(term, facts)) or NO_TERMS
+
+    def count(self, pod: Pod, node: Node, sign: int) -> None:
+        """Count a placed or leaving pod in or out."""
+        leaving, labels = pod.state is State.LEAVING, node.facts.labels
+        for term in pod.terms:
+            if (where := self.terms.get(term)) and term.key in labels:
+                _add(where.selected_leaving if leaving else where.selected, labels[term.key], sign)
+                if not leaving:
+                    _add(where.on_node, node, sign)
+        for term in pod.shape.pod_rules.anti_affinity if pod.shape.pod_rules else ():
+            if (where := self.terms.get(term)) and term.key in labels:
+                _add(where.shunning_leaving if leaving else where.shunning, labels[term.key], sign)
+
+
+def term_selects(term: Term, facts: PodFacts) -> bool:
+    return (term.namespaces is None or facts.namespace in term.namespaces) and matches(term.selector, facts.labels)
+
+
+def _key_label(term: Term) -> tuple[str, str] | None:
+    return next(((r.key, r.values[0]) for r in term.selector if r.operator == "In" and len(r.values) == 1), None)
+
+
+def _add(counts: Counter[K], key: K, sign: int) -> None:
+    counts[key] += sign
+    if not counts[key]:
+        del counts[key]

@@ -1,0 +1,145 @@
+"""A node in the books, and the room left on it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
+
+from muster.accounting.sharing import device_memory_mib, device_slivers
+from muster.engine.facts import NodeFacts, Shape, State, mig_milli
+from muster.proto.labels import GPU, NODE_MIG_STRATEGY
+
+if TYPE_CHECKING:
+    from muster.engine.state.pods import Pod
+    from muster.engine.state.pools import Pool
+
+
+class Room:
+    """What is free. It goes negative when a node shrinks under its pods."""
+
+    __slots__ = ("cpu_milli", "device_mib", "extended", "gpus", "memory_bytes", "shared", "slots")
+
+    def __init__(self, allocatable: Mapping[str, int], device_mib: int) -> None:
+        self.extended = dict(allocatable)
+        self.gpus = self.extended.pop(GPU, 0)
+        self.cpu_milli = self.extended.pop("cpu", 0)
+        self.memory_bytes = self.extended.pop("memory", 0)
+        self.slots = self.extended.pop("pods", 110)
+        self.device_mib = device_mib
+        self.shared: dict[str, int] = {}
+        """The free slivers of each GPU that fractions are using."""
+
+    def copy(self) -> Room:
+        room = Room(self.extended, self.device_mib)
+        room.gpus, room.cpu_milli, room.memory_bytes = self.gpus, self.cpu_milli, self.memory_bytes
+        room.slots, room.shared = self.slots, dict(self.shared)
+        return room
+
+    def fits(self, shape: Shape, devices: tuple[str, ...] = ()) -> bool:
+        """Whether a pod fits, on the given shared GPUs if any are given. Only what it asks for counts."""
+        if (
+            self.slots < 1
+            or (shape.gpus > self.gpus and shape.gpus)
+            or (shape.cpu_milli > self.cpu_milli and shape.cpu_milli)
+            or (shape.memory_bytes > self.memory_bytes and shape.memory_bytes)
+        ):
+            return False
+        for name, count in shape.extended:
+            if count > self.extended.get(name, 0):
+                return False
+        if not shape.share:
+            return True
+        slivers = shape.share.slivers(self.device_mib)
+        if devices:
+            if any(self.shared.get(device, slivers) < slivers for device in devices):
+                return False
+            unopened = sum(device not in self.shared for device in devices)
+        else:
+            unopened = shape.share.devices - sum(free >= slivers for free in self.shared.values())
+        return unopened <= 0 or (unopened <= self.gpus and slivers <= device_slivers(self.device_mib))
+
+    def overdrawn(self, shape: Shape, devices: tuple[str, ...]) -> bool:
+        """For a pod whose room is already taken: whether there is too little of something that it asks for."""
+        room = self.copy()
+        room.change(shape, devices, +1)
+        return not room.fits(shape, devices)
+
+    def change(self, shape: Shape, devices: tuple[str, ...], sign: int) -> None:
+        """Take a pod's room (-1) or give it back (+1)."""
+        self.slots += sign
+        self.gpus += sign * shape.gpus
+        self.cpu_milli += sign * shape.cpu_milli
+        self.memory_bytes += sign * shape.memory_bytes
+        for name, count in shape.extended:
+            self.extended[name] = self.extended.get(name, 0) + sign * count
+        if shape.share:
+            whole = device_slivers(self.device_mib)
+            for device in devices:
+                before = self.shared.pop(device, whole)
+                after = before + sign * shape.share.slivers(self.device_mib)
+                self.gpus += (after == whole) - (before == whole)
+                if after != whole:
+                    self.shared[device] = after
+
+    def row(self) -> tuple[int, int, int, int]:
+        """Free milli-GPUs in any form, millicores, bytes and slots: an upper bound on what can fit."""
+        gpu_milli = 1000 * max(self.gpus, 0)
+        for free in self.shared.values():
+            gpu_milli += max(-(-free // (self.device_mib or 1)), 0)
+        for name, count in self.extended.items():
+            gpu_milli += mig_milli(name) * max(count, 0)
+        return gpu_milli, max(self.cpu_milli, 0), max(self.memory_bytes, 0), max(self.slots, 0)
+
+
+class Node:
+    """Exists while Kubernetes has the node (`known`), or a pod names it."""
+
+    __slots__ = ("empty", "facts", "index", "known", "leaving", "mig", "name", "pods", "pool", "room", "version")
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.pool: Pool | None = None
+        self.index = -1
+        """Its row in its pool's arrays."""
+        self.version = 0
+        self.pods: dict[Pod, None] = {}
+        self.leaving: dict[Pod, None] = {}
+        self.describe(None)
+
+    def describe(self, facts: NodeFacts | None) -> None:
+        """Set what the node offers. Its pods must be out of the books meanwhile."""
+        self.known = facts is not None
+        self.facts = facts or NodeFacts(name=self.name, allocatable={}, ready=False)
+        self.empty = Room(self.facts.allocatable, device_memory_mib(self.facts.labels))
+        self.room = self.empty.copy()
+        """What is free once the leaving pods have gone and the held ones have come."""
+        slices = any(mig_milli(name) and count for name, count in self.empty.extended.items())
+        self.mig = slices or _single_strategy_slices(self.facts.labels)
+
+    def idle_room(self) -> Room:
+        """What a new pod can have at once, without waiting for anyone to leave or taking held room."""
+        if not self.leaving:
+            return self.room
+        room = self.room.copy()
+        for pod in self.leaving:
+            room.change(pod.shape, pod.devices, -1)
+        return room
+
+    def kubelet_room(self) -> Room:
+        """What is free this instant as the kubelet sees it, which knows nothing of held pods."""
+        room = self.idle_room().copy()
+        for pod in self.pods:
+            if pod.state is State.HELD:
+                room.change(pod.shape, pod.devices, +1)
+        return room
+
+    def __repr__(self) -> str:
+        return f"<Node {self.name}>"
+
+
+def _single_strategy_slices(labels: Mapping[str, str]) -> bool:
+    # The GPU operator puts the strategy label on every node, also where MIG is off or unsupported.
+    if labels.get(NODE_MIG_STRATEGY) != "single":
+        return False
+    product = labels.get("nvidia.com/gpu.product")
+    return product is None or "-MIG-" in product

@@ -1,0 +1,145 @@
+"""A queue in the books, and the lines of identical gangs that wait in it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from enum import IntEnum
+from typing import TYPE_CHECKING, NamedTuple
+
+from muster.engine.amounts import ENDLESS, NOTHING, Vector, minus, most, overflow, plus
+from muster.proto.queues import QueueTerms
+from muster.proto.reasons import Reason
+
+if TYPE_CHECKING:
+    from muster.engine.state.gangs import GangState
+    from muster.engine.state.pools import Pool
+
+
+class Stage(IntEnum):
+    """What a gang's next step is for, most urgent first."""
+
+    REPAIR = 0
+    START = 1
+    GROW = 2
+
+
+class LineKey(NamedTuple):
+    priority: int
+    stage: Stage
+    preemptible: bool
+    choice: int
+    """How many pools the gangs would rather run in."""
+    needs: Hashable
+    """Equal for gangs that fit in exactly the same places."""
+
+
+class Line:
+    """Gangs of one queue that want the same thing, oldest first. When the first cannot start, none can."""
+
+    __slots__ = (
+        "asked",
+        "cut_short",
+        "flexible",
+        "gangs",
+        "key",
+        "notes",
+        "queue",
+        "retry_ms",
+        "stuck_on",
+        "unreservable_on",
+    )
+
+    def __init__(self, queue: Queue, key: LineKey, asked: Vector, flexible: bool) -> None:
+        self.queue = queue
+        self.key = key
+        self.asked = asked
+        """What the first choice of step costs."""
+        self.flexible = flexible
+        """Whether there are other choices, which may cost less."""
+        self.gangs: list[GangState] = []
+        self.stuck_on: Hashable = None
+        """The circumstances in which no room could be made. They must change before another search."""
+        self.retry_ms = ENDLESS
+        self.notes: list[Reason] = []
+        """What that search ran into."""
+        self.cut_short: Reason | None = None
+        """Set if the search for free room ran out of steps."""
+        self.unreservable_on: Hashable = None
+
+    def turn(self) -> tuple[int, Stage, tuple[int, str, int, str, str]]:
+        """Sorts the lines of a queue."""
+        return -self.key.priority, self.key.stage, self.gangs[0].age
+
+
+class Queue:
+    def __init__(self, pool: Pool, terms: QueueTerms, parent: Queue | None, index: int) -> None:
+        self.pool = pool
+        self.name = terms.name
+        self.parent = parent
+        self.index = index
+        self.children: list[Queue] = []
+        self.lineage: tuple[Queue, ...] = (self, *parent.lineage) if parent else (self,)
+        self.set_terms(terms)
+        self.allocated = NOTHING
+        self.fixed = NOTHING
+        """The non-preemptible part of `allocated`."""
+        self.pending = NOTHING
+        self.lines: dict[LineKey, Line] = {}
+        self.priorities: Counter[int] = Counter()
+        """Its pods that are preemptible or not yet started, by priority."""
+        # Set by `fairshare.divide`.
+        self.demand = NOTHING
+        self.share = NOTHING
+        self.assured = self.quota
+        """The quota, capped at what higher ranks leave."""
+        self.entitled = self.quota
+        """The larger of `assured` and `share`."""
+
+    def set_terms(self, terms: QueueTerms) -> None:
+        self.terms = terms
+        self.allowances = gpu, cpu, memory = terms.gpu, terms.cpu, terms.memory
+        self.quota: Vector = (_bound(gpu.quota), _bound(cpu.quota), _bound(memory.quota))
+        self.limit: Vector = (_bound(gpu.limit), _bound(cpu.limit), _bound(memory.limit))
+        self.age = terms.created_ms, terms.name
+
+    def charge(self, amount: Vector, preemptible: bool, sign: int) -> None:
+        change = plus if sign > 0 else minus
+        for queue in self.lineage:
+            queue.allocated = change(queue.allocated, amount)
+            if not preemptible:
+                queue.fixed = change(queue.fixed, amount)
+
+    def count_priority(self, priority: int, sign: int) -> None:
+        self.priorities[priority] += sign
+        if not self.priorities[priority]:
+            del self.priorities[priority]
+
+    def over_limit(self, asked: Vector, more: Vector) -> Vector:
+        """How far this queue or an ancestor would be past its limit with `more` added, in what was asked for."""
+        worst = NOTHING
+        for queue in self.lineage:
+            if (over := overflow(plus(queue.allocated, more), asked, queue.limit)) != NOTHING:
+                worst = most(worst, over)
+        return worst
+
+    def over_quota(self, asked: Vector, more: Vector) -> bool:
+        """The same for non-preemptible work, which must stay within quota."""
+        return any(overflow(plus(queue.fixed, more), asked, queue.quota) != NOTHING for queue in self.lineage)
+
+    def admits(self, asked: Vector, preemptible: bool, *, booked: bool = False) -> bool:
+        """Whether limits and quotas allow `asked`, which may already be `booked`."""
+        more = NOTHING if booked else asked
+        return self.over_limit(asked, more) == NOTHING and (preemptible or not self.over_quota(asked, more))
+
+    def sides(self, other: Queue) -> tuple[Queue, Queue]:
+        """The two siblings where the paths to this leaf and another part."""
+        pairs = zip(reversed(self.lineage), reversed(other.lineage), strict=False)
+        return next((mine, theirs) for mine, theirs in pairs if mine is not theirs)
+
+    def __repr__(self) -> str:
+        return f"<Queue {self.pool.name}/{self.name}>"
+
+
+def _bound(amount: int) -> int:
+    return ENDLESS if amount < 0 else amount

@@ -1,0 +1,94 @@
+"""A gang's next step: the smallest set of pending pods that is worth placing.
+
+Below its minimum that is everything missing; above it, one elastic pod or one optional sub-group.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterator
+from itertools import chain, combinations, islice, product
+
+from muster.engine.amounts import Vector, total
+from muster.engine.state.gangs import GangState, GroupState
+from muster.engine.state.pods import Pod, by_age
+
+MAX_STEPS = 32
+"""How many different choices of pods are tried for one gang."""
+_FEW_PODS = 12
+
+
+def steps(gang: GangState) -> Iterator[list[Pod]]:
+    """The different steps that the gang could take, best first."""
+    seen: set[Hashable] = set()
+    for step in islice(_growth(gang.root) if gang.root.surplus >= 0 else _completions(gang.root), 32 * MAX_STEPS):
+        if not seen:
+            yield step
+        likeness = tuple((pod.shape, pod.terms, _nearest_rule(pod)) for pod in step)
+        if seen and likeness not in seen:
+            yield step
+        seen.add(likeness)
+        if len(seen) == MAX_STEPS:
+            return
+
+
+def needs(gang: GangState) -> Hashable:
+    """A value that is equal for gangs whose steps fit in exactly the same places."""
+    parts: list[Hashable] = []
+    for group in gang.groups.values():
+        missing = max(-group.surplus, 0)
+        kinds = frozenset((kind, min(len(pods), missing or 1)) for kind, pods in group.pending.items())
+        parts.append((group.name, group.parent and group.parent.name, missing, group.topology, kinds))
+        if group.topology and (gang.bound or gang.held):
+            parts.append(gang.spec.id)  # Its running members tie it to their domain.
+        if any(shape.share and shape.share.memory_mib for _, shape, _ in group.pending):
+            parts.append(gang.admitted.queues)  # The GPUs that it can afford depend on its queue.
+    if gang.marks.reservation:
+        parts.append(gang.spec.id)
+    return tuple(parts)
+
+
+def _completions(group: GroupState) -> Iterator[list[Pod]]:
+    """The ways to bring a group up to its minimum."""
+    missing = -group.surplus
+    if not group.children:
+        yield from _picks(group, missing)
+        return
+    options = [(child, list(islice(_completions(child), 4))) for child in group.children if child.surplus < 0]
+    options = [(child, ways) for child, ways in options if ways]
+    options.sort(key=lambda option: (not option[0].placed_pods(), _size(option[1][0])))
+    for chosen in combinations([ways for _, ways in options], missing):
+        for parts in islice(product(*chosen), MAX_STEPS):
+            yield list(chain.from_iterable(parts))
+
+
+def _picks(leaf: GroupState, count: int) -> Iterator[list[Pod]]:
+    runs = list(leaf.pending.values())
+    if len(runs) == 1:
+        if len(runs[0]) >= count:
+            yield runs[0][:count]
+        return
+    runs.sort(key=lambda pods: (-pods[0].facts.order, _size(pods[:1]), by_age(pods[0])))
+    available = sum(map(len, runs))
+    if available <= _FEW_PODS:
+        yield from map(list, combinations(chain.from_iterable(runs), count))
+    elif available >= count:
+        for first in range(len(runs) if available > count else 1):
+            yield list(islice(chain(*runs[first:], *runs[:first]), count))
+
+
+def _growth(group: GroupState) -> Iterator[list[Pod]]:
+    """The ways to add to a group that has its minimum: repairs first, then whichever child has least."""
+    if not group.children:
+        yield from _picks(group, 1)
+        return
+    for child in sorted(group.children, key=lambda c: (c.surplus >= 0, not c.placed_pods(), c.surplus)):
+        yield from _growth(child) if child.surplus >= 0 else _completions(child)
+
+
+def _size(pods: list[Pod]) -> Vector:
+    return total(pod.shape.charge(0) for pod in pods)
+
+
+def _nearest_rule(pod: Pod) -> GroupState | None:
+    assert pod.group
+    return next((group for group in pod.group.lineage() if group.topology), None)

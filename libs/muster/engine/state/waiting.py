@@ -1,0 +1,116 @@
+"""Keeps each gang in the right lines, and each queue's pending demand right."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, insort
+from collections.abc import Mapping
+from itertools import islice
+from operator import attrgetter
+
+from muster.engine.amounts import NOTHING, Vector, minus, plus, times, total, within
+from muster.engine.state.gangs import GangState
+from muster.engine.state.pods import Pod
+from muster.engine.state.pools import Pool
+from muster.engine.state.queues import Line, LineKey, Queue, Stage
+from muster.engine.state.steps import needs, steps
+
+Topologies = Mapping[str, tuple[tuple[str, str], ...]]
+"""For each topology, its levels from the widest: a node label and an alias."""
+
+_age = attrgetter("age")
+
+
+def refresh(gang: GangState, topologies: Topologies) -> None:
+    """Work out the gang's next step and demand again. Never call this inside a trial."""
+    queues = _open_queues(gang) if any(group.pending for group in gang.groups.values()) else []
+    if queues and (gang.spec.problem or topology_problem(gang, topologies)):
+        queues = []
+    choices = list(islice(steps(gang), 2)) if queues else []
+    gang.step = choices[0] if choices else []
+    lines = []
+    if gang.step:
+        spec, wanted = gang.spec, needs(gang)
+        stage = Stage.GROW if gang.root.surplus >= 0 else Stage.START
+        if gang.bound and gang.broken_pods():
+            stage = Stage.REPAIR
+        # Only reserved nodes tell these gangs apart: non-preemptible work may use them if it ends in time.
+        wanted = wanted, spec.preemptible or spec.max_runtime_ms
+        for choice, queue in enumerate(queues):
+            key = LineKey(spec.priority, stage, spec.preemptible, choice, wanted)
+            if key not in queue.lines:
+                queue.lines[key] = Line(queue, key, asked_in(queue.pool, gang.step), len(choices) > 1)
+            lines.append(queue.lines[key])
+    _queue_up(gang, lines)
+    _demand(gang, [(queue, _pending_demand(gang, queue)) for queue in queues])
+
+
+def withdraw(gang: GangState) -> None:
+    gang.step = []
+    _queue_up(gang, [])
+    _demand(gang, [])
+
+
+def asked_in(pool: Pool, pods: list[Pod]) -> Vector:
+    """The least that pods can cost in a pool."""
+    profile = pool.layout.profile
+    return total(profile(pod.shape).charge for pod in pods)
+
+
+def level_path(topologies: Topologies, topology: str, level: str) -> tuple[str, ...]:
+    """The node labels from the top of a topology down to a level; empty if there is no such level."""
+    levels = topologies.get(topology, ())
+    depth = next((index + 1 for index, names in enumerate(levels) if level and level in names), 0)
+    return tuple(label for label, _ in levels[:depth])
+
+
+def topology_problem(gang: GangState, topologies: Topologies) -> str:
+    for group in gang.groups.values():
+        if not (rule := group.topology):
+            continue
+        if rule.topology not in topologies:
+            return f"topology {rule.topology!r} does not exist"
+        for level in filter(None, (rule.required, rule.preferred)):
+            if not level_path(topologies, rule.topology, level):
+                known = ", ".join(label for label, _ in topologies[rule.topology])
+                return f"topology {rule.topology!r} has no level {level!r}; its levels are {known}"
+    return ""
+
+
+def _open_queues(gang: GangState) -> list[Queue]:
+    if pool := gang.pool:
+        return [queue for queue in gang.queues if queue.pool is pool]
+    return gang.queues
+
+
+def _queue_up(gang: GangState, lines: list[Line]) -> None:
+    for line in gang.lines:
+        if line not in lines:
+            del line.gangs[bisect_left(line.gangs, gang.age, key=_age)]
+            if not line.gangs:
+                del line.queue.lines[line.key]
+    for line in lines:
+        if line not in gang.lines:
+            insort(line.gangs, gang, key=_age)
+    gang.lines = lines
+
+
+def _pending_demand(gang: GangState, queue: Queue) -> Vector:
+    demand = NOTHING
+    for group in gang.groups.values():
+        for (_, shape, _), pods in group.pending.items():
+            profile = queue.pool.layout.profile(shape)
+            if profile.possible and all(within(profile.charge, above.limit) for above in queue.lineage):
+                demand = plus(demand, times(profile.charge, len(pods)))
+    return demand
+
+
+def _demand(gang: GangState, demands: list[tuple[Queue, Vector]]) -> None:
+    if demands == gang.demands:
+        return
+    for queue, demand in gang.demands:
+        queue.pending = minus(queue.pending, demand)
+        queue.pool.shares_stale = True
+    for queue, demand in demands:
+        queue.pending = plus(queue.pending, demand)
+        queue.pool.shares_stale = True
+    gang.demands = demands

@@ -1,0 +1,119 @@
+"""Applies changes to Kubernetes objects to the engine's cluster."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from muster.accounting.requests import node_allocatable
+from muster.engine import BudgetFacts, Cluster, NodeFacts, State
+from muster.intake.pods import pod_facts, state_of
+from muster.intake.rules import selector_of
+from muster.intake.storage import Storage
+from muster.proto.k8s.meta import Namespace, Object
+from muster.proto.k8s.nodes import Node
+from muster.proto.k8s.pods import Pod
+from muster.proto.k8s.policy import PodDisruptionBudget
+from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from muster.proto.resources import Topology
+from muster.proto.units import InvalidFieldError
+
+KINDS: tuple[type[Object], ...] = (
+    *(Namespace, Node, Topology, PodDisruptionBudget),
+    *(StorageClass, PersistentVolume, PersistentVolumeClaim, Pod),
+)
+"""Everything that a feed takes."""
+
+
+class Feed:
+    """Call `settle` after a batch of changes, before scheduling."""
+
+    def __init__(self, cluster: Cluster, scheduler_names: Iterable[str], now_ms: int = 0) -> None:
+        """`now_ms` is the creation time of pods that have none."""
+        self._cluster = cluster
+        self._scheduler_names = frozenset(scheduler_names)
+        self._now_ms = now_ms
+        self._storage = Storage()
+        self._namespaces: dict[str, dict[str, str]] = {}
+        self._dependent: dict[str, Pod] = {}
+        """Pods whose facts depend on storage or namespaces, and so must be kept to be read again."""
+        self._dependencies: dict[type[Object], dict[str, Any]] = {
+            StorageClass: self._storage.classes,
+            PersistentVolume: self._storage.volumes,
+            PersistentVolumeClaim: self._storage.claims,
+            Namespace: self._namespaces,
+        }
+        self._dependencies_changed = False
+
+    def put(self, obj: Object) -> None:
+        """Raises `InvalidFieldError` for a node that cannot be read, which then offers nothing."""
+        meta = obj.metadata
+        match obj:
+            case Pod():
+                self._put_pod(obj)
+            case Node():
+                self._put_node(obj)
+            case Topology():
+                self._cluster.put_topology(meta.name, ((level.node_label, level.alias) for level in obj.spec.levels))
+            case PodDisruptionBudget():
+                selector, allowed = selector_of(obj.spec.selector), obj.status.disruptions_allowed or 0
+                facts = BudgetFacts(
+                    namespace=meta.namespace, name=meta.name, selector=selector, disruptions_allowed=allowed
+                )
+                self._cluster.put_budget(facts)
+            case _:
+                self._put_dependency(obj)
+
+    def remove(self, kind: type[Object], key: str, uid: str) -> None:
+        if kind is Pod:
+            self._dependent.pop(uid, None)
+            self._cluster.remove_pod(uid)
+        elif kind is Node:
+            self._cluster.remove_node(key)
+        elif kind is Topology:
+            self._cluster.put_topology(key, ())
+        elif kind is PodDisruptionBudget:
+            self._cluster.remove_budget(*key.split("/", 1))
+        else:
+            self._dependencies[kind].pop(key, None)
+            self._dependencies_changed = True
+
+    def settle(self) -> None:
+        if self._dependencies_changed:
+            self._dependencies_changed = False
+            for pod in list(self._dependent.values()):
+                self._put_pod(pod)
+
+    def _put_pod(self, pod: Pod) -> None:
+        uid, managed = pod.metadata.uid, pod.spec.scheduler_name in self._scheduler_names
+        if state_of(pod, managed) is State.GONE:
+            self.remove(Pod, "", uid)
+            return
+        facts, final = pod_facts(pod, managed, self._storage, self._namespaces, self._now_ms)
+        if final or pod.finished:
+            self._dependent.pop(uid, None)
+        else:
+            self._dependent[uid] = pod
+        self._cluster.put_pod(facts)
+
+    def _put_node(self, node: Node) -> None:
+        meta = node.metadata
+        try:
+            allocatable = node_allocatable(node)
+        except InvalidFieldError as error:
+            self._cluster.remove_node(meta.name)
+            raise InvalidFieldError(f"Node {meta.name}: {error}") from None
+        self._cluster.put_node(
+            NodeFacts(
+                name=meta.name,
+                allocatable=allocatable,
+                labels={"kubernetes.io/hostname": meta.name} | meta.labels,
+                taints=tuple(node.spec.taints),
+                ready=node.ready and not meta.deletion_timestamp,
+                cordoned=node.spec.unschedulable,
+            )
+        )
+
+    def _put_dependency(self, obj: Object) -> None:
+        key = obj.metadata.key
+        labels = {"kubernetes.io/metadata.name": key} | obj.metadata.labels
+        self._dependencies[type(obj)][key] = labels if isinstance(obj, Namespace) else obj
+        self._dependencies_changed = True

@@ -1,0 +1,103 @@
+"""A pod, as the engine sees it."""
+
+import re
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from muster.accounting.requests import pod_requests
+from muster.accounting.sharing import devices_in_use, gpu_share
+from muster.engine import PodFacts, Shape, State
+from muster.intake.rules import Namespaces, node_rules, pod_rules, selects_namespaces
+from muster.intake.storage import Storage, VolumeNeeds
+from muster.proto import labels
+from muster.proto.gangs import QueueRef
+from muster.proto.k8s.pods import Pod
+from muster.proto.units import InvalidFieldError, to_ms
+
+
+def state_of(pod: Pod, managed: bool) -> State:
+    """GONE for a pod that takes no room and is not Muster's to place."""
+    if pod.finished:
+        return State.SUCCEEDED if managed and pod.status.phase == "Succeeded" else State.GONE
+    if pod.spec.node_name:
+        return State.LEAVING if pod.metadata.deletion_timestamp else State.BOUND
+    return State.PENDING if managed and not pod.metadata.deletion_timestamp else State.GONE
+
+
+def pod_facts(pod: Pod, managed: bool, storage: Storage, namespaces: Namespaces, now_ms: int) -> tuple[PodFacts, bool]:
+    """The facts, and whether they are final: that is, whether they stay the same as long as the pod does."""
+    meta, state = pod.metadata, state_of(pod, managed)
+    shape, problem, final = _shape(pod, managed, storage, namespaces)
+    on_node = state in (State.BOUND, State.LEAVING)
+    created_ms = to_ms(meta.creation_timestamp) if meta.creation_timestamp else now_ms
+    order = meta.labels.get(labels.POD_ORDER, "")
+    facts = PodFacts(
+        uid=meta.uid,
+        namespace=meta.namespace,
+        name=meta.name,
+        shape=_shared_copy(shape),
+        state=state,
+        node=pod.spec.node_name if on_node else "",
+        devices=devices_in_use(meta, shape.share) if on_node and shape.share else (),
+        labels=meta.labels,
+        managed=managed,
+        controller=owner.uid if (owner := meta.controller) else "",
+        order=int(order) if order and re.fullmatch(r"-?[0-9]{1,9}", order) else 0,
+        created_ms=created_ms,
+        started_ms=_started_ms(pod) or created_ms if on_node else 0,
+        bound_queue=_queue_ref(meta.annotations.get(labels.BOUND_QUEUE, "")) if on_node and managed else None,
+        nominated_node=pod.status.nominated_node_name,
+        problem=problem,
+    )
+    return facts, final
+
+
+def _shape(pod: Pod, managed: bool, storage: Storage, namespaces: Namespaces) -> tuple[Shape, str, bool]:
+    """As much of the shape as can be read, since a running pod takes room whatever else is wrong with it."""
+    spec, shape, final = pod.spec, Shape(), not pod.spec.volumes
+    try:
+        requests = pod_requests(pod)
+        del requests["pods"]
+        shape = Shape(
+            gpus=requests.pop(labels.GPU, 0),
+            cpu_milli=requests.pop("cpu", 0),
+            memory_bytes=requests.pop("memory", 0),
+            extended=tuple(sorted(item for item in requests.items() if item[1])),
+        )
+        if managed and (share := gpu_share(pod.metadata.annotations)):
+            if shape.charge(0)[0]:
+                raise InvalidFieldError("it asks for both part of a GPU and whole GPUs or MIG slices; keep one")
+            shape = replace(shape, share=share)
+        shape = replace(shape, pod_rules=pod_rules(pod, (), namespaces))
+        needs = storage.needs(pod) if managed and spec.volumes else VolumeNeeds()
+        final = needs.final and not selects_namespaces(spec)
+        if needs.open_claims:
+            shape = replace(shape, pod_rules=pod_rules(pod, tuple(needs.open_claims), namespaces))
+        if managed:
+            shape = replace(shape, node_rules=node_rules(spec, tuple(needs.affinities)))
+    except InvalidFieldError as error:
+        return shape, str(error), final
+    if spec.scheduling_gates:
+        return shape, f"it is held by scheduling gate {spec.scheduling_gates[0].name}", final
+    return shape, "spec.resourceClaims is not supported yet" if spec.resource_claims else "", final
+
+
+def _started_ms(pod: Pod) -> int:
+    with suppress(KeyError, ValueError):
+        return to_ms(datetime.fromisoformat(pod.metadata.annotations[labels.BOUND_AT]))
+    return to_ms(pod.status.start_time) if pod.status.start_time else 0
+
+
+@lru_cache(maxsize=4096)
+def _shared_copy(shape: Shape) -> Shape:
+    """Equal shapes become one object, which saves memory and makes comparing them quick."""
+    return shape
+
+
+@lru_cache(maxsize=4096)
+def _queue_ref(annotation: str) -> QueueRef | None:
+    pool, _, name = annotation.partition("/")
+    return QueueRef(pool=pool, name=name) if name else None

@@ -1,0 +1,67 @@
+"""The scheduler without its I/O: changes in, plans and reports out."""
+
+import structlog
+
+from muster.engine import Cluster, Options, schedule
+from muster.intake import Feed
+from muster.proto.gangs import AdmittedGang
+from muster.proto.k8s.meta import Object
+from muster.proto.plans import Plan, Rejection
+from muster.proto.queues import PoolTerms
+from muster.proto.units import InvalidFieldError
+from muster.scheduler.in_flight import InFlight
+from muster.scheduler.reporting import Reporter
+
+log = structlog.get_logger()
+
+
+class Core:
+    def __init__(self, options: Options, scheduler_names: tuple[str, ...], resend_ms: int) -> None:
+        self.cluster = Cluster(options)
+        self.in_flight = InFlight(self.cluster, resend_ms)
+        self.reporter = Reporter(self.cluster)
+        self.feed = Feed(self.cluster, scheduler_names)
+        self._pools: dict[str, PoolTerms] = {}
+        self._pools_changed = False
+        self._wake_ms: int | None = None
+
+    def put_object(self, obj: Object) -> None:
+        try:
+            self.feed.put(obj)
+        except InvalidFieldError as error:
+            log.warning("object left out", error=str(error))
+
+    def put_pool(self, name: str, terms: PoolTerms | None) -> None:
+        if terms:
+            self._pools[name] = terms
+        else:
+            self._pools.pop(name, None)
+        self._pools_changed = True
+
+    def put_gang(self, gang_id: str, admitted: AdmittedGang | None) -> None:
+        if admitted:
+            self.cluster.put_gang(admitted)
+        else:
+            self.cluster.remove_gang(gang_id)
+        self.reporter.changed.add(gang_id)
+
+    def reject(self, rejection: Rejection, now_ms: int) -> None:
+        log.info("plan rejected", plan=rejection.plan_id, pods=len(rejection.pod_uids), cause=rejection.message)
+        self.in_flight.reject(rejection, now_ms)
+
+    def decide(self, now_ms: int) -> list[Plan]:
+        """The plans to send, new and repeated."""
+        if self._pools_changed:
+            self._pools_changed = False
+            self.cluster.set_pools(self._pools)
+        self.feed.settle()
+        resends = self.in_flight.resends(now_ms)
+        plans, self._wake_ms, changed = schedule(self.cluster, now_ms)
+        self.reporter.changed.update(changed)
+        for eviction in (eviction for plan in plans for eviction in plan.evictions):
+            log.info("evicting", pod=f"{eviction.pod.namespace}/{eviction.pod.name}", cause=eviction.message)
+        return [*resends, *(self.in_flight.add(plan, now_ms) for plan in plans)]
+
+    def wake_ms(self) -> int | None:
+        """When to decide again even if nothing changes."""
+        return min(filter(None, (self._wake_ms, self.in_flight.wake_ms())), default=None)

@@ -1,0 +1,155 @@
+"""The scheduler service: gathers changes on the event loop, and decides in a thread so that its Lease is renewed."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Annotated, Any
+
+from msgspec import Meta
+from prometheus_client import Gauge, Histogram
+
+from muster.bus import Trace, continue_trace, current_trace
+from muster.engine import Options
+from muster.intake import KINDS
+from muster.proto.gangs import AdmittedGang
+from muster.proto.plans import Plan
+from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, PLANS, POOL_REPORTS, POOLS, REJECTIONS
+from muster.runtime import Count, Runtime, Seconds, Service, Settings
+from muster.scheduler.core import Core
+
+CYCLES = Histogram(
+    "muster_scheduler_cycle_seconds",
+    "Time to apply a batch of changes and decide",
+    buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10),
+)
+IN_FLIGHT = Gauge("muster_scheduler_plans_in_flight", "Plans neither confirmed nor rejected")
+
+_REPORTING_SHARE = 0.1
+"""Of the scheduler's time, at most."""
+_LONGEST_REPORT_DELAY_MS = 5000
+"""Reports make way for binds, but not for ever."""
+
+
+class SchedulerSettings(Settings, frozen=True):
+    broken_grace_seconds: Annotated[float, Meta(ge=-1, le=1e9)] = 60
+    replacement_wait_seconds: Seconds = 180
+    backoff_seconds: Seconds = 1
+    resend_seconds: Seconds = 5
+    report_seconds: Seconds = 0.25
+    search_steps: Count = 2000
+
+
+class _Shell:
+    """The core is touched only by one call in the thread at a time; callbacks just add to the inbox."""
+
+    def __init__(self, runtime: Runtime, settings: SchedulerSettings) -> None:
+        options = Options(
+            broken_grace_ms=round(1000 * settings.broken_grace_seconds),
+            replacement_wait_ms=round(1000 * settings.replacement_wait_seconds),
+            first_backoff_ms=round(1000 * settings.backoff_seconds),
+            search_steps=settings.search_steps,
+        )
+        self._runtime = runtime
+        self._shortest_pause_ms = self._pause_ms = round(1000 * settings.report_seconds)
+        self._unreported_since_ms: int | None = None
+        self._core = Core(options, settings.scheduler_names, round(1000 * settings.resend_seconds))
+        self._inbox: list[Callable[[], object]] = []
+        self._loading = True
+        self._arrived = asyncio.Event()
+        self._traces: dict[str, Trace] = {}
+        self._plans = runtime.produce(PLANS)
+        self._gang_reports, self._pool_reports = runtime.write(GANG_REPORTS), runtime.write(POOL_REPORTS)
+
+    async def run(self) -> None:
+        core, runtime = self._core, self._runtime
+        await self._plans.purge()  # An earlier leader's plans must not land after the lists below.
+        runtime.listen(REJECTIONS, lambda rejection: self._post(core.reject, rejection, _now_ms()))
+        runtime.read(POOLS, partial(self._post, core.put_pool), lambda name: self._post(core.put_pool, name, None))
+        runtime.read(ADMITTED_GANGS, self._on_gang, lambda gang_id: self._on_gang(gang_id, None))
+        for kind in KINDS:
+            runtime.watch(kind, partial(self._post, core.put_object), partial(self._post, core.feed.remove, kind))
+        await runtime.synced()
+        self._loading = False
+        self._arrived.set()
+        while True:
+            if self._arrived.is_set() or _has_come(core.wake_ms()):
+                await self._decide()
+            if _has_come(self._report_due_ms()):
+                await self._report()
+            await self._wait_until(core.wake_ms(), self._report_due_ms())
+
+    def _post(self, change: Callable[..., object], *arguments: Any) -> None:
+        if self._loading:
+            change(*arguments)  # No thread runs yet, and a whole list of pods should not pile up.
+        else:
+            self._inbox.append(partial(change, *arguments))
+            self._arrived.set()
+
+    def _on_gang(self, gang_id: str, admitted: AdmittedGang | None) -> None:
+        if admitted and (trace := current_trace()):
+            self._traces[gang_id] = trace
+        else:
+            self._traces.pop(gang_id, None)
+        self._post(self._core.put_gang, gang_id, admitted)
+
+    async def _decide(self) -> None:
+        changes, self._inbox = self._inbox, []
+        self._arrived.clear()
+
+        def work() -> list[Plan]:
+            with CYCLES.time():
+                for change in changes:
+                    change()
+                return self._core.decide(_now_ms())
+
+        for plan in await asyncio.to_thread(work):
+            with continue_trace("place", self._traces.get(plan.gang_id)):
+                self._plans.publish(plan, f"{plan.id}-{plan.attempt}")
+        IN_FLIGHT.set(len(self._core.in_flight))
+        self._unreported_since_ms = self._unreported_since_ms or _now_ms()
+
+    def _report_due_ms(self) -> int | None:
+        if self._unreported_since_ms is None:
+            return None
+        return self._unreported_since_ms + self._pause_ms + (_LONGEST_REPORT_DELAY_MS if self._core.in_flight else 0)
+
+    async def _report(self) -> None:
+        began_ms = _now_ms()
+        reports = await asyncio.to_thread(self._core.reporter.round, began_ms)
+        for name in self._pool_reports.values.keys() - {pool.name for pool in reports.pools}:
+            self._pool_reports.delete(name)
+        for pool in reports.pools:
+            self._pool_reports.put(pool.name, pool)
+        for gang_id, report in reports.gangs.items():
+            if report:
+                self._gang_reports.put(gang_id, report)
+            else:
+                self._gang_reports.delete(gang_id)
+        self._pool_reports.complete()
+        self._gang_reports.complete()
+        self._pause_ms = max(self._shortest_pause_ms, round((_now_ms() - began_ms) / _REPORTING_SHARE))
+        self._unreported_since_ms = _now_ms() if reports.more else None
+
+    async def _wait_until(self, *moments_ms: int | None) -> None:
+        """Or until a change arrives."""
+        first_ms = min(filter(None, moments_ms), default=None)
+        with suppress(TimeoutError):
+            async with asyncio.timeout(None if first_ms is None else (first_ms + 1 - _now_ms()) / 1000):
+                await self._arrived.wait()
+
+
+def _has_come(moment_ms: int | None) -> bool:
+    return moment_ms is not None and moment_ms <= _now_ms()
+
+
+def _now_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+async def run(runtime: Runtime, settings: SchedulerSettings) -> None:
+    await _Shell(runtime, settings).run()
+
+
+SERVICE = Service(name="scheduler", settings=SchedulerSettings, run=run, elected=True)

@@ -2,7 +2,7 @@
 
 import typer
 
-from muster.cli import plan, sandbox, serve, usage, why
+from muster.cli import plan, sandbox, serve, simulate, usage, why
 
 app = typer.Typer(
     name="muster",
@@ -13,6 +13,7 @@ app = typer.Typer(
 app.command()(plan.plan)
 app.command()(plan.snapshot)
 app.command()(serve.serve)
+app.command()(simulate.simulate)
 app.add_typer(sandbox.app, name="sandbox")
 app.command()(why.why)
 app.add_typer(usage.app, name="usage")

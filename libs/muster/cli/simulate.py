@@ -1,0 +1,107 @@
+"""`muster simulate`: a job trace, replayed through the engine on a virtual clock."""
+
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from muster.cli.errors import fail
+from muster.cli.options import Output, OutputOption
+from muster.sim import Policy, SimulationError
+
+if TYPE_CHECKING:
+    from muster.sim.scenario import Model, Scenario
+
+MAX_NODES = 20_000
+MAX_GPUS_PER_NODE = 128
+
+
+def simulate(
+    trace: Annotated[Path, typer.Argument(help="CSV in the Philly layout, or from `muster usage export`.")],
+    nodes: Annotated[int, typer.Option(min=1, max=MAX_NODES, metavar="N", help="How many nodes to simulate.")],
+    gpus_per_node: Annotated[int, typer.Option(min=1, max=MAX_GPUS_PER_NODE, metavar="N")] = 8,
+    files: Annotated[
+        list[str] | None,
+        typer.Option("--filename", "-f", metavar="FILE", help="Queues and pool settings. Default: quota by use."),
+    ] = None,
+    policy: Annotated[Policy, typer.Option(metavar="POLICY", help=f"One of {', '.join(Policy)}.")] = Policy.MUSTER,
+    compare: Annotated[
+        list[Policy] | None, typer.Option(metavar="POLICY", help="Another policy to show beside it. Repeatable.")
+    ] = None,
+    checkpoint: Annotated[str, typer.Option(metavar="DURATION|never", help="How often a job saves its work.")] = "30m",
+    grace: Annotated[str, typer.Option(metavar="DURATION", help="How long an evicted pod takes to exit.")] = "30s",
+    declare_runtimes: Annotated[
+        bool, typer.Option("--declare-runtimes", help="Tell the scheduler each job's exact duration.")
+    ] = False,
+    output: OutputOption = Output.TEXT,
+    html: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also save a report.")] = None,
+) -> None:
+    """Replay a job trace on simulated nodes, and report allocation, waits, evictions and lost work."""
+    import msgspec
+
+    from muster.sim import policies, results, terminal
+    from muster.sim.scenario import Model
+
+    model = Model(
+        nodes=nodes,
+        gpus_per_node=gpus_per_node,
+        checkpoint_ms=None if checkpoint == "never" else _duration_ms("--checkpoint", checkpoint),
+        grace_ms=_duration_ms("--grace", grace),
+        declare_runtimes=declare_runtimes,
+    )
+    scenario = _scenario(trace, files or [], model)
+    if html:
+        _check_destination(html, [trace, *map(Path, files or ())])
+    with terminal.progress_bars() as bars:
+        tasks = {
+            each: bars.add_task(each, total=len(scenario.jobs)) for each in dict.fromkeys([policy, *(compare or ())])
+        }
+        outcomes = [policies.simulate(scenario, each, partial(bars.advance, task)) for each, task in tasks.items()]
+    report = results.report(scenario, outcomes)
+    if output is Output.JSON:
+        typer.echo(msgspec.json.format(msgspec.json.encode(report)))
+    else:
+        terminal.show(report)
+    if html:
+        from muster.sim import page
+
+        try:
+            html.write_text(page.render(report, trace.name), "utf-8", "replace")
+        except OSError as error:
+            fail(f"--html: {html}: {error.strerror}")
+
+
+def _scenario(path: Path, files: list[str], model: "Model") -> "Scenario":
+    from muster.manifests import ManifestError, read_manifests
+    from muster.sim.scenario import Scenario, pool_by_use, pool_from
+    from muster.sim.trace import read_trace
+
+    try:
+        trace = read_trace(path)
+        pool, warnings = pool_from(read_manifests(files), trace) if files else (pool_by_use(trace, model), [])
+    except (ManifestError, SimulationError) as error:
+        fail(error)
+    for warning in warnings:
+        typer.echo(f"warning: {warning}", err=True)
+    return Scenario(model, pool, trace)
+
+
+def _duration_ms(option: str, text: str) -> int:
+    from muster.proto.units import InvalidFieldError, parse_duration_ms
+
+    try:
+        duration_ms = parse_duration_ms(text)
+    except InvalidFieldError as error:
+        fail(f"{option}: {error}")
+    if duration_ms <= 0:
+        fail(f"{option}: {text!r} is not above zero; the least is 1ms")
+    return duration_ms
+
+
+def _check_destination(html: Path, inputs: list[Path]) -> None:
+    """Before a replay that may take minutes."""
+    if not html.parent.is_dir():
+        fail(f"--html: there is no folder {html.parent}")
+    if html.exists() and any(path.exists() and html.samefile(path) for path in inputs):
+        fail(f"--html: {html} is one of the inputs; name another file")

@@ -47,12 +47,17 @@ class Checker:
         """Violations by rule."""
         self.examples: list[str] = []
         self._model, self._lineages = scenario.model, scenario.lineages if quotas else {}
+        self._top_rank = max((queue.rank for queue in scenario.pool.queues), default=0)
         self._nodes: dict[str, set[_Pod]] = {name: set() for name in scenario.nodes}
         self._gangs: dict[str, _Gang] = {}
         self._pods: dict[str, _Pod] = {}
         self._allocated: Counter[str] = Counter()
         self._non_preemptible: Counter[str] = Counter()
+        self._ever_bound: Counter[str] = Counter()
         self._claims: deque[tuple[int, _Gang]] = deque()
+        """When each gang had others evicted."""
+        self._reclaims: deque[tuple[int, _Gang, int]] = deque()
+        """When each gang was reclaimed, and the `_ever_bound` above which its queue would have been over quota."""
         self._now_ms = 0
 
     def submitted(self, gang_id: str, job: Job, size: int) -> None:
@@ -92,12 +97,17 @@ class Checker:
         return [*evictions, *binds]
 
     def settled(self, now_ms: int) -> None:
-        """The scheduler has no more to do for now, so every gang whose victims have gone must have started."""
-        self._now_ms = now_ms
-        while self._claims and self._claims[0][0] + self._model.grace_ms <= now_ms:
+        """The scheduler has no more to do for now. Judge the evictions whose victims have had time to go."""
+        self._now_ms, evicted_by_ms = now_ms, now_ms - self._model.grace_ms
+        while self._claims and self._claims[0][0] <= evicted_by_ms:
             evicted_ms, gang = self._claims.popleft()
             if gang.whole_ms is None or gang.whole_ms < evicted_ms:
                 self._violated("needless eviction", f"{gang} did not start when its victims had gone")
+        # Plans do not show the room that is held for a queue until it is bound, so that counts in hindsight.
+        while self._reclaims and self._reclaims[0][0] <= evicted_by_ms:
+            _, gang, mark = self._reclaims.popleft()
+            if self._ever_bound[gang.job.tenant] <= mark:
+                self._violated("wrong victim", f"{gang} was reclaimed from a queue within its quota")
 
     def close(self, now_ms: int) -> None:
         self._now_ms = now_ms
@@ -106,8 +116,15 @@ class Checker:
 
     def _check_victim(self, eviction: Eviction, claimant: _Gang | None) -> None:
         """By the books as they stood before the cycle."""
-        if (pod := self._pods.get(eviction.pod.uid)) and (objection := self._objection(pod.gang, eviction, claimant)):
+        if not (pod := self._pods.get(eviction.pod.uid)):
+            return
+        if objection := self._objection(pod.gang, eviction, claimant):
             self._violated("wrong victim", f"{pod.gang} was evicted ({eviction.cause}), but {objection}")
+        elif eviction.cause == "reclaim" and pod.gang.queues:
+            leaf = pod.gang.queues[0]
+            unused = leaf.gpu.quota - self._allocated[leaf.name]
+            if leaf.rank == self._top_rank:  # The quota of a lower rank can be capped.
+                self._reclaims.append((self._now_ms, pod.gang, self._ever_bound[leaf.name] + unused))
 
     def _objection(self, victim: _Gang, eviction: Eviction, claimant: _Gang | None) -> str:
         job, cause = victim.job, eviction.cause
@@ -120,9 +137,9 @@ class Checker:
         own = claimant.job.tenant == job.tenant
         if cause == "preempt" and not (own and job.priority < claimant.job.priority):
             return f"it is not of lower priority in the queue of {claimant}"
+        if cause == "reclaim" and own:
+            return f"it is in the queue of {claimant}"
         for leaf in victim.queues[:1]:
-            if cause == "reclaim" and (own or not UNLIMITED < leaf.gpu.quota < self._allocated[leaf.name]):
-                return "it is not in another queue that is over its quota"
             preempt_ms, reclaim_ms = leaf.preempt_min_runtime_ms, leaf.reclaim_min_runtime_ms
             least_ms = {"preempt": preempt_ms, "reclaim": reclaim_ms, "consolidate": max(preempt_ms, reclaim_ms)}
             if self._now_ms - victim.started_ms < least_ms.get(cause, 0):
@@ -147,6 +164,7 @@ class Checker:
             pod.gang.started_ms = self._now_ms
         pod.node, pod.devices = bind.node, bind.devices
         self._nodes[bind.node].add(pod)
+        self._ever_bound[pod.gang.job.tenant] += pod.gpu_milli
         self._charge(pod, +1)
         return True
 

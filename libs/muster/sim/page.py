@@ -21,8 +21,12 @@ _STYLE = Style(
     foreground="#44505c",
     foreground_strong="#1b2530",
     foreground_subtle="#c5ccd3",
-    colors=("#1764c0", "#d9730d", "#6b7783"),
+    colors=("#1764c0", "#d9730d", "#2f8f5b", "#6b7783"),
+    guide_stroke_color="#dfe4e9",
+    major_guide_stroke_color="#dfe4e9",
     opacity=1,
+    stroke_opacity=1,
+    stroke_width=2,
     font_family="system-ui, sans-serif",
     label_font_size=12,
     major_label_font_size=12,
@@ -43,7 +47,7 @@ def render(report: Report, title: str) -> str:
         by_size=tables.waits_by_size(report),
         by_tenant=tables.waits_by_tenant(report),
         allocated=_over_time(report, "GPUs allocated", lambda line: line.allocated_gpus, report.model.gpus),
-        pending=_over_time(report, "GPUs asked for by pending pods", lambda line: line.pending_gpus, 1),
+        pending=_over_time(report, "GPUs pending", lambda line: line.pending_gpus, 1),
         size_chart=_mean_waits(report, "GPUs a job", list(first.wait_by_size), lambda result: result.wait_by_size),
         tenant_chart=_mean_waits(report, "Busiest tenants", busiest, lambda result: result.wait_by_tenant),
     )
@@ -57,7 +61,7 @@ def _over_time(report: Report, label: str, series: Callable[[Timeline], list[flo
     for result in report.policies:
         step = result.timeline.step_seconds / seconds
         points = [((index + 0.5) * step, gpus) for index, gpus in enumerate(series(result.timeline))]
-        chart.add(str(result.policy), points, stroke_style={"width": 2})
+        chart.add(str(result.policy), points)
     return _svg(chart)
 
 
@@ -79,14 +83,14 @@ def _unit(largest_seconds: float) -> tuple[str, int]:
 
 
 def _chart(kind: Any, x_title: str, y_title: str, **options: Any) -> Any:
-    layout = {"width": 900, "height": 320, "legend_at_bottom": True, "legend_at_bottom_columns": 3, "max_scale": 8}
+    layout = {"width": 900, "height": 320, "legend_at_bottom": True, "margin_bottom": 32, "max_scale": 8}
     text = {"x_title": x_title, "y_title": y_title, "truncate_legend": -1, "truncate_label": 16}
     return kind(style=_STYLE, js=[], value_formatter="{:,.6g}".format, **layout, **text, **options)
 
 
 def _svg(chart: Any) -> Markup:
     """The serialiser escapes the labels. pygal's script only configures tooltips, which the page does without."""
-    root = chart.render_tree()
+    root = chart.render_tree(legend_at_bottom_columns=len(chart.raw_series))
     for parent in root.iter("defs"):
         for script in parent.findall("script"):
             parent.remove(script)

@@ -123,6 +123,9 @@ class Cluster:
         members = {uid: group.name for group in admitted.gang.groups for uid in group.pod_uids}
         for uid in (uid for group in gang.spec.groups for uid in group.pod_uids if uid not in members):
             self._leave(uid, gang)
+        if gang.spec.movable != admitted.gang.movable and (pool := gang.pool):
+            pool.occupants.changed |= dict.fromkeys(gang.root.placed_pods())
+            pool.open_up()
         gang.admitted, gang.spec = admitted, admitted.gang
         for uid, group in members.items():
             if self._members.get(uid) != (gang, group):

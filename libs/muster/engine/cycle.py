@@ -35,6 +35,8 @@ from muster.engine.trial import Steps, Trial
 from muster.proto.plans import Plan
 from muster.proto.reasons import HeldBack, Reason, SearchCutShort
 
+_LineTest = Callable[[Line], bool]
+
 
 class Decision(NamedTuple):
     plans: list[Plan]
@@ -62,11 +64,11 @@ class _Cycle:
         self._outcome = outcome = Outcome(self._trial)
         self._allocate()
         if overdue := self._overdue():
-            self._serve(lambda line: line.gangs[0] in overdue, self._make_room)
+            self._serve(lambda line: line.gangs[0] in overdue, self._might_make_room, self._make_room)
             for gang in overdue:
                 outcome.evict_broken(gang)
             self._allocate()
-        if self._serve(self._has_prospects, self._make_room):
+        if self._serve(self._has_prospects, self._might_make_room, self._make_room):
             outcome.reprieve()
             self._allocate()
         plans = outcome.plans()
@@ -92,22 +94,26 @@ class _Cycle:
         cluster.refresh()
         reservations.review(self._trial)
 
-    def _serve(self, wanted: Callable[[Line], bool], serve: Callable[[Line], bool]) -> bool:
-        """Give the wanted lines their turns: everyone's first choice of pool, then the second, and so on."""
+    def _serve(self, wanted: _LineTest, untried: _LineTest, serve: _LineTest) -> bool:
+        """Give the wanted lines their turns: everyone's first choice of pool, then the second, and so on.
+
+        A line that is known to fail still takes its turn, or the order would depend on what is remembered.
+        """
         cluster, served = self._cluster, False
         cluster.refresh()
         choice = last_choice = 0
         while choice <= last_choice:
             for pool in cluster.pools.values():
-                lines = list(pool.lines())
+                if lines := list(pool.lines()):
+                    self._divide(pool)
                 last_choice = max([last_choice, *(line.key.choice for line in lines)])
-                if lines := [line for line in lines if line.key.choice == choice and wanted(line)]:
-                    served |= self._take_turns(pool, lines, choice, serve)
+                lines = [line for line in lines if line.key.choice == choice]
+                if any(untried(line) and wanted(line) for line in lines):
+                    served |= self._take_turns(pool, list(filter(wanted, lines)), choice, serve)
             choice += 1
         return served
 
-    def _take_turns(self, pool: Pool, lines: list[Line], choice: int, serve: Callable[[Line], bool]) -> bool:
-        self._divide(pool)
+    def _take_turns(self, pool: Pool, lines: list[Line], choice: int, serve: _LineTest) -> bool:
         order, served = Order(lines), False
         while line := order.pop():
             if not serve(line):
@@ -129,12 +135,11 @@ class _Cycle:
             fairshare.divide(pool)
 
     def _allocate(self) -> None:
-        self._serve(self._might_fit, self._place)
-
-    def _might_fit(self, line: Line) -> bool:
-        if line.key.needs in line.queue.pool.unfit:
-            return False
-        return line.flexible or line.queue.admits(line.asked, line.key.preemptible)
+        self._serve(
+            lambda line: line.flexible or line.queue.admits(line.asked, line.key.preemptible),
+            lambda line: line.key.needs not in line.queue.pool.unfit,
+            self._place,
+        )
 
     def _place(self, line: Line) -> bool:
         """Place the first gang's next step on free room."""
@@ -170,13 +175,16 @@ class _Cycle:
         others = list(steps(gang))[1:] if line.flexible else []
         return [(gang.step, line.asked), *((pods, asked_in(line.queue.pool, pods)) for pods in others)]
 
-    def _has_prospects(self, line: Line) -> bool:
+    def _might_make_room(self, line: Line) -> bool:
+        """False if nothing has changed since it last failed."""
         pool = line.queue.pool
-        if pool.shares_stale:
-            self._divide(pool)
         if line.stuck_on == (pool.version, pool.standings) and line.retry_ms > self._now_ms:
             self._wake(line.retry_ms)
             return False
+        return True
+
+    def _has_prospects(self, line: Line) -> bool:
+        pool = line.queue.pool
         if has_prospects(line, self._pool_free(pool)):
             return True
         line.stuck_on, line.retry_ms, line.notes = (pool.version, pool.standings), ENDLESS, []
@@ -184,6 +192,8 @@ class _Cycle:
 
     def _make_room(self, line: Line) -> bool:
         gang, queue, pool = line.gangs[0], line.queue, line.queue.pool
+        if not self._might_make_room(line):
+            return False
         if self._place(line):
             return True
         notes: dict[Reason, None] = {}

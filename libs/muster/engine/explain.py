@@ -7,7 +7,7 @@ from itertools import islice
 from typing import TypedDict
 
 from muster.engine import fairshare
-from muster.engine.amounts import RESOURCES, Vector, plus, within
+from muster.engine.amounts import RESOURCES, Vector, plus, total, within
 from muster.engine.cluster import Cluster
 from muster.engine.diagnosis import Diagnosis, diagnose
 from muster.engine.room.draining import forecast
@@ -86,7 +86,11 @@ class _Explainer:
             queue, key = line.queue, (line.queue.pool, line.key.needs)
             if key not in self._diagnoses:
                 self._diagnoses[key] = diagnose(self._trial, queue.pool, line.gangs[0].step)
-            bounds, found = list(_bounds(line)), self._diagnoses[key]
+            bounds, found = list(_bounds(line, line.asked)), self._diagnoses[key]
+            if not bounds and all(isinstance(reason, why.NoArrangement) for reason in found.reasons):
+                # There is room, but GPU memory costs more on smaller GPUs.
+                smallest_mib = min(queue.pool.layout.device_sizes, default=0)
+                bounds = list(_bounds(line, total(pod.shape.charge(smallest_mib) for pod in line.gangs[0].step)))
             reasons: list[Reason] = [*(reason for reason, _ in bounds), *found.reasons]
             remedy = bounds[0][1] if bounds else found.remedy
             if not bounds and not found.never and (unfair := _over_fair_share(line)):
@@ -125,12 +129,12 @@ def _incomplete(gang: GangState) -> Reason:
     return why.GangIncomplete(existing=existing(short), needed=short.needed, group=short.name)
 
 
-def _bounds(line: Line) -> Iterator[tuple[Reason, str]]:
+def _bounds(line: Line, asked: Vector) -> Iterator[tuple[Reason, str]]:
     """Each limit or quota that the line's step would pass, with the way out."""
     for queue in line.queue.lineage:
-        if figures := _first_over(queue, queue.allocated, line.asked, queue.limit):
+        if figures := _first_over(queue, queue.allocated, asked, queue.limit):
             yield why.OverLimit(**figures), f"raise the limit of queue {queue.name} to {_enough(figures)}"
-        if not line.key.preemptible and (figures := _first_over(queue, queue.fixed, line.asked, queue.quota)):
+        if not line.key.preemptible and (figures := _first_over(queue, queue.fixed, asked, queue.quota)):
             remedy = f"make it preemptible, or raise the quota of queue {queue.name} to {_enough(figures)}"
             yield why.NonPreemptibleOverQuota(**figures), remedy
 

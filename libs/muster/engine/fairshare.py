@@ -24,7 +24,7 @@ def divide(pool: Pool) -> None:
             (gpu, cpu, memory), limit = queue.demand, queue.limit
             wants[queue] = min(gpu, limit[0]), min(cpu, limit[1]), min(memory, limit[2])
         _divide_among(pool.roots, pool.offered, wants, pool.terms.time_based)
-        pool.standings = hash(tuple((queue.entitled, queue.assured) for queue in pool.queues.values()))
+        pool.standings = hash(tuple((q.entitled, q.assured, not q.lines) for q in pool.queues.values()))
 
 
 def _divide_among(siblings: list[Queue], offered: Vector, wants: dict[Queue, Vector], past: UsageWindow | None) -> None:

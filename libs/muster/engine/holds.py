@@ -67,8 +67,9 @@ def _still_good(pod: Pod) -> bool:
 
 def _look_elsewhere(trial: Trial, gang: GangState) -> None:
     """Take room that is idle now rather than wait for pods that are slow to exit."""
-    pods, pool, mark = sorted(gang.held, key=by_age), gang.pool, trial.mark()
-    assert pool
+    pods, mark = sorted(gang.held, key=by_age), trial.mark()
+    assert pods[0].queue
+    pool = pods[0].queue.pool
     asked = total(pod.charge for pod in pods)
     for pod in pods:
         trial.move(pod, State.PENDING)

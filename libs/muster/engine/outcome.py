@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from muster.engine.amounts import within
 from muster.engine.facts import State
 from muster.engine.holds import Starter
+from muster.engine.room import reservations
 from muster.engine.room.attempt import Request
 from muster.engine.room.making import Clearance
 from muster.engine.room.victims import Victim, reprieve
@@ -67,10 +68,12 @@ class Outcome:
 
     def evict_broken(self, gang: GangState) -> None:
         pods = gang.broken_pods()
+        if self._cluster.budgets.forbidding(pods, {}):
+            return
         for pod in sorted(pods, key=by_age):
             if pod.queue and not pod.backoff:
                 self._trial.move(pod, State.LEAVING, pod.node, pod.devices)
-                self._sentence(_Sentence(pod, gang, pod.queue, "broken", force=True))
+                self._sentence(_Sentence(pod, gang, pod.queue, "broken", force=False))
                 self._opened(pod.queue.pool, [pod])
 
     def reprieve(self) -> None:
@@ -147,6 +150,7 @@ class Outcome:
         claims = tuple(ClaimChoice(claim=claim.name, volume=books.claims.volume_for(claim)) for claim in open_claims)
         if pod not in self._trial.fresh and node.pool:
             node.pool.open_up()  # It was shielded while it waited, and now it is not.
+            reservations.exempt(self._trial, pod, node)
         pod.started_ms = self._trial.now_ms
         books.bind(pod)
         return Bind(pod=_ref(pod), node=node.name, devices=pod.devices, claims=claims)

@@ -51,7 +51,7 @@ class GangIncomplete(_Reason, kw_only=True, frozen=True):
 
     def __str__(self) -> str:
         whose = f"sub-group {self.group}" if self.group else "the gang"
-        return f"{self.existing} of the {self.needed} pods that {whose} needs exist"
+        return f"only {self.existing} of the {self.needed} pods that {whose} needs exist"
 
 
 class _QueueBound(_Reason, kw_only=True, frozen=True):
@@ -111,7 +111,8 @@ class ShortOf(_Reason, kw_only=True, frozen=True):
     free: int
 
     def __str__(self) -> str:
-        return f"needs {amount(self.resource, self.asked)}, with {amount(self.resource, self.free)} free in pool {self.pool}"
+        asked, free = amount(self.resource, self.asked), amount(self.resource, self.free)
+        return f"needs {asked}, with {free} free in pool {self.pool}"
 
 
 class Fragmented(_Reason, kw_only=True, frozen=True):

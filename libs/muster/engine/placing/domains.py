@@ -30,6 +30,7 @@ class DomainSearch:
         self._anchors = [node.index for node in self._members if node.pool is seats.pool]
         self._supply = self._supply_of(wanted, seats.free())
         self._idle = self._supply if seats.backtracks else self._supply_of(wanted, seats.pool.free())
+        self._prices = seats.prices()
 
     def scopes(self) -> Iterator[Ints]:
         within = self._scope
@@ -58,11 +59,12 @@ class DomainSearch:
         of_node = self._layout.domains(path).of_node
         supply = _by_domain(self._supply, of_node, within).min(axis=1)
         shortfall = np.maximum(1 - _by_domain(self._idle, of_node, within).min(axis=1), 0)
+        bill = shortfall if self._prices is None else self._bills(self._prices, shortfall, of_node, within)
         homes = set(of_node[self._anchors].tolist())
         candidates = np.flatnonzero(supply >= _ENOUGH).tolist()
         narrowed = len(path) < len(self._preferred)
         fewest = {d: self._fewest(within[of_node[within] == d]) for d in candidates} if narrowed else {}
-        candidates.sort(key=lambda d: (d not in homes, fewest[d][0] if narrowed else 0, shortfall[d], supply[d]))
+        candidates.sort(key=lambda d: (d not in homes, fewest[d][0] if narrowed else 0, bill[d], supply[d]))
         for domain in candidates:
             if homes and domain not in homes and len(path) > len(self._required):
                 return  # Staying near the running members, a level up, beats a tight domain far from them.
@@ -70,6 +72,15 @@ class DomainSearch:
             if narrowed and 0 < len(fewest[domain][1]) < len(nodes):
                 yield fewest[domain][1]
             yield nodes
+
+    def _bills(self, prices: Floats, shortfall: Floats, of_node: Ints, within: Ints) -> Floats:
+        """What clearing each domain's shortfall would cost, buying room on its nodes at the best rate first."""
+        gain = (self._supply - self._idle).mean(axis=1)
+        nodes = within[(of_node[within] >= 0) & (gain[within] > 0)]
+        nodes = nodes[np.lexsort((prices[nodes] / gain[nodes], of_node[nodes]))]
+        domains, before = of_node[nodes], np.cumsum(gain[nodes]) - gain[nodes]
+        bought = (shortfall[domains] - before + before[np.searchsorted(domains, domains)]) / gain[nodes]
+        return np.bincount(domains, prices[nodes] * bought.round(9).clip(0, 1), len(shortfall)).astype(float)
 
     def _fewest(self, within: Ints) -> tuple[int, Ints]:
         """As few domains of the preferred level as may hold the group: how many, and their nodes."""

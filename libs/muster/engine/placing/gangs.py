@@ -15,6 +15,7 @@ from muster.engine.placing.seats import Seats
 from muster.engine.state.gangs import GroupState
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Pod, by_age
+from muster.engine.state.waiting import asked_in
 from muster.engine.trial import Steps
 
 _Ways = Iterator[None]
@@ -56,10 +57,15 @@ def place(seats: Seats, pods: list[Pod], steps: Steps) -> bool:
 class _Search:
     def __init__(self, seats: Seats, pods: list[Pod], steps: Steps) -> None:
         self._seats, self._trial, self._steps = seats, seats.trial, steps
-        self._layout = seats.pool.layout
+        self._layout, self._pods = seats.pool.layout, pods
         self._clingy = any(pod.shape.pod_rules and pod.shape.pod_rules.affinity for pod in pods)
         self._mixed = len({pod.shape for pod in pods}) > 1
-        self._nodes_alike = not any(map(is_sociable, pods)) and len({pod.shape.node_rules for pod in pods}) == 1
+        self._by_memory = len(self._layout.device_sizes) > 1 and any(
+            pod.shape.share and pod.shape.share.memory_mib for pod in pods
+        )
+        self._nodes_alike = len({pod.shape.node_rules for pod in pods}) == 1 and not (
+            self._by_memory or seats.pool.reserved or any(map(is_sociable, pods))
+        )
 
     def ways_for(self, part: _Part, scope: Ints | None) -> _Ways:
         pods = self._hardest_first(part.pods, scope)
@@ -89,7 +95,7 @@ class _Search:
     def _ways_to_seat(self, pod: Pod, scope: Ints | None, tried: set[Node], *, only_once: bool) -> _Ways:
         """`tried` is shared by the pods of a shape: where one led nowhere, its twins need not go."""
         mark, own = self._trial.mark(), set[Node]()
-        while self._seats.seat(pod, scope, tried):
+        while self._seat(pod, scope, tried):
             node = pod.node
             assert node
             yield
@@ -100,6 +106,13 @@ class _Search:
             own |= ruled_out
             tried |= ruled_out
         tried -= own
+
+    def _seat(self, pod: Pod, scope: Ints | None, tried: set[Node]) -> bool:
+        if self._by_memory:
+            self._seats.still_to_pay = asked_in(
+                self._seats.pool, [p for p in self._pods if not p.placed and p is not pod]
+            )
+        return self._seats.seat(pod, scope, tried)
 
     def _twins(self, node: Node, scope: Ints | None) -> set[Node]:
         """The node, and those that would lead to the same dead end."""

@@ -6,7 +6,7 @@ from collections.abc import Callable, Container
 from hashlib import blake2b
 from itertools import count
 
-from muster.engine.amounts import Floats, Ints
+from muster.engine.amounts import NOTHING, Floats, Ints, plus
 from muster.engine.facts import Shape, State
 from muster.engine.placing.filters import Company, is_sociable
 from muster.engine.placing.ranking import Ranking, Rankings
@@ -27,6 +27,8 @@ class Seats:
         self.trial, self.pool = trial, pool
         self.at_once = at_once
         """Whether to leave out room that is still being vacated."""
+        self.still_to_pay = NOTHING
+        """The least that the pods to be seated after the next one will cost their queue."""
         if pool.rankings is None:
             pool.rankings = Rankings(pool, trial.cluster.census.mix())
         self._rankings = pool.rankings
@@ -39,6 +41,10 @@ class Seats:
             free = free.copy()
             free[[node.index for node in emptying]] = [node.idle_room().row() for node in emptying]
         return free
+
+    def prices(self) -> Floats | None:
+        """Roughly what it costs to have all of that room, for each node. None if it is there for the taking."""
+        return None
 
     def seat(self, pod: Pod, scope: Ints | None, avoid: Container[Node] = ()) -> bool:
         """Place the pod on the best node of `scope`, or of the whole pool."""
@@ -125,7 +131,7 @@ class Seats:
         queue = pod.gang.queue_in(self.pool) if pod.gang else None
         if not (pod.gang and queue) or node.room.device_mib == self.pool.layout.largest_device_mib:
             return True
-        return queue.admits(pod.shape.charge(node.room.device_mib), pod.gang.spec.preemptible)
+        return queue.admits(plus(pod.shape.charge(node.room.device_mib), self.still_to_pay), pod.gang.spec.preemptible)
 
     def _devices(self, pod: Pod, node: Node, ranking: Ranking) -> tuple[str, ...]:
         """Name the GPUs for a fraction, preferring those that it can have at once."""

@@ -132,9 +132,11 @@ class Attempt(ABC):
         gang, fresh = victim.gang, self.trial.fresh
         if gang is self.request.gang or (gang.held and any(pod not in fresh for pod in gang.held)):
             return True  # Room has been made for it, and that must not be for nothing.
+        if self._is_counted_on(victim):
+            return True
         if not victim.running:
             return False
-        if not gang.spec.preemptible or self._is_backing_off(victim):
+        if not gang.spec.preemptible or any(pod.backoff for pod in victim.running):
             return True
         if min_runtime_ms and victim.essential and (until := gang.started_ms() + min_runtime_ms) > self.trial.now_ms:
             self.request.held_back(HeldBack(by="minimum run time", name=victim.queue.name, until_ms=until))
@@ -144,8 +146,12 @@ class Attempt(ABC):
             return True
         return not despite_budgets and self._breaks_budget(victim)
 
-    def _is_backing_off(self, victim: Victim) -> bool:
-        return any(pod.backoff for pod in victim.running)
+    def _is_counted_on(self, victim: Victim) -> bool:
+        """Whether a pod that is about to start was placed by its affinity to these."""
+        if not (terms := {term for pod in victim.places for term in pod.terms}):
+            return False
+        held = (pod for gang in self.trial.cluster.books.holding if gang is not victim.gang for pod in gang.held)
+        return any(pod.shape.pod_rules and terms.intersection(pod.shape.pod_rules.affinity) for pod in held)
 
     def _was_just_evicted(self, victim: Victim) -> bool:
         """Whether these pods replace evicted ones, and nothing new has been asked for since."""
@@ -157,14 +163,7 @@ class Attempt(ABC):
         return bool(own and own.demand == request.demand) or all(p.facts.created_ms <= mark.at_ms for p in request.pods)
 
     def _breaks_budget(self, victim: Victim) -> bool:
-        wanted: Counter[Budget] = Counter()
-        for pod in victim.running:
-            budgets = self.trial.cluster.budgets.covering(pod)
-            for budget in budgets:
-                wanted[budget] += 1
-                # Kubernetes refuses to evict a pod that several budgets cover.
-                if len(budgets) > 1 or self._spent[budget] + wanted[budget] > budget.left:
-                    name = f"{budget.facts.namespace}/{budget.facts.name}"
-                    self.request.held_back(HeldBack(by="disruption budget", name=name))
-                    return True
-        return False
+        if budget := self.trial.cluster.budgets.forbidding(victim.running, self._spent):
+            name = f"{budget.facts.namespace}/{budget.facts.name}"
+            self.request.held_back(HeldBack(by="disruption budget", name=name))
+        return budget is not None

@@ -10,6 +10,7 @@ from muster.engine.placing.seats import Seats
 from muster.engine.room.attempt import Attempt, Request
 from muster.engine.room.victims import Victim
 from muster.engine.state import occupants as column
+from muster.engine.state.gangs import GangState
 from muster.engine.state.pods import Pod
 from muster.engine.trial import Steps
 
@@ -31,6 +32,12 @@ class Consolidation(Attempt):
         if not self._entitled:
             idle = np.array([queue is self.queue or not queue.lines for queue in self.pool.queues.values()])
             allowed &= idle[table[:, column.QUEUE].astype(np.int64)]
+        # Room made on another gang's reserved node would have to be yielded to that gang.
+        nodes, own = self.trial.cluster.nodes, self.request.gang
+        if kept := [
+            nodes[name].index for name, owner in self.pool.reserved.items() if owner is not own and name in nodes
+        ]:
+            allowed &= ~np.isin(table[:, column.NODE], kept)
         return allowed
 
     def estimate(self, rows: Floats) -> Floats:
@@ -49,7 +56,7 @@ class Consolidation(Attempt):
             next(filter(None, (t.preempt_min_runtime_ms for t in terms)), 0),
             next(filter(None, (t.reclaim_min_runtime_ms for t in terms)), 0),
         )
-        if victim.running and not (pod.facts.controller and victim.gang.spec.movable):
+        if victim.running and not self._would_return(pod, victim.gang):
             return False
         if moved_milli > self._most_milli or self._is_spared(victim, min_runtime_ms):
             return False
@@ -60,9 +67,13 @@ class Consolidation(Attempt):
         movers = [self._double(pod) if victim.running else pod for victim in victims for pod in victim.places]
         if not movers or not place(Seats(self.trial, self.pool), movers, Steps(_REHOUSING_STEPS)):
             return not movers
-        # GPU memory costs more quota on a smaller GPU.
-        dearer = (p for p, v in zip(movers, victims, strict=True) if p.charge[0] > v.freed[0])
-        return all(p.queue.admits(p.charge, p.gang.spec.preemptible, booked=True) for p in dearer if p.queue and p.gang)
+        # A queue may be past a limit that was lowered, and GPU memory costs more on a smaller GPU.
+        return all(p.queue.admits(p.charge, p.gang.spec.preemptible, booked=True) for p in movers if p.queue and p.gang)
+
+    def _would_return(self, pod: Pod, gang: GangState) -> bool:
+        """Whether the pod would be recreated, and its replacement allowed to start."""
+        recreated = bool(pod.facts.controller) and gang.spec.movable
+        return recreated and not (pod.facts.problem or gang.spec.problem or gang in self.trial.cluster.broken)
 
     def _double(self, pod: Pod) -> Pod:
         if pod not in self.doubles:

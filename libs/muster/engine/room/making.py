@@ -45,7 +45,7 @@ def has_prospects(line: Line, pool_free: Vector) -> bool:
         return False
     if within(plus(queue.allocated, asked), queue.entitled):
         return True
-    return within(asked, pool_free) and line.key.needs not in queue.pool.unmovable and queue.admits(asked, True)
+    return within(asked, pool_free) and queue.admits(asked, True)
 
 
 def make_room(request: Request, needs: Hashable, pool_free: Vector) -> Clearance | None:

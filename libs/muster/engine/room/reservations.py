@@ -7,11 +7,15 @@ the share filled, could starve it for ever.
 
 from __future__ import annotations
 
+from collections import Counter
+
 from muster.engine import fairshare
 from muster.engine.amounts import ENDLESS, NOTHING, Vector, plus, total, within
 from muster.engine.order import standing
 from muster.engine.room.draining import forecast
 from muster.engine.state.gangs import GangState
+from muster.engine.state.nodes import Node
+from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool, Reservation
 from muster.engine.state.queues import Line, Queue, Stage
 from muster.engine.trial import Trial
@@ -48,6 +52,16 @@ def extend(trial: Trial) -> int:
             wake_ms = min(wake_ms, _extend_pool(trial, pool))
         wake_ms = min([wake_ms, *(reservation.review_ms for reservation in pool.reservers.values())])
     return wake_ms
+
+
+def exempt(trial: Trial, pod: Pod, node: Node) -> None:
+    """Call before a bind. A pod that had its room before the node was reserved must not start as backfill."""
+    owner = node.pool.reserved.get(node.name) if node.pool else None
+    if owner and owner is not pod.gang and owner.marks.reservation:
+        since_ms = owner.marks.reservation.since_ms
+        if pod.started_ms < since_ms[node.name]:
+            owner.mark(reservation=ReservedNodes(since_ms=since_ms | {node.name: trial.now_ms + 1}))
+            trial.cluster.books.stale[owner] = None
 
 
 def _review_pool(trial: Trial, pool: Pool) -> None:
@@ -104,8 +118,10 @@ def _qualifies(line: Line) -> bool:
 def _held_by_own_work(line: Line, large: bool) -> bool:
     """Whether quota and limits would let the gang start once its queue's present work has ended."""
     bounds = (bound for q in line.queue.lineage for bound in (q.limit, q.limit if line.key.preemptible else q.quota))
-    full = within(line.asked, line.queue.pool.offered) and line.key.needs in line.queue.pool.unfit
-    return large and full and all(within(line.asked, bound) for bound in bounds)
+    if not (large and all(within(line.asked, bound) for bound in bounds)):
+        return False
+    pool = line.queue.pool  # Keeping nodes does nothing for a gang that has room and lacks only quota.
+    return not pool.layout.may_hold(Counter(pod.shape for pod in line.gangs[0].step), pool.free())
 
 
 def _reserved_by(queue: Queue) -> Vector:
@@ -122,15 +138,22 @@ def _reserve(trial: Trial, pool: Pool, gang: GangState) -> bool:
     if not (found := forecast(trial, pool, gang)):
         return False
     before = gang.marks.reservation.since_ms if gang.marks.reservation else {}
-    since_ms = {node.name: before.get(node.name, trial.now_ms) for node in found.nodes}
+    since_ms = {node.name: before.get(node.name) or _after_its_pods(node, trial.now_ms) for node in found.nodes}
     if since_ms != before or gang not in pool.reservers:
         pool.unreserve(gang)
         pool.reserved |= dict.fromkeys(since_ms, gang)
         pool.version += 1
         gang.mark(reservation=ReservedNodes(since_ms=since_ms))
         trial.cluster.books.stale[gang] = None
+    elif found.wait.until_ms > pool.reservers[gang].ready_ms:
+        pool.open_up()  # More backfill ends in time now.
     pool.reservers[gang] = Reservation(found.wait.until_ms, trial.now_ms + max(pool.terms.reserve_after_ms, 60_000))
     return True
+
+
+def _after_its_pods(node: Node, now_ms: int) -> int:
+    """Backfill is known by its start time, so a reservation begins after that of every pod already there."""
+    return now_ms + any(pod.started_ms >= now_ms for pod in node.pods)
 
 
 def _end(trial: Trial, gang: GangState) -> None:

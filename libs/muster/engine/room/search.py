@@ -31,6 +31,7 @@ _FEW_CANDIDATES = 12
 _NODES_COMPARED = 6
 _STEPS_PER_POD = 64
 _STEPS_AFTER_A_FIND = 64
+_STEPS_FOR_A_CHAIN = 256
 _HOPELESS = 1e9
 _HOPELESS_NODES_TRIED = 16
 
@@ -49,18 +50,21 @@ def find_room(attempt: Attempt) -> bool:
     steps, mark = Steps(allowed), trial.mark()
     # For a lone pod the search by node already tries everything, unless victims elsewhere can help it.
     simple = len(request.pods) == 1 and not is_sociable(request.pods[0]) and attempt.shortfall() == NOTHING
-    if not simple and len(candidates.rows) <= _FEW_CANDIDATES:
-        found = _try_every_set(attempt, candidates.in_order(np.arange(len(candidates.rows))), steps)
+    few = candidates.in_order(np.arange(len(candidates.rows))) if len(candidates.rows) <= _FEW_CANDIDATES else []
+    if few and not simple:
+        found = _try_every_set(attempt, few, steps)
         if found or not steps.ran_out:
             return found
     steps = Steps(allowed := allowed + _STEPS_PER_POD * len(request.pods))
     _relieve_queue(attempt, candidates)
-    if attempt.shortfall() == NOTHING and place(_Clearing(attempt, reach, steps), request.pods, steps):
+    if attempt.shortfall() == NOTHING and place(_Clearing(attempt, candidates, reach, steps), request.pods, steps):
         return True
     trial.roll_back(mark)
     if steps.ran_out:
         request.notes[SearchCutShort(steps=allowed)] = None
-    return False
+    # A pod that moves may need another to make way for it in turn.
+    chain = simple and len(few) > 1 and not isinstance(attempt, Displacement)
+    return chain and _try_every_set(attempt, few, Steps(_STEPS_FOR_A_CHAIN))
 
 
 @dataclass
@@ -195,14 +199,18 @@ class _Clearing(Seats):
 
     backtracks = False
 
-    def __init__(self, attempt: Attempt, reach: Floats, steps: Steps) -> None:
+    def __init__(self, attempt: Attempt, candidates: _Candidates, reach: Floats, steps: Steps) -> None:
         super().__init__(attempt.trial, attempt.pool)
-        self._attempt, self._reach, self._steps = attempt, reach, steps
+        self._attempt, self._candidates, self._reach, self._steps = attempt, candidates, reach, steps
         self._compared = _NODES_COMPARED if len(attempt.request.pods) <= 8 else 1
         self._shortlist: _Shortlist | None = None
 
     def free(self) -> Floats:
         return self._reach
+
+    def prices(self) -> Floats:
+        nodes = self._candidates.rows[:, column.NODE].astype(np.int64)
+        return np.bincount(nodes, self._candidates.costs, len(self._reach)).astype(float)
 
     def seat(self, pod: Pod, scope: Ints | None, avoid: Container[Node] = ()) -> bool:
         if super().seat(pod, scope):

@@ -37,7 +37,7 @@ class Victim:
         assert pod.queue
         falling = _falling_group(pod)
         essential = falling is pod.gang.root
-        pods = falling.placed_pods() if falling and cause != "consolidate" else [pod]
+        pods = sorted(falling.placed_pods(), key=by_age) if falling and cause != "consolidate" else [pod]
         freed = last_step = total(member.charge for member in pods)
         if falling and len(pods) > 1:
             last_step = total(member.charge for member in minimum(falling))

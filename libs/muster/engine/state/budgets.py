@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from muster.engine.facts import BudgetFacts
@@ -35,6 +37,18 @@ class Budgets:
         budgets.pop(name, None)
         if not budgets:
             self._by_namespace.pop(namespace, None)
+
+    def forbidding(self, pods: Iterable[Pod], spent: Mapping[Budget, int]) -> Budget | None:
+        """A budget that does not allow these evictions on top of those that are `spent` tentatively."""
+        wanted: Counter[Budget] = Counter()
+        for pod in pods:
+            budgets = self.covering(pod)
+            for budget in budgets:
+                wanted[budget] += 1
+                # Kubernetes refuses to evict a pod that several budgets cover.
+                if len(budgets) > 1 or spent.get(budget, 0) + wanted[budget] > budget.left:
+                    return budget
+        return None
 
     def covering(self, pod: Pod) -> tuple[Budget, ...]:
         if not (budgets := self._by_namespace.get(pod.facts.namespace)):

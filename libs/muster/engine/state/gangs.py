@@ -129,7 +129,8 @@ class GangState:
         """Where its pods are. The rest must follow them."""
         for group in self.groups.values():
             for pod in group.placed:
-                return pod.node.pool if pod.node else None
+                if pod.node and pod.node.pool:
+                    return pod.node.pool
         return None
 
     def queue_in(self, pool: Pool | None) -> Queue | None:

@@ -54,7 +54,8 @@ class Layout:
         gpu, cpu, memory, _ = self.capacity[self.working].sum(axis=0).tolist()
         self.offered: Vector = (int(gpu), int(cpu), int(memory))
         self.has_gpus: list[bool] = (self.capacity[:, 0] > 0).tolist()
-        self.largest_device_mib = max((node.empty.device_mib for node in self.nodes), default=0)
+        self.device_sizes = {node.empty.device_mib for node in self.nodes if node.empty.gpus}
+        self.largest_device_mib = max(self.device_sizes, default=0)
         self._unshareable: Mask = np.array([node.mig for node in self.nodes], bool)
         self._eligibility: dict[tuple[NodeRules, bool], Eligibility] = {}
         self._profiles: dict[Shape, Profile] = {}

@@ -43,7 +43,7 @@ class Pool:
         self.reservers: dict[GangState, Reservation] = {}
         self.shares_stale = True
         self.standings: Hashable = None
-        """Equal as long as the queues' entitlements are."""
+        """Equal as long as the queues' entitlements are, and the same queues have work waiting."""
         self.version = 0
         """Rises whenever the answer to "could room be made?" may have changed."""
         self.unfit: set[Hashable] = set()

@@ -1,0 +1,180 @@
+"""The six promises, on random contended clusters. The world's referee judges every cycle for the first three."""
+
+import copy
+from collections import Counter
+from random import Random
+
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from muster.engine import State, explain, pool_reports, schedule
+from muster.proto import reasons as why
+from tests.support.random_worlds import RandomWorld
+from tests.support.referee import Referee
+
+
+def random_world(seed):
+    """Mostly small, where every set of victims is tried; sometimes large enough for the search by node."""
+    random = Random(seed)
+    return RandomWorld(random, random.choice([1, 2, 2, 3, 3, 4, 5] * 3 + [12]))
+
+
+def settles_without_evicting_a_pod_twice(seed):
+    world = random_world(seed)
+    for _ in range(3):
+        world.evictions.clear()
+        world.settle()
+        repeats = Counter(eviction.pod.name for eviction in world.evictions if eviction.cause != "broken")
+        assert max(repeats.values(), default=0) <= 1
+        assert not any(gang.held for gang in world.cluster.gangs.values()), "room is held for ever"
+        world.now += 400_000
+        world.submit()
+
+
+def freed_room_goes_to_the_plan(seed):
+    world = random_world(seed)
+    while plans := world.cycle():
+        claimants = {plan.gang_id for plan in plans if any(e.cause != "broken" for e in plan.evictions)}
+        held = {name: [p.facts.uid for p in world.cluster.gangs[name].held if not p.stands_in] for name in claimants}
+        started = {plan.gang_id for plan in plans if plan.binds}
+        assert all(held[name] or name in started for name in claimants)
+        world.let_exit()
+        world.cycle()
+        assert all(world.pods[uid].state is State.BOUND for uids in held.values() for uid in uids)
+        world.let_exit()
+
+
+def a_restart_in_any_order_changes_nothing(seed):
+    world = random_world(seed)
+    for _ in range(12):
+        for _ in range(world.random.randint(0, 3)):
+            world.change()
+        if world.cluster.books.holding or world.cluster.backing_off:  # Neither is meant to outlive the process.
+            world.cycle()
+            world.let_exit()
+            continue
+        fresh = world.restarted(world.random.shuffle)
+        fresh.census = copy.deepcopy(world.cluster.census)  # The packing mix is learnt from the past.
+        assert books(fresh) == books(world.cluster)
+        reserving = any(gang.marks.reservation for gang in fresh.gangs.values())
+        expected, plans = schedule(fresh, world.now).plans, world.decide()
+        if not reserving:  # A restart reviews reservations at once, which may choose better nodes.
+            assert plans == expected
+            assert marks(world.cluster) == marks(fresh)
+        if world.has("refusals"):
+            world.refuse_some(plans)
+        else:
+            for plan in plans:
+                world.carry_out(plan)
+
+
+def explaining_is_true_and_changes_nothing(seed):
+    world, silent = random_world(seed), random_world(seed)
+    for _ in range(6):
+        assert world.cycle() == silent.cycle()
+        explanations = explain(world.cluster, world.now)
+        waiting = {name for name in world.gangs if any(p.state is State.PENDING for p in world.members(name))}
+        assert explanations.keys() == waiting
+        for name, explanation in explanations.items():
+            assert str(explanation).endswith(".")
+            for reason in explanation.reasons:
+                assert is_true(world, name, reason), (name, reason)
+        for each in (world, silent):
+            each.change()
+            each.change()
+
+
+def nothing_is_left_when_everything_is_removed(seed):
+    world = random_world(seed)
+    for _ in range(4):
+        world.change()
+        world.refuse_some(world.decide())
+    world.decide()
+    cluster = world.cluster
+    removals = [
+        *((cluster.remove_pod, uid) for uid in world.pods),
+        *((cluster.remove_gang, name) for name in world.gangs),
+        *((cluster.remove_node, name) for name in world.nodes),
+    ]
+    world.random.shuffle(removals)
+    for remove, name in removals:
+        remove(name)
+    assert schedule(cluster, world.now).plans == []
+    for pool in cluster.pools.values():
+        assert not any([pool.nodes, pool.reserved, pool.reservers, len(pool.occupied()), *pool.foreign])
+        for queue in pool.queues.values():
+            assert not any([queue.lines, queue.priorities, *queue.allocated, *queue.fixed, *queue.pending])
+    cluster.set_pools({})
+    assert not any([cluster.nodes, cluster.evicting, cluster.stand_ins, cluster.backing_off, cluster.broken])
+    assert not any([cluster.books.holding, cluster.books.emptying, cluster.books.neighbours.terms])
+    assert cluster.demand.fingerprint == 0
+
+
+def books(cluster):
+    reports = pool_reports(cluster)
+    rooms = {name: (node.room.row(), node.room.gpus, node.room.shared) for name, node in cluster.nodes.items()}
+    queues = {repr(q): (q.fixed, q.priorities) for pool in cluster.pools.values() for q in pool.queues.values()}
+    return reports, rooms, queues, cluster.demand.fingerprint
+
+
+def marks(cluster):
+    return {name: gang.marks for name, gang in cluster.gangs.items()}
+
+
+def is_true(world, name, reason):
+    """Whether a reason's figures really stand in the way."""
+    match reason:
+        case why.OverLimit() | why.NonPreemptibleOverQuota() | why.OverFairShare():
+            return reason.used + reason.asked > reason.bound
+        case why.ShortOf():
+            return reason.asked > reason.free
+        case why.Fragmented() | why.NoDomainFits():
+            return reason.pods_that_fit < reason.pods
+        case why.GangIncomplete():
+            return reason.existing < reason.needed
+        case why.NoArrangement():
+            return reason.pods > 1
+        case why.NodesFiltered():
+            return 0 < sum(reason.lost.values()) <= reason.nodes
+        case why.NeverFits():
+            return not fits_alone(world, name, reason.pool)
+    return True
+
+
+def fits_alone(world, name, pool):
+    """For a gang of one pod: whether an empty node of the pool would take it."""
+    members, gang, referee = world.members(name), world.gangs[name].gang, Referee(world)
+    if len(members) > 1 or members[0].shape.share or any(group.topology for group in gang.groups):
+        return False
+    nodes = (n.name for n in world.nodes.values() if n.labels.get("runai/node-pool", "default") == pool)
+    placed = (replace(members[0], node=node) for node in nodes)
+    return any(not referee.barred(pod) and not referee.overfills(pod, [pod], {pod.uid}) for pod in placed)
+
+
+PROMISES = [
+    settles_without_evicting_a_pod_twice,
+    freed_room_goes_to_the_plan,
+    a_restart_in_any_order_changes_nothing,
+    explaining_is_true_and_changes_nothing,
+    nothing_is_left_when_everything_is_removed,
+]
+
+
+@pytest.mark.parametrize("examples", [60, pytest.param(200, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("promise", PROMISES)
+def test_promise(promise, examples):
+    @settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )
+    @given(st.integers(0, 2**32))
+    def check(seed):
+        promise(seed + examples)
+
+    check()

@@ -1,0 +1,72 @@
+"""`muster plan` as people and scripts run it."""
+
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from muster.cli.main import app
+from tests.support.manifests import NOW, job, kind, node, pod, queue, save
+
+
+def run(*arguments):
+    return CliRunner().invoke(app, ["plan", "--now", NOW, *arguments])
+
+
+@pytest.fixture
+def cluster(tmp_path):
+    borrower = pod("borrower", gpus=4, nodeName="n", labels={"app": "web"})
+    return save(tmp_path / "cluster.yaml", node("n"), queue(), queue("owner", quota=4), borrower)
+
+
+def test_the_json_contract(cluster, tmp_path):
+    answer = json.loads(
+        run("-f", cluster, "-f", save(tmp_path / "more.yaml", job("huge", gpus=5)), "-o", "json").stdout
+    )
+    running, waiting = answer["pods"]
+    assert answer["settled"] is True
+    assert running.items() >= {"namespace": "ns", "name": "borrower", "node": "n", "evictions": 0}.items()
+    assert (waiting["node"], waiting["devices"]) == (None, [])
+    assert waiting["reason"].startswith("Can never fit")
+    assert waiting["explanation"]["reasons"][0]["type"] == "NeverFits"
+    queues = {each["name"]: (each["fairShare"]["gpu"], each["allocated"]["gpu"]) for each in answer["queues"]}
+    assert queues.items() >= {"q": (4, 4), "owner": (0, 0)}.items()
+
+
+def test_a_second_file_shows_who_would_start_and_who_would_go(cluster, tmp_path):
+    shown = run("-f", cluster, "-f", save(tmp_path / "job.yaml", job("train", queue="owner", pods=2))).stdout
+    assert "Pods: 2 start, 0 keep running, 0 move, 1 are evicted, 0 wait." in shown
+    assert "Reclaimed by ns/train" in shown
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pytest.param(queue(quota=4), id="a later queue replaces the earlier one"),
+        pytest.param(
+            kind(
+                "policy/v1", "PodDisruptionBudget", "web", namespace="ns", spec={"selector": {}, "minAvailable": "50%"}
+            ),
+            id="a budget without a status is worked out",
+        ),
+    ],
+)
+def test_a_change_that_protects_the_borrower(cluster, tmp_path, change):
+    shown = run("-f", cluster, "-f", save(tmp_path / "change.yaml", job("train", queue="owner"), change)).stdout
+    assert "1 keep running, 0 move, 0 are evicted, 1 wait." in shown
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("kind: [unclosed", "bad.yaml"),
+        (json.dumps(node("n", cpu="plenty")), "Node n: status.allocatable[cpu]: 'plenty' is not a quantity"),
+        (json.dumps(kind("policy/v1", "PodDisruptionBudget", "b", spec={"minAvailable": "most"})), "minAvailable"),
+    ],
+)
+def test_bad_input_names_its_cause(tmp_path, text, cause):
+    (tmp_path / "bad.yaml").write_text(text)
+    result = run("-f", str(tmp_path / "bad.yaml"))
+    assert isinstance(result.exception, SystemExit)
+    assert result.exit_code != 0
+    assert cause in result.stderr

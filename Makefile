@@ -3,7 +3,7 @@ PYTHON ?= $(shell for python in python3.11 python3 python3.12 python3.13 python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help setup demo stop test test-slow lint lock crds
+.PHONY: help setup demo stop test test-slow bench lint lock crds
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -21,6 +21,9 @@ test: $(INSTALLED) ## Run the tests, on real Kubernetes, NATS and PostgreSQL ser
 
 test-slow: $(INSTALLED) ## Run the tests that need faults, fuzzing or minutes
 	$(BIN)/pytest -m slow
+
+bench: $(INSTALLED) ## Run the benchmarks, alone on the machine; ARGS=--help lists the options
+	@$(BIN)/python -m tests.benchmarks $(ARGS)
 
 lint: $(INSTALLED) ## Check style, formatting, types and the direction of imports
 	$(BIN)/ruff check .

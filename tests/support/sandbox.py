@@ -13,7 +13,13 @@ import psutil
 
 from tests.support.waiting import eventually
 
-SHORT_WAITS = {"MUSTER_LEASE_SECONDS": "10", "MUSTER_BROKEN_GRACE_SECONDS": "3"}
+SHORT_WAITS = {
+    "MUSTER_LEASE_SECONDS": "10",
+    "MUSTER_BROKEN_GRACE_SECONDS": "3",
+    "MUSTER_USAGE_INTERVAL_SECONDS": "1",
+    "MUSTER_STATUS_DELAY_SECONDS": "0.2",
+    "MUSTER_STATUS_REFRESH_SECONDS": "1",
+}
 
 
 class Sandbox:

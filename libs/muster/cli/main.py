@@ -2,7 +2,7 @@
 
 import typer
 
-from muster.cli import plan, sandbox, serve, simulate, usage, why
+from muster.cli import demo, plan, sandbox, serve, simulate, usage, why
 
 app = typer.Typer(
     name="muster",
@@ -10,6 +10,7 @@ app = typer.Typer(
     no_args_is_help=True,
     pretty_exceptions_enable=False,
 )
+app.command()(demo.demo)
 app.command()(plan.plan)
 app.command()(plan.snapshot)
 app.command()(serve.serve)

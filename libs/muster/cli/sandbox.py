@@ -3,13 +3,13 @@
 import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from muster.cli.errors import fail
+from muster.cli.options import Output, OutputOption
 
 if TYPE_CHECKING:
     from muster.sandbox.state import Status
@@ -25,11 +25,6 @@ Folder = Annotated[
 ]
 
 
-class Output(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
 @app.command()
 def up(
     folder: Folder = None,
@@ -43,9 +38,9 @@ def up(
     """Start the sandbox, and return when it is ready."""
     from muster.sandbox import lifecycle
 
-    with _sandbox(folder) as root:
+    with sandbox_folder(folder) as root:
         ready = lifecycle.up(root, nodes, gpus_per_node)
-    typer.echo(f"The sandbox in {root} is up. Its nodes and GPUs are simulated.\n\n{_how_to_use(ready)}")
+    typer.echo(f"The sandbox in {root} is up. Its nodes and GPUs are simulated.\n\n{how_to_use(ready)}")
 
 
 @app.command()
@@ -53,19 +48,19 @@ def down(folder: Folder = None) -> None:
     """Stop the sandbox. Its data stays for the next `up`."""
     from muster.sandbox import lifecycle
 
-    with _sandbox(folder) as root:
+    with sandbox_folder(folder) as root:
         stopped = lifecycle.down(root)
     typer.echo(f"The sandbox is down. Its data stays in {root}." if stopped else f"No sandbox is running in {root}.")
 
 
 @app.command()
-def status(folder: Folder = None, output: Annotated[Output, typer.Option("--output", "-o")] = Output.TEXT) -> None:
+def status(folder: Folder = None, output: OutputOption = Output.TEXT) -> None:
     """Show the sandbox's processes and how to reach it. The JSON form has the URLs of NATS and PostgreSQL too."""
     import msgspec
 
     from muster.sandbox import lifecycle
 
-    with _sandbox(folder) as root:
+    with sandbox_folder(folder) as root:
         current = lifecycle.status(root)
     if output is Output.JSON:
         typer.echo(msgspec.json.format(msgspec.json.encode(current)))
@@ -73,10 +68,10 @@ def status(folder: Folder = None, output: Annotated[Output, typer.Option("--outp
     typer.echo(f"{'PROCESS':<25}{'PID':<10}METRICS")
     for process in current.processes:
         typer.echo(f"{process.name:<25}{process.pid or 'down':<10}{process.metrics_url or ''}".rstrip())
-    typer.echo(f"\nNodes and GPUs are simulated. Logs are in {current.logs}.\n\n{_how_to_use(current)}")
+    typer.echo(f"\nNodes and GPUs are simulated. Logs are in {current.logs}.\n\n{how_to_use(current)}")
 
 
-def _how_to_use(current: "Status") -> str:
+def how_to_use(current: "Status") -> str:
     return (
         f"  export KUBECONFIG={shlex.quote(current.kubeconfig)}\n"
         f"  alias kubectl={shlex.quote(shlex.quote(current.kubectl))}\n"
@@ -85,7 +80,7 @@ def _how_to_use(current: "Status") -> str:
 
 
 @contextmanager
-def _sandbox(folder: Path | None) -> Iterator[Path]:
+def sandbox_folder(folder: Path | None) -> Iterator[Path]:
     """The sandbox's folder, for a block whose failures become one line."""
     from muster.sandbox import SandboxError
     from muster.sandbox.state import default_folder

@@ -1,28 +1,21 @@
 """`muster why`: ask Kubernetes how a workload stands."""
 
-import os
-from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from muster.cli.errors import fail
+from muster.cli.options import KubeconfigOption, Output, OutputOption, find_kubeconfig, scheduler_names
 
 if TYPE_CHECKING:
     from muster.cli.standing import Standing
 
 
-class Output(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-
-
 def why(
     workload: Annotated[str, typer.Argument(help="The name of a Job, PodGroup or pod, or KIND/NAME.")],
     namespace: Annotated[str, typer.Option("--namespace", "-n", help="Default: the current context's.")] = "",
-    kubeconfig: Annotated[str, typer.Option(envvar="KUBECONFIG", metavar="FILE", help="Default: ~/.kube/config.")] = "",
-    output: Annotated[Output, typer.Option("--output", "-o")] = Output.TEXT,
+    kubeconfig: KubeconfigOption = "",
+    output: OutputOption = Output.TEXT,
 ) -> None:
     """Say why a workload waits and what would start it, or where it runs."""
     import asyncio
@@ -32,11 +25,8 @@ def why(
     from muster.cli.standing import NotFoundError, describe
     from muster.kube import ApiError, ConfigError
 
-    kubeconfig = kubeconfig or str(Path("~/.kube/config").expanduser())
-    if not (found := [path for path in kubeconfig.split(os.pathsep) if path and Path(path).exists()]):
-        fail(f"no cluster: {kubeconfig} does not exist; pass --kubeconfig or set KUBECONFIG")
     try:
-        standing = asyncio.run(_ask(found[0], namespace, workload))
+        standing = asyncio.run(_ask(find_kubeconfig(kubeconfig), namespace, workload))
     except (ApiError, ConfigError, NotFoundError) as error:
         fail(error)
     typer.echo(msgspec.json.format(msgspec.json.encode(standing)) if output == Output.JSON else describe(standing))
@@ -49,10 +39,8 @@ async def _ask(kubeconfig: str, namespace: str, workload: str) -> "Standing":
     from muster.kube import ApiError, Client
     from muster.proto.k8s.jobs import Job
     from muster.proto.k8s.pods import Pod
-    from muster.proto.labels import SCHEDULER_NAMES
     from muster.proto.resources import PodGroup
 
-    names = os.environ.get("MUSTER_SCHEDULER_NAMES", "").replace(",", " ").split() or SCHEDULER_NAMES
     async with Client(kubeconfig, timeout_seconds=15) as kube:
         _, current = list_kube_config_contexts(kubeconfig)
         namespace = namespace or (current["context"].get("namespace") if current else "") or "default"
@@ -63,4 +51,4 @@ async def _ask(kubeconfig: str, namespace: str, workload: str) -> "Standing":
                 fail("Muster is not installed in this cluster: it has no PodGroups")
             raise
         jobs, pods = await kube.list(Job, namespace), await kube.list(Pod, namespace)
-    return standing_of(workload, namespace, [*jobs, *pod_groups, *pods], names)
+    return standing_of(workload, namespace, [*jobs, *pod_groups, *pods], scheduler_names())

@@ -1,0 +1,57 @@
+"""`muster demo`."""
+
+import shlex
+import sys
+from pathlib import Path
+
+import typer
+
+from muster.cli.errors import fail
+from muster.cli.sandbox import Folder, how_to_use, sandbox_folder
+
+_READING_SECONDS = 3
+
+
+def demo(folder: Folder = None) -> None:
+    """Start the sandbox, show two teams sharing its GPUs, and leave it running."""
+    import asyncio
+
+    from muster.demo import DemoError
+    from muster.demo.story import GPUS_PER_NODE, NODES, QUOTA
+    from muster.kube import ApiError
+    from muster.sandbox import lifecycle
+
+    typer.echo("Starting Kubernetes, NATS, PostgreSQL and Muster's services on this machine...")
+    with sandbox_folder(folder) as root:
+        ready = lifecycle.up(root, NODES, GPUS_PER_NODE)
+    typer.echo(f"Only the {NODES} nodes of {GPUS_PER_NODE} GPUs are simulated. Each team has a quota of {QUOTA}.\n")
+    try:
+        asyncio.run(_tell(ready.kubeconfig))
+    except (DemoError, ApiError) as error:
+        fail(f"{error}. Logs are in {ready.logs}")
+    muster = shlex.quote(str(Path(sys.executable).with_name("muster")))
+    stop = f"{muster} sandbox down --dir {shlex.quote(str(root))}" if folder else "make stop"
+    typer.echo(
+        f"The sandbox is still up. To go on:\n\n{how_to_use(ready)}\n"
+        "  kubectl get projects,podgroups,pods -A\n"
+        "  kubectl create -f examples/gang.yaml\n"
+        f"  {muster} why gang -n team-a\n\n"
+        f"To stop it: {stop}"
+    )
+
+
+async def _tell(kubeconfig: str) -> None:
+    import asyncio
+
+    from rich.console import Console
+
+    from muster.demo import Stage, story
+    from muster.demo.display import render
+    from muster.kube import Client
+
+    console, number = Console(highlight=False), 0
+    async with Client(kubeconfig) as kube:
+        async for scene in story(Stage(kube)):
+            console.print(render(number := number + 1, scene))
+            if console.is_terminal:
+                await asyncio.sleep(_READING_SECONDS)

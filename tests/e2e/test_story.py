@@ -1,0 +1,44 @@
+import pytest
+
+from muster.demo import Stage, story
+from muster.demo.story import GPUS_PER_NODE, NODES
+from muster.proto.k8s.pods import Pod
+from muster.sandbox.nodes import Size, set_nodes
+
+
+@pytest.fixture
+async def stage(kube):
+    await set_nodes(kube, Size(NODES, GPUS_PER_NODE))
+    yield Stage(kube)
+    await Stage(kube).clear()
+    await set_nodes(kube, Size(0))
+
+
+def placed(scene):
+    return {job.name: job.nodes.total() for job in scene.jobs}
+
+
+async def test_the_demo_story_holds_through_a_scheduler_restart(stage, sandbox, kube):
+    scenes = story(stage)
+
+    borrowing = await anext(scenes)
+    assert placed(borrowing) == {"pretrain": 2, "finetune": 1, "evaluate": 1}
+    finetune = await kube.list(Pod, "team-a", labels="job-name=finetune")
+
+    sandbox.kill("scheduler")  # team-b submits while there is no scheduler.
+    reclaiming = await anext(scenes)
+    assert placed(reclaiming) == {"pretrain": 2, "finetune": 1, "evaluate": 0, "distill": 1}
+    assert [job.name for job in reclaiming.jobs if job.evicted] == ["evaluate"]
+
+    waiting = await anext(scenes)
+    assert placed(waiting)["rlhf"] == 0
+    reason = next(job.reason for job in waiting.jobs if job.name == "rlhf")
+    assert "6 GPUs" in reason
+    assert "fair share" in reason
+
+    await sandbox.restart("scheduler")
+    starting = await anext(scenes)
+    assert placed(starting) == {"finetune": 1, "evaluate": 1, "distill": 1, "rlhf": 3}
+    assert [job.name for job in starting.jobs if job.evicted] == ["evaluate"]
+    still_running = await kube.list(Pod, "team-a", labels="job-name=finetune")
+    assert [pod.metadata.uid for pod in still_running] == [pod.metadata.uid for pod in finetune]

@@ -144,6 +144,7 @@ class Referee:
             return
         for name in {eviction.gang_id for eviction in evictions}:
             lost = [self.running[eviction.pod.uid] for eviction in evictions if eviction.gang_id == name]
+            lost = [pod for pod in lost if pod.node in self.world.nodes]
             pods = [*staying.values(), *held, *lost]
             assert any(
                 self.overfills(p, pods, {p.uid for p in lost}) or self.clashes(p, pods) or self.passes_bound(p, pods)

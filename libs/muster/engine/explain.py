@@ -91,7 +91,8 @@ class _Explainer:
                 # There is room, but GPU memory costs more on smaller GPUs.
                 smallest_mib = min(queue.pool.layout.device_sizes, default=0)
                 bounds = list(_bounds(line, total(pod.shape.charge(smallest_mib) for pod in line.gangs[0].step)))
-            reasons: list[Reason] = [*(reason for reason, _ in bounds), *found.reasons]
+            reasons = [reason for reason, _ in bounds]
+            reasons += (reason for reason in found.reasons if not (bounds and isinstance(reason, why.NoArrangement)))
             remedy = bounds[0][1] if bounds else found.remedy
             if not bounds and not found.never and (unfair := _over_fair_share(line)):
                 reasons.append(unfair)

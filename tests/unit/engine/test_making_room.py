@@ -50,7 +50,7 @@ class TestConsolidation:
         world.job("over", "capped", on="a")
         world.job("broken", on="b", min_pods=2)
         world.job("big", gpu=4)
-        assert world.settle().evicted == {}
+        assert "consolidate" not in world.settle().causes
 
     def test_a_move_may_need_another_move(self, world):
         world.node("b", gpus=3)
@@ -291,3 +291,12 @@ def test_a_search_that_is_cut_short_says_so_and_evicts_nobody():
     world.job("j", pods=[{"gpu": 0, "cpu": 13 + index} for index in range(6)])
     assert not world.cycle()
     assert why.SearchCutShort(steps=3) in world.why("j").reasons
+
+
+def test_a_low_priority_is_not_thrown_in_when_a_higher_one_must_go_anyway(world):
+    world.node("a", gpus=1)
+    world.node("b", gpus=2)
+    world.job("low", on="a", priority=10)
+    world.job("middle", on="b", gpu=2, priority=20)
+    world.job("j", pods=2)
+    assert world.settle().evicted == {"middle": 1}

@@ -112,3 +112,18 @@ def test_a_gang_that_got_its_nodes_is_not_backfill_of_the_next_reservation(world
         world.restart()
     assert world.settle(after=1000).running == {"large": 1}
     assert world.evicted == {"backfill": 1}
+
+
+def test_nobody_is_evicted_for_work_that_would_have_to_yield_at_once(world):
+    world.node("a", "b", gpus=4)
+    world.queue("q", quota=4)
+    world.queue("other", quota=4)
+    world.job("short", "other", on="a", gpu=2, priority=10, ran=MINUTE)
+    world.job("long", "other", on="b", gpu=2, priority=10)
+    world.pod("theirs", on="b", gpu=2)
+    world.job("big", gpu=4)
+    world.pool(consolidate=False)
+    assert list(world.settle().settle(after=5 * MINUTE).marks("big").reservation.since_ms) == ["a"]
+    world.job("urgent", "other", gpu=4)
+    assert world.settle().evicted == {}
+    assert "reserved for ns/big" in str(world.why("urgent"))

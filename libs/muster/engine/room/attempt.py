@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 from operator import add
 from typing import NamedTuple
 
+import numpy as np
+
 from muster.engine.amounts import ENDLESS, NOTHING, Floats, Mask, Vector, plus
 from muster.engine.room.victims import Victim
+from muster.engine.state import occupants as column
 from muster.engine.state.budgets import Budget
 from muster.engine.state.gangs import GangState
 from muster.engine.state.pods import Pod
@@ -96,6 +99,15 @@ class Attempt(ABC):
     def holds(self) -> bool:
         """The final judgement, with the step placed."""
         return self.queue.admits(self.request.asked, self.request.gang.spec.preemptible, booked=True)
+
+    def _on_others_reserved_nodes(self, table: Floats) -> Mask:
+        """Room that is made there may have to be yielded at once."""
+        nodes, own = self.trial.cluster.nodes, self.request.gang
+        kept = np.zeros(len(self.pool.nodes), bool)
+        for name, owner in self.pool.reserved.items():
+            if owner is not own and (node := nodes.get(name)) and node.pool is self.pool:
+                kept[node.index] = True
+        return kept[table[:, column.NODE].astype(np.int64)]
 
     def _remove(self, victim: Victim, cost: Cost) -> None:
         before = self.cost, self.freed

@@ -32,13 +32,7 @@ class Consolidation(Attempt):
         if not self._entitled:
             idle = np.array([queue is self.queue or not queue.lines for queue in self.pool.queues.values()])
             allowed &= idle[table[:, column.QUEUE].astype(np.int64)]
-        # Room made on another gang's reserved node would have to be yielded to that gang.
-        nodes, own = self.trial.cluster.nodes, self.request.gang
-        if kept := [
-            nodes[name].index for name, owner in self.pool.reserved.items() if owner is not own and name in nodes
-        ]:
-            allowed &= ~np.isin(table[:, column.NODE], kept)
-        return allowed
+        return allowed & ~self._on_others_reserved_nodes(table)
 
     def estimate(self, rows: Floats) -> Floats:
         started = rows[:, column.FLAGS] < column.HELD

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
+
 import numpy as np
 
 from muster.engine.amounts import NOTHING, Floats, Mask, Vector, minus, most, overflow, plus, within
@@ -19,14 +21,18 @@ _WEEK_MS = 7 * 86_400_000
 class Displacement(Attempt):
     """With neither `reclaim` nor `preempt`, it takes only the pods that backfilled the gang's reservation."""
 
-    def __init__(self, request: Request, *, reclaim: bool = False, preempt: bool = False) -> None:
+    def __init__(
+        self, request: Request, *, reclaim: bool = False, preempt: bool = False, unreserved: bool = False
+    ) -> None:
+        """`unreserved` keeps it off the nodes that other gangs have reserved."""
         super().__init__(request)
-        self._reclaim, self._preempt = reclaim, preempt
+        self._reclaim, self._preempt, self._unreserved = reclaim, preempt, unreserved
         self._priority = request.gang.spec.priority
         reservation = request.gang.marks.reservation if request.gang in self.pool.reservers else None
         self._reserved_since = reservation.since_ms if reservation else {}
         self._ends = {queue: plus(queue.allocated, request.asked) for queue in self.queue.lineage}
         self._last_steps: dict[Queue, Vector] = {}
+        self._priorities: dict[Queue, list[int]] = {}
         self.lenient = False
         """Assume that victims still to come will bring the reclaimer's side within quota. `holds` will know."""
 
@@ -39,6 +45,8 @@ class Displacement(Attempt):
             allowed |= np.array([self._may_lend(queue) for queue in self.pool.queues.values()])[queues]
         if self._reserved_since:
             allowed |= self._backfilled(table) & ~(own & (priority > self._priority))
+        if self._unreserved:
+            allowed &= ~self._on_others_reserved_nodes(table)
         evictable: Mask = allowed & (flags & (column.PREEMPTIBLE | column.HELD) > 0)
         return evictable
 
@@ -80,7 +88,7 @@ class Displacement(Attempt):
             return False
         tier = drop = 0
         if cause != "reservation":
-            tier = sum(priority < victim.gang.spec.priority for priority in queue.priorities)
+            tier = bisect_left(self._priorities_in(queue), victim.gang.spec.priority)
         if cause == "reclaim":
             drop = sum(drop_below_share(q, victim.freed) for q in {queue, self.queue.sides(queue)[1]})
         mark, ends, last_steps = self.trial.mark(), self._ends, self._last_steps
@@ -116,6 +124,12 @@ class Displacement(Attempt):
         if since_ms is not None and pod.started_ms >= since_ms:
             return "reservation"
         return "preempt" if pod.queue is self.queue else "reclaim"
+
+    def _priorities_in(self, queue: Queue) -> list[int]:
+        """As before any victim was taken, or a needless victim of low priority would make a high one look cheap."""
+        if queue not in self._priorities:
+            self._priorities[queue] = sorted(queue.priorities)
+        return self._priorities[queue]
 
     def _ending(self, queue: Queue) -> Vector:
         return self.request.asked if self.lenient else self._ends[queue]

@@ -14,6 +14,7 @@ from muster.engine.room.attempt import Request
 from muster.engine.room.consolidation import Consolidation
 from muster.engine.room.displacement import Displacement
 from muster.engine.room.fairness import is_fair
+from muster.engine.room.reservations import would_yield_to
 from muster.engine.room.search import find_room
 from muster.engine.room.victims import Victim, reprieve
 from muster.engine.state.gangs import GangState
@@ -92,12 +93,18 @@ def _consolidate(request: Request, needs: Hashable, entitled: bool) -> Clearance
     return Clearance(list(attempt.victims), [pod for pod in attempt.doubles.values() if pod.state is State.HELD], [])
 
 
-def _displace(request: Request, *, reclaim: bool = False, preempt: bool = False) -> Clearance | None:
+def _displace(
+    request: Request, *, reclaim: bool = False, preempt: bool = False, unreserved: bool = False
+) -> Clearance | None:
     trial, queue = request.trial, request.queue
-    mark, attempt = trial.mark(), Displacement(request, reclaim=reclaim, preempt=preempt)
+    mark, attempt = trial.mark(), Displacement(request, reclaim=reclaim, preempt=preempt, unreserved=unreserved)
     if not find_room(attempt):
         return None
     victims = reprieve(trial, attempt.victims, lambda: not reclaim or within(queue.allocated, queue.entitled))
+    if owner := would_yield_to(trial, request.gang, request.pods):
+        trial.roll_back(mark)
+        request.held_back(HeldBack(by="reservation", name=owner.title))
+        return None if unreserved else _displace(request, reclaim=reclaim, preempt=preempt, unreserved=True)
     if attempt.holds(victims):
         rival = _would_be_undone_by(request, victims) if reclaim or preempt else None
         if rival is None:

@@ -11,14 +11,17 @@ from collections import Counter
 
 from muster.engine import fairshare
 from muster.engine.amounts import ENDLESS, NOTHING, Vector, plus, total, within
+from muster.engine.facts import State
 from muster.engine.order import standing
+from muster.engine.placing.gangs import place
+from muster.engine.placing.seats import Seats
 from muster.engine.room.draining import forecast
 from muster.engine.state.gangs import GangState
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool, Reservation
 from muster.engine.state.queues import Line, Queue, Stage
-from muster.engine.trial import Trial
+from muster.engine.trial import Steps, Trial
 from muster.proto.gangs import ReservedNodes
 
 MAX_RESERVATIONS = 16
@@ -62,6 +65,28 @@ def exempt(trial: Trial, pod: Pod, node: Node) -> None:
         if pod.started_ms < since_ms[node.name]:
             owner.mark(reservation=ReservedNodes(since_ms=since_ms | {node.name: trial.now_ms + 1}))
             trial.cluster.books.stale[owner] = None
+
+
+def would_yield_to(trial: Trial, gang: GangState, pods: list[Pod]) -> GangState | None:
+    """A gang that has reserved the room that these pods have just taken, and could start at once if they left it."""
+    queue = pods[0].queue
+    if not (queue and queue.pool.reserved and gang.spec.preemptible):
+        return None
+    pool, nodes = queue.pool, trial.cluster.nodes
+    for owner in dict.fromkeys(pool.reserved.get(pod.node.name) for pod in pods if pod.node):
+        if not (owner and owner is not gang and owner.marks.reservation and (line := _waits_in(owner, pool))):
+            continue
+        if line.queue is queue and gang.spec.priority > owner.spec.priority:
+            continue
+        with trial.what_if():
+            for name, since_ms in owner.marks.reservation.since_ms.items():
+                for pod in list(nodes[name].pods) if name in nodes else ():
+                    if pod.gang and pod.gang.spec.preemptible and pod.started_ms >= since_ms:
+                        trial.move(pod, State.GONE)
+            admitted = line.queue.admits(line.asked, line.key.preemptible)
+            if admitted and place(Seats(trial, pool), [pod.stand_in() for pod in owner.step], Steps(32)):
+                return owner
+    return None
 
 
 def _review_pool(trial: Trial, pool: Pool) -> None:

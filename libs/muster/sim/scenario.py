@@ -16,7 +16,6 @@ from muster.queueing import Organisation
 from muster.sim import SimulationError
 from muster.sim.trace import Job
 
-MAX_TENANTS = 10_000
 PODS_PER_NODE = 110
 
 
@@ -98,8 +97,6 @@ def pool_by_use(trace: list[Job], model: Model) -> PoolTerms:
     use: Counter[str] = Counter()
     for job in trace:
         use[job.tenant] += job.gpu_milli * job.duration_ms if job.gpu_milli <= 1000 * model.gpus else 0
-    if len(use) > MAX_TENANTS:
-        raise SimulationError(f"the trace has {len(use):,} tenants, more than the limit of {MAX_TENANTS:,}")
     quotas = sorted(apportion(model.gpus, use).items())
     queues = tuple(QueueTerms(name=tenant, gpu=Allowance(quota=1000 * gpus)) for tenant, gpus in quotas)
     return PoolTerms(name=DEFAULT_POOL, queues=queues)

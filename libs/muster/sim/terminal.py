@@ -1,5 +1,6 @@
 """A report, and the progress towards it, on a terminal."""
 
+import io
 import sys
 
 import rich.table
@@ -18,6 +19,8 @@ def progress_bars() -> Progress:
 
 
 def show(report: Report) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a letter of a tenant's name.
     console = Console(highlight=False, markup=False, emoji=False)
     console.print(tables.setting(report), end="\n\n")
     for title, header, rows in (tables.waits_by_tenant(report), tables.waits_by_size(report), tables.summary(report)):

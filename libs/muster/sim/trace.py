@@ -15,6 +15,7 @@ from muster.sim.notation import Numbers, Times
 from muster.sim.sheet import Sheet
 
 DEFAULT_PRIORITY = 50
+MAX_TENANTS = 10_000
 MAX_GPUS = 1_000_000
 MAX_SECONDS = 3653 * 86_400
 """Ten years: the longest job, and the longest time from the first submission to the last."""
@@ -29,6 +30,7 @@ _FIELDS = {
     "name": ("workload",),
 }
 _OPTIONAL = frozenset({"pods", "priority", "name"})
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _ESCAPE = re.compile(r"^'(?=[=+\-@\t\r])")
 
 
@@ -57,6 +59,7 @@ def read_trace(path: Path) -> list[Job]:
         if jobs[-1].submitted_ms - jobs[0].submitted_ms > 1000 * MAX_SECONDS:
             lines = f"lines {jobs[0].line} and {jobs[-1].line}"
             raise SimulationError(f"{lines} are further apart than the limit of ten years; check their dates")
+        _check_tenants(jobs)
     except SimulationError as error:
         raise SimulationError(f"{path}: {error}") from None
     return jobs
@@ -100,6 +103,19 @@ def _jobs(sheet: Sheet) -> list[Job]:
     return jobs
 
 
+def _check_tenants(jobs: list[Job]) -> None:
+    lines = {job.tenant: job.line for job in reversed(jobs)}
+    if len(lines) > MAX_TENANTS:
+        raise SimulationError(f"{len(lines):,} tenants are more than the limit of {MAX_TENANTS:,}")
+    spellings: dict[str, str] = {}
+    for tenant, line in lines.items():
+        if (other := spellings.setdefault(tenant.casefold(), tenant)) != tenant:
+            raise SimulationError(
+                f"line {line}: tenant {tenant!r} differs only in case from {other!r} on line {lines[other]}; "
+                "spell them alike, or rename one"
+            )
+
+
 @lru_cache(maxsize=2**16)
 def _tenant(cell: str) -> str:
     if not (name := _text(cell)):
@@ -108,7 +124,7 @@ def _tenant(cell: str) -> str:
 
 
 def _text(cell: str) -> str:
-    text = " ".join(unicodedata.normalize("NFC", _ESCAPE.sub("", cell)).split())
-    if len(text) > 512 or not text.isprintable():
+    text = " ".join(unicodedata.normalize("NFKC", _ESCAPE.sub("", cell)).split())
+    if len(text) > 512 or _CONTROL.search(text):
         raise ValueError("is not a name of up to 512 printable characters")
     return text

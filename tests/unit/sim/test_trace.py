@@ -96,6 +96,7 @@ def test_other_rows_settle_a_number_with_two_readings(read, other, duration_ms):
         (HEADER + "2026-01-15,1,1,1,", "line 2: cluster is blank"),
         (HEADER + "2026-01-15,1,1,1,\x1b[2J", "printable"),
         (HEADER + "2026-01-15,1,5,1,1,a", "line 2: 6 cells where the header has 5"),
+        (HEADER + "2026-01-15,1,1,1,a\n2026-01-16,1,1,1,A", "line 2: tenant 'a' differs only in case from 'A'"),
         (HEADER + "2026-01-15,1", "line 2: 2 cells"),
         pytest.param(HEADER + '2026-01-15,1,1,1,"' + "a\n" * 100_000, "line 2: .* quote", id="open quote"),
         ("submitted,duration,gpus,queue,pods\n2026-01-15,1,1,a,1.5", "pods '1.5' is not a whole number"),

@@ -16,7 +16,7 @@ from muster.sim.trace import Job
 from muster.sim.world import Pod, Scheduler, Workload
 
 STALL_MS = 86_400_000
-"""How long a scheduler may leave the cluster empty, once nothing more will arrive, before the replay gives up."""
+"""After the last submission, a replay gives up if nothing completes for this long plus twice the longest job."""
 _NEVER = 2**63
 
 
@@ -34,14 +34,14 @@ class Replay:
         self._now_ms = self._allocated_milli = self._pending_milli = self._completed = 0
 
     def run(self, on_completion: Callable[[], None] = lambda: None) -> None:
-        arrivals, wake_ms, give_up_ms = self._scenario.jobs[::-1], _NEVER, 0
-        while self._completed < len(self._scenario.jobs):
-            event_ms = min(self._next_due_ms(), arrivals[-1].submitted_ms if arrivals else _NEVER)
-            if event_ms < _NEVER:
-                give_up_ms = event_ms + STALL_MS
-            elif wake_ms > give_up_ms:
+        jobs = self._scenario.jobs
+        patience_ms = STALL_MS + 2 * max((job.duration_ms for job in jobs), default=0)
+        arrivals, wake_ms, advanced_ms = jobs[::-1], _NEVER, 0
+        while self._completed < len(jobs):
+            next_ms = min(self._next_due_ms(), arrivals[-1].submitted_ms if arrivals else _NEVER, wake_ms)
+            if not arrivals and next_ms > advanced_ms + patience_ms:
                 break
-            self._now_ms = min(event_ms, wake_ms)
+            self._now_ms = next_ms
             while self._next_due_ms() == self._now_ms:
                 subject = heapq.heappop(self._due)[2]
                 if isinstance(subject, Pod):
@@ -49,8 +49,10 @@ class Replay:
                 else:
                     self._complete(subject)
                     on_completion()
+                    advanced_ms = next_ms
             while arrivals and arrivals[-1].submitted_ms == self._now_ms:
                 self._submit(arrivals.pop())
+                advanced_ms = next_ms
             wake_ms = self._settle()
             self.timeline.append((self._now_ms, self._allocated_milli, self._pending_milli))
         self._checker.close(self._now_ms)

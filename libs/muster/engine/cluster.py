@@ -209,10 +209,16 @@ class Cluster:
         for pool in self.pools.values():
             pool.open_up()
 
+    def keep_stand_in(self, double: Pod, expires_ms: int) -> None:
+        """It carries its pod's affinity terms, which must stay in force once that pod has gone."""
+        self.stand_ins[double] = expires_ms
+        self._carry(double.facts, +1)
+
     def release(self, pod: Pod) -> None:
         """Give up the room that a pod holds."""
-        self.stand_ins.pop(pod, None)
         self._relocate(pod, Place(State.GONE if pod.stands_in else State.PENDING))
+        if self.stand_ins.pop(pod, None) is not None:
+            self._carry(pod.facts, -1)
 
     def refresh(self) -> list[GangState]:
         """Bring lines and demand up to date with the changes so far. Returns the gangs that changed."""

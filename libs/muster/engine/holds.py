@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from muster.engine.amounts import NOTHING, Vector, overflow, plus, total
 from muster.engine.cluster import Cluster
 from muster.engine.facts import State
-from muster.engine.placing.filters import conflict, is_sociable
+from muster.engine.placing.filters import conflict, is_sociable, lacks_partner
 from muster.engine.placing.gangs import place
 from muster.engine.placing.seats import Seats
 from muster.engine.state.gangs import GangState, GroupState
@@ -29,7 +29,7 @@ def review(trial: Trial) -> None:
             cluster.release(double)
             cluster.books.move(heir, *where)
     for gang in sorted(cluster.books.holding, key=lambda gang: gang.age):
-        if not all(map(_still_good, gang.held)):
+        if not all(_still_good(cluster, pod) for pod in gang.held):
             for pod in list(gang.held):
                 cluster.release(pod)
         elif not any(pod.stands_in for pod in gang.held) and len(Starter(cluster).ready(gang)) < len(gang.held):
@@ -50,7 +50,7 @@ def _heir(cluster: Cluster, double: Pod) -> Pod | None:
     return None
 
 
-def _still_good(pod: Pod) -> bool:
+def _still_good(cluster: Cluster, pod: Pod) -> bool:
     node, queue, gang, group = pod.node, pod.queue, pod.gang, pod.group
     return bool(
         node
@@ -60,6 +60,7 @@ def _still_good(pod: Pod) -> bool:
         and not pod.facts.problem
         and queue.pool.layout.profile(pod.shape).eligibility.allowed[node.index]
         and not node.room.overdrawn(pod.shape, pod.devices)
+        and not lacks_partner(cluster.books, pod, node)
         and queue.admits(pod.charge, gang.spec.preemptible, booked=True)
         and all(above.surplus >= 0 for above in group.lineage())
     )
@@ -108,7 +109,9 @@ class Starter:
         assert node
         if self._unconfirmed and self._depends_on_an_eviction(pod):
             return False
-        if is_sociable(pod) and conflict(self._books, pod, node, staying=False, leaving=True):
+        if is_sociable(pod) and (
+            conflict(self._books, pod, node, staying=False, leaving=True) or lacks_partner(self._books, pod, node)
+        ):
             return False
         if not node.leaving:
             return True

@@ -52,14 +52,15 @@ class Outcome:
             self._trial.fresh.pop(pod, None)
         self._trial.fresh |= dict.fromkeys(clearance.stand_ins)
         expires_ms = self._trial.now_ms + self._cluster.options.replacement_wait_ms
-        self._cluster.stand_ins |= dict.fromkeys(clearance.stand_ins, expires_ms)
+        for double in clearance.stand_ins:
+            self._cluster.keep_stand_in(double, expires_ms)
         forced = set(clearance.forced)
         for victim in clearance.victims:
             for pod in victim.running:
                 self._sentence(_Sentence(pod, request.gang, request.queue, victim.cause, victim in forced))
             for pod in victim.places:
                 if pod.stands_in and pod.state is State.GONE:  # A move has become an eviction.
-                    self._cluster.stand_ins.pop(pod, None)
+                    self._cluster.release(pod)
                     self._sentences[pod.facts.uid].cause = victim.cause
             if victim.cause == "reclaim" and len(victim.running) == len(victim.places):
                 self._reclaimed.append(victim)

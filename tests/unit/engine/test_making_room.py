@@ -4,7 +4,7 @@ import pytest
 from msgspec.structs import replace
 
 from muster.proto import reasons as why
-from tests.support.world import HOUR, MINUTE, World, group
+from tests.support.world import HOUR, MINUTE, World, group, pods_with
 
 
 def fill(world, queue, node, count, **more):
@@ -198,6 +198,15 @@ class TestPreemption:
         assert not world.cycle()
         assert world.settle().running == {"j": 1}
 
+    def test_held_room_is_given_up_when_the_partner_it_was_near_goes(self, world):
+        world.node("n", gpus=1)
+        world.pod("partner", on="n", gpu=0, labels={"app": "cache"})
+        world.job("low", on="n", priority=10)
+        world.job("j", affinity=(pods_with(app="cache"),))
+        world.cycle()
+        world.remove_pod("partner")
+        assert world.settle().running == {"low": 1}
+
     def test_a_refused_eviction_gives_the_room_up(self, world):
         world.node("n", gpus=1)
         world.job("low", on="n", priority=10)
@@ -300,3 +309,14 @@ def test_a_low_priority_is_not_thrown_in_when_a_higher_one_must_go_anyway(world)
     world.job("middle", on="b", gpu=2, priority=20)
     world.job("j", pods=2)
     assert world.settle().evicted == {"middle": 1}
+
+
+def test_a_moved_pod_keeps_others_away_while_and_after_it_moves(world):
+    world.node("a", "b", gpus=4)
+    world.job("hermit", on="a", anti_affinity=(pods_with(app="noisy"),))
+    world.job("fixed", on="b", controller="")
+    world.job("big", gpu=4)
+    world.cycle()
+    world.job("noisy", priority=10)
+    world.settle()
+    assert (world.where("hermit"), world.where("noisy")) == ("b", "")

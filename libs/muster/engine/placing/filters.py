@@ -94,5 +94,11 @@ def conflict(books: Books, pod: Pod, node: Node, *, staying: bool, leaving: bool
     return ""
 
 
+def lacks_partner(books: Books, pod: Pod, node: Node) -> bool:
+    """For a pod that is already placed: whether the pods that it had to be near are no longer there."""
+    wanted = (term for term in (pod.shape.pod_rules or _NO_RULES).affinity if term not in pod.terms)
+    return any(node.facts.labels.get(term.key) not in books.neighbours.terms[term].selected for term in wanted)
+
+
 def _collide(a: HostPort, b: HostPort) -> bool:
     return a.port == b.port and a.protocol == b.protocol and (a.address == b.address or not a.address or not b.address)

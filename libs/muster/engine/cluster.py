@@ -185,8 +185,10 @@ class Cluster:
         pod = self.pods[uid]
         for budget in self.budgets.covering(pod):
             budget.spent.discard(uid)
-        for double in [double for double in self.stand_ins if double.facts.uid == uid]:
-            self.release(double)
+        # Room was held for its double, and perhaps for fellows in another domain, on the grounds that it would go.
+        for held in list(pod.gang.held) if pod.gang and pod in self.evicting else ():
+            if held.facts.uid == uid or not held.stands_in:
+                self.release(held)
         wait_ms = min(self.options.first_backoff_ms << min(pod.refusals, 20), self.options.longest_backoff_ms)
         pod.refusals += at_fault
         pod.backoff = Backoff(now_ms + wait_ms, message)

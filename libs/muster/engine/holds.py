@@ -59,11 +59,18 @@ def _still_good(cluster: Cluster, pod: Pod) -> bool:
         and group
         and not pod.facts.problem
         and queue.pool.layout.profile(pod.shape).eligibility.allowed[node.index]
-        and not node.room.overdrawn(pod.shape, pod.devices)
-        and not lacks_partner(cluster.books, pod, node)
+        and not node.overdrawn(pod)
+        and not (is_sociable(pod) and _in_bad_company(cluster, pod, node))
         and queue.admits(pod.charge, gang.spec.preemptible, booked=True)
         and all(above.surplus >= 0 for above in group.lineage())
     )
+
+
+def _in_bad_company(cluster: Cluster, pod: Pod, node: Node) -> bool:
+    """A partner may have gone, a victim stayed, or another scheduler's pod arrived."""
+    books = cluster.books
+    with books.lifted([pod]):
+        return lacks_partner(books, pod, node) or bool(conflict(books, pod, node, staying=True, leaving=False))
 
 
 def _look_elsewhere(trial: Trial, gang: GangState) -> None:

@@ -3,6 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
+from muster.engine.facts import HostPort
 from muster.proto import reasons as why
 from tests.support.world import HOUR, MINUTE, World, group, pods_with
 
@@ -198,6 +199,14 @@ class TestPreemption:
         assert not world.cycle()
         assert world.settle().running == {"j": 1}
 
+    def test_a_port_is_not_shared_with_a_victim_that_stays(self, world):
+        world.node("n")
+        world.job("low", on="n", priority=10, ports=(HostPort(80),))
+        world.job("j", ports=(HostPort(80),))
+        assert world.decide()
+        world.cluster.refuse("low-0", "too many requests", world.now)
+        assert not world.decide()
+
     def test_held_room_is_given_up_when_the_partner_it_was_near_goes(self, world):
         world.node("n", gpus=1)
         world.pod("partner", on="n", gpu=0, labels={"app": "cache"})
@@ -207,14 +216,15 @@ class TestPreemption:
         world.remove_pod("partner")
         assert world.settle().running == {"low": 1}
 
-    def test_a_refused_eviction_gives_the_room_up(self, world):
+    @pytest.mark.parametrize(("pods", "gpu"), [(1, 1), (2, 0.5)])
+    def test_a_refused_eviction_gives_the_room_up(self, world, pods, gpu):
         world.node("n", gpus=1)
         world.job("low", on="n", priority=10)
-        world.job("j")
+        world.job("j", pods=pods, gpu=gpu)
         assert world.decide()
         world.cluster.refuse("low-0", "too many requests", world.now)
         assert not world.decide()
-        assert world.settle(after=1000).running == {"j": 1}
+        assert world.settle(after=1000).running == {"j": pods}
 
     def test_a_minimum_run_time_does_not_cover_elastic_pods(self, world):
         world.node("n", gpus=3)

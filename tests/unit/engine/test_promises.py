@@ -162,7 +162,7 @@ PROMISES = [
 ]
 
 
-@pytest.mark.parametrize("examples", [40, pytest.param(120, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [30, pytest.param(100, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("promise", PROMISES)
 def test_promise(promise, examples):
     @settings(

@@ -58,12 +58,6 @@ class Room:
             unopened = shape.share.devices - sum(free >= slivers for free in self.shared.values())
         return unopened <= 0 or (unopened <= self.gpus and slivers <= device_slivers(self.device_mib))
 
-    def overdrawn(self, shape: Shape, devices: tuple[str, ...]) -> bool:
-        """For a pod whose room is already taken: whether there is too little of something that it asks for."""
-        room = self.copy()
-        room.change(shape, devices, +1)
-        return not room.fits(shape, devices)
-
     def change(self, shape: Shape, devices: tuple[str, ...], sign: int) -> None:
         """Take a pod's room (-1) or give it back (+1)."""
         self.slots += sign
@@ -132,6 +126,17 @@ class Node:
             if pod.state is State.HELD:
                 room.change(pod.shape, pod.devices, +1)
         return room
+
+    def overdrawn(self, held: Pod) -> bool:
+        """Whether there is too little of something that a held pod asks for."""
+        if self.room.gpus < 0 and held.devices:
+            # Held fractions that share a GPU must not vouch for each other.
+            in_use = {device for pod in self.pods if pod.state is State.BOUND for device in pod.devices}
+            if not in_use.issuperset(held.devices):
+                return True
+        room = self.room.copy()
+        room.change(held.shape, held.devices, +1)
+        return not room.fits(held.shape, held.devices)
 
     def __repr__(self) -> str:
         return f"<Node {self.name}>"

@@ -29,7 +29,7 @@ def review(trial: Trial) -> None:
             cluster.release(double)
             cluster.books.move(heir, *where)
     for gang in sorted(cluster.books.holding, key=lambda gang: gang.age):
-        if not all(_still_good(cluster, pod) for pod in gang.held):
+        if not all(_still_good(cluster, pod) for pod in list(gang.held)):
             for pod in list(gang.held):
                 cluster.release(pod)
         elif not any(pod.stands_in for pod in gang.held) and len(Starter(cluster).ready(gang)) < len(gang.held):

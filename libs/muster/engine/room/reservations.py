@@ -8,11 +8,13 @@ the share filled, could starve it for ever.
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Hashable
 
 from muster.engine import fairshare
 from muster.engine.amounts import ENDLESS, NOTHING, Vector, plus, total, within
 from muster.engine.facts import State
 from muster.engine.order import standing
+from muster.engine.placing.filters import is_sociable
 from muster.engine.placing.gangs import place
 from muster.engine.placing.seats import Seats
 from muster.engine.room.draining import forecast
@@ -117,7 +119,7 @@ def _extend_pool(trial: Trial, pool: Pool) -> int:
             continue
         if (due_ms := gang.marks.blocked_ms + pool.terms.reserve_after_ms) > trial.now_ms:
             wake_ms = min(wake_ms, due_ms)
-        elif line.unreservable_on != (pool.layout, len(pool.reserved)):
+        elif line.unreservable_on != _circumstances(line):
             fairshare.divide(pool)
             if _qualifies(line):
                 due.append(line)
@@ -125,8 +127,14 @@ def _extend_pool(trial: Trial, pool: Pool) -> int:
         gang = line.gangs[0]
         open_to_it = len(pool.reservers) < MAX_RESERVATIONS and not gang.marks.reservation and _qualifies(line)
         if open_to_it and not _reserve(trial, pool, gang):
-            line.unreservable_on = pool.layout, len(pool.reserved)
+            line.unreservable_on = _circumstances(line)
     return wake_ms
+
+
+def _circumstances(line: Line) -> Hashable:
+    """What must change before a gang that could reserve nothing is tried again."""
+    pool = line.queue.pool
+    return pool.layout, tuple(pool.reservers), pool.foreign, is_sociable(line.gangs[0].step[0]) and pool.version
 
 
 def _qualifies(line: Line) -> bool:

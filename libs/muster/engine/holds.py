@@ -27,6 +27,7 @@ def review(trial: Trial) -> None:
         elif heir := _heir(cluster, double):
             where = double.place
             cluster.release(double)
+            heir.started_ms = double.started_ms
             cluster.books.move(heir, *where)
     for gang in sorted(cluster.books.holding, key=lambda gang: gang.age):
         if not all(_still_good(cluster, pod) for pod in list(gang.held)):
@@ -99,35 +100,31 @@ class Starter:
                 self._unconfirmed[queue] = plus(self._unconfirmed.get(queue, NOTHING), victim.charge)
 
     def ready(self, gang: GangState) -> list[Pod]:
-        """The gang's pods to bind now. Their room counts as taken from here on."""
+        """The gang's pods to bind now. From here on the room of all its pods is taken, so nobody overtakes them."""
         held = sorted((pod for pod in gang.held if not pod.stands_in), key=by_age)
         ready = [pod for pod in held if self._take(pod)]
         if len(ready) == len(gang.held):
             return ready
         absent = Counter(pod.group for pod in gang.held) - Counter(pod.group for pod in ready)
         whole = set(_whole_leaves(gang.root, absent))
-        for pod in ready:
-            if pod.group not in whole and pod.node in self._rooms:
-                self._rooms[pod.node].change(pod.shape, pod.devices, +1)
         return [pod for pod in ready if pod.group in whole]
 
     def _take(self, pod: Pod) -> bool:
         node = pod.node
         assert node
+        if node.leaving:
+            if node not in self._rooms:
+                self._rooms[node] = node.kubelet_room()
+            fits = self._rooms[node].fits(pod.shape, pod.devices)
+            self._rooms[node].change(pod.shape, pod.devices, -1)
+            if not fits:
+                return False
         if self._unconfirmed and self._depends_on_an_eviction(pod):
             return False
-        if is_sociable(pod) and (
-            conflict(self._books, pod, node, staying=False, leaving=True) or lacks_partner(self._books, pod, node)
-        ):
-            return False
-        if not node.leaving:
-            return True
-        if node not in self._rooms:
-            self._rooms[node] = node.kubelet_room()
-        if not self._rooms[node].fits(pod.shape, pod.devices):
-            return False
-        self._rooms[node].change(pod.shape, pod.devices, -1)
-        return True
+        books = self._books
+        return not is_sociable(pod) or not (
+            conflict(books, pod, node, staying=False, leaving=True) or lacks_partner(books, pod, node)
+        )
 
     def _depends_on_an_eviction(self, pod: Pod) -> bool:
         """Whether a limit would be passed if the evictions that are on their way were refused."""

@@ -97,8 +97,9 @@ class Outcome:
             evictions.setdefault((sentence.claimant, sentence.queue), []).append(self._evict(sentence))
         binds: dict[tuple[GangState, Queue], list[Bind]] = {}
         starter = Starter(cluster)
-        # Those that waited for their room come first; the rest stay in the order in which they were placed.
-        waited = sorted((g for g in cluster.books.holding if g.held.keys() - self._trial.fresh), key=lambda g: g.age)
+        # In the order in which they were placed, so that none takes the room that an earlier one's victims have left.
+        waited = [gang for gang in cluster.books.holding if gang.held.keys() - self._trial.fresh]
+        waited.sort(key=lambda gang: (min(pod.started_ms for pod in gang.held), gang.age))
         for gang in dict.fromkeys([*waited, *(pod.gang for pod in self._trial.fresh if pod.gang)]):
             if (pods := starter.ready(gang)) and pods[0].queue:
                 gang.mark(blocked_ms=None, started_ms=gang.marks.started_ms if gang.bound else now_ms)

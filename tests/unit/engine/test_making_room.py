@@ -330,3 +330,29 @@ def test_a_moved_pod_keeps_others_away_while_and_after_it_moves(world):
     world.job("noisy", priority=10)
     world.settle()
     assert (world.where("hermit"), world.where("noisy")) == ("b", "")
+
+
+def test_an_older_gang_does_not_take_the_room_freed_for_an_earlier_plan(world):
+    world.node("n", gpus=2)
+    world.job("first", on="n", priority=10)
+    world.job("second", on="n", priority=20)
+    world.job("older", pods=0, min_pods=1)
+    world.job("younger")
+    world.cycle()
+    world.now += 1000
+    world.pod("older-0", "older")
+    world.cycle()
+    world.remove_pod("first-0")
+    assert [plan.gang_id for plan in world.cycle()] == ["younger"]
+
+
+def test_a_later_plan_does_not_start_on_the_idle_part_of_held_room(world):
+    world.node("n", gpus=3)
+    world.job("first", on="n", priority=10)
+    world.job("second", on="n", priority=20)
+    world.job("early", gpu=2)
+    world.cycle()
+    world.job("late")
+    assert not any(plan.binds for plan in world.cycle())
+    world.remove_pod("first-0")
+    assert [plan.gang_id for plan in world.cycle()] == ["early"]

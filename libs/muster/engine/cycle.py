@@ -51,6 +51,14 @@ def schedule(cluster: Cluster, now_ms: int) -> Decision:
     return _Cycle(cluster, now_ms).run()
 
 
+def _is_admitted(line: Line) -> bool:
+    return line.flexible or line.queue.admits(line.asked, line.key.preemptible)
+
+
+def _might_fit(line: Line) -> bool:
+    return line.key.needs not in line.queue.pool.unfit
+
+
 class _Cycle:
     def __init__(self, cluster: Cluster, now_ms: int) -> None:
         self._cluster, self._now_ms = cluster, now_ms
@@ -135,16 +143,13 @@ class _Cycle:
             fairshare.divide(pool)
 
     def _allocate(self) -> None:
-        self._serve(
-            lambda line: line.flexible or line.queue.admits(line.asked, line.key.preemptible),
-            lambda line: line.key.needs not in line.queue.pool.unfit,
-            self._place,
-        )
+        while self._serve(_is_admitted, _might_fit, self._place) and self._cluster.books.neighbours.terms:
+            pass  # A pod may have been passed over before the partner that it needs was placed.
 
     def _place(self, line: Line) -> bool:
         """Place the first gang's next step on free room."""
         gang, queue, pool = line.gangs[0], line.queue, line.queue.pool
-        if line.key.needs in pool.unfit:
+        if not _might_fit(line):
             return False
         tried_all = True
         for pods, asked in self._steps(line):

@@ -112,19 +112,25 @@ class Starter:
     def _take(self, pod: Pod) -> bool:
         node = pod.node
         assert node
-        if node.leaving:
-            if node not in self._rooms:
-                self._rooms[node] = node.kubelet_room()
-            fits = self._rooms[node].fits(pod.shape, pod.devices)
-            self._rooms[node].change(pod.shape, pod.devices, -1)
-            if not fits:
-                return False
+        if node.leaving and not self._take_room(pod, node):
+            return False
         if self._unconfirmed and self._depends_on_an_eviction(pod):
             return False
         books = self._books
         return not is_sociable(pod) or not (
             conflict(books, pod, node, staying=False, leaving=True) or lacks_partner(books, pod, node)
         )
+
+    def _take_room(self, pod: Pod, node: Node) -> bool:
+        if node not in self._rooms:
+            self._rooms[node] = node.kubelet_room()
+        room = self._rooms[node]
+        fits = room.fits(pod.shape, pod.devices)
+        # A GPU that is not free yet must not look open to other fractions.
+        devices = pod.devices if fits else tuple(device for device in pod.devices if device in room.shared)
+        room.change(pod.shape, devices, -1)
+        room.gpus -= len(pod.devices) - len(devices)
+        return fits
 
     def _depends_on_an_eviction(self, pod: Pod) -> bool:
         """Whether a limit would be passed if the evictions that are on their way were refused."""

@@ -356,3 +356,12 @@ def test_a_later_plan_does_not_start_on_the_idle_part_of_held_room(world):
     assert not any(plan.binds for plan in world.cycle())
     world.remove_pod("first-0")
     assert [plan.gang_id for plan in world.cycle()] == ["early"]
+
+
+def test_fractions_wait_together_for_the_gpu_that_is_being_freed(world):
+    world.node("n", gpus=1)
+    world.job("low", on="n", priority=10)
+    world.job("first", gpu=0.5)
+    world.job("second", gpu=0.5)
+    assert not any(plan.binds for plan in world.cycle())
+    assert world.settle().running == {"first": 1, "second": 1}

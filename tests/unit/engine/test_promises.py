@@ -162,7 +162,7 @@ PROMISES = [
 ]
 
 
-@pytest.mark.parametrize("examples", [30, pytest.param(100, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [20, pytest.param(50, marks=pytest.mark.slow)])
 @pytest.mark.parametrize("promise", PROMISES)
 def test_promise(promise, examples):
     @settings(

@@ -99,7 +99,8 @@ class Outcome:
         starter = Starter(cluster)
         # In the order in which they were placed, so that none takes the room that an earlier one's victims have left.
         waited = [gang for gang in cluster.books.holding if gang.held.keys() - self._trial.fresh]
-        waited.sort(key=lambda gang: (min(pod.started_ms for pod in gang.held), gang.age))
+        claimants = {gang for gang, _ in evictions}
+        waited.sort(key=lambda gang: (min(pod.started_ms for pod in gang.held), gang in claimants, gang.age))
         for gang in dict.fromkeys([*waited, *(pod.gang for pod in self._trial.fresh if pod.gang)]):
             if (pods := starter.ready(gang)) and pods[0].queue:
                 gang.mark(blocked_ms=None, started_ms=gang.marks.started_ms if gang.bound else now_ms)

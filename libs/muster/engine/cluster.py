@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from muster.engine.facts import BudgetFacts, NodeFacts, PodFacts, State, Term
-from muster.engine.placing.packing import Census
+from muster.engine.placing.mix import Census
 from muster.engine.state import waiting
 from muster.engine.state.books import Books
 from muster.engine.state.budgets import Budgets
@@ -235,8 +235,9 @@ class Cluster:
         self.books.stale.clear()
         for gang in changed:
             waiting.refresh(gang, self.topologies)
-            done = not (gang.bound or gang.held or gang.demands) and any(g.succeeded for g in gang.groups.values())
-            self._count_demand(gang, not done)
+            active = gang.bound or gang.held or gang.demands or not any(g.succeeded for g in gang.groups.values())
+            if gang.counted != bool(active):
+                self._count_demand(gang, bool(active))
             self.touched[gang] = None
         return changed
 
@@ -306,9 +307,11 @@ class Cluster:
         self.books.enter(pod, +1)
 
     def _find_queues(self, gang: GangState) -> None:
-        pools = ((self.pools.get(ref.pool), ref.name) for ref in gang.admitted.queues)
-        queues = (pool.queues.get(name) for pool, name in pools if pool)
-        gang.queues = [queue for queue in queues if queue and not queue.children]
+        gang.queues = [
+            queue
+            for ref in gang.admitted.queues
+            if (pool := self.pools.get(ref.pool)) and (queue := pool.queues.get(ref.name)) and not queue.children
+        ]
 
     def _count_demand(self, gang: GangState, counted: bool) -> None:
         if gang.counted != counted:

@@ -13,6 +13,7 @@ remembered until something changes that could help, so a cycle's work follows th
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from muster.engine import fairshare, holds
@@ -49,10 +50,6 @@ class Decision(NamedTuple):
 def schedule(cluster: Cluster, now_ms: int) -> Decision:
     """Decide what to do now. The cluster counts the plans as carried out until it is told otherwise."""
     return _Cycle(cluster, now_ms).run()
-
-
-def _is_admitted(line: Line) -> bool:
-    return line.flexible or line.queue.admits(line.asked, line.key.preemptible)
 
 
 def _might_fit(line: Line) -> bool:
@@ -143,8 +140,18 @@ class _Cycle:
             fairshare.divide(pool)
 
     def _allocate(self) -> None:
-        while self._serve(_is_admitted, _might_fit, self._place) and self._cluster.books.neighbours.terms:
+        while self._serve(self._contenders(), _might_fit, self._place) and self._cluster.books.neighbours.terms:
             pass  # A pod may have been passed over before the partner that it needs was placed.
+
+    def _contenders(self) -> _LineTest:
+        """Tells the lines that are within their limits, and whose first pod has room somewhere."""
+        has_room = cache(lambda pool, shape: Seats(self._trial, pool).has_room_for(shape))
+
+        def contends(line: Line) -> bool:
+            queue, shape = line.queue, line.gangs[0].step[0].shape
+            return line.flexible or (has_room(queue.pool, shape) and queue.admits(line.asked, line.key.preemptible))
+
+        return contends
 
     def _place(self, line: Line) -> bool:
         """Place the first gang's next step on free room."""

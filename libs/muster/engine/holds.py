@@ -101,6 +101,9 @@ class Starter:
 
     def ready(self, gang: GangState) -> list[Pod]:
         """The gang's pods to bind now. From here on the room of all its pods is taken, so nobody overtakes them."""
+        if len(gang.held) == 1:
+            [pod] = gang.held
+            return [pod] if not pod.stands_in and self._take(pod) else []
         held = sorted((pod for pod in gang.held if not pod.stands_in), key=by_age)
         ready = [pod for pod in held if self._take(pod)]
         if len(ready) == len(gang.held):

@@ -31,6 +31,7 @@ class Order:
         """A heap entry counts only while it holds its owner's latest ticket."""
         self._best: dict[Queue, Line] = {}
         self._unsorted: dict[Queue, None] = {}
+        """Leaves, whose paths are sorted again from the bottom up."""
         self._next_ticket = count().__next__
         for line in lines:
             self.add(line)
@@ -44,14 +45,14 @@ class Order:
 
     def reconsider(self, leaf: Queue) -> None:
         """Note that a queue's allocation has changed."""
-        for queue in leaf.lineage:
-            self._unsorted[queue] = None
+        self._unsorted[leaf] = None
 
     def pop(self) -> Line | None:
         """Take the line whose turn it is out of the running."""
         while True:
-            for queue in sorted(self._unsorted, key=lambda queue: -len(queue.lineage)):
-                self._sort(queue)
+            for leaf in self._unsorted:
+                for queue in leaf.lineage:
+                    self._sort(queue)
             self._unsorted.clear()
             if (root := self._top(None)) is None:
                 return None

@@ -43,9 +43,10 @@ class Outcome:
         return pool in self._pools_with_victims
 
     def placed(self, pods: list[Pod]) -> None:
-        self._trial.fresh |= dict.fromkeys(pods)
-        if any(pod.terms for pod in pods):
-            self._cluster.open_up()  # Someone may have been waiting for their company.
+        for pod in pods:
+            self._trial.fresh[pod] = None
+            if pod.terms:
+                self._cluster.open_up()  # Someone may have been waiting for its company.
 
     def made_room(self, request: Request, clearance: Clearance) -> None:
         for pod in request.pods:
@@ -98,7 +99,7 @@ class Outcome:
         binds: dict[tuple[GangState, Queue], list[Bind]] = {}
         starter = Starter(cluster)
         # In the order in which they were placed, so that none takes the room that an earlier one's victims have left.
-        waited = [gang for gang in cluster.books.holding if gang.held.keys() - self._trial.fresh]
+        waited = [gang for gang in cluster.books.holding if not gang.held.keys() <= self._trial.fresh.keys()]
         claimants = {gang for gang, _ in evictions}
         waited.sort(key=lambda gang: (min(pod.started_ms for pod in gang.held), gang in claimants, gang.age))
         for gang in dict.fromkeys([*waited, *(pod.gang for pod in self._trial.fresh if pod.gang)]):

@@ -1,29 +1,31 @@
 """Bin-packing that leaves free GPUs usable.
 
 For one kind of pod, a node's *stranded* GPU is the free GPU that such a pod could not use. A pod goes where the
-stranded GPU grows least, weighted over the kinds of pod that the cluster runs. The measure is from Weng et al.,
-"Beware of Fragmentation" (USENIX ATC 2023); the mix is learnt here, and GPUs that lack CPU count as well.
+stranded GPU grows least, weighted over the kinds in the mix. The measure is from Weng et al., "Beware of
+Fragmentation" (USENIX ATC 2023). Here GPUs also count as stranded when too little CPU or memory is left to feed them.
 """
 
 from __future__ import annotations
 
-from collections import Counter
+import math
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from muster.accounting.sharing import GpuShare
-from muster.engine.facts import PodFacts, Shape
+from muster.accounting.sharing import GpuShare, device_slivers
+from muster.engine.facts import Shape
+from muster.engine.placing.mix import Kind, Mix
+from muster.engine.state.layout import Layout
 from muster.engine.state.nodes import Room
 
-_COVERAGE = 0.95
-_MAX_KINDS = 64
 _STEP_MILLI = 40
 """Smaller differences in stranded GPU are noise, and following them scatters pods over the nodes."""
 _STARVED_WEIGHT = 0.3
 _STARVED_BELOW = 0.8
-_MAX_REMEMBERED = 200_000
+"""Of the CPU or memory that the mix asks for with each GPU."""
+_MAX_REMEMBERED = 20_000
 
-_Kind = tuple[int, int, GpuShare | None]
-"""Millicores, whole GPUs and part of a GPU."""
+_Parts = tuple[int, ...]
+"""The free slivers of some GPUs, fullest first."""
 
 
 class Choice(NamedTuple):
@@ -33,105 +35,99 @@ class Choice(NamedTuple):
     devices: tuple[int, ...] = ()
 
 
-class Census:
-    """Counts the pods of each kind, and learns the mix again when a tenth of them have changed."""
+class Packer:
+    """Rates the nodes that one set of kinds may use, and whose GPUs have one size."""
 
-    def __init__(self) -> None:
-        self._counts: Counter[_Kind] = Counter()
-        self._learnt: Counter[_Kind] = Counter()
-        self._changes = 0
-        self._mix = Mix(self._learnt)
+    def __init__(self, mix: Mix, kinds: dict[Kind, float], device_mib: int) -> None:
+        self._slivers_per_milli, self._whole = device_mib or 1, device_slivers(device_mib)
+        self._device_mib = device_mib
+        self._gpu_per_cpu = 1 / (_STARVED_BELOW * mix.cpu_per_gpu) if mix.cpu_per_gpu else math.inf
+        self._gpu_per_byte = 1 / (_STARVED_BELOW * mix.memory_per_gpu) if mix.memory_per_gpu else math.inf
+        weights: dict[tuple[int, int, int], float] = {}
+        for kind, weight in kinds.items():
+            needs = kind.cpu_milli, kind.gpus, kind.share.slivers(device_mib) if kind.share else 0
+            weights[needs] = weights.get(needs, 0) + weight
+        self._kinds = [(*needs, weight) for needs, weight in sorted(weights.items())]
+        self._choices: dict[tuple[Shape, int, int, int, _Parts], Choice] = {}
+        self._remembered: dict[tuple[int, int, _Parts], float] = {}
 
-    def count(self, facts: PodFacts, sign: int) -> None:
-        shape = facts.shape
-        if facts.managed:
-            kind = shape.cpu_milli, shape.gpus, shape.share
-            self._counts[kind] += sign
-            self._changes += 1
-            if not self._counts[kind]:
-                del self._counts[kind]
+    def rate(self, shape: Shape, room: Room) -> Choice:
+        """For a pod that fits in `room`."""
+        parts = tuple(sorted(room.shared.values())) if room.shared else ()
+        key = shape, room.gpus, room.cpu_milli, room.memory_bytes, parts
+        if (choice := self._choices.get(key)) is None:
+            if len(self._choices) >= _MAX_REMEMBERED:
+                self._choices.clear()
+                self._remembered.clear()
+            choice = self._choices[key] = self._rate(shape, room, parts)
+        return choice
 
-    def mix(self) -> Mix:
-        if self._changes * 10 > self._learnt.total():
-            self._changes = 0
-            if _drift(self._counts, self._learnt) > 0.02:
-                self._mix = Mix(self._counts)
-                self._learnt = self._counts.copy()
-        return self._mix
-
-
-class Mix:
-    """The commonest kinds of pod, and what they make of each state of a node."""
-
-    def __init__(self, counts: Counter[_Kind]) -> None:
-        pods, covered = counts.total(), 0
-        self._kinds: list[tuple[float, int, int, GpuShare | None]] = []
-        for kind, count in sorted(counts.items(), key=lambda item: (-item[1], repr(item[0])))[:_MAX_KINDS]:
-            if covered < _COVERAGE * pods:
-                self._kinds.append((count / pods, *kind))
-                covered += count
-        gpu_milli = sum(
-            w * (1000 * gpus + (share.charge_milli(0) if share else 0)) for w, _, gpus, share in self._kinds
+    def _rate(self, shape: Shape, room: Room, parts: _Parts) -> Choice:
+        before = self._stranded(room.gpus, room.cpu_milli, room.memory_bytes, parts)
+        gpus, cpu, memory = (
+            room.gpus - shape.gpus,
+            room.cpu_milli - shape.cpu_milli,
+            room.memory_bytes - shape.memory_bytes,
         )
-        cpu_milli = sum(weight * cpu for weight, cpu, gpus, share in self._kinds if gpus or share)
-        self._gpu_per_cpu = gpu_milli / (_STARVED_BELOW * cpu_milli) if cpu_milli else None
-        self._remembered: dict[tuple[int, int, tuple[int, ...], int], float] = {}
-
-    def pack(self, shape: Shape, room: Room) -> Choice:
-        """The cost of a pod that fits in `room`."""
-        parts, mib = tuple(sorted(room.shared.values())), room.device_mib
-        before = self._stranded(room.gpus, room.cpu_milli, parts, mib)
-        gpus, cpu_milli = room.gpus - shape.gpus, room.cpu_milli - shape.cpu_milli
         tightness = room.gpus if shape.gpus or shape.share else room.cpu_milli
         if not shape.share:
-            return Choice((round((self._stranded(gpus, cpu_milli, parts, mib) - before) / _STEP_MILLI), tightness))
-        slivers, whole = shape.share.slivers(mib), 1000 * (mib or 1)
-        usable = [free for free in parts if free >= slivers] + [whole] * min(gpus, shape.share.devices)
+            return Choice((round((self._stranded(gpus, cpu, memory, parts) - before) / _STEP_MILLI), tightness))
         choices = []
-        for first in range(len(usable) - shape.share.devices + 1):
-            used = tuple(usable[first : first + shape.share.devices])
-            rest = list(parts)
-            for free in used:
-                if free != whole:
-                    rest.remove(free)
-            after = tuple(sorted(rest + [free - slivers for free in used]))
-            growth = self._stranded(gpus - used.count(whole), cpu_milli, after, mib) - before
-            choices.append(Choice((round(growth / _STEP_MILLI), used.count(whole) * 1000 + tightness), used))
+        for used, after in self._ways_to_share(shape.share, gpus, parts):
+            opened = used.count(self._whole)
+            growth = self._stranded(gpus - opened, cpu, memory, after) - before
+            choices.append(Choice((round(growth / _STEP_MILLI), 1000 * opened + tightness), used))
         return min(choices)
 
-    def _stranded(self, gpus: int, cpu_milli: int, parts: tuple[int, ...], device_mib: int) -> float:
-        key = gpus, cpu_milli, parts, device_mib
-        if (known := self._remembered.get(key)) is not None:
-            return known
-        scraps = sum(parts) / (device_mib or 1)
-        free = 1000 * gpus + scraps
-        stranded = 0.0
-        for weight, needs_cpu, needs_gpus, share in self._kinds if free > 0 else ():
-            if cpu_milli < needs_cpu or gpus < needs_gpus:
-                stranded += weight * free
-            elif share:
-                slivers = share.slivers(device_mib)
-                stranded += weight * sum(part for part in parts if part < slivers) / (device_mib or 1)
-            else:
-                stranded += weight * (scraps if needs_gpus else free)
-        if self._gpu_per_cpu:
-            stranded += _STARVED_WEIGHT * max(0.0, free - cpu_milli * self._gpu_per_cpu)
-        if len(self._remembered) >= _MAX_REMEMBERED:
-            self._remembered.clear()
-        self._remembered[key] = stranded
-        return stranded
+    def _ways_to_share(self, share: GpuShare, gpus: int, parts: _Parts) -> Iterator[tuple[_Parts, _Parts]]:
+        """The devices that the pod could use, and the shared ones as they would be afterwards."""
+        slivers = share.slivers(self._device_mib)
+        devices = (*parts, *[self._whole] * min(gpus, share.devices))
+        for first in range(len(devices) - share.devices + 1):
+            if devices[first] >= slivers:
+                used, rest = devices[first : first + share.devices], parts[:first] + parts[first + share.devices :]
+                yield used, tuple(sorted((*rest, *(free - slivers for free in used))))
+
+    def _stranded(self, gpus: int, cpu_milli: int, memory_bytes: int, parts: _Parts) -> float:
+        """Every free milli-GPU, less those that the kinds can use, plus part of those that would starve."""
+        free = 1000 * gpus + sum(parts) / self._slivers_per_milli
+        if (usable := self._remembered.get((gpus, cpu_milli, parts))) is None:
+            usable = self._remembered[gpus, cpu_milli, parts] = self._usable(gpus, cpu_milli, parts)
+        fed = min((cpu_milli + 1e-9) * self._gpu_per_cpu, (memory_bytes + 1e-9) * self._gpu_per_byte)
+        return free - usable + _STARVED_WEIGHT * min(max(free - fed, 0), abs(free))
+
+    def _usable(self, gpus: int, cpu_milli: int, parts: _Parts) -> float:
+        usable = 0.0
+        for needs_cpu, needs_gpus, slivers, weight in self._kinds:
+            if needs_cpu > cpu_milli:
+                break
+            if needs_gpus <= gpus:
+                scraps = sum(part for part in parts if part >= slivers) if slivers and parts else 0
+                usable += weight * (1000 * gpus + scraps / self._slivers_per_milli)
+        return usable
+
+
+def packers(layout: Layout, mix: Mix) -> list[Packer]:
+    """A packer for each node. Nodes that the same kinds of pod may use share one.
+
+    A kind that few GPUs suit weighs more on those, which keeps pods that could go anywhere off them.
+    """
+    gpus = layout.capacity[:, 0]
+    allowed = {kind.rules: layout.eligibility(kind.rules).allowed for kind in mix.weights}
+    scarcity = {rules: math.sqrt(gpus.sum() / max(gpus[mask].sum(), 1)) for rules, mask in allowed.items()}
+    keys = list(zip((node.empty.device_mib for node in layout.nodes), *map(list, allowed.values()), strict=True))
+    shared = {}
+    for key in set(keys):
+        welcome = {rules for rules, suits in zip(allowed, key[1:], strict=True) if suits}
+        kinds = {kind: weight * scarcity[kind.rules] for kind, weight in mix.weights.items() if kind.rules in welcome}
+        shared[key] = Packer(mix, kinds, key[0])
+    return [shared[key] for key in keys]
 
 
 def spread(shape: Shape, room: Room) -> Choice:
     """The opposite of packing: the emptiest node, and its emptiest GPUs."""
     if not (shape.gpus or shape.share):
         return Choice((-room.cpu_milli, -room.slots))
-    unopened = [1000 * (room.device_mib or 1)] * room.gpus
+    unopened = [device_slivers(room.device_mib)] * room.gpus
     emptiest = sorted([*unopened, *room.shared.values()], reverse=True)
     return Choice((-room.row()[0], -room.cpu_milli), tuple(emptiest[: shape.share.devices if shape.share else 0]))
-
-
-def _drift(now: Counter[_Kind], then: Counter[_Kind]) -> float:
-    """The part of the pods that would have to change kind to turn one mix into the other."""
-    pods_now, pods_then = now.total() or 1, then.total() or 1
-    return sum(abs(now[kind] / pods_now - then[kind] / pods_then) for kind in now.keys() | then.keys()) / 2

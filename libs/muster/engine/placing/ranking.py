@@ -13,7 +13,8 @@ import numpy as np
 
 from muster.engine.amounts import Ints
 from muster.engine.facts import Shape
-from muster.engine.placing.packing import Choice, Mix, spread
+from muster.engine.placing.mix import Mix
+from muster.engine.placing.packing import Choice, Packer, packers, spread
 from muster.engine.state.nodes import Node, Room
 from muster.engine.state.pools import Pool
 
@@ -24,7 +25,7 @@ _Entry = tuple[bool, bool, int, int, int, int, int]
 
 
 class Ranking:
-    def __init__(self, pool: Pool, shape: Shape, mix: Mix, scope: Ints | None = None) -> None:
+    def __init__(self, pool: Pool, shape: Shape, by_node: list[Packer], scope: Ints | None = None) -> None:
         self._pool, self._shape = pool, shape
         layout = pool.layout
         profile = layout.profile(shape)
@@ -32,7 +33,7 @@ class Ranking:
         self._liking = profile.eligibility.liking
         self._cpu_only = not profile.charge[0]
         placement = pool.terms.cpu_placement if self._cpu_only else pool.terms.gpu_placement
-        self._rate = mix.pack if placement == "binpack" else spread
+        self._packers = by_node if placement == "binpack" else None
         self._allowed = profile.eligibility.allowed
         if scope is not None:
             self._allowed = np.zeros_like(self._allowed)
@@ -40,8 +41,8 @@ class Ranking:
         self._has_gpus = layout.has_gpus
         self._rebuild()
 
-    def choice(self, room: Room) -> Choice:
-        return self._rate(self._shape, room)
+    def choice(self, node: Node, room: Room) -> Choice:
+        return self._packers[node.index].rate(self._shape, room) if self._packers else spread(self._shape, room)
 
     def best(self, accept: Callable[[Node], bool] | None, *, at_once: bool) -> Node | None:
         """The best acceptable node. `at_once` leaves out those where the pod would wait for others to leave."""
@@ -92,7 +93,7 @@ class Ranking:
         if not room.fits(self._shape):
             return None
         waits = bool(node.leaving) and not node.idle_room().fits(self._shape)
-        first, second = self._rate(self._shape, room).cost
+        first, second = self.choice(node, room).cost
         return waits, self._cpu_only and self._has_gpus[index], -self._liking[index], first, second, index, node.version
 
 
@@ -102,10 +103,11 @@ class Rankings:
     def __init__(self, pool: Pool, mix: Mix) -> None:
         self.mix = mix
         self._pool = pool
+        self.packers = packers(pool.layout, mix)
         self._by_shape: dict[Shape, Ranking] = {}
 
     def of(self, shape: Shape) -> Ranking:
-        ranking = self._by_shape.pop(shape, None) or Ranking(self._pool, shape, self.mix)
+        ranking = self._by_shape.pop(shape, None) or Ranking(self._pool, shape, self.packers)
         self._by_shape[shape] = ranking
         if len(self._by_shape) > _MAX_RANKINGS:
             del self._by_shape[next(iter(self._by_shape))]

@@ -56,6 +56,9 @@ class Seats:
             self.put(pod, node, ranking)
         return node is not None
 
+    def has_room_for(self, shape: Shape) -> bool:
+        return self._rankings.of(shape).best(None, at_once=False) is not None
+
     def suits(self, pod: Pod, node: Node) -> bool:
         """Whether the pod may go on one given node as it is now."""
         if not (node.idle_room() if self.at_once else node.room).fits(pod.shape):
@@ -81,7 +84,7 @@ class Seats:
         if scope is None:
             return self._rankings.of(shape)
         if shape not in self._scoped or self._scoped[shape][0] is not scope:
-            self._scoped[shape] = scope, Ranking(self.pool, shape, self._rankings.mix, scope)
+            self._scoped[shape] = scope, Ranking(self.pool, shape, self._rankings.packers, scope)
         return self._scoped[shape][1]
 
     def _nominated(self, pod: Pod, scope: Ints | None, avoid: Container[Node]) -> Node | None:
@@ -135,9 +138,9 @@ class Seats:
 
     def _devices(self, pod: Pod, node: Node, ranking: Ranking) -> tuple[str, ...]:
         """Name the GPUs for a fraction, preferring those that it can have at once."""
-        devices = _name_devices(pod, node, node.room.shared, ranking.choice(node.room).devices)
+        devices = _name_devices(pod, node, node.room.shared, ranking.choice(node, node.room).devices)
         if node.leaving and not (idle := node.idle_room()).fits(pod.shape, devices) and idle.fits(pod.shape):
-            sooner = _name_devices(pod, node, idle.shared, ranking.choice(idle).devices)
+            sooner = _name_devices(pod, node, idle.shared, ranking.choice(node, idle).devices)
             return sooner if node.room.fits(pod.shape, sooner) else devices
         return devices
 

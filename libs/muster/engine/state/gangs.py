@@ -139,6 +139,9 @@ class GangState:
                 return queue
         return None
 
+    def has_pending(self) -> bool:
+        return any(group.pending for group in self.groups.values()) if self.root.children else bool(self.root.pending)
+
     def waiting_pods(self) -> Iterator[Pod]:
         for group in self.groups.values():
             yield from group.stuck

@@ -65,7 +65,7 @@ class Layout:
         if (profile := self._profiles.get(shape)) is None:
             if len(self._profiles) >= _MAX_CACHED_SHAPES:
                 self._profiles.clear()
-            eligibility = self._eligible(shape.node_rules, bool(shape.share))
+            eligibility = self.eligibility(shape.node_rules, bool(shape.share))
             charge = shape.charge(self.largest_device_mib)
             roomy = np.flatnonzero(eligibility.allowed & (_counts(shape, charge, self.capacity) > 0))
             possible = any(self.nodes[index].empty.fits(shape) for index in roomy)
@@ -97,7 +97,7 @@ class Layout:
             self._domains[path] = Domains(of_node, ["/".join(map(str, value)) for value in numbers])
         return self._domains[path]
 
-    def _eligible(self, rules: NodeRules, shares: bool) -> Eligibility:
+    def eligibility(self, rules: NodeRules, shares: bool = False) -> Eligibility:
         if (rules, shares) not in self._eligibility:
             if len(self._eligibility) >= _MAX_CACHED_RULES:
                 self._eligibility.clear()

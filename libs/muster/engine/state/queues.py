@@ -101,6 +101,7 @@ class Queue:
         self.allowances = gpu, cpu, memory = terms.gpu, terms.cpu, terms.memory
         self.quota: Vector = (_bound(gpu.quota), _bound(cpu.quota), _bound(memory.quota))
         self.limit: Vector = (_bound(gpu.limit), _bound(cpu.limit), _bound(memory.limit))
+        self.limited = min(self.limit) < ENDLESS
         self.age = terms.created_ms, terms.name
 
     def charge(self, amount: Vector, preemptible: bool, sign: int) -> None:
@@ -119,8 +120,8 @@ class Queue:
         """How far this queue or an ancestor would be past its limit with `more` added, in what was asked for."""
         worst = NOTHING
         for queue in self.lineage:
-            if (over := overflow(plus(queue.allocated, more), asked, queue.limit)) != NOTHING:
-                worst = most(worst, over)
+            if queue.limited:
+                worst = most(worst, overflow(plus(queue.allocated, more), asked, queue.limit))
         return worst
 
     def over_quota(self, asked: Vector, more: Vector) -> bool:

@@ -21,12 +21,9 @@ def steps(gang: GangState) -> Iterator[list[Pod]]:
     """The different steps that the gang could take, best first."""
     seen: set[Hashable] = set()
     for step in islice(_growth(gang.root) if gang.root.surplus >= 0 else _completions(gang.root), 32 * MAX_STEPS):
-        if not seen:
+        if not seen or _likeness(step) not in seen:
             yield step
-        likeness = tuple((pod.shape, pod.terms, _nearest_rule(pod)) for pod in step)
-        if seen and likeness not in seen:
-            yield step
-        seen.add(likeness)
+            seen.add(_likeness(step))
         if len(seen) == MAX_STEPS:
             return
 
@@ -87,6 +84,10 @@ def _growth(group: GroupState) -> Iterator[list[Pod]]:
 
 def _size(pods: list[Pod]) -> Vector:
     return total(pod.shape.charge(0) for pod in pods)
+
+
+def _likeness(step: list[Pod]) -> Hashable:
+    return tuple((pod.shape, pod.terms, _nearest_rule(pod)) for pod in step)
 
 
 def _nearest_rule(pod: Pod) -> GroupState | None:

@@ -22,11 +22,12 @@ _age = attrgetter("age")
 
 def refresh(gang: GangState, topologies: Topologies) -> None:
     """Work out the gang's next step and demand again. Never call this inside a trial."""
-    queues = _open_queues(gang) if any(group.pending for group in gang.groups.values()) else []
-    if queues and (gang.spec.problem or topology_problem(gang, topologies)):
-        queues = []
-    choices = list(islice(steps(gang), 2)) if queues else []
-    gang.step = choices[0] if choices else []
+    if not gang.has_pending() or gang.spec.problem or topology_problem(gang, topologies):
+        if gang.demands or gang.lines:
+            withdraw(gang)
+        return
+    queues = _open_queues(gang)
+    gang.step = next(steps(gang), []) if queues else []
     lines = []
     if gang.step:
         spec, wanted = gang.spec, needs(gang)
@@ -38,7 +39,9 @@ def refresh(gang: GangState, topologies: Topologies) -> None:
         for choice, queue in enumerate(queues):
             key = LineKey(spec.priority, stage, spec.preemptible, choice, wanted)
             if key not in queue.lines:
-                queue.lines[key] = Line(queue, key, asked_in(queue.pool, gang.step), len(choices) > 1)
+                queue.lines[key] = Line(
+                    queue, key, asked_in(queue.pool, gang.step), len(list(islice(steps(gang), 2))) > 1
+                )
             lines.append(queue.lines[key])
     _queue_up(gang, lines)
     _demand(gang, [(queue, _pending_demand(gang, queue)) for queue in queues])

@@ -35,11 +35,7 @@ class Service(Generic[S]):
 def serve(service: Service[S], settings: S) -> int:
     """Run until SIGTERM or a failure, and return the exit status. Raises `SettingsError` if it cannot start."""
     telemetry.configure(service.name, settings.log_level)
-    # The loop gives up the GIL at every system call, and beside a busy worker thread waits this long to get it back.
-    sys.setswitchinterval(0.0005)
-    # Services hold many long-lived objects and make few cycles: scanning them at the default rate is wasted work.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 20)
+    tune_interpreter()
     try:
         uvloop.run(_Process(service, settings).run())
     except SettingsError:
@@ -56,6 +52,14 @@ def serve(service: Service[S], settings: S) -> int:
         return 1
     log.info("stopped")
     return 0
+
+
+def tune_interpreter() -> None:
+    # The loop gives up the GIL at every system call, and beside a busy worker thread waits this long to get it back.
+    sys.setswitchinterval(0.0005)
+    # Services hold many long-lived objects and make few cycles: scanning them at the default rate is wasted work.
+    gc.freeze()
+    gc.set_threshold(50_000, 20, 20)
 
 
 class _Process(Generic[S]):

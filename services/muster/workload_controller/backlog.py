@@ -1,9 +1,11 @@
-"""The order of writes. It holds names, not contents, so any number of changes to one object cost one write."""
+"""The order and pace of writes. The backlog holds names, not contents, so many changes to an object cost one write."""
 
 from collections import OrderedDict
 from collections.abc import Hashable
 from enum import IntEnum
 from typing import Generic, TypeVar
+
+LONGEST_YIELD_SECONDS = 0.2
 
 K = TypeVar("K", bound=Hashable)
 
@@ -47,3 +49,18 @@ class Backlog(Generic[K]):
 
     def next_due(self) -> float | None:
         return min((next(iter(lane.values())) for lane in self._lanes if lane), default=None)
+
+
+class Pace:
+    """Binds draw on the same allowance as writes, and go first. Even a flood of them lets a trickle of writes by."""
+
+    def __init__(self, per_second: float) -> None:
+        self.rested_at = 0.0
+        self._turn_seconds = 1 / per_second
+
+    def write(self, now: float) -> None:
+        self.rested_at = max(self.rested_at, now) + self._turn_seconds
+
+    def bind(self, now: float) -> None:
+        if self.rested_at < now + LONGEST_YIELD_SECONDS:
+            self.rested_at = min(max(self.rested_at, now) + self._turn_seconds, now + LONGEST_YIELD_SECONDS)

@@ -1,7 +1,7 @@
 """Compares the scheduler's reports with what Kubernetes says, and writes the difference.
 
-Writes go one at a time and at a limited rate, so the busier the API server is with binds, the less this asks of it.
-Each waits out a short delay first, in which a gang that starts at once makes it needless.
+Writes go one at a time, at a pace that every bind slows. Each waits out a short delay first, in which a gang that
+starts at once makes it needless.
 """
 
 import asyncio
@@ -24,7 +24,7 @@ from muster.proto.subjects import GANG_REPORTS
 from muster.proto.units import format_time
 from muster.runtime import Runtime, Seconds, Service, Settings
 from muster.workload_controller import pod_groups
-from muster.workload_controller.backlog import Backlog, Urgency
+from muster.workload_controller.backlog import Backlog, Pace, Urgency
 from muster.workload_controller.pods import Verdict, WaitingPod
 
 RETRY_SECONDS = 1
@@ -54,7 +54,7 @@ class StatusWriter:
         self._verdicts: dict[str, tuple[str, Verdict]] = {}  # With the id of the gang, by the UID of a pod.
         self._backlog: Backlog[GangKey | str] = Backlog(settings.status_delay_seconds, settings.status_refresh_seconds)
         self._changed = asyncio.Event()
-        self._rested_at = 0.0
+        self._pace = Pace(settings.status_writes_per_second)
         BACKLOG.set_function(self._backlog.__len__)
 
     async def run(self) -> None:
@@ -66,7 +66,7 @@ class StatusWriter:
             self._changed.clear()
             if (key := self._backlog.pop(time.monotonic())) is not None:
                 await self._write(key)
-                await asyncio.sleep(self._rested_at - time.monotonic())
+                await asyncio.sleep(self._pace.rested_at - time.monotonic())
                 continue
             due = self._backlog.next_due()
             with suppress(TimeoutError):
@@ -100,6 +100,8 @@ class StatusWriter:
         self._review(meta.uid)
 
     def _delete_pod(self, _key: str, uid: str) -> None:
+        """The watch is of unbound pods, so this is nearly always a bind."""
+        self._pace.bind(time.monotonic())
         self._pods.pop(uid, None)
         self._review(uid)
 
@@ -174,7 +176,7 @@ class StatusWriter:
 
     def _counted(self, request: Awaitable[T]) -> Awaitable[T]:
         WRITES.inc()
-        self._rested_at = max(self._rested_at, time.monotonic()) + 1 / self._settings.status_writes_per_second
+        self._pace.write(time.monotonic())
         return request
 
 

@@ -4,7 +4,7 @@ from muster.grouping import annotations_from_marks
 from muster.proto.gangs import EvictionMark, Marks, WorkloadRef
 from muster.proto.reasons import Explanation, GangIncomplete, ShortOf
 from muster.workload_controller import pod_groups
-from muster.workload_controller.backlog import Backlog, Urgency
+from muster.workload_controller.backlog import Backlog, Pace, Urgency
 from tests.support.reports import gang_report
 from tests.support.workloads import pod_group
 
@@ -60,3 +60,16 @@ def test_the_pod_group_of_a_replica_goes_with_the_pod():
     workload = WorkloadRef(api_version="apps/v1", kind="ReplicaSet", name="web", uid="set")
     (owner,) = pod_groups.generated(gang_report("uid", name="web-x", workload=workload)).metadata.owner_references
     assert (owner.kind, owner.name, owner.uid) == ("Pod", "web-x", "uid")
+
+
+@pytest.mark.parametrize(("binds_per_second", "writes_per_second"), [(0, 50), (20, 30), (1000, 5)])
+def test_writes_get_what_binds_leave_of_the_allowance_and_never_starve(binds_per_second, writes_per_second):
+    pace, writes, next_write = Pace(50), 0, 0
+    for tick in range(100_000):
+        now = tick / 10_000
+        if binds_per_second and tick % (10_000 // binds_per_second) == 0:
+            pace.bind(now)
+        if now >= next_write:
+            pace.write(now)
+            writes, next_write = writes + 1, pace.rested_at
+    assert writes / 10 == pytest.approx(writes_per_second, rel=0.1)

@@ -6,6 +6,7 @@ import tracemalloc
 from statistics import mean
 
 from muster.proto.gangs import TopologyRule
+from muster.runtime.process import tune_interpreter
 from tests.benchmarks.clusters import Bench, shape
 from tests.benchmarks.table import Row
 
@@ -14,6 +15,7 @@ TRIES = 50
 
 def run(ceiling, scale=1.0):
     """`ceiling` is the API server's most Bindings a second, if it was measured."""
+    tune_interpreter()
     nodes, queues = round(5000 * scale), max(round(200 * scale), 10)
     bench, seconds, pods = fill(nodes, queues)
     rate = pods / seconds
@@ -66,8 +68,10 @@ def topology_gang(nodes, queues, filling):
 
 
 def small_changes(bench, nodes, filling):
-    bench.carry_out(bench.submit(bench.mixed(pods=2 * nodes))[1])
-    waiting = sum(pod.node is None for pod in bench.cluster.pods.values())
+    waiting = 0
+    while waiting < 2 * nodes:
+        decide(bench, bench.mixed(pods=2 * nodes - waiting))
+        waiting = sum(pod.node is None for pod in bench.cluster.pods.values())
     hopeless = [bench.workload(queue, shape(8, 64), min(512, nodes)) for queue in bench.queues[:10]]
     rejections = [decide(bench, [gang]) for gang in hopeless]
     assert not bench.running(hopeless)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from muster.engine.amounts import within
+from muster.engine.amounts import minus, total, within
 from muster.engine.facts import State
 from muster.engine.holds import Starter
 from muster.engine.room import reservations
@@ -66,6 +66,8 @@ class Outcome:
             if victim.cause == "reclaim" and len(victim.running) == len(victim.places):
                 self._reclaimed.append(victim)
                 self._reclaimers.add(request.queue)
+        for lender in {victim.queue for victim in clearance.victims if victim.cause == "reclaim" and victim.running}:
+            self._keep_what_was_counted(lender)
         self._opened(request.queue.pool, [*request.pods, *(p for v in clearance.victims for p in v.places)])
 
     def evict_broken(self, gang: GangState) -> None:
@@ -117,6 +119,13 @@ class Outcome:
             )
             for gang, queue in {**evictions, **binds}
         ]
+
+    def _keep_what_was_counted(self, lender: Queue) -> None:
+        """If its unstarted pods are what made a queue a lender, displacing them later would make this unfair."""
+        fresh = [pod for pod in self._trial.fresh if pod.queue is lender and pod.placed]
+        if within(minus(lender.allocated, total(pod.charge for pod in fresh)), lender.entitled):
+            for pod in fresh:
+                del self._trial.fresh[pod]
 
     def _sentence(self, sentence: _Sentence) -> None:
         self._sentences[sentence.pod.facts.uid] = sentence

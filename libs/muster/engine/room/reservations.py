@@ -1,8 +1,8 @@
 """Keeps nodes for gangs that have been blocked for long, so that small jobs cannot starve them.
 
-A gang qualifies if it would end within its queue's fair share. One that takes more than a GPU also qualifies if it
-would be within that share on its own and its queue is not over it: otherwise a queue's own small jobs, which keep
-the share filled, could starve it for ever.
+A gang qualifies if it would end within its queue's fair share. One that takes more than a GPU need not count the work
+of its own queue that has overtaken it, or that work could keep the share full for ever. Nor need it count any of its
+queue's work while no other queue waits.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from muster.engine.placing.filters import is_sociable
 from muster.engine.placing.gangs import place
 from muster.engine.placing.seats import Seats
 from muster.engine.room.draining import forecast
+from muster.engine.state import occupants as column
 from muster.engine.state.gangs import GangState
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Pod
@@ -143,9 +144,23 @@ def _qualifies(line: Line) -> bool:
         return False
     wanted = plus(asked, _reserved_by(queue))
     large = asked[0] > 1000 or len(line.gangs[0].step) > 1
-    return within(wanted if large else plus(queue.allocated, wanted), queue.entitled) and (
-        queue.admits(asked, line.key.preemptible) or _held_by_own_work(line, large)
+    if not within(plus(_ahead_of(line) if large else queue.allocated, wanted), queue.entitled):
+        return False
+    return queue.admits(asked, line.key.preemptible) or _held_by_own_work(line, large)
+
+
+def _ahead_of(line: Line) -> Vector:
+    """What counts against a large gang's fair share: the running work that comes before it in its queue."""
+    queue, spec = line.queue, line.gangs[0].spec
+    if not any(other.lines for other in queue.pool.queues.values() if other is not queue):
+        return NOTHING
+    rows = queue.pool.occupied()
+    rows = rows[rows[:, column.QUEUE] == queue.index]
+    priority, older = rows[:, column.PRIORITY], rows[:, column.SUBMITTED] <= spec.created_ms
+    gpu, cpu, memory = rows[(priority > spec.priority) | ((priority == spec.priority) & older), column.CHARGE].sum(
+        axis=0
     )
+    return int(gpu), int(cpu), int(memory)
 
 
 def _held_by_own_work(line: Line, large: bool) -> bool:
@@ -180,7 +195,9 @@ def _reserve(trial: Trial, pool: Pool, gang: GangState) -> bool:
         trial.cluster.books.stale[gang] = None
     elif found.wait.until_ms > pool.reservers[gang].ready_ms:
         pool.open_up()  # More backfill ends in time now.
-    pool.reservers[gang] = Reservation(found.wait.until_ms, trial.now_ms + max(pool.terms.reserve_after_ms, 60_000))
+    waited_ms = trial.now_ms - (gang.marks.blocked_ms or trial.now_ms)
+    review_ms = trial.now_ms + max(pool.terms.reserve_after_ms, waited_ms // 8, 60_000)
+    pool.reservers[gang] = Reservation(found.wait.until_ms, review_ms)
     return True
 
 

@@ -133,6 +133,11 @@ class GangState:
                     return pod.node.pool
         return None
 
+    @property
+    def asked_milli(self) -> int:
+        """The GPUs of its next step."""
+        return self.lines[0].asked[0] if self.lines else 0
+
     def queue_in(self, pool: Pool | None) -> Queue | None:
         for queue in self.queues:
             if queue.pool is pool:

@@ -10,7 +10,7 @@ from muster.engine.state.gangs import GangState
 from muster.engine.state.pods import Pod
 
 CHARGE = slice(0, 3)
-NODE, QUEUE, PRIORITY, STARTED, FELLOWS, FLAGS = range(3, 9)
+NODE, QUEUE, PRIORITY, STARTED, FELLOWS, FLAGS, SUBMITTED = range(3, 10)
 """FELLOWS is how many pods must go if this one does: 0 if it is elastic."""
 PREEMPTIBLE, MOVABLE, HELD = 1, 2, 4
 
@@ -21,7 +21,7 @@ class Occupants:
     def __init__(self) -> None:
         self.pods: list[Pod] = []
         self.changed: dict[Pod, None] = {}
-        self._table: Floats = np.zeros((64, 9))
+        self._table: Floats = np.zeros((64, 10))
         self._rows: dict[Pod, int] = {}
 
     def forget(self, pod: Pod) -> None:
@@ -57,6 +57,7 @@ class Occupants:
                 pod.started_ms,
                 fellows[gang],
                 flags,
+                spec.created_ms,
             )
         return self._table[: len(self.pods)]
 

@@ -91,8 +91,8 @@ class ControlPlane:
             f"--listen-peer-urls={peer_url}",
             f"--initial-advertise-peer-urls={peer_url}",
             f"--initial-cluster=default={peer_url}",
-            # Without this, a watch that names no resourceVersion times out.
-            "--experimental-watch-progress-notify-interval=250ms",
+            # Without this, a watch that names no resourceVersion times out after 3 s. Shorter ones keep etcd busy.
+            "--experimental-watch-progress-notify-interval=1s",
         ]
         # Whoever can reach etcd owns the cluster, so both of its ports ask for the certificate.
         for side in ("--", "--peer-"):

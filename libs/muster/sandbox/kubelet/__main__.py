@@ -13,7 +13,7 @@ from muster.kube import ApiError, Client, Watch
 from muster.proto import labels
 from muster.proto.k8s.meta import Object
 from muster.proto.k8s.nodes import Node
-from muster.sandbox.kubelet.nodes import keep_alive
+from muster.sandbox.kubelet.nodes import Heartbeat
 from muster.sandbox.kubelet.pods import BoundPod, PodLife
 
 RETRY_SECONDS = 1
@@ -51,7 +51,8 @@ class Worker(Generic[T]):
                 if error.status not in (404, 409):  # these only mean that a change is on its way to us
                     log.warning("will try again", key=self.latest.metadata.key, error=str(error))
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), seconds)
+                async with asyncio.timeout(seconds):
+                    await self._changed.wait()
 
 
 class Kubelet:
@@ -69,7 +70,7 @@ class Kubelet:
         elif name in self._nodes:
             self._nodes[name].update(node)
         else:
-            self._nodes[name] = Worker(self._tasks, node, lambda latest: keep_alive(self._heartbeats, latest))
+            self._nodes[name] = Worker(self._tasks, node, Heartbeat(self._heartbeats).beat)
             for worker in self._pods.values():
                 if worker.latest.spec.node_name == name:
                     worker.update(worker.latest)

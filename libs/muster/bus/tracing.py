@@ -16,7 +16,7 @@ _untraced = nullcontext()
 
 
 def current_trace() -> Trace:
-    if otel.get_current_span() is otel.INVALID_SPAN:
+    if not otel.get_current_span().get_span_context().trace_flags.sampled:
         return None
     headers: dict[str, str] = {}
     _propagator.inject(headers)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container
-from heapq import heapify, heappop, heappush
+from heapq import heappop, heappush
 from typing import NamedTuple
 
 import numpy as np
@@ -12,11 +12,14 @@ from muster.engine.amounts import Floats, Ints
 from muster.engine.facts import Shape, State
 from muster.engine.placing.gangs import place
 from muster.engine.placing.seats import Seats
+from muster.engine.state import occupants as column
 from muster.engine.state.gangs import GangState
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Pod, by_age
 from muster.engine.state.pools import Pool
 from muster.engine.trial import Steps, Trial
+
+_NODES_COMPARED = 8
 
 
 class Wait(NamedTuple):
@@ -59,6 +62,7 @@ class _Draining(Seats):
         self._ends: dict[GangState, int] = {}
         self._heap_for: tuple[Shape, Ints | None] | None = None
         self._heap: list[tuple[Wait, bool, int]] = []
+        self._unseen: list[Node] = []
 
     def free(self) -> Floats:
         return self.pool.layout.capacity
@@ -66,13 +70,8 @@ class _Draining(Seats):
     def seat(self, pod: Pod, scope: Ints | None, avoid: Container[Node] = ()) -> bool:
         layout = self.pool.layout
         if not self._heap_for or self._heap_for[0] != pod.shape or self._heap_for[1] is not scope:
-            indexes = layout.everywhere if scope is None else scope
-            nodes = (layout.nodes[i] for i in indexes[np.flatnonzero(layout.counts(pod.shape, self.free(), scope))])
-            mine = (node for node in nodes if self.pool.reserved.get(node.name, self._gang) is self._gang)
-            self._heap = [(found[0], True, node.index) for node in mine if (found := self._in_the_way(node, pod.shape))]
-            self._heap_for = pod.shape, scope
-            heapify(self._heap)
-        while self._heap:
+            self._heap, self._heap_for, self._unseen = [], (pod.shape, scope), self._likeliest_last(pod.shape, scope)
+        while self._fill_heap(pod.shape):
             node, mark = layout.nodes[heappop(self._heap)[2]], self.trial.mark()
             if found := self._in_the_way(node, pod.shape):
                 for other in found[1]:
@@ -85,6 +84,31 @@ class _Draining(Seats):
                     return True
             self.trial.roll_back(mark)
         return False
+
+    def _likeliest_last(self, shape: Shape, scope: Ints | None) -> list[Node]:
+        """The nodes that could take the shape, by a rough guess at their wait: their pods' mean, for what they lack."""
+        layout, rows, now = self.pool.layout, self.pool.occupied(), self.trial.now_ms
+        on_node, ends = rows[:, column.NODE].astype(np.int64), rows[:, column.ENDS]
+        waits = np.where((now <= ends) & (ends < np.inf), 1e-9 * (ends - now), now - rows[:, column.STARTED] + 60_000)
+        free, asked = self.pool.free()[:, :3], np.array(layout.profile(shape).charge, float)
+        lacking = (np.maximum(asked - free, 0) / np.maximum(layout.capacity[:, :3] - free, 1)).max(axis=1)
+        guess = np.bincount(on_node, waits, len(free)) * lacking
+        indexes = layout.everywhere if scope is None else scope
+        indexes = indexes[layout.counts(shape, self.free(), scope) > 0]
+        nodes = [
+            layout.nodes[index]
+            for index in indexes[np.argsort(guess[indexes].astype(np.float32), kind="stable")].tolist()
+        ]
+        owners = self.pool.reserved
+        return [n for n in nodes[::-1] if n.name not in owners] + [n for n in nodes if owners.get(n.name) is self._gang]
+
+    def _fill_heap(self, shape: Shape) -> bool:
+        """Work out the true wait of enough nodes to choose from: all its own, and some more."""
+        while self._unseen and (len(self._heap) < _NODES_COMPARED + len(self._since_ms)):
+            node = self._unseen.pop()
+            if found := self._in_the_way(node, shape):
+                heappush(self._heap, (found[0], True, node.index))
+        return bool(self._heap)
 
     def _in_the_way(self, node: Node, shape: Shape) -> tuple[Wait, list[Pod]] | None:
         """The pods that must end for a shape to fit on a node, taking those that end soonest."""

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from muster.engine.amounts import NOTHING, Vector, plus, within
+from muster.engine.amounts import NOTHING, Vector, plus, total, within
 from muster.engine.facts import State
 from muster.engine.placing.gangs import place
 from muster.engine.placing.seats import Seats
@@ -14,7 +14,7 @@ from muster.engine.room.attempt import Request
 from muster.engine.room.consolidation import Consolidation
 from muster.engine.room.displacement import Displacement
 from muster.engine.room.fairness import is_fair
-from muster.engine.room.reservations import would_yield_to
+from muster.engine.room.reservations import backfill, would_yield_to
 from muster.engine.room.search import find_room
 from muster.engine.room.victims import Victim, reprieve
 from muster.engine.state.gangs import GangState
@@ -56,7 +56,8 @@ def make_room(request: Request, needs: Hashable, pool_free: Vector) -> Clearance
     outranks = _outranks_some(queue, gang.spec.priority)
     if not gang.spec.preemptible and queue.over_quota(asked, asked) and not (outranks and request.trial.fresh):
         return None
-    if gang in queue.pool.reservers and (clearance := _displace(request)):
+    yielding = total(pod.charge for pod in backfill(request.trial, gang)) if gang in queue.pool.reservers else None
+    if yielding is not None and within(asked, plus(pool_free, yielding)) and (clearance := _displace(request)):
         return clearance
     if within(asked, pool_free) and (clearance := _consolidate(request, needs, entitled)):
         return clearance

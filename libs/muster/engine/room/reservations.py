@@ -70,22 +70,27 @@ def exempt(trial: Trial, pod: Pod, node: Node) -> None:
             trial.cluster.books.stale[owner] = None
 
 
+def backfill(trial: Trial, owner: GangState) -> list[Pod]:
+    """The pods that have come to a gang's nodes since it reserved them."""
+    since_ms, nodes = owner.marks.reservation.since_ms if owner.marks.reservation else {}, trial.cluster.nodes
+    return [p for name, ms in since_ms.items() if name in nodes for p in nodes[name].pods if p.started_ms >= ms]
+
+
 def would_yield_to(trial: Trial, gang: GangState, pods: list[Pod]) -> GangState | None:
     """A gang that has reserved the room that these pods have just taken, and could start at once if they left it."""
     queue = pods[0].queue
     if not (queue and queue.pool.reserved and gang.spec.preemptible):
         return None
-    pool, nodes = queue.pool, trial.cluster.nodes
+    pool = queue.pool
     for owner in dict.fromkeys(pool.reserved.get(pod.node.name) for pod in pods if pod.node):
         if not (owner and owner is not gang and owner.marks.reservation and (line := _waits_in(owner, pool))):
             continue
         if line.queue is queue and gang.spec.priority > owner.spec.priority:
             continue
         with trial.what_if():
-            for name, since_ms in owner.marks.reservation.since_ms.items():
-                for pod in list(nodes[name].pods) if name in nodes else ():
-                    if pod.gang and pod.gang.spec.preemptible and pod.started_ms >= since_ms:
-                        trial.move(pod, State.GONE)
+            for pod in backfill(trial, owner):
+                if pod.gang and pod.gang.spec.preemptible:
+                    trial.move(pod, State.GONE)
             admitted = line.queue.admits(line.asked, line.key.preemptible)
             if admitted and place(Seats(trial, pool), [pod.stand_in() for pod in owner.step], Steps(32)):
                 return owner

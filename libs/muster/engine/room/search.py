@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
@@ -43,7 +44,7 @@ def find_room(attempt: Attempt) -> bool:
     wanted = Counter(pod.shape for pod in request.pods)
     if not len(candidates.rows) or not within(attempt.shortfall(), _vector(candidates.rows[:, :3].sum(axis=0) + 1)):
         return False
-    reach = candidates.reach(attempt)
+    reach = candidates.reach()
     if not layout.may_hold(wanted, reach):
         return False
     allowed = trial.cluster.options.search_steps
@@ -70,7 +71,7 @@ def find_room(attempt: Attempt) -> bool:
 @dataclass
 class _Candidates:
     rows: Floats
-    costs: Floats
+    attempt: Attempt
     positions: Ints
     pods: list[Pod]
     """All the pool's occupants at the time; `positions` picks from them."""
@@ -80,13 +81,15 @@ class _Candidates:
         table = attempt.pool.occupied()
         positions = np.flatnonzero(attempt.candidates(table))
         rows = table[positions]
-        if not len(rows):
-            return cls(rows, np.zeros(0), positions, [])
-        return cls(rows, attempt.estimate(rows), positions, attempt.pool.occupants.pods.copy())
+        return cls(rows, attempt, positions, attempt.pool.occupants.pods.copy() if len(rows) else [])
 
-    def reach(self, attempt: Attempt) -> Floats:
+    @cached_property
+    def costs(self) -> Floats:
+        return self.attempt.estimate(self.rows) if len(self.rows) else np.zeros(0)
+
+    def reach(self) -> Floats:
         """What each node would have free without any of the candidates."""
-        free, nodes = attempt.pool.free().copy(), self.rows[:, column.NODE].astype(np.int64)
+        free, nodes = self.attempt.pool.free().copy(), self.rows[:, column.NODE].astype(np.int64)
         for resource in range(3):
             free[:, resource] += np.bincount(nodes, self.rows[:, resource], len(free))
         free[:, 3] += np.bincount(nodes, minlength=len(free))
@@ -202,6 +205,7 @@ class _Clearing(Seats):
     def __init__(self, attempt: Attempt, candidates: _Candidates, reach: Floats, steps: Steps) -> None:
         super().__init__(attempt.trial, attempt.pool)
         self._attempt, self._candidates, self._reach, self._steps = attempt, candidates, reach, steps
+        self._mark = attempt.trial.mark() if not attempt.victims else -1
         self._compared = _NODES_COMPARED if len(attempt.request.pods) <= 8 else 1
         self._shortlist: _Shortlist | None = None
 
@@ -217,7 +221,8 @@ class _Clearing(Seats):
             return True
         attempt, shortlist = self._attempt, self._shortlist
         if shortlist is None or shortlist.shape != pod.shape or shortlist.scope is not scope or shortlist.outdated():
-            shortlist = self._shortlist = _Shortlist(attempt, pod.shape, scope)
+            candidates = self._candidates if self.trial.mark() == self._mark else _Candidates.of(attempt)
+            shortlist = self._shortlist = _Shortlist(candidates, pod.shape, scope)
         if not (found := self._cheapest(pod, shortlist)):
             return False
         node, victims = found
@@ -258,13 +263,14 @@ class _Clearing(Seats):
 class _Shortlist:
     """The nodes where victims could make room for a shape, by a greedy estimate of the cost."""
 
-    def __init__(self, attempt: Attempt, shape: Shape, scope: Ints | None) -> None:
+    def __init__(self, candidates: _Candidates, shape: Shape, scope: Ints | None) -> None:
+        attempt = candidates.attempt
         self.shape, self.scope = shape, scope
         self._attempt, self._cost = attempt, attempt.cost
         layout = attempt.pool.layout
-        self._candidates = candidates = _Candidates.of(attempt)
-        self._on_node = on_node = candidates.rows[:, column.NODE].astype(np.int64)
-        usable = layout.counts(shape, candidates.reach(attempt)) > 0
+        self._candidates = candidates
+        on_node = candidates.rows[:, column.NODE].astype(np.int64)
+        usable = layout.counts(shape, candidates.reach()) > 0
         if scope is not None:
             usable &= np.isin(layout.everywhere, scope)
         picks = np.flatnonzero(usable[on_node])

@@ -10,7 +10,7 @@ from muster.engine.state.gangs import GangState
 from muster.engine.state.pods import Pod
 
 CHARGE = slice(0, 3)
-NODE, QUEUE, PRIORITY, STARTED, FELLOWS, FLAGS, SUBMITTED = range(3, 10)
+NODE, QUEUE, PRIORITY, STARTED, FELLOWS, FLAGS, SUBMITTED, ENDS = range(3, 11)
 """FELLOWS is how many pods must go if this one does: 0 if it is elastic."""
 PREEMPTIBLE, MOVABLE, HELD = 1, 2, 4
 
@@ -21,7 +21,7 @@ class Occupants:
     def __init__(self) -> None:
         self.pods: list[Pod] = []
         self.changed: dict[Pod, None] = {}
-        self._table: Floats = np.zeros((64, 10))
+        self._table: Floats = np.zeros((64, 11))
         self._rows: dict[Pod, int] = {}
 
     def forget(self, pod: Pod) -> None:
@@ -58,6 +58,7 @@ class Occupants:
                 fellows[gang],
                 flags,
                 spec.created_ms,
+                np.inf if spec.max_runtime_ms is None else pod.started_ms + spec.max_runtime_ms,
             )
         return self._table[: len(self.pods)]
 

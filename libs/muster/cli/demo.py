@@ -35,7 +35,7 @@ def demo(folder: Folder = None) -> None:
         f"The sandbox is still up. To go on:\n\n{how_to_use(ready)}\n"
         "  kubectl get projects,podgroups,pods -A\n"
         "  kubectl create -f examples/gang.yaml\n"
-        f"  {muster} why gang -n team-a\n\n"
+        f"  {muster} why gang -n team-a    # the cluster is full, so it waits\n\n"
         f"To stop it: {stop}"
     )
 

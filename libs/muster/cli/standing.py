@@ -77,11 +77,14 @@ def standing_of(wanted: str, namespace: str, objects: Sequence[Workload], schedu
     elif gang:
         status = _status(gang, objects)
         charged = next(filter(None, (pod.metadata.annotations.get(labels.BOUND_QUEUE) for pod in live)), "")
-        standing.queue, standing.pool = status.queue or charged or gang.queue, status.pool
+        pool, _, queue = charged.partition("/")
+        standing.queue, standing.pool = status.queue or queue or gang.queue, status.pool or pool
         standing.last_eviction = gang.marks.eviction
         if waiting:
             standing.explanation = status.explanation
             standing.message = status.message or _said_by(waiting) or "Muster has not reported on it yet."
+        elif standing.state == "empty" and isinstance(target, Job):
+            standing.message = gang.problem or f"Its controller has made none; see `kubectl describe job {meta.name}`."
     return standing
 
 

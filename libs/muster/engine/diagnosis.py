@@ -72,7 +72,9 @@ class _Batch:
     def never_fits(self) -> Diagnosis | None:
         layout, count = self._layout, len(self._pods)
         if not self._allowed.any():
-            detail = "none of its nodes passes the filters" if layout.nodes else "it has no nodes"
+            if not layout.nodes:
+                return self._never("it has no nodes", f"add a node to pool {self._pool.name}")
+            detail = "none of its nodes passes the filters"
             return self._never(detail, "relax its selectors or tolerations, or add a suitable node")
         if not self._possible:
             rooms = [layout.nodes[index].empty for index in np.flatnonzero(self._allowed)]
@@ -85,14 +87,16 @@ class _Batch:
                     return self._never(detail, f"ask for at most {amount(name, largest)} a pod" if largest else "")
             return self._never("no one node has all that a pod needs", "")
         if (most := int(layout.counts(self._shape, layout.capacity).sum())) < count:
-            return self._never(f"even empty, it holds only {most} of the {count} pods", f"ask for at most {most} pods")
+            return self._never(
+                f"even empty, it holds only {most} of the {count} pods", f"ask for at most {_pods(most)}"
+            )
         return None
 
     def lacks_room(self) -> Diagnosis | None:
         count, fitting = len(self._pods), sum(self._fits.values())
         if fitting >= count:
             return None
-        fewer = f"ask for at most {fitting} pods" if fitting else ""
+        fewer = f"ask for at most {_pods(fitting)}" if fitting else ""
         if sum(self._fits.values()) + sum(self._kept.values()) >= count:
             owner = self._pool.reserved[next(iter(self._kept)).name]
             until_ms = self._pool.reservers[owner].ready_ms or None
@@ -218,6 +222,10 @@ class _Batch:
                 room[domain] += count
         empty = np.bincount(of_node + 1, self._layout.counts(self._shape, self._layout.capacity))[1:].max(initial=0)
         return next(((count, names[domain], empty) for domain, count in room.most_common(1)), (0, "", empty))
+
+
+def _pods(count: int) -> str:
+    return f"{count} pod{'s' * (count != 1)}"
 
 
 def _amount_in(room: Room, name: str) -> int:

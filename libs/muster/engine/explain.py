@@ -93,7 +93,7 @@ class _Explainer:
                 bounds = list(_bounds(line, total(pod.shape.charge(smallest_mib) for pod in line.gangs[0].step)))
             reasons = [reason for reason, _ in bounds]
             reasons += (reason for reason in found.reasons if not (bounds and isinstance(reason, why.NoArrangement)))
-            remedy = bounds[0][1] if bounds else found.remedy
+            remedy = "; and ".join(filter(None, [*(way for _, way in bounds), found.remedy]))
             if not bounds and not found.never and (unfair := _over_fair_share(line)):
                 reasons.append(unfair)
                 remedy = " or ".join(filter(None, (remedy, _more_quota(line, unfair))))

@@ -36,6 +36,8 @@ class Manifests:
 
     def __init__(self) -> None:
         self.warnings: list[str] = []
+        self.replaced: set[str] = set()
+        """The UIDs of the objects that a later one replaced."""
         self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
         self._uids: set[str] = set()
         self._derived_uids: set[str] = set()
@@ -94,6 +96,7 @@ class Manifests:
         meta.namespace = (meta.namespace or "default") if kind.namespaced else ""
         if earlier := self._objects[kind.name].get(meta.key):
             meta.uid = earlier.metadata.uid
+            self.replaced.add(meta.uid)
             meta.creation_timestamp = earlier.metadata.creation_timestamp or meta.creation_timestamp
         elif not meta.uid or meta.uid in self._uids:  # An object that was copied and renamed still has the old UID.
             meta.uid = derived_uid(kind.name, meta.namespace, meta.name)

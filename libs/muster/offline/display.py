@@ -43,7 +43,7 @@ def queues_table(result: PlanResult) -> Table:
 
 def summary(result: PlanResult) -> str:
     counts = Counter(_outcome(pod) for pod in result.pods if pod.workload)
-    words = {"starts": "start", "runs": "keep running", "moves": "move", "is evicted": "are evicted", "waits": "wait"}
+    words = {"starts": "starting", "runs": "running", "moves": "moved", "is evicted": "evicted", "waits": "waiting"}
     text = ", ".join(f"{counts[outcome]} {word}" for outcome, word in words.items())
     return f"Pods: {text}." + ("" if result.settled else " The cluster did not settle.")
 

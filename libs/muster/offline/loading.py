@@ -24,7 +24,6 @@ MAX_PODS = 500_000
 @dataclass
 class Loaded:
     cluster: Cluster
-    feed: Feed
     pods: list[Pod]
     warnings: list[str]
 
@@ -54,7 +53,8 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
                 feed.put(obj)
     except InvalidFieldError as error:
         raise ManifestError(str(error)) from None
-    return Loaded(cluster, feed, pods, [*manifests.warnings, *organisation.problems])
+    nothing = [] if pods else ["the input has no pods or Jobs to plan"]
+    return Loaded(cluster, pods, [*manifests.warnings, *organisation.problems, *nothing])
 
 
 def _with_expected_pods(manifests: Manifests, organisation: Organisation, scheduler_name: str) -> list[Pod]:
@@ -64,7 +64,7 @@ def _with_expected_pods(manifests: Manifests, organisation: Organisation, schedu
         if spec.scheduler_name == "default-scheduler" and not spec.node_name and organisation.governs(namespace):
             spec.scheduler_name = scheduler_name
 
-    pods = manifests.of(Pod)
+    pods = [pod for pod in manifests.of(Pod) if not _of_a_replaced_job(pod, manifests)]
     by_owner: dict[str, list[Pod]] = {}
     for pod in pods:
         if not pod.metadata.creation_timestamp:
@@ -72,12 +72,20 @@ def _with_expected_pods(manifests: Manifests, organisation: Organisation, schedu
         if owner := pod.metadata.controller:
             by_owner.setdefault(owner.uid, []).append(pod)
     for job in manifests.of(Job):
-        if not job.metadata.creation_timestamp and job.metadata.uid not in by_owner:
+        if job.metadata.uid in manifests.replaced:
+            manifests.warnings.append(f"Job {job.metadata.key} is given twice, so it is planned as if submitted anew")
+        is_new = not job.metadata.creation_timestamp or job.metadata.uid in manifests.replaced
+        if is_new and job.metadata.uid not in by_owner:
             admit(job.metadata.namespace, job.spec.template.spec)
         pods += expand(job, by_owner.get(job.metadata.uid, ()))
         if len(pods) > MAX_PODS:
             raise ManifestError(f"Job {job.metadata.key}: with its pods there are more than the limit of {MAX_PODS}")
     return pods
+
+
+def _of_a_replaced_job(pod: Pod, manifests: Manifests) -> bool:
+    owner = pod.metadata.controller
+    return bool(owner and owner.kind == "Job" and owner.uid in manifests.replaced)
 
 
 def _disruptions_allowed(budget: PodDisruptionBudget, pods: list[Pod]) -> int:

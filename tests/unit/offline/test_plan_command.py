@@ -35,8 +35,17 @@ def test_the_json_contract(cluster, tmp_path):
 
 def test_a_second_file_shows_who_would_start_and_who_would_go(cluster, tmp_path):
     shown = run("-f", cluster, "-f", save(tmp_path / "job.yaml", job("train", queue="owner", pods=2))).stdout
-    assert "Pods: 2 start, 0 keep running, 0 move, 1 are evicted, 0 wait." in shown
+    assert "Pods: 2 starting, 0 running, 0 moved, 1 evicted, 0 waiting." in shown
     assert "Reclaimed by ns/train" in shown
+
+
+def test_a_changed_job_gets_new_pods(tmp_path):
+    old_pod = pod("old", gpus=8)
+    old_pod["metadata"]["ownerReferences"] = [{"kind": "Job", "name": "train", "controller": True}]
+    before = save(tmp_path / "before.yaml", node("n"), queue(), job("train", gpus=8), old_pod)
+    result = run("-f", before, "-f", save(tmp_path / "smaller.yaml", job("train", gpus=2)), "-o", "json")
+    assert [each["node"] for each in json.loads(result.stdout)["pods"]] == ["n"]
+    assert "as if submitted anew" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -53,7 +62,7 @@ def test_a_second_file_shows_who_would_start_and_who_would_go(cluster, tmp_path)
 )
 def test_a_change_that_protects_the_borrower(cluster, tmp_path, change):
     shown = run("-f", cluster, "-f", save(tmp_path / "change.yaml", job("train", queue="owner"), change)).stdout
-    assert "1 keep running, 0 move, 0 are evicted, 1 wait." in shown
+    assert "1 running, 0 moved, 0 evicted, 1 waiting." in shown
 
 
 @pytest.mark.parametrize(

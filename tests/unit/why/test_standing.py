@@ -52,3 +52,8 @@ def test_other_states_are_told_apart(objects, answer):
 def test_an_unknown_workload_is_an_error(name, message):
     with pytest.raises(NotFoundError, match=message):
         why(name, pod("x"))
+
+
+def test_a_pod_without_a_pod_group_names_the_queue_on_its_binding():
+    bound = pod("a", nodeName="n", phase="Running", annotations={"muster.dev/queue": "h100/team-a"})
+    assert "is running in queue team-a of pool h100." in why("a", bound)

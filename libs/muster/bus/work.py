@@ -21,6 +21,8 @@ MAX_WAITING = 100_000
 MAX_AGE_SECONDS = 600
 """Past either bound, the oldest messages are dropped."""
 CONSUMER = "worker"
+ACK_TICK_SECONDS = 0.02
+"""Acknowledgements wait for the next tick and go together, so the messages that they make room for come together."""
 
 log = structlog.get_logger()
 
@@ -115,5 +117,6 @@ class WorkReader(Link, Generic[M]):
                 except Exception:  # Exiting would only meet the same message again, and stop all the others.
                     SET_ASIDE.labels("handler-failed").inc()
                     log.exception("message set aside", subject=received.subject, cause="handler-failed")
+        await asyncio.sleep(-asyncio.get_running_loop().time() % ACK_TICK_SECONDS)
         with suppress(nats.errors.Error):
             await received.ack()

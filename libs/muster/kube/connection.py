@@ -5,6 +5,7 @@ import ipaddress
 import random
 import time
 import urllib.request
+from collections import deque
 from collections.abc import AsyncGenerator, Mapping
 from pathlib import Path
 from typing import Any, Self
@@ -21,6 +22,9 @@ from yarl import URL
 JSON = "application/json"
 TOKEN_SECONDS = 60
 THROTTLED_TRIES = 8
+GATHER_SECONDS = 0.025
+BUSY_LINES = 10
+"""A stream is busy while it brings this many lines in every four times `GATHER_SECONDS`."""
 
 Query = Mapping[str, str | int]
 log = structlog.get_logger()
@@ -108,17 +112,24 @@ class Connection:
                 await asyncio.sleep(min(int(after) if after.isdecimal() else 1, 30) * random.uniform(1, 1.25))
 
     async def stream(self, path: str, query: Query, silence_seconds: float) -> AsyncGenerator[list[bytes]]:
-        """An empty list once the stream is open, then its lines, as many at a time as have arrived."""
+        """An empty list once the stream is open, then its lines, as many at a time as have arrived.
+
+        A quiet stream's lines come at once. A busy one's are left to gather, since every stage that follows takes far
+        less time over a batch than over its lines one by one.
+        """
         timeout = aiohttp.ClientTimeout(connect=silence_seconds, sock_read=silence_seconds)
         try:
             async with await self._send("GET", path, query, None, JSON, timeout) as response:
                 if response.status >= 300:
                     raise ApiError.parse(response.status, await response.read())
                 yield []
-                rest = b""
+                rest, arrivals = b"", deque([0.0] * BUSY_LINES, BUSY_LINES)
                 async for chunk in response.content.iter_any():
                     *lines, rest = (rest + chunk).split(b"\n")
+                    arrivals += [now := time.monotonic()] * len(lines)
                     yield lines
+                    if now - arrivals[0] < 4 * GATHER_SECONDS:
+                        await asyncio.sleep(now + GATHER_SECONDS - time.monotonic())
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._unanswered(error) from None
 

@@ -28,8 +28,11 @@ IN_FLIGHT = Gauge("muster_scheduler_plans_in_flight", "Plans neither confirmed n
 
 _REPORTING_SHARE = 0.1
 """Of the scheduler's time, at most."""
-_LONGEST_REPORT_DELAY_MS = 5000
-"""Reports make way for binds, but not for ever."""
+_REPORT_DELAY_MS, _REPORT_DELAY_IN_BACKLOG_MS = 5000, 15_000
+"""Reports make way for plans in flight, but not for ever."""
+_BACKLOG_PLANS = 32
+_GATHER_SECONDS = 0.02
+"""Behind such a backlog a new plan would only queue, so changes are left to gather and fewer cycles are run."""
 
 
 class SchedulerSettings(Settings, frozen=True):
@@ -78,6 +81,8 @@ class _Shell:
                 await self._decide()
             if _has_come(self._report_due_ms()):
                 await self._report()
+            if len(core.in_flight) >= _BACKLOG_PLANS:
+                await asyncio.sleep(_GATHER_SECONDS)
             await self._wait_until(core.wake_ms(), self._report_due_ms())
 
     def _post(self, change: Callable[..., object], *arguments: Any) -> None:
@@ -113,7 +118,9 @@ class _Shell:
     def _report_due_ms(self) -> int | None:
         if self._unreported_since_ms is None:
             return None
-        return self._unreported_since_ms + self._pause_ms + (_LONGEST_REPORT_DELAY_MS if self._core.in_flight else 0)
+        plans = len(self._core.in_flight)
+        delay_ms = _REPORT_DELAY_IN_BACKLOG_MS if plans >= _BACKLOG_PLANS else _REPORT_DELAY_MS if plans else 0
+        return self._unreported_since_ms + self._pause_ms + delay_ms
 
     async def _report(self) -> None:
         began_ms = _now_ms()

@@ -90,6 +90,7 @@ async def test_a_killed_service_comes_back_at_the_same_address(sandbox):
     assert "# TYPE" in fetch(before["metricsUrl"])
 
 
+@pytest.mark.slow
 async def test_a_sandbox_keeps_its_data_and_leaves_nothing_behind(tmp_path):
     own_kubeconfig = tmp_path / "own-kubeconfig"
     own_kubeconfig.write_text("mine")

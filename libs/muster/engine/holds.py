@@ -101,11 +101,8 @@ class Starter:
 
     def ready(self, gang: GangState) -> list[Pod]:
         """The gang's pods to bind now. From here on the room of all its pods is taken, so nobody overtakes them."""
-        if len(gang.held) == 1:
-            [pod] = gang.held
-            return [pod] if not pod.stands_in and self._take(pod) else []
-        held = sorted((pod for pod in gang.held if not pod.stands_in), key=by_age)
-        ready = [pod for pod in held if self._take(pod)]
+        held = sorted(gang.held, key=by_age) if len(gang.held) > 1 else gang.held
+        ready = [pod for pod in held if self._take(pod) and not pod.stands_in]
         if len(ready) == len(gang.held):
             return ready
         absent = Counter(pod.group for pod in gang.held) - Counter(pod.group for pod in ready)

@@ -173,8 +173,9 @@ def test_promise(promise, examples):
         phases=[Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
-    @given(st.integers(0, 2**32))
+    # Hypothesis also draws on constants in the source, so a wider range would change with every edit.
+    @given(st.integers(examples, 2 * examples - 1))
     def check(seed):
-        promise(seed + examples)
+        promise(seed)
 
     check()

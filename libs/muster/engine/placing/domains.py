@@ -36,7 +36,7 @@ class DomainSearch:
         within = self._scope
         if self._required:
             of_node = self._layout.domains(self._required).of_node
-            homes = np.unique(of_node[self._anchors])
+            homes = list(set(of_node[self._anchors].tolist()))
             if len(homes) > 1 or len(self._anchors) < len(self._members):
                 return
             within = within[(of_node[within] >= 0) & (of_node[within] == homes[0] if len(homes) else True)]

@@ -285,7 +285,7 @@ class _Shortlist:
         before = np.cumsum(cover) - cover
         needed = before - before[np.searchsorted(nodes, nodes)] < 1 - 1e-6
         estimate = np.bincount(nodes, costs * needed, len(layout.nodes))
-        present = np.unique(nodes)
+        present = np.flatnonzero(np.bincount(nodes))
         ranked = present[np.argsort(estimate[present], kind="stable")]
         hopeful = int((estimate[ranked] < _HOPELESS).sum())
         self.nodes = [layout.nodes[index] for index in ranked[: hopeful + _HOPELESS_NODES_TRIED].tolist()]

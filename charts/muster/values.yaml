@@ -18,6 +18,13 @@ env: {}
 # Switch this off where the classes exist already, as after Run:ai or KAI Scheduler.
 priorityClasses: true
 
+# Kinds that own pods, besides those that Muster knows, each as {group: example.com, resource: trainers}. Muster then
+# reads their queue labels and writes their status annotations.
+extraWorkloadKinds: []
+
+# Keep GPU pods on nodes with the role runai-gpu-worker, others on runai-cpu-worker, and Muster on runai-system.
+restrictScheduling: false
+
 # Each service takes `resources`, `nodeSelector`, `tolerations` and `runtimeClassName`, and all but node-agent take
 # `replicas`. Replicas of a service that writes elect a leader, and the others stand by.
 services:

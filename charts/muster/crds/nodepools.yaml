@@ -88,6 +88,16 @@ spec:
                 pattern: ^-?(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$
                 type: string
                 default: 5m
+              topology:
+                description: The Topology of its nodes, which distributed RunaiJobs keep close in.
+                type: string
+              gpuSharing:
+                description: How pods on a shared GPU are held to their part.
+                enum:
+                - monitored
+                - mps
+                type: string
+                default: monitored
               timeBasedFairShare:
                 description: If present, queues that used more of late get less of what is idle.
                 type: object

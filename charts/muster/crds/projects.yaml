@@ -147,6 +147,64 @@ spec:
                 description: How long a gang runs before another queue may evict it, such as 10m.
                 pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$
                 type: string
+              schedulingRules:
+                description: Limits by type of workload. A project's and its department's both hold.
+                type: object
+                properties:
+                  training:
+                    description: For Jobs, frameworks' jobs and anything of no other type.
+                    type: object
+                    properties:
+                      maxRunning:
+                        description: A workload is stopped after this long Running.
+                        pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                        type: string
+                      maxIdle:
+                        description: A workload is stopped once its GPUs idle this long.
+                        pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                        type: string
+                      nodeTypes:
+                        description: The values of run.ai/type that its nodes may have.
+                        maxItems: 256
+                        type: array
+                        items:
+                          type: string
+                  workspace:
+                    description: For workspaces and Notebooks.
+                    type: object
+                    properties:
+                      maxRunning:
+                        description: A workload is stopped after this long Running.
+                        pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                        type: string
+                      maxIdle:
+                        description: A workload is stopped once its GPUs idle this long.
+                        pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                        type: string
+                      nodeTypes:
+                        description: The values of run.ai/type that its nodes may have.
+                        maxItems: 256
+                        type: array
+                        items:
+                          type: string
+                  inference:
+                    description: For Deployments and other serving workloads.
+                    type: object
+                    properties:
+                      maxRunning:
+                        description: A workload is stopped after this long Running.
+                        pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                        type: string
+                      maxIdle:
+                        description: A workload is stopped once its GPUs idle this long.
+                        pattern: ^(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)$
+                        type: string
+                      nodeTypes:
+                        description: The values of run.ai/type that its nodes may have.
+                        maxItems: 256
+                        type: array
+                        items:
+                          type: string
               department:
                 description: 'Its department. Omitted: default, which is unlimited unless defined.'
                 type: string

@@ -32,6 +32,13 @@ spec:
       {{ $field }}: {{ toJson . }}
       {{- end }}
       {{- end }}
+      {{- if and $.Values.restrictScheduling (not $onEveryNode) }}
+      affinity:
+        nodeAffinity:
+          requiredDuringSchedulingIgnoredDuringExecution:
+            nodeSelectorTerms:
+              - matchExpressions: [{key: node-role.kubernetes.io/runai-system, operator: Exists}]
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -50,6 +57,9 @@ spec:
             - {name: MUSTER_NATS_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: natsUrl}}}
             {{- if eq $name "queue-manager" }}
             - {name: MUSTER_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: databaseUrl, optional: true}}}
+            {{- end }}
+            {{- if eq $name "admission" }}
+            - {name: MUSTER_RESTRICT_SCHEDULING, value: {{ quote $.Values.restrictScheduling }}}
             {{- end }}
             {{- if $onEveryNode }}
             - {name: MUSTER_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}

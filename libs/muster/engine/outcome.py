@@ -114,6 +114,8 @@ class Outcome:
                 pool=queue.pool.name,
                 queue=queue.name,
                 at_ms=now_ms,
+                preemptible=gang.spec.preemptible,
+                gpu_sharing=queue.pool.terms.gpu_sharing,
                 binds=tuple(binds.get((gang, queue), ())),
                 evictions=tuple(evictions.get((gang, queue), ())),
             )

@@ -34,6 +34,7 @@ def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None)
         name=spec.name,
         workload=spec.workload,
         created_ms=spec.created_ms,
+        made_from=spec.made_from,
         pod_group=spec.pod_group,
         pool=queue.pool.name if queue else "",
         queue=queue.name if queue else spec.queue,

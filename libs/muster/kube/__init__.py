@@ -17,6 +17,7 @@ Objects are addressed by key: `namespace/name`, or the name alone. A struct type
 from muster.kube.client import Client, Manifest
 from muster.kube.connection import ApiError, ConfigError
 from muster.kube.election import Election, LeadershipLostError
+from muster.kube.on_demand import OnDemand
 from muster.kube.watch import Cache, Watch, WatchOptions
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "Election",
     "LeadershipLostError",
     "Manifest",
+    "OnDemand",
     "Watch",
     "WatchOptions",
 ]

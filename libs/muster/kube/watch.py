@@ -53,6 +53,8 @@ class Watch(Generic[T]):
         self.name = f"watch of {kind.KIND.plural}"
         self.synced = asyncio.Event()
         """Set once the first list has been delivered in full."""
+        self.answered = asyncio.Event()
+        """Set once the first list has been delivered, or has been refused as absent or forbidden."""
         self._client, self._kind = client, kind
         self._on_change, self._on_delete, self._on_invalid = on_change, on_delete, options.get("on_invalid")
         self._path = collection_path(kind, options.get("namespace", ""))
@@ -93,6 +95,8 @@ class Watch(Generic[T]):
         # 410: our version is too old. 504: it is too new, as after etcd was restored from a backup.
         if error.status in (410, 504):
             self._version = ""
+        if error.status in (403, 404):
+            self.answered.set()
         if not self._error:
             self._failing_since = time.monotonic()
         if not self._error or self._error.status != error.status:
@@ -108,6 +112,7 @@ class Watch(Generic[T]):
             self._deleted(key)
         self._version = page.metadata.version
         self.synced.set()
+        self.answered.set()
 
     async def _follow(self) -> None:
         # The server ends a healthy stream, with a bookmark, before it can pass for silent.

@@ -2,5 +2,6 @@
 
 from muster.queueing.organisation import Organisation
 from muster.queueing.past_usage import PastUsage, past_usage_annotation, past_usage_of, with_past_usage
+from muster.queueing.rules import Limits
 
-__all__ = ["Organisation", "PastUsage", "past_usage_annotation", "past_usage_of", "with_past_usage"]
+__all__ = ["Limits", "Organisation", "PastUsage", "past_usage_annotation", "past_usage_of", "with_past_usage"]

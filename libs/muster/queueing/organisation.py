@@ -1,19 +1,20 @@
 """Who may run where: the queue tree of every pool, and the queues that each gang is admitted to."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import TypeVar
+from typing import TypeVar, get_args
 
 from msgspec.structs import replace
 
-from muster.proto.gangs import AdmittedGang, Gang, QueueRef
+from muster.proto.gangs import AdmittedGang, Gang, Purpose, QueueRef, TopologyRule
 from muster.proto.k8s.meta import Object
-from muster.proto.labels import DEFAULT_POOL, QUEUE_LABELS, QUEUE_POOL, RESERVATION_NAMESPACE
+from muster.proto.labels import DEFAULT_POOL, NODE_POOL, QUEUE_LABELS, QUEUE_POOL, RESERVATION_NAMESPACE
 from muster.proto.queues import Allowance, PoolTerms, QueueTerms
 from muster.proto.reasons import Invalid, QueueMissing
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.units import InvalidFieldError
 from muster.queueing.past_usage import annotated_past_usage, with_past_usage
+from muster.queueing.rules import Limits, limits
 from muster.queueing.terms import pool_terms, queue_terms, unit_terms
 from muster.queueing.tree import Tree
 
@@ -41,7 +42,9 @@ class Organisation:
         queues: Iterable[Queue] = (),
         node_pools: Iterable[NodePool] = (),
         labelled_pools: Iterable[str] = (),
+        clique_nodes: Iterable[Mapping[str, str]] = (),
     ) -> None:
+        """`clique_nodes` are the labels of the nodes that are in an NVLink clique."""
         self._projects, self._departments = _by_name(projects), _by_name(departments)
         self._queues, self._node_pools = _by_name(queues), _by_name(node_pools)
         self._problems: set[str] = set()
@@ -55,6 +58,7 @@ class Organisation:
         for tree in self._trees.values():
             tree.prune()
             self._problems.update(tree.faults.values())
+        self._nvlink_pools = set(map(self.pool_of_node, clique_nodes))
         self.pools: dict[str, PoolTerms] = {name: self._pool(tree) for name, tree in self._trees.items()}
         self.problems: list[str] = sorted(self._problems)
 
@@ -64,16 +68,43 @@ class Organisation:
             return None
         return next((name for name in (namespace, namespace.removeprefix("runai-")) if name in self._projects), None)
 
+    def pool_of_node(self, labels: Mapping[str, str]) -> str:
+        specs = ((name, self._node_pools[name].spec) for name in sorted(self._node_pools))
+        by_label = (name for name, spec in specs if labels.get(spec.label_key) == spec.label_value)
+        return labels.get(NODE_POOL) or next(by_label, DEFAULT_POOL)
+
+    def limits(self, namespace: str, purpose: Purpose) -> Limits:
+        """The scheduling rules in a namespace. Where they cannot be read its queue takes no work, and has none."""
+        if not (project := self._projects.get(self.governs(namespace) or "")):
+            return Limits()
+        department = self._departments.get(project.spec.department or DEFAULT_DEPARTMENT)
+        try:
+            return limits([project, department] if department else [project], purpose)
+        except InvalidFieldError:
+            return Limits()
+
     def admit(self, gang: Gang) -> AdmittedGang:
         """A gang with a `problem` gets its queues too, so that any pods of it that run are still charged."""
         project = self.governs(gang.namespace)
-        name = gang.queue or project or ""
+        name = gang.queue or project or gang.foreign_queue
         try:
             self._check_ownership(name, project, gang.namespace)
-            return AdmittedGang(gang=gang, queues=self._leaves(name, gang.pools))
+            queues = self._leaves(name, gang.pools)
+            return AdmittedGang(gang=self._with_wishes_met(gang, queues), queues=queues)
         except _RefusedError as error:
             refusal = Invalid(detail=gang.problem) if gang.problem else QueueMissing(queue=name, detail=str(error))
             return AdmittedGang(gang=gang, refusal=refusal)
+
+    def _with_wishes_met(self, gang: Gang, queues: tuple[QueueRef, ...]) -> Gang:
+        """A wish that none of its pools can meet is left out, since any rule makes a gang slower to place."""
+        pools = [self.pools[queue.pool] for queue in queues]
+        close = gang.pool_topology and any(pool.topology for pool in pools)
+        clique = gang.clique if gang.clique == "Required" or any(pool.nvlink for pool in pools) else "None"
+        if not close and clique == "None":
+            return gang
+        root, *others = gang.groups
+        rule = replace(root.topology or TopologyRule(), pool_topology=close, clique=clique)
+        return replace(gang, groups=(replace(root, topology=rule), *others))
 
     def _check_ownership(self, name: str, project: str | None, namespace: str) -> None:
         if not name:
@@ -139,6 +170,7 @@ class Organisation:
         for department in self._departments.values():
             name = self._department_queues[department.metadata.name]
             with _blaming(department, tree, name):
+                _check_rules(department)
                 tree.queues[name] = unit_terms(department, tree.pool, name, "")
 
     def _add_projects(self, tree: Tree) -> None:
@@ -149,6 +181,7 @@ class Organisation:
                 department = project.spec.department or DEFAULT_DEPARTMENT
                 if (parent := self._department_queues.get(department)) is None:
                     raise InvalidFieldError(f"spec.department: there is no Department {department}")
+                _check_rules(project)
                 tree.queues[name] = unit_terms(project, tree.pool, name, parent)
                 if department not in self._departments:
                     tree.queues[parent] = QueueTerms(name=parent, gpu=Allowance())
@@ -166,15 +199,16 @@ class Organisation:
     def _pool(self, tree: Tree) -> PoolTerms:
         """A pool with a bad setting keeps its nodes and queues, and takes the defaults."""
         terms, queues = PoolTerms(name=tree.pool), tuple(tree.queues.values())
+        nvlink = tree.pool in self._nvlink_pools
         if node_pool := self._node_pools.get(tree.pool):
             terms = replace(terms, label_key=node_pool.spec.label_key, label_value=node_pool.spec.label_value)
             try:
                 terms = pool_terms(node_pool)
                 usage = annotated_past_usage(node_pool.metadata.annotations)
-                return with_past_usage(replace(terms, queues=queues), usage)
+                return with_past_usage(replace(terms, queues=queues, nvlink=nvlink), usage)
             except InvalidFieldError as error:
                 self._problems.add(f"{_who(node_pool)}: {error}")
-        return replace(terms, queues=queues)
+        return replace(terms, queues=queues, nvlink=nvlink)
 
 
 @contextmanager
@@ -183,6 +217,11 @@ def _blaming(obj: Object, tree: Tree, name: str) -> Iterator[None]:
         yield
     except InvalidFieldError as error:
         tree.faults[name] = f"{_who(obj)}: {error}"
+
+
+def _check_rules(unit: Project | Department) -> None:
+    for purpose in get_args(Purpose):
+        limits([unit], purpose)
 
 
 def _by_name(objects: Iterable[T]) -> dict[str, T]:

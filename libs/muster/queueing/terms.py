@@ -6,9 +6,9 @@ from typing import cast
 
 from muster.proto.k8s.meta import Object, Quantity
 from muster.proto.labels import DEFAULT_POOL
-from muster.proto.queues import UNLIMITED, Allowance, Placement, PoolTerms, QueueTerms, UsageWindow
+from muster.proto.queues import UNLIMITED, Allowance, Placement, PoolTerms, QueueTerms, Sharing, UsageWindow
 from muster.proto.resources import Department, NodePool, Project, Queue
-from muster.proto.resources.node_pools import PLACEMENTS, TimeBasedFairShare
+from muster.proto.resources.node_pools import PLACEMENTS, SHARINGS, TimeBasedFairShare
 from muster.proto.resources.projects import Quotas
 from muster.proto.resources.queues import QueueResource
 from muster.proto.units import LARGEST, InvalidFieldError, parse_duration_ms, parse_quantity, to_ms
@@ -35,8 +35,8 @@ def queue_terms(queue: Queue) -> QueueTerms:
         gpu=allowance("gpu", spec.resources.gpu, 1000, 0),
         cpu=allowance("cpu", spec.resources.cpu, 1, UNLIMITED),
         memory=allowance("memory", spec.resources.memory, 10**6, UNLIMITED),
-        preempt_min_runtime_ms=_duration(spec.preempt_min_runtime, "spec.preemptMinRuntime"),
-        reclaim_min_runtime_ms=_duration(spec.reclaim_min_runtime, "spec.reclaimMinRuntime"),
+        preempt_min_runtime_ms=duration_ms(spec.preempt_min_runtime, "spec.preemptMinRuntime"),
+        reclaim_min_runtime_ms=duration_ms(spec.reclaim_min_runtime, "spec.reclaimMinRuntime"),
     )
 
 
@@ -70,8 +70,8 @@ def unit_terms(unit: Project | Department, pool: str, name: str, parent: str) ->
         gpu=gpus,
         cpu=cpus,
         memory=memories,
-        preempt_min_runtime_ms=_duration(spec.preempt_min_runtime, "spec.preemptMinRuntime"),
-        reclaim_min_runtime_ms=_duration(spec.reclaim_min_runtime, "spec.reclaimMinRuntime"),
+        preempt_min_runtime_ms=duration_ms(spec.preempt_min_runtime, "spec.preemptMinRuntime"),
+        reclaim_min_runtime_ms=duration_ms(spec.reclaim_min_runtime, "spec.reclaimMinRuntime"),
     )
 
 
@@ -83,11 +83,13 @@ def pool_terms(pool: NodePool) -> PoolTerms:
         name=pool.metadata.name,
         label_key=spec.label_key,
         label_value=spec.label_value,
-        gpu_placement=_placement(spec.gpu_placement, "spec.gpuPlacement"),
-        cpu_placement=_placement(spec.cpu_placement, "spec.cpuPlacement"),
+        gpu_placement=cast("Placement", _choice(spec.gpu_placement, PLACEMENTS, "spec.gpuPlacement")),
+        cpu_placement=cast("Placement", _choice(spec.cpu_placement, PLACEMENTS, "spec.cpuPlacement")),
         consolidate=spec.consolidate,
         quota_overrides_budgets=spec.quota_overrides_budgets,
-        reserve_after_ms=_duration(spec.reserve_after, "spec.reserveAfter", least=-LARGEST),
+        reserve_after_ms=duration_ms(spec.reserve_after, "spec.reserveAfter", least=-LARGEST),
+        topology=spec.topology,
+        gpu_sharing=cast("Sharing", _choice(spec.gpu_sharing, SHARINGS, "spec.gpuSharing")),
         time_based=_window(spec.time_based_fair_share) if spec.time_based_fair_share else None,
     )
 
@@ -99,8 +101,8 @@ def created_ms(obj: Object) -> int:
 def _window(written: TimeBasedFairShare) -> UsageWindow:
     where = "spec.timeBasedFairShare"
     return UsageWindow(
-        window_ms=_duration(written.window, f"{where}.window", least=1),
-        half_life_ms=_duration(written.half_life, f"{where}.halfLife") or None,
+        window_ms=duration_ms(written.window, f"{where}.window", least=1),
+        half_life_ms=duration_ms(written.half_life, f"{where}.halfLife") or None,
         strength_milli=_weight(written.k, f"{where}.k"),
     )
 
@@ -132,7 +134,7 @@ def _rank(value: Quantity | None, where: str) -> int:
     return 100 if value is None else int(value)
 
 
-def _duration(text: str, where: str, least: int = 0) -> int:
+def duration_ms(text: str, where: str, least: int = 0) -> int:
     try:
         ms = parse_duration_ms(text or "0")
     except InvalidFieldError as error:
@@ -142,7 +144,7 @@ def _duration(text: str, where: str, least: int = 0) -> int:
     return ms
 
 
-def _placement(text: str, where: str) -> Placement:
-    if text not in PLACEMENTS:
-        raise InvalidFieldError(f"{where}: {text[:40]!r} is neither {' nor '.join(PLACEMENTS)}")
-    return cast("Placement", text)
+def _choice(text: str, choices: tuple[str, ...], where: str) -> str:
+    if text not in choices:
+        raise InvalidFieldError(f"{where}: {text[:40]!r} is neither {' nor '.join(choices)}")
+    return text

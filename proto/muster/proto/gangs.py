@@ -1,5 +1,7 @@
 """Gangs: pods that are scheduled together. Made by the pod-grouper, admitted by the queue-manager."""
 
+from typing import Literal
+
 from muster.proto.message import Message
 from muster.proto.reasons import Reason
 
@@ -9,6 +11,11 @@ ROOT = ""
 MAX_GANG_PODS = 20_000
 MAX_GROUPS = 2_000
 MAX_GROUP_DEPTH = 16
+
+Purpose = Literal["training", "workspace", "inference"]
+"""The type of a workload, which scheduling rules and policies go by."""
+Clique = Literal["None", "Preferred", "Required"]
+"""Whether a gang's pods are to share an NVLink domain."""
 
 
 class WorkloadRef(Message, kw_only=True, frozen=True):
@@ -21,9 +28,14 @@ class WorkloadRef(Message, kw_only=True, frozen=True):
 
 
 class TopologyRule(Message, kw_only=True, frozen=True):
-    topology: str
+    """Levels of the named topology. Without one, the levels are node labels."""
+
+    topology: str = ""
     required: str = ""
     preferred: str = ""
+    pool_topology: bool = False
+    """Without a preferred level, prefer the narrowest of the pool's own topology."""
+    clique: Clique = "None"
 
 
 class Group(Message, kw_only=True, frozen=True):
@@ -63,7 +75,7 @@ class Marks(Message, kw_only=True, frozen=True):
 
 class Gang(Message, kw_only=True, frozen=True):
     id: str
-    """The UID of the PodGroup, Job or pod that the gang was made from."""
+    """The UID of what the gang was made from, or derived from it where that makes several gangs."""
     namespace: str
     name: str
     workload: WorkloadRef
@@ -71,10 +83,15 @@ class Gang(Message, kw_only=True, frozen=True):
     """When the workload was submitted, which survives the eviction of its pods."""
     groups: tuple[Group, ...]
     """The root first, and parents before their children."""
+    made_from: WorkloadRef | None = None
+    """The object that describes the gang, such as one Job of a CronJob. None for a pod that is a gang by itself."""
+    purpose: Purpose = "training"
     pod_group: str = ""
     """The name of the user's own PodGroup, if there is one."""
     queue: str = ""
     """The queue asked for; empty means the namespace's project."""
+    foreign_queue: str = ""
+    """A queue named for another scheduler. It counts only where there is no project."""
     pools: tuple[str, ...] = ()
     """The pools asked for, in order; empty leaves the choice to the project or queue."""
     priority: int = 50
@@ -84,6 +101,9 @@ class Gang(Message, kw_only=True, frozen=True):
     max_runtime_ms: int | None = None
     broken_grace_ms: int | None = None
     """How long it may run below its minimum. None means the scheduler's setting; negative, for ever."""
+    pool_topology: bool = False
+    clique: Clique = "None"
+    """Wishes that depend on the pool. The queue-manager adds to the root's rule those that a pool can meet."""
     marks: Marks = Marks()
     problem: str = ""
     """Why the workload cannot start as written, naming the object and field."""

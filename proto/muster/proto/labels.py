@@ -16,11 +16,29 @@ TOPOLOGY_REQUIRED = "kai.scheduler/topology-required-placement"
 TOPOLOGY_PREFERRED = "kai.scheduler/topology-preferred-placement"
 MAX_RUNTIME = "muster.dev/max-runtime"
 NODE_POOLS = "muster.dev/node-pools"
+POOL_TOPOLOGY = "muster.dev/pool-topology"
+PURPOSE = "muster.dev/workload-type"
+MNNVL = "run.ai/MNNVL"
+COMPUTE_DOMAIN = "muster.dev/compute-domain"
+STOPPED_REPLICAS = "muster.dev/stopped-replicas"
+
+# On a RunaiJob's pods.
+JOB_NAME = "muster.dev/job-name"
+ROLE = "muster.dev/role"
+INDEX = "muster.dev/index"
+
+# On namespaces.
+NAMESPACE_PROJECT = "runai/queue"
+NAMESPACE_ENFORCED = "runai-job"
 
 # Shared GPUs.
 GPU_FRACTION = "gpu-fraction"
 GPU_MEMORY = "gpu-memory"
 GPU_DEVICES = "gpu-fraction-num-devices"
+GPU_CONTAINER = "gpu-fraction-container-name"
+GPU_LIMIT_VARIABLE = "RUNAI_GPU_MEMORY_LIMIT"
+GPU_LIMIT = "muster.dev/gpu-memory-limit"
+"""Admission's copy of that variable, since no service reads a pod's environment."""
 GPU_GROUP = "runai-gpu-group"
 RESERVATION_NAMESPACE = "runai-reservation"
 
@@ -29,6 +47,18 @@ BOUND_GANG = "muster.dev/gang"
 BOUND_QUEUE = "muster.dev/queue"
 BOUND_DEVICES = "muster.dev/devices"
 BOUND_AT = "muster.dev/bound-at"
+
+# Put on a fraction by its Binding. Its container reads them through the downward API.
+BOUND_GPU_UUIDS = "muster.dev/gpu-uuids"
+BOUND_GPU_PORTION = "muster.dev/gpu-portion"
+BOUND_GPU_REQUEST = "muster.dev/gpu-request-mib"
+BOUND_GPU_LIMIT = "muster.dev/gpu-limit-mib"
+BOUND_MPS_MEMORY = "muster.dev/mps-memory-limit"
+BOUND_MPS_THREADS = "muster.dev/mps-thread-percentage"
+MPS_FOLDER = "/run/muster/mps"
+"""Where the MPS daemon's pipes are, on the node and in the container."""
+
+DO_NOT_DISRUPT = {"karpenter.sh/do-not-disrupt": "true", "cluster-autoscaler.kubernetes.io/safe-to-evict": "false"}
 
 # On PodGroups: what the scheduler must still know after a restart.
 GENERATED_FOR = "muster.dev/generated-for"
@@ -44,6 +74,8 @@ NODE_POOL = "runai/node-pool"
 NODE_GPU_PRODUCT = "nvidia.com/gpu.product"
 NODE_GPU_MEMORY = "nvidia.com/gpu.memory"
 NODE_MIG_STRATEGY = "nvidia.com/mig.strategy"
+NODE_CLIQUE = "nvidia.com/gpu.clique"
+NODE_TYPE = "run.ai/type"
 
 # On NodePools in a snapshot.
 PAST_USAGE = "muster.dev/past-usage"

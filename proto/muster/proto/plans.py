@@ -3,6 +3,7 @@
 from typing import Literal
 
 from muster.proto.message import Message
+from muster.proto.queues import Sharing
 
 Cause = Literal["consolidate", "reclaim", "preempt", "reservation", "broken"]
 
@@ -49,6 +50,8 @@ class Plan(Message, kw_only=True, frozen=True):
     pool: str
     queue: str
     at_ms: int
+    preemptible: bool = True
+    gpu_sharing: Sharing = "monitored"
     binds: tuple[Bind, ...] = ()
     evictions: tuple[Eviction, ...] = ()
     id: str = ""

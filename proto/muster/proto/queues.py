@@ -8,6 +8,7 @@ UNLIMITED = -1
 MAX_QUEUE_DEPTH = 32
 
 Placement = Literal["binpack", "spread"]
+Sharing = Literal["monitored", "mps"]
 
 
 class Allowance(Message, kw_only=True, frozen=True):
@@ -53,6 +54,10 @@ class PoolTerms(Message, kw_only=True, frozen=True):
     quota_overrides_budgets: bool = False
     reserve_after_ms: int = 300_000
     """Negative switches reservations off."""
+    topology: str = ""
+    nvlink: bool = False
+    """Whether any of its nodes is in an NVLink clique."""
+    gpu_sharing: Sharing = "monitored"
     time_based: UsageWindow | None = None
     queues: tuple[QueueTerms, ...] = ()
     """Parents before their children."""

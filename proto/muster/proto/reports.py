@@ -13,6 +13,7 @@ class GangReport(Message, kw_only=True, frozen=True):
     name: str
     workload: WorkloadRef
     created_ms: int
+    made_from: WorkloadRef | None = None
     pod_group: str = ""
     pool: str = ""
     queue: str = ""

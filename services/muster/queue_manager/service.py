@@ -7,7 +7,7 @@ import structlog
 from muster.proto.gangs import Gang
 from muster.proto.k8s.meta import Object
 from muster.proto.k8s.nodes import Node
-from muster.proto.labels import NODE_POOL
+from muster.proto.labels import NODE_CLIQUE, NODE_POOL
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.subjects import ADMITTED_GANGS, GANGS, POOLS
 from muster.queue_manager.recorder import Recorder
@@ -38,6 +38,9 @@ class QueueManager:
         self._node_pools = runtime.cache(NodePool, self._note_change, self._note_change)
         self._pool_by_node: dict[str, str] = {}
         runtime.watch(_NodeMetadata, self._put_node, self._delete_node, labels=NODE_POOL)
+        self._clique_nodes: dict[str, dict[str, str]] = {}
+        runtime.watch(_NodeMetadata, self._put_clique_node, self._delete_clique_node, labels=NODE_CLIQUE)
+        self._gangs: dict[str, Gang] = {}
         self._organisation = Organisation()
         self._recorder: Recorder | None = None
 
@@ -46,7 +49,7 @@ class QueueManager:
         await runtime.synced()
         self._pools, self._admitted = runtime.write(POOLS), runtime.write(ADMITTED_GANGS)
         self._reorganise()
-        gangs = runtime.read(GANGS, self._admit, self._admitted.delete)
+        gangs = runtime.read(GANGS, self._admit, self._forget)
         if settings.database_url:
             store = UsageStore(settings.database_url)
             self._recorder = Recorder(runtime, store, self._organisation.pools, settings.usage_interval_seconds)
@@ -63,8 +66,8 @@ class QueueManager:
             await self._changed.wait()
             self._reorganise()
             self._publish_pools()
-            for gang_id, admitted in list(self._admitted.values.items()):
-                self._admit(gang_id, admitted.gang)
+            for gang_id, gang in self._gangs.items():
+                self._admit(gang_id, gang)
 
     def _reorganise(self) -> None:
         self._changed.clear()
@@ -75,6 +78,7 @@ class QueueManager:
             self._queues.objects.values(),
             self._node_pools.objects.values(),
             self._pool_by_node.values(),
+            self._clique_nodes.values(),
         )
         for problem in sorted({*self._organisation.problems} - {*before.problems}):
             log.warning("problem in the organisation", problem=problem)
@@ -91,7 +95,12 @@ class QueueManager:
             self._pools.put(name, with_past_usage(pool, usage.get(name, {})))
 
     def _admit(self, gang_id: str, gang: Gang) -> None:
+        self._gangs[gang_id] = gang
         self._admitted.put(gang_id, self._organisation.admit(gang))
+
+    def _forget(self, gang_id: str) -> None:
+        del self._gangs[gang_id]
+        self._admitted.delete(gang_id)
 
     def _note_change(self, *_: object) -> None:
         self._changed.set()
@@ -104,6 +113,15 @@ class QueueManager:
 
     def _delete_node(self, name: str, _uid: str) -> None:
         self._pool_by_node.pop(name, None)
+        self._changed.set()
+
+    def _put_clique_node(self, node: _NodeMetadata) -> None:
+        if self._clique_nodes.get(node.metadata.name) != node.metadata.labels:
+            self._clique_nodes[node.metadata.name] = node.metadata.labels
+            self._changed.set()
+
+    def _delete_clique_node(self, name: str, _uid: str) -> None:
+        self._clique_nodes.pop(name, None)
         self._changed.set()
 
 

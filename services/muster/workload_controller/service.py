@@ -23,7 +23,7 @@ from muster.proto.resources import PodGroup
 from muster.proto.subjects import GANG_REPORTS
 from muster.proto.units import format_time
 from muster.runtime import Runtime, Seconds, Service, Settings
-from muster.workload_controller import pod_groups
+from muster.workload_controller import pod_groups, projects, runai_jobs
 from muster.workload_controller.backlog import Backlog, Pace, Urgency
 from muster.workload_controller.pods import Verdict, WaitingPod
 
@@ -181,6 +181,8 @@ class StatusWriter:
 
 
 async def run(runtime: Runtime, settings: ControllerSettings) -> None:
+    runai_jobs.start(runtime)
+    projects.start(runtime)
     await StatusWriter(runtime, settings).run()
 
 

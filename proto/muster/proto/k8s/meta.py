@@ -24,6 +24,10 @@ class Kind(NamedTuple):
     plural: str
     namespaced: bool = False
 
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
 
 class OwnerReference(Fields, kw_only=True):
     api_version: str = ""

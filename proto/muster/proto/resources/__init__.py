@@ -4,9 +4,10 @@ from muster.proto.resources.node_pools import NodePool
 from muster.proto.resources.pod_groups import PodGroup
 from muster.proto.resources.projects import Department, Project
 from muster.proto.resources.queues import Queue
+from muster.proto.resources.runai_jobs import RunaiJob
 from muster.proto.resources.schema import Resource
 from muster.proto.resources.topologies import Topology
 
-RESOURCES: tuple[type[Resource], ...] = (Project, Department, NodePool, Queue, PodGroup, Topology)
+RESOURCES: tuple[type[Resource], ...] = (Project, Department, NodePool, Queue, PodGroup, Topology, RunaiJob)
 
-__all__ = ["RESOURCES", "Department", "NodePool", "PodGroup", "Project", "Queue", "Resource", "Topology"]
+__all__ = ["RESOURCES", "Department", "NodePool", "PodGroup", "Project", "Queue", "Resource", "RunaiJob", "Topology"]

@@ -5,10 +5,11 @@ from typing import Annotated, get_args
 import msgspec
 
 from muster.proto.k8s.meta import Fields, Kind
-from muster.proto.queues import Placement
+from muster.proto.queues import Placement, Sharing
 from muster.proto.resources.schema import DURATION, SIGNED_DURATION, Column, Resource, about
 
 PLACEMENTS = get_args(Placement)
+SHARINGS = get_args(Sharing)
 
 
 class TimeBasedFairShare(Fields, kw_only=True):
@@ -29,6 +30,8 @@ class NodePoolSpec(Fields, kw_only=True):
     reserve_after: Annotated[
         str, about("How long a gang is blocked before it reserves nodes. Negative: never.", pattern=SIGNED_DURATION)
     ] = "5m"
+    topology: Annotated[str, about("The Topology of its nodes, which distributed RunaiJobs keep close in.")] = ""
+    gpu_sharing: Annotated[str, about("How pods on a shared GPU are held to their part.", enum=SHARINGS)] = "monitored"
     time_based_fair_share: Annotated[
         TimeBasedFairShare | None, about("If present, queues that used more of late get less of what is idle.")
     ] = None

@@ -29,6 +29,18 @@ class PoolQuotas(Quotas, kw_only=True):
     name: Annotated[str, about("The node pool.", pattern=LABEL_VALUE)]
 
 
+class Rules(Fields, kw_only=True):
+    max_running: Annotated[str, about("A workload is stopped after this long Running.", pattern=DURATION)] = ""
+    max_idle: Annotated[str, about("A workload is stopped once its GPUs idle this long.", pattern=DURATION)] = ""
+    node_types: Annotated[list[str], about("The values of run.ai/type that its nodes may have.", maxItems=256)] = []
+
+
+class SchedulingRules(Fields, kw_only=True):
+    training: Annotated[Rules | None, about("For Jobs, frameworks' jobs and anything of no other type.")] = None
+    workspace: Annotated[Rules | None, about("For workspaces and Notebooks.")] = None
+    inference: Annotated[Rules | None, about("For Deployments and other serving workloads.")] = None
+
+
 class DepartmentSpec(Quotas, kw_only=True):
     node_pools: Annotated[
         list[PoolQuotas],
@@ -45,6 +57,9 @@ class DepartmentSpec(Quotas, kw_only=True):
     reclaim_min_runtime: Annotated[
         str, about("How long a gang runs before another queue may evict it, such as 10m.", pattern=DURATION)
     ] = ""
+    scheduling_rules: Annotated[
+        SchedulingRules | None, about("Limits by type of workload. A project's and its department's both hold.")
+    ] = None
 
 
 class ProjectSpec(DepartmentSpec, kw_only=True):

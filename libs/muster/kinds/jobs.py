@@ -1,0 +1,139 @@
+"""Jobs and CronJobs."""
+
+from collections.abc import Collection, Iterable
+from itertools import count, islice
+
+from msgspec import field
+
+from muster.kinds.making import made_by, pod_of
+from muster.kinds.roles import leaf
+from muster.kinds.switches import Suspendable
+from muster.kinds.workload import Conditions, Crew, Find, Member, Outcome, Wishes
+from muster.proto.gangs import MAX_GANG_PODS, ROOT, Group
+from muster.proto.k8s.meta import Condition, Fields, Kind, Object, ObjectMeta
+from muster.proto.k8s.pods import Pod, PodTemplate
+from muster.proto.units import InvalidFieldError
+
+
+class PodFailureRule(Fields, kw_only=True):
+    action: str = ""
+    on_pod_conditions: list[Condition] = []
+
+
+class PodFailurePolicy(Fields, kw_only=True):
+    rules: list[PodFailureRule] = []
+
+
+class JobSpec(Fields, kw_only=True):
+    parallelism: int = 1
+    completions: int | None = None
+    completion_mode: str = "NonIndexed"
+    suspend: bool = False
+    backoff_limit: int = 6
+    active_deadline_seconds: int | None = None
+    pod_failure_policy: PodFailurePolicy | None = None
+    template: PodTemplate = field(default_factory=PodTemplate)
+
+    @property
+    def width(self) -> int:
+        """How many pods it runs at once."""
+        return self.parallelism if self.completions is None else min(self.parallelism, self.completions)
+
+
+class JobTemplate(Fields, kw_only=True):
+    metadata: ObjectMeta = field(default_factory=ObjectMeta)
+    spec: JobSpec = field(default_factory=JobSpec)
+
+
+class JobStatus(Conditions, kw_only=True):
+    succeeded: int = 0
+    failed: int = 0
+
+
+class Job(Suspendable, kw_only=True):
+    KIND = Kind("batch/v1", "Job", "jobs", namespaced=True)
+    TEMPLATES = ("spec.template",)
+    spec: JobSpec = field(default_factory=JobSpec)
+    status: JobStatus = field(default_factory=JobStatus)
+
+    @property
+    def outcome(self) -> Outcome:
+        return self.status.outcome("Complete")
+
+    @property
+    def distributed(self) -> bool:
+        return self.spec.completion_mode == "Indexed" and self.spec.width > 1
+
+    @property
+    def survives_eviction(self) -> bool:
+        """An evicted pod counts as a failure, unless the first rule about disruptions says otherwise."""
+        for rule in self.spec.pod_failure_policy.rules if self.spec.pod_failure_policy else ():
+            if any(c.type == "DisruptionTarget" and c.status in ("True", "") for c in rule.on_pod_conditions):
+                if rule.action != "Count":
+                    return rule.action == "Ignore"
+                break
+        return self.status.failed + self.spec.width <= self.spec.backoff_limit
+
+    @property
+    def wishes(self) -> Wishes:
+        return Wishes(deadline_seconds=self.spec.active_deadline_seconds)
+
+    @property
+    def in_waves(self) -> bool:
+        """Whether it outlasts each of its pods."""
+        return (self.spec.completions or 0) > self.spec.width
+
+    def part_of(self, member: Member) -> str | None:
+        return ""
+
+    def groups(self, part: str, crew: Crew) -> tuple[Group, ...] | None:
+        width = self.spec.width
+        if self.outcome and all(member.succeeded for member in crew.members):
+            return None
+        minimum = crew.asked_minimum(max(width, 1), f"the {width} pods that the Job runs at once")
+        if minimum is None:
+            minimum = width if self.spec.completion_mode == "Indexed" or crew.has_topology else 1
+        if minimum > MAX_GANG_PODS:
+            raise InvalidFieldError(f"spec.parallelism: a gang has at most {MAX_GANG_PODS} pods")
+        return (leaf(ROOT, max(1, self.still_needed(minimum, crew.members)), crew.members),)
+
+    def still_needed(self, minimum: int, members: Iterable[Member]) -> int:
+        """A pod that succeeded counts as a member for good, so one that has been deleted since lowers the minimum."""
+        return max(0, minimum - max(0, self.status.succeeded - sum(member.succeeded for member in members)))
+
+    def expand(self, find: Find) -> Iterable[Object]:
+        return self.next_pods(())
+
+    def next_pods(self, ended: Collection[Pod]) -> list[Pod]:
+        """A Job that is too wide gets one pod more than a gang may have, which is enough for it to be refused."""
+        name, spec = self.metadata.name, self.spec
+        done = max(self.status.succeeded, sum(pod.status.phase == "Succeeded" for pod in ended))
+        if done and spec.completions is None:
+            return []
+        wanted = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions - done)
+        taken = {pod.metadata.name for pod in ended}
+        indexes = (index for index in count(done) if f"{name}-{index}" not in taken)
+        return [self._pod(index) for index in islice(indexes, max(0, min(wanted, MAX_GANG_PODS + 1)))]
+
+    def _pod(self, index: int) -> Pod:
+        added = {"job-name": self.metadata.name, "controller-uid": self.metadata.uid}
+        added |= {f"batch.kubernetes.io/{key}": value for key, value in added.items()}
+        if self.spec.completion_mode == "Indexed":
+            added["batch.kubernetes.io/job-completion-index"] = str(index)
+        return pod_of(self, f"{self.metadata.name}-{index}", self.spec.template, added)
+
+
+class CronJobSpec(Fields, kw_only=True):
+    suspend: bool = False
+    job_template: JobTemplate = field(default_factory=JobTemplate)
+
+
+class CronJob(Suspendable, kw_only=True):
+    KIND = Kind("batch/v1", "CronJob", "cronjobs", namespaced=True)
+    TEMPLATES = ("spec.jobTemplate.spec.template",)
+    RECURS = True
+    spec: CronJobSpec = field(default_factory=CronJobSpec)
+
+    def expand(self, find: Find) -> Iterable[Object]:
+        meta, spec = self.spec.job_template.metadata, self.spec.job_template.spec
+        yield made_by(self, Job, f"{self.metadata.name}-next", meta.labels, meta.annotations, spec=spec)

@@ -1,0 +1,49 @@
+"""Objects as a controller would make them, for `muster plan`."""
+
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from muster.proto.gangs import MAX_GANG_PODS
+from muster.proto.k8s.meta import Object, ObjectMeta, OwnerReference
+from muster.proto.k8s.pods import Pod, PodTemplate
+from muster.proto.uids import derived_uid
+from muster.proto.units import InvalidFieldError
+
+T = TypeVar("T", bound=Object)
+Tags = Mapping[str, str] | None
+
+
+def made_by(owner: Object, kind: type[T], name: str, labels: Tags = None, annotations: Tags = None, **body: Any) -> T:
+    meta, owner_kind = owner.metadata, owner.KIND
+    reference = OwnerReference(
+        api_version=owner_kind.api_version, kind=owner_kind.name, name=meta.name, uid=meta.uid, controller=True
+    )
+    metadata = ObjectMeta(
+        name=name,
+        namespace=meta.namespace,
+        uid=derived_uid(f"{kind.KIND.name} of {meta.uid}", meta.namespace, name),
+        creation_timestamp=meta.creation_timestamp,
+        labels=dict(labels or {}),
+        annotations=dict(annotations or {}),
+        owner_references=[reference],
+    )
+    return kind(metadata=metadata, **body)
+
+
+def pod_of(owner: Object, name: str, template: PodTemplate, labels: Tags = None, annotations: Tags = None) -> Pod:
+    meta = tagged(template, labels, annotations).metadata
+    return made_by(owner, Pod, name, meta.labels, meta.annotations, spec=replace(template.spec))
+
+
+def tagged(template: PodTemplate, labels: Tags = None, annotations: Tags = None) -> PodTemplate:
+    meta = template.metadata
+    meta = ObjectMeta(labels={**meta.labels, **(labels or {})}, annotations={**meta.annotations, **(annotations or {})})
+    return PodTemplate(metadata=meta, spec=template.spec)
+
+
+def counted(count: int, field: str) -> int:
+    if not 0 <= count <= MAX_GANG_PODS:
+        raise InvalidFieldError(f"{field}: {count} is not from 0 to {MAX_GANG_PODS}")
+    return count

@@ -1,0 +1,33 @@
+"""A workload's type. The label `muster.dev/workload-type` says it where the kind does not."""
+
+from typing import cast, get_args
+
+from muster.kinds.grove import POD_CLIQUE
+from muster.kinds.leader_worker import NAME as LEADER_WORKER_SET
+from muster.kinds.workload import Workload
+from muster.proto.gangs import Purpose
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.labels import PURPOSE
+
+DEFAULT_CLASSES: dict[Purpose, str] = {"training": "train", "workspace": "build", "inference": "inference"}
+
+
+def labelled_purpose(meta: ObjectMeta) -> Purpose | None:
+    text = meta.labels.get(PURPOSE)
+    return cast("Purpose", text) if text in get_args(Purpose) else None
+
+
+def purpose_of(workload: Workload) -> Purpose:
+    return labelled_purpose(workload.metadata) or workload.PURPOSE
+
+
+def purpose_of_pod(meta: ObjectMeta) -> Purpose:
+    """From the marks that controllers leave, for when the pod's owners are not at hand."""
+    if purpose := labelled_purpose(meta):
+        return purpose
+    owner, labels = meta.controller, meta.labels
+    if owner and owner.kind == "StatefulSet" and "notebook-name" in labels:
+        return "workspace"
+    deployed = owner and owner.kind == "ReplicaSet" and "pod-template-hash" in labels
+    serves = any(key in labels for key in (LEADER_WORKER_SET, POD_CLIQUE, "ray.io/serve"))
+    return "inference" if deployed or serves else "training"

@@ -1,0 +1,49 @@
+"""The two usual ways to stop a workload and resume it."""
+
+from functools import reduce
+from typing import Any, ClassVar
+
+from muster.kinds.workload import Patch, Workload
+from muster.proto.labels import STOPPED_REPLICAS
+
+
+class Suspendable(Workload, kw_only=True):
+    """A kind with a field that suspends it."""
+
+    SUSPEND: ClassVar[tuple[str, ...]] = ("spec", "suspend")
+
+    @property
+    def stopped(self) -> bool:
+        return bool(_read(self, self.SUSPEND))
+
+    def stop_patch(self, now: str) -> Patch | None:
+        return self._setting(True)
+
+    def resume_patch(self) -> Patch | None:
+        return self._setting(False)
+
+    def _setting(self, value: Any) -> Patch:
+        for name in reversed(self.SUSPEND):
+            value = {"runPolicy" if name == "run_policy" else name: value}
+        return dict(value)
+
+
+class Scalable(Workload, kw_only=True):
+    """A kind that is stopped by scaling it to nothing. An annotation remembers its size."""
+
+    @property
+    def stopped(self) -> bool:
+        return not _read(self, ("spec", "replicas"))
+
+    def stop_patch(self, now: str) -> Patch | None:
+        size = {} if self.stopped else {STOPPED_REPLICAS: str(_read(self, ("spec", "replicas")))}
+        return {"metadata": {"annotations": size}, "spec": {"replicas": 0}}
+
+    def resume_patch(self) -> Patch | None:
+        was = self.metadata.annotations.get(STOPPED_REPLICAS, "")
+        replicas = _read(self, ("spec", "replicas")) or (int(was) if was.isdecimal() and len(was) < 10 else 1)
+        return {"metadata": {"annotations": {STOPPED_REPLICAS: None}}, "spec": {"replicas": replicas}}
+
+
+def _read(workload: Workload, path: tuple[str, ...]) -> Any:
+    return reduce(getattr, path, workload)

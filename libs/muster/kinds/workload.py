@@ -1,0 +1,118 @@
+"""What an adapter may say about its kind. Each question has a default, so an unknown kind needs no adapter."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+
+from muster.proto.gangs import Group, Purpose
+from muster.proto.k8s.meta import Condition, Fields, Object
+
+Outcome = Literal["", "Completed", "Failed"]
+Patch = dict[str, Any]
+
+
+class Member(Protocol):
+    """One of a gang's pods."""
+
+    @property
+    def uid(self) -> str: ...
+    @property
+    def succeeded(self) -> bool: ...
+    @property
+    def bound(self) -> bool:
+        """Kept only for pods with a tag in `GATING_TAGS`."""
+
+    def tag(self, key: str) -> str:
+        """A label or annotation that its kind lists in `TAGS`; empty if the pod has none."""
+
+
+class Crew(NamedTuple):
+    """What an adapter has to go by, besides its own object."""
+
+    members: Sequence[Member]
+    """In the order of their UIDs."""
+    children: Sequence["Workload"]
+    """The objects that the workload controls."""
+    has_topology: bool
+    asked_minimum: Callable[[int, str], int | None]
+    """The minimum that an annotation asks for, given the most that it may be and the words for that."""
+
+
+class Wishes(NamedTuple):
+    """What other kinds say in labels, for a kind that has fields for it."""
+
+    foreign_queue: str = ""
+    priority_class: str = ""
+    deadline_seconds: int | None = None
+    never_broken: bool = False
+    """That it runs on below its minimum."""
+
+
+class Conditions(Fields, kw_only=True):
+    conditions: list[Condition] = []
+
+    def outcome(self, completed: str, failed: str = "Failed") -> Outcome:
+        holding = {condition.type for condition in self.conditions if condition.status == "True"}
+        return "Completed" if completed in holding else "Failed" if failed in holding else ""
+
+
+Find = Callable[[type["Workload"], str], "Workload | None"]
+"""Looks up another object by its kind and key."""
+
+
+class Workload(Object, kw_only=True):
+    """An object that owns pods, directly or through others, or that describes their gang."""
+
+    PURPOSE: ClassVar[Purpose] = "training"
+    PRIORITY_CLASS: ClassVar[str] = ""
+    """Its pods' default, if not `train`."""
+    TEMPLATES: ClassVar[tuple[str, ...]] = ()
+    """The paths of its pod templates; `*` is each item of a list or map. One that ends in `podSpec` is a bare spec."""
+    TAGS: ClassVar[tuple[str, ...]] = ()
+    """The labels and annotations of its pods that it reads."""
+    GATING_TAGS: ClassVar[tuple[str, ...]] = ()
+    """Those of them that mark a pod whose bind its controller waits for."""
+    RECURS: ClassVar[bool] = False
+    """Whether what it makes is a new submission each time, with an age of its own."""
+
+    @property
+    def outcome(self) -> Outcome:
+        return ""
+
+    @property
+    def distributed(self) -> bool:
+        """Whether it has gangs of several pods that work together."""
+        return False
+
+    @property
+    def survives_eviction(self) -> bool:
+        return True
+
+    @property
+    def wishes(self) -> Wishes:
+        return Wishes()
+
+    @property
+    def stopped(self) -> bool:
+        return False
+
+    def stop_patch(self, now: str) -> Patch | None:
+        """The merge patch that takes its pods away and keeps the workload. None if its kind has no such switch."""
+        return None
+
+    def resume_patch(self) -> Patch | None:
+        return None
+
+    def part_of(self, member: Member) -> str | None:
+        """Which of its gangs a pod below it is in: empty if it has only one. None leaves the pod to others."""
+        return None
+
+    def groups(self, part: str, crew: Crew) -> tuple[Group, ...] | None:
+        """One gang's tree, or None if that gang is over. Raises `InvalidFieldError`.
+
+        No minimum may count a pod that cannot exist until others of the gang run.
+        """
+        return None
+
+    def expand(self, find: Find) -> Iterable[Object]:
+        """What its controller would make: pods, or objects to expand in turn. Raises `InvalidFieldError`."""
+        return ()

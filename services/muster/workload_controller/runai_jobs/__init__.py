@@ -1,0 +1,7 @@
+"""Makes the pods of each RunaiJob."""
+
+from muster.runtime import Runtime
+
+
+def start(runtime: Runtime) -> None:
+    pass

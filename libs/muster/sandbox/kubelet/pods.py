@@ -13,6 +13,9 @@ from muster.proto.k8s.meta import Fields, Object
 from muster.proto.k8s.pods import Pod
 
 MAX_SECONDS = 10**9
+EXIT_CODE = "muster.dev/exit-code"
+TERMINATED = 143
+_PAST_DEADLINE = {"reason": "DeadlineExceeded", "message": "The pod ran for longer than its activeDeadlineSeconds"}
 
 
 class _Container(Fields, kw_only=True):
@@ -23,6 +26,7 @@ class _Container(Fields, kw_only=True):
 
 class _Spec(Fields, kw_only=True):
     node_name: str = ""
+    active_deadline_seconds: int | None = None
     containers: list[_Container] = []
     init_containers: list[_Container] = []
 
@@ -55,6 +59,7 @@ class PodLife:
             return None
         try:
             start_seconds, run_seconds = _seconds(pod, labels.START_SECONDS), _seconds(pod, labels.RUN_SECONDS)
+            exit_code = _exit_code(pod)
         except ValueError as error:
             await self._report(pod, {"reason": "InvalidAnnotation", "message": str(error)})
             return None
@@ -62,19 +67,23 @@ class PodLife:
         if pod.status.phase == "Pending":
             if (left := self._bound_at + (start_seconds or 0) - now) > 0:
                 return left
-            await self._report(pod, _status(pod, "Running"))
+            await self._report(pod, _status(pod, None))
             self._started_at = time.time()
-        elif run_seconds is not None:
-            started_at = self._started_at or (pod.status.start_time or datetime.fromtimestamp(0, UTC)).timestamp()
-            if (left := started_at + run_seconds - now) > 0:
-                return left
-            await self._report(pod, _status(pod, "Succeeded"))
+            return None
+        deadline = pod.spec.active_deadline_seconds
+        if (lasts := min((each for each in (run_seconds, deadline) if each is not None), default=None)) is None:
+            return None
+        started_at = self._started_at or (pod.status.start_time or datetime.fromtimestamp(0, UTC)).timestamp()
+        if (left := started_at + lasts - now) > 0:
+            return left
+        ending = _status(pod, exit_code) if lasts == run_seconds else _status(pod, TERMINATED) | _PAST_DEADLINE
+        await self._report(pod, ending)
         return None
 
     async def _remove(self, pod: BoundPod) -> None:
         if pod.status.phase not in ("Succeeded", "Failed"):
             # The Job controller waits for a final phase before it lets go of a pod and replaces it.
-            await self._report(pod, _status(pod, "Failed"))
+            await self._report(pod, _status(pod, TERMINATED))
         else:
             await self._kube.delete(Pod, pod.metadata.key, uid=pod.metadata.uid, grace_seconds=0)
 
@@ -92,19 +101,27 @@ def _seconds(pod: BoundPod, annotation: str) -> float | None:
     raise ValueError(f"annotation {annotation}: {text[:40]!r} is not a number of seconds from 0 to {MAX_SECONDS}")
 
 
-def _status(pod: BoundPod, phase: str) -> dict[str, Any]:
-    now, running = datetime.now(UTC), phase == "Running"
+def _exit_code(pod: BoundPod) -> int:
+    text = pod.metadata.annotations.get(EXIT_CODE, "0")
+    if text.isdecimal() and len(text) <= 3 and int(text) <= 255:
+        return int(text)
+    raise ValueError(f"annotation {EXIT_CODE}: {text[:40]!r} is not a whole number from 0 to 255")
+
+
+def _status(pod: BoundPod, exit_code: int | None) -> dict[str, Any]:
+    """Without an exit code, it runs."""
+    now, running = datetime.now(UTC), exit_code is None
     started = pod.status.start_time or now
 
-    def ended(exit_code: int, at: datetime) -> dict[str, Any]:
-        reason = "Error" if exit_code else "Completed"
-        return {"terminated": {"exitCode": exit_code, "reason": reason, "startedAt": started, "finishedAt": at}}
+    def ended(code: int, at: datetime) -> dict[str, Any]:
+        reason = "Error" if code else "Completed"
+        return {"terminated": {"exitCode": code, "reason": reason, "startedAt": started, "finishedAt": at}}
 
     def container(spec: _Container, init: bool) -> dict[str, Any]:
         if init and spec.restart_policy != "Always":  # unlike a sidecar, it is done before the others start
             state = ended(0, started)
         else:
-            state = {"running": {"startedAt": started}} if running else ended(143 if phase == "Failed" else 0, now)
+            state = {"running": {"startedAt": started}} if exit_code is None else ended(exit_code, now)
         return {"name": spec.name, "image": spec.image, "state": state, "ready": running, "started": "running" in state}
 
     conditions = {
@@ -114,7 +131,7 @@ def _status(pod: BoundPod, phase: str) -> dict[str, Any]:
         "Ready": running,
     }
     return {
-        "phase": phase,
+        "phase": "Running" if running else "Failed" if exit_code else "Succeeded",
         "reason": None,
         "message": None,
         "startTime": started,

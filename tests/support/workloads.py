@@ -2,7 +2,7 @@
 
 import msgspec
 
-from muster.proto.k8s.jobs import Job
+from muster.kinds import Job
 from muster.proto.k8s.pods import Pod
 from muster.proto.resources import PodGroup
 

@@ -69,7 +69,7 @@ def snapshot(
 
     async def take(path: str) -> tuple[dict[str, Any], list[str]]:
         async with Client(path) as kube:
-            return await take_snapshot(kube, nats_url)
+            return await take_snapshot(kube, nats_url, scheduler_names())
 
     try:
         objects, warnings = asyncio.run(take(find_kubeconfig(kubeconfig)))

@@ -9,18 +9,19 @@ import msgspec
 from muster.grouping import Grouper
 from muster.proto import labels
 from muster.proto.gangs import EvictionMark, Gang
-from muster.proto.k8s.jobs import Job
+from muster.kinds import OWNERS, Job, Workload
 from muster.proto.k8s.pods import Pod
 from muster.proto.reasons import Explanation
 from muster.proto.resources import PodGroup
 from muster.proto.resources.pod_groups import PodGroupStatus
 from muster.proto.units import format_time
 
-Workload = Job | PodGroup | Pod
+Subject = Workload | PodGroup | Pod
 State = Literal["waiting", "running", "finished", "suspended", "empty", "foreign"]
 
 MAX_NODES_SHOWN = 8
-_KINDS: dict[str, type[Workload]] = {"job": Job, "podgroup": PodGroup, "pg": PodGroup, "pod": Pod, "po": Pod}
+_KINDS: dict[str, type[Subject]] = {kind.KIND.name.lower(): kind for kind in reversed(OWNERS)}
+_KINDS |= {"podgroup": PodGroup, "pg": PodGroup, "pod": Pod, "po": Pod}
 _HEADLINES = {
     "waiting": "is waiting",
     "running": "is running",
@@ -50,16 +51,14 @@ class Standing(msgspec.Struct, rename="camel", kw_only=True):
     last_eviction: EvictionMark | None = None
 
 
-def standing_of(wanted: str, namespace: str, objects: Sequence[Workload], scheduler_names: Collection[str]) -> Standing:
-    """A bare name means the first of `objects` that has it."""
+def standing_of(wanted: str, namespace: str, objects: Sequence[Subject], scheduler_names: Collection[str]) -> Standing:
     target = _find(wanted, namespace, objects)
     meta = target.metadata
     grouper = Grouper(scheduler_names)
     for obj in objects:
         grouper.put(obj)
     gangs = [gang for gang in grouper.changes().values() if gang]
-    pods = [obj for obj in objects if isinstance(obj, Pod)]
-    gang, pods = _gang_and_pods(target, gangs, pods)
+    gang, pods = _gang_and_pods(target, gangs, objects)
     live = [pod for pod in pods if not pod.finished and not pod.metadata.deletion_timestamp]
     waiting = [pod for pod in live if not pod.spec.node_name]
     standing = Standing(
@@ -116,44 +115,54 @@ def describe(standing: Standing) -> str:
     return "\n".join("".join(filter(str.isprintable, line)) for line in lines)
 
 
-def _find(wanted: str, namespace: str, objects: Sequence[Workload]) -> Workload:
-    word, _, name = wanted.rpartition("/")
+def kind_called(wanted: str) -> type[Subject] | None:
+    """The kind in `KIND/NAME`, singular or plural, with or without its group."""
+    word = wanted.rpartition("/")[0]
     kind = _KINDS.get(word.lower().partition(".")[0].removesuffix("s"))
     if word and not kind:
-        raise NotFoundError(f"{word!r} is not a kind to ask about; use job/, podgroup/ or pod/, and -n for a namespace")
-    for obj in objects:
-        if obj.metadata.name == name and (not kind or isinstance(obj, kind)):
-            return obj
-    what = kind.KIND.name if kind else "Job, PodGroup or pod"
-    raise NotFoundError(f"there is no {what} {name!r} in namespace {namespace}; choose another with -n")
+        raise NotFoundError(f"{word!r} is not a kind to ask about; use one like job/ or pod/, and -n for a namespace")
+    return kind
 
 
-def _gang_and_pods(target: Workload, gangs: list[Gang], pods: list[Pod]) -> tuple[Gang | None, list[Pod]]:
-    meta = target.metadata
-    gang_id = _gang_id(target) if isinstance(target, PodGroup) else meta.uid
-    own = [
-        pod
-        for pod in pods
-        if gang_id in (pod.metadata.uid, *(owner.uid for owner in pod.metadata.owner_references))
-        or (isinstance(target, PodGroup) and pod.metadata.annotations.get(labels.POD_GROUP) == meta.name)
-    ]
-    uids = {pod.metadata.uid for pod in own}
-    found = (g for g in gangs if g.id == gang_id or any(not uids.isdisjoint(group.pod_uids) for group in g.groups))
-    return next(found, None), own
+def _find(wanted: str, namespace: str, objects: Sequence[Subject]) -> Subject:
+    """A bare name means a top owner before anything of the same name that it has made."""
+    kind, name = kind_called(wanted), wanted.rpartition("/")[2]
+    found = [obj for obj in objects if obj.metadata.name == name and (not kind or obj.KIND.name == kind.KIND.name)]
+    if not found:
+        what = kind.KIND.name if kind else "workload, PodGroup or pod"
+        raise NotFoundError(f"there is no {what} {name!r} in namespace {namespace}; choose another with -n")
+    return min(found, key=lambda obj: (not isinstance(obj, Workload), bool(obj.metadata.controller)))
+
+
+def _gang_and_pods(target: Subject, gangs: list[Gang], objects: Sequence[Subject]) -> tuple[Gang | None, list[Pod]]:
+    """Of several gangs, the first that waits."""
+    own = {_gang_id(target) if isinstance(target, PodGroup) else target.metadata.uid}
+    own |= {uid for gang in gangs if gang.id in own for group in gang.groups for uid in group.pod_uids}
+    if isinstance(target, Pod):
+        objects = [target]
+    while more := {o.metadata.uid for o in objects if (by := o.metadata.controller) and by.uid in own} - own:
+        own |= more
+    pods = [obj for obj in objects if isinstance(obj, Pod) and obj.metadata.uid in own]
+    unbound = {pod.metadata.uid for pod in pods if not pod.spec.node_name}
+
+    def has(gang: Gang, uids: set[str]) -> bool:
+        return gang.id in uids or any(not uids.isdisjoint(group.pod_uids) for group in gang.groups)
+
+    return next((gang for uids in (unbound, own) for gang in gangs if has(gang, uids)), None), pods
 
 
 def _gang_id(pod_group: PodGroup) -> str:
     return pod_group.metadata.labels.get(labels.GENERATED_FOR) or pod_group.metadata.uid
 
 
-def _status(gang: Gang, objects: Sequence[Workload]) -> PodGroupStatus:
+def _status(gang: Gang, objects: Sequence[Subject]) -> PodGroupStatus:
     found = (obj.status for obj in objects if isinstance(obj, PodGroup) and _gang_id(obj) == gang.id)
     return next(found, PodGroupStatus(message=gang.problem))
 
 
-def _resting_state(target: Workload, pods: list[Pod]) -> State:
-    if isinstance(target, Job):
-        return "finished" if target.finished else "suspended" if target.spec.suspend else "empty"
+def _resting_state(target: Subject, pods: list[Pod]) -> State:
+    if isinstance(target, Workload):
+        return "finished" if target.outcome else "suspended" if target.stopped else "empty"
     return "finished" if pods and all(pod.finished for pod in pods) else "empty"
 
 

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def why(
-    workload: Annotated[str, typer.Argument(help="The name of a Job, PodGroup or pod, or KIND/NAME.")],
+    workload: Annotated[str, typer.Argument(help="The name of a workload, PodGroup or pod, or KIND/NAME.")],
     namespace: Annotated[str, typer.Option("--namespace", "-n", help="Default: the current context's.")] = "",
     kubeconfig: KubeconfigOption = "",
     output: OutputOption = Output.TEXT,
@@ -35,9 +35,10 @@ def why(
 async def _ask(kubeconfig: str, namespace: str, workload: str) -> "Standing":
     from kubernetes_asyncio.config.kube_config import list_kube_config_contexts
 
-    from muster.cli.standing import standing_of
+    from muster.cli.standing import kind_called, standing_of
     from muster.kube import ApiError, Client
-    from muster.proto.k8s.jobs import Job
+    from muster.kinds import Job, RunaiJob, Workload
+    from muster.offline.owners import list_workloads, read_owners
     from muster.proto.k8s.pods import Pod
     from muster.proto.resources import PodGroup
 
@@ -50,5 +51,9 @@ async def _ask(kubeconfig: str, namespace: str, workload: str) -> "Standing":
             if error.status == 404:
                 fail("Muster is not installed in this cluster: it has no PodGroups")
             raise
-        jobs, pods = await kube.list(Job, namespace), await kube.list(Pod, namespace)
-    return standing_of(workload, namespace, [*jobs, *pod_groups, *pods], scheduler_names())
+        pods, workloads = await kube.list(Pod, namespace), []
+        for kind in dict.fromkeys([RunaiJob, Job, kind_called(workload)]):
+            if kind and issubclass(kind, Workload):
+                workloads += await list_workloads(kube, kind.KIND.api_version, kind.KIND.name, namespace)
+        workloads += await read_owners(kube, namespace, [*workloads, *pods], scheduler_names())
+    return standing_of(workload, namespace, [*workloads, *pod_groups, *pods], scheduler_names())

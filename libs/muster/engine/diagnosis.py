@@ -17,7 +17,7 @@ from muster.engine.state.gangs import GroupState
 from muster.engine.state.nodes import Node, Room
 from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool
-from muster.engine.state.waiting import level_path
+from muster.engine.state.levels import paths, required_level
 from muster.engine.trial import Steps, Trial
 from muster.proto import reasons as why
 from muster.proto.reasons import Reason, amount
@@ -130,7 +130,8 @@ class _Batch:
     def lacks_domain(self) -> Diagnosis | None:
         groups = Counter(g for pod in self._pods if pod.group for g in pod.group.lineage() if g.topology)
         for group, count in groups.items():
-            if group.topology and (level := group.topology.required) and (best := self._best_domain(group))[0] < count:
+            level = required_level(group.topology) if group.topology else ""
+            if level and (best := self._best_domain(group))[0] < count:
                 reason = why.NoDomainFits(level=level, domain=best[1], pods=count, pods_that_fit=best[0])
                 reasons: list[Reason] = [reason]
                 if not best[2] >= count:
@@ -211,7 +212,7 @@ class _Batch:
     def _best_domain(self, group: GroupState) -> tuple[int, str, float]:
         """The most of the pods that one domain could take, its name, and the most that an empty one could."""
         assert group.topology
-        path = level_path(self._trial.cluster.topologies, group.topology.topology, group.topology.required)
+        path, _ = paths(group.topology, self._pool.terms, self._trial.cluster.topologies)
         of_node, names = self._layout.domains(path)
         homes = {
             int(of_node[pod.node.index]) for pod in group.placed_pods() if pod.node and pod.node.pool is self._pool

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import TypeVar
+from typing import TypeVar, cast, get_args
 
+from muster.kinds import other_schedulers
 from muster.proto import labels
-from muster.proto.gangs import MAX_GANG_PODS, TopologyRule
+from muster.proto.gangs import MAX_GANG_PODS, Clique, TopologyRule
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import PodSpec
 from muster.proto.resources.pod_groups import PREEMPTIBILITIES
@@ -43,19 +44,29 @@ TOPOLOGY = (f"annotation {labels.TOPOLOGY}",)
 REQUIRED = (f"annotation {labels.TOPOLOGY_REQUIRED}",)
 PREFERRED = (f"annotation {labels.TOPOLOGY_PREFERRED}",)
 GRACE = ("spec.stalenessGracePeriod",)
+POOL_TOPOLOGY = (f"annotation {labels.POOL_TOPOLOGY}",)
+CLIQUE = (f"label {labels.MNNVL}",)
+FOREIGN_QUEUE = (
+    "its queue",
+    *(f"label {key}" for key in other_schedulers.QUEUE_LABELS),
+    *(f"annotation {key}" for key in other_schedulers.QUEUE_ANNOTATIONS),
+)
 
-_LABELS = [(key, f"label {key}") for key in (*labels.QUEUE_LABELS, labels.PRIORITY_CLASS, labels.PREEMPTIBILITY)]
-_ANNOTATIONS = [
-    (field.removeprefix("annotation "), field)
-    for field in (POOLS[0], *MAX_RUNTIME, *MIN_MEMBER, *TOPOLOGY, *REQUIRED, *PREFERRED)
-]
+_FIELDS = (
+    *(*QUEUE, *PRIORITY_CLASS, *PREEMPTIBILITY, *POOLS, *MAX_RUNTIME, *MIN_MEMBER),
+    *(*TOPOLOGY, *REQUIRED, *PREFERRED, *POOL_TOPOLOGY, *CLIQUE, *FOREIGN_QUEUE),
+)
+_LABELS, _ANNOTATIONS = (
+    {field.removeprefix(place): field for field in _FIELDS if field.startswith(place)}
+    for place in ("label ", "annotation ")
+)
 
 
 def written_on(meta: ObjectMeta, *fields: tuple[str, str]) -> Written:
     """The labels and annotations that bear on grouping, and those of `fields` that are set."""
     return (
-        *[(field, text) for key, field in _LABELS if (text := meta.labels.get(key))],
-        *[(field, text) for key, field in _ANNOTATIONS if (text := meta.annotations.get(key))],
+        *[(_LABELS[key], text) for key, text in meta.labels.items() if text and key in _LABELS],
+        *[(_ANNOTATIONS[key], text) for key, text in meta.annotations.items() if text and key in _ANNOTATIONS],
         *[pair for pair in fields if pair[1]],
     )
 
@@ -124,13 +135,29 @@ class Asks:
 
     def min_member(self, most: int, why: str) -> int | None:
         def count(text: str) -> int:
-            if not re.fullmatch(r"[0-9]{1,9}", text.strip()) or not 0 < int(text) <= MAX_GANG_PODS:
-                raise InvalidFieldError(f"{text[:40]!r} is not a whole number from 1 to {MAX_GANG_PODS}")
-            if int(text) > most:
+            if pod_count(text) > most:
                 raise InvalidFieldError(f"{text} is more than {why}")
             return int(text)
 
         return self.get(MIN_MEMBER, count)
+
+
+def pod_count(text: str) -> int:
+    if not re.fullmatch(r"[0-9]{1,9}", text.strip()) or not 0 < int(text) <= MAX_GANG_PODS:
+        raise InvalidFieldError(f"{text[:40]!r} is not a whole number from 1 to {MAX_GANG_PODS}")
+    return int(text)
+
+
+def clique(text: str) -> Clique:
+    if text.capitalize() not in get_args(Clique):
+        raise InvalidFieldError(f"{text[:40]!r} is not one of {', '.join(get_args(Clique))}")
+    return cast("Clique", text.capitalize())
+
+
+def yes_or_no(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise InvalidFieldError(f"{text[:40]!r} is neither true nor false")
+    return text.lower() == "true"
 
 
 def pool_names(text: str) -> tuple[str, ...]:

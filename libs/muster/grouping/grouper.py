@@ -2,109 +2,114 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
-from muster.grouping import asks as fields
-from muster.grouping.jobs import JobFacts, draft_job, job_facts
+from msgspec.structs import replace
+
+from muster.grouping.belonging import Key, Name, key_of
+from muster.grouping.drafting import Draft
 from muster.grouping.marks import marks_from_annotations
-from muster.grouping.members import Draft, Member, member_of
-from muster.grouping.pod_groups import PodGroupFacts, draft_missing_pod_group, draft_pod_group, pod_group_facts
-from muster.grouping.pods import draft_pod
-from muster.proto.gangs import MAX_GANG_PODS, Gang, Group, Marks
-from muster.proto.k8s.jobs import Job
+from muster.grouping.members import Member, Owner, member_of, owner_of, traits_of
+from muster.grouping.ownership import Chain, Link, Ownership
+from muster.grouping.pod_groups import OwnPodGroup, pod_group_owner
+from muster.kinds import NAMED, Job, Workload
+from muster.proto.gangs import Gang, Marks, WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.labels import GENERATED_FOR
 from muster.proto.resources import PodGroup
-from muster.proto.units import parse_duration_ms
 
-Grouped = Pod | Job | PodGroup | PriorityClass
-_Key = tuple[Literal["Pod", "Job", "PodGroup"], str]
-"""What a gang is made from: a pod's or Job's UID, or a PodGroup's `namespace/name`."""
+Grouped = Pod | Workload | PodGroup | PriorityClass
 
 _NO_MARKS = Marks()
 
 
-class JobRef(NamedTuple):
+class Awaited(NamedTuple):
     namespace: str
-    name: str
-    uid: str
+    owner: WorkloadRef
 
 
 @dataclass(slots=True)
 class _Source:
     members: dict[str, Member] = field(default_factory=dict)
     eldest: Member | None = None
-    """Outlasts the members, so that a gang keeps its queue and priority while its pods are recreated."""
     published: Gang | None = None
 
 
 class Grouper:
     """Give it every change with `put` and `remove`, then ask for `changes`.
 
-    `now_ms` is the creation time of objects that have none. With `await_jobs`, a pod whose Job has not been seen
-    is in no gang until the Job is put or `job_is_missing` is called, since watches do not keep order across kinds.
+    `now_ms` is the creation time of objects that have none. With `await_owners`, a pod with an owner that has not been
+    seen is in no gang until that is put or `is_missing` is called, since watches do not keep order across kinds.
     """
 
-    def __init__(self, scheduler_names: Iterable[str], *, now_ms: int = 0, await_jobs: bool = False) -> None:
+    def __init__(self, scheduler_names: Iterable[str], *, now_ms: int = 0, await_owners: bool = False) -> None:
+        self.named_kinds: set[type[Workload]] = set()
+        """The kinds that pods have named a gang of, which the caller should be putting."""
         self._scheduler_names = frozenset(scheduler_names)
-        self._now_ms = now_ms
-        self._await_jobs = await_jobs
-        self._pods: dict[str, tuple[Member, _Key | None]] = {}
-        self._jobs: dict[str, JobFacts] = {}
-        self._job_pods: dict[str, set[str]] = {}
-        self._gone_jobs: set[str] = set()  # Deleted or never found, but still named by pods.
-        self._awaited: dict[str, JobRef] = {}
-        self._pod_groups: dict[str, PodGroupFacts] = {}
+        self._now_ms, self._await_owners = now_ms, await_owners
+        self._ownership = Ownership()
+        self._named: dict[Name, Owner] = {}
+        self._classes: dict[str, int] = {}
         self._marks: dict[tuple[str, str], Marks] = {}  # By namespace and gang id.
         self._marked: dict[str, str] = {}  # The gang whose marks a PodGroup holds, by the PodGroup's key.
-        self._classes: dict[str, int] = {}
-        self._sources: dict[_Key, _Source] = {}
-        self._keys: dict[str, _Key] = {}  # By the id of the published gang.
-        self._dirty: dict[_Key, None] = {}
+        self._awaited: dict[str, Awaited] = {}
+        self._pods: dict[str, Key | None] = {}
+        self._sources: dict[str | Name, dict[str, _Source]] = {}  # By the two halves of a key.
+        self._keys: dict[str, Key] = {}  # By the id of the published gang.
+        self._changed_links: dict[str, None] = {}
+        self._dirty: dict[Key, None] = {}
 
-    def put(self, obj: Grouped) -> None:
+    def put(self, obj: Grouped, problem: str = "") -> None:
+        """`problem` says why an owner could not be read in full."""
         if isinstance(obj, Pod):
-            ours = obj.spec.scheduler_name in self._scheduler_names and obj.status.phase != "Failed"
-            self._set_pod(obj.metadata.uid, member_of(obj, self._now_ms) if ours else None)
-        elif isinstance(obj, Job):
-            self._set_job(obj.metadata.uid, job_facts(obj, self._now_ms))
+            if obj.spec.scheduler_name in self._scheduler_names and obj.status.phase != "Failed":
+                self._pods.setdefault(obj.metadata.uid, None)
+                self._put_link(member_of(obj, self._now_ms))
+            else:
+                self.remove(obj)
         elif isinstance(obj, PodGroup):
             self._set_pod_group(obj, exists=True)
-        elif self._classes.get(obj.metadata.name) != obj.value:
-            self._classes[obj.metadata.name] = obj.value
-            self._dirty |= dict.fromkeys(self._sources)
+        elif isinstance(obj, PriorityClass):
+            self._set_class(obj.metadata.name, obj.value)
+        elif type(obj) in NAMED:
+            self._set_named(type(obj), obj.metadata, owner_of(obj, self._now_ms, problem))
+        else:
+            self._put_link(owner_of(obj, self._now_ms, problem))
 
     def remove(self, obj: Grouped) -> None:
         """Only the object's type, namespace, name and UID are read."""
+        uid = obj.metadata.uid
         if isinstance(obj, Pod):
-            self._set_pod(obj.metadata.uid, None)
-        elif isinstance(obj, Job):
-            self.job_is_missing(obj.metadata.uid)
+            if uid in self._pods:
+                self._move(uid, None)
+                del self._pods[uid]
+                self.is_missing(uid)
         elif isinstance(obj, PodGroup):
             self._set_pod_group(obj, exists=False)
-        elif self._classes.pop(obj.metadata.name, None) is not None:
-            self._dirty |= dict.fromkeys(self._sources)
+        elif isinstance(obj, PriorityClass):
+            self._set_class(obj.metadata.name, None)
+        elif type(obj) in NAMED:
+            self._set_named(type(obj), obj.metadata, None)
+        else:
+            self.is_missing(uid)
 
-    def awaited_jobs(self) -> list[JobRef]:
-        """The Jobs that pods are being held for."""
+    def awaited(self) -> list[Awaited]:
+        """The owners that pods were being held for at the last `changes`."""
         return list(self._awaited.values())
 
-    def job_is_missing(self, uid: str) -> None:
-        """What is known of a Job is kept until its last pod goes, lest a deleted gang start one pod at a time."""
-        self._gone_jobs.add(uid)
-        self._settle_job(uid)
-        self._forget_job_if_unused(uid)
+    def is_missing(self, uid: str) -> None:
+        self._changed_links |= dict.fromkeys([uid, *self._ownership.remove(uid)])
 
     def changes(self) -> dict[str, Gang | None]:
         """The gangs that differ from when this was last called, by id. None means gone."""
+        self._settle_links()
         changed: dict[str, Gang | None] = {}
         dirty, self._dirty = self._dirty, {}
         for key in dirty:
-            source = self._sources.setdefault(key, _Source())
-            draft = self._draft(key, source)
-            old, new = source.published, draft and self._gang(draft, source)
+            source = self._source(key)
+            old, new = source.published, self._gang(key, source)
             if old and not (new and new.id == old.id):
                 changed.setdefault(old.id, None)
                 self._keys.pop(old.id, None)
@@ -113,78 +118,83 @@ class Grouper:
                 self._keys[new.id] = key
             source.published = new
             if not new and not source.members:
-                del self._sources[key]
+                del self._sources[key.anchor][key.part]
+                if not self._sources[key.anchor]:
+                    del self._sources[key.anchor]
         return changed
 
-    def _set_pod(self, uid: str, member: Member | None) -> None:
-        old, key = self._pods.get(uid, (None, None))
-        if member == old:
-            return
-        if member and (job_uid := member.traits.job_uid):
-            self._job_pods.setdefault(job_uid, set()).add(uid)
-        self._move(uid, key, member)
-        if old and (job_uid := old.traits.job_uid) and not (member and member.traits.job_uid == job_uid):
-            self._job_pods[job_uid].remove(uid)
-            self._forget_job_if_unused(job_uid)
+    def _put_link(self, link: Link) -> None:
+        if self._ownership.links.get(link.uid) != link or link.uid in self._ownership.gone:
+            self._changed_links |= dict.fromkeys([link.uid, *self._ownership.put(link)])
 
-    def _move(self, uid: str, old_key: _Key | None, member: Member | None) -> None:
-        if old_key:
-            del self._sources[old_key].members[uid]
-            self._dirty[old_key] = None
-        if member is None:
-            del self._pods[uid]
-            return
-        key = self._key_of(member)
-        self._pods[uid] = member, key
-        if key:
-            self._sources.setdefault(key, _Source()).members[uid] = member
+    def _settle_links(self) -> None:
+        """Find the gang of every pod at or below what has changed."""
+        ownership, changed, self._changed_links = self._ownership, self._changed_links, {}
+        for uid in changed:
+            self._awaited.pop(uid, None)
+        for uid in ownership.with_descendants(changed):
+            link = ownership.links.get(uid)
+            if isinstance(link, Member) and uid in self._pods:
+                self._move(uid, link)
+                continue
+            self._touch(uid)
+            if link and link.parent:
+                self._touch(link.parent.uid)
+            elif isinstance(link, Owner) and self._stand_in(link):
+                self._dirty[Key(uid)] = None
+        self._awaited = {uid: awaited for uid, awaited in self._awaited.items() if ownership.is_named(uid)}
+
+    def _move(self, uid: str, member: Member | None) -> None:
+        if old := self._pods[uid]:
+            del self._source(old).members[uid]
+            self._dirty[old] = None
+        key = self._pods[uid] = member and self._key_of(member)
+        if member and key:
+            self._source(key).members[uid] = member
             self._dirty[key] = None
 
-    def _key_of(self, member: Member) -> _Key | None:
-        traits, job_uid = member.traits, member.traits.job_uid
-        if self._await_jobs and job_uid and job_uid not in self._jobs and job_uid not in self._gone_jobs:
-            self._awaited[job_uid] = JobRef(traits.namespace, member.workload.name, job_uid)
-            return None
-        if traits.pod_group:
-            return "PodGroup", f"{traits.namespace}/{traits.pod_group}"
-        job = self._jobs.get(job_uid)  # An owner reference cannot reach into another namespace.
-        return ("Job", job_uid) if job and job.template.namespace == traits.namespace else ("Pod", member.uid)
+    def _key_of(self, member: Member) -> Key | None:
+        """A pod that already has a gang keeps one while a new owner above it is looked for."""
+        chain = self._ownership.chain(member.namespace, member.parent)
+        owner, ownership = chain.unknown, self._ownership
+        if self._await_owners and owner and owner.uid not in ownership.gone and owner.uid not in ownership.links:
+            self._awaited[owner.uid] = Awaited(member.namespace, owner)
+            if not self._pods[member.uid]:
+                return None
+        key = key_of(member, chain)
+        if isinstance(key.anchor, Name) and key.anchor.kind in NAMED:
+            self.named_kinds.add(key.anchor.kind)
+        return key
 
-    def _set_job(self, uid: str, job: JobFacts) -> None:
-        if self._jobs.get(uid) != job or uid in self._gone_jobs:
-            self._jobs[uid] = job
-            self._gone_jobs.discard(uid)
-            self._settle_job(uid)
+    def _source(self, key: Key) -> _Source:
+        parts = self._sources.setdefault(key.anchor, {})
+        return parts.get(key.part) or parts.setdefault(key.part, _Source())
 
-    def _settle_job(self, uid: str) -> None:
-        self._awaited.pop(uid, None)
-        self._dirty["Job", uid] = None
-        for pod_uid in self._job_pods.get(uid, ()):
-            member, key = self._pods[pod_uid]
-            if key != ("Job", uid):
-                self._move(pod_uid, key, member)
+    def _touch(self, anchor: str | Name) -> None:
+        self._dirty |= {Key(anchor, part): None for part in self._sources.get(anchor, ())}
 
-    def _forget_job_if_unused(self, uid: str) -> None:
-        if not self._job_pods.get(uid):
-            self._job_pods.pop(uid, None)
-            self._awaited.pop(uid, None)
-            if uid in self._gone_jobs:
-                self._gone_jobs.remove(uid)
-                self._jobs.pop(uid, None)
-                self._dirty["Job", uid] = None
+    def _set_class(self, name: str, value: int | None) -> None:
+        if self._classes.pop(name, None) != value:
+            for anchor in self._sources:
+                self._touch(anchor)
+        if value is not None:
+            self._classes[name] = value
+
+    def _set_named(self, kind: type[Workload], meta: ObjectMeta, owner: Owner | None) -> None:
+        name = Name(kind, meta.namespace, meta.name)
+        if self._named.pop(name, None) != owner:
+            self._dirty[Key(name)] = None
+        if owner:
+            self._named[name] = owner
 
     def _set_pod_group(self, pod_group: PodGroup, *, exists: bool) -> None:
         """A PodGroup that Muster generated supplies a gang's marks and nothing else."""
         meta = pod_group.metadata
         generated_for = meta.labels.get(GENERATED_FOR)
-        facts = pod_group_facts(pod_group, self._now_ms) if exists and not generated_for else None
-        if facts != self._pod_groups.pop(meta.key, None):
-            self._dirty["PodGroup", meta.key] = None
-        if facts:
-            self._pod_groups[meta.key] = facts
-        self._set_marks(
-            meta, generated_for or meta.uid, marks_from_annotations(meta.annotations) if exists else _NO_MARKS
-        )
+        describes = exists and not generated_for
+        self._set_named(OwnPodGroup, meta, pod_group_owner(pod_group, self._now_ms) if describes else None)
+        marks = marks_from_annotations(meta.annotations) if exists else _NO_MARKS
+        self._set_marks(meta, generated_for or meta.uid, marks)
 
     def _set_marks(self, meta: ObjectMeta, gang_id: str, marks: Marks) -> None:
         marked_before = self._marked.pop(meta.key, "")
@@ -194,47 +204,26 @@ class Grouper:
             self._marked[meta.key] = gang_id
         for each in (marked_before, gang_id):
             key = self._keys.get(each)
-            gang = self._sources[key].published if key else None
+            gang = self._source(key).published if key else None
             if key and gang and gang.marks != self._marks.get((gang.namespace, each), _NO_MARKS):
                 self._dirty[key] = None
 
-    def _draft(self, key: _Key, source: _Source) -> Draft | None:
-        kind, name = key
-        members = source.members
-        eldest = source.eldest = min(members.values(), default=source.eldest)
-        if kind == "PodGroup" and name in self._pod_groups:
-            return draft_pod_group(self._pod_groups[name], members, eldest, self._jobs)
-        if kind == "Job":
-            job = self._jobs.get(name)
-            expected = job and job.scheduler_name in self._scheduler_names and not job.template.pod_group
-            return draft_job(job, members, eldest) if job and (eldest or expected) else None
-        if not members or not eldest:
+    def _stand_in(self, owner: Owner) -> Member | None:
+        """A Job of Muster's is a gang before it has pods, so that what is wrong with it shows. Its template speaks."""
+        if not isinstance(job := owner.adapter, Job) or owner.parent:
             return None
-        return draft_pod(eldest) if kind == "Pod" else draft_missing_pod_group(eldest, self._jobs)
+        meta, spec = job.spec.template.metadata, job.spec.template.spec
+        pod = Member(owner.created_ms, "spec.template", "", False, False, traits_of(owner.namespace, meta, spec))
+        elsewhere = isinstance(key_of(pod, Chain()).anchor, Name)
+        return pod if spec.scheduler_name in self._scheduler_names and not elsewhere else None
 
-    def _gang(self, draft: Draft, source: _Source) -> Gang:
-        asks, traits = draft.asks, draft.traits
-        if len(source.members) > MAX_GANG_PODS:
-            asks.note(f"{draft.workload.kind} {draft.namespace}/{draft.name}: a gang has at most {MAX_GANG_PODS} pods")
-        priority = asks.priority(
-            self._classes, *((traits.priority, traits.default_class) if traits else (None, "train"))
-        )
-        return Gang(
-            id=draft.id,
-            namespace=draft.namespace,
-            name=draft.name,
-            workload=draft.workload,
-            created_ms=draft.created_ms,
-            pod_group=draft.pod_group,
-            queue=asks.get(fields.QUEUE, str) or "",
-            pools=asks.get(fields.POOLS, fields.pool_names) or (),
-            priority=priority,
-            preemptible=asks.preemptible(priority),
-            movable=draft.movable,
-            max_runtime_ms=asks.max_runtime_ms(draft.deadline_seconds),
-            broken_grace_ms=asks.get(fields.GRACE, parse_duration_ms),
-            marks=self._marks.get((draft.namespace, draft.id), _NO_MARKS),
-            # Last, since reading the fields above is what finds the problems.
-            groups=(Group(pod_uids=tuple(sorted(source.members))),) if asks.problem else draft.groups,
-            problem=asks.problem,
-        )
+    def _gang(self, key: Key, source: _Source) -> Gang | None:
+        found = self._named.get(key.anchor) if isinstance(key.anchor, Name) else self._ownership.links.get(key.anchor)
+        anchor = found if isinstance(found, Owner) else None
+        eldest = source.eldest = min(source.members.values(), default=source.eldest)
+        eldest = eldest or (anchor and self._stand_in(anchor))
+        if not source.members and not (anchor and (eldest or isinstance(anchor.adapter, OwnPodGroup))):
+            return None
+        gang = Draft(key, anchor, source.members, eldest, self._ownership).gang(self._classes)
+        marks = gang and self._marks.get((gang.namespace, gang.id))
+        return replace(gang, marks=marks) if gang and marks else gang

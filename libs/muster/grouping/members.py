@@ -1,32 +1,44 @@
-"""The little that is kept of each pod, and what an adapter makes of a gang's pods."""
+"""The little that is kept of each pod, and of each object above it."""
 
 from functools import lru_cache
 from typing import NamedTuple
 
-from muster.grouping.asks import Asks, Written, written_on_pod
+from msgspec.structs import replace
+
+from muster.grouping import asks
+from muster.grouping.asks import Written, written_on, written_on_pod
+from muster.kinds import ADAPTERS, Workload, purpose_of_pod
+from muster.kinds.other_schedulers import CONVENTIONS
+from muster.kinds.purposes import default_class_of_pod
 from muster.proto import labels
-from muster.proto.gangs import Group, WorkloadRef
-from muster.proto.k8s.meta import Object, ObjectMeta
+from muster.proto.gangs import Purpose, WorkloadRef
+from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import Pod, PodSpec
 from muster.proto.units import to_ms
+
+_GATING_TAGS = frozenset(tag for adapter in ADAPTERS for tag in adapter.GATING_TAGS)
+_TAGS = frozenset(
+    [
+        *(labels.POD_GROUP, labels.SUB_GROUP),
+        *(tag for adapter in ADAPTERS for tag in adapter.TAGS),
+        *(tag for each in CONVENTIONS for tag in (each.name_tag, each.minimum_tag)),
+    ]
+)
+_LONGEST_ANNOTATION = 1024
 
 
 class Traits(NamedTuple):
     """What the pods of one template have in common. They share one instance."""
 
     namespace: str
-    owner: WorkloadRef | None
-    pod_group: str
-    sub_group: str
+    parent: WorkloadRef | None
+    tags: tuple[tuple[str, str], ...]
     written: Written
     priority: int | None
+    purpose: Purpose
     default_class: str
     deadline_seconds: int | None
-
-    @property
-    def job_uid(self) -> str:
-        owner = self.owner
-        return owner.uid if owner and owner.kind == "Job" and owner.api_version in ("batch/v1", "") else ""
+    uses_gpus: bool
 
 
 class Member(NamedTuple):
@@ -36,73 +48,96 @@ class Member(NamedTuple):
     name: str
     uid: str
     succeeded: bool
+    bound: bool
     traits: Traits
 
     @property
-    def source(self) -> tuple[str, Written]:
-        return f"Pod {self.traits.namespace}/{self.name}", self.traits.written
+    def namespace(self) -> str:
+        return self.traits.namespace
 
     @property
-    def workload(self) -> WorkloadRef:
-        return self.traits.owner or WorkloadRef(api_version="v1", kind="Pod", name=self.name, uid=self.uid)
+    def parent(self) -> WorkloadRef | None:
+        return self.traits.parent
+
+    @property
+    def reference(self) -> WorkloadRef:
+        return WorkloadRef(api_version="v1", kind="Pod", name=self.name, uid=self.uid)
+
+    @property
+    def source(self) -> tuple[str, Written]:
+        return f"Pod {self.namespace}/{self.name}", self.traits.written
+
+    def tag(self, key: str) -> str:
+        for each, text in self.traits.tags:
+            if each == key:
+                return text
+        return ""
 
 
-class Draft(NamedTuple):
-    """An adapter's answer: the parts of a gang that depend on the kind of workload."""
+class Owner(NamedTuple):
+    """An object that owns pods or describes their gang."""
 
-    id: str
-    namespace: str
-    name: str
-    workload: WorkloadRef
     created_ms: int
-    groups: tuple[Group, ...]
-    asks: Asks
-    traits: Traits | None
-    deadline_seconds: int | None = None
-    movable: bool = True
-    pod_group: str = ""
+    uid: str
+    namespace: str
+    parent: WorkloadRef | None
+    reference: WorkloadRef
+    source: tuple[str, Written]
+    adapter: Workload
+    problem: str
 
 
 def member_of(pod: Pod, now_ms: int) -> Member:
     meta = pod.metadata
     traits = traits_of(meta.namespace, meta, pod.spec)
-    return Member(created_ms(meta, now_ms), meta.name, meta.uid, pod.status.phase == "Succeeded", traits)
+    # Any other pod's bind leaves its member as it was, and so costs nothing.
+    bound = bool(pod.spec.node_name) and any(key in _GATING_TAGS for key, _ in traits.tags)
+    return Member(_created_ms(meta, now_ms), meta.name, meta.uid, pod.status.phase == "Succeeded", bound, traits)
 
 
 def traits_of(namespace: str, meta: ObjectMeta, spec: PodSpec) -> Traits:
-    owner = meta.controller
     return _shared(
         Traits(
             namespace,
-            WorkloadRef(api_version=owner.api_version, kind=owner.kind, name=owner.name, uid=owner.uid)
-            if owner
-            else None,
-            meta.annotations.get(labels.POD_GROUP, ""),
-            meta.labels.get(labels.SUB_GROUP, ""),
+            _parent(meta),
+            tuple(pair for pair in (*meta.labels.items(), *meta.annotations.items()) if pair[0] in _TAGS),
             written_on_pod(meta, spec),
             # The API server gives priority 0 to every pod that names no class, which is not a choice of the user's.
             spec.priority if spec.priority or spec.priority_class_name else None,
-            _default_class(owner.kind if owner else "", meta),
+            purpose_of_pod(meta),
+            default_class_of_pod(meta),
             spec.active_deadline_seconds,
+            bool(spec.resource_claims)
+            or any(labels.GPU in c.resources.limits or labels.GPU in c.resources.requests for c in spec.containers),
         )
     )
 
 
-def created_ms(meta: ObjectMeta, now_ms: int) -> int:
+def owner_of(obj: Workload, now_ms: int, problem: str = "", *fields: tuple[str, str]) -> Owner:
+    """It stays equal when only the object's version or status annotations change."""
+    kind, meta, wishes = obj.KIND, obj.metadata, obj.wishes
+    fields += ((asks.FOREIGN_QUEUE[0], wishes.foreign_queue), (asks.PRIORITY_CLASS[1], wishes.priority_class))
+    kept = {k: v for k, v in meta.annotations.items() if len(v) <= _LONGEST_ANNOTATION and not k.startswith("runai-")}
+    return Owner(
+        _created_ms(meta, now_ms),
+        meta.uid,
+        meta.namespace,
+        _parent(meta),
+        WorkloadRef(api_version=kind.api_version, kind=kind.name, name=meta.name, uid=meta.uid),
+        (f"{kind.name} {meta.key}", written_on(meta, *fields)),
+        replace(obj, metadata=replace(meta, resource_version="", annotations=kept)),
+        problem,
+    )
+
+
+def _parent(meta: ObjectMeta) -> WorkloadRef | None:
+    if owner := meta.controller:
+        return WorkloadRef(api_version=owner.api_version, kind=owner.kind, name=owner.name, uid=owner.uid)
+    return None
+
+
+def _created_ms(meta: ObjectMeta, now_ms: int) -> int:
     return to_ms(meta.creation_timestamp) if meta.creation_timestamp else now_ms
-
-
-def reference_to(obj: Object) -> WorkloadRef:
-    kind, meta = obj.KIND, obj.metadata
-    return WorkloadRef(api_version=kind.api_version, kind=kind.name, name=meta.name, uid=meta.uid)
-
-
-def _default_class(owner_kind: str, meta: ObjectMeta) -> str:
-    if owner_kind == "ReplicaSet" and "pod-template-hash" in meta.labels:  # A Deployment's, which includes Knative.
-        return "inference"
-    if owner_kind == "StatefulSet" and "notebook-name" in meta.labels:
-        return "build"
-    return "train"
 
 
 @lru_cache(maxsize=4096)

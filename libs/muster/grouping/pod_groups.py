@@ -1,94 +1,41 @@
 """The adapter for PodGroups that users write."""
 
 from collections import defaultdict
-from collections.abc import Mapping
-from typing import NamedTuple
 
-from muster.grouping import asks as fields
-from muster.grouping.asks import Asks, Written, written_on
-from muster.grouping.jobs import JobFacts
-from muster.grouping.members import Draft, Member, created_ms, reference_to
+from msgspec import field
+
+from muster.grouping import asks
+from muster.grouping.members import Owner, owner_of
+from muster.kinds.roles import Roles, by_role
+from muster.kinds.workload import Crew, Workload
 from muster.proto import labels
-from muster.proto.gangs import MAX_GANG_PODS, MAX_GROUP_DEPTH, MAX_GROUPS, ROOT, Group, TopologyRule, WorkloadRef
+from muster.proto.gangs import MAX_GANG_PODS, MAX_GROUP_DEPTH, MAX_GROUPS, ROOT, Group, TopologyRule
 from muster.proto.resources.pod_groups import GroupTerms, PodGroup, PodGroupSpec, SubGroup
-from muster.proto.uids import derived_uid
 from muster.proto.units import InvalidFieldError
 
 
-class PodGroupFacts(NamedTuple):
-    """What is kept of a PodGroup."""
+class OwnPodGroup(Workload, kw_only=True):
+    KIND = PodGroup.KIND
+    spec: PodGroupSpec = field(default_factory=PodGroupSpec)
 
-    reference: WorkloadRef
-    namespace: str
-    created_ms: int
-    written: Written
-    spec: PodGroupSpec
+    def groups(self, part: str, crew: Crew) -> tuple[Group, ...] | None:
+        return group_tree(self.spec, by_role(crew.members, lambda member: member.tag(labels.SUB_GROUP)))
 
 
-def pod_group_facts(pod_group: PodGroup, now_ms: int) -> PodGroupFacts:
-    meta, spec = pod_group.metadata, pod_group.spec
-    written = written_on(
-        meta,
-        (fields.QUEUE[0], spec.queue),
-        (fields.PRIORITY_CLASS[1], spec.priority_class_name),
-        (fields.PREEMPTIBILITY[0], spec.preemptibility),
-        (fields.GRACE[0], spec.staleness_grace_period),
-    )
-    return PodGroupFacts(reference_to(pod_group), meta.namespace, created_ms(meta, now_ms), written, spec)
-
-
-def draft_pod_group(
-    group: PodGroupFacts, members: Mapping[str, Member], eldest: Member | None, jobs: Mapping[str, JobFacts]
-) -> Draft:
-    name, traits = group.reference.name, eldest.traits if eldest else None
-    who = f"PodGroup {group.namespace}/{name}"
-    asks = Asks((who, group.written), *(_sources(eldest, jobs) if eldest else ()))
-    try:
-        groups = _tree(group.spec, _by_sub_group(members), asks.topology())
-    except InvalidFieldError as error:
-        asks.note(f"{who}: {error}")
-        groups = ()
-    templates = {member.traits for member in members.values()}
-    deadlines = [
-        (jobs[each.job_uid].deadline_seconds if each.job_uid in jobs else None) or each.deadline_seconds or 0
-        for each in templates
-    ]
-    return Draft(
-        id=group.reference.uid,
-        namespace=group.namespace,
-        name=name,
-        workload=traits.owner if traits and traits.owner else group.reference,
-        created_ms=group.created_ms,
-        groups=groups,
-        asks=asks,
-        traits=traits,
-        deadline_seconds=max(deadlines) if deadlines and all(deadlines) else None,
-        movable=all(jobs[each.job_uid].movable for each in templates if each.job_uid in jobs),
-        pod_group=name,
+def pod_group_owner(pod_group: PodGroup, now_ms: int) -> Owner:
+    spec = pod_group.spec
+    return owner_of(
+        OwnPodGroup(metadata=pod_group.metadata, spec=spec),
+        now_ms,
+        "",
+        (asks.QUEUE[0], spec.queue),
+        (asks.PRIORITY_CLASS[1], spec.priority_class_name),
+        (asks.PREEMPTIBILITY[0], spec.preemptibility),
+        (asks.GRACE[0], spec.staleness_grace_period),
     )
 
 
-def draft_missing_pod_group(eldest: Member, jobs: Mapping[str, JobFacts]) -> Draft:
-    namespace, name = eldest.traits.namespace, eldest.traits.pod_group[:253]
-    asks = Asks(*_sources(eldest, jobs))
-    asks.note(f"{eldest.source[0]}: annotation {labels.POD_GROUP}: there is no PodGroup {name!r} in its namespace")
-    gang_id = derived_uid("MissingPodGroup", namespace, eldest.traits.pod_group)
-    return Draft(gang_id, namespace, name, eldest.workload, eldest.created_ms, (), asks, eldest.traits, pod_group=name)
-
-
-def _sources(pod: Member, jobs: Mapping[str, JobFacts]) -> list[tuple[str, Written]]:
-    job = jobs.get(pod.traits.job_uid)
-    return [job.source, pod.source] if job else [pod.source]
-
-
-def _by_sub_group(members: Mapping[str, Member]) -> dict[str, list[Member]]:
-    grouped = defaultdict(list)
-    for uid in sorted(members):
-        grouped[members[uid].traits.sub_group].append(members[uid])
-    return grouped
-
-
-def _tree(spec: PodGroupSpec, pods: dict[str, list[Member]], annotated: TopologyRule | None) -> tuple[Group, ...]:
+def group_tree(spec: PodGroupSpec, pods: Roles) -> tuple[Group, ...]:
     """The groups, breadth first. Takes the pods that it places out of `pods`."""
     children = _children(spec.sub_groups)
     groups = []
@@ -98,7 +45,7 @@ def _tree(spec: PodGroupSpec, pods: dict[str, list[Member]], annotated: Topology
         if depth > MAX_GROUP_DEPTH:
             raise InvalidFieldError(f"{where}: sub-groups nest at most {MAX_GROUP_DEPTH} deep")
         topology = (terms.topology_constraint and terms.topology_constraint.topology) or topology
-        rule = _rule(terms, topology, where) or (None if name else annotated)
+        rule = _rule(terms, topology, where)
         min_pods = _count(terms.min_member, MAX_GANG_PODS, f"{where}.minMember", "the limit for a gang")
         min_groups = _count(terms.min_sub_group, len(below), f"{where}.minSubGroup", "the number of its sub-groups")
         if below:
@@ -111,9 +58,9 @@ def _tree(spec: PodGroupSpec, pods: dict[str, list[Member]], annotated: Topology
     if children:
         raise InvalidFieldError(f"spec.subGroups[{children[min(children)][0].name}].parent: the parents form a cycle")
     if pods:
-        stray = min(member for strays in pods.values() for member in strays)
+        stray = min(pods)
         raise InvalidFieldError(
-            f"pod {stray.name} has label {labels.SUB_GROUP}={stray.traits.sub_group!r}, "
+            f"pod {min(member.name for member in pods[stray])} has label {labels.SUB_GROUP}={stray!r}, "
             "which is not a leaf of spec.subGroups"
         )
     _check_parent_minimums([terms for terms, *_ in pending], groups)

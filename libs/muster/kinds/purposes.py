@@ -31,3 +31,10 @@ def purpose_of_pod(meta: ObjectMeta) -> Purpose:
     deployed = owner and owner.kind == "ReplicaSet" and "pod-template-hash" in labels
     serves = any(key in labels for key in (LEADER_WORKER_SET, POD_CLIQUE, "ray.io/serve"))
     return "inference" if deployed or serves else "training"
+
+
+def default_class_of_pod(meta: ObjectMeta) -> str:
+    """Of the workloads that serve, only Deployments and Knative's have the class `inference` unasked."""
+    purpose = purpose_of_pod(meta)
+    by_kind = purpose == "inference" and PURPOSE not in meta.labels and "pod-template-hash" not in meta.labels
+    return DEFAULT_CLASSES["training" if by_kind else purpose]

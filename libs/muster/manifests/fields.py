@@ -9,6 +9,7 @@ from msgspec import inspect
 
 from muster.manifests.documents import Unquoted
 from muster.proto.k8s.meta import Object
+from muster.proto.k8s.pods import PodTemplate
 from muster.proto.resources import Resource
 
 T = TypeVar("T", bound=Object)
@@ -47,6 +48,7 @@ def _fit(value: Any, info: inspect.Type, path: str, unknown: list[str] | None) -
         return int(value.value) if whole else value.value
     if isinstance(value, dict) and isinstance(info, inspect.StructType):
         fields = {field.encode_name: field.type for field in info.fields}
+        unknown = None if info.cls is PodTemplate else unknown
         if unknown is not None:
             unknown += [f"{path}.{key}" for key in value if key not in fields]
         return {

@@ -10,8 +10,8 @@ import msgspec
 
 from muster.manifests.documents import ManifestError, read_documents
 from muster.manifests.fields import as_text, convert
-from muster.proto.k8s.jobs import Job
-from muster.proto.k8s.meta import Namespace, Object
+from muster.kinds import ADAPTERS, Workload, adapter_at
+from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta, OwnerReference
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget, PriorityClass
@@ -22,13 +22,15 @@ from muster.proto.uids import derived_uid
 T = TypeVar("T", bound=Object)
 
 _BUILT_IN: tuple[type[Object], ...] = (
-    *(Namespace, Node, Pod, Job, PriorityClass, PodDisruptionBudget),
+    *(Namespace, Node, Pod, PriorityClass, PodDisruptionBudget),
     *(PersistentVolume, PersistentVolumeClaim, StorageClass),
 )
-_KINDS = {kind.KIND.name: kind for kind in (*_BUILT_IN, *RESOURCES)}
+_KINDS = {(kind.KIND.group, kind.KIND.name): kind for kind in (*_BUILT_IN, *RESOURCES, *ADAPTERS)}
+_UNVERSIONED = {name: kind for (_, name), kind in reversed(_KINDS.items()) if name != "Service"}
+"""What a kind means where apiVersion is left out."""
 _NAME = re.compile(r"[A-Za-z0-9_.-]{0,253}")
-_LOOKALIKES = {name.lower().removesuffix("s") for name in _KINDS}
-_OWN_GROUPS = {resource.KIND.api_version.rpartition("/")[0] for resource in RESOURCES}
+_LOOKALIKES = {name.lower().removesuffix("s") for name in _UNVERSIONED}
+_OWN_GROUPS = {resource.KIND.group for resource in RESOURCES}
 
 
 class Manifests:
@@ -38,14 +40,22 @@ class Manifests:
         self.warnings: list[str] = []
         self.replaced: set[str] = set()
         """The UIDs of the objects that a later one replaced."""
-        self._objects: dict[str, dict[str, Object]] = defaultdict(dict)
+        self._objects: dict[type[Object], dict[str, Object]] = defaultdict(dict)
+        self._others: dict[tuple[str, str, str], tuple[str, str, Any]] = {}  # File, apiVersion and metadata.
         self._uids: set[str] = set()
         self._derived_uids: set[str] = set()
         self._skipped: dict[tuple[str, str], list[str]] = defaultdict(list)
 
     def of(self, kind: type[T]) -> list[T]:
         """The objects of one kind, in the order in which they first appeared."""
-        return cast("list[T]", list(self._objects[kind.KIND.name].values()))
+        return cast("list[T]", list(self._objects.get(kind, {}).values()))
+
+    def get(self, kind: type[T], key: str) -> T | None:
+        return cast("T | None", self._objects.get(kind, {}).get(key))
+
+    def workloads(self) -> list[Workload]:
+        """Of every kind that has an adapter, and of any other that something names as its owner."""
+        return [obj for objects in self._objects.values() for obj in objects.values() if isinstance(obj, Workload)]
 
     def _read(self, file: str, document: Any) -> None:
         pending = [(document, "", "")]
@@ -70,11 +80,18 @@ class Manifests:
                 self._read_object(file, data, version, name)
 
     def _read_object(self, file: str, data: dict[str, Any], version: str, name: str) -> None:
-        kind, group = _KINDS.get(name), version.rpartition("/")[0]
-        if kind is None or group not in ("", kind.KIND.api_version.rpartition("/")[0]):
-            if name.lower().removesuffix("s") in _LOOKALIKES or group in _OWN_GROUPS or _has_pod_template(data):
-                self._skipped[file, f"{name} ({version})"].append(_describe(name, data))
+        group, meta = version.rpartition("/")[0], data.get("metadata")
+        if kind := _KINDS.get((group, name)) if group else _UNVERSIONED.get(name):
+            self._read_as(kind, file, data)
             return
+        if isinstance(meta, dict):
+            key = name, str(as_text(meta.get("namespace") or "default")), str(as_text(meta.get("name")))
+            self._others[key] = file, version, meta
+        if name.lower().removesuffix("s") in _LOOKALIKES or group in _OWN_GROUPS or _has_pod_template(data):
+            self._skipped[file, f"{name} ({version})"].append(_describe(name, data))
+
+    def _read_as(self, kind: type[Object], file: str, data: dict[str, Any]) -> None:
+        name = kind.KIND.name
         try:
             obj, ignored = convert(data, kind)
         except msgspec.ValidationError as error:
@@ -84,7 +101,7 @@ class Manifests:
         if not obj.metadata.name:
             if not (prefix := (data.get("metadata") or {}).get("generateName")):
                 raise ManifestError(f"{file}: {name}: metadata.name is missing")
-            obj.metadata.name = f"{as_text(prefix)}{len(self._objects[name]):05}"
+            obj.metadata.name = f"{as_text(prefix)}{len(self._objects[kind]):05}"
         for field, text in (("name", obj.metadata.name), ("namespace", obj.metadata.namespace)):
             if not _NAME.fullmatch(text):
                 raise ManifestError(f"{file}: {name}: metadata.{field}: {text[:60]!r} is not a valid Kubernetes name")
@@ -94,26 +111,39 @@ class Manifests:
     def _add(self, obj: Object) -> None:
         meta, kind = obj.metadata, obj.KIND
         meta.namespace = (meta.namespace or "default") if kind.namespaced else ""
-        if earlier := self._objects[kind.name].get(meta.key):
+        if earlier := self._objects[type(obj)].get(meta.key):
             meta.uid = earlier.metadata.uid
             self.replaced.add(meta.uid)
             meta.creation_timestamp = earlier.metadata.creation_timestamp or meta.creation_timestamp
         elif not meta.uid or meta.uid in self._uids:  # An object that was copied and renamed still has the old UID.
-            meta.uid = derived_uid(kind.name, meta.namespace, meta.name)
+            meta.uid = derived_uid(_uid_kind(type(obj)), meta.namespace, meta.name)
             self._derived_uids.add(meta.uid)
         self._uids.add(meta.uid)
-        self._objects[kind.name][meta.key] = obj
+        self._objects[type(obj)][meta.key] = obj
 
     def _finish(self) -> None:
-        for meta in (obj.metadata for objects in self._objects.values() for obj in objects.values()):
+        metas = [obj.metadata for objects in self._objects.values() for obj in objects.values()]
+        for meta in metas:
             for reference in meta.owner_references:
-                owner = self._objects.get(reference.kind, {}).get(f"{meta.namespace}/{reference.name}")
+                owner = self._owner(meta.namespace, reference, metas)
                 if owner and (not reference.uid or owner.metadata.uid in self._derived_uids):
                     reference.uid = owner.metadata.uid
                 reference.uid = reference.uid or derived_uid(reference.kind, meta.namespace, reference.name)
         for (file, kind), names in self._skipped.items():
             more = f" and {len(names) - 1} more" if names[1:] else ""
             self.warnings.append(f"{file}: kind {kind} is not supported; ignored {names[0]}{more}")
+
+    def _owner(self, namespace: str, reference: OwnerReference, metas: list[ObjectMeta]) -> Object | None:
+        """An owner of an unknown kind is read now, and added to `metas`."""
+        group, name = reference.api_version.rpartition("/")[0], reference.kind
+        kind = _KINDS.get((group, name)) if group else _UNVERSIONED.get(name)
+        kind, key = kind or adapter_at(Kind(reference.api_version, name, "", True)), f"{namespace}/{reference.name}"
+        if other := self._others.pop((name, namespace, reference.name), None):
+            file, version, meta = other
+            self._read_as(kind, file, {"metadata": meta})
+            metas.append(self._objects[kind][key].metadata)
+            self._skipped.pop((file, f"{name} ({version})"), None)
+        return self.get(kind, key)
 
 
 def read_manifests(paths: Iterable[str | Path]) -> Manifests:
@@ -123,6 +153,11 @@ def read_manifests(paths: Iterable[str | Path]) -> Manifests:
         manifests._read(file, document)
     manifests._finish()
     return manifests
+
+
+def _uid_kind(kind: type[Object]) -> str:
+    """Three groups have a PodGroup."""
+    return kind.KIND.name if _UNVERSIONED.get(kind.KIND.name, kind) is kind else kind.KIND.api_version
 
 
 def _describe(kind: str, data: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ kept only if Muster reads them, since others can hold whole copies of an object.
 """
 
 import asyncio
+from collections.abc import Iterable
 from typing import Any
 
 import msgspec
@@ -13,9 +14,9 @@ from muster.bus import Bus, ViewReader
 from muster.intake import KINDS
 from muster.kube import Client
 from muster.proto import labels
-from muster.proto.k8s.jobs import Job
-from muster.proto.k8s.meta import Object, ObjectMeta
-from muster.proto.k8s.nodes import Node
+from muster.kinds import Job
+from muster.proto.k8s.meta import Object
+from muster.offline.owners import read_owners
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.queues import PoolTerms
@@ -27,13 +28,16 @@ _SAVED: tuple[type[Object], ...] = (NodePool, Department, Project, Queue, Priori
 _READ_ANNOTATIONS = (
     *("muster.dev/", "kai.scheduler/", "storageclass.kubernetes.io/is-default-class"),
     *(labels.POD_GROUP, labels.GPU_FRACTION, labels.GPU_MEMORY, labels.SELECTED_NODE),
+    *("scheduling.k8s.io/", "scheduling.volcano.sh/", "volcano.sh/", "kueue.x-k8s.io/", "kubeflow-resource-stopped"),
+    *("alpha.jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/", "autoscaling.knative.dev/"),
 )
 _BUS_PATIENCE_SECONDS = 10
 
 
-async def take_snapshot(kube: Client, nats_url: str) -> tuple[dict[str, Any], list[str]]:
+async def take_snapshot(kube: Client, nats_url: str, scheduler_names: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
     """A `kind: List`, and warnings. Past usage is on the bus alone, so it is left out without `nats_url`."""
     objects = [obj for kind in _SAVED for obj in await kube.list(kind)]
+    objects += await read_owners(kube, "", [obj for obj in objects if isinstance(obj, Pod | Job)], scheduler_names)
     timed = [obj for obj in objects if isinstance(obj, NodePool) and obj.spec.time_based_fair_share is not None]
     pools = await _pools(nats_url) if timed and nats_url else {}
     warnings = []
@@ -62,15 +66,19 @@ async def _pools(nats_url: str) -> dict[str, PoolTerms]:
 
 
 def _manifest(obj: Object) -> dict[str, Any]:
-    _strip(obj.metadata)
-    if isinstance(obj, Job):
-        _strip(obj.spec.template.metadata)
-    if isinstance(obj, Pod | Node | Job):
-        for condition in obj.status.conditions:
-            condition.message = ""
-    return {"apiVersion": obj.KIND.api_version, "kind": obj.KIND.name, **msgspec.to_builtins(obj)}
+    manifest = {"apiVersion": obj.KIND.api_version, "kind": obj.KIND.name, **msgspec.to_builtins(obj)}
+    manifest["metadata"].pop("resourceVersion", None)
+    _strip(manifest)
+    return manifest
 
 
-def _strip(meta: ObjectMeta) -> None:
-    meta.resource_version = ""
-    meta.annotations = {key: value for key, value in meta.annotations.items() if key.startswith(_READ_ANNOTATIONS)}
+def _strip(part: Any) -> None:
+    """Take out free text: other annotations, also in templates, and the messages of conditions."""
+    if isinstance(part, dict):
+        if isinstance(annotations := part.get("annotations"), dict):
+            part["annotations"] = {key: text for key, text in annotations.items() if key.startswith(_READ_ANNOTATIONS)}
+        if isinstance(conditions := part.get("conditions"), list):
+            for condition in conditions:
+                condition.pop("message", None)
+    for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
+        _strip(inner)

@@ -9,7 +9,7 @@ from muster.accounting.sharing import GpuShare, device_memory_mib, device_sliver
 from muster.proto.k8s.meta import OwnerReference
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
-from muster.proto.labels import GPU
+from muster.proto.labels import DO_NOT_DISRUPT, GPU
 from muster.proto.plans import Bind, Eviction, Plan
 from muster.proto.units import InvalidFieldError
 
@@ -27,6 +27,8 @@ class PodEntry:
     share: GpuShare | None = None
     controller: OwnerReference | None = None
     terminating: bool = False
+    says_if_disruptable: bool = False
+    """Whether it has an autoscaler's mark of its own, which stands."""
     problem: str = ""
     """Why it cannot be bound."""
     node: str = ""
@@ -71,6 +73,7 @@ class Books:
     def put_pod(self, pod: Pod) -> None:
         meta = pod.metadata
         entry = PodEntry({"pods": 1}, controller=meta.controller, terminating=meta.deletion_timestamp is not None)
+        entry.says_if_disruptable = not meta.annotations.keys().isdisjoint(DO_NOT_DISRUPT)
         try:
             entry.requests = pod_requests(pod)
             entry.share = gpu_share(meta.annotations)

@@ -15,6 +15,7 @@ from muster.binder.books import Books, MisfitError
 from muster.binder.events import Events
 from muster.binder.writes import RefusedError, bind_pod, evict_pod
 from muster.kube import Client
+from muster.proto.labels import DO_NOT_DISRUPT
 from muster.proto.plans import Bind, Eviction, Plan, Rejection
 
 REMEMBERED_REJECTIONS = 10_000
@@ -97,7 +98,9 @@ class Binder:
             done.add(victim.pod.uid)
 
         async def bind(one: Bind) -> None:
-            await bind_pod(self._kube, plan, one)
+            pod = self._books.pods.get(one.pod.uid)
+            marks = {} if plan.preemptible or not pod or pod.says_if_disruptable else DO_NOT_DISRUPT
+            await bind_pod(self._kube, plan, one, marks)
             BINDS.inc()
             done.add(one.pod.uid)
 

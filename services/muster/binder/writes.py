@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 
 from muster.kube import ApiError, Client
 from muster.proto import labels
@@ -25,8 +25,9 @@ def key(pod: PodRef) -> str:
     return f"{pod.namespace}/{pod.name}"
 
 
-async def bind_pod(kube: Client, plan: Plan, bind: Bind) -> None:
+async def bind_pod(kube: Client, plan: Plan, bind: Bind, extra: Mapping[str, str]) -> None:
     annotations = {
+        **extra,
         labels.BOUND_GANG: plan.gang_id,
         labels.BOUND_QUEUE: f"{plan.pool}/{plan.queue}",
         labels.BOUND_AT: format_time(plan.at_ms),

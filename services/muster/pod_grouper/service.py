@@ -1,13 +1,19 @@
-"""Feeds the watches to a `Grouper` and publishes what changes, once per burst of events."""
+"""Feeds the watches to a `Grouper` and publishes what changes, once per burst of events.
+
+Any kind of owner but Job is watched from when a pod of Muster's first names one.
+"""
 
 import asyncio
+from contextlib import suppress
+from functools import partial
 
 import structlog
 from opentelemetry import trace
 
-from muster.grouping import Grouped, Grouper, JobRef
-from muster.kube import ApiError, Client
-from muster.proto.k8s.jobs import Job
+from muster.grouping import Awaited, Grouped, Grouper
+from muster.kinds import Job, Workload, adapter_at, adapter_for
+from muster.kube import ApiError, OnDemand
+from muster.proto.gangs import Gang
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
@@ -16,6 +22,7 @@ from muster.proto.subjects import GANGS
 from muster.runtime import Runtime, Service, Settings
 
 RECHECK_SECONDS = 2
+FIRST_VIEW_SECONDS = 30
 
 log = structlog.get_logger()
 tracer = trace.get_tracer("muster")
@@ -24,22 +31,28 @@ tracer = trace.get_tracer("muster")
 class PodGrouper:
     def __init__(self, runtime: Runtime, settings: Settings) -> None:
         self._runtime = runtime
-        self._grouper = Grouper(settings.scheduler_names, await_jobs=True)
+        self._grouper = Grouper(settings.scheduler_names, await_owners=True)
         self._changed = asyncio.Event()
-        self._lookups: dict[JobRef, asyncio.Task[None]] = {}
+        self._kinds: OnDemand[Workload] = OnDemand(runtime.kube, runtime.spawn, self._put, self._remove, self._spoil)
+        self._lookups: dict[Awaited, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
-        for kind in (PriorityClass, PodGroup, Job, Pod):
-            self._watch(kind)
+        kinds: tuple[type[Grouped], ...] = (PriorityClass, PodGroup, Job, Pod)
+        for kind in kinds:
+            self._runtime.watch(kind, self._put, partial(self._remove, kind))
         await self._runtime.synced()
-        gangs = self._runtime.write(GANGS)
-        self._look_up_awaited_jobs()
-        if self._lookups:  # Let running pods whose Job is gone be in the first view, but do not wait on trouble.
-            await asyncio.wait(self._lookups.values(), timeout=RECHECK_SECONDS)
+        gangs, changes = self._runtime.write(GANGS), self._changes()
+        # Running gangs should be in the first view as they were, but trouble with one kind must not stop all work.
+        with suppress(TimeoutError):
+            async with asyncio.timeout(FIRST_VIEW_SECONDS):
+                while self._lookups:
+                    await self._changed.wait()
+                    changes |= self._changes()
+                for named in list(self._grouper.named_kinds):
+                    await self._kinds.watch(named).answered.wait()
+        changes |= self._changes()
         while True:
-            self._changed.clear()
-            self._look_up_awaited_jobs()
-            if changes := self._grouper.changes():
+            if changes:
                 with tracer.start_as_current_span("group"):
                     for gang_id, gang in changes.items():
                         if gang:
@@ -48,43 +61,62 @@ class PodGrouper:
                             gangs.delete(gang_id)
             gangs.complete()
             await self._changed.wait()
+            changes = self._changes()
 
-    def _watch(self, kind: type[Grouped]) -> None:
-        def put(obj: Grouped) -> None:
-            self._grouper.put(obj)
-            self._changed.set()
+    def _changes(self) -> dict[str, Gang | None]:
+        self._changed.clear()
+        changes, awaited = self._grouper.changes(), set(self._grouper.awaited())
+        for kind in self._grouper.named_kinds:
+            self._kinds.watch(kind)
+        for owner in self._lookups.keys() - awaited:
+            self._lookups.pop(owner).cancel()
+        for owner in awaited - self._lookups.keys():
+            self._lookups[owner] = self._runtime.spawn(self._look_up(owner))
+        return changes
 
-        def remove(key: str, uid: str) -> None:
-            namespace, _, name = key.rpartition("/")
-            self._grouper.remove(kind(metadata=ObjectMeta(namespace=namespace, name=name, uid=uid)))
-            self._changed.set()
-
-        self._runtime.watch(kind, put, remove)
-
-    def _look_up_awaited_jobs(self) -> None:
-        awaited = set(self._grouper.awaited_jobs())
-        for job in self._lookups.keys() - awaited:
-            self._lookups.pop(job).cancel()
-        for job in awaited - self._lookups.keys():
-            self._lookups[job] = self._runtime.spawn(self._look_up(job))
-
-    async def _look_up(self, job: JobRef) -> None:
-        """A Job that exists is left for the watch to deliver, which keeps its versions in order and cancels this."""
-        while await _may_exist(self._runtime.kube, job):  # noqa: ASYNC110
-            await asyncio.sleep(RECHECK_SECONDS)
-        del self._lookups[job]
-        self._grouper.job_is_missing(job.uid)
+    def _put(self, obj: Grouped) -> None:
+        self._grouper.put(obj)
         self._changed.set()
 
+    def _remove(self, kind: type[Grouped], key: str, uid: str) -> None:
+        namespace, _, name = key.rpartition("/")
+        self._grouper.remove(kind(metadata=ObjectMeta(namespace=namespace, name=name, uid=uid)))
+        self._changed.set()
 
-async def _may_exist(kube: Client, job: JobRef) -> bool:
-    try:
-        return (await kube.get(Job, f"{job.namespace}/{job.name}")).metadata.uid == job.uid
-    except ApiError as error:
-        if error.status in (400, 404):
-            return False
-        log.warning("holding pods until their Job can be read", job=f"{job.namespace}/{job.name}", error=str(error))
-        return True
+    def _spoil(self, kind: type[Workload], meta: ObjectMeta, error: str) -> None:
+        self._grouper.put(kind(metadata=meta), problem=error.replace("`", "").replace(" - at $.", " at "))
+        self._changed.set()
+
+    async def _look_up(self, awaited: Awaited) -> None:
+        while True:
+            try:
+                await self._find(awaited)
+                break
+            except ApiError as error:
+                if error.status in (400, 403, 404):
+                    break
+                log.warning("holding pods until their owner can be read", owner=awaited.owner.name, error=str(error))
+                await asyncio.sleep(RECHECK_SECONDS)
+        del self._lookups[awaited]
+        self._grouper.is_missing(awaited.owner.uid)
+        self._changed.set()
+
+    async def _find(self, awaited: Awaited) -> None:
+        """Returns if the owner is not there. One that is there is left for its watch to deliver, which cancels this.
+
+        That keeps its versions in order. Another scheduler's pod is not delivered, and is read here once.
+        """
+        kube, owner = self._runtime.kube, awaited.owner
+        kind = adapter_for(owner.api_version, owner.kind)
+        kind = kind or adapter_at(await kube.discover(owner.api_version, owner.kind))
+        key, is_pod = f"{awaited.namespace}/{owner.name}", kind.KIND == Pod.KIND
+        if not is_pod and kind is not Job:
+            await self._kinds.watch(kind).answered.wait()
+        while (found := await kube.get(adapter_at(kind.KIND), key)).metadata.uid == owner.uid:
+            if is_pod:
+                self._grouper.put(found)
+                return
+            await asyncio.sleep(RECHECK_SECONDS)
 
 
 async def run(runtime: Runtime, settings: Settings) -> None:

@@ -5,7 +5,7 @@ import pytest
 import yaml
 
 from muster.manifests import ManifestError, documents, read_manifests
-from muster.proto.k8s.jobs import Job
+from muster.kinds import Job
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget

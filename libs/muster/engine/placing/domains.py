@@ -11,7 +11,7 @@ from muster.engine.facts import Shape
 from muster.engine.placing.seats import Seats
 from muster.engine.state.gangs import GroupState
 from muster.engine.state.layout import least_room
-from muster.engine.state.waiting import level_path
+from muster.engine.state.levels import paths
 
 _ENOUGH = 1 - 1e-9
 
@@ -22,9 +22,7 @@ class DomainSearch:
     def __init__(self, seats: Seats, group: GroupState, wanted: Mapping[Shape, int], scope: Ints | None) -> None:
         assert group.topology
         layout = self._layout = seats.pool.layout
-        rule, topologies = group.topology, seats.trial.cluster.topologies
-        self._required = level_path(topologies, rule.topology, rule.required)
-        self._preferred = level_path(topologies, rule.topology, rule.preferred)
+        self._required, self._preferred = paths(group.topology, seats.pool.terms, seats.trial.cluster.topologies)
         self._scope = layout.everywhere if scope is None else scope
         self._members = [pod.node for pod in group.placed_pods() if pod.node]
         self._anchors = [node.index for node in self._members if node.pool is seats.pool]

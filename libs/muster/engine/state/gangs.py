@@ -169,4 +169,5 @@ class GangState:
 
 
 def _has_level(group: Group) -> bool:
-    return bool(group.topology and (group.topology.required or group.topology.preferred))
+    rule = group.topology
+    return bool(rule and (rule.required or rule.preferred or rule.pool_topology or rule.clique != "None"))

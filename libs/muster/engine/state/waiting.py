@@ -3,19 +3,16 @@
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Mapping
 from itertools import islice
 from operator import attrgetter
 
 from muster.engine.amounts import NOTHING, Vector, minus, plus, times, total, within
 from muster.engine.state.gangs import GangState
+from muster.engine.state.levels import Topologies, topology_problem
 from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool
 from muster.engine.state.queues import Line, LineKey, Queue, Stage
 from muster.engine.state.steps import needs, steps
-
-Topologies = Mapping[str, tuple[tuple[str, str], ...]]
-"""For each topology, its levels from the widest: a node label and an alias."""
 
 _age = attrgetter("age")
 
@@ -57,26 +54,6 @@ def asked_in(pool: Pool, pods: list[Pod]) -> Vector:
     """The least that pods can cost in a pool."""
     profile = pool.layout.profile
     return total(profile(pod.shape).charge for pod in pods)
-
-
-def level_path(topologies: Topologies, topology: str, level: str) -> tuple[str, ...]:
-    """The node labels from the top of a topology down to a level; empty if there is no such level."""
-    levels = topologies.get(topology, ())
-    depth = next((index + 1 for index, names in enumerate(levels) if level and level in names), 0)
-    return tuple(label for label, _ in levels[:depth])
-
-
-def topology_problem(gang: GangState, topologies: Topologies) -> str:
-    for group in gang.groups.values():
-        if not (rule := group.topology):
-            continue
-        if rule.topology not in topologies:
-            return f"topology {rule.topology!r} does not exist"
-        for level in filter(None, (rule.required, rule.preferred)):
-            if not level_path(topologies, rule.topology, level):
-                known = ", ".join(label for label, _ in topologies[rule.topology])
-                return f"topology {rule.topology!r} has no level {level!r}; its levels are {known}"
-    return ""
 
 
 def _open_queues(gang: GangState) -> list[Queue]:

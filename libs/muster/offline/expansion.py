@@ -1,0 +1,102 @@
+"""Plays admission and the controllers, for workloads that have no pods yet."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from muster.admitting import Context, admit
+from muster.kinds import Job, Workload
+from muster.manifests import ManifestError, Manifests
+from muster.proto.k8s.meta import Object
+from muster.proto.k8s.pods import Pod
+from muster.proto.units import InvalidFieldError
+
+MAX_OBJECTS = 500_000
+
+T = TypeVar("T", bound=Object)
+
+
+class Expansion:
+    """The pods and workloads in the manifests, and those that would be made for them."""
+
+    def __init__(self, manifests: Manifests, context: Context) -> None:
+        self.pods: list[Pod] = []
+        self.workloads: list[Workload] = []
+        self.warnings: list[str] = []
+        self._manifests, self._context = manifests, context
+        given: list[Object] = [*manifests.workloads(), *manifests.of(Pod)]
+        self._children: dict[str, list[Object]] = defaultdict(list)
+        for obj in given:
+            if owner := obj.metadata.controller:
+                self._children[owner.uid].append(obj)
+        dropped = self._below_replaced()
+        for obj in given:
+            if obj.metadata.uid not in dropped:
+                is_new = not obj.metadata.creation_timestamp or (
+                    obj.metadata.uid in manifests.replaced and isinstance(obj, Workload)
+                )
+                self._add(self._admitted(obj) if is_new else obj, is_new=is_new)
+
+    def _below_replaced(self) -> set[str]:
+        uids = []
+        for workload in self._manifests.workloads():
+            if workload.metadata.uid in self._manifests.replaced:
+                uids.append(workload.metadata.uid)
+                self.warnings.append(f"{_who(workload)} is given twice, so it is planned as if submitted anew")
+        dropped = set()
+        for uid in uids:
+            below = [child.metadata.uid for child in self._children.pop(uid, ())]
+            dropped.update(below)
+            uids += below
+        return dropped
+
+    def _add(self, obj: Object, *, is_new: bool) -> None:
+        if isinstance(obj, Pod):
+            self.pods.append(obj)
+        elif isinstance(obj, Workload):
+            self.workloads.append(obj)
+            try:
+                self._add_made(obj, self._made(obj, is_new=is_new))
+            except InvalidFieldError as error:
+                self.warnings.append(f"{_who(obj)}: {error}; its pods are left out")
+
+    def _made(self, workload: Workload, *, is_new: bool) -> Iterable[Object]:
+        if workload.stopped or workload.outcome or workload.metadata.deletion_timestamp:
+            return ()
+        children = self._children.get(workload.metadata.uid, [])
+        ended = [child for child in children if isinstance(child, Pod) and child.finished]
+        if isinstance(workload, Job) and len(ended) == len(children):
+            return workload.next_pods(ended)
+        return () if children or (workload.RECURS and not is_new) else workload.expand(self._manifests.get)
+
+    def _add_made(self, workload: Workload, made: Iterable[Object]) -> None:
+        admitted: dict[int, tuple[Pod, Pod]] = {}  # The pods of one template share their containers.
+        for obj in made:
+            if len(self.pods) + len(self.workloads) >= MAX_OBJECTS:
+                raise ManifestError(f"{_who(workload)}: with its pods there are more than the limit of {MAX_OBJECTS}")
+            if not isinstance(obj, Pod):
+                self._add(self._admitted(obj), is_new=True)
+                continue
+            if id(obj.spec.containers) not in admitted:
+                admitted[id(obj.spec.containers)] = obj, self._admitted(obj)
+            _, first = admitted[id(obj.spec.containers)]
+            annotations = obj.metadata.annotations | first.metadata.annotations
+            self.pods.append(replace(obj, metadata=replace(obj.metadata, annotations=annotations), spec=first.spec))
+
+    def _admitted(self, obj: T) -> T:
+        """What admission would refuse is planned all the same, so that its pods show a reason."""
+        if isinstance(obj, Pod) and obj.spec.node_name:
+            return obj
+        manifest = {"apiVersion": obj.KIND.api_version, "kind": obj.KIND.name, **msgspec.to_builtins(obj)}
+        try:
+            admit(manifest, self._context)
+        except InvalidFieldError as error:
+            self.warnings.append(f"{_who(obj)} would be refused: {error}")
+        return msgspec.convert(manifest, type(obj))
+
+
+def _who(obj: Object) -> str:
+    return f"{obj.KIND.name} {obj.metadata.key}"

@@ -7,9 +7,9 @@ from typing import Literal
 import msgspec
 
 from muster.grouping import Grouper
+from muster.kinds import OWNERS, Job, Workload
 from muster.proto import labels
 from muster.proto.gangs import EvictionMark, Gang
-from muster.kinds import OWNERS, Job, Workload
 from muster.proto.k8s.pods import Pod
 from muster.proto.reasons import Explanation
 from muster.proto.resources import PodGroup

@@ -36,8 +36,8 @@ async def _ask(kubeconfig: str, namespace: str, workload: str) -> "Standing":
     from kubernetes_asyncio.config.kube_config import list_kube_config_contexts
 
     from muster.cli.standing import kind_called, standing_of
-    from muster.kube import ApiError, Client
     from muster.kinds import Job, RunaiJob, Workload
+    from muster.kube import ApiError, Client
     from muster.offline.owners import list_workloads, read_owners
     from muster.proto.k8s.pods import Pod
     from muster.proto.resources import PodGroup

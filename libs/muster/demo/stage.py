@@ -6,8 +6,8 @@ from collections import Counter
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 
-from muster.kube import ApiError, Client, Manifest
 from muster.kinds import Job
+from muster.kube import ApiError, Client, Manifest
 from muster.proto.k8s.meta import Kind
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import GPU, LAST_EVICTION

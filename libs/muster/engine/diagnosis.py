@@ -14,10 +14,10 @@ from muster.engine.placing.gangs import place
 from muster.engine.placing.seats import Seats
 from muster.engine.selectors import ruled_out_by
 from muster.engine.state.gangs import GroupState
+from muster.engine.state.levels import paths, required_level
 from muster.engine.state.nodes import Node, Room
 from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool
-from muster.engine.state.levels import paths, required_level
 from muster.engine.trial import Steps, Trial
 from muster.proto import reasons as why
 from muster.proto.reasons import Reason, amount

@@ -12,9 +12,9 @@ from muster.engine.cluster import Cluster
 from muster.engine.diagnosis import Diagnosis, diagnose
 from muster.engine.room.draining import forecast
 from muster.engine.state.gangs import GangState, GroupState
+from muster.engine.state.levels import topology_problem
 from muster.engine.state.pods import by_age
 from muster.engine.state.queues import Line, Queue
-from muster.engine.state.levels import topology_problem
 from muster.engine.trial import Trial
 from muster.proto import reasons as why
 from muster.proto.reasons import Explanation, Reason, amount

@@ -166,7 +166,9 @@ class Draft:
         deadlines = []
         for index, chain in enumerate(chains):
             adapters = [owner.adapter for owner in chain.owners]
-            in_waves = any(isinstance(adapter, RunaiJob) or (isinstance(adapter, Job) and adapter.in_waves) for adapter in adapters)
+            in_waves = any(
+                isinstance(adapter, RunaiJob) or (isinstance(adapter, Job) and adapter.in_waves) for adapter in adapters
+            )
             own = self._samples[index].traits.deadline_seconds if self._samples and not in_waves else None
             deadlines.append(min(filter(None, (each.wishes.deadline_seconds for each in adapters)), default=own) or 0)
         return max(deadlines) if all(deadlines) else None

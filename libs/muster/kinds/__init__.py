@@ -45,7 +45,7 @@ NAMED: tuple[type[Workload], ...] = (
     other_schedulers.CoschedulingPodGroup,
 )
 """The kinds that describe a gang which pods name."""
-ADAPTERS = (*OWNERS, *NAMED, trainer.TrainingRuntime, trainer.ClusterTrainingRuntime)
+ADAPTERS: tuple[type[Workload], ...] = (*OWNERS, *NAMED, trainer.TrainingRuntime, trainer.ClusterTrainingRuntime)
 
 _BY_NAME = {(adapter.KIND.group, adapter.KIND.name): adapter for adapter in ADAPTERS}
 

@@ -46,7 +46,7 @@ class TrainingSpec(Fields, kw_only=True):
     """Each kind keeps its roles in a field of its own."""
 
     run_policy: RunPolicy = field(default_factory=RunPolicy)
-    elastic_policy: ElasticPolicy | None = None
+    elastic_policy: ElasticPolicy = field(default_factory=ElasticPolicy)
     launcher_creation_policy: str = ""
     pytorch_replica_specs: dict[str, Replicas] = {}
     tf_replica_specs: dict[str, Replicas] = {}
@@ -117,7 +117,7 @@ class TrainingJob(Suspendable, kw_only=True):
     def _minimum(self, pods: int, crew: Crew) -> int | None:
         written = {
             "spec.runPolicy.schedulingPolicy.minAvailable": self.spec.run_policy.scheduling_policy.min_available,
-            "spec.elasticPolicy.minReplicas": self.spec.elastic_policy and self.spec.elastic_policy.min_replicas,
+            "spec.elasticPolicy.minReplicas": self.spec.elastic_policy.min_replicas,
         }
         for where, minimum in written.items():
             if minimum is not None:

@@ -8,9 +8,9 @@ from typing import Any, TypeVar, cast
 
 import msgspec
 
+from muster.kinds import ADAPTERS, Workload, adapter_at
 from muster.manifests.documents import ManifestError, read_documents
 from muster.manifests.fields import as_text, convert
-from muster.kinds import ADAPTERS, Workload, adapter_at
 from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta, OwnerReference
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
@@ -25,7 +25,7 @@ _BUILT_IN: tuple[type[Object], ...] = (
     *(Namespace, Node, Pod, PriorityClass, PodDisruptionBudget),
     *(PersistentVolume, PersistentVolumeClaim, StorageClass),
 )
-_KINDS = {(kind.KIND.group, kind.KIND.name): kind for kind in (*_BUILT_IN, *RESOURCES, *ADAPTERS)}
+_KINDS = {(kind.KIND.group, kind.KIND.name): kind for kind in _BUILT_IN + RESOURCES + ADAPTERS}
 _UNVERSIONED = {name: kind for (_, name), kind in reversed(_KINDS.items()) if name != "Service"}
 """What a kind means where apiVersion is left out."""
 _NAME = re.compile(r"[A-Za-z0-9_.-]{0,253}")

@@ -21,7 +21,6 @@ from muster.proto.units import InvalidFieldError
 from muster.queueing import Organisation
 
 
-
 @dataclass
 class Loaded:
     cluster: Cluster

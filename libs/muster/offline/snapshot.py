@@ -12,11 +12,11 @@ import msgspec
 
 from muster.bus import Bus, ViewReader
 from muster.intake import KINDS
-from muster.kube import Client
-from muster.proto import labels
 from muster.kinds import Job
-from muster.proto.k8s.meta import Object
+from muster.kube import Client
 from muster.offline.owners import read_owners
+from muster.proto import labels
+from muster.proto.k8s.meta import Object
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.queues import PoolTerms
@@ -34,7 +34,9 @@ _READ_ANNOTATIONS = (
 _BUS_PATIENCE_SECONDS = 10
 
 
-async def take_snapshot(kube: Client, nats_url: str, scheduler_names: Iterable[str]) -> tuple[dict[str, Any], list[str]]:
+async def take_snapshot(
+    kube: Client, nats_url: str, scheduler_names: Iterable[str]
+) -> tuple[dict[str, Any], list[str]]:
     """A `kind: List`, and warnings. Past usage is on the bus alone, so it is left out without `nats_url`."""
     objects = [obj for kind in _SAVED for obj in await kube.list(kind)]
     objects += await read_owners(kube, "", [obj for obj in objects if isinstance(obj, Pod | Job)], scheduler_names)

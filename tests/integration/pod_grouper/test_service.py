@@ -1,5 +1,5 @@
-from muster.proto import labels
 from muster.kinds import Job
+from muster.proto import labels
 from muster.proto.k8s.pods import Pod
 from muster.proto.resources import PodGroup
 from muster.proto.subjects import GANGS

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from muster.grouping import Grouper, JobRef
+from muster.grouping import Grouper
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.policy import PriorityClass
@@ -34,14 +34,14 @@ def test_a_gang_keeps_its_age_and_queue_while_its_pods_are_recreated():
 
 
 def test_pods_are_held_until_their_job_is_seen_or_known_to_be_missing():
-    grouper = Grouper(["muster"], await_jobs=True)
+    grouper = Grouper(["muster"], await_owners=True)
     assert after(grouper, pod("a", job="late"), pod("b", job="never")) == {}
-    assert grouper.awaited_jobs() == [JobRef("ns", "late", "late"), JobRef("ns", "never", "never")]
-    grouper.job_is_missing("never")
+    assert [awaited.owner.uid for awaited in grouper.awaited()] == ["late", "never"]
+    grouper.is_missing("never")
     found = after(grouper, job("late"))
     assert {key: gang.groups[0].pod_uids for key, gang in found.items()} == {"late": ("a",), "b": ("b",)}
     assert found["b"].movable
-    assert grouper.awaited_jobs() == []
+    assert grouper.awaited() == []
 
 
 def test_the_pods_of_a_deleted_job_do_not_become_gangs_of_one():
@@ -84,4 +84,8 @@ def test_any_history_gives_the_gangs_of_its_end_state_and_leaves_nothing_behind(
                 key: (gang.groups, gang.marks, gang.priority, gang.movable) for key, gang in afresh.items()
             }
     assert not any((view | after(grouper, remove=objects.values())).values())
-    assert not [name for name, kept in vars(grouper).items() if isinstance(kept, dict | set) and kept]
+    assert not [
+        name
+        for name, kept in (vars(grouper) | vars(grouper._ownership)).items()
+        if isinstance(kept, dict | set) and kept
+    ]

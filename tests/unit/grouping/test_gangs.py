@@ -1,6 +1,6 @@
 import pytest
 
-from muster.grouping import Grouper, annotations_from_marks, expand, marks_from_annotations
+from muster.grouping import Grouper, annotations_from_marks, marks_from_annotations
 from muster.proto import labels
 from muster.proto.gangs import MAX_GANG_PODS, EvictionMark, Group, Marks, ReservedNodes, TopologyRule
 from muster.proto.k8s.meta import ObjectMeta, OwnerReference
@@ -120,7 +120,7 @@ def test_sub_groups_become_a_tree_with_parents_first():
 @pytest.mark.parametrize(
     ("spec", "problem"),
     [
-        (None, "Pod ns/a: annotation pod-group-name: there is no PodGroup 'g'"),
+        (None, "Pod ns/a: pod-group-name: there is no PodGroup 'g'"),
         ({"subGroups": [{"name": "y"}]}, "pod a has label kai.scheduler/subgroup-name='x', which is not a leaf"),
         ({"subGroups": [{"name": "x", "parent": "x"}]}, "spec.subGroups[x].parent: the parents form a cycle"),
         ({"subGroups": [{"name": "x", "parent": "y"}]}, "there is no sub-group 'y'"),
@@ -186,19 +186,11 @@ def test_malformed_marks_are_ignored():
 
 def test_a_job_without_pods_expands_into_its_gang():
     indexed = job("j", parallelism=4, completions=3, completionMode="Indexed")
-    pods = expand(indexed, [pod("j-1")])
+    pods = indexed.next_pods([pod("j-1", phase="Failed")])
     assert [each.metadata.name for each in pods] == ["j-0", "j-2", "j-3"]
     assert gang(indexed, *pods).groups == (Group(min_pods=3, pod_uids=tuple(sorted(p.metadata.uid for p in pods))),)
-    assert expand(indexed, pods[:1]) == []
-
-
-@pytest.mark.parametrize(
-    "spec", [{"suspend": True}, {"status": {"conditions": [{"type": "Failed", "status": "True"}]}}]
-)
-def test_a_job_that_would_make_no_pods_expands_into_none(spec):
-    assert expand(job("j", **spec), []) == []
 
 
 def test_a_huge_job_expands_just_far_enough_to_be_refused():
     huge = job("j", parallelism=10**9)
-    assert f"at most {MAX_GANG_PODS} pods" in gang(huge, *expand(huge, [])).problem
+    assert f"at most {MAX_GANG_PODS} pods" in gang(huge, *huge.next_pods([])).problem

@@ -4,8 +4,8 @@ import json
 import pytest
 import yaml
 
-from muster.manifests import ManifestError, documents, read_manifests
 from muster.kinds import Job
+from muster.manifests import ManifestError, documents, read_manifests
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget
@@ -130,15 +130,15 @@ def test_a_renamed_copy_gets_a_uid_of_its_own(read):
 def test_what_is_not_honoured_is_named(read):
     found = read(
         "{kind: Project, metadata: {name: p, finalizers: []}, spec: {nodePools: [{name: a, deservedGPUs: 1}]}}",
-        "{apiVersion: apps/v1, kind: Deployment, metadata: {name: d}, spec: {template: {spec: {containers: []}}}}",
-        "{apiVersion: batch.volcano.sh/v1alpha1, kind: Job, metadata: {name: v}}",
+        "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: d}, spec: {template: {spec: {containers: []}}}}",
+        "{apiVersion: example.com/v1, kind: Job, metadata: {name: v}}",
         "{apiVersion: v1, kind: node, metadata: {name: n}}",
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}",
     )
     assert [warning.partition(".yaml: ")[2] for warning in found.warnings] == [
         "Project p: spec.nodePools[0].deservedGPUs is not supported; ignored",
-        "kind Deployment (apps/v1) is not supported; ignored Deployment d",
-        "kind Job (batch.volcano.sh/v1alpha1) is not supported; ignored Job v",
+        "kind DaemonSet (apps/v1) is not supported; ignored DaemonSet d",
+        "kind Job (example.com/v1) is not supported; ignored Job v",
         "kind node (v1) is not supported; ignored node n",
     ]
     assert found.of(Job) == []

@@ -1,6 +1,7 @@
 """`make bench`: every benchmark, with its peer measured in the same run. docs/performance.md gives the method."""
 
 import argparse
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -25,7 +26,7 @@ def main():
         if not path.is_file():
             parser.error(f"{path} is not a file")
 
-    console, rows, ceiling = Console(highlight=False), [], None
+    console, rows, ceiling = Console(highlight=False, width=None if sys.stdout.isatty() else 220), [], None
     for part in (part for part in PARTS if part in args.only):
         console.print(f"Running the {part} benchmarks...")
         module = import_module(f"tests.benchmarks.{part}")
@@ -38,7 +39,7 @@ def main():
             rows += module.run(args.scale)
         else:
             rows += module.run(args.node_list, args.pod_lists, args.seeds)
-    console.print(as_table(rows), width=None if console.is_terminal else 220, crop=False)
+    console.print(as_table(rows))
     console.print("Nodes and GPUs are simulated. Live rows hold back pod starts, unless they say otherwise.")
     if "packing" in args.only and not args.pod_lists:
         console.print("No trace was given, so packing ran on a generated workload only.")

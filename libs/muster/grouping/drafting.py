@@ -52,6 +52,7 @@ class Draft:
         traits = self._eldest.traits if self._eldest else None
         priority = asks.priority(classes, traits.priority if traits else None, self._default_class(traits))
         chains = [self._above.chain(speaker.namespace, pod.parent) for pod in self._samples] or [self._chain]
+        present = chains if self._members or not named else []
         workload = self._chain.top or speaker.reference
         never_broken = any(owner.adapter.wishes.never_broken for owner in self._owners)
         grace_ms = asks.get(fields.GRACE, parse_duration_ms)
@@ -70,7 +71,7 @@ class Draft:
             pools=asks.get(fields.POOLS, fields.pool_names) or (),
             priority=priority,
             preemptible=asks.preemptible(priority),
-            movable=all(owner.adapter.survives_eviction for chain in chains for owner in chain.owners),
+            movable=all(owner.adapter.survives_eviction for chain in present for owner in chain.owners),
             max_runtime_ms=asks.max_runtime_ms(self._deadline_seconds(chains)),
             broken_grace_ms=-1 if never_broken and grace_ms is None else grace_ms,
             pool_topology=distributed and self._wants_pool_topology(),

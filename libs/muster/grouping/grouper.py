@@ -213,7 +213,8 @@ class Grouper:
         if not isinstance(job := owner.adapter, Job) or owner.parent:
             return None
         meta, spec = job.spec.template.metadata, job.spec.template.spec
-        pod = Member(owner.created_ms, "spec.template", "", False, False, traits_of(owner.namespace, meta, spec))
+        traits = traits_of(owner.namespace, meta, spec)._replace(parent=owner.reference)
+        pod = Member(owner.created_ms, "spec.template", "", False, False, traits)
         elsewhere = isinstance(key_of(pod, Chain()).anchor, Name)
         return pod if spec.scheduler_name in self._scheduler_names and not elsewhere else None
 

@@ -39,6 +39,7 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
         organisation=organisation,
         scheduler_names=tuple(scheduler_names),
         namespace_labels={each.metadata.name: each.metadata.labels for each in manifests.of(Namespace)},
+        namespace_annotations={each.metadata.name: each.metadata.annotations for each in manifests.of(Namespace)},
         topologies={each.metadata.name: each for each in manifests.of(Topology)},
     )
     expansion = Expansion(manifests, context)

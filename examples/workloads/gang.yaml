@@ -6,12 +6,8 @@ spec:
   completionMode: Indexed
   completions: 4
   parallelism: 4
-  podFailurePolicy:  # Without this, an eviction counts against the Job's retries.
-    rules:
-      - {action: Ignore, onPodConditions: [{type: DisruptionTarget}]}
   template:
     spec:
-      schedulerName: muster
       restartPolicy: Never
       containers:
         - name: main

@@ -34,7 +34,7 @@ def demo(folder: Folder = None) -> None:
     typer.echo(
         f"The sandbox is still up. To go on:\n\n{how_to_use(ready)}\n"
         "  kubectl get projects,podgroups,pods -A\n"
-        "  kubectl create -f examples/gang.yaml\n"
+        "  kubectl create -f examples/workloads/gang.yaml\n"
         f"  {muster} why gang -n team-a    # the cluster is full, so it waits\n\n"
         f"To stop it: {stop}"
     )

@@ -36,10 +36,36 @@ spec:
       jsonPath: .spec.timeBasedFairShare.window
       type: string
       priority: 0
+    - name: Nodes
+      jsonPath: .status.nodes
+      type: integer
+      priority: 0
+    - name: GPUs
+      jsonPath: .status.gpus
+      type: number
+      priority: 0
+    - name: Allocated
+      jsonPath: .status.allocatedGpus
+      type: number
+      priority: 0
+    - name: NVLink
+      jsonPath: .status.nvlink
+      type: boolean
+      priority: 0
+    - name: Ready
+      jsonPath: .status.conditions[0].status
+      type: string
+      priority: 0
+    - name: Message
+      jsonPath: .status.conditions[0].message
+      type: string
+      priority: 1
     - name: Age
       jsonPath: .metadata.creationTimestamp
       type: date
       priority: 0
+    subresources:
+      status: {}
     schema:
       openAPIV3Schema:
         description: A set of nodes with its own queue tree. The one named default configures the nodes that are in no other.
@@ -116,3 +142,36 @@ spec:
                     minimum: 0
                     type: number
                     default: 1
+          status:
+            type: object
+            properties:
+              conditions:
+                description: Ready, whose message says what is wrong.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      description: When its status last changed.
+                      format: date-time
+                      type: string
+              nodes:
+                description: Its nodes.
+                type: integer
+              gpus:
+                description: The GPUs that its ready, uncordoned nodes offer.
+                type: number
+              allocatedGpus:
+                description: The GPUs that its queues hold.
+                type: number
+              nvlink:
+                description: Whether any of its nodes is in an NVLink clique.
+                type: boolean

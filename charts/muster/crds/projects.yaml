@@ -16,22 +16,38 @@ spec:
     served: true
     storage: true
     additionalPrinterColumns:
+    - name: Namespace
+      jsonPath: .status.namespace
+      type: string
+      priority: 0
     - name: Department
       jsonPath: .spec.department
       type: string
       priority: 0
     - name: GPU quota
-      jsonPath: .spec.deservedGpus
+      jsonPath: .status.total.gpus.quota
+      type: number
+      priority: 0
+    - name: Allocated
+      jsonPath: .status.total.gpus.allocated
+      type: number
+      priority: 0
+    - name: Fair share
+      jsonPath: .status.total.gpus.fairShare
+      type: number
+      priority: 0
+    - name: Demand
+      jsonPath: .status.total.gpus.demand
       type: number
       priority: 0
     - name: GPU limit
       jsonPath: .spec.gpuLimit
       type: number
-      priority: 0
+      priority: 1
     - name: Weight
       jsonPath: .spec.overQuotaWeight
       type: number
-      priority: 0
+      priority: 1
     - name: Rank
       jsonPath: .spec.rank
       type: integer
@@ -40,10 +56,20 @@ spec:
       jsonPath: .spec.nodePools[0].name
       type: string
       priority: 1
+    - name: Ready
+      jsonPath: .status.conditions[0].status
+      type: string
+      priority: 0
+    - name: Message
+      jsonPath: .status.conditions[0].message
+      type: string
+      priority: 1
     - name: Age
       jsonPath: .metadata.creationTimestamp
       type: date
       priority: 0
+    subresources:
+      status: {}
     schema:
       openAPIV3Schema:
         description: A team's quota. It governs the namespace of its own name, or runai-<name>.
@@ -207,4 +233,169 @@ spec:
                           type: string
               department:
                 description: 'Its department. Omitted: default, which is unlimited unless defined.'
+                type: string
+          status:
+            type: object
+            properties:
+              conditions:
+                description: Ready, whose message says what is wrong.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    lastTransitionTime:
+                      description: When its status last changed.
+                      format: date-time
+                      type: string
+              total:
+                description: The sum over its pools.
+                type: object
+                properties:
+                  gpus:
+                    description: In GPUs.
+                    type: object
+                    properties:
+                      quota:
+                        description: Guaranteed; -1 is unlimited.
+                        type: number
+                      allocated:
+                        description: Held by pods that have a node.
+                        type: number
+                      fairShare:
+                        description: 'What it is entitled to now: its quota and its part of what is idle.'
+                        type: number
+                      demand:
+                        description: Held or waited for.
+                        type: number
+                    required:
+                    - quota
+                    - allocated
+                    - fairShare
+                    - demand
+                  cpus:
+                    description: In CPUs.
+                    type: object
+                    properties:
+                      quota:
+                        description: Guaranteed; -1 is unlimited.
+                        type: number
+                      allocated:
+                        description: Held by pods that have a node.
+                        type: number
+                      fairShare:
+                        description: 'What it is entitled to now: its quota and its part of what is idle.'
+                        type: number
+                      demand:
+                        description: Held or waited for.
+                        type: number
+                    required:
+                    - quota
+                    - allocated
+                    - fairShare
+                    - demand
+                  memoryGib:
+                    description: In GiB.
+                    type: object
+                    properties:
+                      quota:
+                        description: Guaranteed; -1 is unlimited.
+                        type: number
+                      allocated:
+                        description: Held by pods that have a node.
+                        type: number
+                      fairShare:
+                        description: 'What it is entitled to now: its quota and its part of what is idle.'
+                        type: number
+                      demand:
+                        description: Held or waited for.
+                        type: number
+                    required:
+                    - quota
+                    - allocated
+                    - fairShare
+                    - demand
+              nodePools:
+                description: The pools that it lists, or has GPU quota or work in.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    gpus:
+                      description: In GPUs.
+                      type: object
+                      properties:
+                        quota:
+                          description: Guaranteed; -1 is unlimited.
+                          type: number
+                        allocated:
+                          description: Held by pods that have a node.
+                          type: number
+                        fairShare:
+                          description: 'What it is entitled to now: its quota and its part of what is idle.'
+                          type: number
+                        demand:
+                          description: Held or waited for.
+                          type: number
+                      required:
+                      - quota
+                      - allocated
+                      - fairShare
+                      - demand
+                    cpus:
+                      description: In CPUs.
+                      type: object
+                      properties:
+                        quota:
+                          description: Guaranteed; -1 is unlimited.
+                          type: number
+                        allocated:
+                          description: Held by pods that have a node.
+                          type: number
+                        fairShare:
+                          description: 'What it is entitled to now: its quota and its part of what is idle.'
+                          type: number
+                        demand:
+                          description: Held or waited for.
+                          type: number
+                      required:
+                      - quota
+                      - allocated
+                      - fairShare
+                      - demand
+                    memoryGib:
+                      description: In GiB.
+                      type: object
+                      properties:
+                        quota:
+                          description: Guaranteed; -1 is unlimited.
+                          type: number
+                        allocated:
+                          description: Held by pods that have a node.
+                          type: number
+                        fairShare:
+                          description: 'What it is entitled to now: its quota and its part of what is idle.'
+                          type: number
+                        demand:
+                          description: Held or waited for.
+                          type: number
+                      required:
+                      - quota
+                      - allocated
+                      - fairShare
+                      - demand
+                    name:
+                      description: The node pool.
+                      type: string
+                  required:
+                  - name
+              namespace:
+                description: Where its workloads go.
                 type: string

@@ -8,6 +8,8 @@ spec:
   names:
     kind: RunaiJob
     plural: runaijobs
+    shortNames:
+    - rj
     categories:
     - muster
   scope: Namespaced
@@ -20,6 +22,26 @@ spec:
       jsonPath: .status.phase
       type: string
       priority: 0
+    - name: Pods
+      jsonPath: .status.pods
+      type: integer
+      priority: 0
+    - name: Running
+      jsonPath: .status.running
+      type: integer
+      priority: 0
+    - name: Succeeded
+      jsonPath: .status.succeeded
+      type: integer
+      priority: 0
+    - name: Failures
+      jsonPath: .status.failures
+      type: integer
+      priority: 0
+    - name: Message
+      jsonPath: .status.message
+      type: string
+      priority: 1
     - name: Age
       jsonPath: .metadata.creationTimestamp
       type: date
@@ -100,3 +122,47 @@ spec:
               phase:
                 description: Where it stands.
                 type: string
+              message:
+                description: What holds it up, or why it failed.
+                type: string
+              pods:
+                description: How many pods it has in all, over its life.
+                type: integer
+              pending:
+                description: Pods that are yet to run.
+                type: integer
+              running:
+                description: Pods that run.
+                type: integer
+              succeeded:
+                description: Pods that succeeded, even if they have been deleted since.
+                type: integer
+              failures:
+                description: Failures that count towards backoffLimit.
+                type: integer
+              startTime:
+                description: When its first pod ran.
+                format: date-time
+                type: string
+              completionTime:
+                description: When it completed or failed.
+                format: date-time
+                type: string
+              retryTime:
+                description: When the pods that failed are replaced.
+                format: date-time
+                type: string
+              succeededIndexes:
+                description: The ranks or sweep indexes that succeeded, such as 0-3,7.
+                type: string
+              countedPods:
+                description: The UIDs of pods that still exist and are counted in failures.
+                type: array
+                items:
+                  type: string
+              restarts:
+                description: How often a distributed job has started over, for any cause.
+                type: integer
+              assembled:
+                description: Whether all its pods have been made since it last started over.
+                type: boolean

@@ -6,7 +6,7 @@ import msgspec
 
 from muster.proto.k8s.meta import Fields, Kind
 from muster.proto.queues import Placement, Sharing
-from muster.proto.resources.schema import DURATION, SIGNED_DURATION, Column, Resource, about
+from muster.proto.resources.schema import DURATION, READY_COLUMNS, SIGNED_DURATION, Column, Readiness, Resource, about
 
 PLACEMENTS = get_args(Placement)
 SHARINGS = get_args(Sharing)
@@ -37,6 +37,13 @@ class NodePoolSpec(Fields, kw_only=True):
     ] = None
 
 
+class NodePoolStatus(Readiness, kw_only=True):
+    nodes: Annotated[int | None, about("Its nodes.")] = None
+    gpus: Annotated[float | None, about("The GPUs that its ready, uncordoned nodes offer.")] = None
+    allocated_gpus: Annotated[float | None, about("The GPUs that its queues hold.")] = None
+    nvlink: Annotated[bool | None, about("Whether any of its nodes is in an NVLink clique.")] = None
+
+
 class NodePool(Resource, kw_only=True):
     """A set of nodes with its own queue tree. The one named default configures the nodes that are in no other."""
 
@@ -47,5 +54,11 @@ class NodePool(Resource, kw_only=True):
         Column("GPU placement", ".spec.gpuPlacement"),
         Column("CPU placement", ".spec.cpuPlacement", wide=True),
         Column("Usage window", ".spec.timeBasedFairShare.window"),
+        Column("Nodes", ".status.nodes", "integer"),
+        Column("GPUs", ".status.gpus", "number"),
+        Column("Allocated", ".status.allocatedGpus", "number"),
+        Column("NVLink", ".status.nvlink", "boolean"),
+        *READY_COLUMNS,
     )
     spec: NodePoolSpec = msgspec.field(default_factory=NodePoolSpec)
+    status: NodePoolStatus = msgspec.field(default_factory=NodePoolStatus)

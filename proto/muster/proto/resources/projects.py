@@ -5,7 +5,7 @@ from typing import Annotated
 import msgspec
 
 from muster.proto.k8s.meta import Fields, Kind, Quantity
-from muster.proto.resources.schema import DURATION, LABEL_VALUE, Column, Resource, about
+from muster.proto.resources.schema import DURATION, LABEL_VALUE, READY_COLUMNS, Column, Readiness, Resource, about
 
 _AMOUNT = r"^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$"
 
@@ -66,12 +66,42 @@ class ProjectSpec(DepartmentSpec, kw_only=True):
     department: Annotated[str, about("Its department. Omitted: default, which is unlimited unless defined.")] = ""
 
 
+class Standing(Fields, kw_only=True):
+    quota: Annotated[float, about("Guaranteed; -1 is unlimited.")]
+    allocated: Annotated[float, about("Held by pods that have a node.")]
+    fair_share: Annotated[float, about("What it is entitled to now: its quota and its part of what is idle.")]
+    demand: Annotated[float, about("Held or waited for.")]
+
+
+class Standings(Fields, kw_only=True):
+    gpus: Annotated[Standing | None, about("In GPUs.")] = None
+    cpus: Annotated[Standing | None, about("In CPUs.")] = None
+    memory_gib: Annotated[Standing | None, about("In GiB.")] = None
+
+
+class PoolStandings(Standings, kw_only=True):
+    name: Annotated[str, about("The node pool.")]
+
+
+class UnitStatus(Readiness, kw_only=True):
+    total: Annotated[Standings | None, about("The sum over its pools.")] = None
+    node_pools: Annotated[list[PoolStandings], about("The pools that it lists, or has GPU quota or work in.")] = []
+
+
+class ProjectStatus(UnitStatus, kw_only=True):
+    namespace: Annotated[str, about("Where its workloads go.")] = ""
+
+
 _QUOTA_COLUMNS = (
-    Column("GPU quota", ".spec.deservedGpus", "number"),
-    Column("GPU limit", ".spec.gpuLimit", "number"),
-    Column("Weight", ".spec.overQuotaWeight", "number"),
+    Column("GPU quota", ".status.total.gpus.quota", "number"),
+    Column("Allocated", ".status.total.gpus.allocated", "number"),
+    Column("Fair share", ".status.total.gpus.fairShare", "number"),
+    Column("Demand", ".status.total.gpus.demand", "number"),
+    Column("GPU limit", ".spec.gpuLimit", "number", wide=True),
+    Column("Weight", ".spec.overQuotaWeight", "number", wide=True),
     Column("Rank", ".spec.rank", "integer", wide=True),
     Column("First pool", ".spec.nodePools[0].name", wide=True),
+    *READY_COLUMNS,
 )
 
 
@@ -79,8 +109,9 @@ class Project(Resource, kw_only=True):
     """A team's quota. It governs the namespace of its own name, or runai-<name>."""
 
     KIND = Kind("run.ai/v1", "Project", "projects")
-    COLUMNS = (Column("Department", ".spec.department"), *_QUOTA_COLUMNS)
+    COLUMNS = (Column("Namespace", ".status.namespace"), Column("Department", ".spec.department"), *_QUOTA_COLUMNS)
     spec: ProjectSpec = msgspec.field(default_factory=ProjectSpec)
+    status: ProjectStatus = msgspec.field(default_factory=ProjectStatus)
 
 
 class Department(Resource, kw_only=True):
@@ -89,3 +120,4 @@ class Department(Resource, kw_only=True):
     KIND = Kind("run.ai/v1", "Department", "departments")
     COLUMNS = _QUOTA_COLUMNS
     spec: DepartmentSpec = msgspec.field(default_factory=DepartmentSpec)
+    status: UnitStatus = msgspec.field(default_factory=UnitStatus)

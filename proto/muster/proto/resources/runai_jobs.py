@@ -40,12 +40,33 @@ class RunaiJobSpec(Fields, kw_only=True):
 
 class RunaiJobStatus(Fields, kw_only=True):
     phase: Annotated[str, about("Where it stands.")] = ""
+    message: Annotated[str, about("What holds it up, or why it failed.")] = ""
+    pods: Annotated[int, about("How many pods it has in all, over its life.")] = 0
+    pending: Annotated[int | None, about("Pods that are yet to run.")] = None
+    running: Annotated[int | None, about("Pods that run.")] = None
+    succeeded: Annotated[int | None, about("Pods that succeeded, even if they have been deleted since.")] = None
+    failures: Annotated[int | None, about("Failures that count towards backoffLimit.")] = None
+    start_time: Annotated[str, about("When its first pod ran.", format="date-time")] = ""
+    completion_time: Annotated[str, about("When it completed or failed.", format="date-time")] = ""
+    retry_time: Annotated[str, about("When the pods that failed are replaced.", format="date-time")] = ""
+    succeeded_indexes: Annotated[str, about("The ranks or sweep indexes that succeeded, such as 0-3,7.")] = ""
+    counted_pods: Annotated[list[str], about("The UIDs of pods that still exist and are counted in failures.")] = []
+    restarts: Annotated[int, about("How often a distributed job has started over, for any cause.")] = 0
+    assembled: Annotated[bool, about("Whether all its pods have been made since it last started over.")] = False
 
 
 class RunaiJob(Resource, kw_only=True):
     """A single-pod job, a sweep or a distributed training, with no other operator needed."""
 
     KIND = Kind("run.ai/v1", "RunaiJob", "runaijobs", namespaced=True)
-    COLUMNS = (Column("Phase", ".status.phase"),)
+    SHORT_NAMES = ("rj",)
+    COLUMNS = (
+        Column("Phase", ".status.phase"),
+        Column("Pods", ".status.pods", "integer"),
+        Column("Running", ".status.running", "integer"),
+        Column("Succeeded", ".status.succeeded", "integer"),
+        Column("Failures", ".status.failures", "integer"),
+        Column("Message", ".status.message", wide=True),
+    )
     spec: RunaiJobSpec = msgspec.field(default_factory=RunaiJobSpec)
     status: RunaiJobStatus = msgspec.field(default_factory=RunaiJobStatus)

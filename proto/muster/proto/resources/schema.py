@@ -1,10 +1,10 @@
 """What a struct says about itself for the sake of its CustomResourceDefinition."""
 
-from typing import ClassVar, NamedTuple
+from typing import Annotated, ClassVar, NamedTuple
 
 import msgspec
 
-from muster.proto.k8s.meta import Object
+from muster.proto.k8s.meta import Fields, Object
 
 _SPANS = r"(0|([0-9]+(\.[0-9]+)?(ms|s|m|h|d|w))+)"
 DURATION = f"^{_SPANS}$"
@@ -33,3 +33,21 @@ def about(description: str, **bounds: object) -> msgspec.Meta:
     code that uses it, which can tell the workloads concerned what is wrong.
     """
     return msgspec.Meta(description=description, extra_json_schema=bounds)
+
+
+class ReadyCondition(Fields, kw_only=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: Annotated[str, about("When its status last changed.", format="date-time")] = ""
+
+
+class Readiness(Fields, kw_only=True):
+    conditions: Annotated[list[ReadyCondition], about("Ready, whose message says what is wrong.")] = []
+
+
+READY_COLUMNS = (
+    Column("Ready", ".status.conditions[0].status"),
+    Column("Message", ".status.conditions[0].message", wide=True),
+)

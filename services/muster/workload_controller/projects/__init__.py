@@ -1,7 +1,10 @@
-"""Gives each Project its namespace and its status."""
+"""Gives each Project its namespace, and Projects, Departments and NodePools their status."""
 
-from muster.runtime import Runtime
+import os
+
+from muster.runtime import Runtime, load_settings
+from muster.workload_controller.projects.controller import ProjectController, ProjectSettings
 
 
 def start(runtime: Runtime) -> None:
-    pass
+    runtime.spawn(ProjectController(runtime, load_settings(ProjectSettings, os.environ)).run())

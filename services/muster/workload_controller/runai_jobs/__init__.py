@@ -1,7 +1,10 @@
-"""Makes the pods of each RunaiJob."""
+"""Makes the pods of each RunaiJob. `course` decides, `manifests` says what a pod is, and `controller` acts."""
 
-from muster.runtime import Runtime
+import os
+
+from muster.runtime import Runtime, load_settings
+from muster.workload_controller.runai_jobs.controller import JobController, JobSettings
 
 
 def start(runtime: Runtime) -> None:
-    pass
+    runtime.spawn(JobController(runtime, load_settings(JobSettings, os.environ)).run())

@@ -1,0 +1,15 @@
+"""Writes the status of a resource whose status is all Muster's."""
+
+from muster.kube import Client
+from muster.kube.client import object_path
+from muster.proto.k8s.meta import Fields, Object
+
+
+async def replace_status(kube: Client, of: Object, status: Fields) -> None:
+    """A merge patch would leave behind the fields that the new status omits."""
+    steps = [
+        {"op": "test", "path": "/metadata/uid", "value": of.metadata.uid},
+        {"op": "add", "path": "/status", "value": status},
+    ]
+    path = object_path(of.KIND, of.metadata.key, "status")
+    await kube.request("PATCH", path, None, steps, "application/json-patch+json")

@@ -1,0 +1,121 @@
+"""What Projects, Departments and NodePools should say about themselves. Pure."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from msgspec.structs import asdict
+
+from muster.proto.k8s.meta import Object
+from muster.proto.message import Amounts
+from muster.proto.queues import UNLIMITED, PoolTerms
+from muster.proto.reports import PoolReport, QueueReport
+from muster.proto.resources import Department, NodePool, Project, Queue
+from muster.proto.resources.node_pools import NodePoolStatus
+from muster.proto.resources.projects import PoolStandings, ProjectStatus, Standing, Standings, UnitStatus
+from muster.proto.resources.schema import ReadyCondition
+from muster.queueing import Organisation
+from muster.queueing.organisation import DEFAULT_DEPARTMENT
+
+
+class Faults:
+    """What is wrong with each object of the organisation, and the queue of each department."""
+
+    def __init__(
+        self,
+        projects: Collection[Project],
+        departments: Collection[Department],
+        queues: Collection[Queue],
+        node_pools: Collection[NodePool],
+    ) -> None:
+        units: list[Project | Department] = [*projects, *departments]
+        # A pool without nodes is no fault: an autoscaler may grow it.
+        mentioned = {entry.name for unit in units for entry in unit.spec.node_pools}
+        self._problems: dict[str, list[str]] = defaultdict(list)
+        for problem in Organisation(projects, departments, queues, node_pools, mentioned).problems:
+            self._problems[problem.partition(": ")[0]].append(problem)
+        self._clashing = {obj.metadata.name for objects in (projects, queues) for obj in objects}
+        self._taken = self._clashing | {department.metadata.name for department in departments}
+
+    def of(self, obj: Object) -> list[str]:
+        who = f"{obj.KIND.name} {obj.metadata.name}"
+        found = [problem.removeprefix(f"{who}: ") for problem in self._problems.get(who, ())]
+        if isinstance(obj, Project):
+            found += self._problems.get(f"Department {obj.spec.department or DEFAULT_DEPARTMENT}", ())
+        return found
+
+    def queue_of(self, unit: Project | Department) -> str:
+        name = unit.metadata.name
+        while isinstance(unit, Department) and unit.metadata.name in self._clashing and name in self._taken:
+            name += "-department"
+        return name
+
+
+class Statuses:
+    """While `reports` or `terms` is None, the figures that come from it stay as they are."""
+
+    def __init__(
+        self, faults: Faults, reports: Mapping[str, PoolReport] | None, terms: Mapping[str, PoolTerms] | None, now: str
+    ) -> None:
+        self._faults, self._reports, self._terms, self._now = faults, reports, terms, now
+        self._queues: dict[str, dict[str, QueueReport]] = defaultdict(dict)
+        for pool, report in sorted((reports or {}).items()):
+            for queue in report.queues:
+                self._queues[queue.name][pool] = queue
+
+    def project(self, project: Project, namespace: str, why_none: str) -> ProjectStatus:
+        lack = [] if namespace else [why_none or "its namespace is being set up"]
+        return ProjectStatus(namespace=namespace, **asdict(self.unit(project, lack)))
+
+    def unit(self, unit: Project | Department, lack: Sequence[str] = ()) -> UnitStatus:
+        before, listed = unit.status, [entry.name for entry in unit.spec.node_pools]
+        if self._reports is None:
+            return UnitStatus(conditions=self._ready(unit, lack), total=before.total, node_pools=before.node_pools)
+        queues = {
+            pool: queue
+            for pool, queue in self._queues[self._faults.queue_of(unit)].items()
+            if pool in listed or queue.quota.gpu_milli or queue.demand != Amounts() or queue.allocated != Amounts()
+        }
+        empty = [pool for pool in listed if pool in self._reports and not self._reports[pool].nodes]
+        return UnitStatus(
+            conditions=self._ready(unit, lack, [f"pool {pool} has no nodes" for pool in empty]),
+            total=_standings(self._queues[self._faults.queue_of(unit)].values()),
+            node_pools=[PoolStandings(name=pool, **asdict(_standings([queue]))) for pool, queue in queues.items()],
+        )
+
+    def node_pool(self, pool: NodePool) -> NodePoolStatus:
+        name = pool.metadata.name
+        status = NodePoolStatus(**asdict(pool.status) | {"conditions": self._ready(pool)})
+        if report := (self._reports or {}).get(name):
+            status.nodes, status.gpus = report.nodes, report.offered.gpu_milli / 1000
+            status.allocated_gpus = sum(queue.allocated.gpu_milli for queue in report.queues if not queue.parent) / 1000
+        if terms := (self._terms or {}).get(name):
+            status.nvlink = terms.nvlink
+        return status
+
+    def _ready(
+        self, obj: Project | Department | NodePool, lack: Sequence[str] = (), notes: Sequence[str] = ()
+    ) -> list[ReadyCondition]:
+        faults = self._faults.of(obj)
+        holds = str(not faults and not lack)
+        since = next((each.last_transition_time for each in obj.status.conditions if each.status == holds), self._now)
+        reason = "Invalid" if faults else "NoNamespace" if lack else "Accepted"
+        message = "; ".join([*faults, *lack, *notes])
+        return [ReadyCondition(type="Ready", status=holds, reason=reason, message=message, last_transition_time=since)]
+
+
+def _standings(queues: Collection[QueueReport]) -> Standings:
+    def standing(resource: str, unit: int) -> Standing:
+        def total(amounts: Iterable[Amounts]) -> float:
+            values: list[int] = [getattr(each, resource) for each in amounts]
+            return UNLIMITED if UNLIMITED in values else round(sum(values) / unit, 3)
+
+        return Standing(
+            quota=total(queue.quota for queue in queues),
+            allocated=total(queue.allocated for queue in queues),
+            fair_share=total(queue.fair_share for queue in queues),
+            demand=total(queue.demand for queue in queues),
+        )
+
+    return Standings(
+        gpus=standing("gpu_milli", 1000), cpus=standing("cpu_milli", 1000), memory_gib=standing("memory_bytes", 2**30)
+    )

@@ -1,0 +1,235 @@
+"""Watches RunaiJobs and their pods, stores each job's status, and then makes and deletes pods to match. No NATS."""
+
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from muster.kinds.runai import RunaiJob, Slot
+from muster.kube import ApiError, Manifest
+from muster.proto import labels
+from muster.proto.k8s.meta import Kind, Object
+from muster.proto.k8s.pods import Pod
+from muster.proto.resources import Project
+from muster.proto.resources.runai_jobs import RunaiJobStatus
+from muster.proto.units import InvalidFieldError, format_time
+from muster.runtime import Runtime, Seconds, Settings
+from muster.workload_controller.own_status import replace_status
+from muster.workload_controller.projects.namespaces import governor
+from muster.workload_controller.runai_jobs import manifests
+from muster.workload_controller.runai_jobs.course import Course, decide, leftovers
+from muster.workload_controller.runai_jobs.manifests import PodMaker, WrittenJob
+from muster.workload_controller.runai_jobs.pods import JobPod, WatchedPod
+from muster.workload_controller.turns import Turns, retry_seconds
+
+BATCH = 32
+PODS_PER_TURN = 512
+UNSEEN_SECONDS = 60
+"""How long a pod that we made is believed to exist without the watch showing it."""
+COUNTS_SECONDS = 1
+"""The least time before a status is written again only because its counts of pods changed."""
+
+
+class JobSettings(Settings, frozen=True):
+    job_backoff_seconds: Seconds = 10
+
+
+class _Service(Object, kw_only=True):
+    KIND = Kind("v1", "Service", "services", namespaced=True)
+
+
+@dataclass(slots=True)
+class _Job:
+    written: WrittenJob
+    status: RunaiJobStatus
+    """As last stored. Nobody else writes it, and the watch may be behind."""
+    stored_at: float = 0
+    made_at: float = 0
+    refusal: str = ""
+    refusals: int = 0
+    retry_at: float = 0
+    read: tuple[RunaiJob, list[Slot]] | None = None
+
+
+class JobController:
+    def __init__(self, runtime: Runtime, settings: JobSettings) -> None:
+        self._kube, self._settings = runtime.kube, settings
+        self._turns = Turns(runtime, self._turn)
+        self._jobs: dict[str, _Job] = {}  # By UID, as are the keys of turns.
+        self._pods: dict[str, dict[str, JobPod]] = {}  # By the UID of their job, then by key.
+        self._owners: dict[str, str] = {}  # By the UID of a pod.
+        self._projects = runtime.cache(Project)
+        self._watches = (
+            self._projects,
+            runtime.watch(WrittenJob, self._put_job, self._delete_job),
+            runtime.watch(WatchedPod, self._put_pod, self._delete_pod, labels=labels.JOB_NAME),
+        )
+
+    async def run(self) -> None:
+        for watch in self._watches:
+            await watch.synced.wait()
+        self._turns.start()
+
+    def _put_job(self, written: WrittenJob) -> None:
+        job = self._jobs.setdefault(written.metadata.uid, _Job(written, written.status))
+        if (written.spec, written.metadata.labels) != (job.written.spec, job.written.metadata.labels):
+            job.read, job.retry_at = None, 0
+        job.written = written
+        self._turns.wake(written.metadata.uid)
+
+    def _delete_job(self, _key: str, uid: str) -> None:
+        self._jobs.pop(uid, None)
+        self._turns.wake(uid)
+
+    def _put_pod(self, pod: WatchedPod) -> None:
+        meta, owner = pod.metadata, pod.metadata.controller
+        if self._owners.get(meta.uid) not in (None, owner and owner.uid):
+            self._delete_pod(meta.key, meta.uid)
+        if not owner or owner.kind != RunaiJob.KIND.name:
+            return
+        pods = self._pods.setdefault(owner.uid, {})
+        before = pods.get(meta.key)
+        pods[meta.key] = JobPod.of(pod, before if before and before.uid == meta.uid else None)
+        self._owners[meta.uid] = owner.uid
+        self._turns.wake(owner.uid)
+
+    def _delete_pod(self, key: str, uid: str) -> None:
+        if (owner := self._owners.pop(uid, None)) and (pod := self._pods.get(owner, {}).get(key)) and pod.uid == uid:
+            pod.gone = pod.leaving = True
+            pod.state = "lost" if pod.live else pod.state
+            self._turns.wake(owner)
+
+    async def _turn(self, uid: str) -> float | None:
+        job, known, now = self._jobs.get(uid), self._pods.setdefault(uid, {}), time.time()
+        for key in [key for key, pod in known.items() if not pod.uid]:
+            if not job or now - job.made_at > UNSEEN_SECONDS:
+                del known[key]
+        gone = {key: pod for key, pod in known.items() if pod.gone}
+        waits = await self._steer(job, known, now) if job else []
+        for key, pod in gone.items():
+            if known.get(key) is pod:
+                del known[key]
+        if not known:
+            del self._pods[uid]
+        elif any(not pod.uid for pod in known.values()):
+            waits.append(UNSEEN_SECONDS)
+        return min((wait for wait in waits if wait is not None), default=None)
+
+    async def _steer(self, job: _Job, known: dict[str, JobPod], now: float) -> list[float | None]:
+        """Returns the seconds until each thing that it waits for."""
+        prefix = f"{job.written.metadata.namespace}/"
+        # An owner reference cannot reach into another namespace.
+        pods = {pod.name: pod for key, pod in known.items() if key.startswith(prefix)}
+        course = self._course(job, pods, now)
+        waits = [course.wait_seconds, await self._store(job, course.status, now)]
+        abandoned = [(pod, pod.abandoned_at - now) for pod in pods.values() if pod.abandoned_at and not pod.gone]
+        waits += [wait for _, wait in abandoned if wait > 0]
+        await self._delete(prefix, [pod for pod, wait in abandoned if wait <= 0], grace_seconds=0)
+        await self._delete(prefix, [pod for pod in course.delete if pod.uid and not pod.leaving])
+        if course.create and job.retry_at > now:
+            waits.append(job.retry_at - now)
+        elif course.create:
+            await self._make(job, known, course.create[:PODS_PER_TURN])
+            waits.append(0)
+        return waits
+
+    def _course(self, job: _Job, pods: dict[str, JobPod], now: float) -> Course:
+        written, status = job.written, job.status
+        if status.phase in ("Completed", "Failed"):
+            return Course(status, [], leftovers(pods))
+        if written.metadata.deletion_timestamp:
+            return Course(replace(status, phase="Deleting"), [], [])
+        try:
+            typed, slots = job.read = job.read or _read(written)
+        except InvalidFieldError as error:
+            suspended = written.spec.get("suspend")
+            status = replace(status, phase="Stopped" if suspended else status.phase or "Pending", message=str(error))
+            return Course(status, [], leftovers(pods) if suspended else [])
+        course = decide(replace(typed, status=status), slots, pods, now, self._settings.job_backoff_seconds)
+        if not course.create:
+            job.refusal, job.refusals, job.retry_at = "", 0, 0
+        elif job.refusal:
+            course.status.message = job.refusal
+        return course
+
+    async def _store(self, job: _Job, status: RunaiJobStatus, now: float) -> float | None:
+        before = job.status
+        if status == before:
+            return None
+        only_counts = replace(status, running=before.running, pending=before.pending) == before
+        if only_counts and (wait := job.stored_at + COUNTS_SECONDS - now) > 0:
+            return wait
+        await replace_status(self._kube, job.written, status)
+        job.status, job.stored_at = status, now
+        if status.message and status.message != before.message:
+            reason = "PodFailed" if (status.failures or 0) > (before.failures or 0) else "FailedCreate"
+            with suppress(ApiError):  # The status says it too.
+                event = manifests.event(job.written, reason, status.message, format_time(int(now) * 1000))
+                await self._kube.create(event)
+        return None
+
+    async def _delete(self, prefix: str, pods: list[JobPod], grace_seconds: int | None = None) -> None:
+        async def delete(pod: JobPod) -> None:
+            await self._kube.delete(Pod, prefix + pod.name, uid=pod.uid, grace_seconds=grace_seconds)
+            pod.leaving = True
+
+        for first in range(0, len(pods), BATCH):
+            await asyncio.gather(*map(delete, pods[first : first + BATCH]))
+
+    async def _make(self, job: _Job, known: dict[str, JobPod], ranks: list[int]) -> None:
+        """A clash costs only that pod. After any other refusal, the next batch would fare no better."""
+        if not job.read:  # It changed while its status was stored.
+            return
+        written, (typed, slots) = job.written, job.read
+        project = governor(written.metadata.namespace, self._projects.objects) or ""
+        maker = PodMaker(written, typed, slots, project, self._settings.scheduler_names[0])
+        refusals: dict[str, ApiError] = {}
+
+        async def make(manifest: Manifest) -> None:
+            name = manifest["metadata"]["name"]
+            key = f"{written.metadata.namespace}/{name}"
+            if key in known and not known[key].gone:  # An earlier request, which seemed to fail, has made it.
+                return
+            expected = known[key] = JobPod(name=name, restart=job.status.restarts)
+            try:
+                await self._kube.create(manifest)
+            except ApiError as error:
+                refusals[name] = error
+                if known.get(key) is expected:
+                    del known[key]
+
+        try:
+            if typed.spec.distributed_training:
+                await self._make_service(typed)
+            for first in range(0, len(ranks), BATCH):
+                batch = [maker.pod(rank, job.status.restarts) for rank in ranks[first : first + BATCH]]
+                job.made_at = time.time()
+                await asyncio.gather(*map(make, batch))
+                if any(error.status != 409 for error in refusals.values()):
+                    break
+            job.refusal = f"cannot make pod {min(refusals)}: {refusals[min(refusals)].message}" if refusals else ""
+        except InvalidFieldError as error:
+            job.refusal = str(error)
+        except ApiError as error:
+            job.refusal = f"cannot make Service {written.metadata.name}: {error.message}"
+        job.refusal = job.refusal[: manifests.MAX_EVENT_MESSAGE]
+        job.refusals = job.refusals + 1 if job.refusal else 0
+        job.retry_at = time.time() + retry_seconds(job.refusals) if job.refusal else 0
+
+    async def _make_service(self, job: RunaiJob) -> None:
+        try:
+            await self._kube.create(manifests.service(job))
+        except ApiError as error:
+            # A quota refuses it before the server sees that it exists.
+            with suppress(ApiError):
+                owner = (await self._kube.get(_Service, job.metadata.key)).metadata.controller
+                if owner and owner.uid == job.metadata.uid:
+                    return
+            raise error
+
+
+def _read(written: WrittenJob) -> tuple[RunaiJob, list[Slot]]:
+    typed = written.typed()
+    return typed, typed.slots()

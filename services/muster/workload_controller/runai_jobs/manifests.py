@@ -1,0 +1,178 @@
+"""The pods, Service and Events of a RunaiJob. Pods come from its templates as written, not as Muster reads them."""
+
+from typing import Any
+
+import msgspec
+
+from muster.kinds.runai import RunaiJob, Slot
+from muster.kube import Manifest
+from muster.proto import labels
+from muster.proto.k8s.meta import Fields, Object
+from muster.proto.k8s.pods import Container, Named
+from muster.proto.resources.runai_jobs import RunaiJobStatus
+from muster.proto.units import InvalidFieldError
+from muster.workload_controller.runai_jobs.pods import RESTART
+
+MASTER_PORT = 29500
+ELASTIC_RESTARTS = 100
+"""How often torchrun regroups in place. Its workers fail whenever a member leaves, and its own default is never."""
+MAX_EVENT_MESSAGE = 1024
+
+
+class WrittenJob(Object, kw_only=True):
+    KIND = RunaiJob.KIND
+    spec: Manifest = {}
+    status: RunaiJobStatus = msgspec.field(default_factory=RunaiJobStatus)
+
+    def typed(self) -> RunaiJob:
+        try:
+            job = msgspec.convert({"spec": self.spec}, RunaiJob)
+        except msgspec.ValidationError as error:
+            problem, _, path = str(error).replace("`", "").partition(" - at $.")
+            raise InvalidFieldError(f"{path or 'spec'}: {problem}") from None
+        job.metadata = self.metadata
+        return job
+
+
+class _Container(Container, kw_only=True):
+    env: list[Named] | None = None
+
+
+class _Metadata(Fields, kw_only=True):
+    """All that a template may say about its pods' metadata, since they are made with the controller's rights."""
+
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+
+
+class _Template(Fields, kw_only=True):
+    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
+    spec: Manifest = {}
+
+
+class PodMaker:
+    def __init__(self, written: WrittenJob, job: RunaiJob, slots: list[Slot], project: str, scheduler: str) -> None:
+        self._job, self._slots, self._project, self._scheduler = job, slots, project, scheduler
+        self._templates = {role: _template(written.spec, role) for role in {slot.role for slot in slots}}
+
+    def pod(self, rank: int, restart: int) -> Manifest:
+        """Raises `InvalidFieldError`."""
+        slot = self._slots[rank]
+        template = self._templates[slot.role]
+        spec = {"restartPolicy": "Never", "schedulerName": self._scheduler} | template.spec
+        if slot.role:
+            spec |= {"hostname": slot.name, "subdomain": self._job.metadata.name}
+            if spec.get("hostNetwork"):  # It would otherwise not resolve its peers.
+                spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
+        for field in spec.keys() & {"containers", "initContainers"}:
+            spec[field] = [self._with_environment(container, rank, restart) for container in spec[field]]
+        metadata = _owned(self._job, slot.name) | {
+            "labels": template.metadata.labels | slot.labels,
+            "annotations": template.metadata.annotations | {RESTART: str(restart)},
+        }
+        return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+    def _with_environment(self, container: Manifest, rank: int, restart: int) -> Manifest:
+        """Kubernetes expands `$(NAME)` from earlier entries. The user's may use ours, and torchrun's follow theirs."""
+        try:
+            read = msgspec.convert(container, _Container)
+        except msgspec.ValidationError as error:
+            raise InvalidFieldError(f"env of container {container.get('name')}: {error}".replace("`", "")) from None
+        own, general = {variable.name for variable in read.env or ()}, self._general(rank)
+        in_force = general | {name: f"$({name})" for name in own}
+        torchrun = self._torchrun(in_force, rank, restart, read) if self._slots[rank].role else {}
+
+        def entries(values: dict[str, Any]) -> list[Manifest]:
+            return [{"name": name, "value": str(value)} for name, value in values.items() if name not in own]
+
+        return container | {"env": [*entries(general), *(container.get("env") or ()), *entries(torchrun)]}
+
+    def _general(self, rank: int) -> dict[str, Any]:
+        meta = self._job.metadata
+        variables = {"RUNAI_JOB_NAME": meta.name} | ({"RUNAI_PROJECT": self._project} if self._project else {})
+        if not self._slots[rank].role:
+            return variables | {"JOB_COMPLETION_INDEX": rank}
+        leader = f"{self._slots[0].name}.{meta.name}.{meta.namespace}.svc"
+        return variables | {
+            "MASTER_ADDR": leader,
+            "MASTER_PORT": MASTER_PORT,
+            "WORLD_SIZE": len(self._slots),
+            "RANK": rank,
+        }
+
+    def _torchrun(self, in_force: dict[str, Any], rank: int, restart: int, container: Container) -> dict[str, Any]:
+        """torchrun takes the default of its option `--some-name` from PET_SOME_NAME, and never reads MASTER_ADDR."""
+        job, address, port = self._job, in_force["MASTER_ADDR"], in_force["MASTER_PORT"]
+        gpus = str((container.resources.requests | container.resources.limits).get(labels.GPU, ""))
+        variables = {"PET_NPROC_PER_NODE": gpus if gpus.isdecimal() and gpus != "0" else 1}
+        if job.elastic:
+            return variables | {
+                "PET_NNODES": f"{job.fewest_pods}:{len(self._slots)}",
+                "PET_RDZV_BACKEND": "c10d",
+                "PET_RDZV_ENDPOINT": f"{address}:{port}",
+                "PET_RDZV_ID": f"{job.metadata.uid}-{restart}",
+                "PET_RDZV_CONF": f"is_host={int(rank == 0)}",
+                "PET_MAX_RESTARTS": ELASTIC_RESTARTS,
+            }
+        return variables | {
+            "PET_NNODES": len(self._slots),
+            "PET_NODE_RANK": rank,
+            "PET_MASTER_ADDR": address,
+            "PET_MASTER_PORT": port,
+        }
+
+
+def service(job: RunaiJob) -> Manifest:
+    """Peers must find each other before any of them is ready."""
+    selector = {labels.JOB_NAME: job.metadata.name}
+    return {
+        "apiVersion": "v1",
+        "kind": "Service",
+        "metadata": _owned(job, job.metadata.name) | {"labels": selector},
+        "spec": {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector},
+    }
+
+
+def event(job: Object, reason: str, message: str, now: str) -> Manifest:
+    meta = job.metadata
+    return {
+        "apiVersion": "v1",
+        "kind": "Event",
+        "metadata": {"generateName": f"{meta.name[:50].rstrip('.-')}-", "namespace": meta.namespace},
+        "involvedObject": _reference(job) | {"namespace": meta.namespace},
+        "type": "Warning",
+        "reason": reason,
+        "message": message[:MAX_EVENT_MESSAGE],
+        "source": {"component": "muster"},
+        "firstTimestamp": now,
+        "lastTimestamp": now,
+        "count": 1,
+    }
+
+
+def _template(spec: Manifest, role: str) -> _Template:
+    """A role's template, laid over `spec.template` field by field."""
+    training = spec.get("distributedTraining", {})
+    master = training["master"].get("template") if role == "master" else None
+    own = training.get("workers", {}).get("template") if master is None else master
+    merged = _Template()
+    for layer in (spec.get("template"), own):
+        template = msgspec.convert(layer or {}, _Template)
+        merged.metadata.labels |= template.metadata.labels
+        merged.metadata.annotations |= template.metadata.annotations
+        merged.spec |= {
+            field: value
+            for field, value in template.spec.items()
+            if value not in (None, "", [], {}) and (field, value) != ("schedulerName", "default-scheduler")
+        }
+    return merged
+
+
+def _reference(job: Object) -> Manifest:
+    kind, meta = job.KIND, job.metadata
+    return {"apiVersion": kind.api_version, "kind": kind.name, "name": meta.name, "uid": meta.uid}
+
+
+def _owned(job: Object, name: str) -> Manifest:
+    owner = _reference(job) | {"controller": True, "blockOwnerDeletion": True}
+    return {"name": name, "namespace": job.metadata.namespace, "ownerReferences": [owner]}

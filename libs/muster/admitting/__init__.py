@@ -1,0 +1,9 @@
+"""Defaults and checks for objects on their way into the cluster. Pure: the webhook and `muster plan` share it.
+
+Objects are manifests, of plain JSON values, so that fields which Muster does not know pass through untouched.
+"""
+
+from muster.admitting.context import Context
+from muster.admitting.steps import admit
+
+__all__ = ["Context", "admit"]

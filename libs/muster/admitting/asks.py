@@ -1,0 +1,66 @@
+"""Checks of what a workload asks for in labels and annotations: its queue, pools, topology and the like."""
+
+from collections.abc import Iterable
+
+from muster.admitting.context import Context
+from muster.admitting.fields import Section, meta_of
+from muster.admitting.templates import Template
+from muster.grouping import asks as fields
+from muster.grouping.asks import Asks, Written, written_on
+from muster.proto import labels
+from muster.proto.gangs import MAX_GANG_PODS, TopologyRule
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.units import InvalidFieldError
+
+CHECKED_ANNOTATIONS = (
+    *(labels.TOPOLOGY, labels.TOPOLOGY_REQUIRED, labels.TOPOLOGY_PREFERRED),
+    *(labels.MAX_RUNTIME, labels.NODE_POOLS, labels.MIN_MEMBER),
+)
+
+
+def sources(meta: ObjectMeta, template: Template) -> list[tuple[str, Written]]:
+    """The top owner, whose word counts, and then one of its templates."""
+    pool = (fields.POOLS[1], template.spec["nodeSelector"].text(labels.NODE_POOL))
+    return [("metadata", written_on(meta)), (template.metadata.path, written_on(meta_of(template.metadata), pool))]
+
+
+def check(objects: Iterable[tuple[str, Written]], namespace: str, context: Context, warnings: list[str]) -> None:
+    if not (objects := [each for each in objects if each[1]]):
+        return
+    asks = Asks(*objects)
+    asks.get(fields.QUEUE, lambda name: check_queue(name, namespace, context, warnings))
+    asks.get(fields.POOLS, fields.pool_names)
+    asks.preemptible(0)
+    asks.max_runtime_ms(None)
+    asks.min_member(MAX_GANG_PODS, "the limit for a gang")
+    if rule := asks.topology():
+        for written in (fields.REQUIRED, fields.PREFERRED):
+            asks.get(written, lambda level: check_level(rule, level.strip(), context, warnings))
+    if asks.problem:
+        raise InvalidFieldError(asks.problem)
+
+
+def check_relabelling(metadata: Section, before: Section, namespace: str, context: Context) -> None:
+    for key in labels.QUEUE_LABELS:
+        if name := metadata["labels"].text(key):
+            if name != before["labels"].text(key):
+                check([(metadata.path, ((f"label {key}", name),))], namespace, context, [])
+            return
+
+
+def check_queue(name: str, namespace: str, context: Context, warnings: list[str]) -> None:
+    project = context.organisation.governs(namespace)
+    if project and name != project:
+        raise InvalidFieldError(f"namespace {namespace} belongs to project {project} and cannot use queue {name[:63]}")
+    if not project and context.organisation.governs(name) == name:
+        raise InvalidFieldError(f"queue {name} takes work only from the namespace of project {name}")
+    if not project and name not in context.queue_names:
+        warnings.append(f"queue {name[:63]} does not exist or cannot be used; the workload waits until it can")
+
+
+def check_level(rule: TopologyRule, level: str, context: Context, warnings: list[str]) -> None:
+    if not (topology := context.topologies.get(rule.topology)):
+        warnings.append(f"there is no Topology {rule.topology[:63]} yet; the workload waits until there is")
+    elif not any(level in (each.node_label, each.alias) for each in topology.spec.levels):
+        known = ", ".join(each.alias or each.node_label for each in topology.spec.levels)
+        raise InvalidFieldError(f"{level[:63]!r} is not a level of Topology {rule.topology}, which has {known}")

@@ -1,0 +1,47 @@
+"""What admission knows of the cluster."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from muster.proto import labels
+from muster.proto.resources import Department, Project, Queue, Topology
+from muster.queueing import Organisation
+from muster.queueing.organisation import SYSTEM_NAMESPACES
+
+ENFORCEMENT_SWITCHES = ("muster.dev/enforce-scheduler-name", "runai/enforce-scheduler-name")
+
+
+@dataclass(frozen=True)
+class Context:
+    organisation: Organisation
+    scheduler_names: Sequence[str] = labels.SCHEDULER_NAMES
+    """The first is the one that pods are given."""
+    namespace_labels: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    topologies: Mapping[str, Topology] = field(default_factory=dict)
+    restrict_scheduling: bool = False
+    namespace_annotations: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    enforce_scheduler_name: bool = True
+    compute_domains: bool = False
+    """Whether the cluster has the ComputeDomain CRD."""
+    own_namespace: str = "muster-system"
+    # What `organisation` was made from, by name. Only objects of these three kinds are checked against them.
+    projects: Mapping[str, Project] = field(default_factory=dict)
+    departments: Mapping[str, Department] = field(default_factory=dict)
+    queues: Mapping[str, Queue] = field(default_factory=dict)
+
+    @cached_property
+    def queue_names(self) -> frozenset[str]:
+        return frozenset(queue.name for pool in self.organisation.pools.values() for queue in pool.queues)
+
+    def is_system(self, namespace: str) -> bool:
+        return namespace in SYSTEM_NAMESPACES or namespace == self.own_namespace or namespace.startswith("kube-")
+
+    def enforces(self, namespace: str) -> bool:
+        """Whether the pods of a namespace go to Muster without asking to."""
+        labelled = self.namespace_labels.get(namespace, {}).get(labels.NAMESPACE_ENFORCED) == "true"
+        if self.is_system(namespace) or not (labelled or self.organisation.governs(namespace)):
+            return False
+        annotations = self.namespace_annotations.get(namespace, {})
+        said = next((annotations[key] for key in ENFORCEMENT_SWITCHES if key in annotations), "").lower()
+        return said == "true" or (self.enforce_scheduler_name and said != "false")

@@ -1,0 +1,73 @@
+"""Reading a manifest whose shape nobody has checked: a custom resource may hold anything. Null is absent."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from muster.proto.k8s.meta import ObjectMeta, OwnerReference
+from muster.proto.units import InvalidFieldError
+
+Manifest = dict[str, Any]
+
+
+class Section:
+    """One map in a manifest, with the path that errors name. If it is absent, the first write makes it."""
+
+    __slots__ = ("_key", "_parent", "data", "path")
+
+    def __init__(self, data: Manifest, path: str = "", parent: "Section | None" = None, key: str = "") -> None:
+        self.data, self.path, self._parent, self._key = data, path, parent, key
+
+    def at(self, key: str) -> str:
+        return f"{self.path}.{key}" if self.path else key
+
+    def __getitem__(self, key: str) -> "Section":
+        value = self.data.get(key)
+        if value is not None and not isinstance(value, dict):
+            raise InvalidFieldError(f"{self.at(key)}: expected a map")
+        return Section({} if value is None else value, self.at(key), self, key)
+
+    def items(self, key: str) -> "list[Section]":
+        if (value := self.data.get(key)) is None:
+            return []
+        if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+            raise InvalidFieldError(f"{self.at(key)}: expected a list of maps")
+        return [Section(item, f"{self.at(key)}[{index}]") for index, item in enumerate(value)]
+
+    def text(self, key: str) -> str:
+        value = self.data.get(key)
+        if value is not None and not isinstance(value, str):
+            raise InvalidFieldError(f"{self.path}[{key}]: expected text; put the value in quotes")
+        return value or ""
+
+    def texts(self) -> dict[str, str]:
+        return {key: self.text(key) for key in self.data}
+
+    def set(self, key: str, value: object) -> None:
+        self.data[key] = value
+        if self._parent:
+            self._parent.set(self._key, self.data)
+
+    def find(self, path: str) -> "Iterator[Section]":
+        """The maps at a dotted path, in which `*` is each item of a list or map."""
+        key, _, rest = path.partition(".")
+        if not path:
+            yield self
+        elif self.data.get(key) is None:
+            return
+        elif not rest.startswith("*"):
+            yield from self[key].find(rest)
+        else:
+            listed = isinstance(self.data[key], list)
+            for item in self.items(key) if listed else [self[key][name] for name in self[key].data]:
+                yield from item.find(rest.partition(".")[2])
+
+
+def meta_of(metadata: Section) -> ObjectMeta:
+    owners = [owner for owner in metadata.items("ownerReferences") if owner.data.get("controller")]
+    return ObjectMeta(
+        name=metadata.text("name") or metadata.text("generateName"),
+        namespace=metadata.text("namespace") or "default",
+        labels=metadata["labels"].texts(),
+        annotations=metadata["annotations"].texts(),
+        owner_references=[OwnerReference(kind=owner.text("kind"), controller=True) for owner in owners],
+    )

@@ -1,0 +1,77 @@
+"""Distributed work on NVLink nodes gets a claim on a ComputeDomain, which the workload-controller makes."""
+
+from collections.abc import Collection
+
+import msgspec
+
+from muster.admitting import asks
+from muster.admitting.context import Context
+from muster.admitting.fields import Section
+from muster.admitting.gpus import requests_of
+from muster.admitting.templates import Template
+from muster.grouping import asks as fields
+from muster.kinds import Workload
+from muster.proto import labels
+from muster.proto.gangs import Gang, Group, WorkloadRef
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.uids import derived_uid
+from muster.proto.units import InvalidFieldError
+
+CLAIM = "muster-compute-domain"
+_WISHES = ("None", "Preferred", "Required")
+
+
+def wants_domain(
+    workload: Section, adapter: type[Workload], meta: ObjectMeta, templates: Collection[Template], context: Context
+) -> bool:
+    """Whether a workload that is being created is to have a domain."""
+    with_gpus = next((template for template in templates if requests_of(template)), None)
+    on_pods = with_gpus.metadata["labels"].text(labels.MNNVL) if with_gpus else ""
+    wish = meta.labels.get(labels.MNNVL) or on_pods or "Preferred"
+    if wish not in _WISHES:
+        raise InvalidFieldError(f"label {labels.MNNVL}: {wish[:40]!r} is not one of {', '.join(_WISHES)}")
+    if not context.compute_domains or not with_gpus or wish == "None":
+        return False
+    try:
+        distributed = msgspec.convert({"spec": workload["spec"].data}, adapter).distributed
+    except msgspec.ValidationError:
+        return False  # The pod-grouper cannot read it either, and says why on its pods.
+    return distributed and (wish == "Required" or _first_pool_has_nvlink(meta, with_gpus, context))
+
+
+def domain_name(meta: ObjectMeta, nonce: str) -> str:
+    suffix = derived_uid(f"ComputeDomain {nonce}", meta.namespace, meta.name)[:8]
+    return f"{meta.name.replace('.', '-')[:40].rstrip('-')}-{suffix}"
+
+
+def set_claims(templates: Collection[Template], domain: str) -> None:
+    """Give each container with GPUs a claim on `domain`, in place of any that it was copied with."""
+    for template in templates:
+        users = [request.container for request in requests_of(template)] if domain else []
+        claim = {"name": CLAIM, "resourceClaimTemplateName": domain}
+        _set_claim(template.spec, "resourceClaims", claim if users else None)
+        for container in template.containers:
+            _set_claim(container["resources"], "claims", {"name": CLAIM} if container in users else None)
+
+
+def _set_claim(holder: Section, key: str, claim: dict[str, str] | None) -> None:
+    written = [each.data for each in holder.items(key)]
+    wanted = [each for each in written if each.get("name") != CLAIM] + ([claim] if claim else [])
+    if wanted != written:
+        holder.set(key, wanted)
+
+
+def _first_pool_has_nvlink(meta: ObjectMeta, template: Template, context: Context) -> bool:
+    asked = fields.Asks(*asks.sources(meta, template))
+    gang = Gang(
+        id="",
+        namespace=meta.namespace,
+        name=meta.name,
+        workload=WorkloadRef(api_version="", kind="", name=meta.name, uid=""),
+        created_ms=0,
+        groups=(Group(name=""),),
+        queue=asked.get(fields.QUEUE, str) or "",
+        pools=asked.get(fields.POOLS, fields.pool_names) or (),
+    )
+    queues = context.organisation.admit(gang).queues
+    return bool(queues) and context.organisation.pools[queues[0].pool].nvlink

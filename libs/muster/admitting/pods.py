@@ -1,0 +1,56 @@
+"""The steps for a pod."""
+
+import copy
+
+from muster.admitting import affinity, asks, gpus, marks, routing
+from muster.admitting.context import Context
+from muster.admitting.fields import Section, meta_of
+from muster.admitting.templates import DEFAULT_SCHEDULER, template_of
+from muster.grouping.asks import written_on
+from muster.proto import labels
+
+
+def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
+    template = template_of(pod["metadata"], pod["spec"])
+    meta = meta_of(template.metadata)
+    if context.enforces(meta.namespace):
+        routing.refuse_bypass(template, meta, context)
+        if routing.is_unclaimed(template, meta):
+            template.spec.set("schedulerName", context.scheduler_names[0])
+    elif template.scheduler not in context.scheduler_names:
+        return
+    template.annotations.data.pop(labels.GPU_LIMIT, None)
+    marks.strip(template.annotations, marks.POD_MARKS, warnings)
+    marks.strip(tags := template.metadata["labels"], marks.gpu_groups(tags), warnings)
+    if template.scheduler not in context.scheduler_names:
+        return
+    asked = gpus.settle(template, None, warnings)
+    if asked.limit:
+        template.annotations.set(labels.GPU_LIMIT, asked.limit)
+    if not meta.controller and labels.POD_GROUP not in meta.annotations:  # Otherwise another object speaks for it.
+        asks.check([("metadata", written_on(meta))], meta.namespace, context, warnings)
+    affinity.confine(template.spec, affinity.requirements(meta, asked.wanted, context))
+
+
+def admit_pod_change(pod: Section, stored: Section, context: Context, warnings: list[str]) -> None:
+    """Its file may be applied again, so what was done to the pod then is done again. Its spec cannot change."""
+    template, before = template_of(pod["metadata"], pod["spec"]), template_of(stored["metadata"], stored["spec"])
+    meta, tags, earlier_tags = meta_of(template.metadata), template.metadata["labels"], before.metadata["labels"]
+    marks.keep(template.annotations, before.annotations, marks.POD_MARKS, warnings)
+    marks.keep(tags, earlier_tags, marks.gpu_groups(tags, earlier_tags), warnings)
+    ours = before.scheduler in context.scheduler_names
+    if ours and any(request.milli % 1000 for request in gpus.requests_of(template)):
+        gpus.settle(template, before, [])
+    why = "a pod's part of a GPU cannot change; make a new pod"
+    marks.keep(template.annotations, before.annotations, gpus.SHARE_ANNOTATIONS, warnings, why)
+    if not ours:
+        return
+    asks.check_relabelling(template.metadata, before.metadata, meta.namespace, context)
+    if template.scheduler == DEFAULT_SCHEDULER:
+        template.spec.set("schedulerName", before.scheduler)
+    if template.spec.data.get("affinity") != (confined := before.spec.data.get("affinity")):
+        has_gpus = bool(gpus.requests_of(before) or before.annotations.data.keys() & gpus.SHARE_ANNOTATIONS)
+        trial = Section({"affinity": copy.deepcopy(template.spec.data.get("affinity"))}, "spec")
+        affinity.confine(trial, affinity.requirements(meta, has_gpus, context))
+        if trial.data["affinity"] == confined:
+            template.spec.set("affinity", confined)

@@ -1,0 +1,28 @@
+"""Which scheduler a pod goes to."""
+
+from muster.admitting.context import Context
+from muster.admitting.gpus import requests_of
+from muster.admitting.templates import DEFAULT_SCHEDULER, Template
+from muster.proto import labels
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.units import InvalidFieldError
+
+
+def is_unclaimed(template: Template, meta: ObjectMeta) -> bool:
+    """Whether it leaves the choice of a scheduler to the cluster."""
+    on_every_node = meta.controller is not None and meta.controller.kind == "DaemonSet"
+    return template.scheduler == DEFAULT_SCHEDULER and not on_every_node and not template.spec.text("nodeName")
+
+
+def refuse_bypass(template: Template, meta: ObjectMeta, context: Context) -> None:
+    """In a namespace that Muster schedules, GPUs that it did not grant would make quotas voluntary."""
+    if template.spec.text("nodeName"):
+        field, remedy = "nodeName", "remove it, or select the node by its label kubernetes.io/hostname"
+    elif template.scheduler not in context.scheduler_names and not is_unclaimed(template, meta):
+        field, remedy = "schedulerName", f"set it to {context.scheduler_names[0]}"
+    else:
+        return
+    if requests_of(template) or template.annotations.data.keys() & {labels.GPU_FRACTION, labels.GPU_MEMORY}:
+        raise InvalidFieldError(
+            f"{template.spec.at(field)}: in namespace {meta.namespace}, GPUs come only through Muster; {remedy}"
+        )

@@ -1,0 +1,54 @@
+"""The one way in: which steps an object of each kind goes through."""
+
+from muster.admitting import marks, quotas, resources
+from muster.admitting.context import Context
+from muster.admitting.fields import Manifest, Section
+from muster.admitting.pods import admit_pod, admit_pod_change
+from muster.admitting.resources import typed
+from muster.admitting.workloads import admit_workload
+from muster.kinds import OWNERS
+from muster.proto.resources import RESOURCES, Department, NodePool, PodGroup, Project, Queue, Resource, Topology
+
+_OWNERS = {(adapter.KIND.group, adapter.KIND.name): adapter for adapter in OWNERS}
+_RESOURCES = {(resource.KIND.group, resource.KIND.name): resource for resource in RESOURCES}
+
+
+def admit(manifest: Manifest, context: Context, *, stored: Manifest | None = None, nonce: str = "") -> list[str]:
+    """Give an object its defaults, in place, and return warnings. Raises `InvalidFieldError`, naming the field.
+
+    `stored` is the object that it replaces, if any. `nonce` makes the names that are invented for it unique.
+    A workload's pods are to be admitted too: the scheduler name and node affinity are set only on them.
+    """
+    new, old = Section(manifest), None if stored is None else Section(stored)
+    kind = new.text("apiVersion").rpartition("/")[0], new.text("kind")
+    warnings: list[str] = []
+    if kind == ("", "Pod") and old:
+        admit_pod_change(new, old, context, warnings)
+    elif kind == ("", "Pod"):
+        admit_pod(new, context, warnings)
+    elif kind == ("", "Namespace"):
+        marks.guard_namespace(new["metadata"], old["metadata"] if old else None, context, warnings)
+    elif kind in _OWNERS:
+        admit_workload(new, old, _OWNERS[kind], context, nonce, warnings)
+    elif kind in _RESOURCES:
+        _admit_resource(new, old, _RESOURCES[kind], context, warnings)
+    return list(dict.fromkeys(warnings))
+
+
+def _admit_resource(
+    new: Section, old: Section | None, kind: type[Resource], context: Context, warnings: list[str]
+) -> None:
+    match typed(new, kind):
+        case Project() as project:
+            quotas.check_project(project, old is None, context, warnings)
+        case Department() as department:
+            quotas.check_unit(department, context, warnings)
+        case Queue() as queue:
+            quotas.check_queue(queue, context, warnings)
+        case NodePool() as pool:
+            resources.check_node_pool(pool, context, warnings)
+        case Topology() as topology:
+            resources.check_topology(topology)
+        case PodGroup() as group:
+            marks.guard_pod_group(new["metadata"], old["metadata"] if old else None, warnings)
+            resources.check_pod_group(group, context, warnings)

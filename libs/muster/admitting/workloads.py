@@ -1,0 +1,70 @@
+"""The steps for an object that makes pods. What can wait for the pods does, so that templates stay as written."""
+
+from collections.abc import Collection
+
+from muster.admitting import asks, disruptions, gpus, marks, nvlink, routing
+from muster.admitting.context import Context
+from muster.admitting.fields import Section, meta_of
+from muster.admitting.resources import typed
+from muster.admitting.templates import Template, templates_of
+from muster.grouping.asks import written_on
+from muster.kinds import RunaiJob, Workload
+from muster.proto import labels
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.units import InvalidFieldError
+
+
+def admit_workload(
+    workload: Section,
+    stored: Section | None,
+    adapter: type[Workload],
+    context: Context,
+    nonce: str,
+    warnings: list[str],
+) -> None:
+    kind, meta, by_path = adapter.KIND, meta_of(workload["metadata"]), templates_of(workload, adapter)
+    if kind.name == "ReplicaSet" and meta.controller:
+        return  # A Deployment knows its ReplicaSet by the template, and makes another if that differs.
+    templates = by_path.values()
+    if not _is_for_muster(adapter, meta, templates, context):
+        return
+    before = templates_of(stored, adapter) if stored else {}
+    for path, template in by_path.items():
+        gpus.settle(template, before.get(path), warnings)
+    if issubclass(adapter, RunaiJob):
+        _check_runai_job(workload, meta, templates, context)
+    if jobs := disruptions.JOB_SPECS.get((kind.group, kind.name)):
+        disruptions.ignore_disruptions(workload, stored, jobs)
+    if meta.controller:
+        return  # The rest is the top owner's to say.
+    for objects in [asks.sources(meta, each) for each in templates] or [[("metadata", written_on(meta))]]:
+        asks.check(objects, meta.namespace, context, warnings)
+    annotations = workload["metadata"]["annotations"]
+    if stored:
+        marks.keep(annotations, stored["metadata"]["annotations"], [labels.COMPUTE_DOMAIN], [])
+    elif nvlink.wants_domain(workload, adapter, meta, templates, context):
+        annotations.set(labels.COMPUTE_DOMAIN, nvlink.domain_name(meta, nonce))
+    else:
+        marks.strip(annotations, [labels.COMPUTE_DOMAIN], warnings)
+    nvlink.set_claims(templates, annotations.text(labels.COMPUTE_DOMAIN))
+
+
+def _is_for_muster(
+    adapter: type[Workload], meta: ObjectMeta, templates: Collection[Template], context: Context
+) -> bool:
+    if context.enforces(meta.namespace):
+        for template in templates:
+            routing.refuse_bypass(template, meta, context)
+        if not templates or any(routing.is_unclaimed(template, meta) for template in templates):
+            return True
+    return issubclass(adapter, RunaiJob) or any(each.scheduler in context.scheduler_names for each in templates)
+
+
+def _check_runai_job(workload: Section, meta: ObjectMeta, templates: Collection[Template], context: Context) -> None:
+    """Its pods are made with the workload-controller's rights, so they must land where admission sees them."""
+    if context.is_system(meta.namespace):
+        raise InvalidFieldError(f"metadata.namespace: {meta.namespace} is a system namespace, and runs no RunaiJobs")
+    for template in templates:
+        if template.metadata.text("namespace") not in ("", meta.namespace):
+            raise InvalidFieldError(f"{template.metadata.at('namespace')}: pods run in their RunaiJob's namespace")
+    typed(workload, RunaiJob).slots()

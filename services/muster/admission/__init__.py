@@ -1,0 +1,1 @@
+"""The webhook: defaults and checks for pods, workloads and Muster's resources."""

@@ -8,7 +8,7 @@ from muster.admitting.templates import Template
 from muster.grouping import asks as fields
 from muster.grouping.asks import Asks, Written, written_on
 from muster.proto import labels
-from muster.proto.gangs import MAX_GANG_PODS, TopologyRule
+from muster.proto.gangs import TopologyRule
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.units import InvalidFieldError
 
@@ -30,9 +30,11 @@ def check(objects: Iterable[tuple[str, Written]], namespace: str, context: Conte
     asks = Asks(*objects)
     asks.get(fields.QUEUE, lambda name: check_queue(name, namespace, context, warnings))
     asks.get(fields.POOLS, fields.pool_names)
+    asks.get(fields.CLIQUE, fields.clique)
+    asks.get(fields.POOL_TOPOLOGY, fields.yes_or_no)
+    asks.get(fields.MIN_MEMBER, fields.pod_count)
     asks.preemptible(0)
     asks.max_runtime_ms(None)
-    asks.min_member(MAX_GANG_PODS, "the limit for a gang")
     if rule := asks.topology():
         for written in (fields.REQUIRED, fields.PREFERRED):
             asks.get(written, lambda level: check_level(rule, level.strip(), context, warnings))

@@ -11,32 +11,27 @@ from muster.admitting.gpus import requests_of
 from muster.admitting.templates import Template
 from muster.grouping import asks as fields
 from muster.kinds import Workload
-from muster.proto import labels
 from muster.proto.gangs import Gang, Group, WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.uids import derived_uid
-from muster.proto.units import InvalidFieldError
 
 CLAIM = "muster-compute-domain"
-_WISHES = ("None", "Preferred", "Required")
 
 
 def wants_domain(
     workload: Section, adapter: type[Workload], meta: ObjectMeta, templates: Collection[Template], context: Context
 ) -> bool:
     """Whether a workload that is being created is to have a domain."""
-    with_gpus = next((template for template in templates if requests_of(template)), None)
-    on_pods = with_gpus.metadata["labels"].text(labels.MNNVL) if with_gpus else ""
-    wish = meta.labels.get(labels.MNNVL) or on_pods or "Preferred"
-    if wish not in _WISHES:
-        raise InvalidFieldError(f"label {labels.MNNVL}: {wish[:40]!r} is not one of {', '.join(_WISHES)}")
-    if not context.compute_domains or not with_gpus or wish == "None":
+    if not context.compute_domains or not (with_gpus := [each for each in templates if requests_of(each)]):
+        return False
+    asked = fields.Asks(*asks.sources(meta, with_gpus[0]))
+    if (wish := asked.get(fields.CLIQUE, fields.clique)) == "None":
         return False
     try:
         distributed = msgspec.convert({"spec": workload["spec"].data}, adapter).distributed
     except msgspec.ValidationError:
         return False  # The pod-grouper cannot read it either, and says why on its pods.
-    return distributed and (wish == "Required" or _first_pool_has_nvlink(meta, with_gpus, context))
+    return distributed and (wish == "Required" or _first_pool_has_nvlink(meta, asked, context))
 
 
 def domain_name(meta: ObjectMeta, nonce: str) -> str:
@@ -61,8 +56,7 @@ def _set_claim(holder: Section, key: str, claim: dict[str, str] | None) -> None:
         holder.set(key, wanted)
 
 
-def _first_pool_has_nvlink(meta: ObjectMeta, template: Template, context: Context) -> bool:
-    asked = fields.Asks(*asks.sources(meta, template))
+def _first_pool_has_nvlink(meta: ObjectMeta, asked: fields.Asks, context: Context) -> bool:
     gang = Gang(
         id="",
         namespace=meta.namespace,

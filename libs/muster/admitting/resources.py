@@ -8,7 +8,7 @@ from muster.admitting import asks
 from muster.admitting.context import Context
 from muster.admitting.fields import Section
 from muster.grouping.asks import written_on
-from muster.grouping.pod_groups import draft_pod_group, pod_group_facts
+from muster.grouping.pod_groups import group_tree
 from muster.proto.k8s.meta import Object
 from muster.proto.resources import NodePool, PodGroup, Topology
 from muster.proto.units import InvalidFieldError
@@ -51,12 +51,9 @@ def check_topology(topology: Topology) -> None:
 
 def check_pod_group(group: PodGroup, context: Context, warnings: list[str]) -> None:
     meta, spec = group.metadata, group.spec
-    draft = draft_pod_group(pod_group_facts(group, 0), {}, None, {})
-    if draft.asks.problem:
-        raise InvalidFieldError(draft.asks.problem.partition(": ")[2])
     written = [("PodGroup", written_on(meta, ("spec.queue", spec.queue), ("spec.preemptibility", spec.preemptibility)))]
     asks.check(written, meta.namespace or "default", context, warnings)
-    for each in draft.groups:
+    for each in group_tree(spec, {}):
         where = f"spec.subGroups[{each.name}]" if each.name else "spec"
         if rule := each.topology:
             try:

@@ -28,6 +28,7 @@ def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None)
     gang = cluster.gangs[gang_id]
     spec, running = gang.spec, [pod for pod in gang.root.placed_pods() if pod.state is State.BOUND]
     queue = running[0].queue if running else next(iter(gang.queues), None)
+    pending = {pod.facts.uid for pod in gang.waiting_pods()}
     return GangReport(
         id=spec.id,
         namespace=spec.namespace,
@@ -35,6 +36,7 @@ def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None)
         workload=spec.workload,
         created_ms=spec.created_ms,
         made_from=spec.made_from,
+        purpose=spec.purpose,
         pod_group=spec.pod_group,
         pool=queue.pool.name if queue else "",
         queue=queue.name if queue else spec.queue,
@@ -42,10 +44,13 @@ def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None)
         preemptible=spec.preemptible,
         min_pods=_min_pods(gang.root),
         running_pods=len(running),
-        pending_pod_uids=tuple(sorted(pod.facts.uid for pod in gang.waiting_pods())),
+        pending_pod_uids=tuple(sorted(pending)),
+        other_pod_uids=tuple(uid for group in spec.groups for uid in group.pod_uids if uid not in pending),
         allocated=_amounts(total(pod.charge for pod in running)),
+        max_runtime_ms=spec.max_runtime_ms,
         marks=gang.marks,
         explanation=explanation,
+        problem=spec.problem,
     )
 
 

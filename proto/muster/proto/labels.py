@@ -21,6 +21,12 @@ PURPOSE = "muster.dev/workload-type"
 MNNVL = "run.ai/MNNVL"
 COMPUTE_DOMAIN = "muster.dev/compute-domain"
 STOPPED_REPLICAS = "muster.dev/stopped-replicas"
+SUBMITTED_BY = "muster.dev/submitted-by"
+
+# Put on a top owner by the workload-controller.
+STATUS = "runai-calculated-status"
+RECORD = "muster.dev/record"
+STOP_REASON = "muster.dev/stop-reason"
 
 # On a RunaiJob's pods.
 JOB_NAME = "muster.dev/job-name"

@@ -1,6 +1,6 @@
 """What the scheduler and the node-agents report about the present."""
 
-from muster.proto.gangs import Marks, WorkloadRef
+from muster.proto.gangs import Marks, Purpose, WorkloadRef
 from muster.proto.message import Amounts, Message
 from muster.proto.reasons import Explanation
 
@@ -14,6 +14,7 @@ class GangReport(Message, kw_only=True, frozen=True):
     workload: WorkloadRef
     created_ms: int
     made_from: WorkloadRef | None = None
+    purpose: Purpose = "training"
     pod_group: str = ""
     pool: str = ""
     queue: str = ""
@@ -22,9 +23,17 @@ class GangReport(Message, kw_only=True, frozen=True):
     min_pods: int = 1
     running_pods: int = 0
     pending_pod_uids: tuple[str, ...] = ()
+    other_pod_uids: tuple[str, ...] = ()
+    """Its pods that do not wait for the scheduler: placed, gated or succeeded."""
     allocated: Amounts = Amounts()
+    max_runtime_ms: int | None = None
     marks: Marks = Marks()
     explanation: Explanation | None = None
+    problem: str = ""
+
+    @property
+    def pod_uids(self) -> tuple[str, ...]:
+        return self.pending_pod_uids + self.other_pod_uids
 
 
 class QueueReport(Message, kw_only=True, frozen=True):

@@ -8,6 +8,7 @@ from muster.proto.message import Message
 from muster.proto.plans import Plan, Rejection
 from muster.proto.queues import PoolTerms
 from muster.proto.reports import GangReport, GpuReport, PoolReport
+from muster.proto.workloads import WorkloadReport
 
 M = TypeVar("M", bound=Message)
 
@@ -44,6 +45,9 @@ class Notice(Generic[M]):
 GANGS = View("muster-group-gangs-v1", Gang, "pod-grouper")
 ADMITTED_GANGS = View("muster-queue-gangs-v1", AdmittedGang, "queue-manager")
 GANG_REPORTS = View("muster-report-gangs-v1", GangReport, "scheduler")
+
+# Keyed by the UID of a top owner.
+WORKLOADS = View("muster-report-workloads-v1", WorkloadReport, "workload-controller")
 
 # Keyed by pool name.
 POOLS = View("muster-queue-pools-v1", PoolTerms, "queue-manager")

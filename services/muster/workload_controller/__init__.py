@@ -1,1 +1,1 @@
-"""The workload-controller: writes how each gang stands back to Kubernetes, behind the binds."""
+"""The workload-controller: says how workloads stand, behind the binds, and stops those that reach a limit."""

@@ -14,16 +14,19 @@ class Urgency(IntEnum):
     """The most urgent first."""
 
     MARKS = 0
-    """An eviction or a reservation, which a restarted scheduler must know of."""
+    """What others act on: a mark that a restarted scheduler must know of, a stop, or a ComputeDomain."""
     GANG = 1
     POD = 2
     """A new cause. A gang's comes before its pods', since one write then answers `muster why` for all of them."""
-    FIGURES = 3
+    OWNER = 3
+    BARE_POD = 4
+    """Status annotations. Those of bare pods are the most numerous, and say the least that is new."""
+    FIGURES = 5
 
 
 class Backlog(Generic[K]):
     def __init__(self, delay_seconds: float, refresh_seconds: float) -> None:
-        self._delays = (0, delay_seconds, delay_seconds, refresh_seconds)
+        self._delays = [{Urgency.MARKS: 0, Urgency.FIGURES: refresh_seconds}.get(u, delay_seconds) for u in Urgency]
         self._lanes: list[OrderedDict[K, float]] = [OrderedDict() for _ in Urgency]
 
     def __len__(self) -> int:
@@ -55,12 +58,13 @@ class Pace:
     """Binds draw on the same allowance as writes, and go first. Even a flood of them lets a trickle of writes by."""
 
     def __init__(self, per_second: float) -> None:
-        self.rested_at = 0.0
+        self.rested_at = self.last_bind_at = 0.0
         self._turn_seconds = 1 / per_second
 
     def write(self, now: float) -> None:
         self.rested_at = max(self.rested_at, now) + self._turn_seconds
 
     def bind(self, now: float) -> None:
+        self.last_bind_at = now
         if self.rested_at < now + LONGEST_YIELD_SECONDS:
             self.rested_at = min(max(self.rested_at, now) + self._turn_seconds, now + LONGEST_YIELD_SECONDS)

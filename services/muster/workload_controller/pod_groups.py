@@ -1,18 +1,25 @@
-"""What a gang's PodGroup should say, and the requests that make it so. Pure.
+"""What a gang's PodGroup should say, and the requests that make it so.
 
 Nothing here depends on the clock, and a write leaves nothing more to write. So marks that come back through the
 pod-grouper and the scheduler are already right, and end there.
 """
 
+import msgspec
+
 from muster.grouping import MARK_ANNOTATIONS, annotations_from_marks
 from muster.kube import Manifest
+from muster.kube.client import object_path
 from muster.proto import labels
-from muster.proto.gangs import Marks
+from muster.proto.gangs import Marks, WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta, OwnerReference
 from muster.proto.reports import GangReport
 from muster.proto.resources import PodGroup
 from muster.proto.resources.pod_groups import PodGroupStatus
 from muster.workload_controller.backlog import Urgency
+from muster.workload_controller.writer import Writer
+
+GangKey = tuple[str, str]
+"""A namespace and a gang id. With the namespace, no PodGroup can stand in for another tenant's."""
 
 
 def urgency(report: GangReport | None, pod_group: PodGroup | None) -> Urgency | None:
@@ -23,6 +30,8 @@ def urgency(report: GangReport | None, pod_group: PodGroup | None) -> Urgency | 
         return Urgency.MARKS if report.marks.eviction or report.marks.reservation else Urgency.GANG
     if stale := marks_patch(report, pod_group):
         return Urgency.MARKS if labels.LAST_EVICTION in stale or labels.RESERVED_NODES in stale else Urgency.GANG
+    if _is_left_over(report, pod_group):
+        return Urgency.FIGURES  # Not at once: the gang may be back as soon as its pods are recreated.
     wanted = status(report)
     if wanted == pod_group.status:
         return None
@@ -30,11 +39,10 @@ def urgency(report: GangReport | None, pod_group: PodGroup | None) -> Urgency | 
 
 
 def generated(report: GangReport) -> PodGroup:
-    """It goes when what the gang was made from goes: the workload, or the pod if the workload has many gangs."""
-    workload = report.workload
-    owner = OwnerReference(api_version="v1", kind="Pod", name=report.name, uid=report.id)
-    if workload.uid == report.id:
-        owner = OwnerReference(api_version=workload.api_version, kind=workload.kind, name=workload.name, uid=report.id)
+    """It goes when what the gang was made from goes."""
+    pod = WorkloadRef(api_version="v1", kind="Pod", name=report.name, uid=report.id)
+    source = report.made_from or (pod if report.id in report.pod_uids else report.workload)
+    owner = OwnerReference(api_version=source.api_version, kind=source.kind, name=source.name, uid=source.uid)
     return PodGroup(
         metadata=ObjectMeta(
             name=f"{report.name[:200].rstrip('.-')}-{report.id[:8]}",
@@ -80,5 +88,61 @@ def _needs_pod_group(report: GangReport) -> bool:
     return waits or report.running_pods > 1 or report.marks != Marks(started_ms=report.marks.started_ms)
 
 
+def _is_left_over(report: GangReport | None, pod_group: PodGroup) -> bool:
+    return not report and labels.GENERATED_FOR in pod_group.metadata.labels and pod_group.status == PodGroupStatus()
+
+
 def _gist(of: PodGroupStatus) -> tuple[object, ...]:
     return of.phase, of.pool, of.queue, of.explanation.cause if of.explanation else ()
+
+
+class PodGroups:
+    def __init__(self, writer: Writer) -> None:
+        self._writer, self._kube = writer, writer.kube
+        self._reports: dict[GangKey, GangReport] = {}
+        self._pod_groups: dict[GangKey, PodGroup] = {}
+        self._gang_of: dict[str, GangKey] = {}  # By the UID of a PodGroup.
+
+    def change_report(self, before: GangReport | None, report: GangReport | None) -> None:
+        if report:
+            self._reports[report.namespace, report.id] = report
+            self._writer.review(self, (report.namespace, report.id))
+        elif before:
+            del self._reports[before.namespace, before.id]
+            self._writer.review(self, (before.namespace, before.id))
+
+    def put(self, pod_group: PodGroup) -> None:
+        meta = pod_group.metadata
+        self.delete(meta.key, meta.uid)
+        key = self._gang_of[meta.uid] = meta.namespace, meta.labels.get(labels.GENERATED_FOR) or meta.uid
+        self._pod_groups[key] = pod_group
+        self._writer.review(self, key)
+
+    def delete(self, _key: str, uid: str) -> None:
+        """It is made again only when the report changes, or we would race the garbage collector for ever."""
+        if key := self._gang_of.pop(uid, None):
+            self._pod_groups.pop(key, None)
+
+    def urgency(self, key: GangKey) -> Urgency | None:
+        return urgency(self._reports.get(key), self._pod_groups.get(key))
+
+    async def write(self, key: GangKey) -> None:
+        report, pod_group, paced = self._reports.get(key), self._pod_groups.get(key), self._writer.paced
+        if pod_group and _is_left_over(report, pod_group):
+            await paced(self._kube.delete(PodGroup, pod_group.metadata.key, uid=pod_group.metadata.uid))
+            return
+        if report and not pod_group:
+            pod_group = msgspec.convert(await paced(self._kube.create(generated(report))), PodGroup)
+        elif pod_group and (annotations := marks_patch(report, pod_group)):
+            patch = {"metadata": {"uid": pod_group.metadata.uid, "annotations": annotations}}
+            await paced(self._kube.merge_patch(PodGroup, pod_group.metadata.key, patch))
+        if pod_group and (wanted := status(self._reports.get(key))) != pod_group.status:
+            # A merge patch would leave behind the fields that the new status omits.
+            steps = [
+                {"op": "test", "path": "/metadata/uid", "value": pod_group.metadata.uid},
+                {"op": "add", "path": "/status", "value": wanted},
+            ]
+            path = object_path(PodGroup, pod_group.metadata.key, "status")
+            await paced(self._kube.request("PATCH", path, None, steps, "application/json-patch+json"))
+            if current := self._pod_groups.get(key):  # The watch may be a moment behind.
+                current.status = wanted

@@ -1,13 +1,16 @@
 """What a waiting pod should say: its PodScheduled condition, and the Event that goes with a new cause."""
 
+import time
 from dataclasses import dataclass
 
 from muster.kube import Manifest
-from muster.proto.k8s.pods import Pod
+from muster.proto.gangs import WorkloadRef
 from muster.proto.reasons import Explanation
+from muster.proto.reports import GangReport
 from muster.workload_controller.backlog import Urgency
-
-MAX_EVENT_MESSAGE = 1024
+from muster.workload_controller.events import timestamp, warning
+from muster.workload_controller.slim_pod import SlimPod
+from muster.workload_controller.writer import Writer
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,7 +40,7 @@ class WaitingPod:
     """The cause behind `message`. Unknown after a restart, until the scheduler says the same again."""
 
     @classmethod
-    def of(cls, pod: Pod, before: "WaitingPod | None") -> "WaitingPod":
+    def of(cls, pod: SlimPod, before: "WaitingPod | None") -> "WaitingPod":
         meta = pod.metadata
         said = [(c.reason, c.message) for c in pod.status.conditions if (c.type, c.status) == ("PodScheduled", "False")]
         reason, message = said[0] if said else ("", "")
@@ -58,18 +61,54 @@ class WaitingPod:
             condition["lastTransitionTime"] = now
         return {"metadata": {"resourceVersion": self.version}, "status": {"conditions": [condition]}}
 
-    def event(self, verdict: Verdict, now: str) -> Manifest:
-        involved = {"apiVersion": "v1", "kind": "Pod", "namespace": self.namespace, "name": self.name, "uid": self.uid}
-        return {
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"generateName": f"{self.name[:50].rstrip('.-')}-", "namespace": self.namespace},
-            "involvedObject": involved,
-            "type": "Warning",
-            "reason": "FailedScheduling" if verdict.reason == "Unschedulable" else verdict.reason,
-            "message": verdict.message[:MAX_EVENT_MESSAGE],
-            "source": {"component": "muster"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }
+    def event(self, verdict: Verdict) -> Manifest:
+        about = WorkloadRef(api_version="v1", kind="Pod", name=self.name, uid=self.uid)
+        reason = "FailedScheduling" if verdict.reason == "Unschedulable" else verdict.reason
+        return warning(self.namespace, about, reason, verdict.message)
+
+
+class PodConditions:
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._pods: dict[str, WaitingPod] = {}
+        self._verdicts: dict[str, tuple[str, Verdict]] = {}  # With the id of the gang, by the UID of a pod.
+
+    def change_report(self, before: GangReport | None, report: GangReport | None) -> None:
+        uids = before.pending_pod_uids if before else ()
+        for uid in uids:
+            if before and uid in self._verdicts and self._verdicts[uid][0] == before.id:
+                del self._verdicts[uid]
+        if report and report.explanation and report.explanation.reasons:
+            self._verdicts |= dict.fromkeys(report.pending_pod_uids, (report.id, Verdict.of(report.explanation)))
+            uids += report.pending_pod_uids
+        for uid in dict.fromkeys(uids):
+            self._writer.review(self, uid)
+
+    def put(self, pod: SlimPod) -> None:
+        meta, spec = pod.metadata, pod.spec
+        before = self._pods.pop(meta.uid, None)
+        if before and spec.node_name:
+            self._writer.pace.bind(time.monotonic())
+        # A gated pod already says so, and whoever gated it may be reading that.
+        if not (spec.node_name or spec.scheduling_gates or meta.deletion_timestamp):
+            self._pods[meta.uid] = WaitingPod.of(pod, before)
+        if meta.uid in self._verdicts:
+            self._writer.review(self, meta.uid)
+
+    def delete(self, uid: str) -> None:
+        if self._pods.pop(uid, None):
+            self._writer.review(self, uid)
+
+    def urgency(self, uid: str) -> Urgency | None:
+        return self._pods[uid].urgency(self._verdicts[uid][1]) if uid in self._pods and uid in self._verdicts else None
+
+    async def write(self, uid: str) -> None:
+        pod, (_, verdict), writer = self._pods[uid], self._verdicts[uid], self._writer
+        is_news = pod.urgency(verdict) == Urgency.POD
+        patch, key = pod.condition_patch(verdict, timestamp()), f"{pod.namespace}/{pod.name}"
+        await writer.paced(writer.kube.strategic_patch(SlimPod, key, patch, subresource="status"))
+        if current := self._pods.get(uid):
+            current.reason, current.message, current.cause = verdict.reason, verdict.message, verdict.cause
+            writer.review(self, uid)
+            if is_news:
+                await writer.paced(writer.kube.create(pod.event(verdict)))

@@ -18,6 +18,7 @@ from muster.proto.resources import PodGroup
 from muster.proto.subjects import GANG_REPORTS
 from muster.sandbox.loopback import HOST, reserve_port
 from muster.workload_controller.pods import Verdict, WaitingPod
+from muster.workload_controller.slim_pod import SlimPod
 from tests.support.objects import POD_SPEC, manifest
 from tests.support.parts import kubeconfig_like
 from tests.support.reports import gang_report
@@ -99,10 +100,15 @@ async def test_a_waiting_pod_says_why_everywhere(control_plane, kube, namespace,
     answer = json.loads((await why(control_plane.kubeconfig, "pod/train", "-n", namespace, "-o", "json")).stdout)
     assert (answer["state"], answer["explanation"]["reasons"][0]["free"]) == ("waiting", 1000)
 
+    async def left_nothing():
+        return not await kube.list(PodGroup, namespace)
+
+    reports.delete(report.id)
+    await eventually(left_nothing)
+
 
 async def test_nothing_needless_is_written_even_after_a_restart(kube, namespace, serve, reports, waiting, shown):
     bound = await waiting("bound", short(0), POD_SPEC | {"nodeName": "somewhere"})
-    untouched = (await kube.get(Pod, f"{namespace}/bound")).metadata.resource_version
     reports.put(bound.id, replace(bound, pod_group="missing"))
     quick = await waiting("quick", None)
     reports.put(quick.id, replace(quick, pending_pod_uids=(), running_pods=1, marks=Marks(started_ms=1000)))
@@ -114,21 +120,26 @@ async def test_nothing_needless_is_written_even_after_a_restart(kube, namespace,
         await shown(report)
 
         async def settled(service=service):
+            assert all(labels.STATUS in pod.metadata.annotations for pod in await kube.list(Pod, namespace))
             metrics = (await service.get("/metrics"))[1].splitlines()
-            assert {"muster_status_backlog 0.0", "muster_status_writes_total 4.0"} <= set(metrics)
-            return True
+            return "muster_status_backlog 0.0" in metrics and metrics
 
-        await eventually(settled)  # A PodGroup, its status, a condition and an Event.
+        metrics = await eventually(settled)
         service.process.terminate()
         await service.process.wait()
+    # For the last pod alone: a PodGroup, its status, a condition, an Event and the annotations.
+    assert "muster_status_writes_total 5.0" in metrics
     assert len(await kube.list(PodGroup, namespace)) == 2
-    assert (await kube.get(Pod, f"{namespace}/bound")).metadata.resource_version == untouched
+    conditions = (await kube.get(Pod, f"{namespace}/bound")).status.conditions
+    assert "False" not in [condition.status for condition in conditions]
 
 
 async def test_a_condition_cannot_land_on_a_pod_that_was_bound_meanwhile(kube, namespace, waiting):
     await waiting("raced", None)
     key = f"{namespace}/raced"
-    patch = WaitingPod.of(await kube.get(Pod, key), None).condition_patch(Verdict.of(short(0)), "2026-01-01T00:00:00Z")
+    patch = WaitingPod.of(await kube.get(SlimPod, key), None).condition_patch(
+        Verdict.of(short(0)), "2026-01-01T00:00:00Z"
+    )
     await kube.post(Pod, key, "binding", {"metadata": {"name": "raced"}, "target": {"name": "somewhere"}})
     with pytest.raises(ApiError, match="409"):
         await kube.strategic_patch(Pod, key, patch, subresource="status")

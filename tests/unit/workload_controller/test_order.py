@@ -21,11 +21,11 @@ def short(free):
 
 def test_writes_wait_out_their_delay_and_the_most_urgent_goes_first():
     backlog = Backlog(delay_seconds=1, refresh_seconds=30)
-    for key, urgency in [("figures", 3), ("pod", 2), ("gang", 1), ("marks", 0), ("needless", 1), ("needless", None)]:
+    for key, urgency in [*((each.name, each) for each in reversed(Urgency)), ("needless", 1), ("needless", None)]:
         backlog.set(key, urgency, now=0)
-    backlog.set("pod", Urgency.POD, now=99)
-    assert (backlog.pop(0), backlog.pop(0), backlog.next_due()) == ("marks", None, 1)
-    assert [backlog.pop(30) for _ in range(4)] == ["gang", "pod", "figures", None]
+    backlog.set("POD", Urgency.POD, now=99)
+    assert (backlog.pop(0), backlog.pop(0), backlog.next_due()) == ("MARKS", None, 1)
+    assert [backlog.pop(30) for _ in range(6)] == ["GANG", "POD", "OWNER", "BARE_POD", "FIGURES", None]
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,8 @@ def test_a_written_pod_group_is_right_until_something_changes():
 
 def test_the_pod_group_of_a_replica_goes_with_the_pod():
     workload = WorkloadRef(api_version="apps/v1", kind="ReplicaSet", name="web", uid="set")
-    (owner,) = pod_groups.generated(gang_report("uid", name="web-x", workload=workload)).metadata.owner_references
+    report = gang_report("uid", name="web-x", workload=workload, pending_pod_uids=("uid",))
+    (owner,) = pod_groups.generated(report).metadata.owner_references
     assert (owner.kind, owner.name, owner.uid) == ("Pod", "web-x", "uid")
 
 

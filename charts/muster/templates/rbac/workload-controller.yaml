@@ -21,3 +21,25 @@ rules:
   # For status annotations, and to stop a workload at its limit.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
   {{- include "muster.workloadRules" (dict "Values" .Values "verbs" (list "get" "list" "watch" "patch")) }}
+  # For a generated PodGroup whose gang has gone, and for NVLink domains.
+  - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: [delete]}
+  - {apiGroups: [resource.nvidia.com], resources: [computedomains], verbs: [list, watch, create, delete]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-workload-kinds
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "muster.labels" "workload-controller" | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-workload-kinds], verbs: [get, create, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-workload-kinds
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "muster.labels" "workload-controller" | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-workload-kinds}
+subjects:
+  - {kind: ServiceAccount, name: muster-workload-controller, namespace: {{ .Release.Namespace }}}

@@ -1,0 +1,52 @@
+"""When a running workload must be stopped, and why. Pure."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+from muster.kinds import Workload
+from muster.proto.labels import MAX_RUNTIME
+from muster.proto.reports import GangReport
+from muster.proto.units import format_duration
+from muster.proto.workloads import WorkloadReport
+from muster.workload_controller.workloads.standing import Parts
+
+
+class Deadline(NamedTuple):
+    at_ms: int
+    limit_ms: int
+    rule: str
+    gang: GangReport | None = None
+    """The one run to stop, of a workload that recurs."""
+
+    def message(self, now_ms: int) -> str:
+        ran = (self.limit_ms + now_ms - self.at_ms) // 1000 * 1000
+        return f"it has run for {format_duration(ran)}, and {self.rule} allows {format_duration(self.limit_ms)}"
+
+
+def deadlines(
+    parts: Parts, report: WorkloadReport, running_limit_ms: int | None, objects: Mapping[str, Workload]
+) -> Iterator[Deadline]:
+    if (since := report.running_since_ms) is None:
+        return
+    recurs = parts.owner is not None and parts.owner.RECURS
+    rule = f"schedulingRules.{report.purpose}.maxRunning of project {report.project} or its department"
+    if running_limit_ms and not recurs:
+        yield Deadline(since + running_limit_ms - report.earlier_running_ms, running_limit_ms, rule)
+    for gang in parts.gangs:
+        if not gang.running_pods or gang.marks.started_ms is None:
+            continue
+        # After a quick resume, the report may still be of the run before.
+        started, run = max(gang.marks.started_ms, since), gang if recurs else None
+        if running_limit_ms and recurs:
+            yield Deadline(started + running_limit_ms, running_limit_ms, rule, run)
+        if gang.max_runtime_ms and not _others_enforce(gang, parts, objects):
+            yield Deadline(started + gang.max_runtime_ms, gang.max_runtime_ms, f"annotation {MAX_RUNTIME}", run)
+
+
+def _others_enforce(gang: GangReport, parts: Parts, objects: Mapping[str, Workload]) -> bool:
+    """Whether the run time comes from `activeDeadlineSeconds`, whose meaning is not ours to change."""
+    seconds = (gang.max_runtime_ms or 0) / 1000
+    owners = (parts.owner, objects.get(gang.made_from.uid) if gang.made_from else None)
+    return any(owner and owner.wishes.deadline_seconds == seconds for owner in owners) or any(
+        pod.deadline_seconds == seconds for pod in parts.pods
+    )

@@ -1,0 +1,89 @@
+"""A pod, as one of a workload's. Pure."""
+
+from dataclasses import dataclass
+
+from muster.accounting.requests import pod_requests
+from muster.accounting.sharing import GpuShare, gpu_share
+from muster.kinds import Workload
+from muster.proto import labels
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.k8s.pods import Pod, PodSpec
+from muster.proto.message import Amounts
+from muster.proto.units import InvalidFieldError, to_ms
+from muster.workload_controller.slim_pod import SlimPod
+
+
+class BarePod(Workload, kw_only=True):
+    """A pod as its own top owner."""
+
+    KIND = Pod.KIND
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    meta: ObjectMeta
+    node: str
+    phase: str
+    started_ms: int
+    images: tuple[str, ...]
+    deadline_seconds: int | None
+    serves: bool
+    """Whether it is meant never to end, so that its controller would only replace it."""
+    whole: Amounts
+    """What it asks for, apart from `share`."""
+    share: GpuShare | None
+
+    @classmethod
+    def of(cls, pod: SlimPod) -> "Member":
+        spec, status = pod.spec, pod.status
+        return cls(
+            pod.metadata,
+            spec.node_name,
+            status.phase,
+            to_ms(status.start_time) if status.start_time else 0,
+            tuple(container.image for container in spec.containers),
+            spec.active_deadline_seconds,
+            spec.restart_policy == "Always" and pod.metadata.controller is not None,
+            *_asked(pod),
+        )
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
+
+    @property
+    def live(self) -> bool:
+        return not self.finished and not self.meta.deletion_timestamp
+
+    @property
+    def stop_reason(self) -> str:
+        """Set once Muster has told its kubelet to end it."""
+        return self.meta.annotations.get(labels.STOP_REASON, "") if self.deadline_seconds == 1 else ""
+
+    def gpu_milli(self, device_mib: int) -> int:
+        """A request by memory is no number of GPUs until the size of the device is known."""
+        known = self.share and (device_mib or not self.share.memory_mib)
+        return self.whole.gpu_milli + (self.share.charge_milli(device_mib) if self.share and known else 0)
+
+    @property
+    def asked_memory_mib(self) -> int:
+        return self.share.memory_mib * self.share.devices if self.share else 0
+
+    def gpu_memory_mib(self, device_mib: int) -> int:
+        return self.asked_memory_mib or self.gpu_milli(device_mib) * device_mib // 1000
+
+
+def _asked(pod: SlimPod) -> tuple[Amounts, GpuShare | None]:
+    """A request that cannot be read counts as nothing. The scheduler says what is wrong with it."""
+    slim = pod.spec
+    spec = PodSpec(
+        containers=[*slim.containers],
+        init_containers=slim.init_containers,
+        resources=slim.resources,
+        overhead=slim.overhead,
+    )
+    try:
+        asked, share = pod_requests(Pod(metadata=pod.metadata, spec=spec)), gpu_share(pod.metadata.annotations)
+    except InvalidFieldError:
+        return Amounts(), None
+    return Amounts(1000 * asked.get(labels.GPU, 0), asked.get("cpu", 0), asked.get("memory", 0)), share

@@ -1,0 +1,91 @@
+"""Watches the kinds that top owners are of.
+
+At the start these are the installed kinds that have pod templates, and any other that has owned a gang before. A
+ConfigMap remembers the latter, so that their workloads are found after a restart even if they have no pods.
+"""
+
+import asyncio
+import time
+
+import structlog
+
+from muster.kinds import OWNERS, Workload, adapter_at, adapter_for
+from muster.kube import ApiError, OnDemand, Watch
+from muster.proto.gangs import WorkloadRef
+from muster.proto.k8s.meta import Kind, Object, ObjectMeta
+from muster.runtime import Runtime
+from muster.workload_controller.workloads.roster import Roster
+
+MEMORY = "muster-workload-kinds"
+MAX_KINDS = 1000
+RETRY_SECONDS = 30
+LOADING_SECONDS = 30
+"""How long one kind that cannot be listed may hold up the rest."""
+
+KindName = tuple[str, str]
+"""An API version and a kind."""
+
+log = structlog.get_logger()
+
+
+class _ConfigMap(Object, kw_only=True):
+    KIND = Kind("v1", "ConfigMap", "configmaps", namespaced=True)
+    data: dict[str, str] = {}
+
+
+class Owners:
+    def __init__(self, runtime: Runtime, roster: Roster, namespace: str) -> None:
+        self._runtime, self._namespace = runtime, namespace
+        self._watches: OnDemand[Workload] = OnDemand(
+            runtime.kube,
+            runtime.spawn,
+            roster.put_object,
+            lambda _kind, _key, uid: roster.delete_object(uid),
+            lambda kind, meta, _error: roster.put_object(adapter_at(kind.KIND)(metadata=meta)),
+        )
+        self._followed: set[KindName] = {("v1", "Pod")}
+        self._remembered: set[KindName] = set()
+        self._tried_at: dict[KindName, float] = {}
+
+    async def load(self) -> None:
+        self._remembered = await self._recall()
+        usual = {(kind.KIND.api_version, kind.KIND.name) for kind in OWNERS if kind.TEMPLATES}
+        watches = await asyncio.gather(*map(self._watch, usual | self._remembered), return_exceptions=True)
+        waits = [self._runtime.spawn(watch.answered.wait()) for watch in watches if isinstance(watch, Watch)]
+        if waits:
+            await asyncio.wait(waits, timeout=LOADING_SECONDS)
+
+    def follow(self, ref: WorkloadRef) -> None:
+        name, now = (ref.api_version, ref.kind), time.monotonic()
+        if name in self._followed or now - self._tried_at.get(name, -RETRY_SECONDS) < RETRY_SECONDS:
+            return
+        if len(self._tried_at) >= MAX_KINDS:
+            self._tried_at.clear()
+        self._runtime.spawn(self._add(name, first_try=name not in self._tried_at))
+        self._tried_at[name] = now
+
+    async def _add(self, name: KindName, first_try: bool) -> None:
+        try:
+            await self._watch(name)
+            self._remembered.add(name)
+            kinds = "\n".join(map(" ".join, sorted(self._remembered)))
+            meta = ObjectMeta(name=MEMORY, namespace=self._namespace)
+            await self._runtime.kube.apply(_ConfigMap(metadata=meta, data={"kinds": kinds}))
+        except ApiError as error:
+            if first_try:
+                log.warning("cannot follow a kind of workload", kind=" ".join(name), error=str(error))
+
+    async def _watch(self, name: KindName) -> Watch[Workload]:
+        kind = await self._runtime.kube.discover(*name)
+        self._followed.add(name)
+        return self._watches.watch(adapter_for(*name) or adapter_at(kind))
+
+    async def _recall(self) -> set[KindName]:
+        try:
+            found = await self._runtime.kube.get(_ConfigMap, f"{self._namespace}/{MEMORY}")
+        except ApiError as error:
+            if error.status != 404:
+                log.warning("cannot read the kinds of workload seen before", error=str(error))
+            return set()
+        lines = (line.partition(" ") for line in found.data.get("kinds", "").splitlines()[:MAX_KINDS])
+        return {(api_version, kind) for api_version, _, kind in lines}

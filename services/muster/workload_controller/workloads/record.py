@@ -1,0 +1,59 @@
+"""What Kubernetes would not remember of a workload, kept in an annotation on its top owner. Pure.
+
+It holds the time since when a workload runs, not how long it has, so it is written only when something happens.
+"""
+
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import replace
+
+from muster.proto.gangs import EvictionMark, Purpose
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.labels import RECORD, STOP_REASON
+from muster.proto.message import Message
+from muster.proto.workloads import ENDED_PHASES, RUNNING_PHASES, Phase
+
+Milliseconds = Annotated[int, msgspec.Meta(ge=0, le=10**14)]
+
+
+class Record(Message, kw_only=True, frozen=True):
+    uid: str
+    """Whose it is. A copy of a manifest, or a ReplicaSet, inherits the annotation but not the past."""
+    phase: Phase = "Creating"
+    started_ms: Milliseconds | None = None
+    ended_ms: Milliseconds | None = None
+    earlier_running_ms: Milliseconds = 0
+    running_since_ms: Milliseconds | None = None
+    purpose: Purpose | None = None
+    queue: str = ""
+    pool: str = ""
+    priority: Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31)] | None = None
+    preemptible: bool = True
+    last_eviction: EvictionMark | None = None
+
+    @classmethod
+    def of(cls, meta: ObjectMeta) -> "Record | None":
+        if not (text := meta.annotations.get(RECORD)):
+            return None
+        try:
+            record = msgspec.json.decode(text, type=cls)
+        except (msgspec.DecodeError, RecursionError):
+            return None
+        if record.uid != meta.uid:
+            return None
+        # The reason is written with the stop itself, which the record may not have caught up with.
+        return replace(record, phase="Stopped") if STOP_REASON in meta.annotations else record
+
+    def entering(self, phase: Phase, at_ms: int) -> "Record":
+        ran, since, started = self.earlier_running_ms, self.running_since_ms, self.started_ms
+        if self.phase == "Stopped" and phase not in (*ENDED_PHASES, "Deleting"):
+            ran, since = 0, None
+        if phase in RUNNING_PHASES:
+            since, started = since or at_ms, started or at_ms
+        elif since is not None:
+            ran, since = ran + max(0, at_ms - since), None
+        ended = self.ended_ms or at_ms if phase in ENDED_PHASES else self.ended_ms if phase == "Deleting" else None
+        return replace(
+            self, phase=phase, earlier_running_ms=ran, running_since_ms=since, started_ms=started, ended_ms=ended
+        )

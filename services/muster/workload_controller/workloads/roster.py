@@ -1,0 +1,181 @@
+"""Which gangs, pods and top owner make up each workload, and which workloads have changed.
+
+A change costs next to nothing when it arrives, since that is while binds flow. `take_changed` does the sorting.
+"""
+
+import asyncio
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from muster.kinds import RunaiJob, Workload
+from muster.proto import labels
+from muster.proto.reports import GangReport
+from muster.proto.workloads import WorkloadReport
+from muster.workload_controller.slim_pod import SlimPod
+from muster.workload_controller.workloads.members import BarePod, Member
+from muster.workload_controller.workloads.record import Record
+from muster.workload_controller.workloads.standing import Parts, ref_of
+
+
+@dataclass(slots=True)
+class Entry:
+    """What is filed under one UID. It is a workload only while it has `parts`."""
+
+    gangs: dict[str, GangReport] = field(default_factory=dict)
+    pods: dict[str, Member] = field(default_factory=dict)
+    deleted: bool = False
+    seen_stopped: bool = False
+    """Since the last round, which a quick stop and resume could otherwise slip between."""
+    parts: Parts | None = None
+    record: Record | None = None
+    recalled: bool = False
+    """Whether its owner has been asked for a record."""
+    report: WorkloadReport | None = None
+    said: set[str] = field(default_factory=set)
+    """The causes that it has been warned of."""
+    pod_stops: int = 0
+    copies_annotations: bool = False
+
+
+class Roster:
+    def __init__(self, scheduler_names: Collection[str]) -> None:
+        self.entries: dict[str, Entry] = {}
+        self.objects: dict[str, Workload] = {}
+        """Every object of the kinds that are watched, by UID."""
+        self.wake = asyncio.Event()
+        self._scheduler_names = scheduler_names
+        self._changed: dict[str, None] = {}
+        self._new_pods: dict[str, SlimPod | None] = {}
+        self._new_reports: dict[str, tuple[GangReport | None, GangReport | None]] = {}  # As filed, and as it is now.
+        self._homes: dict[str, str] = {}  # The entry of each pod.
+        self._claims: dict[str, str] = {}  # The workload of each pod that a report names, seen yet or not.
+
+    def touch(self, uid: str) -> None:
+        self._changed[uid] = None
+        self.wake.set()
+
+    def put_pod(self, pod: SlimPod) -> None:
+        self._new_pods[pod.metadata.uid] = pod
+        self.wake.set()
+
+    def delete_pod(self, uid: str) -> None:
+        self._new_pods[uid] = None
+        self.wake.set()
+
+    def change_report(self, before: GangReport | None, report: GangReport | None) -> None:
+        if latest := report or before:
+            self._new_reports[latest.id] = self._new_reports.get(latest.id, (before,))[0], report
+            self.wake.set()
+
+    def put_object(self, found: Workload) -> None:
+        uid = found.metadata.uid
+        self.objects[uid] = found
+        if found.stopped and not found.RECURS and uid in self.entries:
+            self.entries[uid].seen_stopped = True
+        if uid in self.entries or not found.metadata.controller:
+            self.touch(uid)
+
+    def delete_object(self, uid: str) -> None:
+        self.objects.pop(uid, None)
+        if uid in self.entries:
+            self.entries[uid].deleted = True
+            self.touch(uid)
+
+    def take_changed(self) -> list[str]:
+        claims = self._file_reports()
+        new_pods, self._new_pods = self._new_pods, {}
+        for uid, pod in new_pods.items():
+            home = self._homes.get(uid)
+            if pod:
+                member = Member.of(pod)
+                self._move(uid, member, claims.pop(uid, "") or home or self._home_of(member))
+            elif home:
+                del self._homes[uid], self._entry(home).pods[uid]
+        for uid, claimed in claims.items():
+            if (home := self._homes.get(uid)) and home != claimed:
+                self._move(uid, self.entries[home].pods[uid], claimed)
+        changed, self._changed = self._changed, {}
+        self.wake.clear()
+        return list(changed)
+
+    def assemble(self, uid: str) -> Entry | None:
+        """Bring an entry's parts up to date. None if it is no workload of Muster's, or not any more."""
+        entry = self.entries.get(uid) or Entry()
+        entry.parts = self._parts(uid, entry)
+        if entry.parts or entry.pods or entry.gangs:
+            self.entries[uid] = entry
+        else:
+            self.entries.pop(uid, None)
+        return entry if entry.parts else None
+
+    def _file_reports(self) -> dict[str, str]:
+        """Returns the workload of each pod that the new reports name."""
+        claims: dict[str, str] = {}
+        new_reports, self._new_reports = self._new_reports, {}
+        for gang_id, (before, report) in new_reports.items():
+            if before:
+                del self._entry(before.workload.uid).gangs[gang_id]
+                for uid in before.pod_uids:
+                    self._claims.pop(uid, None)
+            if report:
+                self._entry(report.workload.uid).gangs[gang_id] = report
+                claims |= dict.fromkeys(report.pod_uids, report.workload.uid)
+        self._claims |= claims
+        return claims
+
+    def _home_of(self, pod: Member) -> str:
+        """A finished pod may be in no gang, and is then known only by its controller."""
+        return self._claims.get(pod.meta.uid) or (pod.meta.controller or pod.meta).uid
+
+    def _entry(self, uid: str) -> Entry:
+        self._changed[uid] = None
+        return self.entries.get(uid) or self.entries.setdefault(uid, Entry())
+
+    def _move(self, uid: str, member: Member, home: str) -> None:
+        if (before := self._homes.get(uid, home)) != home:
+            del self._entry(before).pods[uid]
+        self._homes[uid] = home
+        self._entry(home).pods[uid] = member
+
+    def _parts(self, uid: str, entry: Entry) -> Parts | None:
+        owner = BarePod(metadata=entry.pods[uid].meta) if uid in entry.pods else self.objects.get(uid)
+        gangs = sorted(entry.gangs.values(), key=lambda gang: (gang.created_ms, gang.id))
+        if owner and owner.metadata.namespace:
+            ref, namespace = ref_of(owner), owner.metadata.namespace
+        elif gangs and gangs[0].workload.kind != "Pod":
+            owner, ref, namespace = None, gangs[0].workload, gangs[0].namespace
+        else:
+            return None
+        # Anyone can name any UID as an owner, so nothing from another namespace counts.
+        gangs = [gang for gang in gangs if gang.namespace == namespace]
+        pods = [pod for pod in entry.pods.values() if pod.meta.namespace == namespace]
+        if gangs or (owner and self._is_ours(owner, entry)):
+            return Parts(ref, namespace, owner, gangs, pods, entry.deleted)
+        return None
+
+    def _is_ours(self, owner: Workload, entry: Entry) -> bool:
+        """Whether an object that has no gang just now is a workload of Muster's."""
+        meta = owner.metadata
+        if meta.controller:
+            return False
+        if entry.parts or Record.of(meta):
+            return True
+        if isinstance(owner, BarePod):
+            return entry.pods[meta.uid].finished and meta.annotations.get(labels.BOUND_GANG, meta.uid) == meta.uid
+        return isinstance(owner, RunaiJob) or any(name in self._scheduler_names for name in _schedulers(owner))
+
+
+def _schedulers(owner: Workload) -> Iterator[str]:
+    """Those that its pod templates name."""
+    body = msgspec.to_builtins(owner) if owner.TEMPLATES else {}
+    for path in owner.TEMPLATES:
+        found: list[Any] = [body]
+        for step in f"{path}{'' if path.endswith('podSpec') else '.spec'}.schedulerName".split("."):
+            if step == "*":
+                found = [item for each in found for item in (each.values() if isinstance(each, dict) else each)]
+            else:
+                found = [each[step] for each in found if isinstance(each, dict) and each.get(step)]
+        yield from found

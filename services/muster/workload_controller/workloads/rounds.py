@@ -1,0 +1,106 @@
+"""In each round, every workload that has changed is summed up, published, and held to its limits."""
+
+import asyncio
+import time
+
+from msgspec.structs import replace
+
+from muster.proto.subjects import WORKLOADS
+from muster.runtime import Runtime, Settings
+from muster.workload_controller.events import Events, warning
+from muster.workload_controller.workloads import standing
+from muster.workload_controller.workloads.annotations import Annotations
+from muster.workload_controller.workloads.compute_domains import ComputeDomains
+from muster.workload_controller.workloads.limits import deadlines
+from muster.workload_controller.workloads.owners import Owners
+from muster.workload_controller.workloads.record import Record
+from muster.workload_controller.workloads.roster import Entry, Roster
+from muster.workload_controller.workloads.standing import Parts
+from muster.workload_controller.workloads.stopping import Stopper
+from muster.workload_controller.workloads.surroundings import Surroundings
+from muster.workload_controller.writer import Writer
+
+GATHER_SECONDS = 0.2
+LONGEST_DEFERRAL_SECONDS = 10
+"""A round waits for a pause in the binds, but no longer than this."""
+BATCH = 100
+MAX_WARNINGS = 10
+"""For one workload, whose problem may name another pod each time."""
+
+
+class Workloads:
+    def __init__(self, runtime: Runtime, settings: Settings, writer: Writer) -> None:
+        self.roster = roster = Roster(settings.scheduler_names)
+        self._runtime, self._writer = runtime, writer
+        self._owners = Owners(runtime, roster, settings.namespace)
+        self._surroundings = Surroundings(runtime, roster.wake.set)
+        self._events = Events(writer)
+        self._annotations = Annotations(writer, roster)
+        self._domains = ComputeDomains(runtime, writer, roster)
+        self._stopper = Stopper(writer, self._events, roster)
+        self._alarms: dict[str, asyncio.TimerHandle] = {}
+
+    async def run(self) -> None:
+        await self._owners.load()
+        self._view = self._runtime.write(WORKLOADS)
+        while True:
+            if self._surroundings.refresh():
+                for uid in self.roster.entries:
+                    self.roster.touch(uid)
+            for count, uid in enumerate(self.roster.take_changed(), 1):
+                self._review(uid, time.time_ns() // 10**6)
+                if count % BATCH == 0:
+                    await asyncio.sleep(0)
+            self._view.complete()
+            await self.roster.wake.wait()
+            for _ in range(round(LONGEST_DEFERRAL_SECONDS / GATHER_SECONDS)):
+                await asyncio.sleep(GATHER_SECONDS)
+                if time.monotonic() - self._writer.pace.last_bind_at >= GATHER_SECONDS:
+                    break
+
+    def _review(self, uid: str, now_ms: int) -> None:
+        if alarm := self._alarms.pop(uid, None):
+            alarm.cancel()
+        entry = self.roster.assemble(uid)
+        if entry and (parts := entry.parts):
+            self._owners.follow(parts.ref)
+            self._sum_up(entry, parts, now_ms)
+            self._warn_of_problem(entry, parts)
+            self._enforce_limits(entry, parts, now_ms)
+        else:
+            self._view.delete(uid)
+        self._writer.review(self._annotations, uid)
+        self._domains.review(uid, entry)
+
+    def _sum_up(self, entry: Entry, parts: Parts, now_ms: int) -> None:
+        uid, before, around = parts.ref.uid, entry.report, self._surroundings
+        record = entry.record or Record(uid=uid)
+        if parts.owner and not entry.recalled:
+            record, entry.recalled = Record.of(parts.owner.metadata) or record, True
+        if entry.seen_stopped:
+            record, entry.seen_stopped = record.entering("Stopped", now_ms), False
+        entry.record = standing.advanced(record, parts, now_ms, watched=before is not None)
+        project = around.organisation.governs(parts.namespace) or ""
+        report = standing.report(parts, entry.record, project, around.device_mib)
+        entry.report = replace(report, images=before.images) if before and not report.images else report
+        self._view.put(uid, entry.report)
+
+    def _warn_of_problem(self, entry: Entry, parts: Parts) -> None:
+        """A bare pod has had its Event already, as a waiting pod."""
+        problem = parts.problem
+        if problem and parts.ref.kind != "Pod" and problem not in entry.said and len(entry.said) < MAX_WARNINGS:
+            entry.said.add(problem)
+            self._events.add(warning(parts.namespace, parts.ref, "Invalid", problem, cause=problem))
+
+    def _enforce_limits(self, entry: Entry, parts: Parts, now_ms: int) -> None:
+        assert entry.report
+        limits = self._surroundings.organisation.limits(parts.namespace, entry.report.purpose)
+        found = deadlines(parts, entry.report, limits.running_ms, self.roster.objects)
+        for deadline in sorted(found, key=lambda deadline: deadline.at_ms):
+            if deadline.at_ms > now_ms:
+                seconds, uid = (deadline.at_ms - now_ms) / 1000, parts.ref.uid
+                self._alarms[uid] = asyncio.get_running_loop().call_later(seconds, self.roster.touch, uid)
+                return
+            self._stopper.stop(entry, "RunTimeLimit", deadline.message(now_ms), deadline.gang)
+            if not deadline.gang:
+                return

@@ -1,0 +1,172 @@
+"""How a workload stands, from its top owner, its gangs' reports and its pods. Pure."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from muster.kinds import OWNERS, Workload, purpose_of
+from muster.proto import labels
+from muster.proto.gangs import WorkloadRef
+from muster.proto.message import Amounts
+from muster.proto.reasons import Invalid
+from muster.proto.reports import GangReport
+from muster.proto.units import to_ms
+from muster.proto.workloads import ENDED_PHASES, RUNNING_PHASES, Phase, WorkloadReport
+from muster.workload_controller.workloads.members import Member
+from muster.workload_controller.workloads.record import Record
+
+MAX_IMAGES = 16
+
+_KNOWN_KINDS = frozenset((kind.KIND.group, kind.KIND.name) for kind in OWNERS)
+
+
+class Parts(NamedTuple):
+    """Everything of one workload."""
+
+    ref: WorkloadRef
+    namespace: str
+    owner: Workload | None
+    """None if it has been deleted, or if its kind cannot be read."""
+    gangs: Sequence[GangReport]
+    """The eldest first."""
+    pods: Sequence[Member]
+    deleted: bool = False
+
+    @property
+    def problem(self) -> str:
+        """What is wrong with it as written, if anything."""
+        for gang in self.gangs:
+            first = gang.explanation.reasons[0] if gang.explanation and gang.explanation.reasons else None
+            if problem := gang.problem or (first.detail if isinstance(first, Invalid) else ""):
+                return problem
+        return ""
+
+
+def ref_of(owner: Workload) -> WorkloadRef:
+    kind, meta = owner.KIND, owner.metadata
+    return WorkloadRef(api_version=kind.api_version, kind=kind.name, name=meta.name, uid=meta.uid)
+
+
+def advanced(record: Record, parts: Parts, now_ms: int, *, watched: bool) -> Record:
+    """If the workload was not `watched` until now and is found running, its pods say since when."""
+    phase = _phase(parts, record)
+    if phase in RUNNING_PHASES and not watched:
+        now_ms = min(now_ms, max(pod.started_ms for pod in parts.pods) or now_ms)
+    record = record.entering(phase, now_ms)
+    if not parts.gangs:
+        return record
+    gang = next((gang for gang in parts.gangs if gang.running_pods), parts.gangs[0])
+    evictions = filter(None, (record.last_eviction, *(gang.marks.eviction for gang in parts.gangs)))
+    return replace(
+        record,
+        purpose=gang.purpose,
+        queue=gang.queue,
+        pool=gang.pool,
+        priority=gang.priority,
+        preemptible=gang.preemptible,
+        last_eviction=max(evictions, key=lambda eviction: eviction.at_ms, default=None),
+    )
+
+
+def report(parts: Parts, record: Record, project: str, device_mib: Mapping[str, int]) -> WorkloadReport:
+    """`record` has been advanced. `device_mib` is the memory of each node's GPUs."""
+    owner, ended = parts.owner, record.phase in ENDED_PHASES
+    created = owner and owner.metadata.creation_timestamp
+    gangs = () if ended else parts.gangs
+    live = [] if ended else [pod for pod in parts.pods if pod.live]
+    # A pod that is being deleted still holds what it was given.
+    placed = [] if ended else [pod for pod in parts.pods if pod.node and not pod.finished]
+    running = sum(pod.phase == "Running" for pod in live)
+    explanation = next((gang.explanation for gang in gangs if gang.explanation), None)
+    return WorkloadReport(
+        workload=parts.ref,
+        namespace=parts.namespace,
+        created_ms=to_ms(created) if created else parts.gangs[0].created_ms if parts.gangs else 0,
+        phase=record.phase,
+        message=_stop_reason(parts) if ended else str(explanation or parts.problem),
+        explanation=explanation,
+        project=project,
+        queue=record.queue or project,
+        pool=record.pool,
+        purpose=record.purpose or (purpose_of(owner) if owner else "training"),
+        priority=record.priority,
+        preemptible=record.preemptible,
+        submitted_by=owner.metadata.annotations.get(labels.SUBMITTED_BY, "")[:256] if owner else "",
+        images=tuple(sorted({image for pod in parts.pods for image in pod.images})[:MAX_IMAGES]),
+        started_ms=record.started_ms,
+        ended_ms=record.ended_ms,
+        earlier_running_ms=record.earlier_running_ms,
+        running_since_ms=record.running_since_ms,
+        pending_pods=len(live) - running,
+        running_pods=running,
+        requested_pods=len(live) or sum(gang.min_pods for gang in gangs if not gang.pod_uids),
+        requested=_total(live, device_mib),
+        allocated=_total(placed, device_mib),
+        requested_gpu_memory_mib=sum(pod.asked_memory_mib for pod in live),
+        allocated_gpu_memory_mib=sum(pod.gpu_memory_mib(device_mib.get(pod.node, 0)) for pod in placed),
+        nodes=tuple(sorted({pod.node for pod in placed})),
+        last_eviction=record.last_eviction,
+    )
+
+
+def _phase(parts: Parts, record: Record) -> Phase:
+    owner, live = parts.owner, [pod for pod in parts.pods if pod.live]
+    if parts.deleted or (owner and owner.metadata.deletion_timestamp):
+        return "Deleting"
+    if owner and owner.outcome:
+        return "Stopped" if owner.outcome == "Failed" and _ended_by_us(parts) else owner.outcome
+    if owner and owner.stopped and not (owner.RECURS and live):  # What a CronJob has started runs on.
+        return "Stopped"
+    if live:
+        return _live_phase(parts, live)
+    if ending := _ending(parts, record):
+        return ending
+    return "Pending" if record.started_ms or parts.problem or (owner and owner.RECURS) else "Creating"
+
+
+def _live_phase(parts: Parts, live: Sequence[Member]) -> Phase:
+    running, placed = sum(pod.phase == "Running" for pod in live), sum(bool(pod.node) for pod in live)
+    if not placed:
+        return "Pending"
+    if running and any(gang.marks.broken_ms is not None for gang in parts.gangs):
+        return "Degraded"
+    needed = min((gang.min_pods for gang in parts.gangs), default=1)
+    succeeded = sum(pod.phase == "Succeeded" for pod in parts.pods)
+    if not running or (running < placed and running + succeeded < needed):
+        return "Initializing"
+    lacks_replica = placed < len(live) and any(
+        gang.purpose == "inference" and gang.explanation and not gang.running_pods for gang in parts.gangs
+    )
+    return "Degraded" if lacks_replica else "Running"
+
+
+def _ending(parts: Parts, record: Record) -> Phase | None:
+    """A bare pod, a PodGroup or an unknown kind says nothing of how it ended, so its pods do."""
+    if (parts.ref.api_version.rpartition("/")[0], parts.ref.kind) in _KNOWN_KINDS:
+        return None
+    if not parts.pods:
+        return record.phase if record.phase in ENDED_PHASES else None
+    if _ended_by_us(parts):
+        return "Stopped"
+    if any(pod.meta.deletion_timestamp for pod in parts.pods):  # Evicted, perhaps, and to be replaced.
+        return record.phase if record.phase in ENDED_PHASES else None
+    return "Completed" if all(pod.phase == "Succeeded" for pod in parts.pods) else "Failed"
+
+
+def _ended_by_us(parts: Parts) -> bool:
+    return any(pod.stop_reason and pod.phase == "Failed" for pod in parts.pods)
+
+
+def _stop_reason(parts: Parts) -> str:
+    own = parts.owner.metadata.annotations.get(labels.STOP_REASON, "") if parts.owner else ""
+    return (own or next((pod.stop_reason for pod in parts.pods if pod.stop_reason), ""))[:1024]
+
+
+def _total(pods: Sequence[Member], device_mib: Mapping[str, int]) -> Amounts:
+    gpu = cpu = memory = 0
+    for pod in pods:
+        gpu += pod.gpu_milli(device_mib.get(pod.node, 0))
+        cpu += pod.whole.cpu_milli
+        memory += pod.whole.memory_bytes
+    return Amounts(gpu, cpu, memory)

@@ -1,0 +1,105 @@
+"""Stopping a workload for a reason, without deleting it."""
+
+from typing import NamedTuple
+
+from muster.kinds import Workload
+from muster.kube import ApiError
+from muster.proto import labels
+from muster.proto.gangs import WorkloadRef
+from muster.proto.reports import GangReport
+from muster.workload_controller.backlog import Urgency
+from muster.workload_controller.events import Events, timestamp, warning
+from muster.workload_controller.workloads.members import BarePod
+from muster.workload_controller.workloads.roster import Entry, Roster
+from muster.workload_controller.writer import Writer
+
+MAX_POD_STOPS = 3
+"""How often a workload's pods are ended before its controller is taken to replace them for ever."""
+
+
+class _Order(NamedTuple):
+    target: Workload
+    about: WorkloadRef
+    reason: str
+    message: str
+    cause: str
+    """Orders of one cause make one Event."""
+
+
+class Stopper:
+    def __init__(self, writer: Writer, events: Events, roster: Roster) -> None:
+        self._writer, self._events, self._objects = writer, events, roster.objects
+        self._orders: dict[str, _Order] = {}  # By the UID of the target.
+
+    def stop(self, entry: Entry, reason: str, why: str, gang: GangReport | None = None) -> None:
+        """Stop a workload, or only the object that one `gang` of it was made from. Asking again does no harm.
+
+        `reason` is the Event's, such as `RunTimeLimit`, and `why` is a clause that gives the rule and the figures.
+        """
+        assert entry.parts
+        assert entry.record
+        parts, cause = entry.parts, f"{gang and gang.id} {entry.record.running_since_ms}"
+        switch = self._objects.get(gang.made_from.uid) if gang and gang.made_from else None if gang else parts.owner
+        if switch and switch.metadata.namespace == parts.namespace and switch.stop_patch(timestamp()) is not None:
+            what = f" {switch.KIND.name} {switch.metadata.name}" if gang else ""
+            if not switch.stopped:
+                self._order(_Order(switch, parts.ref, reason, f"Stopped{what}: {why}", cause))
+            return
+        uids = set(gang.pod_uids) if gang else entry.pods
+        pods = [pod for pod in parts.pods if pod.live and pod.node and pod.meta.uid in uids and not pod.stop_reason]
+        if not pods or any(pod.meta.uid in self._orders for pod in pods):
+            return
+        if not any(pod.serves for pod in pods) and (gang or entry.pod_stops < MAX_POD_STOPS):
+            entry.pod_stops += any(pod.meta.controller for pod in pods)
+            for pod in pods:
+                self._order(_Order(BarePod(metadata=pod.meta), parts.ref, reason, f"Stopped: {why}", cause))
+        elif reason not in entry.said:
+            entry.said.add(reason)
+            message = (
+                f"Should be stopped: {why}. Muster cannot suspend a {parts.ref.kind}, whose pods would be replaced"
+            )
+            self._events.add(warning(parts.namespace, parts.ref, reason, message, cause="cannot"))
+
+    def _order(self, order: _Order) -> None:
+        self._orders[order.target.metadata.uid] = order
+        self._writer.review(self, order.target.metadata.uid)
+
+    def urgency(self, uid: str) -> Urgency | None:
+        return Urgency.MARKS if uid in self._orders else None
+
+    async def write(self, uid: str) -> None:
+        order = self._orders[uid]
+        try:
+            stopped = await (self._end_pod if isinstance(order.target, BarePod) else self._suspend)(order)
+        except ApiError as error:
+            if error.status == 409 and not isinstance(order.target, BarePod):  # It changed since we read it.
+                self._writer.review(self, uid)
+            elif not error.transient and error.status != 403:
+                del self._orders[uid]
+            raise
+        del self._orders[uid]
+        if stopped:
+            namespace = order.target.metadata.namespace
+            self._events.add(warning(namespace, order.about, order.reason, order.message, order.cause))
+
+    async def _suspend(self, order: _Order) -> bool:
+        """It is read afresh, since its size is about to be remembered, and it may have ended by itself."""
+        kube, meta = self._writer.kube, order.target.metadata
+        found = await self._writer.paced(kube.get(type(order.target), meta.key))
+        if found.metadata.uid != meta.uid or found.stopped or found.outcome:
+            return False
+        patch = found.stop_patch(timestamp()) or {}
+        annotations = patch.get("metadata", {}).get("annotations", {}) | {labels.STOP_REASON: order.message}
+        patch["metadata"] = {"resourceVersion": found.metadata.resource_version, "annotations": annotations}
+        await self._writer.paced(kube.merge_patch(found.KIND, meta.key, patch))
+        return True
+
+    async def _end_pod(self, order: _Order) -> bool:
+        """Its kubelet ends a pod that is past its deadline, and its logs stay."""
+        meta = order.target.metadata
+        patch = {
+            "metadata": {"uid": meta.uid, "annotations": {labels.STOP_REASON: order.message}},
+            "spec": {"activeDeadlineSeconds": 1},
+        }
+        await self._writer.paced(self._writer.kube.merge_patch(BarePod, meta.key, patch))
+        return True

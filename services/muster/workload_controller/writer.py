@@ -1,0 +1,90 @@
+"""Every status write goes through here, one at a time, at a pace that every bind slows.
+
+Each waits out a short delay first, in which a gang that starts at once makes it needless.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Hashable
+from contextlib import suppress
+from typing import Any, Protocol, TypeVar
+
+import structlog
+from prometheus_client import Counter, Gauge
+
+from muster.kube import ApiError, Client
+from muster.workload_controller.backlog import Backlog, Pace, Urgency
+
+RETRY_SECONDS = 1
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+K_contra = TypeVar("K_contra", bound=Hashable, contravariant=True)
+
+log = structlog.get_logger()
+WRITES = Counter("muster_status_writes", "Requests that write status, marks or Events")
+BACKLOG = Gauge("muster_status_backlog", "Objects whose status is yet to be written")
+
+
+class Duty(Protocol[K_contra]):
+    """One kind of thing to keep right in Kubernetes."""
+
+    def urgency(self, key: K_contra, /) -> Urgency | None:
+        """How soon it should be written. None if it is right."""
+
+    async def write(self, key: K_contra, /) -> None:
+        """Called straight after `urgency` has asked for it. Raises `ApiError`, and is then asked again."""
+
+
+class Writer:
+    def __init__(self, kube: Client, delay_seconds: float, refresh_seconds: float, per_second: float) -> None:
+        self.kube, self.pace = kube, Pace(per_second)
+        self._backlog: Backlog[tuple[Duty[Any], Hashable]] = Backlog(delay_seconds, refresh_seconds)
+        self._changed = asyncio.Event()
+        self._forbidden: set[str] = set()
+        BACKLOG.set_function(self._backlog.__len__)
+
+    def review(self, duty: Duty[K], key: K) -> None:
+        urgency = duty.urgency(key)
+        self._backlog.set((duty, key), urgency, time.monotonic())
+        if urgency is not None:
+            self._changed.set()
+
+    def paced(self, request: Awaitable[T]) -> Awaitable[T]:
+        WRITES.inc()
+        self.pace.write(time.monotonic())
+        return request
+
+    async def run(self) -> None:
+        while True:
+            self._changed.clear()
+            if entry := self._backlog.pop(time.monotonic()):
+                await self._write(*entry)
+                await asyncio.sleep(self.pace.rested_at - time.monotonic())
+                continue
+            due = self._backlog.next_due()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(None if due is None else due - time.monotonic()):
+                    await self._changed.wait()
+
+    async def _write(self, duty: Duty[K], key: K) -> None:
+        if duty.urgency(key) is None:
+            return
+        try:
+            await duty.write(key)
+        except ApiError as error:
+            if self._is_news(error):
+                log.warning("cannot write status", what=type(duty).__name__, object=key, error=str(error))
+            if error.transient:
+                await asyncio.sleep(RETRY_SECONDS)
+                self.review(duty, key)
+            elif (duty, key) not in self._backlog:  # If the object has changed, its watch asks again sooner.
+                self._backlog.set((duty, key), Urgency.FIGURES, time.monotonic())
+
+    def _is_news(self, error: ApiError) -> bool:
+        if error.status != 403:
+            return error.status not in (404, 409)
+        resource = error.message.partition(" ")[0]
+        known = resource in self._forbidden
+        self._forbidden.add(resource)
+        return not known

@@ -1,0 +1,130 @@
+"""Phases, figures, the clock and deadlines, from changes as the service would hand them over."""
+
+import msgspec
+import pytest
+
+from muster.kinds import Job
+from muster.kinds.jobs import CronJob
+from muster.proto import labels
+from muster.proto.gangs import Marks, WorkloadRef
+from muster.proto.reasons import Explanation, ShortOf
+from muster.workload_controller.slim_pod import SlimPod
+from muster.workload_controller.workloads import standing
+from muster.workload_controller.workloads.annotations import Annotations, status_annotations
+from muster.workload_controller.workloads.limits import deadlines
+from muster.workload_controller.workloads.record import Record
+from muster.workload_controller.workloads.roster import Roster
+from tests.support.reports import gang_report
+
+WAITS = Explanation(reasons=(ShortOf(pool="p", resource="gpu", asked=1000, free=0),))
+RUNS = {"node": "a", "phase": "Running"}
+
+
+def pod(name, node="", phase="Pending", gpus=2, annotations=None, namespace="ns", **spec):
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "train", "uid": "w", "controller": True}
+    meta = {"uid": name, "namespace": namespace, "annotations": annotations or {}, "ownerReferences": [owner]}
+    container = {"image": "pytorch", "resources": {"limits": {"nvidia.com/gpu": gpus, "cpu": "500m"}}}
+    spec |= {"nodeName": node, "containers": [container]}
+    return msgspec.convert({"metadata": meta, "spec": spec, "status": {"phase": phase}}, SlimPod)
+
+
+def job(kind=Job, status=None, scheduler="muster", **spec):
+    spec |= {"template": {"spec": {"schedulerName": scheduler}}}
+    meta = {"name": "train", "namespace": "ns", "uid": "w"}
+    return msgspec.convert({"metadata": meta, "spec": spec, "status": status or {}}, kind)
+
+
+def filed(owner, *pods, **gang):
+    roster = Roster(["muster"])
+    roster.put_object(owner)
+    for each in pods:
+        roster.put_pod(each)
+    if pods:
+        roster.change_report(None, gang_report("w", other_pod_uids=tuple(p.metadata.uid for p in pods), **gang))
+    roster.take_changed()
+    if entry := roster.assemble("w"):
+        entry.record = standing.advanced(Record(uid="w"), entry.parts, 5000, watched=True)
+        entry.report = standing.report(entry.parts, entry.record, "team", {"a": 1000, "b": 2000})
+    return roster, entry
+
+
+@pytest.mark.parametrize(
+    ("phase", "owner", "pods", "gang"),
+    [
+        ("Creating", job(), [], {}),
+        ("Pending", job(), [pod("0")], {}),
+        ("Pending", job(), [pod("0", "a", "Failed")], {"problem": "bad"}),
+        ("Initializing", job(), [pod("0", **RUNS), pod("1", "b")], {"min_pods": 2}),
+        ("Running", job(), [pod("0", **RUNS), pod("1", "b", "Succeeded")], {"min_pods": 2}),
+        ("Running", job(), [pod("0", **RUNS), pod("extra")], {"explanation": WAITS, "running_pods": 1}),
+        ("Degraded", job(), [pod("0", **RUNS), pod("1")], {"min_pods": 2, "marks": Marks(broken_ms=1)}),
+        ("Stopped", job(suspend=True), [pod("0", **RUNS)], {}),
+        ("Running", job(CronJob, suspend=True), [pod("0", **RUNS)], {}),
+        ("Failed", job(status={"conditions": [{"type": "Failed", "status": "True"}]}), [pod("0", **RUNS)], {}),
+    ],
+)
+def test_phases(phase, owner, pods, gang):
+    assert filed(owner, *pods, **gang)[1].report.phase == phase
+
+
+def test_another_schedulers_job_is_no_workload():
+    assert filed(job(scheduler="default-scheduler"))[1] is None
+
+
+def test_figures_add_up_whole_gpus_fractions_and_memory():
+    half, by_memory = {labels.GPU_FRACTION: "0.5"}, {labels.GPU_MEMORY: "500"}
+    pods = [pod("0", **RUNS), pod("1", "b", "Running", 0, half), pod("2", "b", "Running", 0, by_memory), pod("3")]
+    report = filed(job(), *pods, pod("stranger", "c", "Running", namespace="other"))[1].report
+    assert status_annotations(report) == {
+        "runai-calculated-status": "Running",
+        "runai-pending-pods": "1",
+        "runai-running-pods": "3",
+        "runai-current-allocated-gpus": "2.75",
+        "runai-current-allocated-gpus-memory": "3670",  # 3,500 MiB
+        "runai-current-requested-gpus": "4.75",
+        "runai-total-requested-gpus": "4.75",
+        "runai-podgroup-requested-gpus": "4.75",
+        "runai-podgroup-requested-gpus-memory": "524",
+        "runai-used-nodes": "a, b",
+    }
+    assert (report.allocated.cpu_milli, report.images) == (1500, ("pytorch",))
+    assert set(status_annotations(filed(job(suspend=True), *pods)[1].report).values()) == {"Stopped", "0", ""}
+
+
+def test_the_clock_sums_over_preemptions_and_starts_afresh_on_a_resume():
+    record = Record(uid="w")
+    for phase, at_ms in [("Running", 100), ("Pending", 130), ("Running", 200), ("Degraded", 210), ("Stopped", 220)]:
+        record = record.entering(phase, at_ms)
+    assert (record.started_ms, record.earlier_running_ms, record.ended_ms) == (100, 50, 220)
+    record = record.entering("Running", 300)
+    assert (record.earlier_running_ms, record.running_since_ms, record.ended_ms) == (0, 300, None)
+
+
+@pytest.mark.parametrize(
+    "text", ['{"uid":"copied"}', '{"uid":"w","earlierRunningMs":-5}', "[", '{"uid":"w","phase":1}']
+)
+def test_a_record_that_is_anothers_or_unreadable_is_ignored(text):
+    meta = job().metadata
+    meta.annotations[labels.RECORD] = text
+    assert Record.of(meta) is None
+
+
+def test_annotations_are_left_alone_once_a_controller_hands_them_to_its_pods():
+    roster, _ = filed(job(), pod("0"))
+    assert Annotations(None, roster).urgency("w") is not None
+    roster, _ = filed(job(), pod("0", annotations={labels.RECORD: '{"uid":"w"}'}))
+    assert Annotations(None, roster).urgency("w") is None
+
+
+def test_a_deadline_that_kubernetes_enforces_is_left_to_it():
+    gang = {"running_pods": 1, "max_runtime_ms": 9000, "marks": Marks(started_ms=6000)}
+    for owner, expected in [(job(), [65_000, 15_000]), (job(activeDeadlineSeconds=9), [65_000])]:
+        entry = filed(owner, pod("0", **RUNS), **gang)[1]
+        assert [deadline.at_ms for deadline in deadlines(entry.parts, entry.report, 60_000, {})] == expected
+
+
+def test_the_limit_of_a_cron_job_is_for_one_of_its_jobs():
+    run = WorkloadRef(api_version="batch/v1", kind="Job", name="train-1", uid="run")
+    entry = filed(job(CronJob), pod("0", **RUNS), running_pods=1, made_from=run, marks=Marks(started_ms=7000))[1]
+    (deadline,) = deadlines(entry.parts, entry.report, 60_000, {})
+    assert (deadline.at_ms, deadline.gang.made_from) == (67_000, run)

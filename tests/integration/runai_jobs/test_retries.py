@@ -1,5 +1,7 @@
 """The controller alone. The test plays the scheduler and the kubelet."""
 
+from datetime import UTC, datetime
+
 from muster.proto.k8s.pods import Pod
 from tests.support.runai_jobs import Jobs, template, workers
 
@@ -44,6 +46,7 @@ async def test_a_pod_on_a_lost_node_gives_up_its_name(serve, kube, namespace):
     binding = {"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "train-0"}, "target": {"name": "silent"}}
     await kube.post(Pod, key, "binding", binding)
     evicted = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByTaintManager"}
+    evicted["lastTransitionTime"] = datetime.now(UTC)  # Without it, Kubernetes withdraws the condition as stale.
     await kube.strategic_patch(Pod, key, {"status": {"conditions": [evicted]}}, subresource="status")
     await kube.delete(Pod, key, grace_seconds=1)
     await jobs.pods("train", 1, other_than=before)

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from muster.proto.k8s.meta import Object
 from muster.proto.message import Amounts
@@ -84,7 +84,7 @@ class Statuses:
 
     def node_pool(self, pool: NodePool) -> NodePoolStatus:
         name = pool.metadata.name
-        status = NodePoolStatus(**asdict(pool.status) | {"conditions": self._ready(pool)})
+        status = replace(pool.status, conditions=self._ready(pool))
         if report := (self._reports or {}).get(name):
             status.nodes, status.gpus = report.nodes, report.offered.gpu_milli / 1000
             status.allocated_gpus = sum(queue.allocated.gpu_milli for queue in report.queues if not queue.parent) / 1000

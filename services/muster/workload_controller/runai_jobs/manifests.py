@@ -59,7 +59,7 @@ class PodMaker:
         """Raises `InvalidFieldError`."""
         slot = self._slots[rank]
         template = self._templates[slot.role]
-        spec = {"restartPolicy": "Never", "schedulerName": self._scheduler} | template.spec
+        spec: Manifest = {"restartPolicy": "Never", "schedulerName": self._scheduler} | template.spec
         if slot.role:
             spec |= {"hostname": slot.name, "subdomain": self._job.metadata.name}
             if spec.get("hostNetwork"):  # It would otherwise not resolve its peers.

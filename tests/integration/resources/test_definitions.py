@@ -44,6 +44,11 @@ apiVersion: kai.scheduler/v1alpha1
 kind: Topology
 metadata: {name: definitions}
 spec: {levels: [{nodeLabel: zone}, {nodeLabel: example.com/rack, alias: rack}]}
+---
+apiVersion: run.ai/v1
+kind: RunaiJob
+metadata: {name: definitions}
+spec: {suspend: true, completions: 2, template: {spec: {containers: [{name: main, image: none}]}}}
 """
 
 

@@ -228,3 +228,14 @@ async def test_a_malformed_workload_gets_one_event(team):
         return [name for name, _ in await team.events("Invalid") if name == "odd"]
 
     assert await eventually(on_the_job) == ["odd"]
+
+
+async def test_a_kind_that_muster_may_not_read_is_still_reported(team, sandbox):
+    gizmo = "status.example.com/v1", "Gizmo"
+    await team.install(gizmo)
+    await team.pod_of(await team.submit(gizmo, "private", {}), "private-0")
+    await eventually(lambda: [report.phase for report in team.reports().values()] == ["Running"])
+    await team.submit(POD, "other", pod_spec(0), {labels.GPU_FRACTION: "0.5"})
+    await team.shows(POD, "other", "Running", "0.5")
+    assert team.reports()["private"].allocated.gpu_milli == 1000
+    assert sum("gizmos" in line for line in sandbox.log("workload-controller").splitlines()) == 1

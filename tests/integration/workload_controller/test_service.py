@@ -164,7 +164,7 @@ async def test_marks_go_on_the_users_own_pod_group_without_delay(kube, namespace
 async def test_why_says_what_it_cannot_find(control_plane, tmp_path):
     nowhere = kubeconfig_like(control_plane.kubeconfig, tmp_path / "down", server=f"https://{HOST}:{reserve_port()}")
     for kubeconfig, message in [
-        (control_plane.kubeconfig, "there is no Job, PodGroup or pod 'nothing' in namespace default"),
+        (control_plane.kubeconfig, "'nothing' in namespace default; choose another with -n"),
         (tmp_path / "absent", "no cluster"),
         (nowhere, "no answer from the API server"),
     ]:

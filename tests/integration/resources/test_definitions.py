@@ -2,6 +2,7 @@
 
 import pytest
 
+from muster.kinds import adapter_for
 from muster.manifests import read_manifests
 from muster.proto.resources import RESOURCES, Project
 from muster.queueing import Organisation
@@ -62,7 +63,8 @@ def test_every_resource_is_stored_as_it_reads_from_a_file_and_shows_its_columns(
         control_plane.kubectl("delete", "--ignore-not-found", "--wait=false", "-f", written)
     before, after = read_manifests([written]), read_manifests([stored])
     assert before.warnings == after.warnings == []
-    assert [after.of(kind)[0].spec for kind in RESOURCES] == [before.of(kind)[0].spec for kind in RESOURCES]
+    kinds = [adapter_for(kind.KIND.api_version, kind.KIND.name) or kind for kind in RESOURCES]
+    assert [after.of(kind)[0].spec for kind in kinds] == [before.of(kind)[0].spec for kind in kinds]
     assert Organisation(after.of(Project)).pools["inference-pool"].queues[1].gpu.quota == 4000
     assert ["nodepool.run.ai/inference-pool", "run.ai/type", "l4", "binpack", "7d"] in rows
     assert ["topology.kai.scheduler/definitions", "zone", "example.com/rack"] in rows

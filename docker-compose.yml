@@ -24,6 +24,15 @@ x-service: &service
     interval: 10s
 
 services:
+  admission:
+    <<: *service
+    command: [serve, admission]
+    depends_on: []
+    environment:
+      <<: *environment
+      MUSTER_WEBHOOK_URL: https://${MUSTER_WEBHOOK_ADDRESS:?set it to the IP address at which the API server reaches this host}:8443
+    ports: ["${MUSTER_WEBHOOK_ADDRESS}:8443:8443"]
+
   pod-grouper:
     <<: *service
     command: [serve, pod-grouper]

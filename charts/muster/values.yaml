@@ -28,6 +28,10 @@ restrictScheduling: false
 # Each service takes `resources`, `nodeSelector`, `tolerations` and `runtimeClassName`, and all but node-agent take
 # `replicas`. Replicas of a service that writes elect a leader, and the others stand by.
 services:
+  admission:
+    # All of them answer. While none does, no pod can be created in a project.
+    replicas: 2
+    resources: {requests: {cpu: 100m, memory: 128Mi}}
   pod-grouper:
     resources: {requests: {cpu: 100m, memory: 256Mi}}
   queue-manager:

@@ -39,6 +39,14 @@ spec:
             nodeSelectorTerms:
               - matchExpressions: [{key: node-role.kubernetes.io/runai-system, operator: Exists}]
       {{- end }}
+      {{- if eq $name "admission" }}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {{- include "muster.labels" $name | nindent 14 }}
+      {{- end }}
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -54,7 +62,9 @@ spec:
             - {name: MUSTER_HTTP_HOST, value: 0.0.0.0}
             - {name: MUSTER_HTTP_PORT, value: "8080"}
             - {name: MUSTER_IDENTITY, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+            {{- if ne $name "admission" }}
             - {name: MUSTER_NATS_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: natsUrl}}}
+            {{- end }}
             {{- if eq $name "queue-manager" }}
             - {name: MUSTER_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: databaseUrl, optional: true}}}
             {{- end }}
@@ -72,6 +82,11 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
+          {{- if eq $name "admission" }}
+            - {name: webhook, containerPort: 8443}
+          # It goes on answering until the API server has heard that it is leaving.
+          lifecycle: {preStop: {sleep: {seconds: 5}}}
+          {{- end }}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 60}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}

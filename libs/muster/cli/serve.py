@@ -11,6 +11,7 @@ from muster.cli.errors import fail
 
 
 class ServiceName(StrEnum):
+    ADMISSION = "admission"
     POD_GROUPER = "pod-grouper"
     QUEUE_MANAGER = "queue-manager"
     SCHEDULER = "scheduler"

@@ -5,6 +5,7 @@ import gc
 import signal
 import sys
 from collections.abc import Awaitable, Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Generic
 
@@ -30,6 +31,7 @@ class Service(Generic[S]):
     run: Callable[[Runtime, S], Awaitable[object]]
     elected: bool
     """Whether only one replica runs at a time."""
+    uses_bus: bool = True
 
 
 def serve(service: Service[S], settings: S) -> int:
@@ -81,7 +83,8 @@ class _Process(Generic[S]):
     async def _serve(self) -> None:
         settings = self._settings
         log.info("starting", identity=settings.identity)
-        async with status_server(settings.http_host, settings.http_port, self._problems), self._kube, self._bus:
+        bus = self._bus if self._service.uses_bus else nullcontext()
+        async with status_server(settings.http_host, settings.http_port, self._problems), self._kube, bus:
             if not self._service.elected:
                 await self._work()
                 return
@@ -98,7 +101,7 @@ class _Process(Generic[S]):
             await asyncio.Future()
 
     def _problems(self) -> list[str]:
-        found = [("NATS", self._bus.problem)]
+        found = [("NATS", self._bus.problem)] if self._service.uses_bus else []
         if self._runtime and self._runtime.parts:
             found += [(part.name, part.problem) for part in self._runtime.parts]
         elif self._election and not self._election.leading:

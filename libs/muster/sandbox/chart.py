@@ -39,6 +39,12 @@ def install_definitions(control_plane: ControlPlane) -> None:
 
 
 def install_permissions(control_plane: ControlPlane) -> None:
-    """Create the chart's PriorityClasses, ServiceAccounts and RBAC rules."""
-    manifests = render("existingSecret=unused")
+    """Create the chart's PriorityClasses, ServiceAccounts and RBAC rules. Any kind may own pods."""
+    manifests = render("existingSecret=unused", "extraWorkloadKinds[0].group=*", "extraWorkloadKinds[0].resource=*")
     control_plane.apply(yaml.safe_dump_all(manifest for manifest in manifests if manifest["kind"] in _WITHOUT_KUBELET))
+
+
+def install_webhook(control_plane: ControlPlane) -> None:
+    """Create the webhook configuration and the Secret. They have no effect until admission fills them in."""
+    kinds = ("MutatingWebhookConfiguration", "Secret")
+    control_plane.apply(yaml.safe_dump_all(each for each in render("existingSecret=unused") if each["kind"] in kinds))

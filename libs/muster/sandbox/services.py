@@ -1,14 +1,17 @@
 """Muster's services and the simulated kubelet, each as a process of its own."""
 
+import json
 import os
 import sys
 from pathlib import Path
 
+from muster.sandbox import SandboxError, chart
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 from muster.sandbox.loopback import HOST, http_problem, reserve_port
 from muster.sandbox.process import Process
 
 SERVICES = (
+    "admission",
     "pod-grouper",
     "queue-manager",
     "scheduler",
@@ -35,11 +38,27 @@ def service(name: str, root: Path, control_plane: ControlPlane, nats_url: str, d
         env["MUSTER_DATABASE_URL"] = database_url
     if name == "node-agent":
         env["MUSTER_SIMULATED"] = "true"
-    process = Process(
-        name, root, [sys.executable, "-m", "muster", "serve", name], lambda: http_problem(port, "/readyz"), env
-    )
+    if name == "admission":
+        chart.install_webhook(control_plane)
+        webhook_port = reserve_port()
+        env |= {"MUSTER_WEBHOOK_PORT": str(webhook_port), "MUSTER_WEBHOOK_URL": f"https://{HOST}:{webhook_port}"}
+
+    def problem() -> str:
+        return http_problem(port, "/readyz") or (_webhook_problem(control_plane) if name == "admission" else "")
+
+    process = Process(name, root, [sys.executable, "-m", "muster", "serve", name], problem, env)
     process.metrics_url = f"http://{HOST}:{port}/metrics"
     return process
+
+
+def _webhook_problem(control_plane: ControlPlane) -> str:
+    """The API server takes a moment to follow its configuration. Only the webhook refuses this Project."""
+    project = {"apiVersion": "run.ai/v1", "kind": "Project", "metadata": {"name": "kube-system"}, "spec": {}}
+    try:
+        control_plane.kubectl("create", "--dry-run=server", "--validate=false", "-f-", stdin=json.dumps(project))
+    except SandboxError as error:
+        return "" if "denied the request" in str(error) else str(error)
+    return "the API server does not call the webhook yet"
 
 
 def simulated_kubelet(root: Path, control_plane: ControlPlane) -> Process:

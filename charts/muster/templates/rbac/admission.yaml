@@ -1,0 +1,41 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-admission
+  labels: {{- include "muster.labels" "admission" | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [run.ai], resources: [projects, departments, nodepools], verbs: [list, watch]}
+  - {apiGroups: [scheduling.run.ai], resources: [queues], verbs: [list, watch]}
+  - {apiGroups: [kai.scheduler], resources: [topologies], verbs: [list, watch]}
+  # To see whether a project that is being deleted has work running.
+  - {apiGroups: [""], resources: [pods], verbs: [list]}
+  # For NVLink domains.
+  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [computedomains.resource.nvidia.com]
+    verbs: [list, watch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [muster-admission]
+    verbs: [list, watch, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-admission
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "muster.labels" "admission" | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [muster-admission], verbs: [list, watch, patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-admission
+  namespace: {{ .Release.Namespace }}
+  labels: {{- include "muster.labels" "admission" | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-admission}
+subjects:
+  - {kind: ServiceAccount, name: muster-admission, namespace: {{ .Release.Namespace }}}

@@ -1,0 +1,62 @@
+"""CEL expressions, with which the API server decides for itself whether a request concerns Muster."""
+
+import json
+from collections.abc import Callable, Iterable, Sequence
+
+from muster.proto import labels
+
+
+def any_of(*expressions: str) -> str:
+    return " || ".join(f"({each})" for each in dict.fromkeys(expressions))
+
+
+def new_or(*changes: str) -> str:
+    return any_of('request.operation != "UPDATE"', *changes)
+
+
+def changed(path: str) -> str:
+    """Up to a `*`, the whole list or map is compared."""
+    steps = _steps(path.partition(".*")[0])
+    return f"object{steps} != oldObject{steps}"
+
+
+def tags_changed(part: str, keys: Sequence[str]) -> str:
+    return f"{json.dumps(keys)}.exists(k, object.metadata.?{part}[?k] != oldObject.metadata.?{part}[?k])"
+
+
+def labels_changed(prefix: str) -> str:
+    differs = f'k.startsWith("{prefix}") && object.metadata.?labels[?k] != oldObject.metadata.?labels[?k]'
+    sides = ("object", "oldObject")
+    return any_of(*(f"has({side}.metadata.labels) && {side}.metadata.labels.exists(k, {differs})" for side in sides))
+
+
+def has_fractional_gpu() -> str:
+    amounts = (f'c.?resources.?{part}[?"{labels.GPU}"].orValue("").endsWith("m")' for part in ("limits", "requests"))
+    asks = any_of(*amounts)
+    return any_of(*(f"object.spec.?{part}.orValue([]).exists(c, {asks})" for part in ("containers", "initContainers")))
+
+
+def names_scheduler(names: Sequence[str], root: str, spec_paths: Iterable[str]) -> str:
+    def is_ours(spec: str) -> str:
+        return f'{spec}.?schedulerName.orValue("") in {json.dumps(names)}'
+
+    return any_of(*(_somewhere(root, path, is_ours) for path in spec_paths))
+
+
+def from_a_user(namespace: str, own_user: str) -> str:
+    accounts = json.dumps(f"system:serviceaccount:{namespace}:muster-")
+    user = "request.userInfo.username"
+    return f"!{user}.startsWith({accounts}) && {user} != {json.dumps(own_user, ensure_ascii=False)}"
+
+
+def _somewhere(root: str, path: str, holds: Callable[[str], str]) -> str:
+    before, star, after = path.partition(".*.")
+    if not star:
+        return holds(root + _steps(path))
+    items = f"dyn({root}{_steps(before)}.orValue([]))"
+    item = f"(type(i) == string ? {items}[i] : i)"  # Over a map, `exists` gives its keys.
+    return f"{items}.exists(i, {holds(item + _steps(after))})"
+
+
+def _steps(path: str) -> str:
+    return "".join(f".?{key}" for key in path.split("."))

@@ -1,0 +1,151 @@
+"""Answers the API server's AdmissionReviews."""
+
+import ssl
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+
+import msgspec
+import structlog
+from aiohttp import web
+from prometheus_client import Counter
+
+from muster.admission.knowledge import Knowledge
+from muster.admission.patches import json_patch
+from muster.admitting import admit
+from muster.kube import ApiError, Client, Manifest
+from muster.kube.client import decode
+from muster.proto.k8s.meta import Fields, Namespace
+from muster.proto.k8s.pods import Pod
+from muster.proto.units import InvalidFieldError
+from muster.runtime import SettingsError
+
+MAX_BODY_BYTES = 7 * 2**20
+"""Two objects of the largest size that the API server takes, and the envelope."""
+MAX_WARNINGS = 16
+
+log = structlog.get_logger()
+_REVIEWS = Counter("muster_admission_reviews", "Requests that the webhook has answered", ["outcome"])
+_ALLOWED, _CHANGED, _REFUSED = map(_REVIEWS.labels, ("allowed", "changed", "refused"))
+_NULL = msgspec.Raw(b"null")
+_decode_manifest = msgspec.json.Decoder(Manifest).decode
+
+
+class _Named(Fields):
+    name: str
+
+
+class _Stored(Fields):
+    metadata: _Named
+
+
+class _GroupKind(Fields):
+    kind: str
+    group: str = ""
+
+
+class _Request(Fields, kw_only=True):
+    uid: str
+    operation: str
+    kind: _GroupKind
+    name: str = ""
+    namespace: str = ""
+    dry_run: bool = False
+    object: msgspec.Raw = _NULL
+    old_object: msgspec.Raw = _NULL
+
+
+class _Review(Fields):
+    request: _Request
+
+
+class Reviewer:
+    def __init__(self, kube: Client, knowledge: Knowledge) -> None:
+        self._kube, self._knowledge = kube, knowledge
+
+    async def handle(self, http: web.BaseRequest) -> web.Response:
+        body = bytearray()
+        while chunk := await http.content.readany():
+            body += chunk
+            if len(body) > MAX_BODY_BYTES:
+                return web.Response(status=413, text=f"a review is at most {MAX_BODY_BYTES} bytes\n")
+        try:
+            request = decode(bytes(body), _Review).request
+        except (msgspec.DecodeError, UnicodeError) as error:
+            return web.Response(status=400, text=f"not an AdmissionReview: {error}\n")
+        response = {"uid": request.uid, **await self._answer(request)}
+        review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
+        return web.Response(body=msgspec.json.encode(review), content_type="application/json")
+
+    async def _answer(self, request: _Request) -> Manifest:
+        try:
+            if request.operation == "DELETE":
+                patch, warnings = [], await self._check_project_deletion(decode(request.old_object, _Stored))
+            else:
+                patch, warnings = await self._admit(request)
+        except RecursionError:
+            return _refusal(request, "the object is nested too deeply")
+        except (InvalidFieldError, msgspec.DecodeError, UnicodeError) as error:
+            return _refusal(request, str(error))
+        (_CHANGED if patch else _ALLOWED).inc()
+        changes = {"patchType": "JSONPatch", "patch": msgspec.json.encode(patch)} if patch else {}
+        return {"allowed": True, "warnings": warnings[:MAX_WARNINGS], **changes}
+
+    async def _admit(self, request: _Request) -> tuple[list[Manifest], list[str]]:
+        kind = request.kind.group, request.kind.kind
+        if request.namespace and kind != ("", "Namespace"):
+            await self._knowledge.catch_up(request.namespace)
+        # Decoding twice is quicker than copying.
+        written, manifest = _decode_manifest(request.object), _decode_manifest(request.object)
+        stored = _decode_manifest(request.old_object) if request.operation == "UPDATE" else None
+        warnings = admit(manifest, self._knowledge.context, stored=stored, nonce=request.uid)
+        if kind == ("run.ai", "Project") and not request.dry_run:
+            self._knowledge.expect_project(request.name)
+        return list(json_patch(written, manifest)), warnings
+
+    async def _check_project_deletion(self, project: _Stored) -> list[str]:
+        name, context, warnings = project.metadata.name, self._knowledge.context, []
+        for namespace in (name, f"runai-{name}"):
+            if context.organisation.governs(namespace) != name:
+                continue
+            pods = [
+                pod for pod in await self._live_pods(namespace) if pod.spec.scheduler_name in context.scheduler_names
+            ]
+            if running := sum(bool(pod.spec.node_name) for pod in pods):
+                raise InvalidFieldError(
+                    f"project {name} has {running} running pod{'s' * (running > 1)} in namespace {namespace}; "
+                    "stop or delete its workloads first"
+                )
+            if pods:
+                warnings.append(f"the pods that wait in namespace {namespace} will not run")
+        return warnings
+
+    async def _live_pods(self, namespace: str) -> list[Pod]:
+        try:
+            if (await self._kube.get(Namespace, namespace)).metadata.deletion_timestamp:
+                return []
+            pods = await self._kube.list(Pod, namespace, fields="status.phase!=Succeeded,status.phase!=Failed")
+        except ApiError as error:
+            if error.status in (400, 404):
+                return []
+            raise InvalidFieldError(f"cannot tell whether workloads run in namespace {namespace}: {error}") from None
+        return [pod for pod in pods if not pod.metadata.deletion_timestamp]
+
+
+def _refusal(request: _Request, message: str) -> Manifest:
+    _REFUSED.inc()
+    log.info("refused", kind=request.kind.kind, namespace=request.namespace, name=request.name, why=message[:1000])
+    return {"allowed": False, "status": {"code": 400, "reason": "BadRequest", "message": message[:1000]}}
+
+
+@asynccontextmanager
+async def listening(reviewer: Reviewer, host: str, port: int, tls: ssl.SSLContext) -> AsyncIterator[None]:
+    runner = web.ServerRunner(web.Server(reviewer.handle, access_log=None), shutdown_timeout=2)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port, ssl_context=tls, backlog=1024).start()
+        except OSError as error:
+            raise SettingsError(f"MUSTER_WEBHOOK_PORT: cannot listen on {host}:{port}: {error}") from None
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,140 @@
+"""When the API server calls, and what it does when nobody answers.
+
+No request matches two webhooks. Every field that the API server would default is written, so that what it stores
+compares equal.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from muster.admission import conditions as cel
+from muster.admitting.asks import CHECKED_ANNOTATIONS
+from muster.admitting.gpus import SHARE_ANNOTATIONS
+from muster.admitting.marks import POD_GROUP_MARKS, POD_MARKS
+from muster.kinds import OWNERS, RunaiJob
+from muster.kube import Manifest
+from muster.proto import labels
+from muster.proto.k8s.meta import Namespace, Object
+from muster.proto.k8s.pods import Pod
+from muster.proto.resources import Department, NodePool, PodGroup, Project, Queue, Topology
+from muster.queueing.organisation import SYSTEM_NAMESPACES
+
+CLOSED_TIMEOUT_SECONDS, OPEN_TIMEOUT_SECONDS = 10, 2
+
+_FOREIGN_OWNERS = [adapter for adapter in OWNERS if adapter is not RunaiJob]
+_IN_PROJECT = {"key": labels.NAMESPACE_PROJECT, "operator": "Exists"}
+_IN_NO_PROJECT = {"key": labels.NAMESPACE_PROJECT, "operator": "DoesNotExist"}
+_ENFORCED = {"key": labels.NAMESPACE_ENFORCED, "operator": "In", "values": ["true"]}
+
+
+class Scope(NamedTuple):
+    scheduler_names: Sequence[str]
+    own_namespace: str
+    everywhere: bool
+    """Whether it is also asked, failing open, in namespaces that have no label of Muster's yet."""
+
+
+class _Hook(NamedTuple):
+    name: str
+    rules: list[Manifest]
+    conditions: dict[str, str]
+    namespaces: Sequence[Manifest] = ()
+    closed: bool = True
+
+
+def webhooks(scope: Scope, own_user: str, client_config: Manifest) -> list[Manifest]:
+    by_user = cel.from_a_user(scope.own_namespace, own_user)
+    return [
+        {
+            "name": f"{hook.name}.muster.dev",
+            "clientConfig": client_config,
+            "rules": hook.rules,
+            "namespaceSelector": {"matchExpressions": list(hook.namespaces)} if hook.namespaces else {},
+            "objectSelector": {},
+            "matchConditions": [{"name": name, "expression": text} for name, text in hook.conditions.items()],
+            "failurePolicy": "Fail" if hook.closed else "Ignore",
+            "timeoutSeconds": CLOSED_TIMEOUT_SECONDS if hook.closed else OPEN_TIMEOUT_SECONDS,
+            "matchPolicy": "Equivalent",
+            "reinvocationPolicy": "Never",
+            "sideEffects": "None",
+            "admissionReviewVersions": ["v1"],
+        }
+        for hook in (*_for_pods(scope, by_user), *_for_workloads(scope), *_for_resources(scope, by_user))
+    ]
+
+
+def _for_pods(scope: Scope, by_user: str) -> list[_Hook]:
+    """Whoever creates a pod, it is admitted: those that Muster makes hold its users' templates."""
+    touched = cel.any_of(
+        cel.tags_changed("annotations", [*POD_MARKS, *SHARE_ANNOTATIONS]),
+        cel.tags_changed("labels", labels.QUEUE_LABELS),
+        cel.labels_changed(labels.GPU_GROUP),
+        # Its file is being applied again, which undoes what was done to it.
+        *(cel.has_fractional_gpu(), cel.changed("spec.schedulerName"), cel.changed("spec.affinity")),
+    )
+    ours = cel.names_scheduler(scope.scheduler_names, "(oldObject == null ? object : oldObject)", ["spec"])
+    return _by_namespace("pods", [Pod], cel.new_or(f"{by_user} && ({touched})"), ours, scope, ["CREATE"])
+
+
+def _for_workloads(scope: Scope) -> list[_Hook]:
+    templates = [path for adapter in _FOREIGN_OWNERS for path in adapter.TEMPLATES]
+    specs = [path if path.endswith("podSpec") else f"{path}.spec" for path in templates]
+    touched = cel.new_or(*map(cel.changed, [*templates, "spec.podReplacementPolicy"]), *_asks_changed())
+    of_deployment = 'request.kind.kind == "ReplicaSet" && has(object.metadata.ownerReferences)'
+    ours = cel.names_scheduler(scope.scheduler_names, "object", specs)
+    return _by_namespace(
+        "workloads", _FOREIGN_OWNERS, f"!({of_deployment}) && ({touched})", ours, scope, ["CREATE", "UPDATE"]
+    )
+
+
+def _by_namespace(
+    name: str, kinds: Sequence[type[Object]], touched: str, ours: str, scope: Scope, elsewhere: list[str]
+) -> list[_Hook]:
+    """The last may name a scheduler of Muster's, so it has to come after the one that looks for that."""
+    rules, usual = _rules(kinds, ["CREATE", "UPDATE"]), _not_system(scope)
+    others = [usual, _IN_NO_PROJECT, *([] if scope.everywhere else [_ENFORCED])]
+    return [
+        _Hook(f"project-{name}", rules, {"touched": touched}, [usual, _IN_PROJECT]),
+        _Hook(f"named-{name}", rules, {"touched": touched, "ours": ours}, [usual, _IN_NO_PROJECT]),
+        _Hook(f"other-{name}", _rules(kinds, elsewhere), {"touched": touched, "other": f"!({ours})"}, others, False),
+    ]
+
+
+def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
+    writes, spec = ["CREATE", "UPDATE"], cel.changed("spec")
+    units = _rules([Project, Department, NodePool, Queue, Topology], writes) + _rules([Project], ["DELETE"])
+    marks = [cel.tags_changed(part, POD_GROUP_MARKS) for part in ("labels", "annotations")]
+    label = f'.metadata.?labels[?"{labels.NAMESPACE_PROJECT}"]'
+    relabelled = f"oldObject == null ? object{label}.hasValue() : object{label} != oldObject{label}"
+    job = cel.new_or(cel.changed("spec.template"), cel.changed("spec.distributedTraining"), *_asks_changed())
+    group = cel.new_or(spec, *marks, *_asks_changed())
+    usual = [_not_system(scope)]
+    return [
+        _Hook("resources", units, {"touched": cel.new_or(spec, cel.tags_changed("labels", [labels.QUEUE_POOL]))}),
+        _Hook("runai-jobs", _rules([RunaiJob], writes), {"touched": job}),
+        _Hook("pod-groups", _rules([PodGroup], writes), {"by-user": by_user, "touched": group}, usual),
+        _Hook("namespaces", _rules([Namespace], writes), {"by-user": by_user, "touched": relabelled}, usual),
+    ]
+
+
+def _asks_changed() -> list[str]:
+    return [
+        cel.tags_changed("labels", labels.QUEUE_LABELS),
+        cel.tags_changed("annotations", [labels.COMPUTE_DOMAIN, *CHECKED_ANNOTATIONS]),
+    ]
+
+
+def _not_system(scope: Scope) -> Manifest:
+    names = SYSTEM_NAMESPACES | {scope.own_namespace, "kube-system", "kube-public", "kube-node-lease"}
+    return {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": sorted(names)}
+
+
+def _rules(kinds: Iterable[type[Object]], operations: list[str]) -> list[Manifest]:
+    plurals = defaultdict(list)
+    for each in kinds:
+        plurals[each.KIND.group].append(each.KIND.plural)
+    return [
+        {"apiGroups": [group], "apiVersions": ["*"], "resources": names, "operations": operations, "scope": "*"}
+        for group, names in plurals.items()
+    ]

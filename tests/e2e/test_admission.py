@@ -1,0 +1,117 @@
+"""The webhook, as the API server calls it."""
+
+import json
+import re
+
+import pytest
+
+from muster.kube import ApiError
+from muster.proto.k8s.meta import Kind, Namespace
+from muster.proto.k8s.pods import Pod
+from muster.proto.resources import Project
+from tests.support.admitting import container, manifest, pod, project, template
+from tests.support.sandbox import fetch
+from tests.support.waiting import eventually
+
+REPLICA_SET = Kind("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
+
+
+@pytest.fixture
+async def red(site):
+    await site.team("red", quota=8)
+    name = site.name("red")
+    await site.kube.merge_patch(Namespace, name, {"metadata": {"labels": {"runai/queue": name}}})
+    return name
+
+
+@pytest.fixture
+def calls(sandbox):
+    url = sandbox.process("admission")["metricsUrl"]
+    return lambda: sum(map(float, re.findall(r"^muster_admission_reviews_total\S+ (\S+)", fetch(url), re.MULTILINE)))
+
+
+def deployment(namespace, gpus):
+    tagged = template(gpus) | {"metadata": {"labels": {"app": "d"}}}
+    return manifest(
+        "apps/v1", "Deployment", "d", namespace=namespace, selector={"matchLabels": {"app": "d"}}, template=tagged
+    )
+
+
+async def test_a_pod_that_follows_its_project_at_once_runs_on_half_a_gpu(site):
+    await site.nodes("n0")
+    await site.namespace("red")
+    await site.apply("run.ai/v1", "Project", site.name("red"), spec={"nodePools": [{"name": site.name("main")}]})
+    made = await site.apply("v1", "Pod", "half", {"namespace": site.name("red")}, spec=template("0.5")["spec"])
+    assert (made["spec"]["schedulerName"], made["metadata"]["annotations"]) == ("muster", {"gpu-fraction": "0.5"})
+    await site.runs("red", "half")
+
+    with pytest.raises(ApiError, match="has 1 running pod in namespace"):
+        await site.kube.delete(Project, site.name("red"))
+    await site.end("red", "half")
+    assert await site.kube.delete(Project, site.name("red"))
+
+
+@pytest.mark.parametrize("how", ["--server-side=false", "--server-side"])
+async def test_a_file_with_fractions_can_be_applied_twice(sandbox, kube, red, how):
+    job = manifest("batch/v1", "Job", namespace=red, template=template("0.5", restartPolicy="Never"))
+    bare = pod("0.5", namespace=red, schedulerName="default-scheduler")
+    file = "\n---\n".join(["", *map(json.dumps, (job, bare, deployment(red, "0.5")))])
+    for _ in range(2):
+        sandbox.kubectl("apply", how, "-f-", stdin=file)
+
+    async def pods():
+        return found if len(found := await kube.list(Pod, red)) == 3 else None
+
+    assert {(p.spec.scheduler_name, p.metadata.annotations["gpu-fraction"]) for p in await eventually(pods)} == {
+        ("muster", "0.5")
+    }
+    assert len(await kube.list(REPLICA_SET, red)) == 1
+    assert "DisruptionTarget" in sandbox.kubectl("get", "job", "x", "-n", red, "-o=jsonpath={.spec.podFailurePolicy}")
+
+
+async def test_creating_a_pod_is_one_call_and_only_protected_changes_are_another(site, kube, red, calls):
+    await site.namespace("loose")
+    await kube.merge_patch(Namespace, site.name("loose"), {"metadata": {"labels": {"runai-job": "true"}}})
+    before, key = calls(), f"{red}/x"
+    await kube.create(pod(1, namespace=red, schedulerName="muster", labels={"app": "a"}))
+    await kube.create(pod(1, namespace=site.name("loose"), name="named", schedulerName="muster"))
+    assert (await kube.create(pod(1, namespace=site.name("loose"))))["spec"]["schedulerName"] == "muster"
+    for change in (
+        {"finalizers": ["example.com/x"]},
+        {"finalizers": None},
+        {"annotations": {"muster.dev/node-pools": "a"}},
+    ):
+        await kube.merge_patch(Pod, key, {"metadata": change})
+    assert calls() - before == 3
+
+    for part, name in (
+        ("annotations", "muster.dev/queue"),
+        ("annotations", "gpu-memory"),
+        ("labels", "runai-gpu-group/a"),
+    ):
+        with pytest.raises(ApiError, match=re.escape(f"metadata.{part}[{name}]")):
+            await kube.merge_patch(Pod, key, {"metadata": {part: {name: "1"}}})
+
+
+async def test_refusals_and_warnings_reach_the_user(site, kube, red):
+    await site.namespace("loose")
+    refused = {
+        "belongs to project": pod(namespace=red, labels={"runai/queue": "blue"}),
+        "takes work only from": pod(namespace=site.name("loose"), labels={"project": red}, schedulerName="muster"),
+        "spec.nodeName": pod(1, namespace=red, nodeName="n0"),
+        "spec.deservedGpus": project(site.name("greedy"), deservedGpus=2, gpuLimit=1),
+        "spec.queue": manifest("scheduling.run.ai/v2alpha2", "PodGroup", namespace=red, queue="blue"),
+        "only one container": manifest(
+            "run.ai/v1", "RunaiJob", namespace=red, template=template(containers=[container(n, "0.5") for n in "ab"])
+        ),
+    }
+    for message, made in refused.items():
+        with pytest.raises(ApiError, match=message):
+            await kube.create(made)
+    with pytest.raises(ApiError, match="cannot have namespace"):
+        await kube.merge_patch(Namespace, site.name("loose"), {"metadata": {"labels": {"runai/queue": red}}})
+    with pytest.raises(AssertionError, match=r"Warning: metadata.annotations\[muster.dev/gang\] is dropped"):
+        site.sandbox.kubectl(
+            *("create", "--warnings-as-errors", "-f-"),
+            stdin=json.dumps(pod(namespace=red, annotations={"muster.dev/gang": "theirs"})),
+        )

@@ -13,6 +13,7 @@ POD_MARKS = (
     *(labels.BOUND_GPU_UUIDS, labels.BOUND_GPU_PORTION, labels.BOUND_GPU_REQUEST, labels.BOUND_GPU_LIMIT),
     *(labels.BOUND_MPS_MEMORY, labels.BOUND_MPS_THREADS),
 )
+NAMESPACE_MARKS = ("muster.dev/project", "muster.dev/made-for-project")
 POD_GROUP_MARKS = (labels.GENERATED_FOR, *MARK_ANNOTATIONS)
 
 
@@ -54,6 +55,10 @@ def guard_pod_group(metadata: Section, before: Section | None, warnings: list[st
 
 def guard_namespace(metadata: Section, before: Section | None, context: Context, warnings: list[str]) -> None:
     """The label may come before its Project, as in a backup, but only on a namespace that the Project would govern."""
+    if before:
+        keep(metadata["annotations"], before["annotations"], NAMESPACE_MARKS, warnings)
+    else:
+        strip(metadata["annotations"], NAMESPACE_MARKS, warnings)
     name, tags, key = metadata.text("name"), metadata["labels"], labels.NAMESPACE_PROJECT
     said, earlier = tags.data.get(key), before["labels"].data.get(key) if before else None
     project = context.organisation.governs(name)

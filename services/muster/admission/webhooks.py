@@ -11,7 +11,7 @@ from typing import NamedTuple
 from muster.admission import conditions as cel
 from muster.admitting.asks import CHECKED_ANNOTATIONS
 from muster.admitting.gpus import SHARE_ANNOTATIONS
-from muster.admitting.marks import POD_GROUP_MARKS, POD_MARKS
+from muster.admitting.marks import NAMESPACE_MARKS, POD_GROUP_MARKS, POD_MARKS
 from muster.kinds import OWNERS, RunaiJob
 from muster.kube import Manifest
 from muster.proto import labels
@@ -91,13 +91,13 @@ def _for_workloads(scope: Scope) -> list[_Hook]:
 def _by_namespace(
     name: str, kinds: Sequence[type[Object]], touched: str, ours: str, scope: Scope, elsewhere: list[str]
 ) -> list[_Hook]:
-    """The last may name a scheduler of Muster's, so it has to come after the one that looks for that."""
+    """Each is matched in its turn. The second may name Muster's scheduler, and a namespace may get its label."""
     rules, usual = _rules(kinds, ["CREATE", "UPDATE"]), _not_system(scope)
     others = [usual, _IN_NO_PROJECT, *([] if scope.everywhere else [_ENFORCED])]
     return [
-        _Hook(f"project-{name}", rules, {"touched": touched}, [usual, _IN_PROJECT]),
         _Hook(f"named-{name}", rules, {"touched": touched, "ours": ours}, [usual, _IN_NO_PROJECT]),
         _Hook(f"other-{name}", _rules(kinds, elsewhere), {"touched": touched, "other": f"!({ours})"}, others, False),
+        _Hook(f"project-{name}", rules, {"touched": touched}, [usual, _IN_PROJECT]),
     ]
 
 
@@ -106,7 +106,8 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
     units = _rules([Project, Department, NodePool, Queue, Topology], writes) + _rules([Project], ["DELETE"])
     marks = [cel.tags_changed(part, POD_GROUP_MARKS) for part in ("labels", "annotations")]
     label = f'.metadata.?labels[?"{labels.NAMESPACE_PROJECT}"]'
-    relabelled = f"oldObject == null ? object{label}.hasValue() : object{label} != oldObject{label}"
+    marked = cel.tags_changed("annotations", NAMESPACE_MARKS)
+    relabelled = f"oldObject == null ? object{label}.hasValue() : object{label} != oldObject{label} || {marked}"
     job = cel.new_or(cel.changed("spec.template"), cel.changed("spec.distributedTraining"), *_asks_changed())
     group = cel.new_or(spec, *marks, *_asks_changed())
     usual = [_not_system(scope)]

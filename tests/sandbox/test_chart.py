@@ -50,17 +50,21 @@ def test_compose_runs_every_service_that_needs_no_gpu_node():
     assert served == set(SERVICES) - {"node-agent"}
 
 
-def test_only_the_binder_can_bind_evict_or_delete_pods_and_nobody_reads_secrets(manifests):
+def test_only_the_binder_can_bind_or_evict_pods_and_nobody_reads_others_secrets(manifests):
     grants = {
         (name, verb, resource)
-        for name, role in of_kind(manifests, "ClusterRole", "Role").items()
+        for name, role in (pair for kind in ("ClusterRole", "Role") for pair in of_kind(manifests, kind).items())
         for rule in role["rules"]
         for verb in rule["verbs"]
         for resource in rule["resources"]
     }
-    placing = {("create", "pods/binding"), ("create", "bindings"), ("create", "pods/eviction"), ("delete", "pods")}
+    placing = {("create", "pods/binding"), ("create", "bindings"), ("create", "pods/eviction")}
     assert {name for name, verb, resource in grants if (verb, resource) in placing} == {"binder"}
-    assert not [grant for grant in grants if {"*", "secrets", "escalate", "impersonate"} & set(grant)]
+    assert {name for name, *grant in grants if grant == ["delete", "pods"]} == {"binder", "workload-controller"}
+    assert not [grant for grant in grants if {"*", "escalate", "impersonate"} & set(grant)]
+    rules = [(role["kind"], rule) for role in manifests for rule in role.get("rules", ())]
+    secrets = [(kind, rule.get("resourceNames")) for kind, rule in rules if "secrets" in rule["resources"]]
+    assert secrets == [("Role", ["muster-admission"])]
     assert {verb for name, verb, _ in grants if name in ("scheduler", "node-agent")} <= {"get", "list", "watch"}
 
 
@@ -72,7 +76,7 @@ def test_priority_classes_never_make_kube_scheduler_preempt(manifests):
 
 def test_an_existing_secret_takes_the_place_of_the_charts_own():
     manifests = chart.render("existingSecret=mine")
-    assert not of_kind(manifests, "Secret")
+    assert set(of_kind(manifests, "Secret")) == {"admission"}
     env = of_kind(manifests, "Deployment")["binder"]["spec"]["template"]["spec"]["containers"][0]["env"]
     assert {"name": "MUSTER_NATS_URL", "valueFrom": {"secretKeyRef": {"name": "mine", "key": "natsUrl"}}} in env
 

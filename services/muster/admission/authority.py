@@ -9,6 +9,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.hazmat.primitives.serialization import Encoding, NoEncryption, PrivateFormat, load_pem_private_key
+from cryptography.x509.oid import ExtendedKeyUsageOID
 
 _CLOCK_SKEW = timedelta(minutes=10)
 _KEY_USES = ("digital_signature", "content_commitment", "key_encipherment", "data_encipherment", "key_agreement")
@@ -41,7 +42,7 @@ def issue(host: str, now: float, seconds: float) -> bytes:
             builder = builder.add_extension(extension, critical=isinstance(extension, x509.BasicConstraints))
         return builder.sign(signer, hashes.SHA256()).public_bytes(Encoding.PEM)
 
-    serves = x509.ExtendedKeyUsage([x509.ExtendedKeyUsageOID.SERVER_AUTH])
+    serves = x509.ExtendedKeyUsage([ExtendedKeyUsageOID.SERVER_AUTH])
     return (
         signed(_name("muster-admission"), key.public_key(), x509.SubjectAlternativeName([_address(host)]), serves)
         + signed(issuer, signer.public_key(), x509.BasicConstraints(ca=True, path_length=0), _SIGNS_CERTIFICATES)

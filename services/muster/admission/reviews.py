@@ -77,9 +77,10 @@ class Reviewer:
         return web.Response(body=msgspec.json.encode(review), content_type="application/json")
 
     async def _answer(self, request: _Request) -> Manifest:
+        patch: list[Manifest] = []
         try:
             if request.operation == "DELETE":
-                patch, warnings = [], await self._check_project_deletion(decode(request.old_object, _Stored))
+                warnings = await self._check_project_deletion(decode(request.old_object, _Stored))
             else:
                 patch, warnings = await self._admit(request)
         except RecursionError:

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import os
 import ssl
+import subprocess
 import sys
 
 import aiohttp
@@ -12,7 +13,7 @@ import pytest
 from muster.kube import ApiError, Client
 from muster.proto.k8s.meta import Kind
 from muster.proto.k8s.pods import Pod
-from muster.sandbox import chart
+from muster.sandbox import chart, programs
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.loopback import HOST, http_problem, reserve_port
 from muster.sandbox.process import Process
@@ -23,14 +24,20 @@ pytestmark = pytest.mark.slow
 
 NAME, PORT = "muster-admission", reserve_port()
 CONFIGURATION = Kind("admissionregistration.k8s.io/v1", "MutatingWebhookConfiguration", "mutatingwebhookconfigurations")
+INSTALL = ("upgrade", "--install", "muster", chart.CHART, "--skip-crds", "--set=natsUrl=nats://unused")
 SECRET = Kind("v1", "Secret", "secrets", namespaced=True)
+
+
+def helm(cluster, *arguments):
+    env = {"KUBECONFIG": str(cluster.kubeconfig), "HOME": str(cluster.kubeconfig.parent)}
+    subprocess.run([programs.find("helm"), *arguments, "--namespace=muster-system"], env=env, check=True)
 
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     with ControlPlane(tmp_path_factory.mktemp("admission")) as started:
-        for install in (chart.install_definitions, chart.install_permissions, chart.install_webhook):
-            install(started)
+        chart.install_definitions(started)
+        helm(started, *INSTALL)
         started.kubectl("create", "namespace", "red")
         started.kubectl("label", "namespace", "red", "runai/queue=red")
         yield started
@@ -65,7 +72,7 @@ async def refusal(kube, made):
 
 async def in_effect(kube):
     async def refuses():
-        return "system namespace" in await refusal(kube, project("kube-system", gpuLimit=-2))
+        return "system namespace" in await refusal(kube, project("kube-system"))
 
     await eventually(refuses)
 
@@ -179,3 +186,17 @@ async def test_large_objects_pass_and_junk_is_refused(kube, replica):
             assert "nested too deeply" in (await post(review('{"a":' * 5000 + "1" + "}" * 5000)))[1]
             assert "spec: expected a map" in (await post(review('{"kind": "Pod", "spec": 1}')))[1]
             assert '"allowed":true' in (await post(review('{"kind": "Pod", "a": "' + "a" * 6 * 2**20 + '"}')))[1]
+
+
+async def test_an_upgrade_keeps_the_webhook_and_uninstalling_removes_it(cluster, kube, replica):
+    with replica():
+        await in_effect(kube)
+    before = await kube.get(CONFIGURATION, NAME), await kube.get(SECRET, f"muster-system/{NAME}")
+    helm(cluster, *INSTALL, "--set=restrictScheduling=true")
+    assert (await kube.get(CONFIGURATION, NAME))["webhooks"] == before[0]["webhooks"]
+    assert (await kube.get(SECRET, f"muster-system/{NAME}"))["data"] == before[1]["data"]
+
+    with replica():
+        helm(cluster, "uninstall", "muster")
+        assert await kube.list(CONFIGURATION) == []
+    helm(cluster, *INSTALL)

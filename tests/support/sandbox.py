@@ -6,6 +6,7 @@ import signal
 import subprocess
 import sys
 import urllib.request
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import asyncpg
@@ -72,6 +73,27 @@ class Sandbox:
         )
         assert result.returncode == 0, result.stderr
         return result.stdout
+
+    @asynccontextmanager
+    async def without_admission(self):
+        """Inside the block the webhook is not called, so a test can store objects as they were before Muster came."""
+        pid = self.process("admission")["pid"]
+        os.kill(pid, signal.SIGSTOP)  # Or it would mend its configuration at once.
+        try:
+            self.kubectl("patch", "mutatingwebhookconfiguration/muster-admission", "--type=merge", '-p={"webhooks":[]}')
+            await eventually(lambda: self._probe() == "")
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
+            await eventually(lambda: "denied the request" in self._probe())
+
+    def _probe(self):
+        project = {"apiVersion": "run.ai/v1", "kind": "Project", "metadata": {"name": "kube-system"}, "spec": {}}
+        try:
+            self.kubectl("create", "--dry-run=server", "--request-timeout=1s", "-f-", stdin=json.dumps(project))
+        except AssertionError as error:
+            return str(error)
+        return ""
 
     def kill(self, name):
         """Kill a process with SIGKILL and return its pid. The sandbox starts another by itself."""

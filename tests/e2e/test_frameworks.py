@@ -165,7 +165,7 @@ async def test_a_knative_revision_starts_at_its_min_scale_and_is_not_to_be_disru
     configuration = await team.make("Configuration", "web", await team.make("KnativeService", "web"))
     scale = {"autoscaling.knative.dev/min-scale": "2"}
     await team.replicas("Deployment", "web-1", await team.make("Revision", "web-1", configuration, None, scale), 2)
-    await team.waits("web-1", 2, "2 GPUs")
+    await team.waits("web-1", 2, "never fit")
     await site.nodes("n2", gpus=1)
     await team.runs("web-1", 2)
     assert await priority_marks(team, (await team.pods("web-1", 2))[0]) == DO_NOT_DISRUPT

@@ -24,7 +24,10 @@ async def install(kube, kind):
         {
             "apiVersion": "apiextensions.k8s.io/v1",
             "kind": "CustomResourceDefinition",
-            "metadata": {"name": f"{kind.plural}.{kind.group}"},
+            "metadata": {
+                "name": f"{kind.plural}.{kind.group}",
+                "annotations": {"api-approved.kubernetes.io": "unapproved"},
+            },
             "spec": {"group": kind.group, "scope": "Namespaced", "names": names, "versions": [version]},
         }
     )

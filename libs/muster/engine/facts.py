@@ -6,6 +6,7 @@ from functools import lru_cache
 
 import msgspec
 
+from muster.accounting.devices import CLAIMED_GPUS
 from muster.accounting.sharing import GpuShare
 from muster.engine.amounts import Vector
 from muster.proto.gangs import QueueRef
@@ -97,13 +98,15 @@ class Shape(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
         if self.share:
             gpu_milli += self.share.charge_milli(device_mib)
         for name, count in self.extended:
-            gpu_milli += count * mig_milli(name)
+            gpu_milli += count * gpu_milli_of(name)
         return gpu_milli, self.cpu_milli, self.memory_bytes
 
 
 @lru_cache(maxsize=256)
-def mig_milli(resource: str) -> int:
-    """The quota that one unit of a resource costs: g GPUs for a MIG slice `<g>g.<m>gb`, else nothing."""
+def gpu_milli_of(resource: str) -> int:
+    """The quota that one unit of a resource costs: a claimed GPU, or g GPUs for a MIG slice `<g>g.<m>gb`."""
+    if resource == CLAIMED_GPUS:
+        return 1000
     match = re.match(rf"{re.escape(MIG_PREFIX)}(?:\dc\.)?(\d{{1,2}})g", resource)
     return 1000 * int(match[1]) if match else 0
 

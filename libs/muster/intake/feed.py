@@ -3,11 +3,16 @@
 from collections.abc import Iterable
 from typing import Any
 
+from msgspec.structs import replace
+
+from muster.accounting.devices import claim_names
 from muster.accounting.requests import node_allocatable
 from muster.engine import BudgetFacts, Cluster, NodeFacts, State
+from muster.intake.claims import Claims
 from muster.intake.pods import pod_facts, state_of
 from muster.intake.rules import selector_of
 from muster.intake.storage import Storage
+from muster.proto.k8s.devices import DEVICE_KINDS, DeviceClass, ResourceClaim, ResourceSlice
 from muster.proto.k8s.meta import Namespace, Object
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
@@ -18,7 +23,7 @@ from muster.proto.units import InvalidFieldError
 
 KINDS: tuple[type[Object], ...] = (
     *(Namespace, Node, Topology, PodDisruptionBudget),
-    *(StorageClass, PersistentVolume, PersistentVolumeClaim, Pod),
+    *(StorageClass, PersistentVolume, PersistentVolumeClaim, *DEVICE_KINDS, Pod),
 )
 """Everything that a feed takes."""
 
@@ -32,9 +37,14 @@ class Feed:
         self._scheduler_names = frozenset(scheduler_names)
         self._now_ms = now_ms
         self._storage = Storage()
+        self._claims = Claims()
+        self._claimants: dict[str, set[str]] = {}  # The UIDs of the pods that name each ResourceClaim.
+        self._nodes: dict[str, NodeFacts] = {}  # As they describe themselves, without their ResourceSlices.
+        self._stale_nodes: set[str] = set()
+        self._stale_pods: set[str] = set()
         self._namespaces: dict[str, dict[str, str]] = {}
         self._dependent: dict[str, Pod] = {}
-        """Pods whose facts depend on storage or namespaces, and so must be kept to be read again."""
+        """Pods whose facts depend on claims, storage or namespaces, and so must be kept to be read again."""
         self._dependencies: dict[type[Object], dict[str, Any]] = {
             StorageClass: self._storage.classes,
             PersistentVolume: self._storage.volumes,
@@ -59,14 +69,19 @@ class Feed:
                     namespace=meta.namespace, name=meta.name, selector=selector, disruptions_allowed=allowed
                 )
                 self._cluster.put_budget(facts)
+            case DeviceClass() | ResourceSlice() | ResourceClaim():
+                self._put_devices(type(obj), meta.key, obj)
             case _:
                 self._put_dependency(obj)
 
     def remove(self, kind: type[Object], key: str, uid: str) -> None:
         if kind is Pod:
-            self._dependent.pop(uid, None)
+            self._forget(uid)
             self._cluster.remove_pod(uid)
+        elif kind in DEVICE_KINDS:
+            self._put_devices(kind, key, None)
         elif kind is Node:
+            self._nodes.pop(key, None)
             self._cluster.remove_node(key)
         elif kind is Topology:
             self._cluster.put_topology(key, ())
@@ -77,9 +92,12 @@ class Feed:
             self._dependencies_changed = True
 
     def settle(self) -> None:
-        if self._dependencies_changed:
-            self._dependencies_changed = False
-            for pod in list(self._dependent.values()):
+        for name in sorted(self._stale_nodes & self._nodes.keys()) if self._stale_nodes else ():
+            self._offer(self._nodes[name])
+        stale = list(self._dependent) if self._dependencies_changed else sorted(self._stale_pods)
+        self._dependencies_changed, self._stale_nodes, self._stale_pods = False, set(), set()
+        for uid in stale:
+            if pod := self._dependent.get(uid):
                 self._put_pod(pod)
 
     def _put_pod(self, pod: Pod) -> None:
@@ -87,33 +105,58 @@ class Feed:
         if state_of(pod, managed) is State.GONE:
             self.remove(Pod, "", uid)
             return
-        facts, final = pod_facts(pod, managed, self._storage, self._namespaces, self._now_ms)
-        if final or pod.finished:
-            self._dependent.pop(uid, None)
-        else:
+        facts, final = pod_facts(pod, managed, self._storage, self._claims, self._namespaces, self._now_ms)
+        self._forget(uid)
+        if not pod.finished and (pod.spec.resource_claims or not final):
             self._dependent[uid] = pod
+            for key in _claim_keys(pod):
+                self._claimants.setdefault(key, set()).add(uid)
         self._cluster.put_pod(facts)
+
+    def _forget(self, uid: str) -> None:
+        if pod := self._dependent.pop(uid, None):
+            for key in _claim_keys(pod):
+                self._claimants[key].remove(uid)
+                if not self._claimants[key]:
+                    del self._claimants[key]
+
+    def _put_devices(self, kind: type[Object], key: str, obj: Any) -> None:
+        if kind is ResourceClaim:
+            self._claims.claims.pop(key, None)
+            self._claims.claims |= {key: obj} if obj else {}
+            self._stale_pods.update(self._claimants.get(key, ()))
+        else:
+            inventory = self._claims.inventory
+            self._stale_nodes.update((inventory.put_class if kind is DeviceClass else inventory.put_slice)(key, obj))
+            self._dependencies_changed = True
 
     def _put_node(self, node: Node) -> None:
         meta = node.metadata
         try:
             allocatable = node_allocatable(node)
         except InvalidFieldError as error:
-            self._cluster.remove_node(meta.name)
+            self.remove(Node, meta.name, meta.uid)
             raise InvalidFieldError(f"Node {meta.name}: {error}") from None
-        self._cluster.put_node(
-            NodeFacts(
-                name=meta.name,
-                allocatable=allocatable,
-                labels={"kubernetes.io/hostname": meta.name} | meta.labels,
-                taints=tuple(node.spec.taints),
-                ready=node.ready and not meta.deletion_timestamp,
-                cordoned=node.spec.unschedulable,
-            )
+        self._nodes[meta.name] = NodeFacts(
+            name=meta.name,
+            allocatable=allocatable,
+            labels={"kubernetes.io/hostname": meta.name} | meta.labels,
+            taints=tuple(node.spec.taints),
+            ready=node.ready and not meta.deletion_timestamp,
+            cordoned=node.spec.unschedulable,
         )
+        self._offer(self._nodes[meta.name])
+
+    def _offer(self, facts: NodeFacts) -> None:
+        devices = self._claims.inventory.offer(facts.name)
+        self._cluster.put_node(replace(facts, allocatable=facts.allocatable | devices) if devices else facts)
 
     def _put_dependency(self, obj: Object) -> None:
         key = obj.metadata.key
         labels = {"kubernetes.io/metadata.name": key} | obj.metadata.labels
         self._dependencies[type(obj)][key] = labels if isinstance(obj, Namespace) else obj
         self._dependencies_changed = True
+
+
+def _claim_keys(pod: Pod) -> list[str]:
+    return [f"{pod.metadata.namespace}/{name}" for name in claim_names(pod)]

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from muster.accounting.requests import pod_requests
 from muster.accounting.sharing import devices_in_use, gpu_share
 from muster.engine import PodFacts, Shape, State
+from muster.intake.claims import Claims
 from muster.intake.rules import Namespaces, node_rules, pod_rules, selects_namespaces
 from muster.intake.storage import Storage, VolumeNeeds
 from muster.proto import labels
@@ -27,10 +28,12 @@ def state_of(pod: Pod, managed: bool) -> State:
     return State.PENDING if managed and not pod.metadata.deletion_timestamp else State.GONE
 
 
-def pod_facts(pod: Pod, managed: bool, storage: Storage, namespaces: Namespaces, now_ms: int) -> tuple[PodFacts, bool]:
+def pod_facts(
+    pod: Pod, managed: bool, storage: Storage, claims: Claims, namespaces: Namespaces, now_ms: int
+) -> tuple[PodFacts, bool]:
     """The facts, and whether they are final: that is, whether they stay the same as long as the pod does."""
     meta, state = pod.metadata, state_of(pod, managed)
-    shape, problem, final = _shape(pod, managed, storage, namespaces)
+    shape, problem, final = _shape(pod, managed, storage, claims, namespaces)
     on_node = state in (State.BOUND, State.LEAVING)
     created_ms = to_ms(meta.creation_timestamp) if meta.creation_timestamp else now_ms
     order = meta.labels.get(labels.POD_ORDER, "")
@@ -55,7 +58,9 @@ def pod_facts(pod: Pod, managed: bool, storage: Storage, namespaces: Namespaces,
     return facts, final
 
 
-def _shape(pod: Pod, managed: bool, storage: Storage, namespaces: Namespaces) -> tuple[Shape, str, bool]:
+def _shape(
+    pod: Pod, managed: bool, storage: Storage, claims: Claims, namespaces: Namespaces
+) -> tuple[Shape, str, bool]:
     """As much of the shape as can be read, since a running pod takes room whatever else is wrong with it."""
     spec, shape, final = pod.spec, Shape(), not pod.spec.volumes
     try:
@@ -67,6 +72,8 @@ def _shape(pod: Pod, managed: bool, storage: Storage, namespaces: Namespaces) ->
             memory_bytes=requests.pop("memory", 0),
             extended=tuple(sorted(item for item in requests.items() if item[1])),
         )
+        if spec.resource_claims:
+            shape = replace(shape, extended=tuple(sorted([*shape.extended, *claims.needs(pod).items()])))
         if managed and (share := gpu_share(pod.metadata.annotations)):
             if shape.charge(0)[0]:
                 raise InvalidFieldError("it asks for both part of a GPU and whole GPUs or MIG slices; keep one")
@@ -82,7 +89,7 @@ def _shape(pod: Pod, managed: bool, storage: Storage, namespaces: Namespaces) ->
         return shape, str(error), final
     if spec.scheduling_gates:
         return shape, f"it is held by scheduling gate {spec.scheduling_gates[0].name}", final
-    return shape, "spec.resourceClaims is not supported yet" if spec.resource_claims else "", final
+    return shape, "", final
 
 
 def _started_ms(pod: Pod) -> int:

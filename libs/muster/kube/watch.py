@@ -27,6 +27,8 @@ class WatchOptions(TypedDict, total=False):
     fields: str
     on_invalid: Callable[[ObjectMeta, str], object]
     """Called in place of `on_change` for an object that does not decode. Its deletion is reported like any other."""
+    optional: bool
+    """A kind that the server does not have counts as one without objects, and is asked for again now and then."""
     silence_seconds: float
     """A stream that is silent for this long is taken for dead, and failing for this long is a `problem`."""
 
@@ -60,6 +62,7 @@ class Watch(Generic[T]):
         self._path = collection_path(kind, options.get("namespace", ""))
         self._selectors = {"labelSelector": options.get("labels", ""), "fieldSelector": options.get("fields", "")}
         self._silence_seconds = options.get("silence_seconds", 30)
+        self._optional = options.get("optional", False)
         self._known: dict[str, tuple[str, str]] = {}  # UID and resourceVersion, by key.
         self._version = ""
         self._error: ApiError | None = None
@@ -95,6 +98,10 @@ class Watch(Generic[T]):
         # 410: our version is too old. 504: it is too new, as after etcd was restored from a backup.
         if error.status in (410, 504):
             self._version = ""
+        if error.status == 404 and self._optional:
+            self._version, self._error = "", None
+            self.synced.set()
+            return
         if error.status in (403, 404):
             self.answered.set()
         if not self._error:

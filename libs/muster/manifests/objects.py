@@ -11,6 +11,7 @@ import msgspec
 from muster.kinds import ADAPTERS, Workload, adapter_at
 from muster.manifests.documents import ManifestError, read_documents
 from muster.manifests.fields import as_text, convert
+from muster.proto.k8s.devices import DEVICE_KINDS, ResourceClaimTemplate
 from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta, OwnerReference
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
@@ -24,6 +25,7 @@ T = TypeVar("T", bound=Object)
 _BUILT_IN: tuple[type[Object], ...] = (
     *(Namespace, Node, Pod, PriorityClass, PodDisruptionBudget),
     *(PersistentVolume, PersistentVolumeClaim, StorageClass),
+    *(*DEVICE_KINDS, ResourceClaimTemplate),
 )
 _KINDS = {(kind.KIND.group, kind.KIND.name): kind for kind in _BUILT_IN + RESOURCES + ADAPTERS}
 _UNVERSIONED = {name: kind for (_, name), kind in reversed(_KINDS.items()) if name != "Service"}

@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from muster.admitting import Context, admit
 from muster.kinds import Job, Workload
+from muster.kinds.making import made_by
 from muster.manifests import ManifestError, Manifests
+from muster.proto.k8s.devices import ResourceClaim, ResourceClaimTemplate
 from muster.proto.k8s.meta import Object
-from muster.proto.k8s.pods import Pod
+from muster.proto.k8s.pods import Pod, PodResourceClaim
 from muster.proto.units import InvalidFieldError
 
 MAX_OBJECTS = 500_000
@@ -39,6 +41,17 @@ class Expansion:
                     obj.metadata.uid in manifests.replaced and isinstance(obj, Workload)
                 )
                 self._add(self._admitted(obj) if is_new else obj, is_new=is_new)
+        self.claims = [*manifests.of(ResourceClaim), *(claim for pod in self.pods for claim in self._claims_for(pod))]
+
+    def _claims_for(self, pod: Pod) -> Iterable[ResourceClaim]:
+        """Those that Kubernetes would make from the pod's templates."""
+        made = {status.name for status in pod.status.resource_claim_statuses}
+        for each in (each for each in pod.spec.resource_claims if each.name not in made):
+            key = f"{pod.metadata.namespace}/{each.resource_claim_template_name}"
+            if template := self._manifests.get(ResourceClaimTemplate, key):
+                name = f"{pod.metadata.name}-{each.name}"
+                pod.status.resource_claim_statuses.append(PodResourceClaim(name=each.name, resource_claim_name=name))
+                yield made_by(pod, ResourceClaim, name, spec=template.spec.spec)
 
     def _below_replaced(self) -> set[str]:
         uids = []

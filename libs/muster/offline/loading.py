@@ -11,7 +11,8 @@ from muster.grouping import Grouped, Grouper
 from muster.intake import KINDS, Feed, selector_of
 from muster.manifests import ManifestError, Manifests
 from muster.offline.expansion import Expansion
-from muster.proto.k8s.meta import Namespace
+from muster.proto.k8s.devices import ResourceClaim
+from muster.proto.k8s.meta import Namespace, Object
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget, PriorityClass
@@ -55,11 +56,13 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
     for budget in manifests.of(PodDisruptionBudget):
         if budget.status.disruptions_allowed is None:
             budget.status.disruptions_allowed = _disruptions_allowed(budget, pods)
+    made: dict[type[Object], Sequence[Object]] = {Pod: pods, ResourceClaim: expansion.claims}
     feed = Feed(cluster, scheduler_names, now_ms)
     try:
         for kind in KINDS:
-            for obj in pods if kind is Pod else manifests.of(kind):
+            for obj in made.get(kind, manifests.of(kind)):
                 feed.put(obj)
+        feed.settle()
     except InvalidFieldError as error:
         raise ManifestError(str(error)) from None
     nothing = [] if pods else ["the input has no pods or workloads to plan"]

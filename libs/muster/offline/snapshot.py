@@ -13,9 +13,10 @@ import msgspec
 from muster.bus import Bus, ViewReader
 from muster.intake import KINDS
 from muster.kinds import Job
-from muster.kube import Client
+from muster.kube import ApiError, Client
 from muster.offline.owners import read_owners
 from muster.proto import labels
+from muster.proto.k8s.devices import DEVICE_KINDS
 from muster.proto.k8s.meta import Object
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
@@ -38,7 +39,7 @@ async def take_snapshot(
     kube: Client, nats_url: str, scheduler_names: Iterable[str]
 ) -> tuple[dict[str, Any], list[str]]:
     """A `kind: List`, and warnings. Past usage is on the bus alone, so it is left out without `nats_url`."""
-    objects = [obj for kind in _SAVED for obj in await kube.list(kind)]
+    objects = [obj for kind in _SAVED for obj in await _list(kube, kind)]
     objects += await read_owners(kube, "", [obj for obj in objects if isinstance(obj, Pod | Job)], scheduler_names)
     timed = [obj for obj in objects if isinstance(obj, NodePool) and obj.spec.time_based_fair_share is not None]
     pools = await _pools(nats_url) if timed and nats_url else {}
@@ -50,6 +51,15 @@ async def take_snapshot(
             why = "the bus did not answer" if nats_url else "give --nats-url to include it"
             warnings.append(f"NodePool {node_pool.metadata.name}: past usage is left out; {why}")
     return {"apiVersion": "v1", "kind": "List", "items": [_manifest(obj) for obj in objects]}, warnings
+
+
+async def _list(kube: Client, kind: type[Object]) -> list[Object]:
+    try:
+        return await kube.list(kind)
+    except ApiError as error:
+        if error.status != 404 or kind not in DEVICE_KINDS:
+            raise
+        return []
 
 
 async def _pools(nats_url: str) -> dict[str, PoolTerms]:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from muster.accounting.devices import claim_names
 from muster.accounting.requests import Requests, node_allocatable, pod_requests
 from muster.accounting.sharing import GpuShare, device_memory_mib, device_slivers, devices_in_use, gpu_share
 from muster.proto.k8s.meta import OwnerReference
@@ -27,6 +28,7 @@ class PodEntry:
     share: GpuShare | None = None
     controller: OwnerReference | None = None
     terminating: bool = False
+    resource_claims: tuple[str, ...] = ()
     says_if_disruptable: bool = False
     """Whether it has an autoscaler's mark of its own, which stands."""
     problem: str = ""
@@ -74,6 +76,7 @@ class Books:
         meta = pod.metadata
         entry = PodEntry({"pods": 1}, controller=meta.controller, terminating=meta.deletion_timestamp is not None)
         entry.says_if_disruptable = not meta.annotations.keys().isdisjoint(DO_NOT_DISRUPT)
+        entry.resource_claims = claim_names(pod) if pod.spec.resource_claims else ()
         try:
             entry.requests = pod_requests(pod)
             entry.share = gpu_share(meta.annotations)
@@ -94,6 +97,9 @@ class Books:
         if entry and entry.node:
             self._lift(entry)
         return entry
+
+    def is_unbound(self, uid: str) -> bool:
+        return uid in self.pods and not self.pods[uid].node
 
     def outstanding(self, plan: Plan) -> tuple[list[Bind], list[Eviction]]:
         """The parts of a plan that are not done or under way. Of a victim unknown here, only Kubernetes can say."""
@@ -132,6 +138,8 @@ class Books:
         needed = pod.share.devices if pod.share else 0
         if not needed == len(bind.devices) == len(set(bind.devices)):
             return f"the pod shares {needed} GPUs, but the plan names {list(bind.devices)}"
+        if "" in pod.resource_claims:
+            return "one of the pod's ResourceClaims has not been made yet"
         return pod.problem and f"the pod {pod.problem}"
 
     def _node_problem(self, bind: Bind) -> str:

@@ -10,9 +10,10 @@ import msgspec
 import structlog
 from prometheus_client import Counter
 
-from muster.binder import claims
+from muster.binder import volumes
 from muster.binder.books import Books, MisfitError
 from muster.binder.events import Events
+from muster.binder.resource_claims import Allocator
 from muster.binder.writes import RefusedError, bind_pod, evict_pod
 from muster.kube import Client
 from muster.proto.labels import DO_NOT_DISRUPT
@@ -32,6 +33,7 @@ class Binder:
         self.idle = asyncio.Event()
         """Set while no plan is being carried out."""
         self._kube, self._books, self._events = kube, books, events
+        self.allocator = Allocator(kube, catch_up_seconds)
         self._width, self._catch_up_seconds = width, catch_up_seconds
         self._attempts: dict[str, int] = {}  # The latest attempt of each plan under way.
         self._rejected: OrderedDict[str, Rejection] = OrderedDict()
@@ -59,12 +61,16 @@ class Binder:
             binds, evictions = self._books.outstanding(plan)
             return self._reject(plan, [*binds, *evictions], str(misfit))
         done: set[str] = set()
+        claims = [(bind, name) for bind in binds for name in self._books.pods[bind.pod.uid].resource_claims]
         try:
-            await self._write(plan, binds, evictions, done)
+            await self._write(plan, binds, evictions, claims, done)
         except ExceptionGroup as group:
             refusals = [error for error in group.exceptions if isinstance(error, RefusedError)]
             if len(refusals) < len(group.exceptions):
                 raise
+            for bind, name in claims:
+                if bind.pod.uid not in done:
+                    await self.allocator.release(f"{bind.pod.namespace}/{name}", bind.pod.uid)
             steps: list[Bind | Eviction] = [*binds, *evictions]
             culprits = tuple(refusal.culprit_uid for refusal in refusals if refusal.culprit_uid)
             return self._reject(plan, [s for s in steps if s.pod.uid not in done], str(refusals[0]), culprits)
@@ -86,7 +92,9 @@ class Binder:
             await asyncio.sleep(delay)
             delay = min(2 * delay, 0.1)
 
-    async def _write(self, plan: Plan, binds: list[Bind], evictions: list[Eviction], done: set[str]) -> None:
+    async def _write(
+        self, plan: Plan, binds: list[Bind], evictions: list[Eviction], claims: list[tuple[Bind, str]], done: set[str]
+    ) -> None:
         async def evict(victim: Eviction) -> None:
             entry = self._books.pods.get(victim.pod.uid)
             if await evict_pod(self._kube, victim):
@@ -108,7 +116,9 @@ class Binder:
             await self._each(evictions, lambda victim: evict_pod(self._kube, victim, dry_run=True))
         await self._each(evictions, evict)
         if binds:
-            await self._each(claims.choices(plan), lambda choice: claims.settle(self._kube, *choice))
+            await self._each(volumes.choices(plan), lambda choice: volumes.settle(self._kube, *choice))
+        if claims:
+            await self._each(claims, lambda claim: self.allocator.reserve(*claim))
         # The first bind goes alone. Like a dry run, it finds a policy that refuses the gang, but costs no request.
         await self._each(binds[:1], bind)
         await self._each(binds[1:], bind)

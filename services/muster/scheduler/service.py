@@ -14,6 +14,7 @@ from muster.bus import Trace, continue_trace, current_trace
 from muster.engine import Options
 from muster.intake import KINDS
 from muster.proto.gangs import AdmittedGang
+from muster.proto.k8s.devices import DEVICE_KINDS
 from muster.proto.plans import Plan
 from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, PLANS, POOL_REPORTS, POOLS, REJECTIONS
 from muster.runtime import Count, Runtime, Seconds, Service, Settings
@@ -72,7 +73,8 @@ class _Shell:
         runtime.read(POOLS, partial(self._post, core.put_pool), lambda name: self._post(core.put_pool, name, None))
         runtime.read(ADMITTED_GANGS, self._on_gang, lambda gang_id: self._on_gang(gang_id, None))
         for kind in KINDS:
-            runtime.watch(kind, partial(self._post, core.put_object), partial(self._post, core.feed.remove, kind))
+            on_change, on_delete = partial(self._post, core.put_object), partial(self._post, core.feed.remove, kind)
+            runtime.watch(kind, on_change, on_delete, optional=kind in DEVICE_KINDS)
         await runtime.synced()
         self._loading = False
         self._arrived.set()

@@ -52,7 +52,7 @@ def test_a_single_strategy_slice_is_a_gpu_that_cannot_be_shared(plan):
         ({"annotations": {"gpu-fraction": "0.5"}, "gpus": 1}, "both part of a GPU and whole GPUs"),
         ({"cpu": "many"}, "'many' is not a quantity"),
         ({"schedulingGates": [{"name": "example.com/wait"}]}, "scheduling gate example.com/wait"),
-        ({"resourceClaims": [{"name": "gpu"}]}, "resourceClaims is not supported"),
+        ({"resourceClaims": [{"name": "gpu", "resourceClaimName": "c"}]}, "no ResourceClaim 'c'"),
         ({"tolerations": [{"key": "a", "operator": "Near"}]}, "operator 'Near' is not understood"),
     ],
 )

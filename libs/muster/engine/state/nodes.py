@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from muster.accounting.sharing import device_memory_mib, device_slivers
-from muster.engine.facts import NodeFacts, Shape, State, mig_milli
-from muster.proto.labels import GPU, NODE_MIG_STRATEGY
+from muster.engine.facts import NodeFacts, Shape, State, gpu_milli_of
+from muster.proto.labels import GPU, MIG_PREFIX, NODE_MIG_STRATEGY
 
 if TYPE_CHECKING:
     from muster.engine.state.pods import Pod
@@ -81,7 +81,7 @@ class Room:
         for free in self.shared.values():
             gpu_milli += max(-(-free // (self.device_mib or 1)), 0)
         for name, count in self.extended.items():
-            gpu_milli += mig_milli(name) * max(count, 0)
+            gpu_milli += gpu_milli_of(name) * max(count, 0)
         return gpu_milli, max(self.cpu_milli, 0), max(self.memory_bytes, 0), max(self.slots, 0)
 
 
@@ -107,7 +107,7 @@ class Node:
         self.empty = Room(self.facts.allocatable, device_memory_mib(self.facts.labels))
         self.room = self.empty.copy()
         """What is free once the leaving pods have gone and the held ones have come."""
-        slices = any(mig_milli(name) and count for name, count in self.empty.extended.items())
+        slices = any(name.startswith(MIG_PREFIX) and count for name, count in self.empty.extended.items())
         self.mig = slices or _single_strategy_slices(self.facts.labels)
 
     def idle_room(self) -> Room:

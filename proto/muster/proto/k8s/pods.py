@@ -97,6 +97,12 @@ class Volume(Fields, kw_only=True):
     ephemeral: Fields | None = None
 
 
+class PodResourceClaim(Fields, kw_only=True):
+    name: str = ""
+    resource_claim_name: str = ""
+    resource_claim_template_name: str = ""
+
+
 class PodSpec(Fields, kw_only=True):
     scheduler_name: str = "default-scheduler"
     node_name: str = ""
@@ -114,7 +120,7 @@ class PodSpec(Fields, kw_only=True):
     affinity: Affinity | None = None
     topology_spread_constraints: list[TopologySpreadConstraint] = []
     scheduling_gates: list[Named] = []
-    resource_claims: list[Named] = []
+    resource_claims: list[PodResourceClaim] = []
     volumes: list[Volume] = []
 
 
@@ -131,6 +137,7 @@ class PodStatus(Fields, kw_only=True):
     nominated_node_name: str = ""
     container_statuses: list[ContainerStatus] = []
     init_container_statuses: list[ContainerStatus] = []
+    resource_claim_statuses: list[PodResourceClaim] = []
 
 
 class Pod(Object, kw_only=True):

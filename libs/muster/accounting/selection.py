@@ -26,19 +26,22 @@ def selects(expression: str, driver: str, device: Device) -> bool:
 
 @lru_cache(maxsize=65_536)
 def _evaluate(expression: str, driver: str, attributes: _Attributes) -> bool | None:
-    import celpy  # Takes a second, which a cluster without device classes is spared.
+    # The library takes a second to load, which a cluster without device classes is spared.
+    from celpy.adapter import json_to_cel
+    from celpy.celparser import CELParseError
+    from celpy.evaluation import CELEvalError
 
     domains: dict[str, dict[str, Any]] = {driver: {}}
     for qualified, value in attributes:
         domain, _, name = qualified.rpartition("/")
         domains.setdefault(domain or driver, {})[name] = value
-    device = celpy.json_to_cel({"driver": driver, "attributes": domains})
+    device = json_to_cel({"driver": driver, "attributes": domains})
     try:
         return bool(_program(expression).evaluate({"device": device}))
-    except celpy.CELEvalError as error:
+    except CELEvalError as error:
         lacks_attribute = str(error.args[0]).startswith("no such") and "capacity" not in expression
         return False if lacks_attribute else None
-    except (celpy.CELParseError, RecursionError):
+    except (CELParseError, RecursionError):
         return None
 
 

@@ -23,7 +23,9 @@ from muster.proto.units import InvalidFieldError
 
 KINDS: tuple[type[Object], ...] = (
     *(Namespace, Node, Topology, PodDisruptionBudget),
-    *(StorageClass, PersistentVolume, PersistentVolumeClaim, *DEVICE_KINDS, Pod),
+    *(StorageClass, PersistentVolume, PersistentVolumeClaim),
+    *DEVICE_KINDS,
+    Pod,
 )
 """Everything that a feed takes."""
 

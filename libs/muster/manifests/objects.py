@@ -25,7 +25,8 @@ T = TypeVar("T", bound=Object)
 _BUILT_IN: tuple[type[Object], ...] = (
     *(Namespace, Node, Pod, PriorityClass, PodDisruptionBudget),
     *(PersistentVolume, PersistentVolumeClaim, StorageClass),
-    *(*DEVICE_KINDS, ResourceClaimTemplate),
+    *DEVICE_KINDS,
+    ResourceClaimTemplate,
 )
 _KINDS = {(kind.KIND.group, kind.KIND.name): kind for kind in _BUILT_IN + RESOURCES + ADAPTERS}
 _UNVERSIONED = {name: kind for (_, name), kind in reversed(_KINDS.items()) if name != "Service"}

@@ -99,7 +99,7 @@ def traits_of(namespace: str, meta: ObjectMeta, spec: PodSpec) -> Traits:
     return _shared(
         Traits(
             namespace,
-            _parent(meta),
+            WorkloadRef.to_controller(meta),
             tuple(pair for pair in (*meta.labels.items(), *meta.annotations.items()) if pair[0] in _TAGS),
             written_on_pod(meta, spec),
             # The API server gives priority 0 to every pod that names no class, which is not a choice of the user's.
@@ -122,18 +122,12 @@ def owner_of(obj: Workload, now_ms: int, problem: str = "", *fields: tuple[str, 
         _created_ms(meta, now_ms),
         meta.uid,
         meta.namespace,
-        _parent(meta),
-        WorkloadRef(api_version=kind.api_version, kind=kind.name, name=meta.name, uid=meta.uid),
+        WorkloadRef.to_controller(meta),
+        WorkloadRef.to(obj),
         (f"{kind.name} {meta.key}", written_on(meta, *fields)),
         replace(obj, metadata=replace(meta, resource_version="", annotations=kept)),
         problem,
     )
-
-
-def _parent(meta: ObjectMeta) -> WorkloadRef | None:
-    if owner := meta.controller:
-        return WorkloadRef(api_version=owner.api_version, kind=owner.kind, name=owner.name, uid=owner.uid)
-    return None
 
 
 def _created_ms(meta: ObjectMeta, now_ms: int) -> int:

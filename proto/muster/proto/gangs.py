@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from muster.proto.k8s.meta import Object, ObjectMeta
 from muster.proto.message import Message
 from muster.proto.reasons import Reason
 
@@ -25,6 +26,15 @@ class WorkloadRef(Message, kw_only=True, frozen=True):
     kind: str
     name: str
     uid: str
+
+    @classmethod
+    def to(cls, obj: Object) -> "WorkloadRef":
+        return cls(api_version=obj.KIND.api_version, kind=obj.KIND.name, name=obj.metadata.name, uid=obj.metadata.uid)
+
+    @classmethod
+    def to_controller(cls, meta: ObjectMeta) -> "WorkloadRef | None":
+        owner = meta.controller
+        return cls(api_version=owner.api_version, kind=owner.kind, name=owner.name, uid=owner.uid) if owner else None
 
 
 class TopologyRule(Message, kw_only=True, frozen=True):

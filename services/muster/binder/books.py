@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from muster.accounting.devices import claim_names
 from muster.accounting.requests import Requests, node_allocatable, pod_requests
 from muster.accounting.sharing import GpuShare, device_memory_mib, device_slivers, devices_in_use, gpu_share
-from muster.proto.k8s.meta import OwnerReference
+from muster.proto.gangs import WorkloadRef
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import DO_NOT_DISRUPT, GPU
@@ -26,7 +26,7 @@ class MisfitError(Exception):
 class PodEntry:
     requests: Requests
     share: GpuShare | None = None
-    controller: OwnerReference | None = None
+    controller: WorkloadRef | None = None
     terminating: bool = False
     resource_claims: tuple[str, ...] = ()
     says_if_disruptable: bool = False
@@ -74,7 +74,9 @@ class Books:
 
     def put_pod(self, pod: Pod) -> None:
         meta = pod.metadata
-        entry = PodEntry({"pods": 1}, controller=meta.controller, terminating=meta.deletion_timestamp is not None)
+        entry = PodEntry(
+            {"pods": 1}, controller=WorkloadRef.to_controller(meta), terminating=meta.deletion_timestamp is not None
+        )
         entry.says_if_disruptable = not meta.annotations.keys().isdisjoint(DO_NOT_DISRUPT)
         entry.resource_claims = claim_names(pod) if pod.spec.resource_claims else ()
         try:

@@ -1,15 +1,14 @@
 """Kubernetes Events that tell a victim's owner who displaced it. They are written one at a time, behind the binds."""
 
 import asyncio
-import time
 from contextlib import suppress
 
 import structlog
 
 from muster.kube import ApiError, Client, Manifest
-from muster.proto.k8s.meta import OwnerReference
+from muster.kube.events import warning
+from muster.proto.gangs import WorkloadRef
 from muster.proto.plans import Eviction
-from muster.proto.units import format_time
 
 MAX_WAITING = 50_000
 YIELD_SECONDS = 0.2
@@ -24,12 +23,14 @@ class Events:
         self._waiting: dict[tuple[str, str], Manifest] = {}
         self._wake = asyncio.Event()
 
-    def evicted(self, victim: Eviction, controller: OwnerReference | None) -> None:
+    def evicted(self, victim: Eviction, controller: WorkloadRef | None) -> None:
         """The controller is told too, since the pod's own Events are hard to find once it is gone."""
-        pod = OwnerReference(api_version="v1", kind="Pod", name=victim.pod.name, uid=victim.pod.uid)
+        pod = WorkloadRef(api_version="v1", kind="Pod", name=victim.pod.name, uid=victim.pod.uid)
         for target in filter(None, (controller, pod)):
             if len(self._waiting) < MAX_WAITING:
-                self._waiting[target.uid, victim.message] = _event(target, victim)
+                self._waiting[target.uid, victim.message] = warning(
+                    victim.pod.namespace, target, "Evicted", victim.message
+                )
         self._wake.set()
 
     async def run(self, idle: asyncio.Event) -> None:
@@ -45,22 +46,3 @@ class Events:
                 await self._kube.create(event)
             except ApiError as error:
                 log.warning("cannot write an Event", about=event["involvedObject"]["name"], error=str(error))
-
-
-def _event(target: OwnerReference, victim: Eviction) -> Manifest:
-    namespace, now_ns = victim.pod.namespace, time.time_ns()
-    now = format_time(now_ns // 10**9 * 1000)
-    about = {"apiVersion": target.api_version, "kind": target.kind, "name": target.name, "uid": target.uid}
-    return {
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"namespace": namespace, "name": f"{target.name[:200].rstrip('.-')}.{now_ns:x}"},
-        "involvedObject": about | {"namespace": namespace},
-        "type": "Warning",
-        "reason": "Evicted",
-        "message": victim.message,
-        "source": {"component": "muster-binder"},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
-    }

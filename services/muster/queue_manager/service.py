@@ -5,14 +5,11 @@ import asyncio
 import structlog
 
 from muster.proto.gangs import Gang
-from muster.proto.k8s.meta import Object
-from muster.proto.k8s.nodes import Node
-from muster.proto.labels import NODE_CLIQUE, NODE_POOL
-from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.subjects import ADMITTED_GANGS, GANGS, POOLS
 from muster.queue_manager.recorder import Recorder
 from muster.queueing import Organisation, with_past_usage
 from muster.runtime import Runtime, Seconds, Service, Settings
+from muster.runtime.organisation import OrganisationWatch
 from muster.store import UsageStore
 
 log = structlog.get_logger()
@@ -24,22 +21,11 @@ class QueueManagerSettings(Settings, frozen=True):
     usage_interval_seconds: Seconds = 30
 
 
-class _NodeMetadata(Object, kw_only=True):
-    KIND = Node.KIND
-
-
 class QueueManager:
     def __init__(self, runtime: Runtime, settings: QueueManagerSettings) -> None:
         self._runtime, self._settings = runtime, settings
         self._changed = asyncio.Event()
-        self._projects = runtime.cache(Project, self._note_change, self._note_change)
-        self._departments = runtime.cache(Department, self._note_change, self._note_change)
-        self._queues = runtime.cache(Queue, self._note_change, self._note_change)
-        self._node_pools = runtime.cache(NodePool, self._note_change, self._note_change)
-        self._pool_by_node: dict[str, str] = {}
-        runtime.watch(_NodeMetadata, self._put_node, self._delete_node, labels=NODE_POOL)
-        self._clique_nodes: dict[str, dict[str, str]] = {}
-        runtime.watch(_NodeMetadata, self._put_clique_node, self._delete_clique_node, labels=NODE_CLIQUE)
+        self._watch = OrganisationWatch(runtime, self._changed.set)
         self._gangs: dict[str, Gang] = {}
         self._organisation = Organisation()
         self._recorder: Recorder | None = None
@@ -72,14 +58,7 @@ class QueueManager:
     def _reorganise(self) -> None:
         self._changed.clear()
         before = self._organisation
-        self._organisation = Organisation(
-            self._projects.objects.values(),
-            self._departments.objects.values(),
-            self._queues.objects.values(),
-            self._node_pools.objects.values(),
-            self._pool_by_node.values(),
-            self._clique_nodes.values(),
-        )
+        self._organisation = self._watch.current
         for problem in sorted({*self._organisation.problems} - {*before.problems}):
             log.warning("problem in the organisation", problem=problem)
         if self._recorder:
@@ -101,28 +80,6 @@ class QueueManager:
     def _forget(self, gang_id: str) -> None:
         del self._gangs[gang_id]
         self._admitted.delete(gang_id)
-
-    def _note_change(self, *_: object) -> None:
-        self._changed.set()
-
-    def _put_node(self, node: _NodeMetadata) -> None:
-        name, pool = node.metadata.name, node.metadata.labels.get(NODE_POOL, "")
-        before, self._pool_by_node[name] = self._pool_by_node.get(name), pool
-        if pool != before:
-            self._changed.set()
-
-    def _delete_node(self, name: str, _uid: str) -> None:
-        self._pool_by_node.pop(name, None)
-        self._changed.set()
-
-    def _put_clique_node(self, node: _NodeMetadata) -> None:
-        if self._clique_nodes.get(node.metadata.name) != node.metadata.labels:
-            self._clique_nodes[node.metadata.name] = node.metadata.labels
-            self._changed.set()
-
-    def _delete_clique_node(self, name: str, _uid: str) -> None:
-        self._clique_nodes.pop(name, None)
-        self._changed.set()
 
 
 async def run(runtime: Runtime, settings: QueueManagerSettings) -> None:

@@ -4,11 +4,11 @@ import time
 from dataclasses import dataclass
 
 from muster.kube import Manifest
+from muster.kube.events import timestamp, warning
 from muster.proto.gangs import WorkloadRef
 from muster.proto.reasons import Explanation
 from muster.proto.reports import GangReport
 from muster.workload_controller.backlog import Urgency
-from muster.workload_controller.events import timestamp, warning
 from muster.workload_controller.slim_pod import SlimPod
 from muster.workload_controller.writer import Writer
 

@@ -33,6 +33,12 @@ class Node(Object, kw_only=True):
         return all(condition.status == "True" for condition in self.status.conditions if condition.type == "Ready")
 
 
+class NodeMetadata(Object, kw_only=True):
+    """A node, for those who read only its labels."""
+
+    KIND = Node.KIND
+
+
 class NodeSelectorTerm(FrozenFields, kw_only=True, frozen=True):
     match_expressions: tuple[Requirement, ...] = ()
     match_fields: tuple[Requirement, ...] = ()

@@ -9,12 +9,14 @@ from msgspec.structs import replace
 
 from muster.kinds.runai import RunaiJob, Slot
 from muster.kube import ApiError, Manifest
+from muster.kube.events import MAX_MESSAGE, warning
 from muster.proto import labels
+from muster.proto.gangs import WorkloadRef
 from muster.proto.k8s.meta import Kind, Object
 from muster.proto.k8s.pods import Pod
 from muster.proto.resources import Project
 from muster.proto.resources.runai_jobs import RunaiJobStatus
-from muster.proto.units import InvalidFieldError, format_time
+from muster.proto.units import InvalidFieldError
 from muster.runtime import Runtime, Seconds, Settings
 from muster.workload_controller.own_status import replace_status
 from muster.workload_controller.projects.namespaces import governor
@@ -166,8 +168,8 @@ class JobController:
         if status.message and status.message != before.message:
             reason = "PodFailed" if (status.failures or 0) > (before.failures or 0) else "FailedCreate"
             with suppress(ApiError):  # The status says it too.
-                event = manifests.event(job.written, reason, status.message, format_time(int(now) * 1000))
-                await self._kube.create(event)
+                meta = job.written.metadata
+                await self._kube.create(warning(meta.namespace, WorkloadRef.to(job.written), reason, status.message))
         return None
 
     async def _delete(self, prefix: str, pods: list[JobPod], grace_seconds: int | None = None) -> None:
@@ -214,7 +216,7 @@ class JobController:
             job.refusal = str(error)
         except ApiError as error:
             job.refusal = f"cannot make Service {written.metadata.name}: {error.message}"
-        job.refusal = job.refusal[: manifests.MAX_EVENT_MESSAGE]
+        job.refusal = job.refusal[:MAX_MESSAGE]
         job.refusals = job.refusals + 1 if job.refusal else 0
         job.retry_at = time.time() + retry_seconds(job.refusals) if job.refusal else 0
 

@@ -16,7 +16,6 @@ from muster.workload_controller.runai_jobs.pods import RESTART
 MASTER_PORT = 29500
 ELASTIC_RESTARTS = 100
 """How often torchrun regroups in place. Its workers fail whenever a member leaves, and its own default is never."""
-MAX_EVENT_MESSAGE = 1024
 
 
 class WrittenJob(Object, kw_only=True):
@@ -130,23 +129,6 @@ def service(job: RunaiJob) -> Manifest:
         "kind": "Service",
         "metadata": _owned(job, job.metadata.name) | {"labels": selector},
         "spec": {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector},
-    }
-
-
-def event(job: Object, reason: str, message: str, now: str) -> Manifest:
-    meta = job.metadata
-    return {
-        "apiVersion": "v1",
-        "kind": "Event",
-        "metadata": {"generateName": f"{meta.name[:50].rstrip('.-')}-", "namespace": meta.namespace},
-        "involvedObject": _reference(job) | {"namespace": meta.namespace},
-        "type": "Warning",
-        "reason": reason,
-        "message": message[:MAX_EVENT_MESSAGE],
-        "source": {"component": "muster"},
-        "firstTimestamp": now,
-        "lastTimestamp": now,
-        "count": 1,
     }
 
 

@@ -12,12 +12,13 @@ import msgspec
 
 from muster.kinds import RunaiJob, Workload
 from muster.proto import labels
+from muster.proto.gangs import WorkloadRef
 from muster.proto.reports import GangReport
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.slim_pod import SlimPod
 from muster.workload_controller.workloads.members import BarePod, Member
 from muster.workload_controller.workloads.record import Record
-from muster.workload_controller.workloads.standing import Parts, ref_of
+from muster.workload_controller.workloads.standing import Parts
 
 
 @dataclass(slots=True)
@@ -144,7 +145,7 @@ class Roster:
         owner = BarePod(metadata=entry.pods[uid].meta) if uid in entry.pods else self.objects.get(uid)
         gangs = sorted(entry.gangs.values(), key=lambda gang: (gang.created_ms, gang.id))
         if owner and owner.metadata.namespace:
-            ref, namespace = ref_of(owner), owner.metadata.namespace
+            ref, namespace = WorkloadRef.to(owner), owner.metadata.namespace
         elif gangs and gangs[0].workload.kind != "Pod":
             owner, ref, namespace = None, gangs[0].workload, gangs[0].namespace
         else:

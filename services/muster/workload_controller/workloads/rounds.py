@@ -5,9 +5,10 @@ import time
 
 from msgspec.structs import replace
 
+from muster.kube.events import warning
 from muster.proto.subjects import WORKLOADS
 from muster.runtime import Runtime, Settings
-from muster.workload_controller.events import Events, warning
+from muster.workload_controller.events import Events
 from muster.workload_controller.workloads import standing
 from muster.workload_controller.workloads.annotations import Annotations
 from muster.workload_controller.workloads.compute_domains import ComputeDomains

@@ -43,11 +43,6 @@ class Parts(NamedTuple):
         return ""
 
 
-def ref_of(owner: Workload) -> WorkloadRef:
-    kind, meta = owner.KIND, owner.metadata
-    return WorkloadRef(api_version=kind.api_version, kind=kind.name, name=meta.name, uid=meta.uid)
-
-
 def advanced(record: Record, parts: Parts, now_ms: int, *, watched: bool) -> Record:
     """If the workload was not `watched` until now and is found running, its pods say since when."""
     phase = _phase(parts, record)

@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 from muster.kinds import Workload
 from muster.kube import ApiError
+from muster.kube.events import timestamp, warning
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
 from muster.proto.reports import GangReport
 from muster.workload_controller.backlog import Urgency
-from muster.workload_controller.events import Events, timestamp, warning
+from muster.workload_controller.events import Events
 from muster.workload_controller.workloads.members import BarePod
 from muster.workload_controller.workloads.roster import Entry, Roster
 from muster.workload_controller.writer import Writer

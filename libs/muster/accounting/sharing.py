@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.units import InvalidFieldError
+from muster.proto.units import InvalidFieldError, parse_quantity
 
 MAX_DEVICES = 64
 
@@ -62,6 +62,18 @@ def gpu_share(annotations: Mapping[str, str]) -> GpuShare | None:
             f"annotation {labels.GPU_FRACTION}: {fraction[:40]!r} is not a number above 0 and below 1, such as 0.5"
         )
     return GpuShare(milli=math.ceil(Fraction(fraction) * 1000), devices=devices)
+
+
+def request_and_limit_mib(share: GpuShare, limit: str, device_mib: int) -> tuple[int, int]:
+    """What a pod is guaranteed of each device, and what it may grow to. `limit` is a fraction, a size, or empty."""
+    request = share.memory_mib or share.milli * device_mib // 1000
+    if not limit:
+        return request, request
+    milli = parse_quantity(limit, 1000)
+    most = milli * device_mib // 1000 if milli <= 1000 else milli // 1000 // 2**20
+    if most < request:
+        raise InvalidFieldError(f"{labels.GPU_LIMIT_VARIABLE}: {limit} is below the request of {request} MiB")
+    return request, min(most, device_mib or most)
 
 
 def devices_in_use(meta: ObjectMeta, share: GpuShare) -> tuple[str, ...]:

@@ -47,6 +47,10 @@ GPU_LIMIT = "muster.dev/gpu-memory-limit"
 """Admission's copy of that variable, since no service reads a pod's environment."""
 GPU_GROUP = "runai-gpu-group"
 RESERVATION_NAMESPACE = "runai-reservation"
+RESERVATION_NAMESPACES = (RESERVATION_NAMESPACE, "kai-resource-reservation")
+"""The second is where a KAI Scheduler that ran before Muster has left its own."""
+RESERVED_GPU = "run.ai/reserve_for_gpu_index"
+"""On a reservation pod: the UUID of the GPU that the kubelet gave it."""
 
 # Put on a pod by its Binding, so that the books can be rebuilt from pods alone.
 BOUND_GANG = "muster.dev/gang"

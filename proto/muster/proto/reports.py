@@ -62,6 +62,26 @@ class GpuDevice(Message, kw_only=True, frozen=True):
     uuid: str
     model: str
     memory_mib: int
+    problem: str = ""
+    """Why it must not be used, such as an XID error."""
+    utilization_percent: int | None = None
+    memory_used_mib: int | None = None
+    """None, here and above, if it could not be measured."""
+    held: bool = False
+    """Whether the kubelet has given it to a pod."""
+    shared_as: str = ""
+    """The id that the scheduler knows it by, while a reservation pod holds it."""
+
+
+class GpuUse(Message, kw_only=True, frozen=True):
+    """What one workload's pod does on one of its GPUs. There is none for what could not be measured."""
+
+    pod_uid: str
+    uuid: str
+    utilization_percent: int | None = None
+    memory_mib: int | None = None
+    idle_ms: int = 0
+    """For how long, without a gap, it has been measured and found idle."""
 
 
 class GpuReport(Message, kw_only=True, frozen=True):
@@ -69,6 +89,7 @@ class GpuReport(Message, kw_only=True, frozen=True):
 
     node: str
     devices: tuple[GpuDevice, ...] = ()
+    uses: tuple[GpuUse, ...] = ()
     simulated: bool = False
     problem: str = ""
     """Why the devices could not be read, such as a missing driver."""

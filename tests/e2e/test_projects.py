@@ -50,8 +50,9 @@ async def test_namespaces_are_made_or_adopted_and_only_an_empty_one_that_was_mad
 async def test_a_project_says_what_is_wrong_and_a_department_sums_its_quota(site, kube):
     await site.namespace("team")
     await site.apply("run.ai/v1", "Project", site.name("team"), spec={"department": site.name("research")})
-    await site.apply("run.ai/v1", "Project", "reservation", spec={})
-    await site.apply("run.ai/v1", "Project", site.name("a.b"), spec={})
+    async with site.sandbox.without_admission():
+        await site.apply("run.ai/v1", "Project", "reservation", spec={})
+        await site.apply("run.ai/v1", "Project", site.name("a.b"), spec={})
     await says(kube, Project, site.name("team"), False, "spec.department: there is no Department")
     await says(kube, Project, "reservation", False, "namespace runai-reservation belongs to the system")
     await says(kube, Project, site.name("a.b"), False, "cannot name a namespace")

@@ -31,11 +31,12 @@ async def test_bad_objects_say_what_is_wrong_and_harm_nobody_else(site):
     await site.nodes("n0")
     await site.team("red", quota=8)
     await site.namespace("loose")
-    for name, parent in (("egg", "hen"), ("hen", "egg")):
-        await site.apply("scheduling.run.ai/v2", "Queue", site.name(name), spec={"parentQueue": site.name(parent)})
-    await site.pod("loose", "cyclic", labels={"kai.scheduler/queue": site.name("egg")})
-    await site.pod("loose", "lost", labels={"kai.scheduler/queue": "nowhere"})
-    await site.pod("red", "senseless", 0, annotations={"gpu-fraction": "NaN"})
+    async with site.sandbox.without_admission():
+        for name, parent in (("egg", "hen"), ("hen", "egg")):
+            await site.apply("scheduling.run.ai/v2", "Queue", site.name(name), spec={"parentQueue": site.name(parent)})
+        await site.pod("loose", "cyclic", labels={"kai.scheduler/queue": site.name("egg")})
+        await site.pod("loose", "lost", labels={"kai.scheduler/queue": "nowhere"})
+        await site.pod("red", "senseless", 0, annotations={"gpu-fraction": "NaN"})
     await site.pod("red", "fine")
 
     await site.runs("red", "fine")

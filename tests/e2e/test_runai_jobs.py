@@ -2,7 +2,7 @@
 
 import pytest
 
-from muster.proto.k8s.meta import Kind
+from muster.proto.k8s.meta import Kind, Namespace
 from muster.proto.k8s.pods import Pod
 from muster.proto.resources import NodePool, Project
 from tests.support.runai_jobs import Jobs, environment, template, workers
@@ -81,7 +81,8 @@ async def test_a_project_and_a_distributed_job_apply_as_written_run_and_are_repo
         row = sandbox.kubectl("get", "project", team, "--no-headers").split()
         assert row[:-1] == [team, team, "4", "32", "32", "32", "True"]
     finally:
-        sandbox.kubectl("delete", "--wait=false", "-f-", stdin=text)
+        await kube.delete(Namespace, team)  # Its Project cannot go while work runs in it.
+        sandbox.kubectl("delete", "--wait=false", "--ignore-not-found", "-f-", stdin=text)
 
 
 async def test_preemption_and_suspension_use_no_retry(site, jobs):
@@ -124,7 +125,8 @@ async def test_a_job_that_cannot_have_its_pods_says_why_and_goes_on_when_it_can(
     await site.apply("v1", "Service", "taken", {"namespace": jobs.namespace}, spec={"clusterIP": "None"})
     await jobs.submit("clash", completions=2, parallelism=2, template=template())
     await jobs.submit("taken", distributedTraining=workers(2))
-    await jobs.submit("x" * 55, distributedTraining=workers(2))
+    async with site.sandbox.without_admission():
+        await jobs.submit("x" * 55, distributedTraining=workers(2))
     await jobs.submit("imageless", template={"spec": {"containers": [{"name": "main"}]}})
 
     await jobs.reaches("clash", 'pods "clash-0" already exists', running=1)

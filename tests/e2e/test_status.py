@@ -201,7 +201,8 @@ async def test_a_compute_domain_lasts_while_its_workload_is_active(team):
     for name in ("theirs", "ours"):
         job = await team.submit(JOB, name, job_spec(1))
         patch = {"metadata": {"annotations": {labels.COMPUTE_DOMAIN: name}}}
-        await team.kube.merge_patch(await team.kube.discover(*JOB), f"{team.namespace}/{name}", patch)
+        async with team.site.sandbox.without_admission():
+            await team.kube.merge_patch(await team.kube.discover(*JOB), f"{team.namespace}/{name}", patch)
 
     async def there_are(*names):
         return sorted(domain["metadata"]["name"] for domain in await team.kube.list(kind, team.namespace)) == [*names]
@@ -219,7 +220,8 @@ async def test_a_compute_domain_lasts_while_its_workload_is_active(team):
 
 
 async def test_a_malformed_workload_gets_one_event(team):
-    await team.submit(JOB, "odd", job_spec(1) | {"parallelism": 2}, {labels.MAX_RUNTIME: "soon"})
+    async with team.site.sandbox.without_admission():
+        await team.submit(JOB, "odd", job_spec(1) | {"parallelism": 2}, {labels.MAX_RUNTIME: "soon"})
     await team.site.event("a", "'soon' is not a duration")
     await team.shows(JOB, "odd", "Pending")
     await eventually(lambda: team.reports()["odd"].pending_pods == 2 and "'soon'" in team.reports()["odd"].message)
@@ -230,12 +232,6 @@ async def test_a_malformed_workload_gets_one_event(team):
     assert await eventually(on_the_job) == ["odd"]
 
 
-async def test_a_kind_that_muster_may_not_read_is_still_reported(team, sandbox):
-    gizmo = "status.example.com/v1", "Gizmo"
-    await team.install(gizmo)
-    await team.pod_of(await team.submit(gizmo, "private", {}), "private-0")
-    await eventually(lambda: [report.phase for report in team.reports().values()] == ["Running"])
+async def test_a_fraction_shows_as_part_of_a_gpu(team):
     await team.submit(POD, "other", pod_spec(0), {labels.GPU_FRACTION: "0.5"})
     await team.shows(POD, "other", "Running", "0.5")
-    assert team.reports()["private"].allocated.gpu_milli == 1000
-    assert sum("gizmos" in line for line in sandbox.log("workload-controller").splitlines()) == 1

@@ -18,6 +18,12 @@ def node_allocatable(node: Node) -> Requests:
     return _parse(node.status.allocatable or node.status.capacity, f"status.{field}")
 
 
+def withdrawn_gpus(node: Node) -> int:
+    """How many GPUs the device plugin has found unhealthy."""
+    offered, present = (parse_quantity(each.get(GPU, 0)) for each in (node.status.allocatable, node.status.capacity))
+    return max(present - offered, 0) if node.status.allocatable else 0
+
+
 def pod_requests(pod: Pod) -> Requests:
     """Containers and sidecars, or the init peak if higher, plus overhead and one pod slot.
 

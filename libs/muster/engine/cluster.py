@@ -44,6 +44,8 @@ class Cluster:
         self.pods: dict[str, Pod] = {}
         self.gangs: dict[str, GangState] = {}
         self.topologies: dict[str, tuple[tuple[str, str], ...]] = {}
+        self.broken_gpus: dict[str, tuple[str, ...]] = {}
+        """Why each is out of service, by node. This is for reasons: what keeps work off them is a pod on each."""
         self.budgets = Budgets()
         self.demand = Demand()
         self.census = Census()

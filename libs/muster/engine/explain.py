@@ -14,6 +14,7 @@ from muster.engine.room.draining import forecast
 from muster.engine.state.gangs import GangState, GroupState
 from muster.engine.state.levels import topology_problem
 from muster.engine.state.pods import by_age
+from muster.engine.state.pools import Pool
 from muster.engine.state.queues import Line, Queue
 from muster.engine.trial import Trial
 from muster.proto import reasons as why
@@ -97,9 +98,15 @@ class _Explainer:
             if not bounds and not found.never and (unfair := _over_fair_share(line)):
                 reasons.append(unfair)
                 remedy = " or ".join(filter(None, (remedy, _more_quota(line, unfair))))
+            if line.asked[0] and reasons and reasons[0].LACKS_NODES and (broken := self._broken_gpus(queue.pool)):
+                reasons.append(why.BrokenGpus(pool=queue.pool.name, gpus=len(broken), first=broken[0]))
             reasons += filter(None, [*line.notes[:_MAX_NOTES], line.cut_short])
             self._verdicts[line] = reasons or [why.NoArrangement(pods=len(line.gangs[0].step))], remedy
         return self._verdicts[line]
+
+    def _broken_gpus(self, pool: Pool) -> list[str]:
+        nodes, broken = self._cluster.nodes, sorted(self._cluster.broken_gpus.items())
+        return [cause for name, causes in broken if name in nodes and nodes[name].pool is pool for cause in causes]
 
     def _estimate(self, gang: GangState, reasons: list[Reason]) -> int | None:
         """Only for a gang with nobody ahead of it, and only if all the work in its way has declared an end."""

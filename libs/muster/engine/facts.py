@@ -1,19 +1,16 @@
 """What the engine is told about pods, nodes and disruption budgets: immutable values, already parsed."""
 
-import re
 from enum import Enum, auto
-from functools import lru_cache
 
 import msgspec
 
-from muster.accounting.devices import CLAIMED_GPUS
+from muster.accounting.devices import gpu_milli_of
 from muster.accounting.sharing import GpuShare
 from muster.engine.amounts import Vector
 from muster.proto.gangs import QueueRef
 from muster.proto.k8s.meta import Requirement
 from muster.proto.k8s.nodes import NodeSelector, Taint
 from muster.proto.k8s.pods import PreferredNodeTerm, Toleration
-from muster.proto.labels import MIG_PREFIX
 
 Selector = tuple[Requirement, ...]
 
@@ -100,15 +97,6 @@ class Shape(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
         for name, count in self.extended:
             gpu_milli += count * gpu_milli_of(name)
         return gpu_milli, self.cpu_milli, self.memory_bytes
-
-
-@lru_cache(maxsize=256)
-def gpu_milli_of(resource: str) -> int:
-    """The quota that one unit of a resource costs: a claimed GPU, or g GPUs for a MIG slice `<g>g.<m>gb`."""
-    if resource == CLAIMED_GPUS:
-        return 1000
-    match = re.match(rf"{re.escape(MIG_PREFIX)}(?:\dc\.)?(\d{{1,2}})g", resource)
-    return 1000 * int(match[1]) if match else 0
 
 
 class State(Enum):

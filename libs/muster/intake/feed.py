@@ -6,9 +6,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from muster.accounting.devices import claim_names
-from muster.accounting.requests import node_allocatable
+from muster.accounting.requests import node_allocatable, withdrawn_gpus
 from muster.engine import BudgetFacts, Cluster, NodeFacts, State
 from muster.intake.claims import Claims
+from muster.intake.health import BrokenGpu, placeholders
 from muster.intake.pods import pod_facts, state_of
 from muster.intake.rules import selector_of
 from muster.intake.storage import Storage
@@ -42,6 +43,9 @@ class Feed:
         self._claims = Claims()
         self._claimants: dict[str, set[str]] = {}  # The UIDs of the pods that name each ResourceClaim.
         self._nodes: dict[str, NodeFacts] = {}  # As they describe themselves, without their ResourceSlices.
+        self._withdrawn: dict[str, int] = {}
+        self._broken: dict[str, tuple[BrokenGpu, ...]] = {}
+        self._placeholders: dict[str, set[str]] = {}
         self._stale_nodes: set[str] = set()
         self._stale_pods: set[str] = set()
         self._namespaces: dict[str, dict[str, str]] = {}
@@ -84,6 +88,8 @@ class Feed:
             self._put_devices(kind, key, None)
         elif kind is Node:
             self._nodes.pop(key, None)
+            self._withdrawn.pop(key, None)
+            self._keep_off_broken(key)
             self._cluster.remove_node(key)
         elif kind is Topology:
             self._cluster.put_topology(key, ())
@@ -92,6 +98,11 @@ class Feed:
         else:
             self._dependencies[kind].pop(key, None)
             self._dependencies_changed = True
+
+    def put_broken_gpus(self, node: str, broken: tuple[BrokenGpu, ...]) -> None:
+        self._broken.pop(node, None)
+        self._broken |= {node: broken} if broken else {}
+        self._keep_off_broken(node)
 
     def settle(self) -> None:
         for name in sorted(self._stale_nodes & self._nodes.keys()) if self._stale_nodes else ():
@@ -135,7 +146,7 @@ class Feed:
     def _put_node(self, node: Node) -> None:
         meta = node.metadata
         try:
-            allocatable = node_allocatable(node)
+            allocatable, self._withdrawn[meta.name] = node_allocatable(node), withdrawn_gpus(node)
         except InvalidFieldError as error:
             self.remove(Node, meta.name, meta.uid)
             raise InvalidFieldError(f"Node {meta.name}: {error}") from None
@@ -148,6 +159,18 @@ class Feed:
             cordoned=node.spec.unschedulable,
         )
         self._offer(self._nodes[meta.name])
+        self._keep_off_broken(meta.name)
+
+    def _keep_off_broken(self, node: str) -> None:
+        cluster, broken = self._cluster, self._broken.get(node, ()) if node in self._nodes else ()
+        pods = {facts.uid: facts for facts in placeholders(node, broken, self._withdrawn[node])} if broken else {}
+        for uid in self._placeholders.pop(node, set()) - pods.keys():
+            cluster.remove_pod(uid)
+        for facts in pods.values():
+            cluster.put_pod(facts)
+        cluster.broken_gpus.pop(node, None)
+        if broken:
+            self._placeholders[node], cluster.broken_gpus[node] = set(pods), tuple(gpu.cause for gpu in broken)
 
     def _offer(self, facts: NodeFacts) -> None:
         devices = self._claims.inventory.offer(facts.name)

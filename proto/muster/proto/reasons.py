@@ -133,6 +133,17 @@ class Fragmented(_Reason, kw_only=True, frozen=True):
         return f"{free} free in pool {self.pool}, but at most {largest} on one {self.unit}{room}"
 
 
+class BrokenGpus(_Reason, kw_only=True, frozen=True):
+    LACKS_NODES = True
+    pool: str
+    gpus: int
+    first: str
+
+    def __str__(self) -> str:
+        others = f", and {self.gpus - 1} more" * (self.gpus > 1)
+        return f"pool {self.pool} has {amount('gpu', 1000 * self.gpus)} out of service: {self.first}{others}"
+
+
 class NoDomainFits(_Reason, kw_only=True, frozen=True):
     LACKS_NODES = True
     level: str
@@ -212,6 +223,7 @@ Reason = (
     | NodesFiltered
     | ShortOf
     | Fragmented
+    | BrokenGpus
     | NoDomainFits
     | NoArrangement
     | WaitingForVictims

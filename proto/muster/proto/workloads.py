@@ -40,6 +40,8 @@ class WorkloadReport(Message, kw_only=True, frozen=True):
     earlier_running_ms: int = 0
     """Time Running before `running_since_ms`. A resume sets it back to 0."""
     running_since_ms: int | None = None
+    idle_since_ms: int | None = None
+    """Since when all its GPUs have been measured and found idle."""
     pending_pods: int = 0
     running_pods: int = 0
     requested_pods: int = 0

@@ -13,10 +13,12 @@ from prometheus_client import Gauge, Histogram
 from muster.bus import Trace, continue_trace, current_trace
 from muster.engine import Options
 from muster.intake import KINDS
+from muster.intake.health import BrokenGpu, broken_gpus
 from muster.proto.gangs import AdmittedGang
 from muster.proto.k8s.devices import DEVICE_KINDS
 from muster.proto.plans import Plan
-from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, PLANS, POOL_REPORTS, POOLS, REJECTIONS
+from muster.proto.reports import GpuReport
+from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, GPU_REPORTS, PLANS, POOL_REPORTS, POOLS, REJECTIONS
 from muster.runtime import Count, Runtime, Seconds, Service, Settings
 from muster.scheduler.core import Core
 
@@ -63,6 +65,7 @@ class _Shell:
         self._loading = True
         self._arrived = asyncio.Event()
         self._traces: dict[str, Trace] = {}
+        self._broken: dict[str, tuple[BrokenGpu, ...]] = {}
         self._plans = runtime.produce(PLANS)
         self._gang_reports, self._pool_reports = runtime.write(GANG_REPORTS), runtime.write(POOL_REPORTS)
 
@@ -72,6 +75,8 @@ class _Shell:
         runtime.listen(REJECTIONS, lambda rejection: self._post(core.reject, rejection, _now_ms()))
         runtime.read(POOLS, partial(self._post, core.put_pool), lambda name: self._post(core.put_pool, name, None))
         runtime.read(ADMITTED_GANGS, self._on_gang, lambda gang_id: self._on_gang(gang_id, None))
+        # A GPU that was broken stays so while its agent is silent.
+        runtime.read(GPU_REPORTS, self._on_gpus, lambda node: None)
         for kind in KINDS:
             on_change, on_delete = partial(self._post, core.put_object), partial(self._post, core.feed.remove, kind)
             runtime.watch(kind, on_change, on_delete, optional=kind in DEVICE_KINDS)
@@ -100,6 +105,16 @@ class _Shell:
         else:
             self._traces.pop(gang_id, None)
         self._post(self._core.put_gang, gang_id, admitted)
+
+    def _on_gpus(self, node: str, report: GpuReport) -> None:
+        """Nearly every report is only of new measurements, which are no reason to decide again."""
+        if not report.devices and report.problem:
+            return
+        broken = broken_gpus(report)
+        if broken != self._broken.pop(node, ()):
+            self._post(self._core.feed.put_broken_gpus, node, broken)
+        if broken:
+            self._broken[node] = broken
 
     async def _decide(self) -> None:
         changes, self._inbox = self._inbox, []

@@ -22,6 +22,7 @@ class _Spec(Fields, kw_only=True):
     restart_policy: str = "Always"
     active_deadline_seconds: int | None = None
     scheduling_gates: list[Fields] = []
+    resource_claims: list[Fields] = []
 
 
 class _Status(Fields, kw_only=True):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from muster.accounting.devices import gpu_milli_of
 from muster.accounting.requests import pod_requests
 from muster.accounting.sharing import GpuShare, gpu_share
 from muster.kinds import Workload
@@ -29,9 +30,12 @@ class Member:
     deadline_seconds: int | None
     serves: bool
     """Whether it is meant never to end, so that its controller would only replace it."""
+    has_claims: bool
     whole: Amounts
     """What it asks for, apart from `share`."""
     share: GpuShare | None
+    devices: int
+    """How many GPUs or MIG slices it has at the least."""
 
     @classmethod
     def of(cls, pod: SlimPod) -> "Member":
@@ -44,6 +48,7 @@ class Member:
             tuple(container.image for container in spec.containers),
             spec.active_deadline_seconds,
             spec.restart_policy == "Always" and pod.metadata.controller is not None,
+            bool(spec.resource_claims),
             *_asked(pod),
         )
 
@@ -73,7 +78,7 @@ class Member:
         return self.asked_memory_mib or self.gpu_milli(device_mib) * device_mib // 1000
 
 
-def _asked(pod: SlimPod) -> tuple[Amounts, GpuShare | None]:
+def _asked(pod: SlimPod) -> tuple[Amounts, GpuShare | None, int]:
     """A request that cannot be read counts as nothing. The scheduler says what is wrong with it."""
     slim = pod.spec
     spec = PodSpec(
@@ -85,5 +90,9 @@ def _asked(pod: SlimPod) -> tuple[Amounts, GpuShare | None]:
     try:
         asked, share = pod_requests(Pod(metadata=pod.metadata, spec=spec)), gpu_share(pod.metadata.annotations)
     except InvalidFieldError:
-        return Amounts(), None
-    return Amounts(1000 * asked.get(labels.GPU, 0), asked.get("cpu", 0), asked.get("memory", 0)), share
+        return Amounts(), None, 0
+    slices = {name: count for name, count in asked.items() if name.startswith(labels.MIG_PREFIX)}
+    gpus = asked.get(labels.GPU, 0)
+    gpu_milli = 1000 * gpus + sum(count * gpu_milli_of(name) for name, count in slices.items())
+    devices = max(gpus + sum(slices.values()), share.devices if share else 0, bool(slim.resource_claims))
+    return Amounts(gpu_milli, asked.get("cpu", 0), asked.get("memory", 0)), share, devices

@@ -4,7 +4,7 @@ A change costs next to nothing when it arrives, since that is while binds flow. 
 """
 
 import asyncio
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +16,7 @@ from muster.proto.gangs import WorkloadRef
 from muster.proto.reports import GangReport
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.slim_pod import SlimPod
+from muster.workload_controller.workloads.idleness import Spell
 from muster.workload_controller.workloads.members import BarePod, Member
 from muster.workload_controller.workloads.record import Record
 from muster.workload_controller.workloads.standing import Parts
@@ -39,6 +40,8 @@ class Entry:
     """The causes that it has been warned of."""
     pod_stops: int = 0
     copies_annotations: bool = False
+    spells: dict[str, Spell] = field(default_factory=dict)
+    """Under the empty name for the whole workload, or by gang for one that recurs."""
 
 
 class Roster:
@@ -57,6 +60,10 @@ class Roster:
     def touch(self, uid: str) -> None:
         self._changed[uid] = None
         self.wake.set()
+
+    def touch_pods(self, uids: Iterable[str]) -> None:
+        for home in filter(None, map(self._homes.get, uids)):
+            self.touch(home)
 
     def put_pod(self, pod: SlimPod) -> None:
         self._new_pods[pod.metadata.uid] = pod

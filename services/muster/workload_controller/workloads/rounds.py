@@ -2,17 +2,22 @@
 
 import asyncio
 import time
+from collections.abc import Iterable
 
 from msgspec.structs import replace
 
 from muster.kube.events import warning
-from muster.proto.subjects import WORKLOADS
+from muster.proto.reports import GpuReport
+from muster.proto.subjects import GPU_REPORTS, WORKLOADS
+from muster.proto.units import format_duration
 from muster.runtime import Runtime, Settings
 from muster.workload_controller.events import Events
 from muster.workload_controller.workloads import standing
 from muster.workload_controller.workloads.annotations import Annotations
 from muster.workload_controller.workloads.compute_domains import ComputeDomains
+from muster.workload_controller.workloads.idleness import Measurements, Spell
 from muster.workload_controller.workloads.limits import deadlines
+from muster.workload_controller.workloads.members import Member
 from muster.workload_controller.workloads.owners import Owners
 from muster.workload_controller.workloads.record import Record
 from muster.workload_controller.workloads.roster import Entry, Roster
@@ -40,6 +45,8 @@ class Workloads:
         self._domains = ComputeDomains(runtime, writer, roster)
         self._stopper = Stopper(writer, self._events, roster)
         self._alarms: dict[str, asyncio.TimerHandle] = {}
+        self._measurements = Measurements()
+        runtime.read(GPU_REPORTS, self._measured, self._measured)
 
     async def run(self) -> None:
         await self._owners.load()
@@ -59,19 +66,35 @@ class Workloads:
                 if time.monotonic() - self._writer.pace.last_bind_at >= GATHER_SECONDS:
                     break
 
+    def _measured(self, node: str, report: GpuReport | None = None) -> None:
+        self.roster.touch_pods(self._measurements.put(node, report))
+
     def _review(self, uid: str, now_ms: int) -> None:
         if alarm := self._alarms.pop(uid, None):
             alarm.cancel()
         entry = self.roster.assemble(uid)
         if entry and (parts := entry.parts):
             self._owners.follow(parts.ref)
+            self._time_idleness(entry, parts, now_ms)
             self._sum_up(entry, parts, now_ms)
             self._warn_of_problem(entry, parts)
             self._enforce_limits(entry, parts, now_ms)
+            self._enforce_idle_limit(entry, parts)
         else:
             self._view.delete(uid)
         self._writer.review(self._annotations, uid)
         self._domains.review(uid, entry)
+
+    def _time_idleness(self, entry: Entry, parts: Parts, now_ms: int) -> None:
+        runs: dict[str, Iterable[Member]] = {"": parts.pods}
+        if parts.owner and parts.owner.RECURS:
+            runs = {gang.id: filter(None, map(entry.pods.get, gang.pod_uids)) for gang in parts.gangs}
+        before, entry.spells = entry.spells, {}
+        for run, pods in runs.items():
+            if idle_ms := self._measurements.idle_ms(pods):
+                spell = before.get(run)
+                entry.spells[run] = spell if spell and spell.idle_ms <= idle_ms else Spell(now_ms - idle_ms)
+                entry.spells[run].idle_ms = idle_ms
 
     def _sum_up(self, entry: Entry, parts: Parts, now_ms: int) -> None:
         uid, before, around = parts.ref.uid, entry.report, self._surroundings
@@ -83,6 +106,8 @@ class Workloads:
         entry.record = standing.advanced(record, parts, now_ms, watched=before is not None)
         project = around.organisation.governs(parts.namespace) or ""
         report = standing.report(parts, entry.record, project, around.device_mib)
+        if spell := entry.spells.get(""):
+            report = replace(report, idle_since_ms=spell.since_ms)
         entry.report = replace(report, images=before.images) if before and not report.images else report
         self._view.put(uid, entry.report)
 
@@ -105,3 +130,18 @@ class Workloads:
             self._stopper.stop(entry, "RunTimeLimit", deadline.message(now_ms), deadline.gang)
             if not deadline.gang:
                 return
+
+    def _enforce_idle_limit(self, entry: Entry, parts: Parts) -> None:
+        if not (report := entry.report) or not entry.spells:
+            return
+        if not (limit_ms := self._surroundings.organisation.limits(parts.namespace, report.purpose).idle_ms):
+            return
+        rule = f"schedulingRules.{report.purpose}.maxIdle of project {report.project} or its department"
+        rule += f" allows {format_duration(limit_ms)}"
+        for run, spell in entry.spells.items():
+            why = f"its GPUs have idled for {format_duration(spell.idle_ms)}, and {rule}"
+            if (verdict := spell.verdict(limit_ms)) == "warn":
+                message = f"Will be stopped in {format_duration(spell.left_ms(limit_ms))} unless it uses a GPU: {why}"
+                self._events.add(warning(parts.namespace, parts.ref, "IdleWarning", message))
+            elif verdict == "stop":
+                self._stopper.stop(entry, "IdleLimit", why, entry.gangs.get(run))

@@ -74,6 +74,9 @@ def report(parts: Parts, record: Record, project: str, device_mib: Mapping[str, 
     placed = [] if ended else [pod for pod in parts.pods if pod.node and not pod.finished]
     running = sum(pod.phase == "Running" for pod in live)
     explanation = next((gang.explanation for gang in gangs if gang.explanation), None)
+    requested, allocated = _total(live, device_mib), _total(placed, device_mib)
+    if has_claims := any(pod.has_claims for pod in placed):  # Only the scheduler knows how many GPUs a claim is for.
+        allocated = replace(allocated, gpu_milli=max(allocated.gpu_milli, sum(g.allocated.gpu_milli for g in gangs)))
     return WorkloadReport(
         workload=parts.ref,
         namespace=parts.namespace,
@@ -96,8 +99,8 @@ def report(parts: Parts, record: Record, project: str, device_mib: Mapping[str, 
         pending_pods=len(live) - running,
         running_pods=running,
         requested_pods=len(live) or sum(gang.min_pods for gang in gangs if not gang.pod_uids),
-        requested=_total(live, device_mib),
-        allocated=_total(placed, device_mib),
+        requested=replace(requested, gpu_milli=max(requested.gpu_milli, allocated.gpu_milli * has_claims)),
+        allocated=allocated,
         requested_gpu_memory_mib=sum(pod.asked_memory_mib for pod in live),
         allocated_gpu_memory_mib=sum(pod.gpu_memory_mib(device_mib.get(pod.node, 0)) for pod in placed),
         nodes=tuple(sorted({pod.node for pod in placed})),

@@ -1,0 +1,35 @@
+"""Keeps work off broken GPUs, by putting a pod of nobody's on each that is still on offer."""
+
+from typing import NamedTuple
+
+from muster.accounting.sharing import GpuShare
+from muster.engine import PodFacts, Shape, State
+from muster.proto.reports import GpuReport
+
+
+class BrokenGpu(NamedTuple):
+    cause: str
+    held: bool
+    shared_as: str
+
+
+def broken_gpus(report: GpuReport) -> tuple[BrokenGpu, ...]:
+    return tuple(
+        BrokenGpu(f"GPU {device.index} of node {report.node} ({device.problem})", device.held, device.shared_as)
+        for device in report.devices
+        if device.problem
+    )
+
+
+def placeholders(node: str, broken: tuple[BrokenGpu, ...], withdrawn: int) -> list[PodFacts]:
+    """`withdrawn` is how many the device plugin has already taken out of the node's allocatable."""
+
+    def pod(name: str, shape: Shape, devices: tuple[str, ...] = ()) -> PodFacts:
+        uid = f"broken/{node}/{name}"
+        return PodFacts(
+            uid=uid, namespace="", name=uid, shape=shape, state=State.BOUND, node=node, devices=devices, managed=False
+        )
+
+    pods = [pod(gpu.shared_as, Shape(share=GpuShare(milli=1000)), (gpu.shared_as,)) for gpu in broken if gpu.shared_as]
+    idle = sum(not gpu.held and not gpu.shared_as for gpu in broken) - withdrawn
+    return [*pods, pod("idle", Shape(gpus=idle))] if idle > 0 else pods

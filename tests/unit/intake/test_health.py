@@ -1,0 +1,43 @@
+import pytest
+
+from muster.engine import explain, schedule
+from muster.intake import Feed
+from muster.intake.health import broken_gpus
+from muster.manifests import read_manifests
+from muster.offline.loading import load
+from muster.proto.k8s.nodes import Node
+from muster.proto.reports import GpuDevice, GpuReport
+from tests.support.manifests import NOW_MS, node, pod, queue, save
+
+
+def starts(tmp_path, machine, pods, **device):
+    """The pods that start beside a broken GPU, why the others wait, and those that start once it is mended."""
+    manifests = read_manifests([save(tmp_path / "state.yaml", queue(), machine, *pods)])
+    cluster = load(manifests, ["muster"], NOW_MS).cluster
+    feed = Feed(cluster, ["muster"])
+    feed.put(manifests.of(Node)[0])
+    broken = GpuDevice(index=1, uuid="u", model="m", memory_mib=1, problem="XID 79", **device)
+    feed.put_broken_gpus("n", broken_gpus(GpuReport(node="n", devices=(broken,))))
+
+    def binds():
+        return [bind.pod.name for plan in schedule(cluster, NOW_MS).plans for bind in plan.binds]
+
+    first, reasons = binds(), " ".join(map(str, explain(cluster, NOW_MS).values()))
+    feed.put_broken_gpus("n", ())
+    return first, reasons, binds()
+
+
+@pytest.mark.parametrize(("capacity", "started"), [(2, ["a"]), (3, ["a", "b"])])
+def test_a_broken_gpu_is_left_out_once_whether_or_not_the_device_plugin_has_withdrawn_it(tmp_path, capacity, started):
+    machine = node("n", gpus=2)
+    machine["status"]["capacity"] = {"nvidia.com/gpu": capacity}
+    first, reasons, later = starts(tmp_path, machine, [pod(name, gpus=1) for name in "abc"])
+    assert (first, first + later) == (started, ["a", "b"])
+    assert "1 GPU out of service: GPU 1 of node n (XID 79)" in reasons
+
+
+def test_a_broken_shared_gpu_takes_no_more_fractions(tmp_path):
+    running = pod("a", nodeName="n", annotations={"gpu-fraction": "0.5", "muster.dev/devices": "d"})
+    pods = [running, pod("b", annotations={"gpu-fraction": "0.1"})]
+    first, _, later = starts(tmp_path, node("n", gpus=1), pods, held=True, shared_as="d")
+    assert (first, later) == ([], ["b"])

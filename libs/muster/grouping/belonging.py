@@ -31,7 +31,7 @@ def key_of(pod: Member, chain: Chain) -> Key:
         pod_group, pod_gang = pod.tag(POD_GROUP), pod.tag(POD_GANG)
         if pod_gang and pod_group in ("", pod_gang):
             return Key(Name(PodGang, pod.namespace, pod_gang))
-        if pod_group:
+        if pod_group and not _generated_by_kai(pod_group, chain):
             return Key(Name(OwnPodGroup, pod.namespace, pod_group))
     for owner in chain.owners:
         if not isinstance(owner.adapter, Job) and (part := owner.adapter.part_of(pod)) is not None:
@@ -40,6 +40,11 @@ def key_of(pod: Member, chain: Chain) -> Key:
         return Key(Name(convention.kind, pod.namespace, pod.tag(convention.name_tag)))
     nearest = chain.links[0] if chain.links else None
     return Key(nearest.uid if isinstance(nearest, Owner) and isinstance(nearest.adapter, Job) else pod.uid)
+
+
+def _generated_by_kai(pod_group: str, chain: Chain) -> bool:
+    """KAI names these `pg-<name>-<an owner's UID>`. Pods made after a take-over lack the name, and need their peers."""
+    return pod_group.startswith("pg-") and any(f"-{link.uid}-" in f"{pod_group}-" for link in chain.links)
 
 
 def naming(pod: Member, name: Name) -> Convention:

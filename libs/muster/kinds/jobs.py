@@ -1,5 +1,6 @@
 """Jobs and CronJobs."""
 
+import re
 from collections.abc import Collection, Iterable
 from itertools import count, islice
 
@@ -48,6 +49,13 @@ class JobTemplate(Fields, kw_only=True):
 class JobStatus(Conditions, kw_only=True):
     succeeded: int = 0
     failed: int = 0
+    failed_indexes: str = ""
+
+    @property
+    def given_up(self) -> int:
+        """How many indexes have used up their `backoffLimitPerIndex`. They are written like `1,3-5`."""
+        spans = re.findall(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", self.failed_indexes)
+        return sum(int(last or first) - int(first) + 1 for first, last in spans)
 
 
 class Job(Suspendable, kw_only=True):
@@ -98,7 +106,11 @@ class Job(Suspendable, kw_only=True):
         return (leaf(ROOT, max(1, self.still_needed(minimum, crew.members)), crew.members),)
 
     def still_needed(self, minimum: int, members: Iterable[Member]) -> int:
-        """A pod that succeeded counts as a member for good, so one that has been deleted since lowers the minimum."""
+        """Lowers a minimum by the pods that will not be made again. One that succeeded counts while it exists."""
+        if self.spec.completions is not None:
+            minimum = min(minimum, self.spec.completions - self.status.given_up)
+        elif self.status.succeeded:  # A work queue replaces no pod once one has succeeded.
+            minimum = min(minimum, 1)
         return max(0, minimum - max(0, self.status.succeeded - sum(member.succeeded for member in members)))
 
     def expand(self, find: Find) -> Iterable[Object]:
@@ -110,7 +122,8 @@ class Job(Suspendable, kw_only=True):
         done = max(self.status.succeeded, sum(pod.status.phase == "Succeeded" for pod in ended))
         if done and spec.completions is None:
             return []
-        wanted = spec.parallelism if spec.completions is None else min(spec.parallelism, spec.completions - done)
+        left = spec.parallelism if spec.completions is None else spec.completions - done - self.status.given_up
+        wanted = min(spec.parallelism, left)
         taken = {pod.metadata.name for pod in ended}
         indexes = (index for index in count(done) if f"{name}-{index}" not in taken)
         return [self._pod(index) for index in islice(indexes, max(0, min(wanted, MAX_GANG_PODS + 1)))]

@@ -66,6 +66,10 @@ class RayCluster(Suspendable, kw_only=True):
     def survives_eviction(self) -> bool:
         return False  # The head holds the cluster's state.
 
+    @property
+    def wishes(self) -> Wishes:
+        return Wishes(never_broken=True)  # Workers come and go, and a scale-up that does not fit must not end it.
+
     def part_of(self, member: Member) -> str | None:
         return "" if member.tag(NODE_TYPE) in ("head", "worker") else None
 

@@ -1,6 +1,8 @@
+import msgspec
 import pytest
 
 from muster.grouping import Grouper, annotations_from_marks, marks_from_annotations
+from muster.kinds.ray import RayCluster
 from muster.proto import labels
 from muster.proto.gangs import MAX_GANG_PODS, EvictionMark, Group, Marks, ReservedNodes, TopologyRule
 from muster.proto.k8s.meta import ObjectMeta, OwnerReference
@@ -47,6 +49,32 @@ def test_succeeded_pods_count_even_after_they_are_deleted():
     indexed = job("j", parallelism=4, completions=4, completionMode="Indexed", status={"succeeded": 3})
     found = gang(indexed, pod("a", job="j", phase="Succeeded"), pod("b", job="j"), pod("c", job="j", phase="Failed"))
     assert found.groups == (Group(min_pods=2, pod_uids=("a", "b")),)
+
+
+@pytest.mark.parametrize(
+    ("spec", "minimum"),
+    [
+        ({"completionMode": "Indexed", "completions": 8, "status": {"failedIndexes": "0,3-5"}}, 4),
+        ({"completionMode": "Indexed", "completions": 99, "status": {"failedIndexes": "0,3-5"}}, 8),
+        ({"annotations": IN_A_RACK, "status": {"succeeded": 1}}, 1),
+    ],
+)
+def test_a_job_does_not_need_pods_that_will_never_be_made_again(spec, minimum):
+    assert gang(job("j", parallelism=8, **spec), pod("a", job="j")).groups[0].min_pods == minimum
+
+
+def test_a_ray_cluster_that_cannot_grow_to_its_new_minimum_runs_on():
+    spec = {"headGroupSpec": {}, "workerGroupSpecs": [{"groupName": "g", "replicas": 5}]}
+    cluster = msgspec.convert({"metadata": {"name": "r", "namespace": "ns", "uid": "r"}, "spec": spec}, RayCluster)
+    found = gang(cluster, pod("head", job="r", labels={"ray.io/node-type": "head"}))
+    assert ([group.min_pods for group in found.groups[1:]], found.broken_grace_ms) == ([1, 5], -1)
+
+
+@pytest.mark.parametrize(("name", "members"), [("pg-train-j", ("new", "old")), ("pg-june", ("new",))])
+def test_pods_that_kai_grouped_are_joined_by_those_made_after_a_take_over(name, members):
+    pods = pod("old", job="j", group=name), pod("new", job="j")
+    found = gangs(job("j", parallelism=2, completionMode="Indexed"), pod_group(name), *pods)
+    assert found["j"].groups[0].pod_uids == members
 
 
 @pytest.mark.parametrize(

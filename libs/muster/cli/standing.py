@@ -49,6 +49,8 @@ class Standing(msgspec.Struct, rename="camel", kw_only=True):
     message: str = ""
     explanation: Explanation | None = None
     last_eviction: EvictionMark | None = None
+    below_minimum_since_ms: int | None = None
+    """Set only for a gang that will be evicted if that lasts."""
 
 
 def standing_of(wanted: str, namespace: str, objects: Sequence[Subject], scheduler_names: Collection[str]) -> Standing:
@@ -79,6 +81,8 @@ def standing_of(wanted: str, namespace: str, objects: Sequence[Subject], schedul
         pool, _, queue = charged.partition("/")
         standing.queue, standing.pool = status.queue or queue or gang.queue, status.pool or pool
         standing.last_eviction = gang.marks.eviction
+        if standing.nodes and (gang.broken_grace_ms or 0) >= 0:
+            standing.below_minimum_since_ms = gang.marks.broken_ms
         if waiting:
             standing.explanation = status.explanation
             standing.message = status.message or _said_by(waiting) or "Muster has not reported on it yet."
@@ -108,6 +112,8 @@ def describe(standing: Standing) -> str:
         ]
     else:
         rows.append(("Why", s.message))
+    if (since_ms := s.below_minimum_since_ms) is not None:
+        rows.append(("Below minimum", f"since {format_time(since_ms)}, and evicted if that outlasts its grace period"))
     if s.last_eviction:
         rows.append(("Last displaced", f"{format_time(s.last_eviction.at_ms)}: {s.last_eviction.message}"))
     lines = [f"{s.kind} {s.namespace}/{s.name} {_HEADLINES[s.state]}{where}."]
@@ -130,7 +136,8 @@ def _find(wanted: str, namespace: str, objects: Sequence[Subject]) -> Subject:
     found = [obj for obj in objects if obj.metadata.name == name and (not kind or obj.KIND.name == kind.KIND.name)]
     if not found:
         what = kind.KIND.name if kind else "workload, PodGroup or pod"
-        raise NotFoundError(f"there is no {what} {name!r} in namespace {namespace}; choose another with -n")
+        hint = "choose another with -n" + ", or write KIND/NAME if it has no pods yet" * (not kind)
+        raise NotFoundError(f"there is no {what} {name!r} in namespace {namespace}; {hint}")
     return min(found, key=lambda obj: (not isinstance(obj, Workload), bool(obj.metadata.controller)))
 
 

@@ -39,11 +39,11 @@ async def take_snapshot(
     kube: Client, nats_url: str, scheduler_names: Iterable[str]
 ) -> tuple[dict[str, Any], list[str]]:
     """A `kind: List`, and warnings. Past usage is on the bus alone, so it is left out without `nats_url`."""
-    objects = [obj for kind in _SAVED for obj in await _list(kube, kind)]
+    warnings: list[str] = []
+    objects = [obj for kind in _SAVED for obj in await _list(kube, kind, warnings)]
     objects += await read_owners(kube, "", [obj for obj in objects if isinstance(obj, Pod | Job)], scheduler_names)
     timed = [obj for obj in objects if isinstance(obj, NodePool) and obj.spec.time_based_fair_share is not None]
     pools = await _pools(nats_url) if timed and nats_url else {}
-    warnings = []
     for node_pool in timed:
         if pool := pools.get(node_pool.metadata.name):
             node_pool.metadata.annotations |= past_usage_annotation(pool)
@@ -53,12 +53,15 @@ async def take_snapshot(
     return {"apiVersion": "v1", "kind": "List", "items": [_manifest(obj) for obj in objects]}, warnings
 
 
-async def _list(kube: Client, kind: type[Object]) -> list[Object]:
+async def _list(kube: Client, kind: type[Object], warnings: list[str]) -> list[Object]:
+    """A cluster that is about to move to Muster lacks some of its kinds."""
     try:
         return await kube.list(kind)
     except ApiError as error:
-        if error.status != 404 or kind not in DEVICE_KINDS:
+        if error.status != 404:
             raise
+        if kind not in DEVICE_KINDS:
+            warnings.append(f"the cluster has no kind {kind.KIND.name} ({kind.KIND.api_version}), so none is saved")
         return []
 
 

@@ -57,3 +57,10 @@ def test_an_unknown_workload_is_an_error(name, message):
 def test_a_pod_without_a_pod_group_names_the_queue_on_its_binding():
     bound = pod("a", nodeName="n", phase="Running", annotations={"muster.dev/queue": "h100/team-a"})
     assert "is running in queue team-a of pool h100." in why("a", bound)
+
+
+@pytest.mark.parametrize(("grace", "warned"), [("", True), ("-1s", False)])
+def test_a_broken_gang_is_told_that_it_will_be_evicted(grace, warned):
+    broken = pod_group("g", annotations=annotations_from_marks(Marks(broken_ms=1000)), stalenessGracePeriod=grace)
+    answer = why("g", broken, pod("a", group="g", nodeName="n"))
+    assert ("Below minimum    since 1970-01-01T00:00:01Z, and evicted if" in answer) is warned

@@ -57,6 +57,17 @@ class PoolReport(Message, kw_only=True, frozen=True):
     queues: tuple[QueueReport, ...] = ()
 
 
+class MigDevice(Message, kw_only=True, frozen=True):
+    """One MIG instance of a GPU."""
+
+    uuid: str
+    profile: str
+    memory_mib: int
+    utilization_percent: int | None = None
+    memory_used_mib: int | None = None
+    held: bool = False
+
+
 class GpuDevice(Message, kw_only=True, frozen=True):
     index: int
     uuid: str
@@ -71,6 +82,7 @@ class GpuDevice(Message, kw_only=True, frozen=True):
     """Whether the kubelet has given it to a pod."""
     shared_as: str = ""
     """The id that the scheduler knows it by, while a reservation pod holds it."""
+    mig: tuple[MigDevice, ...] = ()
 
 
 class GpuUse(Message, kw_only=True, frozen=True):

@@ -1,37 +1,118 @@
-"""The GPUs that simulated nodes claim to have, from their capacity and labels."""
+"""A simulated node's GPUs, from its capacity and labels, and its kubelet's part in handing them out.
+
+Their use and faults come from annotations. No annotation names a process, so none can lead to a signal.
+"""
+
+import re
+from contextlib import suppress
 
 from muster.accounting.sharing import device_memory_mib
-from muster.bus import ViewWriter
-from muster.kube import Client, Watch
+from muster.node_agent.checkpoint import Checkpoint
+from muster.node_agent.claims import Claims, Offers
+from muster.node_agent.devices import Holders, Process, Reading, Sample
+from muster.node_agent.health import xid_fault
+from muster.node_agent.pods import Host, Tenant, whole_number
 from muster.proto import labels
 from muster.proto.k8s.nodes import Node
-from muster.proto.reports import GpuDevice, GpuReport
 from muster.proto.units import InvalidFieldError, parse_quantity
 
 MAX_GPUS = 1024
+UTILIZATION = "muster.dev/gpu-utilization"
+MEMORY_USED = "muster.dev/gpu-memory-used"
+FAULTS = "muster.dev/gpu-faults"
 
 
-def simulated_inventory(kube: Client, reports: ViewWriter[GpuReport]) -> Watch[Node]:
-    def on_change(node: Node) -> None:
-        if node.metadata.annotations.get(labels.SIMULATED) == "true":
-            reports.put(node.metadata.name, describe(node))
-        else:
-            reports.delete(node.metadata.name)
+class SimulatedNode:
+    """Both `Devices` and `Kubelet`."""
 
-    return Watch(kube, Node, on_change, lambda name, _: reports.delete(name))
+    def __init__(self, host: Host, offers: Offers, claims: Claims, state_folder: str = "") -> None:
+        self._host, self._offers, self._claims = host, offers, claims
+        self._checkpoint = Checkpoint(state_folder, f"allocations/{host.name}", dict[str, tuple[str, ...]])
+        self._given = self._checkpoint.load()  # By pod UID.
+        self._holders: Holders = {}
+
+    async def holders(self) -> Holders:
+        tenants, (uuids, faults, _) = self._host.tenants, self._inventory()
+        given = {tenant.uid: kept for tenant in tenants.values() if (kept := self._kept(tenant, uuids))}
+        taken = {uuid for kept in given.values() for uuid in kept}
+        free = [uuid for index, uuid in enumerate(uuids) if uuid not in taken and not faults.get(index)]
+        for tenant in tenants.values():
+            if tenant.uid not in given and 0 < (count := _asked(tenant)) <= len(free):
+                given[tenant.uid], free = tuple(free[:count]), free[count:]
+        if given != self._given:
+            self._given = given
+            self._checkpoint.save(given)
+        offered = self._offers.on(self._host.name)
+        self._holders = {
+            key: (*given.get(tenant.uid, ()), *(offered[n] for n in self._claims.of(tenant.uid) if n in offered))
+            for key, tenant in tenants.items()
+        }
+        return self._holders
+
+    async def read(self) -> Sample:
+        uuids, faults, problem = self._inventory()
+        processes: dict[str, list[Process]] = {uuid: [] for uuid in (*uuids, *self._offers.on(self._host.name).values())}
+        for key, tenant in self._host.tenants.items():
+            if tenant.running and not tenant.reserves:
+                for uuid in tenant.share.uuids if tenant.share else self._holders.get(key, ()):
+                    processes.get(uuid, []).extend(self.processes_of(tenant))
+        node_labels = (self._host.node or Node()).metadata.labels
+        model, memory_mib = node_labels.get(labels.NODE_GPU_PRODUCT, "unknown"), device_memory_mib(node_labels)
+        readings = (
+            _reading(index, uuid, model, memory_mib, faults.get(index, ""), running)
+            for index, (uuid, running) in enumerate(processes.items())
+        )
+        return Sample(tuple(readings), problem)
+
+    def processes_of(self, tenant: Tenant) -> list[Process]:
+        """What a running pod has on each of its GPUs. What is not a number is not measured."""
+        annotations = tenant.bound.metadata.annotations
+        percent = whole_number(annotations.get(UTILIZATION, "100"))
+        memory_mib = whole_number(annotations.get(MEMORY_USED, "" if percent is None else "0"))
+        return [Process(0, memory_mib, percent, tenant.uid)]
+
+    def _kept(self, tenant: Tenant, uuids: list[str]) -> tuple[str, ...]:
+        named = tenant.bound.metadata.annotations.get(labels.RESERVED_GPU) if tenant.reserves else None
+        return (named,) if named and named in uuids else self._given.get(tenant.uid, ())
+
+    def _inventory(self) -> tuple[list[str], dict[int, str], str]:
+        """The device plugin's GPUs, faults by index, and what is wrong with the Node."""
+        node = self._host.node or Node()
+        try:
+            count = parse_quantity((node.status.capacity or node.status.allocatable).get(labels.GPU, 0))
+            if count > MAX_GPUS:
+                raise InvalidFieldError(f"{count} is more than the {MAX_GPUS} GPUs that a node can simulate")
+        except InvalidFieldError as error:
+            return [], {}, f"status.capacity[{labels.GPU}]: {error}"
+        faults, problem = {}, ""
+        for entry in filter(str.strip, node.metadata.annotations.get(FAULTS, "").split(",")):
+            if found := re.fullmatch(r"([0-9]{1,4}) *= *(XID ([0-9]{1,4})|.{1,200})", entry.strip()):
+                faults[int(found[1])] = xid_fault(int(found[3])) if found[3] else found[2]
+            else:
+                problem = f"annotation {FAULTS}: {entry[:40]!r} is not like 0=XID 79"
+        return [f"simulated-{self._host.name}-{index}" for index in range(count)], faults, problem
 
 
-def describe(node: Node) -> GpuReport:
-    meta = node.metadata
-    try:
-        count = parse_quantity((node.status.capacity or node.status.allocatable).get(labels.GPU, 0))
-        if count > MAX_GPUS:
-            raise InvalidFieldError(f"{count} is more than the {MAX_GPUS} GPUs that a node can simulate")
-    except InvalidFieldError as error:
-        return GpuReport(node=meta.name, simulated=True, problem=f"status.capacity[{labels.GPU}]: {error}")
-    model, memory_mib = meta.labels.get(labels.NODE_GPU_PRODUCT, "unknown"), device_memory_mib(meta.labels)
-    devices = (
-        GpuDevice(index=index, uuid=f"simulated-{meta.name}-{index}", model=model, memory_mib=memory_mib)
-        for index in range(count)
+def _asked(tenant: Tenant) -> int:
+    with suppress(InvalidFieldError):
+        return sum(parse_quantity(each.resources.limits.get(labels.GPU, 0)) for each in tenant.bound.spec.containers)
+    return 0
+
+
+def _reading(index: int, uuid: str, model: str, memory_mib: int, fault: str, processes: list[Process]) -> Reading:
+    percents = [each.utilization_percent for each in processes]
+    sizes = [each.memory_mib for each in processes]
+    percent = None if None in percents else min(100, sum(filter(None, percents)))
+    used_mib = None if None in sizes else sum(filter(None, sizes))
+    return Reading(
+        index=index,
+        uuid=uuid,
+        model=model,
+        memory_mib=memory_mib,
+        memory_used_mib=used_mib,
+        memory_free_mib=None if used_mib is None or not memory_mib else max(0, memory_mib - used_mib),
+        utilization_percent=percent,
+        peak_percent=percent,
+        processes=tuple(processes),
+        fault=fault,
     )
-    return GpuReport(node=meta.name, devices=tuple(devices), simulated=True)

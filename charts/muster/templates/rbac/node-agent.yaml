@@ -4,5 +4,29 @@ metadata:
   name: muster-node-agent
   labels: {{- include "muster.labels" "node-agent" | nindent 4 }}
 rules:
-  # To find simulated nodes.
-  - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes, pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  # To know whether its node's pool uses MPS.
+  - {apiGroups: [run.ai], resources: [nodepools], verbs: [list, watch]}
+  # Slices give the UUIDs of claimed GPUs. Claims are read only for simulated nodes.
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-node-agent-reservations
+  namespace: runai-reservation
+  labels: {{- include "muster.labels" "node-agent" | nindent 4 }}
+rules:
+  # To name the GPU that the kubelet gave a reservation pod.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-node-agent-reservations
+  namespace: runai-reservation
+  labels: {{- include "muster.labels" "node-agent" | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-node-agent-reservations}
+subjects:
+  - {kind: ServiceAccount, name: muster-node-agent, namespace: {{ .Release.Namespace }}}

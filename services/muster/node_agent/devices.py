@@ -1,0 +1,59 @@
+"""What the agent needs of a node: its GPUs, and the kubelet's word on who holds them."""
+
+from typing import NamedTuple, Protocol
+
+import msgspec
+
+Holders = dict[str, tuple[str, ...]]
+"""The UUIDs of the devices that a pod holds, by `namespace/name`."""
+
+
+class Process(NamedTuple):
+    pid: int
+    memory_mib: int | None = None
+    utilization_percent: int | None = None
+    pod_uid: str = ""
+    """Set only for a simulated process, which has no pid. A real one is traced through its cgroup."""
+
+
+class Reading(msgspec.Struct, kw_only=True, frozen=True):
+    """A GPU or a MIG instance. None always means that something could not be measured."""
+
+    index: int
+    uuid: str
+    model: str
+    memory_mib: int
+    parent: str = ""
+    """For a MIG instance, its GPU's UUID."""
+    instance_id: int | None = None
+    memory_used_mib: int | None = None
+    memory_free_mib: int | None = None
+    utilization_percent: int | None = None
+    peak_percent: int | None = None
+    """The highest utilisation since before the last reading, as far as the source remembers."""
+    processes: tuple[Process, ...] | None = None
+    fault: str = ""
+    """What is wrong with it now."""
+    xids: tuple[int, ...] = ()
+    """The errors that it has raised since the last reading."""
+    holder: str = ""
+    """The pod that the source believes to hold it."""
+
+
+class Sample(NamedTuple):
+    readings: tuple[Reading, ...] = ()
+    problem: str = ""
+
+
+class Devices(Protocol):
+    async def read(self) -> Sample:
+        """A failure is the sample's `problem`, never an exception."""
+
+
+class KubeletError(Exception):
+    """The kubelet did not say who holds what."""
+
+
+class Kubelet(Protocol):
+    async def holders(self) -> Holders:
+        """Raises `KubeletError`."""

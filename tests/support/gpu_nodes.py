@@ -1,0 +1,50 @@
+"""Nodes and bound pods for testing the node-agent without a scheduler or kubelet."""
+
+from muster.proto import labels
+from muster.proto.k8s.meta import Kind
+from muster.proto.k8s.pods import Pod
+from tests.support.parts import ACCOUNT, unique
+from tests.support.waiting import eventually
+
+EVENT = Kind("v1", "Event", "events", namespaced=True)
+
+
+async def make_node(kube, gpus=2, simulated=True, **more_labels):
+    node_labels = {labels.NODE_GPU_PRODUCT: "H100", labels.NODE_GPU_MEMORY: "10000", **more_labels}
+    metadata = {"name": unique("n"), "labels": node_labels, "annotations": {labels.SIMULATED: str(simulated).lower()}}
+    status = {"capacity": {labels.GPU: gpus}}
+    await kube.create({"apiVersion": "v1", "kind": "Node", "metadata": metadata, "status": status})
+    return metadata["name"]
+
+
+async def make_pod(kube, namespace, node, annotations=None, gpus=0, group="", scheduler="muster", running=True):
+    await eventually(lambda: kube.list(ACCOUNT, namespace))
+    metadata = {"name": unique("p"), "namespace": namespace, "annotations": annotations or {}}
+    metadata["labels"] = {labels.GPU_GROUP: group} if group else {}
+    container = {"name": "main", "image": "none", "resources": {"limits": {labels.GPU: gpus}}}
+    spec = {"nodeName": node, "schedulerName": scheduler, "containers": [container]}
+    await kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    key = f"{namespace}/{metadata['name']}"
+    if running:
+        await kube.merge_patch(Pod, key, {"status": {"phase": "Running"}}, subresource="status")
+    return (await kube.get(Pod, key)).metadata
+
+
+def share(uuid, request_mib, limit_mib=None):
+    return {
+        labels.BOUND_GPU_UUIDS: uuid,
+        labels.BOUND_GPU_REQUEST: str(request_mib),
+        labels.BOUND_GPU_LIMIT: str(limit_mib or request_mib),
+    }
+
+
+async def reserved_gpu(kube, reservation):
+    async def named():
+        return (await kube.get(Pod, reservation.key)).metadata.annotations.get(labels.RESERVED_GPU)
+
+    return await eventually(named)
+
+
+async def warnings(kube, name, reason):
+    events = await kube.list(EVENT, fields=f"involvedObject.name={name},reason={reason}")
+    return [event["message"] for event in events]

@@ -51,7 +51,9 @@ class SimulatedNode:
 
     async def read(self) -> Sample:
         uuids, faults, problem = self._inventory()
-        processes: dict[str, list[Process]] = {uuid: [] for uuid in (*uuids, *self._offers.on(self._host.name).values())}
+        processes: dict[str, list[Process]] = {
+            uuid: [] for uuid in (*uuids, *self._offers.on(self._host.name).values())
+        }
         for key, tenant in self._host.tenants.items():
             if tenant.running and not tenant.reserves:
                 for uuid in tenant.share.uuids if tenant.share else self._holders.get(key, ()):

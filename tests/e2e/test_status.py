@@ -98,7 +98,10 @@ def deployment_spec(replicas, gpus):
 
 async def test_a_job_shows_each_phase_and_leaves_the_view_when_deleted(team):
     spec = job_spec(3) | {"parallelism": 2, "completions": 2, "completionMode": "Indexed", "suspend": True}
-    await team.submit(JOB, "train", spec, {labels.SUBMITTED_BY: "someone@example.com"})
+    await team.submit(JOB, "train", spec)
+    as_muster = "--as=system:serviceaccount:muster-system:muster-workload-controller"
+    signed = f"{labels.SUBMITTED_BY}=someone@example.com"
+    team.site.sandbox.kubectl("annotate", as_muster, "-n", team.namespace, "job/train", signed)
     await team.submit(POD, "first", pod_spec(4))
     await team.shows(JOB, "train", "Stopped", "0")
     await team.shows(POD, "first", "Running", "4")

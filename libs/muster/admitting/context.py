@@ -25,6 +25,7 @@ class Context:
     compute_domains: bool = False
     """Whether the cluster has the ComputeDomain CRD."""
     own_namespace: str = "muster-system"
+    fraction_runtime_class: str = ""
     # What `organisation` was made from, by name. Only objects of these three kinds are checked against them.
     projects: Mapping[str, Project] = field(default_factory=dict)
     departments: Mapping[str, Department] = field(default_factory=dict)

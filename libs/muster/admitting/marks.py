@@ -1,9 +1,10 @@
-"""The labels and annotations that only Muster writes. Its own services' writes never come here."""
+"""The labels and annotations that only Muster writes."""
 
 from collections.abc import Collection, Iterable
 
+from muster.accounting.bind_claims import BIND_CLAIM
 from muster.admitting.context import Context
-from muster.admitting.fields import Section
+from muster.admitting.fields import Section, meta_of
 from muster.grouping import MARK_ANNOTATIONS
 from muster.proto import labels
 from muster.proto.units import InvalidFieldError
@@ -11,8 +12,9 @@ from muster.proto.units import InvalidFieldError
 POD_MARKS = (
     *(labels.BOUND_GANG, labels.BOUND_QUEUE, labels.BOUND_DEVICES, labels.BOUND_AT, labels.GPU_LIMIT),
     *(labels.BOUND_GPU_UUIDS, labels.BOUND_GPU_PORTION, labels.BOUND_GPU_REQUEST, labels.BOUND_GPU_LIMIT),
-    *(labels.BOUND_MPS_MEMORY, labels.BOUND_MPS_THREADS),
+    *(labels.BOUND_MPS_MEMORY, labels.BOUND_MPS_THREADS, BIND_CLAIM),
 )
+OWNER_MARKS = (labels.RECORD, labels.STOP_REASON, labels.SUBMITTED_BY)
 NAMESPACE_MARKS = ("muster.dev/project", "muster.dev/made-for-project")
 POD_GROUP_MARKS = (labels.GENERATED_FOR, *MARK_ANNOTATIONS)
 
@@ -38,6 +40,19 @@ def keep(
         if key not in tags.data and key in before.data:
             tags.set(key, before.data[key])
             warnings.append(f"{tags.path}[{key}] is kept: {why}")
+
+
+def guard_top_owner(metadata: Section, before: Section | None, warnings: list[str]) -> None:
+    """Nothing is refused, since a Deployment's annotations go to its ReplicaSets and come back with a rollback."""
+    tags, earlier = metadata["annotations"], before["annotations"].data if before else {}
+    unchanged = all(tags.data.get(key) == earlier.get(key) for key in OWNER_MARKS)
+    if unchanged or all(meta_of(each).controller for each in (metadata, before or metadata)):
+        return
+    strip(tags, [key for key in OWNER_MARKS if key not in earlier], warnings)
+    for key in OWNER_MARKS:
+        if key in earlier and tags.data.get(key) != earlier[key]:
+            tags.set(key, earlier[key])
+            warnings.append(f"{tags.path}[{key}] is kept: only Muster sets it")
 
 
 def guard_pod_group(metadata: Section, before: Section | None, warnings: list[str]) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 
-from muster.admitting import affinity, asks, gpus, marks, routing
+from muster.admitting import affinity, asks, fractions, gpus, marks, routing
 from muster.admitting.context import Context
 from muster.admitting.fields import Section, meta_of
 from muster.admitting.templates import DEFAULT_SCHEDULER, template_of
@@ -27,6 +27,8 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
     asked = gpus.settle(template, None, warnings)
     if asked.limit:
         template.annotations.set(labels.GPU_LIMIT, asked.limit)
+    if asked.share:
+        fractions.wire(template, meta, context)
     if not meta.controller and labels.POD_GROUP not in meta.annotations:  # Otherwise another object speaks for it.
         asks.check([("metadata", written_on(meta))], meta.namespace, context, warnings)
     affinity.confine(template.spec, affinity.requirements(meta, asked.wanted, context))
@@ -45,6 +47,8 @@ def admit_pod_change(pod: Section, stored: Section, context: Context, warnings: 
     marks.keep(template.annotations, before.annotations, gpus.SHARE_ANNOTATIONS, warnings, why)
     if not ours:
         return
+    if before.annotations.data.keys() & gpus.SHARE_ANNOTATIONS:
+        fractions.rewire(template, before)
     asks.check_relabelling(template.metadata, before.metadata, meta.namespace, context)
     if template.scheduler == DEFAULT_SCHEDULER:
         template.spec.set("schedulerName", before.scheduler)

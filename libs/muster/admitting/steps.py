@@ -13,15 +13,20 @@ _OWNERS = {(adapter.KIND.group, adapter.KIND.name): adapter for adapter in OWNER
 _RESOURCES = {(resource.KIND.group, resource.KIND.name): resource for resource in RESOURCES}
 
 
-def admit(manifest: Manifest, context: Context, *, stored: Manifest | None = None, nonce: str = "") -> list[str]:
+def admit(
+    manifest: Manifest, context: Context, *, stored: Manifest | None = None, nonce: str = "", by_user: bool = True
+) -> list[str]:
     """Give an object its defaults, in place, and return warnings. Raises `InvalidFieldError`, naming the field.
 
     `stored` is the object that it replaces, if any. `nonce` makes the names that are invented for it unique.
+    `by_user` is false for the writes of Muster's own services.
     A workload's pods are to be admitted too: the scheduler name and node affinity are set only on them.
     """
     new, old = Section(manifest), None if stored is None else Section(stored)
     kind = new.text("apiVersion").rpartition("/")[0], new.text("kind")
     warnings: list[str] = []
+    if by_user and (kind == ("", "Pod") or kind in _OWNERS):
+        marks.guard_top_owner(new["metadata"], old["metadata"] if old else None, warnings)
     if kind == ("", "Pod") and old:
         admit_pod_change(new, old, context, warnings)
     elif kind == ("", "Pod"):

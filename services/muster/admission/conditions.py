@@ -36,6 +36,12 @@ def has_fractional_gpu() -> str:
     return any_of(*(f"object.spec.?{part}.orValue([]).exists(c, {asks})" for part in ("containers", "initContainers")))
 
 
+def rewired_fraction() -> str:
+    shares = json.dumps([labels.GPU_FRACTION, labels.GPU_MEMORY])
+    parts = (changed(f"spec.{part}") for part in ("containers", "initContainers", "volumes", "runtimeClassName"))
+    return f"{shares}.exists(k, oldObject.metadata.?annotations[?k].hasValue()) && ({any_of(*parts)})"
+
+
 def names_scheduler(names: Sequence[str], root: str, spec_paths: Iterable[str]) -> str:
     def is_ours(spec: str) -> str:
         return f'{spec}.?schedulerName.orValue("") in {json.dumps(names)}'
@@ -43,8 +49,13 @@ def names_scheduler(names: Sequence[str], root: str, spec_paths: Iterable[str]) 
     return any_of(*(_somewhere(root, path, is_ours) for path in spec_paths))
 
 
+def own_accounts(namespace: str) -> str:
+    """How the names of Muster's service accounts begin."""
+    return f"system:serviceaccount:{namespace}:muster-"
+
+
 def from_a_user(namespace: str, own_user: str) -> str:
-    accounts = json.dumps(f"system:serviceaccount:{namespace}:muster-")
+    accounts = json.dumps(own_accounts(namespace))
     user = "request.userInfo.username"
     return f"!{user}.startsWith({accounts}) && {user} != {json.dumps(own_user, ensure_ascii=False)}"
 

@@ -6,6 +6,7 @@ import base64
 import structlog
 
 from muster.admission.certificates import Certificates
+from muster.admission.conditions import own_accounts
 from muster.admission.webhooks import Scope, webhooks
 from muster.kube import ApiError, Manifest
 from muster.proto.k8s.meta import Kind, Object
@@ -37,6 +38,9 @@ class Registration:
     def problem(self) -> str:
         """Once it is registered, an unready replica would only turn a failed repair into an outage."""
         return "" if self.synced.is_set() and self._stored.objects else self._error
+
+    def is_muster(self, user: str) -> bool:
+        return bool(user) and (user == self._user or user.startswith(own_accounts(self._scope.own_namespace)))
 
     async def run(self) -> None:
         await self.may_begin.wait()

@@ -1,7 +1,7 @@
 """Answers the API server's AdmissionReviews."""
 
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 import msgspec
@@ -43,6 +43,10 @@ class _GroupKind(Fields):
     group: str = ""
 
 
+class _User(Fields):
+    username: str = ""
+
+
 class _Request(Fields, kw_only=True):
     uid: str
     operation: str
@@ -50,6 +54,7 @@ class _Request(Fields, kw_only=True):
     name: str = ""
     namespace: str = ""
     dry_run: bool = False
+    user_info: _User = msgspec.field(default_factory=_User)
     object: msgspec.Raw = _NULL
     old_object: msgspec.Raw = _NULL
 
@@ -59,8 +64,8 @@ class _Review(Fields):
 
 
 class Reviewer:
-    def __init__(self, kube: Client, knowledge: Knowledge) -> None:
-        self._kube, self._knowledge = kube, knowledge
+    def __init__(self, kube: Client, knowledge: Knowledge, is_muster: Callable[[str], bool]) -> None:
+        self._kube, self._knowledge, self._is_muster = kube, knowledge, is_muster
 
     async def handle(self, http: web.BaseRequest) -> web.Response:
         body = bytearray()
@@ -98,7 +103,8 @@ class Reviewer:
         # Decoding twice is quicker than copying.
         written, manifest = _decode_manifest(request.object), _decode_manifest(request.object)
         stored = _decode_manifest(request.old_object) if request.operation == "UPDATE" else None
-        warnings = admit(manifest, self._knowledge.context, stored=stored, nonce=request.uid)
+        by_user = not self._is_muster(request.user_info.username)
+        warnings = admit(manifest, self._knowledge.context, stored=stored, nonce=request.uid, by_user=by_user)
         if kind == ("run.ai", "Project") and not request.dry_run:
             self._knowledge.expect_project(request.name)
         return list(json_patch(written, manifest)), warnings

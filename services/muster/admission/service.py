@@ -24,6 +24,7 @@ class AdmissionSettings(Settings, frozen=True):
     enforce_scheduler_name: bool = True
     restrict_scheduling: bool = False
     admit_everywhere: bool = True
+    fraction_runtime_class: str = ""
 
 
 async def run(runtime: Runtime, settings: AdmissionSettings) -> None:
@@ -34,6 +35,7 @@ async def run(runtime: Runtime, settings: AdmissionSettings) -> None:
         restrict_scheduling=settings.restrict_scheduling,
         enforce_scheduler_name=settings.enforce_scheduler_name,
         own_namespace=settings.namespace,
+        fraction_runtime_class=settings.fraction_runtime_class,
     )
     certificates = Certificates(runtime, settings.namespace, NAME, host, settings.certificate_seconds)
     runtime.start(certificates)
@@ -41,7 +43,7 @@ async def run(runtime: Runtime, settings: AdmissionSettings) -> None:
     registration = Registration(runtime, NAME, scope, target, certificates)
     await runtime.synced()
     runtime.start(registration)
-    reviewer = Reviewer(runtime.kube, knowledge)
+    reviewer = Reviewer(runtime.kube, knowledge, registration.is_muster)
     async with listening(reviewer, settings.http_host, settings.webhook_port, certificates.tls):
         registration.may_begin.set()
         await asyncio.Future()

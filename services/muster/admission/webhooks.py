@@ -11,7 +11,7 @@ from typing import NamedTuple
 from muster.admission import conditions as cel
 from muster.admitting.asks import CHECKED_ANNOTATIONS
 from muster.admitting.gpus import SHARE_ANNOTATIONS
-from muster.admitting.marks import NAMESPACE_MARKS, POD_GROUP_MARKS, POD_MARKS
+from muster.admitting.marks import NAMESPACE_MARKS, OWNER_MARKS, POD_GROUP_MARKS, POD_MARKS
 from muster.kinds import OWNERS, RunaiJob
 from muster.kube import Manifest
 from muster.proto import labels
@@ -60,7 +60,7 @@ def webhooks(scope: Scope, own_user: str, client_config: Manifest) -> list[Manif
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
         }
-        for hook in (*_for_pods(scope, by_user), *_for_workloads(scope), *_for_resources(scope, by_user))
+        for hook in (*_for_pods(scope, by_user), *_for_workloads(scope, by_user), *_for_resources(scope, by_user))
     ]
 
 
@@ -68,19 +68,22 @@ def _for_pods(scope: Scope, by_user: str) -> list[_Hook]:
     """Whoever creates a pod, it is admitted: those that Muster makes hold its users' templates."""
     touched = cel.any_of(
         cel.tags_changed("annotations", [*POD_MARKS, *SHARE_ANNOTATIONS]),
+        _owner_marks_changed(),
         cel.tags_changed("labels", labels.QUEUE_LABELS),
         cel.labels_changed(labels.GPU_GROUP),
         # Its file is being applied again, which undoes what was done to it.
         *(cel.has_fractional_gpu(), cel.changed("spec.schedulerName"), cel.changed("spec.affinity")),
+        cel.rewired_fraction(),
     )
     ours = cel.names_scheduler(scope.scheduler_names, "(oldObject == null ? object : oldObject)", ["spec"])
     return _by_namespace("pods", [Pod], cel.new_or(f"{by_user} && ({touched})"), ours, scope, ["CREATE"])
 
 
-def _for_workloads(scope: Scope) -> list[_Hook]:
+def _for_workloads(scope: Scope, by_user: str) -> list[_Hook]:
     templates = [path for adapter in _FOREIGN_OWNERS for path in adapter.TEMPLATES]
     specs = [path if path.endswith("podSpec") else f"{path}.spec" for path in templates]
-    touched = cel.new_or(*map(cel.changed, [*templates, "spec.podReplacementPolicy"]), *_asks_changed())
+    remarked = f"{by_user} && {_owner_marks_changed()}"
+    touched = cel.new_or(*map(cel.changed, [*templates, "spec.podReplacementPolicy"]), *_asks_changed(), remarked)
     of_deployment = 'request.kind.kind == "ReplicaSet" && has(object.metadata.ownerReferences)'
     ours = cel.names_scheduler(scope.scheduler_names, "object", specs)
     return _by_namespace(
@@ -108,7 +111,8 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
     label = f'.metadata.?labels[?"{labels.NAMESPACE_PROJECT}"]'
     marked = cel.tags_changed("annotations", NAMESPACE_MARKS)
     relabelled = f"oldObject == null ? object{label}.hasValue() : object{label} != oldObject{label} || {marked}"
-    job = cel.new_or(cel.changed("spec.template"), cel.changed("spec.distributedTraining"), *_asks_changed())
+    remarked = f"{by_user} && {_owner_marks_changed()}"
+    job = cel.new_or(cel.changed("spec.template"), cel.changed("spec.distributedTraining"), *_asks_changed(), remarked)
     group = cel.new_or(spec, *marks, *_asks_changed())
     usual = [_not_system(scope)]
     return [
@@ -117,6 +121,10 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
         _Hook("pod-groups", _rules([PodGroup], writes), {"by-user": by_user, "touched": group}, usual),
         _Hook("namespaces", _rules([Namespace], writes), {"by-user": by_user, "touched": relabelled}, usual),
     ]
+
+
+def _owner_marks_changed() -> str:
+    return cel.tags_changed("annotations", OWNER_MARKS)
 
 
 def _asks_changed() -> list[str]:

@@ -26,6 +26,7 @@ def test_helm_finds_nothing_wrong():
 
 
 def test_the_api_server_accepts_every_object(control_plane, manifests):
+    control_plane.apply(yaml.safe_dump_all(of_kind(manifests, "Namespace").values()))
     accepted = control_plane.kubectl(
         "apply", "--server-side", "--dry-run=server", "--validate=strict", "-f-", stdin=yaml.safe_dump_all(manifests)
     )
@@ -79,6 +80,14 @@ def test_an_existing_secret_takes_the_place_of_the_charts_own():
     assert set(of_kind(manifests, "Secret")) == {"admission"}
     env = of_kind(manifests, "Deployment")["binder"]["spec"]["template"]["spec"]["containers"][0]["env"]
     assert {"name": "MUSTER_NATS_URL", "valueFrom": {"secretKeyRef": {"name": "mine", "key": "natsUrl"}}} in env
+
+
+def test_reservations_outlive_the_release_and_are_the_only_pods_that_the_binder_makes(manifests):
+    kept = of_kind(manifests, "Namespace")["runai-reservation"]["metadata"]["annotations"]
+    assert kept == {"helm.sh/resource-policy": "keep"}
+    roles = [role for name, role in of_kind(manifests, "Role", "ClusterRole").items() if name.startswith("binder")]
+    making = [r for r in roles for rule in r["rules"] if "pods" in rule["resources"] and "create" in rule["verbs"]]
+    assert [role["metadata"].get("namespace") for role in making] == ["runai-reservation"]
 
 
 def test_a_missing_nats_url_is_named():

@@ -6,7 +6,7 @@ import signal
 import subprocess
 import sys
 import urllib.request
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import asyncpg
@@ -94,6 +94,15 @@ class Sandbox:
         except AssertionError as error:
             return str(error)
         return ""
+
+    @contextmanager
+    def paused(self, name):
+        pid = self.process(name)["pid"]
+        os.kill(pid, signal.SIGSTOP)
+        try:
+            yield
+        finally:
+            os.kill(pid, signal.SIGCONT)
 
     def kill(self, name):
         """Kill a process with SIGKILL and return its pid. The sandbox starts another by itself."""

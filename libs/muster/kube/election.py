@@ -39,12 +39,13 @@ class Election:
         self._retry_seconds = lease_seconds * 2 / 15
         self._lease: Manifest = {"metadata": {}, "spec": {}}
         self._seen_at = self._written_at = 0.0
+        self._own_term: tuple[object, object] | None = None
 
     async def lead(self, work: Callable[[], Awaitable[object]]) -> None:
         """Wait for the Lease, run `work`, then release it. Cancels `work` and raises if the Lease is lost."""
         while not await self._try_to_acquire():  # noqa: ASYNC110
             await asyncio.sleep(self._retry_seconds)
-        self.leading, self.problem = True, ""
+        self.leading, self.problem, self._own_term = True, "", self._term()
         log.info("leading", lease=self._key, identity=self._identity)
         working, renewing = asyncio.ensure_future(work()), asyncio.create_task(self._keep_renewing())
         try:
@@ -60,6 +61,12 @@ class Election:
                 with suppress(ApiError, TimeoutError, LeadershipLostError):  # Then it expires instead.
                     async with asyncio.timeout(min(self._renew_seconds, 2)):
                         await self._update({"holderIdentity": ""})
+
+    async def confirm(self, client: Client) -> None:
+        """Read the Lease afresh. Raises `LeadershipLostError` unless it is still ours, or `ApiError`."""
+        spec = (await client.get(LEASE, self._key))["spec"]
+        if (spec.get("holderIdentity"), spec.get("acquireTime")) != self._own_term:
+            raise LeadershipLostError(f"Lease {self._key} is now held by {spec.get('holderIdentity') or 'nobody'}")
 
     async def _try_to_acquire(self) -> bool:
         try:

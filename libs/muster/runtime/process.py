@@ -96,7 +96,7 @@ class _Process(Generic[S]):
     async def _work(self) -> None:
         ACTIVE.set(1)
         async with asyncio.TaskGroup() as tasks:
-            self._runtime = Runtime(self._kube, self._bus, tasks)
+            self._runtime = Runtime(self._kube, self._bus, tasks, self._election)
             await self._service.run(self._runtime, self._settings)
             await asyncio.Future()
 

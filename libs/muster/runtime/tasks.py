@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, Protocol, TypeVar, Unpack
 
 from muster.bus import Bus, Listener, ViewReader, ViewWriter, WorkReader, WorkWriter
-from muster.kube import Cache, Client, Watch, WatchOptions
+from muster.kube import Cache, Client, Election, Watch, WatchOptions
 from muster.proto.k8s.meta import Object
 from muster.proto.subjects import M, Notice, View, WorkQueue
 
@@ -27,10 +27,15 @@ R = TypeVar("R")
 
 
 class Runtime:
-    def __init__(self, kube: Client, bus: Bus, tasks: asyncio.TaskGroup) -> None:
+    def __init__(self, kube: Client, bus: Bus, tasks: asyncio.TaskGroup, election: Election | None = None) -> None:
         self.kube, self.bus = kube, bus
         self.parts: list[Part] = []
-        self._tasks = tasks
+        self._tasks, self._election = tasks, election
+
+    async def confirm_lead(self) -> None:
+        """Raises `LeadershipLostError` if another replica has been elected, or `ApiError`."""
+        if self._election:
+            await self._election.confirm(self.kube)
 
     def spawn(self, work: Coroutine[Any, Any, R]) -> asyncio.Task[R]:
         """Run in the background. If it raises, the error is logged and the process ends."""

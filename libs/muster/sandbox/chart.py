@@ -15,7 +15,8 @@ from muster.sandbox.process import last_line
 _PACKAGED = Path(__file__).with_name("charts") / "muster"
 CHART = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[3] / "charts" / "muster"
 
-_WITHOUT_KUBELET = {"PriorityClass", "ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
+_RBAC = {"ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
+_WITHOUT_KUBELET = {"Namespace", "PriorityClass", *_RBAC}
 
 
 def render(*values: str) -> list[dict[str, Any]]:
@@ -39,7 +40,7 @@ def install_definitions(control_plane: ControlPlane) -> None:
 
 
 def install_permissions(control_plane: ControlPlane) -> None:
-    """Create the chart's PriorityClasses, ServiceAccounts and RBAC rules. Any kind may own pods."""
+    """Create the chart's namespace, PriorityClasses, ServiceAccounts and RBAC rules. Any kind may own pods."""
     manifests = render("existingSecret=unused", "extraWorkloadKinds[0].group=*", "extraWorkloadKinds[0].resource=*")
     control_plane.apply(yaml.safe_dump_all(manifest for manifest in manifests if manifest["kind"] in _WITHOUT_KUBELET))
 

@@ -1,17 +1,20 @@
 """What runs where, from the binder's own watch and the binds that it has under way. Nothing here is the engine's."""
 
 from collections import Counter
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable
 
+from muster.accounting.bind_claims import BIND_CLAIM, BindClaim
 from muster.accounting.devices import claim_names
-from muster.accounting.requests import Requests, node_allocatable, pod_requests
-from muster.accounting.sharing import GpuShare, device_memory_mib, device_slivers, devices_in_use, gpu_share
+from muster.accounting.requests import node_allocatable, pod_requests
+from muster.accounting.sharing import device_memory_mib, device_slivers, devices_in_use, gpu_share
+from muster.binder.entries import Fraction, Holder, NodeEntry, PodEntry, SharedGpu
+from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
+from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import DO_NOT_DISRUPT, GPU
-from muster.proto.plans import Bind, Eviction, Plan
+from muster.proto.plans import Bind, Eviction, Plan, PodRef
 from muster.proto.units import InvalidFieldError
 
 DEFAULT_POD_SLOTS = 110
@@ -22,44 +25,22 @@ class MisfitError(Exception):
     """A plan does not agree with the books."""
 
 
-@dataclass(slots=True)
-class PodEntry:
-    requests: Requests
-    share: GpuShare | None = None
-    controller: WorkloadRef | None = None
-    terminating: bool = False
-    resource_claims: tuple[str, ...] = ()
-    says_if_disruptable: bool = False
-    """Whether it has an autoscaler's mark of its own, which stands."""
-    problem: str = ""
-    """Why it cannot be bound."""
-    node: str = ""
-    devices: tuple[str, ...] = ()
-    reserved: bool = False
-    """Whether `node` is our own doing, which the watch has yet to confirm."""
-
-
-@dataclass(slots=True)
-class NodeEntry:
-    allocatable: Requests
-    device_mib: int
-    problem: str = ""
-
-
-@dataclass(slots=True)
-class Load:
-    """What is on one node. It outlasts the Node, whose pods may run on while it is deleted and registered again."""
-
-    requests: Counter[str] = field(default_factory=Counter)
-    shares: dict[str, list[GpuShare]] = field(default_factory=dict)
+class NotYetError(MisfitError):
+    """It will, once a reservation pod has gone or come."""
 
 
 class Books:
     def __init__(self) -> None:
         self.pods: dict[str, PodEntry] = {}
         """Unfinished pods, by UID. A terminating pod keeps its room until it is gone."""
+        self.stray_claims: dict[str, ObjectMeta] = {}
+        """Claimed pods that no plan is binding. A late bind may yet land, so they have their room."""
+        self.on_stray_claim: Callable[[], object] = lambda: None
+        self.on_shared_gpu: Callable[[SharedGpu], object] = lambda _: None
         self._nodes: dict[str, NodeEntry] = {}
-        self._loads: dict[str, Load] = {}
+        # By node. These outlast the Node, whose pods may run on while it is deleted and registered again.
+        self._loads: dict[str, Counter[str]] = {}
+        self._shared: dict[str, dict[str, SharedGpu]] = {}
 
     def put_node(self, node: Node) -> None:
         entry = NodeEntry({}, device_memory_mib(node.metadata.labels), "" if node.ready else "is not ready")
@@ -81,7 +62,8 @@ class Books:
         entry.resource_claims = claim_names(pod) if pod.spec.resource_claims else ()
         try:
             entry.requests = pod_requests(pod)
-            entry.share = gpu_share(meta.annotations)
+            if share := gpu_share(meta.annotations):
+                entry.fraction = Fraction(_reference(meta), share, meta.annotations.get(labels.GPU_LIMIT, ""))
             entry.problem = "has scheduling gates" if pod.spec.scheduling_gates else ""
         except InvalidFieldError as error:
             entry.problem = f"is invalid: {error}"
@@ -89,25 +71,49 @@ class Books:
         self.pods[meta.uid] = entry
         entry.terminating |= bool(before and before.terminating)
         if pod.spec.node_name:
-            self._place(entry, pod.spec.node_name, devices_in_use(meta, entry.share) if entry.share else ())
-        elif before and before.reserved:
-            entry.share, entry.reserved = before.share, True
+            self._place_bound(entry, pod)
+            return
+        if entry.fraction and BindClaim.parse(meta.annotations.get(BIND_CLAIM, "")):
+            entry.fraction.claimed = meta
+        if before and before.reserved:
+            if before.fraction:
+                before.fraction.claimed = entry.fraction.claimed if entry.fraction else None
+            entry.fraction, entry.reserved = before.fraction, True
             self._place(entry, before.node, before.devices)
+        elif entry.fraction:
+            self._place_claimed(entry)
 
     def drop_pod(self, uid: str) -> PodEntry | None:
         entry = self.pods.pop(uid, None)
         if entry and entry.node:
+            self.stray_claims.pop(uid, None)
             self._lift(entry)
         return entry
 
+    def forget(self, shared: SharedGpu) -> None:
+        """For a shared GPU that is no longer `taken`."""
+        del self._shared[shared.node][shared.device]
+        if not self._shared[shared.node]:
+            del self._shared[shared.node]
+
     def is_unbound(self, uid: str) -> bool:
-        return uid in self.pods and not self.pods[uid].node
+        return uid in self.pods and not self.pods[uid].is_bound
+
+    def is_ready(self, node: str) -> bool:
+        return node in self._nodes and not self._nodes[node].problem
+
+    def device_mib(self, node: str) -> int:
+        return self._nodes[node].device_mib
+
+    def may_wait(self, plan: Plan) -> bool:
+        """Whether a plan could have to wait for a reservation pod to come or go."""
+        return any(bind.devices or bind.node in self._shared for bind in plan.binds)
 
     def outstanding(self, plan: Plan) -> tuple[list[Bind], list[Eviction]]:
         """The parts of a plan that are not done or under way. Of a victim unknown here, only Kubernetes can say."""
-        pods = self.pods
+        pods, strays = self.pods, self.stray_claims
         return (
-            [bind for bind in plan.binds if not (pod := pods.get(bind.pod.uid)) or pod.node != bind.node],
+            [b for b in plan.binds if not (pod := pods.get(b.pod.uid)) or pod.node != b.node or b.pod.uid in strays],
             [victim for victim in plan.evictions if not (pod := pods.get(victim.pod.uid)) or not pod.terminating],
         )
 
@@ -117,9 +123,11 @@ class Books:
             if (pod := self.pods.get(victim.pod.uid)) and pod.node != victim.node:
                 raise MisfitError(f"pod {victim.pod.namespace}/{victim.pod.name} is not on node {victim.node}")
         for count, bind in enumerate(binds):
-            if problem := self._pod_problem(bind) or self._node_problem(bind):
+            lasting = self._pod_problem(bind) or self._node_problem(bind)
+            if problem := lasting or self._reservation_problem(bind):
                 self.release(binds[:count])
-                raise MisfitError(f"pod {bind.pod.namespace}/{bind.pod.name} cannot go to node {bind.node}: {problem}")
+                error = MisfitError if lasting else NotYetError
+                raise error(f"pod {bind.pod.namespace}/{bind.pod.name} cannot go to node {bind.node}: {problem}")
             pod = self.pods[bind.pod.uid]
             pod.reserved = True
             self._place(pod, bind.node, bind.devices)
@@ -130,14 +138,17 @@ class Books:
             if (pod := self.pods.get(bind.pod.uid)) and pod.reserved:
                 self._lift(pod)
                 pod.node, pod.devices, pod.reserved = "", (), False
+                self._place_claimed(pod)
 
     def _pod_problem(self, bind: Bind) -> str:
         pod = self.pods.get(bind.pod.uid)
         if not pod or pod.terminating:
             return "the pod has ended or been deleted"
+        if bind.pod.uid in self.stray_claims:
+            return "an earlier claim on the pod has not been voided yet"
         if pod.node:
             return f"the pod is already on node {pod.node}"
-        needed = pod.share.devices if pod.share else 0
+        needed = pod.fraction.share.devices if pod.fraction else 0
         if not needed == len(bind.devices) == len(set(bind.devices)):
             return f"the pod shares {needed} GPUs, but the plan names {list(bind.devices)}"
         if "" in pod.resource_claims:
@@ -145,37 +156,83 @@ class Books:
         return pod.problem and f"the pod {pod.problem}"
 
     def _node_problem(self, bind: Bind) -> str:
-        pod, node, load = self.pods[bind.pod.uid], self._nodes.get(bind.node), self._loads.get(bind.node) or Load()
+        pod, node, load = self.pods[bind.pod.uid], self._nodes.get(bind.node), self._loads.get(bind.node) or Counter()
         if not node or node.problem:
             return f"the node {node.problem if node else 'does not exist'}"
-        # A device is a whole GPU to the node, from when its first user arrives until its last one leaves.
-        opened = sum(device not in load.shares for device in bind.devices)
-        for resource, asked in (pod.requests | {GPU: pod.requests.get(GPU, 0) + opened}).items():
-            used = load.requests[resource] + (len(load.shares) if resource == GPU else 0)
+        requests, in_use = pod.requests, {}
+        if bind.devices or bind.node in self._shared:
+            # A device is a whole GPU to the node, from when its first user arrives until its last one leaves.
+            shared = self._shared.get(bind.node, {})
+            in_use = {device: each.users for device, each in shared.items() if each.users}
+            held = {device for device, each in shared.items() if each.holders}
+            requests = requests | {GPU: requests.get(GPU, 0) + len(bind.devices - in_use.keys())}
+            requests["pods"] += len({*bind.devices, *in_use} - held)  # Reservation pods that are still to come.
+        for resource, asked in requests.items():
+            used = load[resource] + (len(in_use) if resource == GPU else 0)
             if asked > (free := max(node.allocatable.get(resource, 0) - used, 0)):
                 unit = "m" if resource == "cpu" else ""
                 return f"it needs {asked}{unit} of {resource}, with {free}{unit} free"
         for device in bind.devices:
-            users = [*load.shares.get(device, ()), pod.share]
-            if sum(share.slivers(node.device_mib) for share in users if share) > device_slivers(node.device_mib):
+            shares = [user.fraction.share for user in (*in_use.get(device, ()), pod) if user.fraction]
+            if sum(share.slivers(node.device_mib) for share in shares) > device_slivers(node.device_mib):
                 return f"it would overfill shared GPU {device}"
         return ""
 
+    def _reservation_problem(self, bind: Bind) -> str:
+        if not (shared := self._shared.get(bind.node)):
+            return ""
+        taken = {device for device, each in shared.items() if each.taken}
+        if not (asked := self.pods[bind.pod.uid].requests.get(GPU, 0) + len(set(bind.devices) - taken)):
+            return ""
+        if any(each.exposed for each in shared.values()):
+            return "a shared GPU there has lost its reservation, and the kubelet could give it away"
+        whole = self._loads[bind.node][GPU] if bind.node in self._loads else 0
+        if whole + len(taken) + asked > self._nodes[bind.node].allocatable.get(GPU, 0):
+            return "the reservation pod of a GPU that is no longer shared has not ended"
+        return ""
+
+    def _place_bound(self, entry: PodEntry, pod: Pod) -> None:
+        meta, devices = pod.metadata, tuple[str, ...]()
+        if entry.fraction:
+            devices = devices_in_use(meta, entry.fraction.share)
+            gpus = meta.annotations.get(labels.BOUND_GPU_UUIDS, "").split(",")
+            entry.fraction.gpus = dict(zip(devices, gpus, strict=False))
+        elif meta.namespace in labels.RESERVATION_NAMESPACES and (device := meta.labels.get(labels.GPU_GROUP)):
+            gpu = meta.annotations.get(labels.RESERVED_GPU, "")
+            entry.holder = Holder(_reference(meta), device, gpu, pod.status.phase == "Running", entry.terminating)
+        self._place(entry, pod.spec.node_name, devices)
+
+    def _place_claimed(self, pod: PodEntry) -> None:
+        meta = pod.fraction.claimed if pod.fraction else None
+        if meta and (claim := BindClaim.parse(meta.annotations[BIND_CLAIM])):
+            self._place(pod, claim.node, claim.devices)
+            self.stray_claims[meta.uid] = meta
+            self.on_stray_claim()
+
     def _place(self, pod: PodEntry, node: str, devices: tuple[str, ...]) -> None:
         pod.node, pod.devices = node, devices
-        load = self._loads[node] = self._loads.get(node) or Load()
-        load.requests.update(pod.requests)
-        if pod.share:
-            for device in devices:
-                load.shares.setdefault(device, []).append(pod.share)
+        load = self._loads[node] = self._loads.get(node) or Counter()
+        load.update(pod.requests)
+        for device in devices:
+            self._touch(node, device).users.append(pod)
+        if pod.holder:
+            self._touch(node, pod.holder.device).holders[pod.holder.pod.uid] = pod.holder
 
     def _lift(self, pod: PodEntry) -> None:
         load = self._loads[pod.node]
-        load.requests.subtract(pod.requests)
-        if pod.share:
-            for device in pod.devices:
-                load.shares[device].remove(pod.share)
-                if not load.shares[device]:
-                    del load.shares[device]
-        if not load.requests["pods"]:
+        load.subtract(pod.requests)
+        for device in pod.devices:
+            self._touch(pod.node, device).users.remove(pod)
+        if pod.holder:
+            del self._touch(pod.node, pod.holder.device).holders[pod.holder.pod.uid]
+        if not load["pods"]:
             del self._loads[pod.node]
+
+    def _touch(self, node: str, device: str) -> SharedGpu:
+        shared = self._shared.setdefault(node, {}).setdefault(device, SharedGpu(node, device))
+        self.on_shared_gpu(shared)
+        return shared
+
+
+def _reference(meta: ObjectMeta) -> PodRef:
+    return PodRef(namespace=meta.namespace, name=meta.name, uid=meta.uid)

@@ -1,4 +1,4 @@
-"""From plan to pod: check and reserve the whole plan, then evict, then bind, stopping at the first refusal."""
+"""From plan to pod: check and reserve the whole plan, evict, get its shared GPUs, then bind. A refusal stops it."""
 
 import asyncio
 import time
@@ -11,13 +11,19 @@ import structlog
 from prometheus_client import Counter
 
 from muster.binder import volumes
-from muster.binder.books import Books, MisfitError
+from muster.binder.books import Books, MisfitError, NotYetError
+from muster.binder.claims import Claims
 from muster.binder.events import Events
+from muster.binder.keeper import Surroundings
+from muster.binder.portions import portion_annotations
+from muster.binder.reservation_pods import ReservationTerms
+from muster.binder.reservations import Reservations
 from muster.binder.resource_claims import Allocator
 from muster.binder.writes import RefusedError, bind_pod, evict_pod
 from muster.kube import Client
-from muster.proto.labels import DO_NOT_DISRUPT
+from muster.proto.labels import BOUND_GPU_UUIDS, DO_NOT_DISRUPT
 from muster.proto.plans import Bind, Eviction, Plan, Rejection
+from muster.proto.units import InvalidFieldError
 
 REMEMBERED_REJECTIONS = 10_000
 
@@ -29,12 +35,25 @@ REJECTED = Counter("muster_binder_rejections", "Plans not carried out in full")
 
 
 class Binder:
-    def __init__(self, kube: Client, books: Books, events: Events, *, width: int, catch_up_seconds: float) -> None:
+    def __init__(
+        self,
+        kube: Client,
+        books: Books,
+        events: Events,
+        *,
+        width: int,
+        catch_up_seconds: float,
+        terms: ReservationTerms,
+        confirm_lead: Callable[[], Awaitable[None]],
+    ) -> None:
+        """Make it before the books are filled. Run `claims` and `reservations` once they are."""
         self.idle = asyncio.Event()
         """Set while no plan is being carried out."""
         self._kube, self._books, self._events = kube, books, events
         self.allocator = Allocator(kube, catch_up_seconds)
-        self._width, self._catch_up_seconds = width, catch_up_seconds
+        self.claims = Claims(kube, books, confirm_lead)
+        self.reservations = Reservations(Surroundings(kube, books, terms, confirm_lead, self._evict))
+        self._width, self._catch_up_seconds, self._reservation_seconds = width, catch_up_seconds, terms.wait_seconds
         self._attempts: dict[str, int] = {}  # The latest attempt of each plan under way.
         self._rejected: OrderedDict[str, Rejection] = OrderedDict()
 
@@ -80,14 +99,15 @@ class Binder:
 
     async def _reserve(self, plan: Plan) -> tuple[list[Bind], list[Eviction]]:
         """The scheduler's watch may be ahead of ours, so a plan that does not fit gets a moment to start fitting."""
-        deadline, delay = time.monotonic() + self._catch_up_seconds, 0.001
+        started, delay = time.monotonic(), 0.001
         while True:
             binds, evictions = self._books.outstanding(plan)
             try:
                 self._books.reserve(binds, evictions)
                 return binds, evictions
-            except MisfitError:
-                if time.monotonic() >= deadline:
+            except MisfitError as misfit:
+                patience = self._reservation_seconds if isinstance(misfit, NotYetError) else self._catch_up_seconds
+                if time.monotonic() - started >= patience:
                     raise
             await asyncio.sleep(delay)
             delay = min(2 * delay, 0.1)
@@ -95,26 +115,31 @@ class Binder:
     async def _write(
         self, plan: Plan, binds: list[Bind], evictions: list[Eviction], claims: list[tuple[Bind, str]], done: set[str]
     ) -> None:
+        fractions = [one for one in binds if one.devices]
+        portions: dict[str, dict[str, str]] = {}
+
         async def evict(victim: Eviction) -> None:
-            entry = self._books.pods.get(victim.pod.uid)
-            if await evict_pod(self._kube, victim):
-                EVICTIONS.labels(victim.cause).inc()
-                log.info("evicted", namespace=victim.pod.namespace, pod=victim.pod.name, why=victim.message)
-                self._events.evicted(victim, entry.controller if entry else None)
-            if entry := self._books.pods.get(victim.pod.uid):
-                entry.terminating = True
+            await self._evict(victim)
             done.add(victim.pod.uid)
+
+        async def share(fractions: list[Bind]) -> None:
+            portions.update({one.pod.uid: self._portion(plan, one) for one in fractions})
+            gpus = await self.reservations.gpus(fractions)
+            for one in fractions:
+                portions[one.pod.uid][BOUND_GPU_UUIDS] = ",".join(gpus[device] for device in one.devices)
 
         async def bind(one: Bind) -> None:
             pod = self._books.pods.get(one.pod.uid)
             marks = {} if plan.preemptible or not pod or pod.says_if_disruptable else DO_NOT_DISRUPT
-            await bind_pod(self._kube, plan, one, marks)
+            await bind_pod(self._kube, plan, one, marks | portions.get(one.pod.uid, {}), self.claims.claim)
             BINDS.inc()
             done.add(one.pod.uid)
 
         if len(evictions) > 1:  # A lone eviction is its own trial.
             await self._each(evictions, lambda victim: evict_pod(self._kube, victim, dry_run=True))
         await self._each(evictions, evict)
+        if fractions:
+            await self._each([fractions], share)
         if binds:
             await self._each(volumes.choices(plan), lambda choice: volumes.settle(self._kube, *choice))
         if claims:
@@ -122,6 +147,25 @@ class Binder:
         # The first bind goes alone. Like a dry run, it finds a policy that refuses the gang, but costs no request.
         await self._each(binds[:1], bind)
         await self._each(binds[1:], bind)
+
+    def _portion(self, plan: Plan, bind: Bind) -> dict[str, str]:
+        pod = self._books.pods.get(bind.pod.uid)
+        if not pod or not pod.fraction or not self._books.is_ready(bind.node):
+            raise RefusedError(bind.pod, "bind", f"it or node {bind.node} has gone", blame=False)
+        try:
+            device_mib = self._books.device_mib(bind.node)
+            return portion_annotations(pod.fraction.share, pod.fraction.limit, device_mib, plan.gpu_sharing)
+        except InvalidFieldError as error:
+            raise RefusedError(bind.pod, "bind", f"on node {bind.node}, {error}", blame=True) from None
+
+    async def _evict(self, victim: Eviction) -> None:
+        entry = self._books.pods.get(victim.pod.uid)
+        if await evict_pod(self._kube, victim):
+            EVICTIONS.labels(victim.cause).inc()
+            log.info("evicted", namespace=victim.pod.namespace, pod=victim.pod.name, why=victim.message)
+            self._events.evicted(victim, entry.controller if entry else None)
+        if entry := self._books.pods.get(victim.pod.uid):
+            entry.terminating = True
 
     async def _each(self, items: Sequence[T], step: Callable[[T], Awaitable[object]]) -> None:
         """Up to `width` at a time. After a failure none is started, but those in flight are seen to their outcome."""

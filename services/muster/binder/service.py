@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+import structlog
+
 from muster.binder.books import Books
 from muster.binder.events import Events
 from muster.binder.plans import Binder
+from muster.binder.reservation_pods import ReservationTerms
 from muster.binder.resource_claims import Allocator
 from muster.proto.k8s.devices import DeviceClass, ResourceClaim, ResourceSlice
 from muster.proto.k8s.meta import Object
@@ -18,28 +21,60 @@ from muster.runtime import Count, Runtime, Seconds, Service, Settings
 UNFINISHED = "status.phase!=Succeeded,status.phase!=Failed"
 
 T = TypeVar("T", bound=Object)
+log = structlog.get_logger()
 
 
 class BinderSettings(Settings, frozen=True):
     plan_concurrency: Count = 256
     catch_up_seconds: Seconds = 2
+    reservation_seconds: Seconds = 120
+    reservation_image: str = "muster"
+    reservation_pull_secrets: tuple[str, ...] = ()
+    reservation_runtime_class: str = ""
 
 
 async def run(runtime: Runtime, settings: BinderSettings) -> None:
     books, events = Books(), Events(runtime.kube)
+    terms = ReservationTerms(
+        settings.reservation_image,
+        settings.reservation_seconds,
+        settings.reservation_pull_secrets,
+        settings.reservation_runtime_class,
+    )
     binder = Binder(
-        runtime.kube, books, events, width=settings.kube_concurrency, catch_up_seconds=settings.catch_up_seconds
+        runtime.kube,
+        books,
+        events,
+        width=settings.kube_concurrency,
+        catch_up_seconds=settings.catch_up_seconds,
+        terms=terms,
+        confirm_lead=runtime.confirm_lead,
     )
 
-    async def handle(plan: Plan) -> None:
+    async def carry_out(plan: Plan) -> None:
         if rejection := await binder.handle(plan):
             await runtime.bus.notify(REJECTIONS, rejection)
+
+    async def carry_out_aside(plan: Plan) -> None:
+        try:
+            await carry_out(plan)
+        except Exception:  # As for any message: the scheduler sends it again, and the others go on.
+            log.exception("plan set aside", plan=plan.id)
+
+    async def handle(plan: Plan) -> None:
+        # One that may wait for a kubelet gives up its turn. The room that it is planned into bounds their number.
+        if books.may_wait(plan):
+            runtime.spawn(carry_out_aside(plan))
+        else:
+            await carry_out(plan)
 
     runtime.watch(Node, books.put_node, lambda name, _: books.drop_node(name))
     runtime.watch(Pod, books.put_pod, lambda _, uid: books.drop_pod(uid), fields=UNFINISHED)
     _watch_devices(runtime, binder.allocator)
     await runtime.synced()
     await binder.allocator.release_abandoned(books.is_unbound)
+    runtime.spawn(binder.claims.run())
+    runtime.spawn(binder.reservations.run())
     runtime.consume(PLANS, handle, settings.plan_concurrency)
     runtime.spawn(events.run(binder.idle))
 

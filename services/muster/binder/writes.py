@@ -25,7 +25,10 @@ def key(pod: PodRef) -> str:
     return f"{pod.namespace}/{pod.name}"
 
 
-async def bind_pod(kube: Client, plan: Plan, bind: Bind, extra: Mapping[str, str]) -> None:
+async def bind_pod(
+    kube: Client, plan: Plan, bind: Bind, extra: Mapping[str, str], claim: Callable[[Bind], Awaitable[str]]
+) -> None:
+    """Each try at a fraction begins with `claim`, which gives the resourceVersion that the pod must still have."""
     annotations = {
         **extra,
         labels.BOUND_GANG: plan.gang_id,
@@ -34,12 +37,14 @@ async def bind_pod(kube: Client, plan: Plan, bind: Bind, extra: Mapping[str, str
     }
     if bind.devices:
         annotations[labels.BOUND_DEVICES] = ",".join(bind.devices)
-    binding = {
-        "apiVersion": "v1",
-        "kind": "Binding",
-        "metadata": {"name": bind.pod.name, "uid": bind.pod.uid, "annotations": annotations},
-        "target": {"kind": "Node", "name": bind.node},
-    }
+    metadata = {"name": bind.pod.name, "uid": bind.pod.uid, "annotations": annotations}
+    target = {"kind": "Node", "name": bind.node}
+    binding = {"apiVersion": "v1", "kind": "Binding", "metadata": metadata, "target": target}
+
+    async def send() -> None:
+        if bind.devices:
+            metadata["resourceVersion"] = await claim(bind)
+        await kube.post(Pod, key(bind.pod), "binding", binding)
 
     def landed(pod: Pod | None) -> bool:
         if pod and pod.spec.node_name == bind.node:
@@ -50,7 +55,7 @@ async def bind_pod(kube: Client, plan: Plan, bind: Bind, extra: Mapping[str, str
             raise RefusedError(bind.pod, "bind", f"it is already on node {pod.spec.node_name}", blame=False)
         return False
 
-    await _insist(kube, bind.pod, "bind", lambda: kube.post(Pod, key(bind.pod), "binding", binding), landed)
+    await _insist(kube, bind.pod, "bind", send, landed)
 
 
 async def evict_pod(kube: Client, victim: Eviction, *, dry_run: bool = False) -> bool:

@@ -6,106 +6,15 @@ import json
 import msgspec
 import pytest
 
-from muster.binder.books import Books
-from muster.binder.events import Events
-from muster.binder.plans import Binder
 from muster.bus import Listener, WorkWriter
-from muster.kube import ApiError, Client, Watch
-from muster.proto.k8s.meta import Kind
-from muster.proto.k8s.nodes import Node
+from muster.kube import ApiError
 from muster.proto.k8s.pods import Pod
-from muster.proto.k8s.policy import PodDisruptionBudget
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim
-from muster.proto.plans import Bind, ClaimChoice, Eviction, Plan, PodRef
+from muster.proto.plans import ClaimChoice
 from muster.proto.subjects import PLANS, REJECTIONS
+from tests.support.binding import EVENTS, WHY
 from tests.support.parts import unique
 from tests.support.waiting import eventually
-
-EVENTS = Kind("v1", "Event", "events", namespaced=True)
-WHY = "Evicted for team-b/train, which is within its quota"
-
-
-class Cluster:
-    """One node of 4 GPUs, in a namespace of the test's own."""
-
-    def __init__(self, kube, namespace):
-        self.kube, self.namespace, self.node = kube, namespace, unique("node")
-
-    def create(self, api_version, kind, name, metadata=None, **fields):
-        metadata = {"namespace": self.namespace, "name": name} | (metadata or {})
-        return self.kube.create({"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields})
-
-    async def pod(self, name, gpus=1, running=False, **metadata):
-        container = {"name": "main", "image": "none", "resources": {"limits": {"nvidia.com/gpu": gpus}}}
-        spec = {"schedulerName": "muster", "containers": [container], "nodeName": self.node if running else ""}
-        made = await self.create("v1", "Pod", name, metadata, spec=spec)
-        if running:
-            status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
-            await self.kube.merge_patch(Pod, f"{self.namespace}/{name}", {"status": status}, subresource="status")
-        return PodRef(namespace=self.namespace, name=name, uid=made["metadata"]["uid"])
-
-    async def protect(self, labels):
-        spec = {"minAvailable": 1, "selector": {"matchLabels": labels}}
-        await self.create("policy/v1", "PodDisruptionBudget", "keep", spec=spec)
-
-        async def observed():
-            budget = await self.kube.get(PodDisruptionBudget.KIND, f"{self.namespace}/keep")
-            return budget["status"].get("observedGeneration")
-
-        await eventually(observed)
-
-    def plan(self, *pods, evict=(), force=False, **about_binds):
-        binds = tuple(Bind(pod=pod, node=self.node, **about_binds) for pod in pods)
-        victims = tuple(
-            Eviction(pod=pod, node=self.node, gang_id="v", cause="reclaim", message=WHY, force=force) for pod in evict
-        )
-        return Plan(id=unique("plan"), gang_id="g", pool="p", queue="q", at_ms=1500, binds=binds, evictions=victims)
-
-    def get(self, pod):
-        return self.kube.get(Pod, f"{self.namespace}/{pod.name}")
-
-    async def bound(self):
-        return [pod.metadata.name for pod in await self.kube.list(Pod, self.namespace) if pod.spec.node_name]
-
-    async def leaving(self):
-        return [p.metadata.name for p in await self.kube.list(Pod, self.namespace) if p.metadata.deletion_timestamp]
-
-
-@pytest.fixture
-async def cluster(kube, namespace):
-    cluster = Cluster(kube, namespace)
-    status = {"capacity": {"nvidia.com/gpu": 4, "pods": 110}, "conditions": [{"type": "Ready", "status": "True"}]}
-    await kube.create({"apiVersion": "v1", "kind": "Node", "metadata": {"name": cluster.node}, "status": status})
-    yield cluster
-    await kube.delete(Node, cluster.node)
-
-
-@pytest.fixture(scope="module")
-def binder_kubeconfig(control_plane, permissions):
-    return control_plane.kubeconfig_for("muster-binder")
-
-
-@pytest.fixture
-async def binder(binder_kubeconfig, cluster, start):
-    """Its `handle` first waits for the books to catch up, so that a plan that does not fit can be rejected at once."""
-    async with Client(binder_kubeconfig) as kube:
-        books, events = Books(), Events(kube)
-        binder = Binder(kube, books, events, width=1, catch_up_seconds=0)
-        watches = [
-            start(Watch(kube, Node, books.put_node, lambda name, _: books.drop_node(name))),
-            start(Watch(kube, Pod, books.put_pod, lambda _, uid: books.drop_pod(uid), namespace=cluster.namespace)),
-        ]
-        writing = asyncio.create_task(events.run(binder.idle))
-
-        async def handle(plan):
-            uids = {pod.metadata.uid for pod in await cluster.kube.list(Pod, cluster.namespace)}
-            await eventually(lambda: watches[0].synced.is_set() and set(books.pods) == uids, every=0.005)
-            return await Binder.handle(binder, plan)
-
-        binder.handle, binder.kube = handle, kube
-        yield binder
-        for task in (writing, *(watch.task for watch in watches)):
-            task.cancel()
 
 
 @pytest.fixture(scope="module")
@@ -161,14 +70,13 @@ async def test_the_service_waits_for_its_view_binds_and_rejects(serve, cluster, 
 
 
 async def test_a_bind_carries_what_the_books_are_rebuilt_from(cluster, binder):
-    pod = await cluster.pod("half", 0, annotations={"gpu-fraction": "0.5", "gpu-fraction-num-devices": "2"})
-    assert await binder.handle(cluster.plan(pod, devices=("x", "y"))) is None
+    pod = await cluster.pod("a")
+    assert await binder.handle(cluster.plan(pod)) is None
     bound = await cluster.get(pod)
     assert bound.spec.node_name == cluster.node
     assert {key: value for key, value in bound.metadata.annotations.items() if key.startswith("muster.dev/")} == {
         "muster.dev/gang": "g",
         "muster.dev/queue": "p/q",
-        "muster.dev/devices": "x,y",
         "muster.dev/bound-at": "1970-01-01T00:00:01.500Z",
     }
 

@@ -16,3 +16,24 @@ rules:
   # To allocate ResourceClaims.
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+  # To claim a fraction before binding it.
+  - {apiGroups: [""], resources: [pods], verbs: [patch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: muster-binder-reservations
+  namespace: runai-reservation
+  labels: {{- include "muster.labels" "binder" | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [pods], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: muster-binder-reservations
+  namespace: runai-reservation
+  labels: {{- include "muster.labels" "binder" | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-binder-reservations}
+subjects:
+  - {kind: ServiceAccount, name: muster-binder, namespace: {{ .Release.Namespace }}}

@@ -66,7 +66,11 @@ def test_only_the_binder_can_bind_or_evict_pods_and_nobody_reads_others_secrets(
     rules = [(role["kind"], rule) for role in manifests for rule in role.get("rules", ())]
     secrets = [(kind, rule.get("resourceNames")) for kind, rule in rules if "secrets" in rule["resources"]]
     assert secrets == [("Role", ["muster-admission"])]
-    assert {verb for name, verb, _ in grants if name in ("scheduler", "node-agent")} <= {"get", "list", "watch"}
+    writes = {grant for grant in grants if grant[1] not in ("get", "list", "watch")}
+    assert {grant for grant in writes if grant[0] == "scheduler" or grant[0].startswith("node-agent")} == {
+        ("node-agent", "create", "events"),
+        ("node-agent-reservations", "patch", "pods"),
+    }
 
 
 def test_priority_classes_never_make_kube_scheduler_preempt(manifests):

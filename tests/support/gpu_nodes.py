@@ -1,5 +1,7 @@
 """Nodes and bound pods for testing the node-agent without a scheduler or kubelet."""
 
+import asyncio
+
 from muster.proto import labels
 from muster.proto.k8s.meta import Kind
 from muster.proto.k8s.pods import Pod
@@ -48,3 +50,31 @@ async def reserved_gpu(kube, reservation):
 async def warnings(kube, name, reason):
     events = await kube.list(EVENT, fields=f"involvedObject.name={name},reason={reason}")
     return [event["message"] for event in events]
+
+
+class Children:
+    """Real processes, which a /proc of the test's own places in pods."""
+
+    def __init__(self, proc):
+        self.proc, self._started = proc, []
+
+    async def start(self, pod_uid, stubborn=False):
+        script = ("trap '' TERM; " if stubborn else "") + "echo; exec sleep 300"
+        child = await asyncio.create_subprocess_exec("sh", "-c", script, stdout=asyncio.subprocess.PIPE)
+        self._started.append(child)
+        await child.stdout.readline()
+        self.place(child.pid, pod_uid)
+        return child
+
+    def place(self, pid, pod_uid):
+        (self.proc / str(pid)).mkdir(parents=True, exist_ok=True)
+        (self.proc / str(pid) / "cgroup").write_text(f"0::/kubepods/burstable/pod{pod_uid}/container\n")
+
+    async def __aenter__(self):
+        return self
+
+    async def __aexit__(self, *_):
+        for child in self._started:
+            if child.returncode is None:
+                child.kill()
+            await child.wait()

@@ -1,4 +1,8 @@
 {{- $secret := .Values.existingSecret | default "muster" }}
+{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) }}
+{{- $agent := get .Values.services "node-agent" | default dict }}
+{{- $mps := dig "mps" false $agent }}
+{{- $mig := dig "mig" false $agent }}
 {{- range $name, $service := .Values.services }}
 {{- $onEveryNode := eq $name "node-agent" }}
 ---
@@ -47,14 +51,28 @@ spec:
           labelSelector:
             matchLabels: {{- include "muster.labels" $name | nindent 14 }}
       {{- end }}
+      {{- if $onEveryNode }}
+      # The driver names processes by the node's pids, and the agent traces them to pods and signals them.
+      hostPID: true
+      {{- if $mps }}
+      # An MPS server and its clients must share their /dev/shm.
+      hostIPC: true
+      {{- end }}
+      {{- end }}
       securityContext:
+        {{- if $onEveryNode }}
+        # Only root may open the kubelet's socket, or keep a capability.
+        runAsUser: 0
+        runAsGroup: 0
+        {{- else }}
         runAsNonRoot: true
         runAsUser: 65532
         runAsGroup: 65532
+        {{- end }}
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: {{ $name }}
-          image: "{{ $.Values.image.repository }}:{{ $.Values.image.tag | default $.Chart.AppVersion }}"
+          image: {{ quote $image }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           args: [serve, {{ $name }}]
           env:
@@ -71,11 +89,27 @@ spec:
             {{- if eq $name "admission" }}
             - {name: MUSTER_RESTRICT_SCHEDULING, value: {{ quote $.Values.restrictScheduling }}}
             {{- end }}
+            {{- if eq $name "binder" }}
+            {{- $pullSecrets := list }}
+            {{- range $.Values.image.pullSecrets }}{{ $pullSecrets = append $pullSecrets .name }}{{ end }}
+            - {name: MUSTER_RESERVATION_IMAGE, value: {{ quote $image }}}
+            - {name: MUSTER_RESERVATION_PULL_SECRETS, value: {{ join "," $pullSecrets | quote }}}
+            - {name: MUSTER_RESERVATION_RUNTIME_CLASS, value: {{ dig "runtimeClassName" "" $agent | quote }}}
+            {{- end }}
             {{- if $onEveryNode }}
+            - {name: MUSTER_STATE_FOLDER, value: /run/muster/agent}
+            - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
+            - {name: MUSTER_DCGM_URL, value: {{ dig "dcgmUrl" "" $agent | quote }}}
             - {name: MUSTER_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             # The NVIDIA runtime then provides NVML for every GPU, without allocating any.
             - {name: NVIDIA_VISIBLE_DEVICES, value: all}
-            - {name: NVIDIA_DRIVER_CAPABILITIES, value: utility}
+            - {name: NVIDIA_DRIVER_CAPABILITIES, value: {{ ternary "compute,utility" "utility" $mps | quote }}}
+            {{- if $mps }}
+            - {name: CUDA_MPS_LOG_DIRECTORY, value: /var/log/nvidia-mps}
+            {{- end }}
+            {{- if $mig }}
+            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
+            {{- end }}
             {{- end }}
             {{- range $variable, $value := $.Values.env }}
             - {name: {{ quote $variable }}, value: {{ quote $value }}}
@@ -92,12 +126,37 @@ spec:
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
           resources: {{ toJson $service.resources }}
           securityContext:
-            allowPrivilegeEscalation: false
+            # Kubernetes refuses to deny it to a container with SYS_ADMIN.
+            allowPrivilegeEscalation: {{ and $onEveryNode $mig }}
             readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
+            capabilities:
+              drop: [ALL]
+              {{- if $onEveryNode }}
+              # The NVIDIA runtime shows MIG instances only to a container with SYS_ADMIN.
+              add: [KILL{{ if $mig }}, SYS_ADMIN{{ end }}]
+              {{- end }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            {{- if $onEveryNode }}
+            - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            - {name: state, mountPath: /run/muster/agent}
+            {{- if $mps }}
+            - {name: mps, mountPath: /run/muster/mps}
+            - {name: mps-logs, mountPath: /var/log/nvidia-mps}
+            {{- end }}
+            {{- end }}
       volumes:
         # The Kubernetes client keeps certificates in temporary files.
         - {name: tmp, emptyDir: {sizeLimit: 16Mi}}
+        {{- if $onEveryNode }}
+        # The folder, not the socket, which the kubelet makes anew whenever it starts.
+        - name: pod-resources
+          hostPath: {path: {{ printf "%s/pod-resources" (dig "kubeletFolder" "/var/lib/kubelet" $agent) | quote }}}
+        # /run outlives the agent but not a reboot, and so do the faults that are kept there.
+        - {name: state, hostPath: {path: /run/muster/agent, type: DirectoryOrCreate}}
+        {{- if $mps }}
+        - {name: mps, hostPath: {path: /run/muster/mps, type: DirectoryOrCreate}}
+        - {name: mps-logs, emptyDir: {}}
+        {{- end }}
+        {{- end }}
 {{- end }}

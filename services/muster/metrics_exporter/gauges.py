@@ -8,7 +8,7 @@ from prometheus_client.registry import Collector
 
 from muster.proto.message import Amounts
 from muster.proto.queues import UNLIMITED
-from muster.proto.reports import GpuReport, PoolReport
+from muster.proto.reports import GpuDevice, GpuReport, MigDevice, PoolReport
 
 UNITS = "in GPUs, cores or bytes"
 QUEUE_AMOUNTS = {
@@ -31,6 +31,7 @@ class Gauges(Collector):
         yield from _pool_gauges(pools)
         yield from _queue_gauges(pools)
         yield from _node_gauges(nodes)
+        yield from _device_gauges(nodes)
 
 
 def _pool_gauges(pools: list[PoolReport]) -> Iterator[GaugeMetricFamily]:
@@ -58,7 +59,12 @@ def _queue_gauges(pools: list[PoolReport]) -> Iterator[GaugeMetricFamily]:
 def _node_gauges(nodes: list[GpuReport]) -> Iterator[GaugeMetricFamily]:
     gpus = _gauge("node_gpus", "GPUs that a node's agent found", "node", "model", "simulated")
     memory = _gauge("node_gpu_memory_bytes", "The total memory of those GPUs", "node", "model", "simulated")
-    problem = _gauge("node_gpu_problem", "1 if the agent could not read all of a node's GPUs", "node", "simulated")
+    problem = _gauge(
+        "node_gpu_problem",
+        "1 if the agent could not read all of a node's GPUs, ask its kubelet or run MPS",
+        "node",
+        "simulated",
+    )
     for report in nodes:
         simulated = str(report.simulated).lower()
         problem.add_metric([report.node, simulated], bool(report.problem))
@@ -67,6 +73,36 @@ def _node_gauges(nodes: list[GpuReport]) -> Iterator[GaugeMetricFamily]:
             gpus.add_metric([report.node, model, simulated], count)
             memory.add_metric([report.node, model, simulated], memory_mib * 2**20)
     yield from (gpus, memory, problem)
+
+
+def _device_gauges(nodes: list[GpuReport]) -> Iterator[GaugeMetricFamily]:
+    names = "node", "gpu", "uuid", "model", "simulated"
+    healthy = _gauge("gpu_healthy", "0 if a fault keeps a GPU out of scheduling", *names)
+    meanings = {
+        "utilization_ratio": "How much of the time it works; absent if not measured",
+        "memory_used_bytes": "Its memory in use; absent if not measured",
+        "memory_bytes": "Its memory",
+    }
+    gpus = [_gauge(f"gpu_{name}", f"Of a GPU. {meaning}", *names) for name, meaning in meanings.items()]
+    migs = [_gauge(f"mig_{name}", f"Of a MIG instance. {meaning}", *names) for name, meaning in meanings.items()]
+    for report in nodes:
+        simulated = str(report.simulated).lower()
+        for device in report.devices:
+            labels = [report.node, str(device.index), device.uuid, device.model, simulated]
+            healthy.add_metric(labels, not device.problem)
+            _add_measurements(gpus, labels, device)
+            for instance in device.mig:
+                _add_measurements(migs, [*labels[:2], instance.uuid, instance.profile, simulated], instance)
+    yield from (healthy, *gpus, *migs)
+
+
+def _add_measurements(gauges: list[GaugeMetricFamily], labels: list[str], device: GpuDevice | MigDevice) -> None:
+    utilization, used, total = gauges
+    if device.utilization_percent is not None:
+        utilization.add_metric(labels, device.utilization_percent / 100)
+    if device.memory_used_mib is not None:
+        used.add_metric(labels, device.memory_used_mib * 2**20)
+    total.add_metric(labels, device.memory_mib * 2**20)
 
 
 def _gauge(name: str, meaning: str, *labels: str) -> GaugeMetricFamily:

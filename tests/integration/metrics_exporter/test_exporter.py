@@ -2,7 +2,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from muster.bus import ViewWriter
 from muster.proto.message import Amounts
-from muster.proto.reports import GpuDevice, GpuReport, PoolReport, QueueReport
+from muster.proto.reports import GpuDevice, GpuReport, MigDevice, PoolReport, QueueReport
 from muster.proto.subjects import GPU_REPORTS, POOL_REPORTS
 from tests.support.waiting import eventually
 
@@ -19,7 +19,11 @@ async def test_reports_become_gauges_that_vanish_with_their_subject(serve, bus, 
         allocated=Amounts(gpu_milli=2500),
         waiting_gangs=3,
     )
-    devices = tuple(GpuDevice(index=n, uuid=str(n), model=MODEL, memory_mib=1024) for n in range(2))
+    instance = MigDevice(uuid="MIG-a", profile="1g.5gb", memory_mib=512, memory_used_mib=2)
+    devices = (
+        GpuDevice(index=0, uuid="a", model=MODEL, memory_mib=1024, utilization_percent=40, memory_used_mib=1),
+        GpuDevice(index=1, uuid="b", model=MODEL, memory_mib=1024, problem="XID 79", mig=(instance,)),
+    )
     pools.put("default", PoolReport(name="default", nodes=1, queues=(queue,)))
     pools.complete()
     gpus.put("n1", GpuReport(node="n1", devices=devices, simulated=True))
@@ -36,6 +40,10 @@ async def test_reports_become_gauges_that_vanish_with_their_subject(serve, bus, 
     assert await series("queue_waiting_gangs") == [3]
     assert await eventually(lambda: series("node_gpus", node="n1", model=MODEL, simulated="true")) == [2]
     assert await series("node_gpu_memory_bytes") == [2**31]
+    assert await series("gpu_healthy", simulated="true") == [1, 0]
+    assert await series("gpu_utilization_ratio") == [0.4]
+    assert await series("gpu_memory_used_bytes") == [2**20]
+    assert await series("mig_memory_used_bytes", gpu="1", model="1g.5gb") == [2**21]
 
     async def vanished():
         return not await series("queue_quota") and not await series("node_gpus")

@@ -1,0 +1,62 @@
+"""The parts that serve the real node that this process runs on."""
+
+from muster.node_agent.claims import Offers
+from muster.node_agent.dcgm import DcgmDevices
+from muster.node_agent.devices import Devices, Sample
+from muster.node_agent.hosts import Hosts
+from muster.node_agent.mps import MpsDaemon
+from muster.node_agent.nvml import NvmlDevices
+from muster.node_agent.pod_resources import PodResources
+from muster.node_agent.pods import BoundPod, Host
+from muster.node_agent.settings import AgentSettings
+from muster.proto.k8s.devices import ResourceSlice
+from muster.proto.k8s.nodes import Node
+from muster.proto.resources import NodePool
+from muster.queueing import Organisation
+from muster.runtime import Runtime
+
+
+async def serve_real_node(runtime: Runtime, settings: AgentSettings, hosts: Hosts) -> None:
+    name, offers = settings.node_name, Offers()
+    here = f"spec.nodeName={name}"
+    runtime.watch(ResourceSlice, offers.put, offers.delete, fields=here, optional=True)
+    await runtime.watch(BoundPod, hosts.put_pod, hosts.delete_pod, fields=here).synced.wait()
+    runtime.watch(Node, hosts.put_node, lambda *_: None, fields=f"metadata.name={name}")
+    sharing = _PoolSharing(runtime, hosts.host(name))
+    mps = MpsDaemon(settings.mps_command, settings.mps_folder, settings.stop_grace_seconds, sharing.needs_mps)
+    devices: Devices = NvmlDevices(settings.window_seconds)
+    if settings.dcgm_url:
+        devices = DcgmDevices(settings.dcgm_url, devices, settings.sample_seconds / 2)
+    kubelet = PodResources(settings.pod_resources_socket, lambda: offers.on(name))
+    hosts.serve(name, lambda _: (_WithMps(devices, mps), kubelet))
+    runtime.spawn(mps.run())
+
+
+class _PoolSharing:
+    def __init__(self, runtime: Runtime, host: Host) -> None:
+        self._host = host
+        self._organisation: Organisation | None = None
+        self._pools = runtime.cache(NodePool, self._changed, self._changed).objects
+
+    def _changed(self, *_: object) -> None:
+        self._organisation = None
+
+    def needs_mps(self) -> bool:
+        if any(tenant.share and tenant.share.mps for tenant in self._host.tenants.values()):
+            return True
+        if not self._host.node:
+            return False
+        self._organisation = self._organisation or Organisation(node_pools=self._pools.values())
+        pool = self._pools.get(self._organisation.pool_of_node(self._host.node.metadata.labels))
+        return pool is not None and pool.spec.gpu_sharing == "mps"
+
+
+class _WithMps:
+    """A daemon that will not run is reported with the node's other problems."""
+
+    def __init__(self, devices: Devices, mps: MpsDaemon) -> None:
+        self._devices, self._mps = devices, mps
+
+    async def read(self) -> Sample:
+        readings, problem = await self._devices.read()
+        return Sample(readings, "; ".join(filter(None, (problem, self._mps.problem))))

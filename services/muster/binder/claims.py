@@ -13,7 +13,7 @@ import structlog
 from muster.accounting.bind_claims import BIND_CLAIM, BindClaim
 from muster.binder.books import Books
 from muster.binder.writes import key
-from muster.kube import ApiError, Client
+from muster.kube import ApiError, Client, LeadershipLostError
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import GPU_GROUP
@@ -51,7 +51,10 @@ class Claims:
 
     async def _void(self, meta: ObjectMeta) -> bool:
         try:
+            await self._confirm_lead()  # To a deposed leader, its successor's claims look stray.
             await self._write(meta, None, {})
+        except LeadershipLostError:
+            return False
         except ApiError as error:
             if error.status not in (404, 409):  # After those, the watch has news.
                 log.warning("cannot void a claim", pod=meta.key, error=str(error))

@@ -29,8 +29,3 @@ async def new_node(kube):  # noqa: F811
         for pod in await kube.list(Pod, RESERVATION_NAMESPACE, fields=f"spec.nodeName={name}"):
             await kube.delete(Pod, pod.metadata.key, grace_seconds=0)
         await kube.delete(Node, name)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def reservation_namespace(control_plane):
-    control_plane.apply(f"---\napiVersion: v1\nkind: Namespace\nmetadata: {{name: {RESERVATION_NAMESPACE}}}")

@@ -10,8 +10,6 @@ rules:
   - {apiGroups: [run.ai], resources: [nodepools], verbs: [list, watch]}
   # Slices give the UUIDs of claimed GPUs. Claims are read only for simulated nodes.
   - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list, watch]}
-{{- /* The namespace exists only where the binder makes reservation pods. */}}
-{{- if include (print .Template.BasePath "/rbac/binder.yaml") . | contains "runai-reservation" }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -32,4 +30,3 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-node-agent-reservations}
 subjects:
   - {kind: ServiceAccount, name: muster-node-agent, namespace: {{ .Release.Namespace }}}
-{{- end }}

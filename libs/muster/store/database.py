@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 else:
     Connection = asyncpg.Connection
 
+Record = asyncpg.Record
+
 CONNECT_SECONDS = 10
 MIGRATION_SECONDS = 600
 MIGRATION_LOCK = int.from_bytes(b"muster")

@@ -1,0 +1,24 @@
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: muster-api
+  labels: {{- include "muster.labels" "api" | nindent 4 }}
+rules:
+  - {apiGroups: [""], resources: [namespaces, nodes], verbs: [get, list, watch]}
+  - {apiGroups: [scheduling.run.ai], resources: [queues, podgroups], verbs: [list, watch]}
+  - {apiGroups: [run.ai], resources: [projects, departments, nodepools], verbs: [get, list, watch, create, update, patch, delete]}
+  - {apiGroups: [kai.scheduler], resources: [topologies], verbs: [get, list, watch, create, update, patch, delete]}
+  # To submit workloads, and to show, suspend and delete any.
+  {{- include "muster.workloadRules" (dict "Values" .Values "verbs" (list "get" "list" "watch" "create" "patch" "delete")) }}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
+  - {apiGroups: [""], resources: [events], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [services, persistentvolumeclaims], verbs: [get, list, create, patch, delete]}
+  # For dry runs, which read what the scheduler does.
+  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list]}
+  - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list]}
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims], verbs: [list]}
+  # For logs, exec, port-forward and workspaces' URLs.
+  - {apiGroups: [""], resources: [pods/log], verbs: [get]}
+  - {apiGroups: [""], resources: [pods/exec, pods/portforward], verbs: [get, create]}

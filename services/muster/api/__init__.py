@@ -1,0 +1,1 @@
+"""The REST API. `web` is the machinery that every route goes through, and each other folder is one area of routes."""

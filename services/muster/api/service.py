@@ -1,0 +1,65 @@
+"""Starts each area and serves their routes. Replicas share nothing but PostgreSQL, and none leads."""
+
+import asyncio
+from functools import cache
+from typing import Any
+
+from aiohttp import web
+
+from muster.api import history, identity, organisation, streams, submission
+from muster.api.web import Api, ApiSettings, Directory, On, Route, Routes, openapi
+from muster.api.web.dispatch import application
+from muster.kube import ApiError, Client
+from muster.proto.k8s.meta import Namespace
+from muster.runtime import Runtime, Service, SettingsError
+from muster.store import Pool
+
+_AREAS = (identity, organisation, history, submission, streams)
+_OWN = Routes()
+
+
+@_OWN.get("/api/v1/openapi.json", None, on=On.PUBLIC)
+async def describe() -> dict[str, Any]:
+    """This document."""
+    return _document()
+
+
+ROUTES: list[Route] = [*_OWN, *(route for area in _AREAS for route in area.ROUTES)]
+
+
+@cache
+def _document() -> dict[str, Any]:
+    return openapi.document(ROUTES)
+
+
+async def run(runtime: Runtime, settings: ApiSettings) -> None:
+    """It waits for Kubernetes alone. Without PostgreSQL or the bus it still answers, and says what is missing."""
+    database = Pool(settings.database_url, settings.database_connections)
+    api = Api(runtime, settings, database, Directory(runtime, database, await _cluster_id(runtime.kube)))
+    for area in _AREAS:
+        await area.start(api)
+    await runtime.synced()
+    runner = web.AppRunner(application(api, ROUTES, identity.authenticate), access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, settings.http_host, settings.api_port).start()
+        except OSError as error:
+            raise SettingsError(f"MUSTER_API_PORT: cannot listen on port {settings.api_port}: {error}") from None
+        await asyncio.Future()
+    finally:
+        await runner.cleanup()
+
+
+async def _cluster_id(kube: Client) -> str:
+    """By convention, a cluster is known by the UID of its kube-system."""
+    while True:
+        try:
+            return (await kube.get(Namespace, "kube-system")).metadata.uid
+        except ApiError as error:
+            if not error.transient:
+                raise
+        await asyncio.sleep(1)
+
+
+SERVICE = Service(name="api", settings=ApiSettings, run=run, elected=False)

@@ -1,0 +1,59 @@
+"""Who may do what, and where. Pure."""
+
+from collections.abc import Iterable
+from typing import Literal, NamedTuple, Protocol
+
+Action = Literal["create", "read", "update", "delete"]
+
+Scope = tuple[str, ...]
+"""The ids of a cluster, a department in it and a project in that, as far down as the scope goes."""
+TENANT: Scope = ()
+
+
+class Right(NamedTuple):
+    kind: str
+    """One of Run:ai's resource types, such as `project` or `trainings`."""
+    action: Action
+
+    def __str__(self) -> str:
+        return f"{self.action} {self.kind}"
+
+
+class Grant(NamedTuple):
+    """What one access rule gives."""
+
+    rights: frozenset[Right]
+    scope: Scope
+
+
+class Target(Protocol):
+    """What a request is about."""
+
+    @property
+    def id(self) -> str: ...
+    @property
+    def name(self) -> str: ...
+    @property
+    def scope(self) -> Scope: ...
+
+
+class Caller(NamedTuple):
+    name: str
+    type: Literal["user", "app", "anonymous"]
+    grants: tuple[Grant, ...] = ()
+    groups: tuple[str, ...] = ()
+    session: str = ""
+
+    def scopes(self, right: Right) -> list[Scope]:
+        """Where it holds a right. Each includes everything below it."""
+        return [grant.scope for grant in self.grants if right in grant.rights]
+
+    def may(self, right: Right, scope: Scope) -> bool:
+        return is_within(scope, self.scopes(right))
+
+
+ANONYMOUS = Caller("", "anonymous")
+
+
+def is_within(scope: Scope, others: Iterable[Scope]) -> bool:
+    return any(scope[: len(other)] == other for other in others)

@@ -1,0 +1,82 @@
+"""What a handler is given."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, Any, TypeVar
+
+from aiohttp import web
+from msgspec import Meta
+
+from muster.api.web.access import ANONYMOUS, Caller, Right, Scope, Target, is_within
+from muster.api.web.directory import Directory
+from muster.runtime import Count, Runtime, Settings
+from muster.store import Pool
+
+T = TypeVar("T")
+R = TypeVar("R", bound=Target)
+
+
+class ApiSettings(Settings, frozen=True, kw_only=True):
+    database_url: str
+    database_connections: Count = 10
+    api_port: Annotated[int, Meta(ge=1, le=65535)] = 8000
+    api_url: str = ""
+    trusted_proxies: Annotated[int, Meta(ge=0, le=8)] = 0
+
+
+@dataclass
+class Api:
+    """What all requests share. An area's `start` adds its own state, which `api[ItsClass]` then gives."""
+
+    runtime: Runtime
+    settings: ApiSettings
+    database: Pool
+    directory: Directory
+    _parts: dict[type, Any] = field(default_factory=dict)
+
+    def add(self, part: T) -> T:
+        self._parts[type(part)] = part
+        return part
+
+    def __getitem__(self, kind: type[T]) -> T:
+        part: T = self._parts[kind]
+        return part
+
+
+@dataclass
+class Call:
+    api: Api
+    http: web.Request
+    right: Right | None
+    caller: Caller = ANONYMOUS
+    body: Any = None
+    query: Any = None
+    """These two are decoded before the route's target is looked up."""
+    about: Target | None = None
+    """What the audit log names: the target, until a handler that makes something sets it to that."""
+
+    @property
+    def path(self) -> Mapping[str, str]:
+        return self.http.match_info
+
+    @property
+    def source_ip(self) -> str:
+        """Only the entries that trusted proxies have added to X-Forwarded-For count."""
+        forwarded = ",".join(self.http.headers.getall("X-Forwarded-For", ()))
+        hops = [*filter(None, map(str.strip, forwarded.split(","))), self.http.remote or ""]
+        return ascii(hops[max(len(hops) - 1 - self.api.settings.trusted_proxies, 0)][:64])[1:-1]
+
+    @property
+    def scopes(self) -> list[Scope]:
+        """Where the caller holds the route's right."""
+        return self.caller.scopes(self.right) if self.right else []
+
+    def visible(self, rows: Iterable[R]) -> list[R]:
+        scopes = self.scopes
+        return [row for row in rows if is_within(row.scope, scopes)]
+
+    def project_ids(self) -> list[int] | None:
+        """`visible` for a database query. None means the whole cluster, with its deleted projects and other work."""
+        if is_within(self.api.directory.cluster, self.scopes):
+            return None
+        return [int(project.id) for project in self.visible(self.api.directory.projects.values())]

@@ -1,0 +1,115 @@
+"""The way of every request: who is it, may they, do it, write it down. Access rules are checked here alone."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from functools import partial
+
+import msgspec
+import structlog
+from aiohttp import web
+from aiohttp.typedefs import Handler
+from prometheus_client import Counter
+
+from muster.api.web import auditing
+from muster.api.web.access import TENANT, Caller, Target
+from muster.api.web.context import Api, Call
+from muster.api.web.decoding import MAX_BODY_BYTES, check_text, read_body, read_query
+from muster.api.web.errors import ProblemError, problem_of
+from muster.api.web.routes import On, Route
+from muster.proto.api.bodies import Error
+from muster.store import StoreError
+
+Authenticate = Callable[[Call], Awaitable[Caller]]
+"""Raises a 401 for a request without valid credentials."""
+
+_HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+
+log = structlog.get_logger()
+REQUESTS = Counter("muster_api_requests", "Requests answered", ["method", "route", "status"])
+
+
+def application(api: Api, routes: Iterable[Route], authenticate: Authenticate) -> web.Application:
+    app = web.Application(client_max_size=MAX_BODY_BYTES + 1, middlewares=[_answer_in_json])
+    # A fixed word such as `count` must be tried before the {id} beside it.
+    for route in sorted(routes, key=lambda route: [part.startswith("{") for part in route.path.split("/")]):
+        app.router.add_route(route.method, route.path, partial(_dispatch, api, route, authenticate))
+    return app
+
+
+@web.middleware
+async def _answer_in_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        response = await handler(request)
+    except ConnectionError:
+        response = web.Response(status=499)  # The caller has gone.
+    except Exception as error:
+        if not (problem := problem_of(error)):
+            log.exception("cannot answer a request", method=request.method, path=request.path)
+            problem = ProblemError(500, "Muster failed; the api service's log says why")
+        response = _json(Error(code=problem.status, message=problem.message), problem.status)
+        response.headers.update(problem.headers)
+    if resource := request.match_info.route.resource:
+        REQUESTS.labels(request.match_info.route.method, resource.canonical, response.status).inc()
+    return response
+
+
+async def _dispatch(api: Api, route: Route, authenticate: Authenticate, http: web.Request) -> web.StreamResponse:
+    call = Call(api, http, route.right)
+    for name, text in call.path.items():
+        check_text(text, name)
+    if route.on is not On.PUBLIC:
+        await api.directory.refresh()
+        call.caller = await authenticate(call)
+    if not route.audited_as:
+        return await _answer(call, route)
+    entry, status, message = await auditing.begin(call, route), 500, ""
+    try:
+        response = await _answer(call, route)
+        status = response.status
+        return response
+    except Exception as error:
+        if problem := problem_of(error):
+            status, message = problem.status, problem.message
+        raise
+    finally:
+        with suppress(StoreError):  # The change has been made, and the entry shows that it was tried.
+            await auditing.finish(call, entry, status, message)
+
+
+async def _answer(call: Call, route: Route) -> web.StreamResponse:
+    if route.right and not call.scopes:
+        raise _forbidden(call, "")
+    if "body" in route.takes:
+        call.body = await read_body(call.http, route.takes["body"])
+    if "query" in route.takes:
+        call.query = read_query(call.http, route.takes["query"])
+    given = {"call": call, "body": call.body, "query": call.query, "target": await _authorise(call, route)}
+    result = await route.handler(**{name: given[name] for name in route.takes})
+    if isinstance(result, web.StreamResponse):
+        return result
+    return web.Response(status=route.status, headers=_HEADERS) if result is None else _json(result, route.status)
+
+
+async def _authorise(call: Call, route: Route) -> Target | None:
+    if not route.right:
+        return None
+    if isinstance(route.on, On):
+        scope = {On.TENANT: TENANT, On.CLUSTER: call.api.directory.cluster}.get(route.on)
+        if scope is not None and not call.caller.may(route.right, scope):
+            raise _forbidden(call, f" across the {route.on.name.lower()}")
+        return None
+    call.about = target = await route.on(call)
+    if not call.caller.may(route.right, target.scope):
+        raise _forbidden(call, " there")
+    return target
+
+
+def _forbidden(call: Call, where: str) -> ProblemError:
+    """It does not name the target, of which the caller may be meant to know nothing."""
+    return ProblemError(403, f"{call.caller.name} may not {call.right}{where}; ask an administrator for a role")
+
+
+def _json(body: object, status: int) -> web.Response:
+    return web.Response(
+        body=msgspec.json.encode(body), status=status, content_type="application/json", headers=_HEADERS
+    )

@@ -1,0 +1,72 @@
+"""The OpenAPI document, from the routes and their types."""
+
+import inspect
+import re
+from collections.abc import Sequence
+from importlib.metadata import version
+from types import NoneType
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from muster.api.web.routes import On, Route
+from muster.proto.api.bodies import Error
+
+Schema = dict[str, Any]
+
+
+def document(routes: Sequence[Route]) -> Schema:
+    shapes = [Error, *(shape for route in routes for shape in (route.takes.get("body"), _answer(route)) if shape)]
+    schemas, components = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
+    by_shape = dict(zip(shapes, schemas, strict=True))
+    paths: dict[str, Schema] = {}
+    for route in sorted(routes, key=lambda route: route.path):
+        path = re.sub(r"\{(\w+):[^}]*\}", r"{\1}", route.path)
+        paths.setdefault(path, {})[route.method.lower()] = _operation(route, path, by_shape)
+    return {
+        "openapi": "3.1.0",
+        "info": {"title": "Muster", "version": version("muster-scheduler")},
+        "paths": paths,
+        "components": {"schemas": components, "securitySchemes": {"token": {"type": "http", "scheme": "bearer"}}},
+    }
+
+
+def _operation(route: Route, path: str, schemas: dict[Any, Schema]) -> Schema:
+    def content(shape: Any) -> Schema:
+        return {"content": {"application/json": {"schema": schemas[shape]}}} if shape else {}
+
+    summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n")
+    in_path = (
+        {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
+        for name in re.findall(r"\{(\w+)\}", path)
+    )
+    operation = {
+        "operationId": re.sub(r"\W+", "_", f"{route.method.lower()} {path}").strip("_"),
+        "summary": summary,
+        "description": f"{more.strip()} Needs the right to {route.right}.".strip() if route.right else more.strip(),
+        "security": [] if route.on is On.PUBLIC else [{"token": []}],
+        "parameters": [*in_path, *_query(route.takes.get("query"))],
+        "responses": {
+            str(route.status): {"description": "Done", **content(_answer(route))},
+            "default": {"description": "Refused, or not possible now", **content(Error)},
+        },
+    }
+    body = route.takes.get("body")
+    return operation | {"requestBody": {"required": True, **content(body)}} if body else operation
+
+
+def _query(shape: Any) -> list[Schema]:
+    if not shape:
+        return []
+    schema = msgspec.json.schema(shape)["$defs"][shape.__name__]
+    return [
+        {"name": name, "in": "query", "required": name in schema["required"], "schema": each}
+        for name, each in schema["properties"].items()
+    ]
+
+
+def _answer(route: Route) -> Any:
+    """The type of a JSON answer, if it gives one."""
+    is_raw = isinstance(route.returns, type) and issubclass(route.returns, NoneType | web.StreamResponse)
+    return None if is_raw else route.returns

@@ -1,5 +1,6 @@
 """Real servers for tests. Each starts when a test first asks for it, and none outlives pytest."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -41,7 +42,14 @@ def database_url(server_folder):
 
 @pytest.fixture(scope="session")
 def sandbox(server_folder):
-    """Every service, started by the real command with no nodes. Tests share it, so each cleans up after itself."""
+    """Every service, started by the real command with no nodes. Tests share it, so each cleans up after itself.
+
+    With MUSTER_TEST_SANDBOX, the one in that folder is used and left running, which saves starting it for each run.
+    """
+    if folder := os.environ.get("MUSTER_TEST_SANDBOX"):
+        (kept := Sandbox(Path(folder))).up("--nodes=0")
+        yield kept
+        return
     with Sandbox(server_folder / "sandbox") as running:
         running.up("--nodes=0")
         yield running

@@ -108,6 +108,10 @@ spec:
                 description: Higher ranks are served first. Default 100.
                 format: int32
                 type: integer
+              description:
+                description: What it is for.
+                maxLength: 1024
+                type: string
               nodePools:
                 description: Quotas by pool. Fields left out, except deservedGpus, come from the top of the spec. A project
                   with this list runs only in these pools, tried in this order. Without it, deservedGpus is for pool default.

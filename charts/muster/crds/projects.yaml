@@ -116,6 +116,10 @@ spec:
                 description: Higher ranks are served first. Default 100.
                 format: int32
                 type: integer
+              description:
+                description: What it is for.
+                maxLength: 1024
+                type: string
               nodePools:
                 description: Quotas by pool. Fields left out, except deservedGpus, come from the top of the spec. A project
                   with this list runs only in these pools, tried in this order. Without it, deservedGpus is for pool default.
@@ -234,6 +238,31 @@ spec:
               department:
                 description: 'Its department. Omitted: default, which is unlimited unless defined.'
                 type: string
+              allow:
+                description: What workloads submitted through the API may have of their nodes.
+                maxItems: 16
+                type: array
+                items:
+                  description: A privilege.
+                  enum:
+                  - hostPath
+                  - hostNetwork
+                  - hostIpc
+                  - privileged
+                  - capabilities
+                  type: string
+              serviceAccounts:
+                description: The ServiceAccounts that those workloads may run as, or *.
+                maxItems: 256
+                type: array
+                items:
+                  type: string
+              secrets:
+                description: The Secrets that those workloads may use, or *.
+                maxItems: 256
+                type: array
+                items:
+                  type: string
           status:
             type: object
             properties:

@@ -1,11 +1,13 @@
 """Projects and departments: the organisation, as administrators write it."""
 
-from typing import Annotated
+from typing import Annotated, Literal, get_args
 
 import msgspec
 
 from muster.proto.k8s.meta import Fields, Kind, Quantity
 from muster.proto.resources.schema import DURATION, LABEL_VALUE, READY_COLUMNS, Column, Readiness, Resource, about
+
+Privilege = Literal["hostPath", "hostNetwork", "hostIpc", "privileged", "capabilities"]
 
 _AMOUNT = r"^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$"
 
@@ -42,6 +44,7 @@ class SchedulingRules(Fields, kw_only=True):
 
 
 class DepartmentSpec(Quotas, kw_only=True):
+    description: Annotated[str, about("What it is for.", maxLength=1024)] = ""
     node_pools: Annotated[
         list[PoolQuotas],
         about(
@@ -64,6 +67,14 @@ class DepartmentSpec(Quotas, kw_only=True):
 
 class ProjectSpec(DepartmentSpec, kw_only=True):
     department: Annotated[str, about("Its department. Omitted: default, which is unlimited unless defined.")] = ""
+    allow: Annotated[
+        list[Annotated[str, about("A privilege.", enum=get_args(Privilege))]],
+        about("What workloads submitted through the API may have of their nodes.", maxItems=16),
+    ] = []
+    service_accounts: Annotated[
+        list[str], about("The ServiceAccounts that those workloads may run as, or *.", maxItems=256)
+    ] = []
+    secrets: Annotated[list[str], about("The Secrets that those workloads may use, or *.", maxItems=256)] = []
 
 
 class Standing(Fields, kw_only=True):

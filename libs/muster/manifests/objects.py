@@ -151,8 +151,13 @@ class Manifests:
 
 def read_manifests(paths: Iterable[str | Path]) -> Manifests:
     """Read files, folders and `-`. A later object replaces an earlier one of its name, but keeps its UID and age."""
+    return manifests_of(read_documents(paths))
+
+
+def manifests_of(documents: Iterable[tuple[str, Any]]) -> Manifests:
+    """Each document comes with the name that errors give it."""
     manifests = Manifests()
-    for file, document in read_documents(paths):
+    for file, document in documents:
         manifests._read(file, document)
     manifests._finish()
     return manifests

@@ -24,11 +24,11 @@ T = TypeVar("T", bound=Object)
 class Expansion:
     """The pods and workloads in the manifests, and those that would be made for them."""
 
-    def __init__(self, manifests: Manifests, context: Context) -> None:
+    def __init__(self, manifests: Manifests, context: Context, most: int = MAX_OBJECTS) -> None:
         self.pods: list[Pod] = []
         self.workloads: list[Workload] = []
         self.warnings: list[str] = []
-        self._manifests, self._context = manifests, context
+        self._manifests, self._context, self._most = manifests, context, most
         given: list[Object] = [*manifests.workloads(), *manifests.of(Pod)]
         self._children: dict[str, list[Object]] = defaultdict(list)
         for obj in given:
@@ -88,8 +88,8 @@ class Expansion:
     def _add_made(self, workload: Workload, made: Iterable[Object]) -> None:
         admitted: dict[int, tuple[Pod, Pod]] = {}  # The pods of one template share their containers.
         for obj in made:
-            if len(self.pods) + len(self.workloads) >= MAX_OBJECTS:
-                raise ManifestError(f"{_who(workload)}: with its pods there are more than the limit of {MAX_OBJECTS}")
+            if len(self.pods) + len(self.workloads) >= self._most:
+                raise ManifestError(f"{_who(workload)}: with its pods there are more than the limit of {self._most}")
             if not isinstance(obj, Pod):
                 self._add(self._admitted(obj), is_new=True)
                 continue

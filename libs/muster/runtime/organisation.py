@@ -1,6 +1,6 @@
 """The organisation as Kubernetes has it now."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TypeVar
 
 from muster.proto.k8s.meta import Object
@@ -29,15 +29,19 @@ class OrganisationWatch:
 
     @property
     def current(self) -> Organisation:
-        self._current = self._current or Organisation(
-            self.projects.values(),
-            self.departments.values(),
+        self._current = self._current or self.with_changes()
+        return self._current
+
+    def with_changes(self, projects: Iterable[Project] = (), departments: Iterable[Department] = ()) -> Organisation:
+        """As it would be with these in place of their namesakes."""
+        return Organisation(
+            [*self.projects.values(), *projects],
+            [*self.departments.values(), *departments],
             self.queues.values(),
             self.node_pools.values(),
             (node.metadata.labels[NODE_POOL] for node in self._pooled_nodes.values()),
             (node.metadata.labels for node in self._clique_nodes.values()),
         )
-        return self._current
 
     def _cache(self, runtime: Runtime, kind: type[T], labels: str = "") -> dict[str, T]:
         def put(obj: T) -> None:

@@ -5,22 +5,27 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Annotated, Any
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta
 from prometheus_client import Gauge, Histogram
 
 from muster.bus import Trace, continue_trace, current_trace
+from muster.bus.questions import Answerer
 from muster.engine import Options
 from muster.intake import KINDS
 from muster.intake.health import BrokenGpu, broken_gpus
+from muster.proto.dry_runs import SUBJECT, Forecast, WhatIf
 from muster.proto.gangs import AdmittedGang
 from muster.proto.k8s.devices import DEVICE_KINDS
 from muster.proto.plans import Plan
 from muster.proto.reports import GpuReport
 from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, GPU_REPORTS, PLANS, POOL_REPORTS, POOLS, REJECTIONS
 from muster.runtime import Count, Runtime, Seconds, Service, Settings
+from muster.scheduler import dry_runs
 from muster.scheduler.core import Core
+
+T = TypeVar("T")
 
 CYCLES = Histogram(
     "muster_scheduler_cycle_seconds",
@@ -63,6 +68,7 @@ class _Shell:
         self._core = Core(options, settings.scheduler_names, round(1000 * settings.resend_seconds))
         self._inbox: list[Callable[[], object]] = []
         self._loading = True
+        self._thinking = asyncio.Lock()
         self._arrived = asyncio.Event()
         self._traces: dict[str, Trace] = {}
         self._broken: dict[str, tuple[BrokenGpu, ...]] = {}
@@ -82,7 +88,8 @@ class _Shell:
             runtime.watch(kind, on_change, on_delete, optional=kind in DEVICE_KINDS)
         await runtime.synced()
         self._loading = False
-        self._arrived.set()
+        await self._decide()
+        runtime.start(Answerer(runtime.bus, SUBJECT, WhatIf, self._answer))
         while True:
             if self._arrived.is_set() or _has_come(core.wake_ms()):
                 await self._decide()
@@ -116,6 +123,18 @@ class _Shell:
         if broken:
             self._broken[node] = broken
 
+    async def _think(self, work: Callable[[], T]) -> T:
+        async with self._thinking:
+            return await asyncio.to_thread(work)
+
+    async def _answer(self, question: WhatIf) -> Forecast:
+        async with self._thinking:
+            try:
+                forecast = dry_runs.start(self._core, question, _now_ms())
+            except OSError as error:
+                return Forecast(problem=f"the scheduler cannot fork: {error.strerror}")
+        return await forecast
+
     async def _decide(self) -> None:
         changes, self._inbox = self._inbox, []
         self._arrived.clear()
@@ -126,7 +145,7 @@ class _Shell:
                     change()
                 return self._core.decide(_now_ms())
 
-        for plan in await asyncio.to_thread(work):
+        for plan in await self._think(work):
             with continue_trace("place", self._traces.get(plan.gang_id)):
                 self._plans.publish(plan, f"{plan.id}-{plan.attempt}")
         IN_FLIGHT.set(len(self._core.in_flight))
@@ -141,7 +160,7 @@ class _Shell:
 
     async def _report(self) -> None:
         began_ms = _now_ms()
-        reports = await asyncio.to_thread(self._core.reporter.round, began_ms)
+        reports = await self._think(partial(self._core.reporter.round, began_ms))
         for name in self._pool_reports.values.keys() - {pool.name for pool in reports.pools}:
             self._pool_reports.delete(name)
         for pool in reports.pools:

@@ -57,7 +57,10 @@ class Room:
             unopened = sum(device not in self.shared for device in devices)
         else:
             unopened = shape.share.devices - sum(free >= slivers for free in self.shared.values())
-        return unopened <= 0 or (unopened <= self.gpus and slivers <= device_slivers(self.device_mib))
+        # Each GPU that it opens gets a reservation pod, which takes a slot.
+        return unopened <= 0 or (
+            unopened <= min(self.gpus, self.slots - 1) and slivers <= device_slivers(self.device_mib)
+        )
 
     def change(self, shape: Shape, devices: tuple[str, ...], sign: int) -> None:
         """Take a pod's room (-1) or give it back (+1)."""

@@ -1,0 +1,42 @@
+"""Asking the scheduler what it would do. Nothing comes of it."""
+
+from muster.proto.gangs import AdmittedGang, WorkloadRef
+from muster.proto.k8s.pods import Pod
+from muster.proto.k8s.storage import PersistentVolumeClaim
+from muster.proto.message import Message
+from muster.proto.queues import PoolTerms
+from muster.proto.reasons import Explanation
+
+SUBJECT = "muster.plan.dry-run.v1"
+
+
+class WhatIf(Message, kw_only=True, frozen=True):
+    """If these were submitted, or the pools had these terms."""
+
+    gangs: tuple[AdmittedGang, ...] = ()
+    pods: tuple[Pod, ...] = ()
+    claims: tuple[PersistentVolumeClaim, ...] = ()
+    pools: tuple[PoolTerms, ...] = ()
+
+
+class Effect(Message, kw_only=True, frozen=True):
+    """Pods of another workload that would start or be evicted."""
+
+    workload: WorkloadRef
+    namespace: str
+    pods: int
+    gpu_milli: int
+    restarts: bool = False
+    """Whether all that are evicted would run again at once, elsewhere."""
+
+
+class Forecast(Message, kw_only=True, frozen=True):
+    problem: str = ""
+    """Why there is no answer."""
+    started_pods: int = 0
+    pool: str = ""
+    nodes: tuple[str, ...] = ()
+    borrowed_gpu_milli: int = 0
+    explanation: Explanation | None = None
+    evicts: tuple[Effect, ...] = ()
+    starts: tuple[Effect, ...] = ()

@@ -1,0 +1,98 @@
+"""Takes objects through grouping and queueing here, and asks the scheduler what it would do with the result."""
+
+import asyncio
+import os
+import time
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from msgspec.structs import replace
+
+from muster.admitting import Context
+from muster.admitting.nvlink import CLAIM
+from muster.api.web import Call, ProblemError, Right
+from muster.bus.questions import UnansweredError, ask
+from muster.grouping import Grouped, Grouper
+from muster.kube import Manifest
+from muster.manifests import ManifestError, Manifests, manifests_of
+from muster.offline.expansion import Expansion
+from muster.proto.api.dry_runs import AffectedWorkload, DryRun
+from muster.proto.dry_runs import SUBJECT, Effect, Forecast, WhatIf
+from muster.proto.k8s.policy import PriorityClass
+from muster.proto.k8s.storage import PersistentVolumeClaim
+from muster.proto.resources import Department, Project
+from muster.runtime import Settings, load_settings
+
+PATIENCE_SECONDS = 30
+MAX_PODS = 5000
+
+
+class DryRunSettings(Settings, frozen=True):
+    restrict_scheduling: bool = False
+
+
+async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
+    """`manifests` are workloads to submit, with their claims, or projects and departments as they would be."""
+    try:
+        given = manifests_of(("the request", manifest) for manifest in manifests)
+        watch, units = call.api.directory.watch, (given.of(Project), given.of(Department))
+        organisation = watch.with_changes(*units) if any(units) else watch.current
+        classes = await call.api.runtime.kube.list(PriorityClass) if given.workloads() else []
+        context = Context(organisation, call.api.settings.scheduler_names, restrict_scheduling=_restricts())
+        question = await asyncio.to_thread(_question, given, context, classes)
+        if any(units):
+            question = replace(question, pools=tuple(organisation.pools.values()))
+        forecast = await ask(call.api.runtime.bus, SUBJECT, question, Forecast, PATIENCE_SECONDS)
+    except ManifestError as error:
+        raise ProblemError(400, str(error)) from None
+    except UnansweredError as error:
+        raise ProblemError(503, f"the scheduler cannot do a dry run: {error}", {"Retry-After": "2"}) from None
+    if forecast.problem:
+        raise ProblemError(503, forecast.problem)
+    return DryRun(
+        would_start=forecast.started_pods > 0,
+        pods=len(question.pods),
+        starting_pods=forecast.started_pods,
+        node_pool=forecast.pool,
+        nodes=list(forecast.nodes),
+        borrowed_gpus=forecast.borrowed_gpu_milli / 1000,
+        message=str(forecast.explanation or ""),
+        explanation=forecast.explanation,
+        evicts=_shown(call, forecast.evicts),
+        starts=_shown(call, forecast.starts),
+    )
+
+
+@cache
+def _restricts() -> bool:
+    return load_settings(DryRunSettings, os.environ).restrict_scheduling
+
+
+def _question(given: Manifests, context: Context, classes: Sequence[PriorityClass]) -> WhatIf:
+    expansion = Expansion(given, context, MAX_PODS)
+    for pod in expansion.pods:  # Its ComputeDomain is made only when the workload is.
+        pod.spec.resource_claims = [claim for claim in pod.spec.resource_claims if claim.name != CLAIM]
+    grouper = Grouper(context.scheduler_names, now_ms=time.time_ns() // 10**6)
+    sources: list[Grouped] = [*classes, *expansion.workloads, *expansion.pods]
+    for source in sources:
+        grouper.put(source)
+    gangs = tuple(context.organisation.admit(gang) for gang in grouper.changes().values() if gang)
+    return WhatIf(gangs=gangs, pods=tuple(expansion.pods), claims=tuple(given.of(PersistentVolumeClaim)))
+
+
+def _shown(call: Call, effects: Iterable[Effect]) -> list[AffectedWorkload]:
+    directory, shown = call.api.directory, []
+    for effect in effects:
+        project = directory.governor(effect.namespace)
+        seen = call.caller.may(Right("workloads", "read"), project.scope if project else directory.cluster)
+        shown.append(
+            AffectedWorkload(
+                id=effect.workload.uid if seen else "",
+                name=effect.workload.name if seen else "",
+                project_name=project.name if project and seen else "",
+                pods=effect.pods,
+                gpus=effect.gpu_milli / 1000,
+                moved=effect.restarts,
+            )
+        )
+    return shown

@@ -42,7 +42,7 @@ services:
     command: [serve, queue-manager]
     environment:
       <<: *environment
-      MUSTER_DATABASE_URL: postgresql://muster:${MUSTER_DATABASE_PASSWORD:?choose a password of letters and digits}@postgres/muster
+      MUSTER_DATABASE_URL: &database postgresql://muster:${MUSTER_DATABASE_PASSWORD:?choose a password of letters and digits}@postgres/muster
 
   scheduler:
     <<: *service
@@ -60,6 +60,17 @@ services:
     <<: *service
     command: [serve, metrics-exporter]
     ports: ["127.0.0.1:8080:8080"]
+
+  api:
+    <<: *service
+    command: [serve, api]
+    environment:
+      <<: *environment
+      MUSTER_DATABASE_URL: *database
+      MUSTER_ADMIN_SECRET: ${MUSTER_ADMIN_SECRET:?choose 32 or more random letters and digits}
+      MUSTER_API_URL: ${MUSTER_API_URL:-http://127.0.0.1:8000}
+    # It speaks plain HTTP, so other hosts should come through a proxy with TLS.
+    ports: ["127.0.0.1:8000:8000"]
 
   # Services rebuild the bus from Kubernetes, so it needs no volume.
   nats:

@@ -6,11 +6,27 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Where NATS (with JetStream) and PostgreSQL are. Without a database, Muster schedules but keeps no past usage.
+# Where NATS (with JetStream) and PostgreSQL are. Without a database, Muster schedules, but keeps no past usage and
+# has no API.
 natsUrl: ""
 databaseUrl: ""
 # Instead of the two URLs: a Secret in the release's namespace with the keys natsUrl and, optionally, databaseUrl.
 existingSecret: ""
+
+# docs/access.md describes signing in.
+api:
+  # The address that people use, such as https://muster.example.com. Put a proxy with TLS before the Service muster-api.
+  url: ""
+  # How many proxies add to X-Forwarded-For on the way. Sign-ins are throttled by the address before them.
+  trustedProxies: 0
+  # A Secret whose key clientSecret is the first administrator's. Without it the chart generates one, muster-admin.
+  # Name your own where manifests are rendered away from the cluster, as by Argo CD, or it changes each time.
+  adminSecret: ""
+  oidc:
+    issuer: ""
+    clientId: ""
+    # A Secret with the key clientSecret. Leave it out for a public client.
+    secret: ""
 
 # MUSTER_* settings for every service.
 env: {}
@@ -44,6 +60,9 @@ services:
     resources: {requests: {cpu: 100m, memory: 256Mi}}
   metrics-exporter:
     resources: {requests: {cpu: 50m, memory: 128Mi}}
+  api:
+    # All replicas answer.
+    resources: {requests: {cpu: 250m, memory: 512Mi}}
   node-agent:
     resources: {requests: {cpu: 50m, memory: 128Mi}}
     # The NVIDIA GPU Operator puts this label on nodes with a GPU.

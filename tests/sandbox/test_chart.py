@@ -60,7 +60,7 @@ def test_only_the_binder_can_bind_or_evict_pods_and_nobody_reads_others_secrets(
     }
     placing = {("create", "pods/binding"), ("create", "bindings"), ("create", "pods/eviction")}
     assert {name for name, verb, resource in grants if (verb, resource) in placing} == {"binder"}
-    assert {name for name, *grant in grants if grant == ["delete", "pods"]} == {"binder", "workload-controller"}
+    assert {name for name, *grant in grants if grant == ["delete", "pods"]} == {"api", "binder", "workload-controller"}
     assert not [grant for grant in grants if {"*", "escalate", "impersonate"} & set(grant)]
     rules = [(role["kind"], rule) for role in manifests for rule in role.get("rules", ())]
     secrets = [(kind, rule.get("resourceNames")) for kind, rule in rules if "secrets" in rule["resources"]]
@@ -79,7 +79,7 @@ def test_priority_classes_never_make_kube_scheduler_preempt(manifests):
 
 
 def test_an_existing_secret_takes_the_place_of_the_charts_own():
-    manifests = chart.render("existingSecret=mine")
+    manifests = chart.render("existingSecret=mine", "api.adminSecret=mine")
     assert set(of_kind(manifests, "Secret")) == {"admission"}
     env = of_kind(manifests, "Deployment")["binder"]["spec"]["template"]["spec"]["containers"][0]["env"]
     assert {"name": "MUSTER_NATS_URL", "valueFrom": {"secretKeyRef": {"name": "mine", "key": "natsUrl"}}} in env

@@ -55,6 +55,7 @@ class Sandbox:
         status = self.status()
         self.kubeconfig = Path(status["kubeconfig"])
         self.nats_url, self.database_url, self._kubectl = status["natsUrl"], status["databaseUrl"], status["kubectl"]
+        self.api_url, self.client_id, self.client_secret = status["apiUrl"], status["clientId"], status["clientSecret"]
 
     def status(self):
         return json.loads(self.run("status", "-o", "json").stdout)
@@ -116,6 +117,8 @@ class Sandbox:
         await eventually(lambda: self.process(name)["pid"] not in (killed, None), every=0.2)
         if url := self.process(name)["metricsUrl"]:
             await eventually(lambda: fetch(url.replace("/metrics", "/readyz")))
+        if name == "api":
+            await eventually(lambda: fetch(f"{self.api_url}/api/v1/openapi.json"))
 
 
 def fetch(url):

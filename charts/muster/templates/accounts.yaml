@@ -16,7 +16,7 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: muster-{{ $name }}}
 subjects:
   - {kind: ServiceAccount, name: muster-{{ $name }}, namespace: {{ $.Release.Namespace }}}
-{{- if not (has $name (list "admission" "node-agent" "metrics-exporter")) }}
+{{- if not (has $name (list "admission" "api" "node-agent" "metrics-exporter")) }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

@@ -5,6 +5,7 @@
 {{- $mig := dig "mig" false $agent }}
 {{- range $name, $service := .Values.services }}
 {{- $onEveryNode := eq $name "node-agent" }}
+{{- if or (ne $name "api") $.Values.databaseUrl $.Values.existingSecret }}
 ---
 apiVersion: apps/v1
 kind: {{ ternary "DaemonSet" "Deployment" $onEveryNode }}
@@ -83,6 +84,19 @@ spec:
             {{- if ne $name "admission" }}
             - {name: MUSTER_NATS_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: natsUrl}}}
             {{- end }}
+            {{- if eq $name "api" }}
+            {{- with $.Values.api }}
+            - {name: MUSTER_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: databaseUrl}}}
+            - {name: MUSTER_ADMIN_SECRET, valueFrom: {secretKeyRef: {name: {{ .adminSecret | default "muster-admin" | quote }}, key: clientSecret}}}
+            - {name: MUSTER_API_URL, value: {{ quote .url }}}
+            - {name: MUSTER_TRUSTED_PROXIES, value: {{ quote .trustedProxies }}}
+            - {name: MUSTER_OIDC_ISSUER, value: {{ quote .oidc.issuer }}}
+            - {name: MUSTER_OIDC_CLIENT_ID, value: {{ quote .oidc.clientId }}}
+            {{- with .oidc.secret }}
+            - {name: MUSTER_OIDC_CLIENT_SECRET, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: clientSecret}}}
+            {{- end }}
+            {{- end }}
+            {{- end }}
             {{- if eq $name "queue-manager" }}
             - {name: MUSTER_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: databaseUrl, optional: true}}}
             {{- end }}
@@ -116,6 +130,9 @@ spec:
             {{- end }}
           ports:
             - {name: http, containerPort: 8080}
+          {{- if eq $name "api" }}
+            - {name: api, containerPort: 8000}
+          {{- end }}
           {{- if eq $name "admission" }}
             - {name: webhook, containerPort: 8443}
           # It goes on answering until the API server has heard that it is leaving.
@@ -159,4 +176,5 @@ spec:
         - {name: mps-logs, emptyDir: {}}
         {{- end }}
         {{- end }}
+{{- end }}
 {{- end }}

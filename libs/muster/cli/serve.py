@@ -19,6 +19,7 @@ class ServiceName(StrEnum):
     NODE_AGENT = "node-agent"
     METRICS_EXPORTER = "metrics-exporter"
     WORKLOAD_CONTROLLER = "workload-controller"
+    API = "api"
 
 
 def serve(name: Annotated[ServiceName, typer.Argument(metavar="SERVICE", help=", ".join(ServiceName))]) -> None:

@@ -48,4 +48,5 @@ def install_permissions(control_plane: ControlPlane) -> None:
 def install_webhook(control_plane: ControlPlane) -> None:
     """Create the webhook configuration and the Secret. They have no effect until admission fills them in."""
     kinds = ("MutatingWebhookConfiguration", "Secret")
-    control_plane.apply(yaml.safe_dump_all(each for each in render("existingSecret=unused") if each["kind"] in kinds))
+    manifests = render("existingSecret=unused", "api.adminSecret=unused")
+    control_plane.apply(yaml.safe_dump_all(each for each in manifests if each["kind"] in kinds))

@@ -18,7 +18,7 @@ from muster.sandbox.state import Identity, State, Status
 STOP_TIMEOUT_SECONDS = 60
 _PROGRAMS = ("nats-server", "etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "postgres")
 _LOCK = "sandbox.lock"
-_CONTENTS = ("kubeconfig", "kubernetes", "logs", "nats", "postgres", "size.json", "state.json")
+_CONTENTS = ("api", "kubeconfig", "kubernetes", "logs", "nats", "postgres", "size.json", "state.json")
 
 
 def up(root: Path, nodes: int | None = None, gpus_per_node: int | None = None) -> Status:

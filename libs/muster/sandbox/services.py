@@ -5,9 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-from muster.sandbox import SandboxError, chart
+from muster.sandbox import SandboxError, chart, credentials
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
-from muster.sandbox.loopback import HOST, http_problem, reserve_port
+from muster.sandbox.loopback import HOST, connect_problem, http_problem, reserve_port
 from muster.sandbox.process import Process
 
 SERVICES = (
@@ -19,10 +19,22 @@ SERVICES = (
     "node-agent",
     "metrics-exporter",
     "workload-controller",
+    "api",
 )
 
 
-def service(name: str, root: Path, control_plane: ControlPlane, nats_url: str, database_url: str) -> Process:
+class ApiAccess:
+    """Where the API listens, and its first administrator's secret."""
+
+    def __init__(self, root: Path) -> None:
+        self.port = reserve_port()
+        self.url = f"http://{HOST}:{self.port}"
+        self.secret = credentials.password(root / "api" / "admin-secret")
+
+
+def service(
+    name: str, root: Path, control_plane: ControlPlane, nats_url: str, database_url: str, api: ApiAccess
+) -> Process:
     """One service, with only the permissions that the chart gives it. MUSTER_* variables pass through."""
     port = reserve_port()
     env = os.environ | {
@@ -34,8 +46,10 @@ def service(name: str, root: Path, control_plane: ControlPlane, nats_url: str, d
         # The same after a restart, so that the service takes its Lease back without waiting for it to expire.
         "MUSTER_IDENTITY": "sandbox",
     }
-    if name == "queue-manager":
+    if name in ("queue-manager", "api"):
         env["MUSTER_DATABASE_URL"] = database_url
+    if name == "api":
+        env |= {"MUSTER_API_PORT": str(api.port), "MUSTER_API_URL": api.url, "MUSTER_ADMIN_SECRET": api.secret}
     if name == "node-agent":
         env["MUSTER_SIMULATED"] = "true"
     if name == "admission":
@@ -44,7 +58,11 @@ def service(name: str, root: Path, control_plane: ControlPlane, nats_url: str, d
         env |= {"MUSTER_WEBHOOK_PORT": str(webhook_port), "MUSTER_WEBHOOK_URL": f"https://{HOST}:{webhook_port}"}
 
     def problem() -> str:
-        return http_problem(port, "/readyz") or (_webhook_problem(control_plane) if name == "admission" else "")
+        if unready := http_problem(port, "/readyz"):
+            return unready
+        if name == "api":
+            return connect_problem(api.port)
+        return _webhook_problem(control_plane) if name == "admission" else ""
 
     process = Process(name, root, [sys.executable, "-m", "muster", "serve", name], problem, env)
     process.metrics_url = f"http://{HOST}:{port}/metrics"

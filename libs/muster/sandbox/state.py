@@ -29,6 +29,10 @@ class Status(msgspec.Struct, rename="camel"):
     kubectl: str
     nats_url: str
     database_url: str
+    api_url: str
+    client_id: str
+    client_secret: str
+    """An administrator's."""
     logs: str
     supervisor_pid: int
     processes: list[ProcessStatus]

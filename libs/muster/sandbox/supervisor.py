@@ -8,12 +8,13 @@ import sys
 import time
 from pathlib import Path
 
+from muster.proto.api.identity import ADMIN_CLIENT_ID
 from muster.sandbox import SandboxError, chart, programs
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.nats import Nats
 from muster.sandbox.postgres import Postgres
 from muster.sandbox.process import Process
-from muster.sandbox.services import SERVICES, service, simulated_kubelet
+from muster.sandbox.services import SERVICES, ApiAccess, service, simulated_kubelet
 from muster.sandbox.state import Identity, ProcessStatus, State, Status
 
 CHECK_EVERY_SECONDS = 0.1
@@ -47,10 +48,21 @@ class Supervisor:
         self._start_together(stops, control_plane.controller_manager)
         chart.install_definitions(control_plane)
         chart.install_permissions(control_plane)
-        services = [service(name, root, control_plane, nats.url, postgres.url) for name in SERVICES]
+        api = ApiAccess(root)
+        services = [service(name, root, control_plane, nats.url, postgres.url, api) for name in SERVICES]
         self._start_together(stops, simulated_kubelet(root, control_plane), *services)
-        kubeconfig, kubectl = str(control_plane.kubeconfig), str(programs.find("kubectl"))
-        return Status(kubeconfig, kubectl, nats.url, postgres.url, str(nats.log.parent), os.getpid(), [])
+        return Status(
+            kubeconfig=str(control_plane.kubeconfig),
+            kubectl=str(programs.find("kubectl")),
+            nats_url=nats.url,
+            database_url=postgres.url,
+            api_url=api.url,
+            client_id=ADMIN_CLIENT_ID,
+            client_secret=api.secret,
+            logs=str(nats.log.parent),
+            supervisor_pid=os.getpid(),
+            processes=[],
+        )
 
     def _start_together(self, stops: contextlib.ExitStack, *processes: Process) -> None:
         """Start processes side by side. They also stop side by side, before whatever was started earlier."""

@@ -1,13 +1,22 @@
 """Users, applications, tokens, roles, access rules and the audit log."""
 
-from muster.api.web import Api, Call, Caller, ProblemError, Route
+import os
 
-ROUTES: list[Route] = []
+from muster.api.identity import apps, me, permissions, rules, sessions, tokens, users
+from muster.api.identity.first_administrator import FirstAdministrator
+from muster.api.identity.sessions import authenticate, caller_of_session
+from muster.api.identity.settings import IdentitySettings
+from muster.api.identity.throttle import Lanes
+from muster.api.web import Api, Route
+from muster.runtime import load_settings
+
+__all__ = ["ROUTES", "authenticate", "caller_of_session", "start"]
+
+ROUTES: list[Route] = [route for part in (tokens, me, users, apps, permissions, rules) for route in part.ROUTES]
 
 
 async def start(api: Api) -> None:
-    pass
-
-
-async def authenticate(call: Call) -> Caller:
-    raise ProblemError(401, "sign in first")
+    settings = api.add(load_settings(IdentitySettings, os.environ))
+    api.add(FirstAdministrator(api, settings.admin_secret))
+    api.add(Lanes())
+    api.runtime.spawn(sessions.sweep(api))

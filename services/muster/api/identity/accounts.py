@@ -1,0 +1,116 @@
+"""What users and applications have in common."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from datetime import datetime
+from typing import Literal
+from uuid import UUID
+
+import msgspec
+
+from muster.api.identity.authority import HELD, changing_access, grants_of, require_an_administrator, require_holding
+from muster.api.web import TENANT, Api, Call, ProblemError, Scope
+from muster.store.database import Connection, Record
+
+AccountType = Literal["user", "app"]
+
+
+class Account(msgspec.Struct, frozen=True):
+    id: str
+    type: AccountType
+    name: str
+    origin: Literal["local", "sso", "settings"]
+    credential: str
+    must_change_password: bool
+    enabled: bool
+    groups: list[str]
+    created_by: str
+    created_at: datetime
+    updated_at: datetime
+    last_login: datetime | None
+
+    @property
+    def scope(self) -> Scope:
+        return TENANT
+
+
+COLUMNS = ", ".join("a.id::text" if name == "id" else f"a.{name}" for name in Account.__struct_fields__)
+
+
+def account_of(row: Record) -> Account:
+    """From a row that starts with `COLUMNS`."""
+    return Account(*row[: len(Account.__struct_fields__)])
+
+
+async def named(api: Api, account_type: AccountType, name: str) -> Account | None:
+    rows = await api.database.fetch(
+        f"SELECT {COLUMNS} FROM accounts a WHERE type = $1 AND name = $2", account_type, name
+    )
+    return account_of(rows[0]) if rows else None
+
+
+async def with_id(api: Api, account_type: AccountType, text: str) -> Account:
+    missing = ProblemError(404, f"there is no {account_type} with id {text[:64]!r}")
+    try:
+        key = UUID(text)
+    except ValueError:
+        raise missing from None
+    rows = await api.database.fetch(f"SELECT {COLUMNS} FROM accounts a WHERE type = $1 AND id = $2", account_type, key)
+    if not rows:
+        raise missing
+    return account_of(rows[0])
+
+
+async def create(call: Call, account_type: AccountType, name: str, credential: str) -> Account:
+    """Rules may already wait for the name, and whoever makes the account learns its secret."""
+    async with changing_access(call.api) as connection:
+        row = await connection.fetchrow(
+            "INSERT INTO accounts AS a (type, name, origin, credential, must_change_password, created_by)"
+            f" VALUES ($1, $2, 'local', $3, $1 = 'user', $4) ON CONFLICT DO NOTHING RETURNING {COLUMNS}, {HELD} AS held",
+            account_type,
+            name,
+            credential,
+            call.caller.name,
+        )
+        if row:
+            deed = f"create {name}, for whom there are access rules"
+            require_holding(call.caller, grants_of(call.api.directory, row["held"]), deed)
+    if not row:
+        raise ProblemError(409, f"the {account_type} {name} exists already")
+    call.about = account = account_of(row)
+    return account
+
+
+@asynccontextmanager
+async def changing(call: Call, account: Account) -> AsyncIterator[Connection]:
+    """A transaction for a caller who holds all that the account does."""
+    async with changing_access(call.api) as connection:
+        held = await connection.fetchval(f"SELECT {HELD} FROM accounts a WHERE id = $1 FOR UPDATE", account.id)
+        if held is None:
+            raise ProblemError(404, f"{account.name} has been deleted")
+        require_holding(call.caller, grants_of(call.api.directory, held), f"manage {account.name}, who holds more")
+        yield connection
+
+
+async def set_credential(connection: Connection, account: Account, credential: str, *, temporary: bool = False) -> None:
+    await connection.execute(
+        "UPDATE accounts SET credential = $2, must_change_password = $3, updated_at = now() WHERE id = $1",
+        account.id,
+        credential,
+        temporary,
+    )
+    await sign_out(connection, account.id)
+
+
+async def sign_out(connection: Connection, account_id: str) -> None:
+    await connection.execute("DELETE FROM sign_on_codes WHERE account_id = $1", account_id)
+    await connection.execute("DELETE FROM sessions WHERE account_id = $1", account_id)
+
+
+async def delete(call: Call, account: Account) -> None:
+    async with changing(call, account) as connection:
+        await connection.execute("DELETE FROM accounts WHERE id = $1", account.id)
+        await connection.execute(
+            "DELETE FROM access_rules WHERE subject_type = $1 AND subject_id = $2", account.type, account.name
+        )
+        await require_an_administrator(connection)

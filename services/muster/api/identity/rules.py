@@ -1,0 +1,186 @@
+"""Access rules: a subject is a role in a scope."""
+
+import re
+from datetime import datetime
+from typing import NamedTuple
+
+from muster.api.identity.authority import RULES_OF_ACCOUNT, changing_access, require_an_administrator, require_holding
+from muster.api.identity.roles import ROLES
+from muster.api.web import TENANT, Api, Call, Directory, Grant, On, ProblemError, Right, Routes, Scope
+from muster.api.web.listing import Field, filtered, paged
+from muster.proto.api.bodies import Count
+from muster.proto.api.identity import (
+    TENANT_ID,
+    AccessRuleBody,
+    AccessRuleCreation,
+    AccessRuleFilter,
+    AccessRulePage,
+    AccessRuleQuery,
+)
+from muster.store.database import Record
+
+MAX_RULES = 20_000
+"""Where a scope lies is known only from Kubernetes, so rules are listed in memory."""
+
+ROUTES = Routes()
+
+_PATH = "/api/v1/authorization/access-rules"
+_COLUMNS = "r.id, r.subject_type, r.subject_id, r.role_id, r.scope_type, r.scope_id, r.created_by, r.created_at"
+_CREATE = f"""
+INSERT INTO access_rules AS r (subject_type, subject_id, role_id, scope_type, scope_id, created_by)
+VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT DO NOTHING RETURNING {_COLUMNS}
+"""
+_FIELDS = {
+    "id": Field("id", int),
+    "subjectId": Field("subject_id", searched=True),
+    "subjectType": Field("subject_type"),
+    "roleId": Field("role_id", int),
+    "roleName": Field("role_name", searched=True),
+    "scopeId": Field("scope_id"),
+    "scopeType": Field("scope_type"),
+    "scopeName": Field("scope_name", searched=True),
+    "createdAt": Field("created_at", datetime),
+    "createdBy": Field("created_by"),
+}
+
+
+class Place(NamedTuple):
+    id: str
+    name: str
+    scope: Scope
+
+
+class Rule(NamedTuple):
+    body: AccessRuleBody
+    scope: Scope
+    """The tenant once the scope has been deleted, so that an administrator can clear the rule away."""
+
+    @property
+    def id(self) -> str:
+        return str(self.body.id)
+
+    @property
+    def name(self) -> str:
+        rule = self.body
+        return f"{rule.subject_type} {rule.subject_id} is {rule.role_name} in {rule.scope_type} {rule.scope_name}"
+
+
+async def rule_in_path(call: Call) -> Rule:
+    text = call.path["accessRuleId"]
+    number = int(text) if re.fullmatch("[0-9]{1,9}", text) else 0
+    for row in await call.api.database.fetch(f"SELECT {_COLUMNS} FROM access_rules r WHERE id = $1", number):
+        return _rule(call.api.directory, row)
+    raise ProblemError(404, f"there is no access rule with id {text[:64]!r}")
+
+
+async def scope_in_body(call: Call) -> Place:
+    body: AccessRuleCreation = call.body
+    directory = call.api.directory
+    if body.cluster_id not in ("", directory.cluster_id):
+        raise ProblemError(404, f"clusterId: there is no cluster with id {body.cluster_id[:64]!r}")
+    if not (place := _place(directory, body.scope_type, body.scope_id)):
+        raise ProblemError(404, f"scopeId: there is no {body.scope_type} with id {body.scope_id[:64]!r}")
+    return place
+
+
+@ROUTES.get(_PATH, Right("access_rules", "read"), on=On.ROWS)
+async def list_rules(call: Call, query: AccessRuleQuery) -> AccessRulePage:
+    """List access rules."""
+    found = [rule for rule in filtered(await _visible(call, query), query, _FIELDS) if _is_asked_for(rule, query)]
+    page, _ = paged(found, query, _FIELDS)
+    return AccessRulePage(total_records=len(found), display_records=len(page), access_rules=page)
+
+
+@ROUTES.get(f"{_PATH}/count", Right("access_rules", "read"), on=On.ROWS)
+async def count_rules(call: Call, query: AccessRuleFilter) -> Count:
+    """Count access rules."""
+    return Count(count=len(filtered(await _visible(call, query), query, _FIELDS)))
+
+
+@ROUTES.get(f"{_PATH}/{{accessRuleId}}", Right("access_rules", "read"), on=rule_in_path)
+async def get_rule(target: Rule) -> AccessRuleBody:
+    """Show an access rule."""
+    return target.body
+
+
+@ROUTES.post(_PATH, Right("access_rules", "create"), on=scope_in_body, status=201)
+async def create_rule(call: Call, target: Place, body: AccessRuleCreation) -> AccessRuleBody:
+    """Give a subject a role in a scope, where the caller holds every right of that role."""
+    if not (role := ROLES.get(body.role_id)):
+        raise ProblemError(400, f"roleId: there is no role with id {body.role_id}")
+    if not body.subject_id.isprintable() or body.subject_id != body.subject_id.strip():
+        raise ProblemError(400, "subjectId: it has a control character, or a space at one end")
+    subject = body.subject_id.lower() if body.subject_type == "user" else body.subject_id
+    require_holding(call.caller, [Grant(role.rights, target.scope)], f"grant {role.name}")
+    async with changing_access(call.api) as connection:
+        if body.subject_type == "app" and not await connection.fetch(
+            "SELECT FROM accounts WHERE type = 'app' AND name = $1", subject
+        ):
+            raise ProblemError(404, f"subjectId: no application has the client id {subject[:64]!r}")
+        if await connection.fetchval("SELECT count(*) FROM access_rules") >= MAX_RULES:
+            raise ProblemError(409, f"there are {MAX_RULES} access rules already; give roles to groups instead")
+        row = await connection.fetchrow(
+            _CREATE, body.subject_type, subject, role.id, body.scope_type, target.id, call.caller.name
+        )
+    if not row:
+        raise ProblemError(409, f"{subject} is {role.name} there already")
+    call.about = rule = _rule(call.api.directory, row)
+    return rule.body
+
+
+@ROUTES.delete(f"{_PATH}/{{accessRuleId}}", Right("access_rules", "delete"), on=rule_in_path, status=204)
+async def delete_rule(call: Call, target: Rule) -> None:
+    """Delete an access rule that the caller could have created."""
+    role = ROLES[target.body.role_id]
+    require_holding(call.caller, [Grant(role.rights, target.scope)], f"take away {role.name}")
+    async with changing_access(call.api) as connection:
+        await connection.execute("DELETE FROM access_rules WHERE id = $1", target.body.id)
+        await require_an_administrator(connection)
+
+
+async def rules_of(api: Api, account_id: str) -> list[AccessRuleBody]:
+    rows = await api.database.fetch(
+        f"SELECT r.* FROM accounts a, LATERAL (SELECT {_COLUMNS} {RULES_OF_ACCOUNT}) r WHERE a.id = $1 ORDER BY r.id",
+        account_id,
+    )
+    return [_rule(api.directory, row).body for row in rows if _place(api.directory, row["scope_type"], row["scope_id"])]
+
+
+async def _visible(call: Call, query: AccessRuleFilter | AccessRuleQuery) -> list[AccessRuleBody]:
+    if query.include_deleted:
+        raise ProblemError(400, "includeDeleted: deleted rules are not kept; the audit log names them")
+    rows = await call.api.database.fetch(f"SELECT {_COLUMNS} FROM access_rules r")
+    return [rule.body for rule in call.visible(_rule(call.api.directory, row) for row in rows)]
+
+
+def _is_asked_for(rule: AccessRuleBody, query: AccessRuleQuery) -> bool:
+    exact = ("subject_type", "role_id", "scope_type", "scope_id", "cluster_id")
+    return (
+        all(getattr(query, name) in (None, "", getattr(rule, name)) for name in exact)
+        and query.subject_id_filter.lower() in rule.subject_id.lower()
+        and (not query.subject_ids or rule.subject_id in query.subject_ids)
+    )
+
+
+def _place(directory: Directory, scope_type: str, scope_id: str) -> Place | None:
+    """There is one tenant, whatever id a script knows it by."""
+    if (scope := directory.scope(scope_type, scope_id)) is None:
+        return None
+    if scope_type == "tenant":
+        return Place(str(TENANT_ID), "muster", scope)
+    if scope_type == "cluster":
+        return Place(scope_id, scope_id, scope)
+    unit = directory.project(scope_id) if scope_type == "project" else directory.department(scope_id)
+    return Place(scope_id, unit.name, scope)
+
+
+def _rule(directory: Directory, row: Record) -> Rule:
+    place = _place(directory, row["scope_type"], row["scope_id"]) or Place(row["scope_id"], "(deleted)", TENANT)
+    body = AccessRuleBody(
+        **dict(row),
+        role_name=ROLES[row["role_id"]].name,
+        scope_name=place.name,
+        cluster_id=place.scope[0] if place.scope else None,
+        updated_at=row["created_at"],
+    )
+    return Rule(body, place.scope)

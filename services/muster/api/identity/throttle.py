@@ -1,0 +1,101 @@
+"""Limits on signing in: how many failures, counted in PostgreSQL for all replicas, and how many attempts at once."""
+
+import asyncio
+import ipaddress
+import math
+from collections import Counter
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+
+from muster.api.identity.credentials import digest
+from muster.api.identity.settings import IdentitySettings
+from muster.api.web import Api, Call, ProblemError
+
+_COUNT = """
+INSERT INTO sign_in_counts AS c VALUES ($1, 1, now() + make_interval(secs => $2))
+ON CONFLICT (key) DO UPDATE SET
+    count = CASE WHEN c.expires_at > now() THEN c.count + 1 ELSE 1 END,
+    expires_at = CASE WHEN c.expires_at > now() THEN c.expires_at ELSE excluded.expires_at END
+RETURNING count, extract(epoch FROM expires_at - now())::float8
+"""
+
+
+class Tally(NamedTuple):
+    count_so_far: int
+    seconds_left: float
+
+
+class Lane:
+    """A few attempts run at once and a bounded number wait, so that a flood leaves connections for other routes."""
+
+    def __init__(self, running: int, per_source: int, waiting: int) -> None:
+        self._running = asyncio.Semaphore(running)
+        self._per_source, self._waiting = per_source, waiting
+        self._present: Counter[str] = Counter()
+
+    @asynccontextmanager
+    async def turn(self, call: Call) -> AsyncIterator[None]:
+        source = source_of(call)
+        if self._present[source] >= self._per_source or self._present.total() >= self._waiting:
+            raise ProblemError(429, "too many sign-ins at once; try again in a second", {"Retry-After": "1"})
+        self._present[source] += 1
+        try:
+            async with self._running:
+                yield
+        finally:
+            self._present[source] -= 1
+            if not self._present[source]:
+                del self._present[source]
+
+
+class Lanes:
+    """Apart, so that an application waits neither for password hashes nor for the identity provider."""
+
+    def __init__(self) -> None:
+        self.passwords = Lane(running=2, per_source=16, waiting=64)
+        self.secrets = Lane(running=2, per_source=256, waiting=2048)
+        self.provider = Lane(running=2, per_source=16, waiting=64)
+
+
+def source_of(call: Call) -> str:
+    """An IPv6 host has a whole /64 to choose from."""
+    try:
+        address = ipaddress.IPv6Address(call.source_ip)
+    except ValueError:
+        return call.source_ip
+    return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))
+
+
+async def tally(api: Api, key: str) -> Tally:
+    """Count one more. A window opens with the first, and later ones do not prolong it."""
+    rows = await api.database.fetch(_COUNT, digest(key), api[IdentitySettings].sign_in_window_seconds)
+    return Tally(*rows[0])
+
+
+async def charge_source(call: Call, method: str) -> None:
+    limit = call.api[IdentitySettings].sign_in_failures_per_source
+    await _charge(call.api, f"{method} from {source_of(call)}", limit, "from this address")
+
+
+async def refund_source(call: Call, method: str) -> None:
+    await call.api.database.fetch(
+        "UPDATE sign_in_counts SET count = greatest(count - 1, 0) WHERE key = $1",
+        digest(f"{method} from {source_of(call)}"),
+    )
+
+
+async def charge_user(api: Api, name: str) -> None:
+    """Whether or not there is such a user."""
+    await _charge(api, f"user {name}", api[IdentitySettings].sign_in_failures_per_account, "as this user")
+
+
+async def forgive_user(api: Api, name: str) -> None:
+    await api.database.fetch("DELETE FROM sign_in_counts WHERE key = $1", digest(f"user {name}"))
+
+
+async def _charge(api: Api, key: str, limit: int, whose: str) -> None:
+    count, seconds_left = await tally(api, key)
+    if count > limit:
+        wait = math.ceil(seconds_left)
+        raise ProblemError(429, f"too many failed sign-ins {whose}; try again in {wait} s", {"Retry-After": str(wait)})

@@ -1,0 +1,92 @@
+"""Trading a credential for a token."""
+
+import hmac
+
+from muster.api.identity import accounts, sessions, throttle
+from muster.api.identity.accounts import COLUMNS, Account, account_of
+from muster.api.identity.attempts import attempt
+from muster.api.identity.credentials import digest, is_password
+from muster.api.identity.first_administrator import FirstAdministrator
+from muster.api.web import Call, Caller, On, ProblemError, Routes
+from muster.proto.api.identity import TOKEN_PATH, TokenRequest, Tokens
+
+ROUTES = Routes()
+
+WRONG_PASSWORD = "the user name or the password is wrong"
+
+_REDEEM = f"""
+DELETE FROM sign_on_codes c USING accounts a WHERE c.digest = $1 AND a.id = c.account_id
+RETURNING {COLUMNS}, c.challenge = $2 AND c.expires_at > now() AS valid
+"""
+
+
+@ROUTES.post(TOKEN_PATH, None, on=On.PUBLIC, audited_as="")  # `attempt` audits it.
+async def grant_token(call: Call, body: TokenRequest) -> Tokens:
+    """Sign in, or renew a token."""
+    lanes = call.api[throttle.Lanes]
+    client_id = body.client_id or body.camel_client_id or body.app_id or body.capital_app_id
+    secret = body.client_secret or body.app_secret or body.capital_app_secret
+    grant, lane, needed = {
+        "app_token": (_by_secret, lanes.secrets, {"AppId": client_id, "AppSecret": secret}),
+        "client_credentials": (_by_secret, lanes.secrets, {"clientID": client_id, "clientSecret": secret}),
+        "password": (_by_password, lanes.passwords, {"username": body.username, "password": body.password}),
+        "refresh_token": (_by_refresh_token, lanes.secrets, {"refreshToken": body.refresh_token}),
+        "exchange_token": (_by_code, lanes.secrets, {"code": body.code, "codeVerifier": body.code_verifier}),
+    }[body.grant_type]
+    if missing := [name for name, value in needed.items() if not value]:
+        raise ProblemError(400, f"{missing[0]}: grantType {body.grant_type} needs it")
+    async with attempt(call, lane, body.grant_type):
+        await call.api[FirstAdministrator].store()
+        return await grant(call, *needed.values())
+
+
+async def check_password(call: Call, name: str, password: str) -> Account | None:
+    """An attempt counts as failed until it succeeds, so that parallel guesses cannot outrun the limits."""
+    await throttle.charge_source(call, "password")
+    await throttle.charge_user(call.api, name)
+    user = await accounts.named(call.api, "user", name)
+    if not await is_password(password, user.credential if user and user.origin == "local" else None):
+        return None
+    await throttle.refund_source(call, "password")
+    await throttle.forgive_user(call.api, name)
+    return user
+
+
+async def _by_password(call: Call, name: str, password: str) -> Tokens:
+    call.caller = Caller(name.strip().lower(), "user")
+    user = await check_password(call, call.caller.name, password)
+    if user and (tokens := await sessions.open_session(call.api, user)):
+        return tokens
+    raise ProblemError(401, WRONG_PASSWORD)
+
+
+async def _by_secret(call: Call, client_id: str, secret: str) -> Tokens:
+    call.caller = Caller(client_id, "app")
+    app = await accounts.named(call.api, "app", client_id)
+    matches = hmac.compare_digest(digest(secret), app.credential if app else "")
+    if app and matches and (tokens := await sessions.open_session(call.api, app)):
+        return tokens
+    raise await _refusal(call, "the client id or the secret is wrong, or the application is disabled")
+
+
+async def _by_refresh_token(call: Call, refresh_token: str) -> Tokens:
+    if not (renewed := await sessions.refresh(call.api, refresh_token)):
+        raise await _refusal(call, "the session has ended; sign in again")
+    user, tokens = renewed
+    call.caller = Caller(user.name, user.type)
+    return tokens
+
+
+async def _by_code(call: Call, code: str, verifier: str) -> Tokens:
+    for row in await call.api.database.fetch(_REDEEM, digest(code), digest(verifier)):
+        user = account_of(row)
+        call.caller = Caller(user.name, user.type)
+        if row["valid"] and (tokens := await sessions.open_session(call.api, user)):
+            return tokens
+    raise await _refusal(call, "the code has expired, been used, or belongs to another sign-in; start again")
+
+
+async def _refusal(call: Call, message: str) -> ProblemError:
+    """These secrets cannot be guessed, so only a wrong one is throttled, and nobody can lock their holder out."""
+    await throttle.charge_source(call, "secret")
+    return ProblemError(401, message)

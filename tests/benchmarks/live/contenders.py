@@ -13,7 +13,7 @@ from muster.sandbox import programs
 from muster.sandbox.nats import Nats
 from muster.sandbox.postgres import Postgres
 from muster.sandbox.process import Process
-from muster.sandbox.services import SERVICES, service
+from muster.sandbox.services import SERVICES, ApiAccess, service
 
 IN_FLIGHT = 64
 
@@ -26,7 +26,8 @@ class Contender(NamedTuple):
 def _muster(root, control_plane):
     """Every service, with its default settings and the chart's permissions."""
     nats, postgres = Nats(root), Postgres(root)
-    return [nats, postgres, *(service(name, root, control_plane, nats.url, postgres.url) for name in SERVICES)]
+    api = ApiAccess(root)
+    return [nats, postgres, *(service(name, root, control_plane, nats.url, postgres.url, api) for name in SERVICES)]
 
 
 def _kube_scheduler(root, control_plane):

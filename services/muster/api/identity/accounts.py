@@ -66,7 +66,8 @@ async def create(call: Call, account_type: AccountType, name: str, credential: s
     async with changing_access(call.api) as connection:
         row = await connection.fetchrow(
             "INSERT INTO accounts AS a (type, name, origin, credential, must_change_password, created_by)"
-            f" VALUES ($1, $2, 'local', $3, $1 = 'user', $4) ON CONFLICT DO NOTHING RETURNING {COLUMNS}, {HELD} AS held",
+            " VALUES ($1, $2, 'local', $3, $1 = 'user', $4) ON CONFLICT DO NOTHING"
+            f" RETURNING {COLUMNS}, {HELD} AS held",
             account_type,
             name,
             credential,

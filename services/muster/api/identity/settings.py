@@ -1,7 +1,6 @@
 """docs/access.md describes these."""
 
-from muster.runtime import Count, Settings
-from muster.runtime.settings import Seconds
+from muster.runtime import Count, Seconds, Settings
 
 DAY_SECONDS = 24 * 3600
 

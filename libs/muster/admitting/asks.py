@@ -53,7 +53,10 @@ def check_relabelling(metadata: Section, before: Section, namespace: str, contex
 def check_queue(name: str, namespace: str, context: Context, warnings: list[str]) -> None:
     project = context.organisation.governs(namespace)
     if project and name != project:
-        raise InvalidFieldError(f"namespace {namespace} belongs to project {project} and cannot use queue {name[:63]}")
+        raise InvalidFieldError(
+            f"namespace {namespace} belongs to project {project} and cannot use queue {name[:63]}; "
+            f"set the label {labels.QUEUE_LABELS[0]}={project}, which overrides the other queue labels"
+        )
     if not project and context.organisation.governs(name) == name:
         raise InvalidFieldError(f"queue {name} takes work only from the namespace of project {name}")
     if not project and name not in context.queue_names:

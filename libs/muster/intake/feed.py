@@ -1,5 +1,6 @@
 """Applies changes to Kubernetes objects to the engine's cluster."""
 
+from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
@@ -19,6 +20,7 @@ from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from muster.proto.labels import GPU, NODE_GPU_MEMORY
 from muster.proto.resources import Topology
 from muster.proto.units import InvalidFieldError
 
@@ -43,6 +45,7 @@ class Feed:
         self._claims = Claims()
         self._claimants: dict[str, set[str]] = {}  # The UIDs of the pods that name each ResourceClaim.
         self._nodes: dict[str, NodeFacts] = {}  # As they describe themselves, without their ResourceSlices.
+        self._gpu_sizes: Counter[str] = Counter()  # The nodes with GPUs, by their memory label.
         self._withdrawn: dict[str, int] = {}
         self._broken: dict[str, tuple[BrokenGpu, ...]] = {}
         self._placeholders: dict[str, set[str]] = {}
@@ -50,7 +53,7 @@ class Feed:
         self._stale_pods: set[str] = set()
         self._namespaces: dict[str, dict[str, str]] = {}
         self._dependent: dict[str, Pod] = {}
-        """Pods whose facts depend on claims, storage or namespaces, and so must be kept to be read again."""
+        """Pods whose facts depend on claims, storage, namespaces or GPU sizes, and so are kept to be read again."""
         self._dependencies: dict[type[Object], dict[str, Any]] = {
             StorageClass: self._storage.classes,
             PersistentVolume: self._storage.volumes,
@@ -83,11 +86,13 @@ class Feed:
     def remove(self, kind: type[Object], key: str, uid: str) -> None:
         if kind is Pod:
             self._forget(uid)
+            node = self._node_of(uid)
             self._cluster.remove_pod(uid)
+            self._recount_broken(node)
         elif kind in DEVICE_KINDS:
             self._put_devices(kind, key, None)
         elif kind is Node:
-            self._nodes.pop(key, None)
+            self._note_gpu_size(self._nodes.pop(key, None), None)
             self._withdrawn.pop(key, None)
             self._keep_off_broken(key)
             self._cluster.remove_node(key)
@@ -118,13 +123,26 @@ class Feed:
         if state_of(pod, managed) is State.GONE:
             self.remove(Pod, "", uid)
             return
-        facts, final = pod_facts(pod, managed, self._storage, self._claims, self._namespaces, self._now_ms)
+        facts, final = pod_facts(
+            pod, managed, self._storage, self._claims, self._namespaces, self._gpu_sizes, self._now_ms
+        )
         self._forget(uid)
         if not pod.finished and (pod.spec.resource_claims or not final):
             self._dependent[uid] = pod
             for key in _claim_keys(pod):
                 self._claimants.setdefault(key, set()).add(uid)
+        node = self._node_of(uid)
         self._cluster.put_pod(facts)
+        if node != facts.node:
+            self._recount_broken(node or facts.node)
+
+    def _node_of(self, uid: str) -> str:
+        return pod.facts.node if (pod := self._cluster.pods.get(uid)) else ""
+
+    def _recount_broken(self, node: str) -> None:
+        """A broken GPU's pod may have come or gone. The agent says so only after the room has been given away."""
+        if node in self._broken:
+            self._keep_off_broken(node)
 
     def _forget(self, uid: str) -> None:
         if pod := self._dependent.pop(uid, None):
@@ -150,6 +168,7 @@ class Feed:
         except InvalidFieldError as error:
             self.remove(Node, meta.name, meta.uid)
             raise InvalidFieldError(f"Node {meta.name}: {error}") from None
+        before = self._nodes.get(meta.name)
         self._nodes[meta.name] = NodeFacts(
             name=meta.name,
             allocatable=allocatable,
@@ -158,11 +177,22 @@ class Feed:
             ready=node.ready and not meta.deletion_timestamp,
             cordoned=node.spec.unschedulable,
         )
+        self._note_gpu_size(before, self._nodes[meta.name])
         self._offer(self._nodes[meta.name])
         self._keep_off_broken(meta.name)
 
+    def _note_gpu_size(self, before: NodeFacts | None, after: NodeFacts | None) -> None:
+        sizes = self._gpu_sizes.copy()
+        for facts, sign in ((before, -1), (after, +1)):
+            if facts and facts.allocatable.get(GPU):
+                sizes[facts.labels.get(NODE_GPU_MEMORY, "")] += sign
+        sizes = +sizes
+        self._dependencies_changed |= sizes.keys() != self._gpu_sizes.keys()
+        self._gpu_sizes = sizes
+
     def _keep_off_broken(self, node: str) -> None:
         cluster, broken = self._cluster, self._broken.get(node, ()) if node in self._nodes else ()
+        broken = tuple(g._replace(held=False) if g.user and self._node_of(g.user) != node else g for g in broken)
         pods = {facts.uid: facts for facts in placeholders(node, broken, self._withdrawn[node])} if broken else {}
         for uid in self._placeholders.pop(node, set()) - pods.keys():
             cluster.remove_pod(uid)

@@ -11,11 +11,18 @@ class BrokenGpu(NamedTuple):
     cause: str
     held: bool
     shared_as: str
+    user: str
+    """The UID of the pod that has all of it, if known."""
 
 
 def broken_gpus(report: GpuReport) -> tuple[BrokenGpu, ...]:
     return tuple(
-        BrokenGpu(f"GPU {device.index} of node {report.node} ({device.problem})", device.held, device.shared_as)
+        BrokenGpu(
+            cause=f"GPU {device.index} of node {report.node} ({device.problem})",
+            held=device.held,
+            shared_as=device.shared_as,
+            user=next((use.pod_uid for use in report.uses if use.uuid == device.uuid and not device.shared_as), ""),
+        )
         for device in report.devices
         if device.problem
     )

@@ -1,6 +1,7 @@
 """A pod, as the engine sees it."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
 from functools import lru_cache
@@ -11,6 +12,7 @@ from muster.accounting.requests import pod_requests
 from muster.accounting.sharing import devices_in_use, gpu_share
 from muster.engine import PodFacts, Shape, State
 from muster.intake.claims import Claims
+from muster.intake.limits import suiting_limit
 from muster.intake.rules import Namespaces, node_rules, pod_rules, selects_namespaces
 from muster.intake.storage import Storage, VolumeNeeds
 from muster.proto import labels
@@ -29,11 +31,17 @@ def state_of(pod: Pod, managed: bool) -> State:
 
 
 def pod_facts(
-    pod: Pod, managed: bool, storage: Storage, claims: Claims, namespaces: Namespaces, now_ms: int
+    pod: Pod,
+    managed: bool,
+    storage: Storage,
+    claims: Claims,
+    namespaces: Namespaces,
+    gpu_sizes: Collection[str],
+    now_ms: int,
 ) -> tuple[PodFacts, bool]:
     """The facts, and whether they are final: that is, whether they stay the same as long as the pod does."""
     meta, state = pod.metadata, state_of(pod, managed)
-    shape, problem, final = _shape(pod, managed, storage, claims, namespaces)
+    shape, problem, final = _shape(pod, managed, storage, claims, namespaces, gpu_sizes)
     on_node = state in (State.BOUND, State.LEAVING)
     created_ms = to_ms(meta.creation_timestamp) if meta.creation_timestamp else now_ms
     order = meta.labels.get(labels.POD_ORDER, "")
@@ -59,7 +67,7 @@ def pod_facts(
 
 
 def _shape(
-    pod: Pod, managed: bool, storage: Storage, claims: Claims, namespaces: Namespaces
+    pod: Pod, managed: bool, storage: Storage, claims: Claims, namespaces: Namespaces, gpu_sizes: Collection[str]
 ) -> tuple[Shape, str, bool]:
     """As much of the shape as can be read, since a running pod takes room whatever else is wrong with it."""
     spec, shape, final = pod.spec, Shape(), not pod.spec.volumes
@@ -85,6 +93,10 @@ def _shape(
             shape = replace(shape, pod_rules=pod_rules(pod, tuple(needs.open_claims), namespaces))
         if managed:
             shape = replace(shape, node_rules=node_rules(spec, tuple(needs.affinities)))
+        if shape.share and (limit := pod.metadata.annotations.get(labels.GPU_LIMIT)):
+            final = False
+            selector = shape.node_rules.selector + suiting_limit(shape.share, limit, gpu_sizes)
+            shape = replace(shape, node_rules=replace(shape.node_rules, selector=selector))
     except InvalidFieldError as error:
         return shape, str(error), final
     if spec.scheduling_gates:

@@ -60,3 +60,17 @@ def test_a_bad_pod_says_why_and_harms_only_itself(plan, fields, cause):
     pods = plan(node("n"), pod("bad", **fields), pod("good"))
     assert cause in pods["bad"].reason
     assert pods["good"].node == "n"
+
+
+@pytest.mark.parametrize(
+    ("asked", "limit", "suited", "unsuited"),
+    [({"gpu-fraction": "0.5"}, "12Gi", "16000", "80000"), ({"gpu-memory": "12000"}, "0.5", "80000", "16000")],
+)
+def test_a_fraction_goes_only_where_its_limit_covers_its_request(plan, asked, limit, suited, unsuited):
+    part = pod("part", annotations=asked | {"muster.dev/gpu-memory-limit": limit})
+    part["metadata"]["creationTimestamp"] = "2020-01-01T00:00:00Z"  # It has been through admission.
+    bad, good = (node(name, labels={"nvidia.com/gpu.memory": size}) for name, size in [("a", unsuited), ("b", suited)])
+    assert plan(bad, good, part)["part"].node == "b"
+    waiting = plan(bad, part)["part"]
+    assert waiting.node is None
+    assert f"{limit} is below the request" in waiting.reason

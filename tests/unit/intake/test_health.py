@@ -1,4 +1,5 @@
 import pytest
+from msgspec.structs import replace
 
 from muster.engine import explain, schedule
 from muster.intake import Feed
@@ -6,7 +7,8 @@ from muster.intake.health import broken_gpus
 from muster.manifests import read_manifests
 from muster.offline.loading import load
 from muster.proto.k8s.nodes import Node
-from muster.proto.reports import GpuDevice, GpuReport
+from muster.proto.k8s.pods import Pod
+from muster.proto.reports import GpuDevice, GpuReport, GpuUse
 from tests.support.manifests import NOW_MS, node, pod, queue, save
 
 
@@ -41,3 +43,21 @@ def test_a_broken_shared_gpu_takes_no_more_fractions(tmp_path):
     pods = [running, pod("b", annotations={"gpu-fraction": "0.1"})]
     first, _, later = starts(tmp_path, node("n", gpus=1), pods, held=True, shared_as="d")
     assert (first, later) == ([], ["b"])
+
+
+@pytest.mark.parametrize("end", ["deleted", "Succeeded", "Failed"])
+def test_a_broken_gpu_is_not_given_away_between_its_pods_end_and_the_next_report(tmp_path, end):
+    objects = queue(), node("n", gpus=2), pod("a", gpus=1, nodeName="n"), *(pod(name, gpus=1) for name in "bc")
+    manifests = read_manifests([save(tmp_path / "state.yaml", *objects)])
+    cluster = load(manifests, ["muster"], NOW_MS).cluster
+    feed, user = Feed(cluster, ["muster"]), manifests.of(Pod)[0]
+    feed.put(manifests.of(Node)[0])
+    device = GpuDevice(index=1, uuid="u", model="m", memory_mib=1, problem="ECC", held=True)
+    uses = (GpuUse(pod_uid=user.metadata.uid, uuid="u"),)
+    feed.put_broken_gpus("n", broken_gpus(GpuReport(node="n", devices=(device,), uses=uses)))
+    assert [bind.pod.name for plan in schedule(cluster, NOW_MS).plans for bind in plan.binds] == ["b"]
+    if end == "deleted":
+        feed.remove(Pod, user.metadata.key, user.metadata.uid)
+    else:
+        feed.put(replace(user, status=replace(user.status, phase=end)))
+    assert not schedule(cluster, NOW_MS).plans

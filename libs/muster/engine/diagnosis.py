@@ -20,6 +20,7 @@ from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool
 from muster.engine.trial import Steps, Trial
 from muster.proto import reasons as why
+from muster.proto.labels import NODE_GPU_MEMORY
 from muster.proto.reasons import Reason, amount
 
 _MAX_SHAPES = 8
@@ -80,7 +81,8 @@ class _Batch:
             rooms = [layout.nodes[index].empty for index in np.flatnonzero(self._allowed)]
             share, mib = self._shape.share, max(room.device_mib for room in rooms)
             if share and share.memory_mib > mib:
-                return self._never(f"a pod needs {share.memory_mib} MiB of GPU memory, and the most is {mib} MiB", "")
+                most = f"the most is {mib} MiB" if mib else f"no node has the label {NODE_GPU_MEMORY}"
+                return self._never(f"a pod needs {share.memory_mib} MiB of GPU memory, and {most}", "")
             for name, asked in self._asks.items():
                 if asked > (largest := max(_amount_in(room, name) for room in rooms)):
                     detail = f"a pod needs {amount(name, asked)}, and the largest node has {amount(name, largest)}"

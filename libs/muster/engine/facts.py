@@ -23,6 +23,7 @@ class NodeRules(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
     preferences: tuple[PreferredNodeTerm, ...] = ()
     tolerations: tuple[Toleration, ...] = ()
     volume_affinities: tuple[NodeSelector, ...] = ()
+    gpu_sizes: Selector = ()
 
 
 class Term(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):

@@ -41,6 +41,8 @@ def ruled_out_by(rules: NodeRules, node: NodeFacts) -> str:
         return "taints"
     if rules.selector and not matches(rules.selector, node.labels):
         return "the node selector"
+    if rules.gpu_sizes and not matches(rules.gpu_sizes, node.labels):
+        return "a GPU memory limit below the request"
     if not selects(rules.affinity, node):
         return "node affinity"
     if rules.volume_affinities and not all(selects(selector, node) for selector in rules.volume_affinities):

@@ -95,8 +95,8 @@ def _shape(
             shape = replace(shape, node_rules=node_rules(spec, tuple(needs.affinities)))
         if shape.share and (limit := pod.metadata.annotations.get(labels.GPU_LIMIT)):
             final = False
-            selector = shape.node_rules.selector + suiting_limit(shape.share, limit, gpu_sizes)
-            shape = replace(shape, node_rules=replace(shape.node_rules, selector=selector))
+            sizes = suiting_limit(shape.share, limit, gpu_sizes)
+            shape = replace(shape, node_rules=replace(shape.node_rules, gpu_sizes=sizes))
     except InvalidFieldError as error:
         return shape, str(error), final
     if spec.scheduling_gates:

@@ -11,6 +11,7 @@ import msgspec
 from muster.kinds import ADAPTERS, Workload, adapter_at
 from muster.manifests.documents import ManifestError, read_documents
 from muster.manifests.fields import as_text, convert
+from muster.manifests.gpu_limits import note_gpu_limits
 from muster.proto.k8s.devices import DEVICE_KINDS, ResourceClaimTemplate
 from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta, OwnerReference
 from muster.proto.k8s.nodes import Node
@@ -95,6 +96,8 @@ class Manifests:
 
     def _read_as(self, kind: type[Object], file: str, data: dict[str, Any]) -> None:
         name = kind.KIND.name
+        if issubclass(kind, Pod | Workload):
+            note_gpu_limits(data)
         try:
             obj, ignored = convert(data, kind)
         except msgspec.ValidationError as error:

@@ -14,6 +14,7 @@ from muster.manifests import ManifestError, Manifests
 from muster.proto.k8s.devices import ResourceClaim, ResourceClaimTemplate
 from muster.proto.k8s.meta import Object
 from muster.proto.k8s.pods import Pod, PodResourceClaim
+from muster.proto.labels import GPU_LIMIT
 from muster.proto.units import InvalidFieldError
 
 MAX_OBJECTS = 500_000
@@ -108,7 +109,10 @@ class Expansion:
             admit(manifest, self._context)
         except InvalidFieldError as error:
             self.warnings.append(f"{_who(obj)} would be refused: {error}")
-        return msgspec.convert(manifest, type(obj))
+        admitted = msgspec.convert(manifest, type(obj))
+        if limit := obj.metadata.annotations.get(GPU_LIMIT):  # Admission saw no environment to find it in.
+            admitted.metadata.annotations[GPU_LIMIT] = limit
+        return admitted
 
 
 def _who(obj: Object) -> str:

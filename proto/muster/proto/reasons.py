@@ -1,5 +1,6 @@
 """Why a workload waits, as typed data. `str(reason)` is the sentence that people read."""
 
+import re
 from typing import ClassVar, Literal
 
 from muster.proto.message import Message
@@ -13,7 +14,8 @@ def amount(resource: str, value: int) -> str:
     if resource in ("memory", "ephemeral-storage"):
         scale, unit = (2**30, "GiB") if value >= 2**30 else (2**20, "MiB")
         return f"{round(value / scale, 1):.10g} {unit} of {resource}"
-    return f"{value} {'pod slots' if resource == 'pods' else resource}"
+    counted = "pod slots" if resource == "pods" else resource
+    return f"{value} {re.sub(r'(?<=slot)s$|(?<=GPU)s$|(?<=^device)s', '', counted) if value == 1 else counted}"
 
 
 class _Reason(Message, kw_only=True, frozen=True, tag=True, tag_field="type"):

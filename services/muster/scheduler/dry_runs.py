@@ -18,6 +18,7 @@ from muster.engine import Cluster, State, explain
 from muster.engine.state.pods import Pod
 from muster.engine.stopped_clock import StoppedClock
 from muster.proto.dry_runs import Effect, Forecast, WhatIf
+from muster.proto.gangs import WorkloadRef
 from muster.queueing import past_usage_of, with_past_usage
 from muster.scheduler.core import Core
 
@@ -67,7 +68,7 @@ def forecast(core: Core, question: WhatIf, now_ms: int) -> Forecast:
 
 
 def _effects(cluster: Cluster, uids: Iterable[str], *, evicted: bool) -> tuple[Effect, ...]:
-    by_workload = defaultdict(list[Pod])
+    by_workload: dict[tuple[str, WorkloadRef], list[Pod]] = defaultdict(list)
     for pod in map(cluster.pods.__getitem__, uids):
         if pod.gang:
             by_workload[pod.facts.namespace, pod.gang.spec.workload].append(pod)

@@ -209,3 +209,11 @@ def test_a_malformed_workload_is_named_and_the_rest_are_planned(plan, manifest, 
     result = plan(manifest, torch(), node("n"))
     assert started(result) == 4
     assert warning in result.warnings[-1]
+
+
+@pytest.mark.parametrize(("limit", "starts"), [("1G", False), ("12G", True), ("junk", False)])
+def test_a_gpu_memory_limit_in_a_template_is_read(plan, limit, starts):
+    pod = template("0.5")
+    pod["spec"]["containers"][0]["env"] = [{"name": "RUNAI_GPU_MEMORY_LIMIT", "value": limit}]
+    machine = node("n", labels={"nvidia.com/gpu.memory": "16000"})
+    assert started(plan(workload("apps/v1", "Deployment", template=pod), machine)) == starts

@@ -2,7 +2,7 @@
 
 import os
 
-from muster.api.identity import apps, me, permissions, rules, sessions, tokens, users
+from muster.api.identity import apps, audit, me, permissions, rules, sessions, sso, tokens, users
 from muster.api.identity.first_administrator import FirstAdministrator
 from muster.api.identity.sessions import authenticate, caller_of_session
 from muster.api.identity.settings import IdentitySettings
@@ -12,11 +12,14 @@ from muster.runtime import load_settings
 
 __all__ = ["ROUTES", "authenticate", "caller_of_session", "start"]
 
-ROUTES: list[Route] = [route for part in (tokens, me, users, apps, permissions, rules) for route in part.ROUTES]
+ROUTES: list[Route] = [
+    route for part in (tokens, sso, me, users, apps, permissions, rules, audit) for route in part.ROUTES
+]
 
 
 async def start(api: Api) -> None:
     settings = api.add(load_settings(IdentitySettings, os.environ))
     api.add(FirstAdministrator(api, settings.admin_secret))
     api.add(Lanes())
+    sso.start(api, settings)
     api.runtime.spawn(sessions.sweep(api))

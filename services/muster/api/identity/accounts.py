@@ -37,6 +37,11 @@ class Account(msgspec.Struct, frozen=True):
 COLUMNS = ", ".join("a.id::text" if name == "id" else f"a.{name}" for name in Account.__struct_fields__)
 
 
+def fold(name: str) -> str:
+    """A user's name as it is kept. Only ASCII is folded, or the Kelvin sign would become the k of another's name."""
+    return name.encode().lower().decode()
+
+
 def account_of(row: Record) -> Account:
     """From a row that starts with `COLUMNS`."""
     return Account(*row[: len(Account.__struct_fields__)])

@@ -4,6 +4,7 @@ import re
 from datetime import datetime
 from typing import NamedTuple
 
+from muster.api.identity.accounts import fold
 from muster.api.identity.authority import RULES_OF_ACCOUNT, changing_access, require_an_administrator, require_holding
 from muster.api.identity.roles import ROLES
 from muster.api.web import TENANT, Api, Call, Directory, Grant, On, ProblemError, Right, Routes, Scope
@@ -110,7 +111,7 @@ async def create_rule(call: Call, target: Place, body: AccessRuleCreation) -> Ac
         raise ProblemError(400, f"roleId: there is no role with id {body.role_id}")
     if not body.subject_id.isprintable() or body.subject_id != body.subject_id.strip():
         raise ProblemError(400, "subjectId: it has a control character, or a space at one end")
-    subject = body.subject_id.lower() if body.subject_type == "user" else body.subject_id
+    subject = fold(body.subject_id) if body.subject_type == "user" else body.subject_id
     require_holding(call.caller, [Grant(role.rights, target.scope)], f"grant {role.name}")
     async with changing_access(call.api) as connection:
         if body.subject_type == "app" and not await connection.fetch(

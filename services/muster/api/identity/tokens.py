@@ -53,7 +53,7 @@ async def check_password(call: Call, name: str, password: str) -> Account | None
 
 
 async def _by_password(call: Call, name: str, password: str) -> Tokens:
-    call.caller = Caller(name.strip().lower(), "user")
+    call.caller = Caller(accounts.fold(name.strip()), "user")
     user = await check_password(call, call.caller.name, password)
     if user and (tokens := await sessions.open_session(call.api, user)):
         return tokens

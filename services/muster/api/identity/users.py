@@ -57,7 +57,7 @@ async def create_user(call: Call, body: UserCreation) -> TemporaryPassword:
     if not body.reset_password:
         raise ProblemError(400, "resetPassword: a first password is always temporary; leave the field out")
     password = new_password()
-    user = await accounts.create(call, "user", body.email.strip().lower(), await hash_password(password))
+    user = await accounts.create(call, "user", accounts.fold(body.email.strip()), await hash_password(password))
     return TemporaryPassword(id=user.id, username=user.name, temp_password=password)
 
 

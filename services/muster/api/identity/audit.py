@@ -1,0 +1,106 @@
+"""Reading the audit log."""
+
+import asyncio
+import csv
+import io
+from datetime import UTC, datetime
+
+import msgspec
+from aiohttp import web
+
+from muster.api.web import TENANT, Call, On, ProblemError, Right, Routes
+from muster.api.web.listing import Field, Sql, page_of
+from muster.proto.api.bodies import PageQuery
+from muster.proto.api.identity import AuditEntry, AuditFileQuery, AuditFilter, AuditPage, AuditQuery
+from muster.store.database import Record
+
+MAX_COUNTED = 100_000
+
+ROUTES = Routes()
+
+_READ = Right("events-history", "read")
+_RUNAI_ACTIONS = "'create', 'delete', 'sign-in', 'sign-out', 'reset-password'"
+_FIELDS = {
+    "timestamp": Field("at", datetime),
+    "subject": Field("subject", searched=True),
+    "subject_type": Field("CASE subject_type WHEN 'app' THEN 'App' ELSE 'User' END"),
+    "source_ip": Field("source_ip"),
+    "action": Field(f"CASE WHEN action IN ({_RUNAI_ACTIONS}) THEN action ELSE 'update' END"),
+    "operation": Field("action"),
+    "entity_type": Field("entity_type"),
+    "entity_name": Field("entity_name", searched=True),
+    "entity_id": Field("entity_id"),
+    "result": Field("CASE WHEN status < 400 THEN 'Succeeded' ELSE 'Failed' END"),
+    "http_status_code": Field("status", int),
+    "http_method": Field("method"),
+    "url": Field("path", searched=True),
+    "cluster_id": Field("cluster_id"),
+    "message": Field("CASE WHEN status IS NULL THEN 'it is under way, or its outcome was lost' ELSE message END"),
+}
+_SELECT = f"SELECT {', '.join(f'{field.source} AS {name}' for name, field in _FIELDS.items())}, id FROM audit_log"
+
+
+@ROUTES.get("/api/v1/audit/log", _READ, on=On.ROWS)
+async def list_entries(call: Call, query: AuditQuery) -> AuditPage:
+    """List changes and sign-ins, newest first."""
+    page = PageQuery(
+        offset=query.offset, limit=query.number_of_samples, sort_by=query.sort_by, sort_order=query.sort_order
+    )
+    sql = _matching(call, query)
+    async with call.api.database.transaction() as connection:
+        rows = await connection.fetch(f"{_SELECT} {sql.page(page, 'id')}", *sql.arguments)
+        total = await connection.fetchval(
+            f"SELECT count(*) FROM (SELECT FROM audit_log {sql.where} LIMIT {MAX_COUNTED}) AS found", *sql.arguments
+        )
+    rows, following = page_of(rows, page)
+    return AuditPage(total=total, next=following, audit_logs=[_entry(row) for row in rows])
+
+
+@ROUTES.get("/api/v1/audit/log/file", _READ, on=On.ROWS)
+async def download(call: Call, query: AuditFileQuery) -> web.Response:
+    """Download the newest entries, as CSV or JSON."""
+    sql = _matching(call, query)
+    page = sql.page(PageQuery(limit=query.number_of_samples, sort_order="desc"), "id")
+    rows = (await call.api.database.fetch(f"{_SELECT} {page}", *sql.arguments))[: query.number_of_samples]
+    suffix = query.file_type.lower()
+    write, content_type = (_as_csv, "text/csv") if suffix == "csv" else (_as_json, "application/json")
+    headers = {"Content-Disposition": f'attachment; filename="audit.{suffix}"', "Cache-Control": "no-store"}
+    body = await asyncio.to_thread(write, rows)
+    return web.Response(body=body, content_type=content_type, charset="utf-8", headers=headers)
+
+
+def _matching(call: Call, query: AuditFilter) -> Sql:
+    sql = Sql(_FIELDS, query)
+    for name, moment, condition in (("start", query.start, "at >= {}"), ("end", query.end, "at <= {}")):
+        try:
+            if moment:
+                sql.require(condition, moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC))
+        except OverflowError:
+            raise ProblemError(400, f"{name}: it is outside the years 1 to 9999") from None
+    if TENANT not in call.scopes:
+        # By the last id alone, so that a project keeps its entries when it moves to another department.
+        sql.require("scope && {}::text[]", [scope[-1] for scope in call.scopes])
+    return sql
+
+
+def _entry(row: Record) -> AuditEntry:
+    values = dict(row) | {"id": str(row["id"])}
+    metadata = {name: text for name in ("operation", "message") if (text := values.pop(name))}
+    return AuditEntry(**values, metadata=metadata)
+
+
+def _as_json(rows: list[Record]) -> bytes:
+    return msgspec.json.encode([_entry(row) for row in rows])
+
+
+def _as_csv(rows: list[Record]) -> bytes:
+    out = io.StringIO()
+    # Everything is quoted, since some spreadsheets split at semicolons.
+    csv.writer(out, quoting=csv.QUOTE_ALL).writerows([[*_FIELDS, "id"], *(map(_cell, row) for row in rows)])
+    return out.getvalue().encode()
+
+
+def _cell(value: object) -> str:
+    """A spreadsheet takes what starts with an apostrophe for text, never for a formula."""
+    text = value.isoformat() if isinstance(value, datetime) else "" if value is None else str(value)
+    return f"'{text}" if text[:1].isspace() or text.startswith(("=", "+", "-", "@")) else text

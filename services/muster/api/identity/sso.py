@@ -1,0 +1,160 @@
+"""Single sign-on. The browser goes to the provider and back, and hands the client a code that only it can redeem.
+
+A sign-in under way is kept in the browser's cookie, so strangers cannot fill the database with them. The cookie needs
+no signature: it holds only what anyone may ask `begin` for, and `finish` checks that again.
+"""
+
+import re
+from urllib.parse import parse_qsl, urlencode
+
+import msgspec
+from aiohttp import web
+from yarl import URL
+
+from muster.api.identity import throttle
+from muster.api.identity.attempts import attempt
+from muster.api.identity.credentials import digest, new_secret
+from muster.api.identity.provider import Person, Provider
+from muster.api.identity.settings import IdentitySettings
+from muster.api.web import Api, Call, Caller, On, ProblemError, Routes
+from muster.proto.api.identity import SSO_LOGIN_PATH, SignInMethods, SsoLoginQuery
+from muster.runtime import SettingsError
+
+CALLBACK_PATH = "/api/v1/sso/callback"
+COOKIE = "muster-sign-on"
+BROWSER_SECONDS = 600
+CODE_SECONDS = 120
+
+ROUTES = Routes()
+
+_LOOPBACK = re.compile(r"http://(127\.0\.0\.1|\[::1\]|localhost):(?P<port>[0-9]{1,5})/(callback)?")
+_HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"}
+_TO_PASTE = """Paste this code into the terminal where you ran `muster login`. It works once, for {seconds} seconds.
+If someone sent you here, close this page: whoever gets the code is signed in as you.
+
+{code}
+"""
+# A name belongs to whoever had it first: a local user, or one subject of one issuer.
+_ADMIT = """
+WITH admitted AS (
+    INSERT INTO accounts AS a (type, name, origin, credential, groups, created_by)
+    VALUES ('user', $1, 'sso', $2, $3, 'single sign-on')
+    ON CONFLICT (type, name) DO UPDATE SET groups = $3 WHERE a.origin = 'sso' AND a.credential = $2 RETURNING id
+)
+INSERT INTO sign_on_codes SELECT $4, id, $5, now() + make_interval(secs => $6) FROM admitted RETURNING digest
+"""
+
+
+class _UnderWay(SsoLoginQuery, kw_only=True):
+    """The client's request, and Muster's own secret, from which its state, nonce and verifier are derived."""
+
+    seed: str
+
+    def secret(self, purpose: str) -> str:
+        return digest(f"{purpose} {self.seed}")
+
+
+def start(api: Api, settings: IdentitySettings) -> None:
+    if settings.oidc_issuer:
+        if not api.settings.api_url:
+            raise SettingsError("MUSTER_API_URL is not set, and single sign-on needs it")
+        api.add(Provider(settings, api.settings.api_url.rstrip("/") + CALLBACK_PATH))
+
+
+@ROUTES.get("/api/v1/sso", None, on=On.PUBLIC)
+async def methods(call: Call) -> SignInMethods:
+    """Whether single sign-on is set up."""
+    return SignInMethods(sso=bool(call.api[IdentitySettings].oidc_issuer))
+
+
+@ROUTES.get(SSO_LOGIN_PATH, None, on=On.PUBLIC, status=302)
+async def begin(call: Call, query: SsoLoginQuery) -> web.Response:
+    """Send a browser to the identity provider."""
+    provider = _provider(call)
+    _check_destination(call, query.redirect_uri)
+    under_way = _UnderWay(**msgspec.structs.asdict(query), seed=new_secret())
+    async with call.api[throttle.Lanes].provider.turn(call):
+        url = await provider.authorization_url(*map(under_way.secret, ("state", "nonce", "verifier")))
+    response = _redirect(url)
+    response.set_cookie(
+        COOKIE,
+        urlencode(msgspec.to_builtins(under_way)),
+        max_age=BROWSER_SECONDS,
+        path=CALLBACK_PATH,
+        secure=call.api.settings.api_url.startswith("https:"),
+        httponly=True,
+        samesite="Lax",
+    )
+    return response
+
+
+@ROUTES.get(CALLBACK_PATH, None, on=On.PUBLIC, status=302)
+async def finish(call: Call) -> web.Response:
+    """Where the identity provider sends the browser back to."""
+    provider, under_way = _provider(call), None
+    try:
+        async with attempt(call, call.api[throttle.Lanes].provider, "sso"):
+            await throttle.charge_source(call, "sso")
+            under_way = _under_way(call)
+            outcome = {"code": await _admit(call, await _identify(call, provider, under_way), under_way)}
+            await throttle.refund_source(call, "sso")
+    except ProblemError as problem:
+        if not (under_way and under_way.redirect_uri):
+            raise
+        outcome = {"error": problem.message}  # Or the client would wait in vain.
+    assert under_way
+    if under_way.redirect_uri:
+        response = _redirect(URL(under_way.redirect_uri).with_query(state=under_way.state, **outcome))
+    else:
+        response = web.Response(text=_TO_PASTE.format(seconds=CODE_SECONDS, **outcome), headers=_HEADERS)
+    response.del_cookie(COOKIE, path=CALLBACK_PATH)
+    return response
+
+
+def _provider(call: Call) -> Provider:
+    if not call.api[IdentitySettings].oidc_issuer:
+        raise ProblemError(404, "single sign-on is not set up; sign in with a password")
+    return call.api[Provider]
+
+
+def _check_destination(call: Call, uri: str) -> None:
+    """Not just any path of the API's origin, since workspaces may be served there too."""
+    loopback = _LOOPBACK.fullmatch(uri)
+    if not (loopback and int(loopback["port"]) < 2**16) and uri not in (
+        "",
+        call.api.settings.api_url.rstrip("/") + "/",
+    ):
+        raise ProblemError(400, "redirectUri: it must be http://127.0.0.1:PORT/callback, or Muster's own front page")
+
+
+def _under_way(call: Call) -> _UnderWay:
+    stray = ProblemError(400, "this sign-in was not begun in this browser, or took too long; start again")
+    try:
+        under_way = msgspec.convert(dict(parse_qsl(call.http.cookies.get(COOKIE, ""))), _UnderWay)
+    except msgspec.ValidationError:
+        raise stray from None
+    if call.http.query.get("state") != under_way.secret("state"):
+        raise stray
+    _check_destination(call, under_way.redirect_uri)
+    return under_way
+
+
+async def _identify(call: Call, provider: Provider, under_way: _UnderWay) -> Person:
+    query = call.http.query  # Providers add parameters of their own, so it is not held to a struct.
+    if not (code := query.get("code", "")) or not code.isascii():
+        reason = f"{query.get('error', 'no code')} {query.get('error_description', '')}".strip()
+        raise ProblemError(401, f"the identity provider says {reason[:200]!a}")
+    return await provider.redeem(code, under_way.secret("nonce"), under_way.secret("verifier"))
+
+
+async def _admit(call: Call, person: Person, under_way: _UnderWay) -> str:
+    call.caller = Caller(person.name, "user")
+    code = new_secret()
+    redeemable = (digest(code), under_way.code_challenge, CODE_SECONDS)
+    if not await call.api.database.fetch(_ADMIT, person.name, person.subject, person.groups, *redeemable):
+        raise ProblemError(403, f"the name {person.name} is another user's; an administrator can delete that user")
+    return code
+
+
+def _redirect(url: URL) -> web.Response:
+    return web.Response(status=302, headers=_HEADERS | {"Location": str(url)})

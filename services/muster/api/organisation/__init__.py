@@ -1,9 +1,13 @@
-"""The cluster, its nodes, pools and topologies, and its departments and projects."""
+"""The cluster, its nodes, pools and topologies, and its departments and projects. Kubernetes keeps them all."""
 
+from muster.api.organisation import clusters, departments, nodes, pools, projects, quotas, topologies
+from muster.api.organisation.inventory import Inventory
 from muster.api.web import Api, Route
 
-ROUTES: list[Route] = []
+ROUTES: list[Route] = [
+    route for part in (clusters, nodes, pools, topologies, departments, projects, quotas) for route in part.ROUTES
+]
 
 
 async def start(api: Api) -> None:
-    pass
+    api.add(Inventory(api.runtime))

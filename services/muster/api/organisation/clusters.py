@@ -1,0 +1,45 @@
+"""The one cluster."""
+
+from importlib.metadata import version
+
+from muster.api.organisation.inventory import Inventory
+from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.proto.api.organisation_cluster import ClusterBody, ClustersQuery, ClusterStatusBody
+
+ROUTES = Routes()
+TENANT_ID = 1
+CLUSTER_NAME = "muster"
+
+_READ = Right("cluster", "read")
+_VERSION = version("muster-scheduler")
+
+
+@ROUTES.get("/api/v1/clusters", _READ, on=On.ANYWHERE)
+async def list_clusters(call: Call, query: ClustersQuery) -> list[ClusterBody]:
+    """List the clusters, of which there is one."""
+    return [_body(call)]
+
+
+@ROUTES.get("/api/v1/clusters/{clusterId}", _READ, on=On.ANYWHERE)
+async def get_cluster(call: Call, query: ClustersQuery) -> ClusterBody:
+    """Get the cluster."""
+    check_cluster(call, call.path["clusterId"], 404)
+    return _body(call)
+
+
+def check_cluster(call: Call, cluster_id: str, status: int = 400) -> None:
+    if cluster_id and cluster_id != (ours := call.api.directory.cluster_id):
+        raise ProblemError(status, f"clusterId: there is no cluster {cluster_id[:64]!r}; this one is {ours}")
+
+
+def _body(call: Call) -> ClusterBody:
+    inventory = call.api[Inventory]
+    return ClusterBody(
+        uuid=call.api.directory.cluster_id,
+        tenant_id=TENANT_ID,
+        name=CLUSTER_NAME,
+        domain=call.api.settings.api_url or None,
+        version=_VERSION,
+        created_at=inventory.founded_at,
+        status=ClusterStatusBody(state="ServiceIssues" if inventory.pool_reports.problem else "Connected"),
+    )

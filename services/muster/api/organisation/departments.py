@@ -1,0 +1,124 @@
+"""Departments."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from muster.api.organisation import stored, unit_specs, units
+from muster.api.organisation.clusters import check_cluster
+from muster.api.organisation.unit_bodies import department_body, resources
+from muster.api.web import Call, On, ProblemError, Right, Routes, Unit
+from muster.api.web.listing import filtered, paged
+from muster.proto.api.bodies import Count, FilterQuery
+from muster.proto.api.dry_runs import DryRun
+from muster.proto.api.organisation import (
+    DepartmentBody,
+    DepartmentCreation,
+    DepartmentPage,
+    DepartmentsQuery,
+    DepartmentUpdate,
+    PoolResources,
+    UnitChangeQuery,
+)
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.resources import Department
+
+ROUTES = Routes()
+
+_PATH = "/api/v1/org-unit/departments"
+_ONE = f"{_PATH}/{{departmentId}}"
+_READ, _UPDATE, _DELETE = Right("department", "read"), Right("department", "update"), Right("department", "delete")
+
+
+async def _department_in_path(call: Call) -> Unit:
+    return call.api.directory.department(call.path["departmentId"])
+
+
+@ROUTES.get(_PATH, _READ, on=On.ROWS)
+async def list_departments(call: Call, query: DepartmentsQuery) -> DepartmentPage:
+    """List departments."""
+    rows, following = paged(_bodies(call), query, units.FIELDS)
+    return DepartmentPage(departments=rows, next=following)
+
+
+@ROUTES.get(f"{_PATH}/count", _READ, on=On.ROWS)
+async def count_departments(call: Call, query: FilterQuery) -> Count:
+    """Count departments."""
+    return Count(count=len(filtered(_bodies(call), query, units.FIELDS)))
+
+
+@ROUTES.get(_ONE, _READ, on=_department_in_path)
+async def get_department(call: Call, target: Unit) -> DepartmentBody:
+    """Get a department."""
+    return department_body(call, target)
+
+
+@ROUTES.post(_PATH, Right("department", "create"), on=On.CLUSTER, status=201)
+async def create_department(call: Call, body: DepartmentCreation) -> DepartmentBody:
+    """Create a department."""
+    check_cluster(call, body.cluster_id)
+    directory = call.api.directory
+    if body.name in directory.departments:
+        raise ProblemError(409, f"name: department {body.name} already exists")
+    unit_specs.update(department := Department(metadata=ObjectMeta(name=body.name)), body, units.known_pools(directory))
+    await stored.create(call, department, directory.watch.departments)
+    call.about = unit = units.listed(directory.departments, body.name)
+    return department_body(call, unit)
+
+
+@ROUTES.put(_ONE, _UPDATE, on=_department_in_path)
+async def update_department(call: Call, target: Unit, body: DepartmentUpdate, query: UnitChangeQuery) -> Any:
+    """Change a department.
+
+    Its resources and rules need this right across the cluster.
+    """
+    edit = partial(unit_specs.update, body=body, pools=units.known_pools(call.api.directory))
+    return await _change(call, target, edit, query) or department_body(call, target)
+
+
+@ROUTES.put(f"{_ONE}/resources", _UPDATE, on=_department_in_path)
+@ROUTES.patch(f"{_ONE}/resources", _UPDATE, on=_department_in_path)
+async def set_department_resources(call: Call, target: Unit, body: list[PoolResources], query: UnitChangeQuery) -> Any:
+    """Change a department's quotas.
+
+    PUT replaces them all, and PATCH changes only what it is given. Both need this right across the cluster.
+    """
+    directory, whole = call.api.directory, call.http.method == "PUT"
+    edit = partial(unit_specs.set_resources, resources=body, pools=units.known_pools(directory), whole=whole)
+    return await _change(call, target, edit, query) or resources(call, units.department_of(directory, target.name))
+
+
+@ROUTES.delete(_ONE, _DELETE, on=_department_in_path, status=204)
+async def delete_department(call: Call, target: Unit) -> None:
+    """Delete a department that has no projects.
+
+    It needs this right across the cluster. Deleting `default` makes it unlimited again.
+    """
+    directory = call.api.directory
+    units.require(call, _DELETE, directory.cluster, "deleting a department")
+    members = sum(project.scope[:-1] == target.scope for project in directory.projects.values())
+    members += sum(queue.spec.parent_queue == target.name for queue in directory.watch.queues.values())
+    if members:
+        raise ProblemError(
+            409, f"department {target.name} has projects or Queues ({members}); move or delete them first"
+        )
+    if not (department := directory.watch.departments.get(target.name)):
+        raise ProblemError(409, f"department {target.name} is built in, for projects that name no other")
+    await stored.delete(call, department, directory.watch.departments)
+
+
+async def _change(
+    call: Call, target: Unit, edit: Callable[[Department], object], query: UnitChangeQuery
+) -> DryRun | None:
+    directory = call.api.directory
+    known = units.department_of(directory, target.name)
+    return await units.change(call, target, known, edit, directory.watch.departments, query.dry_run)
+
+
+def _bodies(call: Call) -> list[DepartmentBody]:
+    directory = call.api.directory
+    return [
+        department_body(call, unit)
+        for unit in call.visible(directory.departments.values())
+        if units.exists(directory, unit)
+    ]

@@ -1,0 +1,141 @@
+"""What the Directory does not watch: nodes, what pods hold of them, topologies, and the reports on the bus."""
+
+from collections import Counter, defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import lru_cache
+from sys import intern
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from muster.accounting.devices import gpu_milli_of
+from muster.accounting.requests import Requests, node_allocatable, pod_requests
+from muster.accounting.sharing import GpuShare, device_memory_mib, gpu_share
+from muster.bus import ViewReader
+from muster.proto.k8s.meta import Condition, Namespace
+from muster.proto.k8s.nodes import Node, Taint
+from muster.proto.k8s.pods import Pod
+from muster.proto.labels import GPU, SIMULATED
+from muster.proto.message import Amounts
+from muster.proto.reports import GpuReport, PoolReport, QueueReport
+from muster.proto.resources import Topology
+from muster.proto.subjects import GPU_REPORTS, POOL_REPORTS
+from muster.proto.units import InvalidFieldError, parse_quantity
+from muster.runtime import Runtime
+
+_ON_A_NODE = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+
+
+class KnownNode(NamedTuple):
+    uid: str
+    name: str
+    labels: dict[str, str]
+    status: Literal["Ready", "NotReady", "Unknown"]
+    unschedulable: bool
+    simulated: bool
+    troubles: tuple[Condition, ...]
+    taints: tuple[Taint, ...]
+    gpu_count: int
+    allocatable: Amounts
+    created_at: datetime
+    seen_at: datetime
+
+
+class _Holding(NamedTuple):
+    whole: Amounts
+    share: GpuShare | None
+
+
+class Inventory:
+    """Nothing waits for the views, the service's readiness included: without them only figures are missing."""
+
+    def __init__(self, runtime: Runtime) -> None:
+        self.nodes: dict[str, KnownNode] = {}
+        self.gpus: dict[str, GpuReport] = {}
+        self.offered: dict[str, Amounts] = {}
+        """By pool."""
+        self.topologies = runtime.cache(Topology).objects
+        self._system = runtime.cache(Namespace, fields="metadata.name=kube-system").objects
+        self._queues: dict[str, dict[str, QueueReport]] = {}
+        self._pods: dict[str, tuple[str, _Holding]] = {}
+        self._held: dict[str, Counter[_Holding]] = defaultdict(Counter)  # By node.
+        runtime.watch(Node, self._put_node, lambda name, _uid: self.nodes.pop(name, None))
+        runtime.watch(Pod, self._put_pod, self._delete_pod, fields=_ON_A_NODE)
+        self.pool_reports = ViewReader(runtime.bus, POOL_REPORTS, self._put_pool, self._delete_pool)
+        runtime.spawn(self.pool_reports.run())
+        runtime.spawn(ViewReader(runtime.bus, GPU_REPORTS, self._put_gpus, self.gpus.pop).run())
+
+    @property
+    def founded_at(self) -> datetime:
+        """When the cluster was made. It also dates whatever exists without an object."""
+        system = self._system.get("kube-system")
+        return (system.metadata.creation_timestamp if system else None) or datetime.now(UTC)
+
+    def queues(self, pool: str) -> dict[str, QueueReport]:
+        return self._queues.get(pool, {})
+
+    def allocated(self, node: KnownNode) -> Amounts:
+        gpu = cpu = memory = 0
+        for (whole, share), pods in self._held.get(node.name, {}).items():
+            gpu += pods * (whole.gpu_milli + (share.charge_milli(device_memory_mib(node.labels)) if share else 0))
+            cpu += pods * whole.cpu_milli
+            memory += pods * whole.memory_bytes
+        return Amounts(gpu, cpu, memory)
+
+    def _put_node(self, node: Node) -> None:
+        meta, conditions, now = node.metadata, node.status.conditions, datetime.now(UTC)
+        allocatable, gpu_count = Amounts(), 0
+        with suppress(InvalidFieldError):
+            allocatable = _amounts(node_allocatable(node))
+            gpu_count = parse_quantity((node.status.capacity or node.status.allocatable).get(GPU, 0))
+        silent = any(each.type == "Ready" and each.status == "Unknown" for each in conditions)
+        self.nodes[meta.name] = KnownNode(
+            uid=meta.uid,
+            name=meta.name,
+            labels={intern(key): intern(value) for key, value in meta.labels.items()},
+            status="Ready" if node.ready else "Unknown" if silent else "NotReady",
+            unschedulable=node.spec.unschedulable,
+            simulated=meta.annotations.get(SIMULATED) == "true",
+            troubles=tuple(each for each in conditions if (each.type == "Ready") != (each.status == "True")),
+            taints=tuple(node.spec.taints),
+            gpu_count=gpu_count,
+            allocatable=allocatable,
+            created_at=meta.creation_timestamp or now,
+            seen_at=now,
+        )
+
+    def _put_pod(self, pod: Pod) -> None:
+        self._delete_pod(pod.metadata.key)
+        with suppress(InvalidFieldError):
+            node = intern(pod.spec.node_name)
+            holding = _holding(_amounts(pod_requests(pod)), gpu_share(pod.metadata.annotations))
+            self._pods[pod.metadata.key] = node, holding
+            self._held[node][holding] += 1
+
+    def _delete_pod(self, key: str, _uid: str = "") -> None:
+        if known := self._pods.pop(key, None):
+            node, holding = known
+            self._held[node] -= Counter([holding])
+            if not self._held[node]:
+                del self._held[node]
+
+    def _put_gpus(self, node: str, report: GpuReport) -> None:
+        self.gpus[node] = replace(report, uses=())
+
+    def _put_pool(self, pool: str, report: PoolReport) -> None:
+        self.offered[pool], self._queues[pool] = report.offered, {queue.name: queue for queue in report.queues}
+
+    def _delete_pool(self, pool: str) -> None:
+        del self.offered[pool], self._queues[pool]
+
+
+@lru_cache(maxsize=4096)
+def _holding(whole: Amounts, share: GpuShare | None) -> _Holding:
+    """Pods of one size share one value."""
+    return _Holding(whole, share)
+
+
+def _amounts(requests: Requests) -> Amounts:
+    gpu_milli = sum(count * (1000 if name == GPU else gpu_milli_of(name)) for name, count in requests.items())
+    return Amounts(gpu_milli, requests.get("cpu", 0), requests.get("memory", 0))

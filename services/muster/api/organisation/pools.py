@@ -1,0 +1,213 @@
+"""Node pools. One that has no NodePool, such as `default`, is listed too, and gets one when it is first changed."""
+
+from collections import defaultdict
+from datetime import datetime
+from functools import lru_cache, partial
+
+from muster.api.organisation import stored
+from muster.api.organisation.clusters import CLUSTER_NAME, TENANT_ID, check_cluster
+from muster.api.organisation.inventory import Inventory, KnownNode
+from muster.api.organisation.measures import GPU
+from muster.api.organisation.stored import Named
+from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web.listing import Field, filtered, paged
+from muster.proto.api.bodies import Count, FilterQuery, PageQuery
+from muster.proto.api.organisation_cluster import (
+    GpuResourceOptimization,
+    NodePoolBody,
+    NodePoolCreation,
+    NodePoolPage,
+    NodePoolStatusBody,
+    NodePoolUpdate,
+    PlacementStrategy,
+    SchedulingConfiguration,
+)
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.labels import DEFAULT_POOL, NODE_POOL, QUEUE_POOL
+from muster.proto.message import Amounts
+from muster.proto.queues import PoolTerms
+from muster.proto.resources import Department, NodePool, Project
+from muster.proto.uids import derived_uid
+from muster.proto.units import InvalidFieldError
+
+ROUTES = Routes()
+
+_PATH = "/api/v1/node-pools"
+_READ, _UPDATE = Right("nodepools", "read"), Right("nodepools", "update")
+_FIELDS = {
+    "name": Field("name", searched=True),
+    "id": Field("id"),
+    "phase": Field("phase"),
+    "clusterId": Field("cluster_id"),
+    "createdAt": Field("created_at", datetime),
+    "updatedAt": Field("updated_at", datetime),
+    "networkTopologyName": Field("network_topology_name"),
+    "gpuNetworkAccelerationDetected": Field("status.gpu_network_acceleration_detected", bool),
+}
+
+
+@lru_cache(maxsize=4096)
+def pool_id(cluster_id: str, name: str) -> str:
+    """It comes from the name, since a pool may gain and lose its object."""
+    return derived_uid(NodePool.KIND.name, cluster_id, name)
+
+
+async def _pool_in_path(call: Call) -> Named:
+    directory, wanted = call.api.directory, call.path["nodepoolId"]
+    for name in directory.watch.current.pools:
+        if pool_id(directory.cluster_id, name) == wanted:
+            return Named(wanted, name, directory.cluster)
+    raise ProblemError(404, f"there is no node pool with id {wanted[:64]!r}")
+
+
+@ROUTES.get(_PATH, _READ, on=On.ANYWHERE)
+async def list_pools(call: Call, query: PageQuery) -> NodePoolPage:
+    """List node pools."""
+    rows, following = paged(_bodies(call), query, _FIELDS)
+    return NodePoolPage(nodepools=rows, next=following)
+
+
+@ROUTES.get(f"{_PATH}/count", _READ, on=On.ANYWHERE)
+async def count_pools(call: Call, query: FilterQuery) -> Count:
+    """Count node pools."""
+    return Count(count=len(filtered(_bodies(call), query, _FIELDS)))
+
+
+@ROUTES.get(f"{_PATH}/{{nodepoolId}}", _READ, on=On.ANYWHERE)
+async def get_pool(call: Call) -> NodePoolBody:
+    """Get a node pool."""
+    return _body_of(call, (await _pool_in_path(call)).name)
+
+
+@ROUTES.post(_PATH, Right("nodepools", "create"), on=On.CLUSTER, status=201)
+async def create_pool(call: Call, body: NodePoolCreation) -> NodePoolBody:
+    """Create a node pool."""
+    check_cluster(call, body.cluster_id)
+    directory = call.api.directory
+    call.about = Named(pool_id(directory.cluster_id, body.name), body.name, directory.cluster)
+    _change(call, body, pool := NodePool(metadata=ObjectMeta(name=body.name)))
+    await stored.create(call, pool, directory.watch.node_pools)
+    return _body_of(call, body.name)
+
+
+@ROUTES.put(f"{_PATH}/{{nodepoolId}}", _UPDATE, on=_pool_in_path)
+@ROUTES.patch(f"{_PATH}/{{nodepoolId}}", _UPDATE, on=_pool_in_path)
+async def update_pool(call: Call, target: Named, body: NodePoolUpdate) -> NodePoolBody:
+    """Change a node pool."""
+    await stored.edit(
+        call, _object(call, target.name), partial(_change, call, body), call.api.directory.watch.node_pools
+    )
+    return _body_of(call, target.name)
+
+
+@ROUTES.delete(f"{_PATH}/{{nodepoolId}}", Right("nodepools", "delete"), on=_pool_in_path, status=204)
+async def delete_pool(call: Call, target: Named) -> None:
+    """Delete a node pool that no quota lists and no workload uses."""
+    if objection := _use_of(call, target.name):
+        raise ProblemError(409, f"node pool {target.name} cannot be deleted: {objection}")
+    await stored.delete(call, _object(call, target.name), call.api.directory.watch.node_pools)
+
+
+def _use_of(call: Call, pool: str) -> str:
+    watch = call.api.directory.watch
+    units: list[Project | Department] = [*watch.projects.values(), *watch.departments.values()]
+    users = sum(any(entry.name == pool for entry in unit.spec.node_pools) for unit in units)
+    users += sum(queue.metadata.labels.get(QUEUE_POOL) == pool for queue in watch.queues.values())
+    if pool == DEFAULT_POOL:
+        return "it takes the nodes that are in no other"
+    if users:
+        return f"it is in the resources of projects, departments or Queues ({users}); take it out of those first"
+    if any(queue.demand != Amounts() for queue in call.api[Inventory].queues(pool).values()):
+        return "workloads run or wait in it; stop or delete them first"
+    if pool not in watch.node_pools:
+        return f"it exists because nodes are labelled {NODE_POOL}={pool}; remove that label"
+    return ""
+
+
+def _change(call: Call, body: NodePoolUpdate, pool: NodePool) -> None:
+    _refuse_unsupported(body)
+    spec = pool.spec
+    if body.label_key or body.label_value:
+        spec.label_key, spec.label_value = body.label_key or spec.label_key, body.label_value or spec.label_value
+        if not spec.label_key or not spec.label_value:
+            raise InvalidFieldError("labelKey and labelValue: a pool's label needs both")
+    newer = body.scheduling_configuration or SchedulingConfiguration()
+    for strategy in filter(None, (body.placement_strategy, newer.placement_strategy)):
+        spec.gpu_placement, spec.cpu_placement = strategy.gpu or spec.gpu_placement, strategy.cpu or spec.cpu_placement
+    spec.gpu_sharing = body.gpu_sharing or spec.gpu_sharing
+    if (topology := body.network_topology_id) is not None:
+        names = {"": ""} | {each.metadata.uid: name for name, each in call.api[Inventory].topologies.items()}
+        if topology not in names:
+            raise InvalidFieldError(f"networkTopologyId: there is no topology with id {topology!r}")
+        spec.topology = names[topology]
+
+
+def _refuse_unsupported(body: NodePoolUpdate) -> None:
+    runtime = body.scheduling_configuration.min_guaranteed_runtime if body.scheduling_configuration else ""
+    nvlink = "NVLink is detected from the nodes' label nvidia.com/gpu.clique"
+    for field, given, instead in (
+        ("overProvisioningRatio", body.over_provisioning_ratio != 1, "GPUs are never over-provisioned"),
+        ("gpuNetworkAccelerationLabelKey", body.gpu_network_acceleration_label_key, nvlink),
+        ("gpuNetworkAccelerationDetection", body.gpu_network_acceleration_detection != "Auto", nvlink),
+        (
+            "gpuResourceOptimization",
+            body.gpu_resource_optimization not in (None, GpuResourceOptimization()),
+            "there is no GPU memory swap and no node-level scheduler",
+        ),
+        (
+            "schedulingConfiguration.minGuaranteedRuntime",
+            runtime not in ("", "0", "0s"),
+            "set preemptMinRuntime and reclaimMinRuntime on a Project or Department",
+        ),
+    ):
+        if given:
+            raise InvalidFieldError(f"{field}: it is not supported; {instead}")
+
+
+def _object(call: Call, name: str) -> NodePool:
+    return call.api.directory.watch.node_pools.get(name) or NodePool(metadata=ObjectMeta(name=name))
+
+
+def _bodies(call: Call) -> list[NodePoolBody]:
+    organisation, members = call.api.directory.watch.current, defaultdict(list)
+    for node in call.api[Inventory].nodes.values():
+        members[organisation.pool_of_node(node.labels)].append(node)
+    return [_body(call, terms, members[name]) for name, terms in organisation.pools.items()]
+
+
+def _body_of(call: Call, name: str) -> NodePoolBody:
+    if not (body := next((each for each in _bodies(call) if each.name == name), None)):
+        raise stored.gone(NodePool, name)
+    return body
+
+
+def _body(call: Call, terms: PoolTerms, nodes: list[KnownNode]) -> NodePoolBody:
+    inventory, cluster_id, pool = call.api[Inventory], call.api.directory.cluster_id, _object(call, terms.name)
+    usable = [node for node in nodes if node.status == "Ready" and not node.unschedulable]
+    placement = PlacementStrategy(cpu=terms.cpu_placement, gpu=terms.gpu_placement)
+    topology = inventory.topologies.get(terms.topology)
+    return NodePoolBody(
+        id=pool_id(cluster_id, terms.name),
+        name=terms.name,
+        tenant_id=TENANT_ID,
+        cluster_id=cluster_id,
+        cluster_name=CLUSTER_NAME,
+        is_default=terms.name == DEFAULT_POOL,
+        label_key=terms.label_key or NODE_POOL,
+        label_value=terms.label_value if terms.label_key else terms.name,
+        placement_strategy=placement,
+        scheduling_configuration=SchedulingConfiguration(placement_strategy=placement),
+        gpu_sharing=terms.gpu_sharing,
+        network_topology_id=topology.metadata.uid if topology else None,
+        network_topology_name=terms.topology or None,
+        phase="Ready" if usable else "Unschedulable" if nodes else "Empty",
+        phase_message="; ".join(each.message for each in pool.status.conditions if each.message),
+        status=NodePoolStatusBody(
+            nodes=sorted(node.name for node in nodes) if call.caller.scopes(Right("nodes", "read")) else [],
+            node_count=len(nodes),
+            gpus=sum(node.allocatable.gpu_milli for node in usable) / GPU,
+            allocated_gpus=sum(inventory.allocated(node).gpu_milli for node in nodes) / GPU,
+            gpu_network_acceleration_detected=terms.nvlink,
+        ),
+        **stored.provenance(pool.metadata, inventory.founded_at),
+    )

@@ -1,0 +1,187 @@
+"""Projects."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from muster.api.organisation import stored, unit_specs, units
+from muster.api.organisation.clusters import check_cluster
+from muster.api.organisation.unit_bodies import project_body, resources
+from muster.api.web import Call, On, ProblemError, Right, Routes, Unit
+from muster.api.web.listing import Field, filtered, paged
+from muster.kube import ApiError
+from muster.proto.api.bodies import Count, FilterQuery, PageQuery
+from muster.proto.api.dry_runs import DryRun
+from muster.proto.api.organisation import (
+    PoolResources,
+    ProjectBody,
+    ProjectCreation,
+    ProjectPage,
+    ProjectUpdate,
+    UnitChangeQuery,
+)
+from muster.proto.k8s.meta import Namespace, ObjectMeta
+from muster.proto.resources import Project
+from muster.proto.units import InvalidFieldError
+from muster.queueing.organisation import DEFAULT_DEPARTMENT
+
+ROUTES = Routes()
+
+_PATH = "/api/v1/org-unit/projects"
+_ONE = f"{_PATH}/{{projectId}}"
+_READ, _UPDATE = Right("project", "read"), Right("project", "update")
+_ADMINISTER = Right("cluster", "update")
+_FIELDS = units.FIELDS | {
+    "parentId": Field("parent_id"),
+    "departmentId": Field("parent_id"),
+    "parentName": Field("metadata.department_name"),
+    "namespace": Field("status.namespace"),
+}
+
+
+async def _project_in_path(call: Call) -> Unit:
+    return call.api.directory.project(call.path["projectId"])
+
+
+async def _parent_in_body(call: Call) -> Unit:
+    directory = call.api.directory
+    return (
+        directory.department(call.body.parent_id) if call.body.parent_id else directory.departments[DEFAULT_DEPARTMENT]
+    )
+
+
+@ROUTES.get(_PATH, _READ, on=On.ROWS)
+async def list_projects(call: Call, query: PageQuery) -> ProjectPage:
+    """List projects."""
+    rows, following = paged(_bodies(call), query, _FIELDS)
+    return ProjectPage(projects=rows, next=following)
+
+
+@ROUTES.get(f"{_PATH}/count", _READ, on=On.ROWS)
+async def count_projects(call: Call, query: FilterQuery) -> Count:
+    """Count projects."""
+    return Count(count=len(filtered(_bodies(call), query, _FIELDS)))
+
+
+@ROUTES.get(_ONE, _READ, on=_project_in_path)
+async def get_project(call: Call, target: Unit) -> ProjectBody:
+    """Get a project."""
+    return project_body(call, target)
+
+
+@ROUTES.post(_PATH, Right("project", "create"), on=_parent_in_body, status=201)
+async def create_project(call: Call, target: Unit, body: ProjectCreation) -> ProjectBody:
+    """Create a project in a department, and wait a few seconds for its namespace."""
+    check_cluster(call, body.cluster_id)
+    directory, name = call.api.directory, body.name
+    projects = directory.watch.projects
+    if name in projects or name in directory.watch.queues:
+        raise ProblemError(409, f"name: a project or Queue named {name} already exists")
+    await _check_namespace(call, body)
+    project = Project(metadata=ObjectMeta(name=name))
+    _put_in(project, target)
+    _update(call, body, project)
+    await stored.create(call, project, projects)
+    call.about = unit = units.listed(directory.projects, name)
+    await directory.catch_up(lambda: name not in projects or projects[name].status.namespace)
+    return project_body(call, unit)
+
+
+@ROUTES.put(_ONE, _UPDATE, on=_project_in_path)
+async def update_project(call: Call, target: Unit, body: ProjectUpdate, query: UnitChangeQuery) -> Any:
+    """Change a project, or move it.
+
+    Its resources and rules need this right in its department, and a move needs it in both departments.
+    """
+    parent = await _parent_in_body(call) if body.parent_id not in ("", target.scope[1]) else None
+    for scope in (target.scope[:-1], parent.scope) if parent else ():
+        units.require(call, _UPDATE, scope, "moving a project out of or into a department")
+
+    def edit(project: Project) -> None:
+        _update(call, body, project)
+        if parent:
+            _put_in(project, parent)
+
+    return await _change(call, target, edit, query) or project_body(call, target)
+
+
+@ROUTES.put(f"{_ONE}/resources", _UPDATE, on=_project_in_path)
+@ROUTES.patch(f"{_ONE}/resources", _UPDATE, on=_project_in_path)
+async def set_project_resources(call: Call, target: Unit, body: list[PoolResources], query: UnitChangeQuery) -> Any:
+    """Change a project's quotas.
+
+    PUT replaces them all, and PATCH changes only what it is given. Both need this right in its department.
+    """
+    directory, whole = call.api.directory, call.http.method == "PUT"
+    edit = partial(unit_specs.set_resources, resources=body, pools=units.known_pools(directory), whole=whole)
+    return await _change(call, target, edit, query) or resources(call, units.project_of(directory, target.name))
+
+
+@ROUTES.delete(_ONE, Right("project", "delete"), on=_project_in_path, status=204)
+async def delete_project(call: Call, target: Unit) -> None:
+    """Delete a project in which no workload runs."""
+    directory = call.api.directory
+    await stored.delete(call, units.project_of(directory, target.name), directory.watch.projects)
+
+
+async def _change(call: Call, target: Unit, edit: Callable[[Project], object], query: UnitChangeQuery) -> DryRun | None:
+    directory = call.api.directory
+
+    def where_it_was_authorised(project: Project) -> None:
+        parent = directory.departments.get(project.spec.department or DEFAULT_DEPARTMENT)
+        if (parent.id if parent else "") != target.scope[1]:
+            raise ProblemError(409, f"project {target.name} has just moved to another department; try again")
+        edit(project)
+
+    known = units.project_of(directory, target.name)
+    return await units.change(call, target, known, where_it_was_authorised, directory.watch.projects, query.dry_run)
+
+
+def _put_in(project: Project, department: Unit) -> None:
+    project.spec.department = "" if department.name == DEFAULT_DEPARTMENT else department.name
+
+
+def _update(call: Call, body: ProjectUpdate, project: Project) -> None:
+    if not body.enforce_runai_scheduler:
+        raise InvalidFieldError(
+            "enforceRunaiScheduler: false is not supported; "
+            "annotate the project's namespace with muster.dev/enforce-scheduler-name=false"
+        )
+    unit_specs.update(project, body, units.known_pools(call.api.directory))
+    for field in ("allow", "service_accounts", "secrets"):
+        if (given := getattr(body, field)) is not None and set(given) != set(getattr(project.spec, field)):
+            to_do = "changing a project's allow, serviceAccounts or secrets"
+            units.require(call, _ADMINISTER, call.api.directory.cluster, to_do)
+            setattr(project.spec, field, list(dict.fromkeys(given)))
+
+
+async def _check_namespace(call: Call, body: ProjectCreation) -> None:
+    """A project takes over any namespace that its name fits. Admission refuses the system's."""
+    own, made = body.name, f"runai-{body.name}"
+    existing = [name for name in (own, made) if await _is_namespace(call, name)]
+    if existing:
+        to_do = f"name: namespace {existing[0]} exists, and attaching it to a project"
+        units.require(call, _ADMINISTER, call.api.directory.cluster, to_do)
+    namespace = own if own in existing else made
+    if body.requested_namespace not in ("", namespace):
+        raise InvalidFieldError(
+            f"requestedNamespace: this project's would be {namespace}; to attach another, name the project after it"
+        )
+    if len(namespace) > 63:
+        raise InvalidFieldError(f"name: it has at most 57 characters, so that {made} can name its namespace")
+
+
+async def _is_namespace(call: Call, name: str) -> bool:
+    try:
+        return not (await call.api.runtime.kube.get(Namespace, name)).metadata.deletion_timestamp
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return False
+
+
+def _bodies(call: Call) -> list[ProjectBody]:
+    directory = call.api.directory
+    return [
+        project_body(call, unit) for unit in call.visible(directory.projects.values()) if units.exists(directory, unit)
+    ]

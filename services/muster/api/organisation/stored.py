@@ -1,0 +1,143 @@
+"""Writing Kubernetes objects for a caller, so that other writers lose nothing and the next read sees the result."""
+
+import copy
+import time
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple, TypedDict, TypeVar
+
+import msgspec
+
+from muster.api.web import Call, ProblemError, Scope
+from muster.kube import ApiError, Manifest
+from muster.kube.client import collection_path, decode_answer, object_path
+from muster.kube.connection import JSON
+from muster.proto.k8s.meta import Object, ObjectMeta
+from muster.proto.units import format_time
+
+CREATED_BY, UPDATED_BY, UPDATED_AT = (f"muster.dev/{key}" for key in ("created-by", "updated-by", "updated-at"))
+TRIES = 10
+
+T = TypeVar("T", bound=Object)
+
+
+class Named(NamedTuple):
+    """A target that is neither a department nor a project."""
+
+    id: str
+    name: str
+    scope: Scope
+
+
+class Provenance(TypedDict):
+    created_at: datetime
+    created_by: str
+    updated_at: datetime
+    updated_by: str
+
+
+def provenance(meta: ObjectMeta, otherwise: datetime) -> Provenance:
+    created, notes = meta.creation_timestamp or otherwise, meta.annotations
+    try:
+        updated = msgspec.convert(notes.get(UPDATED_AT), datetime)
+    except msgspec.ValidationError:
+        updated = created
+    return Provenance(
+        created_at=created,
+        created_by=notes.get(CREATED_BY, ""),
+        updated_at=updated if updated.tzinfo else created,
+        updated_by=notes.get(UPDATED_BY, ""),
+    )
+
+
+async def create(call: Call, obj: Object, watched: Mapping[str, Object], *, dry_run: bool = False) -> Manifest:
+    """`watched` is the cache that reads are answered from."""
+    obj.metadata.annotations = {CREATED_BY: call.caller.name, **_signature(call)}
+    manifest = {"apiVersion": obj.KIND.api_version, "kind": obj.KIND.name, **msgspec.to_builtins(obj)}
+    written = await _write(call, "POST", collection_path(obj.KIND), manifest, dry_run)
+    if not dry_run:
+        await _seen(call, written, watched)
+    return written
+
+
+async def edit(
+    call: Call, known: T, change: Callable[[T], object], watched: Mapping[str, Object], *, dry_run: bool = False
+) -> Manifest:
+    """Writes what `change` does to the latest version of `known`, and creates an object that is only implied."""
+    if not known.metadata.uid:
+        change(known)
+        return await create(call, known, watched, dry_run=dry_run)
+    kind, name = type(known), known.metadata.name
+    for _ in range(TRIES):
+        before = await call.api.runtime.kube.get(kind, name)
+        if before.metadata.uid != known.metadata.uid:
+            raise gone(kind, name)
+        change(after := copy.deepcopy(before))
+        patch = _difference(msgspec.to_builtins(before), msgspec.to_builtins(after))
+        patch["metadata"] = {"resourceVersion": before.metadata.resource_version, "annotations": _signature(call)}
+        try:
+            written = await _write(call, "PATCH", object_path(kind, name), patch, dry_run)
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        else:
+            if not dry_run:
+                await _seen(call, written, watched)
+            return written
+    raise ProblemError(409, f"{kind.KIND.name} {name} keeps being changed by someone else; try again")
+
+
+async def delete(call: Call, known: Object, watched: Mapping[str, Object]) -> None:
+    name, uid = known.metadata.name, known.metadata.uid
+    try:
+        await call.api.runtime.kube.delete(known.KIND, name, uid=uid)
+    except ApiError as error:
+        raise _refusal(error, 409) from None
+    await call.api.directory.catch_up(lambda: name not in watched or watched[name].metadata.uid != uid)
+
+
+def present(watched: Mapping[str, T], kind: type[T], name: str) -> T:
+    if name not in watched:
+        raise gone(kind, name)
+    return watched[name]
+
+
+def gone(kind: type[Object], name: str) -> ProblemError:
+    return ProblemError(404, f"{kind.KIND.name} {name} has been deleted")
+
+
+async def _write(call: Call, method: str, path: str, body: Manifest, dry_run: bool) -> Manifest:
+    content_type = "application/merge-patch+json" if method == "PATCH" else JSON
+    try:
+        answer = await call.api.runtime.kube.request(
+            method, path, {"dryRun": "All"} if dry_run else None, body, content_type
+        )
+    except ApiError as error:
+        raise _refusal(error, 400) from None
+    return decode_answer(answer, Manifest)
+
+
+async def _seen(call: Call, written: Manifest, watched: Mapping[str, Object]) -> None:
+    """A later version counts too, since a status write often follows at once."""
+    name, version = written["metadata"]["name"], int(written["metadata"]["resourceVersion"])
+    await call.api.directory.catch_up(
+        lambda: name in watched and int(watched[name].metadata.resource_version) >= version
+    )
+
+
+def _signature(call: Call) -> dict[str, str]:
+    return {UPDATED_BY: call.caller.name, UPDATED_AT: format_time(int(time.time()) * 1000)}
+
+
+def _refusal(error: ApiError, status: int) -> Exception:
+    _, denied, reason = error.message.partition(" denied the request: ")
+    return ProblemError(status, reason) if denied else error
+
+
+def _difference(before: dict[str, Any], after: dict[str, Any]) -> dict[str, Any]:
+    """A JSON merge patch."""
+    patch: dict[str, Any] = dict.fromkeys(before.keys() - after.keys())
+    for key, value in after.items():
+        if value != (old := before.get(key)):
+            patch[key] = _difference(old, value) if isinstance(old, dict) and isinstance(value, dict) else value
+    return patch

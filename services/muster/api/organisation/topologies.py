@@ -1,0 +1,111 @@
+"""Network topologies. A topology's id is its UID."""
+
+from datetime import datetime
+from functools import partial
+
+from muster.api.organisation import stored
+from muster.api.organisation.clusters import TENANT_ID, check_cluster
+from muster.api.organisation.inventory import Inventory
+from muster.api.organisation.stored import Named
+from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web.listing import Field, filtered, paged
+from muster.proto.api.bodies import Count, FilterQuery, PageQuery
+from muster.proto.api.organisation_cluster import TopologyBody, TopologyCreation, TopologyPage, TopologyUpdate
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.resources import Topology
+from muster.proto.resources.topologies import TopologyLevel
+
+ROUTES = Routes()
+
+_PATH = "/api/v1/network-topologies"
+_KIND = "network-topologies"
+_FIELDS = {
+    "name": Field("name", searched=True),
+    "id": Field("id"),
+    "phase": Field("phase"),
+    "clusterId": Field("cluster_id"),
+    "createdAt": Field("created_at", datetime),
+}
+
+
+async def _topology_in_path(call: Call) -> Named:
+    wanted = call.path["topologyId"]
+    for name, topology in call.api[Inventory].topologies.items():
+        if topology.metadata.uid == wanted:
+            return Named(wanted, name, call.api.directory.cluster)
+    raise ProblemError(404, f"there is no topology with id {wanted[:64]!r}")
+
+
+@ROUTES.get(_PATH, Right(_KIND, "read"), on=On.ANYWHERE)
+async def list_topologies(call: Call, query: PageQuery) -> TopologyPage:
+    """List network topologies."""
+    rows, following = paged(_bodies(call), query, _FIELDS)
+    return TopologyPage(network_topologies=rows, next=following)
+
+
+@ROUTES.get(f"{_PATH}/count", Right(_KIND, "read"), on=On.ANYWHERE)
+async def count_topologies(call: Call, query: FilterQuery) -> Count:
+    """Count network topologies."""
+    return Count(count=len(filtered(_bodies(call), query, _FIELDS)))
+
+
+@ROUTES.get(f"{_PATH}/{{topologyId}}", Right(_KIND, "read"), on=On.ANYWHERE)
+async def get_topology(call: Call) -> TopologyBody:
+    """Get a network topology."""
+    return _body(call, (await _topology_in_path(call)).name)
+
+
+@ROUTES.post(_PATH, Right(_KIND, "create"), on=On.CLUSTER, status=201)
+async def create_topology(call: Call, body: TopologyCreation) -> TopologyBody:
+    """Create a network topology."""
+    check_cluster(call, body.cluster_id)
+    _change(body, topology := Topology(metadata=ObjectMeta(name=body.name)))
+    written = await stored.create(call, topology, call.api[Inventory].topologies)
+    call.about = Named(written["metadata"]["uid"], body.name, call.api.directory.cluster)
+    return _body(call, body.name)
+
+
+@ROUTES.put(f"{_PATH}/{{topologyId}}", Right(_KIND, "update"), on=_topology_in_path)
+async def update_topology(call: Call, target: Named, body: TopologyUpdate) -> TopologyBody:
+    """Change a network topology's levels."""
+    topologies = call.api[Inventory].topologies
+    await stored.edit(call, topologies[target.name], partial(_change, body), topologies)
+    return _body(call, target.name)
+
+
+@ROUTES.delete(f"{_PATH}/{{topologyId}}", Right(_KIND, "delete"), on=_topology_in_path, status=204)
+async def delete_topology(call: Call, target: Named) -> None:
+    """Delete a network topology that no node pool has."""
+    if pools := _pools_with(call, target.name):
+        raise ProblemError(409, f"topology {target.name} is in use; first take it off node pool {', '.join(pools)}")
+    topologies = call.api[Inventory].topologies
+    await stored.delete(call, topologies[target.name], topologies)
+
+
+def _change(body: TopologyUpdate, topology: Topology) -> None:
+    """A level that stays keeps its alias."""
+    known = {level.node_label: level for level in topology.spec.levels}
+    topology.spec.levels = [known.get(label) or TopologyLevel(node_label=label) for label in body.levels]
+
+
+def _pools_with(call: Call, topology: str) -> list[str]:
+    return [name for name, pool in call.api.directory.watch.current.pools.items() if pool.topology == topology]
+
+
+def _bodies(call: Call) -> list[TopologyBody]:
+    return [_body(call, name) for name in call.api[Inventory].topologies]
+
+
+def _body(call: Call, name: str) -> TopologyBody:
+    inventory = call.api[Inventory]
+    topology = stored.present(inventory.topologies, Topology, name)
+    return TopologyBody(
+        id=topology.metadata.uid,
+        name=name,
+        tenant_id=TENANT_ID,
+        cluster_id=call.api.directory.cluster_id,
+        levels=[level.node_label for level in topology.spec.levels],
+        node_pools=_pools_with(call, name),
+        phase="Ready",
+        **stored.provenance(topology.metadata, inventory.founded_at),
+    )

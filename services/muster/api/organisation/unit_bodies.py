@@ -1,0 +1,169 @@
+"""Projects and departments as a caller is shown them. They name no unit that the caller may not read."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import asdict
+
+from muster.api.organisation import stored
+from muster.api.organisation.clusters import CLUSTER_NAME
+from muster.api.organisation.inventory import Inventory
+from muster.api.organisation.measures import GPU, MB, MILLICORE, measured, summed, total
+from muster.api.organisation.pools import pool_id
+from muster.api.organisation.unit_specs import RANKS, Stored, pools_of, terms_of
+from muster.api.organisation.units import department_of, project_of, queue_of
+from muster.api.web import Call, Right, Unit
+from muster.proto.api import organisation as bodies
+from muster.proto.message import Amounts
+from muster.proto.queues import QueueTerms
+from muster.proto.reports import QueueReport
+from muster.proto.resources import Project
+from muster.proto.units import InvalidFieldError
+from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.rules import Limits, limits
+
+_PRIORITIES = {rank: word for word, rank in RANKS.items()}
+
+
+def department_body(call: Call, unit: Unit) -> bodies.DepartmentBody:
+    directory, read = call.api.directory, Right("project", "read")
+    projects = (each for each in directory.projects.values() if each.scope[:-1] == unit.scope)
+    children = [_reference(each) for each in projects if call.caller.may(read, each.scope)]
+    common = _unit_body(call, unit, department_of(directory, unit.name))
+    return bodies.DepartmentBody(**asdict(common), children=sorted(children, key=lambda child: child.name))
+
+
+def project_body(call: Call, unit: Unit) -> bodies.ProjectBody:
+    directory = call.api.directory
+    project = project_of(directory, unit.name)
+    department_name = project.spec.department or DEFAULT_DEPARTMENT
+    parent, department = directory.departments.get(department_name), directory.watch.departments.get(department_name)
+    shown = parent if parent and call.caller.may(Right("department", "read"), parent.scope) else None
+    times, node_types = _rules([project, department] if department else [project])
+    reports = _reports(call, unit, project)
+    return bodies.ProjectBody(
+        **asdict(_unit_body(call, unit, project)),
+        parent_id=parent.id if parent else "",
+        parent=_reference(shown) if shown else None,
+        effective=bodies.EffectiveRules(
+            scheduling_rules=times, node_types=node_types, default_node_pools=pools_of(project)
+        ),
+        allow=project.spec.allow,
+        service_accounts=project.spec.service_accounts,
+        secrets=project.spec.secrets,
+        metadata=bodies.ProjectMetadata(
+            project_id=int(unit.id),
+            project_name=unit.name,
+            department_id=int(parent.id) if parent else 0,
+            department_name=shown.name if shown else "",
+            cluster_id=directory.cluster_id,
+            cluster_name=CLUSTER_NAME,
+        ),
+        current=bodies.ProjectCurrent(
+            resources=[_current(pool, terms_of(project, pool), reports[pool]) for pool in reports]
+        ),
+    )
+
+
+def resources(call: Call, obj: Stored) -> list[bodies.PoolResources]:
+    return [_resources(call, pool, terms_of(obj, pool)) for pool in pools_of(obj)]
+
+
+def _unit_body(call: Call, unit: Unit, obj: Stored) -> bodies.UnitBody:
+    terms = [terms_of(obj, pool) for pool in pools_of(obj)]
+    times, node_types = _rules([obj])
+    return bodies.UnitBody(
+        id=unit.id,
+        name=unit.name,
+        cluster_id=call.api.directory.cluster_id,
+        description=obj.spec.description,
+        resources=[_resources(call, pool, each) for pool, each in zip(pools_of(obj), terms, strict=True)],
+        total_resources=bodies.TotalResources(
+            gpu_quota=total((each.gpu.quota for each in terms), GPU),
+            cpu_quota=total((each.cpu.quota for each in terms), MILLICORE),
+            memory_quota=total((each.memory.quota for each in terms), MB),
+        ),
+        default_node_pools=pools_of(obj) if isinstance(obj, Project) else [],
+        scheduling_rules=times,
+        node_types=node_types,
+        status=_status(call, obj, _reports(call, unit, obj)),
+        **stored.provenance(obj.metadata, call.api[Inventory].founded_at),
+    )
+
+
+def _resources(call: Call, pool: str, terms: QueueTerms) -> bodies.PoolResources:
+    gpu, cpu, memory = terms.gpu, terms.cpu, terms.memory
+    return bodies.PoolResources(
+        node_pool=bodies.PoolReference(id=pool_id(call.api.directory.cluster_id, pool), name=pool),
+        gpu=bodies.ResourceQuota(
+            deserved=measured(gpu.quota, GPU), limit=measured(gpu.limit, GPU), over_quota_weight=gpu.weight_milli / 1000
+        ),
+        cpu=bodies.ResourceQuota(deserved=cpu.quota, limit=cpu.limit),
+        memory=bodies.MemoryQuota(deserved=measured(memory.quota, MB), limit=measured(memory.limit, MB), units="MB"),
+        priority=_PRIORITIES.get(terms.rank, str(terms.rank)),
+    )
+
+
+def _reports(call: Call, unit: Unit, obj: Stored) -> dict[str, QueueReport]:
+    """For the pools that it lists or has work in."""
+    queue, listed, inventory = queue_of(call.api.directory, unit), pools_of(obj), call.api[Inventory]
+    idle = QueueReport(name=queue)
+    found = {pool: inventory.queues(pool).get(queue, idle) for pool in (*listed, *inventory.offered)}
+    return {pool: report for pool, report in found.items() if pool in listed or report.demand != Amounts()}
+
+
+def _status(call: Call, obj: Stored, reports: dict[str, QueueReport]) -> bodies.UnitStatusBody:
+    ready = next((each for each in obj.status.conditions if each.type == "Ready"), None)
+    awaited = not ready and isinstance(obj, Project)
+    return bodies.UnitStatusBody(
+        phase="NotReady" if ready and ready.status != "True" else "Creating" if awaited else "Ready",
+        phase_message=ready.message if ready else "",
+        namespace=(obj.status.namespace or None) if isinstance(obj, Project) else None,
+        quota_status=bodies.QuotaStatus(
+            allocated=summed([each.allocated for each in reports.values()]),
+            requested=summed([each.demand for each in reports.values()]),
+        ),
+        node_pool_quota_statuses=[
+            bodies.PoolQuotaStatus(
+                node_pool_name=pool,
+                node_pool_id=pool_id(call.api.directory.cluster_id, pool),
+                allocated=summed([report.allocated]),
+                requested=summed([report.demand]),
+            )
+            for pool, report in reports.items()
+        ],
+    )
+
+
+def _current(pool: str, terms: QueueTerms, report: QueueReport) -> bodies.CurrentInPool:
+    held = summed([report.allocated])
+    return bodies.CurrentInPool(
+        nodepool_name=pool,
+        number_of_pending_workloads=report.waiting_gangs,
+        gpu=bodies.QuotaAndUse(quota=measured(terms.gpu.quota, GPU), allocated=held.gpu),
+        cpu=bodies.QuotaAndUse(quota=terms.cpu.quota, allocated=held.cpu),
+        memory=bodies.QuotaAndUse(quota=measured(terms.memory.quota, MB), allocated=held.memory),
+    )
+
+
+def _rules(units: Sequence[Stored]) -> tuple[bodies.TimeRules, bodies.NodeTypes]:
+    try:
+        training, workspace = limits(units, "training"), limits(units, "workspace")
+    except InvalidFieldError:  # The unit's status names the fault.
+        training = workspace = Limits()
+    times = bodies.TimeRules(
+        interactive_job_time_limit_seconds=_seconds(workspace.running_ms),
+        interactive_job_max_idle_duration_seconds=_seconds(workspace.idle_ms),
+        training_job_time_limit_seconds=_seconds(training.running_ms),
+        training_job_max_idle_duration_seconds=_seconds(training.idle_ms),
+    )
+    for_training, for_workspaces = list(training.node_types or ()), list(workspace.node_types or ())
+    names = {each: each for each in for_training + for_workspaces}
+    return times, bodies.NodeTypes(training=for_training, workspace=for_workspaces, names=names)
+
+
+def _seconds(ms: int | None) -> int | None:
+    return -(-ms // 1000) if ms else None
+
+
+def _reference(unit: Unit) -> bodies.UnitReference:
+    return bodies.UnitReference(id=unit.id, name=unit.name)

@@ -1,0 +1,216 @@
+"""A request's changes to the spec of a project or department. Pure, and raises `InvalidFieldError`.
+
+A value is written only where it differs from what already holds, so `512Gi` and inherited fields stay as they were.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from fractions import Fraction
+from functools import partial
+
+from msgspec.structs import replace
+
+from muster.api.organisation.measures import GPU, MB, MILLICORE, measured
+from muster.proto.api.organisation import (
+    MAX_POOLS,
+    DepartmentUpdate,
+    NodeTypes,
+    PoolReference,
+    PoolResources,
+    ResourceQuota,
+    TimeRules,
+)
+from muster.proto.k8s.meta import Quantity
+from muster.proto.labels import DEFAULT_POOL
+from muster.proto.queues import UNLIMITED, Allowance, QueueTerms
+from muster.proto.resources import Department, Project
+from muster.proto.resources.projects import PoolQuotas, Quotas, Rules, SchedulingRules
+from muster.proto.resources.schema import LABEL_VALUE
+from muster.proto.units import InvalidFieldError, parse_duration_ms
+from muster.queueing.terms import unit_terms
+
+RANKS = {"VeryLow": 25, "Low": 50, "MediumLow": 75, "Normal": 100, "MediumHigh": 125, "High": 150, "VeryHigh": 175}
+
+_BYTES = {"Mib": 2**20, "MB": MB, "GB": 10**9}
+
+Stored = Project | Department
+Pools = Mapping[str, str]
+"""The name of each pool that exists, by its id and by that name."""
+
+
+def pools_of(unit: Stored) -> list[str]:
+    return [entry.name for entry in unit.spec.node_pools] or [DEFAULT_POOL]
+
+
+def terms_of(unit: Stored, pool: str) -> QueueTerms:
+    """The defaults if the spec has a fault, which the unit's status names."""
+    try:
+        return unit_terms(unit, pool, unit.metadata.name, "")
+    except InvalidFieldError:
+        return QueueTerms(name=unit.metadata.name)
+
+
+def update(unit: Stored, body: DepartmentUpdate, pools: Pools) -> None:
+    if body.description is not None:
+        unit.spec.description = body.description
+    if body.resources is not None:
+        set_resources(unit, body.resources, pools, whole=True)
+    if body.default_node_pools:
+        _put_first(unit, body.default_node_pools, pools)
+    if body.scheduling_rules:
+        _set_times(unit, body.scheduling_rules)
+    if body.node_types:
+        _set_node_types(unit, body.node_types)
+
+
+def set_resources(unit: Stored, resources: Sequence[PoolResources], pools: Pools, *, whole: bool) -> None:
+    """With `whole`, pools that are left out go, and fields that are left out take their defaults."""
+    if len(resources) > MAX_POOLS:
+        raise InvalidFieldError(f"resources: it lists at most {MAX_POOLS} pools")
+    asked: dict[str, tuple[PoolResources, str]] = {}
+    for index, given in enumerate(resources or [PoolResources()] * whole):
+        where = f"resources[{index}]"
+        if (pool := _pool(given.node_pool, pools, f"{where}.nodePool")) in asked:
+            raise InvalidFieldError(f"{where}.nodePool: {pool} is listed twice")
+        asked[pool] = given, where
+    kept = [pool for pool in pools_of(unit) if pool in asked or not whole]
+    _list_pools(unit, list(dict.fromkeys([*kept, *asked])))
+    entries: dict[str, Quotas] = {entry.name: entry for entry in unit.spec.node_pools}
+    for pool, (given, where) in asked.items():
+        now = terms_of(unit, pool)
+        _write(entries.get(pool, unit.spec), now, _wanted(QueueTerms(name=now.name) if whole else now, given, where))
+
+
+def _pool(reference: PoolReference | None, pools: Pools, where: str) -> str:
+    if not reference or not (key := reference.id or reference.name):
+        return DEFAULT_POOL
+    if key not in pools:
+        raise InvalidFieldError(f"{where}: there is no node pool {key!r}")
+    if reference.name not in ("", pools[key]):
+        raise InvalidFieldError(f"{where}: its id is that of {pools[key]}, not of {reference.name!r}")
+    return pools[key]
+
+
+def _list_pools(unit: Stored, names: list[str]) -> None:
+    """A quota in `default` alone stays at the top of the spec, where it leaves the project free to ask for any pool."""
+    spec = unit.spec
+    if names == pools_of(unit):
+        return
+    entries = spec.node_pools or [PoolQuotas(name=DEFAULT_POOL, deserved_gpus=spec.deserved_gpus)]
+    by_name = {entry.name: entry for entry in entries}
+    spec.node_pools, spec.deserved_gpus = [by_name.get(name) or PoolQuotas(name=name) for name in names], 0
+
+
+def _put_first(unit: Stored, names: list[str], pools: Pools) -> None:
+    if isinstance(unit, Department):
+        raise InvalidFieldError("defaultNodePools: it is not supported on a department; set it on its projects")
+    first = [_pool(PoolReference(id=name), pools, f"defaultNodePools[{index}]") for index, name in enumerate(names)]
+    _list_pools(unit, list(dict.fromkeys([*first, *pools_of(unit)])))
+
+
+def _wanted(base: QueueTerms, given: PoolResources, where: str) -> QueueTerms:
+    stated = (part.over_quota_weight for part in (given.gpu, given.cpu, given.memory) if part)
+    weights = {round(weight * 1000) for weight in stated if weight is not None}
+    if len(weights) > 1:
+        raise InvalidFieldError(f"{where}: overQuotaWeight is one value for gpu, cpu and memory; give only gpu's")
+    gpu = replace(base.gpu, weight_milli=weights.pop()) if weights else base.gpu
+    return replace(
+        base,
+        gpu=_allowance(gpu, given.gpu, GPU, f"{where}.gpu"),
+        cpu=_allowance(base.cpu, given.cpu, MILLICORE, f"{where}.cpu"),
+        memory=_allowance(
+            base.memory, given.memory, _BYTES[given.memory.units] if given.memory else MB, f"{where}.memory"
+        ),
+        rank=_rank(given.priority, f"{where}.priority") if given.priority else base.rank,
+    )
+
+
+def _allowance(base: Allowance, given: ResourceQuota | None, unit: int, where: str) -> Allowance:
+    def amount(value: float | None, otherwise: int, field: str) -> int:
+        if value is None:
+            return otherwise
+        if UNLIMITED < value < 0:
+            raise InvalidFieldError(f"{where}.{field}: {value} is negative; only -1 means unlimited")
+        return UNLIMITED if value == UNLIMITED else round(Fraction(str(value)) * unit)
+
+    given = given or ResourceQuota()
+    quota, limit = amount(given.deserved, base.quota, "deserved"), amount(given.limit, base.limit, "limit")
+    return replace(base, quota=quota, limit=limit)
+
+
+def _rank(priority: str, where: str) -> int:
+    if re.fullmatch(r"-?[0-9]{1,9}", priority):
+        return int(priority)
+    if priority not in RANKS:
+        raise InvalidFieldError(f"{where}: {priority!r} is neither a whole number nor one of {', '.join(RANKS)}")
+    return RANKS[priority]
+
+
+def _write(written: Quotas, now: QueueTerms, wanted: QueueTerms) -> None:
+    thousandths = partial(measured, unit=1000)
+    for field, old, new, spelled in (
+        ("deserved_gpus", now.gpu.quota, wanted.gpu.quota, thousandths),
+        ("gpu_limit", now.gpu.limit, wanted.gpu.limit, thousandths),
+        ("cpu_quota", now.cpu.quota, wanted.cpu.quota, _cpus),
+        ("cpu_limit", now.cpu.limit, wanted.cpu.limit, _cpus),
+        ("memory_quota", now.memory.quota, wanted.memory.quota, _memory),
+        ("memory_limit", now.memory.limit, wanted.memory.limit, _memory),
+        ("over_quota_weight", now.gpu.weight_milli, wanted.gpu.weight_milli, thousandths),
+        ("rank", now.rank, wanted.rank, int),
+    ):
+        if old != new:
+            setattr(written, field, spelled(new))
+
+
+def _cpus(millicores: int) -> Quantity:
+    return UNLIMITED if millicores == UNLIMITED else f"{millicores}m" if millicores % 1000 else millicores // 1000
+
+
+def _memory(size: int) -> Quantity:
+    sizes = (("Gi", 2**30), ("G", 10**9), ("Mi", 2**20), ("M", MB))
+    return next((f"{size // unit}{suffix}" for suffix, unit in sizes if size > 0 and not size % unit), size)
+
+
+def _set_times(unit: Stored, given: TimeRules) -> None:
+    idle = given.interactive_job_max_idle_duration_seconds
+    if given.interactive_job_preempt_idle_duration_seconds not in (None, idle):
+        raise InvalidFieldError(
+            "schedulingRules.interactiveJobPreemptIdleDurationSeconds: it is not supported; "
+            "interactiveJobMaxIdleDurationSeconds holds for every workspace"
+        )
+    for purpose, running_seconds, idle_seconds in (
+        ("workspace", given.interactive_job_time_limit_seconds, idle),
+        ("training", given.training_job_time_limit_seconds, given.training_job_max_idle_duration_seconds),
+    ):
+        rules = _rules(unit, purpose)
+        times = _duration(rules.max_running, running_seconds), _duration(rules.max_idle, idle_seconds)
+        _set_rules(unit, purpose, replace(rules, max_running=times[0], max_idle=times[1]))
+
+
+def _duration(written: str, seconds: int | None) -> str:
+    if not seconds:
+        return ""
+    if written and parse_duration_ms(written) == seconds * 1000:
+        return written
+    spans = (("d", 86_400), ("h", 3600), ("m", 60), ("s", 1))
+    return next(f"{seconds // span}{suffix}" for suffix, span in spans if not seconds % span)
+
+
+def _set_node_types(unit: Stored, given: NodeTypes) -> None:
+    for purpose, ids in (("workspace", given.workspace), ("training", given.training)):
+        types, rules = [given.names.get(each, each) for each in ids], _rules(unit, purpose)
+        if bad := [each for each in types if not re.fullmatch(LABEL_VALUE, each)]:
+            raise InvalidFieldError(f"nodeTypes.{purpose}: {bad[0]!r} cannot be a value of the label run.ai/type")
+        if set(types) != set(rules.node_types):
+            _set_rules(unit, purpose, replace(rules, node_types=types))
+
+
+def _rules(unit: Stored, purpose: str) -> Rules:
+    return getattr(unit.spec.scheduling_rules, purpose, None) or Rules()
+
+
+def _set_rules(unit: Stored, purpose: str, rules: Rules) -> None:
+    if rules != _rules(unit, purpose):
+        every = unit.spec.scheduling_rules or SchedulingRules()
+        setattr(every, purpose, None if rules == Rules() else rules)
+        unit.spec.scheduling_rules = None if every == SchedulingRules() else every

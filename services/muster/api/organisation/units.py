@@ -1,0 +1,101 @@
+"""What the routes of projects and departments share: finding a unit's object, and changing it."""
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from datetime import datetime
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from muster.api.dry_runs import try_out
+from muster.api.organisation import stored
+from muster.api.organisation.pools import pool_id
+from muster.api.organisation.unit_specs import Pools, Stored
+from muster.api.web import Call, Directory, ProblemError, Right, Scope, Unit
+from muster.api.web.listing import Field
+from muster.proto.api.dry_runs import DryRun
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.queues import UNLIMITED
+from muster.proto.resources import Department, Project
+from muster.proto.resources.projects import DepartmentSpec, PoolQuotas
+from muster.queueing.organisation import DEFAULT_DEPARTMENT
+
+S = TypeVar("S", Project, Department)
+
+FIELDS = {
+    "name": Field("name", searched=True),
+    "id": Field("id", int),
+    "description": Field("description", searched=True),
+    "clusterId": Field("cluster_id"),
+    "phase": Field("status.phase"),
+    "totalGpuQuota": Field("total_resources.gpu_quota", float),
+    "gpuAllocated": Field("status.quota_status.allocated.gpu", float),
+    "createdAt": Field("created_at", datetime),
+}
+
+
+def listed(units: Mapping[str, Unit], name: str) -> Unit:
+    """One that has just been made."""
+    if name not in units:
+        raise ProblemError(503, f"{name} has been created, but is not listed yet", {"Retry-After": "2"})
+    return units[name]
+
+
+def exists(directory: Directory, unit: Unit) -> bool:
+    """False for a unit that has been deleted since the request began."""
+    if unit.type == "project":
+        return unit.name in directory.watch.projects
+    return unit.name in directory.watch.departments or unit.name == DEFAULT_DEPARTMENT
+
+
+def project_of(directory: Directory, name: str) -> Project:
+    return stored.present(directory.watch.projects, Project, name)
+
+
+def department_of(directory: Directory, name: str) -> Department:
+    """Until it is defined, `default` is an object without a UID that is unlimited in every pool."""
+    if name != DEFAULT_DEPARTMENT or name in directory.watch.departments:
+        return stored.present(directory.watch.departments, Department, name)
+    pools = [PoolQuotas(name=pool, deserved_gpus=UNLIMITED) for pool in directory.watch.current.pools]
+    return Department(metadata=ObjectMeta(name=name), spec=DepartmentSpec(node_pools=pools))
+
+
+def queue_of(directory: Directory, unit: Unit) -> str:
+    """A department's queue has another name if a project or Queue has its own."""
+    watch, name = directory.watch, unit.name
+    if unit.type == "department" and (name in watch.projects or name in watch.queues):
+        while name in watch.projects or name in watch.queues or name in watch.departments:
+            name += "-department"
+    return name
+
+
+def known_pools(directory: Directory) -> Pools:
+    return {key: name for name in directory.watch.current.pools for key in (name, pool_id(directory.cluster_id, name))}
+
+
+def require(call: Call, right: Right, scope: Scope, to_do: str) -> None:
+    if not call.caller.may(right, scope):
+        where = "across the cluster" if scope == call.api.directory.cluster else "in the whole department"
+        raise ProblemError(403, f"{to_do} needs the right to {right} {where}; ask an administrator")
+
+
+async def change(
+    call: Call, target: Unit, known: S, edit: Callable[[S], object], watched: Mapping[str, S], dry_run: bool
+) -> DryRun | None:
+    """Nobody raises their own quota: any change to a unit's terms needs the right one level up."""
+
+    def checked(unit: S) -> None:
+        before = _terms(unit)
+        edit(unit)
+        if _terms(unit) != before:
+            to_do = f"changing a {target.type}'s resources or rules"
+            require(call, Right(target.type, "update"), target.scope[:-1], to_do)
+
+    written = await stored.edit(call, known, checked, watched, dry_run=dry_run)
+    return await try_out(call, [written]) if dry_run else None
+
+
+def _terms(unit: Stored) -> object:
+    """A copy of all but what the unit's own editors may change: its description and the order of its pools."""
+    pools = sorted(unit.spec.node_pools, key=lambda pool: pool.name)
+    return deepcopy(replace(unit.spec, description="", node_pools=pools))

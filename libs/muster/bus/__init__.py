@@ -15,6 +15,10 @@ Each reader and writer has a `run()` to keep in a task, a `synced` event, and a 
         plans.publish(plan, f"{plan.id}-{plan.attempt}")
         WorkReader(bus, PLANS, handle_plan, concurrency=256)
 
+        changes = LogWriter(bus, WORKLOAD_CHANGES, on_wipe=lambda: ...)
+        changes.append(change, stable_id)
+        LogReader(bus, WORKLOAD_CHANGES, "history", store_batch)
+
         await bus.notify(REJECTIONS, rejection)
         Listener(bus, REJECTIONS, lambda rejection: ...)
 
@@ -23,6 +27,7 @@ What a callback publishes continues the trace of the message that it was called 
 """
 
 from muster.bus.connection import Bus, BusError
+from muster.bus.log import LogReader, LogWriter
 from muster.bus.notices import Listener
 from muster.bus.tracing import Trace, continue_trace, current_trace
 from muster.bus.view_reader import ViewReader
@@ -33,6 +38,8 @@ __all__ = [
     "Bus",
     "BusError",
     "Listener",
+    "LogReader",
+    "LogWriter",
     "Trace",
     "ViewReader",
     "ViewWriter",

@@ -8,7 +8,7 @@ from muster.proto.message import Message
 from muster.proto.plans import Plan, Rejection
 from muster.proto.queues import PoolTerms
 from muster.proto.reports import GangReport, GpuReport, PoolReport
-from muster.proto.workloads import WorkloadReport
+from muster.proto.workloads import WorkloadChange, WorkloadReport
 
 M = TypeVar("M", bound=Message)
 
@@ -25,6 +25,16 @@ class View(Generic[M]):
 @dataclass(frozen=True)
 class WorkQueue(Generic[M]):
     """Messages that one consumer takes once each: a bounded JetStream stream."""
+
+    stream: str
+    subject: str
+    type: type[M]
+    writer: str
+
+
+@dataclass(frozen=True)
+class Log(Generic[M]):
+    """What has happened, for any number of readers to take at their own pace: a bounded JetStream stream on disk."""
 
     stream: str
     subject: str
@@ -58,3 +68,4 @@ GPU_REPORTS = View("muster-report-gpus-v1", GpuReport, "node-agent")
 
 PLANS = WorkQueue("muster-plans-v1", "muster.plan.proposed.v1", Plan, "scheduler")
 REJECTIONS = Notice("muster.plan.rejected.v1", Rejection, "binder")
+WORKLOAD_CHANGES = Log("muster-changes-v1", "muster.report.changes.v1", WorkloadChange, "workload-controller")

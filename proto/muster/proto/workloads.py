@@ -20,16 +20,23 @@ class WorkloadReport(Message, kw_only=True, frozen=True):
     workload: WorkloadRef
     namespace: str
     created_ms: int
+    changed_ms: int = 0
+    """When the report last changed. Of two reports on one workload, the later one holds."""
     phase: Phase
+    phase_since_ms: int = 0
     message: str = ""
     """Why it waits or was stopped."""
     explanation: Explanation | None = None
     project: str = ""
+    project_uid: str = ""
+    """Of the first project that it was seen in, which a later one of the same name is not."""
     queue: str = ""
     pool: str = ""
     purpose: Purpose = "training"
     priority: int | None = None
     """Unknown until it has had a gang."""
+    priority_class: str = ""
+    """The one that its label names."""
     preemptible: bool = True
     submitted_by: str = ""
     images: tuple[str, ...] = ()
@@ -55,3 +62,55 @@ class WorkloadReport(Message, kw_only=True, frozen=True):
 
     def running_ms(self, now_ms: int) -> int:
         return self.earlier_running_ms + (0 if self.running_since_ms is None else now_ms - self.running_since_ms)
+
+
+class PodExit(Message, kw_only=True, frozen=True):
+    at_ms: int | None = None
+    code: int | None = None
+    """None if no container ran."""
+    reason: str = ""
+    message: str = ""
+
+
+class PodReport(Message, kw_only=True, frozen=True):
+    uid: str
+    name: str
+    owner_uid: str = ""
+    phase: str = "Pending"
+    node: str = ""
+    containers: tuple[tuple[str, str], ...] = ()
+    """Each one's name and image."""
+    requested: Amounts = Amounts()
+    gpu_memory_mib: int = 0
+    created_ms: int = 0
+    started_ms: int | None = None
+    exit: PodExit | None = None
+    deleted: bool = False
+
+
+class Step(Message, frozen=True):
+    """One line of a workload's history. It is known by `at_ms` and `what`, so a repeat is harmless."""
+
+    at_ms: int
+    what: Phase | Literal["Evicted"]
+    message: str = ""
+
+
+class WorkloadChange(Message, kw_only=True, frozen=True):
+    """That a workload entered a phase, lost pods or was deleted, or that its pods changed."""
+
+    at_ms: int
+    report: WorkloadReport
+    passed: tuple[Step, ...] = ()
+    """What happened since the last change, and was over too soon to show in `report`."""
+    pods: tuple[PodReport, ...] = ()
+    """Those that changed."""
+    all_pod_uids: tuple[str, ...] | None = None
+    """Given when earlier changes may have been missed: any other pod has been deleted."""
+    deleted: bool = False
+
+    @property
+    def steps(self) -> list[Step]:
+        report, eviction = self.report, self.report.last_eviction
+        steps = [*self.passed, Step(report.phase_since_ms, report.phase, report.message)]
+        return [*steps, Step(eviction.at_ms, "Evicted", eviction.message)] if eviction else steps

@@ -1,0 +1,123 @@
+"""Logs: what has happened, kept on disk until it is old. A message may come twice, and replicas share no order."""
+
+import asyncio
+from collections import deque
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, Generic
+
+import msgspec
+import nats.errors
+from nats.aio.msg import Msg
+from nats.js import api
+
+from muster.bus.codec import SET_ASIDE, Packet, decode, encode
+from muster.bus.connection import BATCH, TIMEOUT_SECONDS, Bus, InterruptError, Link
+from muster.proto.subjects import Log, M
+
+MAX_BYTES = 512 * 2**20
+MAX_AGE_SECONDS = 7 * 24 * 3600
+"""Past either bound, the oldest messages are dropped, read or not."""
+MAX_UNSENT = 50_000
+REPEAT_SECONDS = 120
+GATHER_SECONDS = 0.05
+REDELIVERY_CHECKS = 5
+"""A batch that is not stored within this many of the bus's checks is offered again, to any replica."""
+
+
+def _stream(log: Log[Any]) -> api.StreamConfig:
+    return api.StreamConfig(
+        name=log.stream,
+        subjects=[log.subject],
+        retention=api.RetentionPolicy.LIMITS,
+        storage=api.StorageType.FILE,
+        max_bytes=MAX_BYTES,
+        max_age=MAX_AGE_SECONDS,
+        duplicate_window=REPEAT_SECONDS,
+    )
+
+
+class LogWriter(Link, Generic[M]):
+    """`on_wipe` is called when the log is found to have begun anew, so that its writer can repeat what still holds."""
+
+    def __init__(self, bus: Bus, log: Log[M], on_wipe: Callable[[], object] = lambda: None) -> None:
+        super().__init__(bus, f"writer of {log.stream}")
+        self._log, self._on_wipe = log, on_wipe
+        self._outbox: deque[Packet] = deque(maxlen=MAX_UNSENT)
+        self._sending: list[Packet] = []
+        self._created: datetime | None = None
+        self._wake = asyncio.Event()
+
+    def append(self, message: M, message_id: str) -> None:
+        """Send in order, through outages. An id that is repeated within REPEAT_SECONDS is dropped."""
+        headers = {api.Header.MSG_ID.value: message_id}
+        if packet := encode(self._log.subject, message, headers, self._bus.client.max_payload):
+            if len(self._outbox) == MAX_UNSENT:
+                SET_ASIDE.labels("outbox-full").inc()
+            self._outbox.append(packet)
+            self._wake.set()
+
+    async def _attempt(self) -> None:
+        """Check for a wipe, then send until it is time to check again."""
+        created = (await self._bus.ensure(_stream(self._log))).created
+        if self._created not in (None, created):
+            self._on_wipe()
+        self._created = created
+        check_at = asyncio.get_running_loop().time() + self._bus.check_seconds
+        while asyncio.get_running_loop().time() < check_at:
+            while self._outbox and len(self._sending) < BATCH:
+                self._sending.append(self._outbox.popleft())
+            await self._bus.store(self._sending)
+            self._sending.clear()
+            self._working()
+            if not self._outbox:
+                self._wake.clear()
+                with suppress(TimeoutError):
+                    async with asyncio.timeout_at(check_at):
+                        await self._wake.wait()
+
+
+class LogReader(Link, Generic[M]):
+    """Readers of one `name` share the messages, and go on from where that name left off.
+
+    A batch is acknowledged when `store` returns, so `store` waits for as long as it cannot do its work.
+    """
+
+    def __init__(self, bus: Bus, log: Log[M], name: str, store: Callable[[list[M]], Awaitable[object]]) -> None:
+        super().__init__(bus, f"reader of {log.stream}")
+        self._log, self._consumer, self._store = log, name, store
+
+    async def _attempt(self) -> None:
+        bus = self._bus
+        await bus.ensure(_stream(self._log))
+        consumer = api.ConsumerConfig(durable_name=self._consumer, ack_wait=REDELIVERY_CHECKS * bus.check_seconds)
+        await bus.call(bus.jetstream.add_consumer(self._log.stream, consumer))
+        inbox: asyncio.Queue[Msg] = asyncio.Queue()  # Bounded by what is asked for.
+        subscription = await bus.client.subscribe(bus.client.new_inbox(), cb=inbox.put)
+        try:
+            while True:
+                self._working()
+                if batch := await self._pull(subscription.subject, inbox, 1, bus.check_seconds):
+                    batch += await self._pull(subscription.subject, inbox, BATCH - 1, GATHER_SECONDS)
+                    messages = (decode(received, self._log.type) for received in batch)
+                    await self._store([message for message in messages if message is not None])
+                    for received in batch:
+                        await received.ack()
+        finally:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+
+    async def _pull(self, reply: str, inbox: asyncio.Queue[Msg], most: int, seconds: float) -> list[Msg]:
+        request = msgspec.json.encode({"batch": most, "expires": round(seconds * 1e9)})
+        await self._bus.client.publish(f"$JS.API.CONSUMER.MSG.NEXT.{self._log.stream}.{self._consumer}", request, reply)
+        batch: list[Msg] = []
+        async with asyncio.timeout(seconds + min(TIMEOUT_SECONDS, 3 * self._bus.check_seconds)):
+            while len(batch) < most:
+                received = await inbox.get()
+                if (status := (received.headers or {}).get("Status")) == "408":  # The time is up.
+                    break
+                if status:
+                    raise InterruptError(f"the consumer answered with status {status}")
+                batch.append(received)
+        return batch

@@ -26,7 +26,8 @@ class Member:
     node: str
     phase: str
     started_ms: int
-    images: tuple[str, ...]
+    containers: tuple[tuple[str, str], ...]
+    """Each one's name and image."""
     deadline_seconds: int | None
     serves: bool
     """Whether it is meant never to end, so that its controller would only replace it."""
@@ -45,7 +46,7 @@ class Member:
             spec.node_name,
             status.phase,
             to_ms(status.start_time) if status.start_time else 0,
-            tuple(container.image for container in spec.containers),
+            tuple((container.name, container.image) for container in spec.containers),
             spec.active_deadline_seconds,
             spec.restart_policy == "Always" and pod.metadata.controller is not None,
             bool(spec.resource_claims),

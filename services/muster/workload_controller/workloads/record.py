@@ -21,6 +21,7 @@ class Record(Message, kw_only=True, frozen=True):
     uid: str
     """Whose it is. A copy of a manifest, or a ReplicaSet, inherits the annotation but not the past."""
     phase: Phase = "Creating"
+    phase_since_ms: Milliseconds = 0
     started_ms: Milliseconds | None = None
     ended_ms: Milliseconds | None = None
     earlier_running_ms: Milliseconds = 0
@@ -43,7 +44,8 @@ class Record(Message, kw_only=True, frozen=True):
         if record.uid != meta.uid:
             return None
         # The reason is written with the stop itself, which the record may not have caught up with.
-        return replace(record, phase="Stopped") if STOP_REASON in meta.annotations else record
+        stopped = STOP_REASON in meta.annotations and record.phase != "Stopped"
+        return replace(record, phase="Stopped", phase_since_ms=0) if stopped else record
 
     def entering(self, phase: Phase, at_ms: int) -> "Record":
         ran, since, started = self.earlier_running_ms, self.running_since_ms, self.started_ms
@@ -54,6 +56,15 @@ class Record(Message, kw_only=True, frozen=True):
         elif since is not None:
             ran, since = ran + max(0, at_ms - since), None
         ended = self.ended_ms or at_ms if phase in ENDED_PHASES else self.ended_ms if phase == "Deleting" else None
+        entered = self.phase_since_ms
+        if phase != self.phase or not entered:
+            entered = max(at_ms, entered + 1)  # History is in the order of these times.
         return replace(
-            self, phase=phase, earlier_running_ms=ran, running_since_ms=since, started_ms=started, ended_ms=ended
+            self,
+            phase=phase,
+            phase_since_ms=entered,
+            earlier_running_ms=ran,
+            running_since_ms=since,
+            started_ms=started,
+            ended_ms=ended,
         )

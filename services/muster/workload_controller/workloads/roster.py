@@ -1,18 +1,20 @@
 """Which gangs, pods and top owner make up each workload, and which workloads have changed.
 
 A change costs next to nothing when it arrives, since that is while binds flow. `take_changed` does the sorting.
+Deletions wait for `take_departed`, so that what came and went between two rounds is still seen once.
 """
 
 import asyncio
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import msgspec
 
 from muster.kinds import RunaiJob, Workload
 from muster.proto import labels
-from muster.proto.gangs import WorkloadRef
+from muster.proto.gangs import EvictionMark, WorkloadRef
 from muster.proto.reports import GangReport
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.slim_pod import SlimPod
@@ -31,6 +33,8 @@ class Entry:
     deleted: bool = False
     seen_stopped: bool = False
     """Since the last round, which a quick stop and resume could otherwise slip between."""
+    evictions: tuple[EvictionMark, ...] = ()
+    """Those that were reported since the last round."""
     parts: Parts | None = None
     record: Record | None = None
     recalled: bool = False
@@ -56,6 +60,12 @@ class Roster:
         self._new_reports: dict[str, tuple[GangReport | None, GangReport | None]] = {}  # As filed, and as it is now.
         self._homes: dict[str, str] = {}  # The entry of each pod.
         self._claims: dict[str, str] = {}  # The workload of each pod that a report names, seen yet or not.
+        self._departures: list[Callable[[], object]] = []
+        self._due: list[Callable[[], object]] = []  # The departures of what `take_changed` has seen the last of.
+        self._withdrawn: dict[str, GangReport] = {}  # Reports whose departure waits, by gang.
+
+    def has_pod(self, uid: str) -> bool:
+        return uid in self._homes
 
     def touch(self, uid: str) -> None:
         self._changed[uid] = None
@@ -70,13 +80,18 @@ class Roster:
         self.wake.set()
 
     def delete_pod(self, uid: str) -> None:
-        self._new_pods[uid] = None
-        self.wake.set()
+        self.after_next_round(partial(self._drop_pod, uid))
 
     def change_report(self, before: GangReport | None, report: GangReport | None) -> None:
-        if latest := report or before:
-            self._new_reports[latest.id] = self._new_reports.get(latest.id, (before,))[0], report
-            self.wake.set()
+        if report:
+            before = before or self._withdrawn.pop(report.id, None)
+            eviction, entry = report.marks.eviction, self.entries.get(report.workload.uid)
+            if eviction and entry and before and eviction != before.marks.eviction:
+                entry.evictions += (eviction,)
+            self._note_report(report.id, before, report)
+        elif before:
+            self._withdrawn[before.id] = before
+            self.after_next_round(partial(self._drop_report, before))
 
     def put_object(self, found: Workload) -> None:
         uid = found.metadata.uid
@@ -87,12 +102,25 @@ class Roster:
             self.touch(uid)
 
     def delete_object(self, uid: str) -> None:
-        self.objects.pop(uid, None)
-        if uid in self.entries:
-            self.entries[uid].deleted = True
-            self.touch(uid)
+        self.after_next_round(partial(self._drop_object, uid))
+
+    def after_next_round(self, depart: Callable[[], object]) -> None:
+        self._departures.append(depart)
+        self.wake.set()
+
+    def take_departed(self) -> list[str]:
+        """The workloads that change by the deletions from before the last `take_changed`."""
+        due, self._due = self._due, []
+        for depart in due:
+            depart()
+        changed = self.take_changed() if due else []
+        if self._due:
+            self.wake.set()
+        return changed
 
     def take_changed(self) -> list[str]:
+        self._due += self._departures
+        self._departures = []
         claims = self._file_reports()
         new_pods, self._new_pods = self._new_pods, {}
         for uid, pod in new_pods.items():
@@ -118,6 +146,23 @@ class Roster:
         else:
             self.entries.pop(uid, None)
         return entry if entry.parts else None
+
+    def _note_report(self, gang_id: str, before: GangReport | None, report: GangReport | None) -> None:
+        self._new_reports[gang_id] = self._new_reports.get(gang_id, (before,))[0], report
+        self.wake.set()
+
+    def _drop_report(self, report: GangReport) -> None:
+        if self._withdrawn.get(report.id) is report:
+            self._note_report(report.id, self._withdrawn.pop(report.id), None)
+
+    def _drop_pod(self, uid: str) -> None:
+        self._new_pods[uid] = None
+
+    def _drop_object(self, uid: str) -> None:
+        self.objects.pop(uid, None)
+        if uid in self.entries:
+            self.entries[uid].deleted = True
+            self.touch(uid)
 
     def _file_reports(self) -> dict[str, str]:
         """Returns the workload of each pod that the new reports name."""

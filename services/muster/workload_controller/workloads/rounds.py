@@ -6,16 +6,20 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from muster.bus import LogWriter
 from muster.kube.events import warning
 from muster.proto.reports import GpuReport
-from muster.proto.subjects import GPU_REPORTS, WORKLOADS
+from muster.proto.subjects import GPU_REPORTS, WORKLOAD_CHANGES, WORKLOADS
 from muster.proto.units import format_duration
+from muster.proto.workloads import Step
 from muster.runtime import Runtime, Settings
 from muster.workload_controller.events import Events
 from muster.workload_controller.workloads import standing
 from muster.workload_controller.workloads.annotations import Annotations
 from muster.workload_controller.workloads.compute_domains import ComputeDomains
+from muster.workload_controller.workloads.exits import Exits
 from muster.workload_controller.workloads.idleness import Measurements, Spell
+from muster.workload_controller.workloads.journal import Journal
 from muster.workload_controller.workloads.limits import deadlines
 from muster.workload_controller.workloads.members import Member
 from muster.workload_controller.workloads.owners import Owners
@@ -46,25 +50,37 @@ class Workloads:
         self._stopper = Stopper(writer, self._events, roster)
         self._alarms: dict[str, asyncio.TimerHandle] = {}
         self._measurements = Measurements()
+        self._log = LogWriter(runtime.bus, WORKLOAD_CHANGES, self._tell_all_again)
+        exits = Exits(runtime, roster, settings.scheduler_names)
+        self._journal = Journal(self._log.append, roster.has_pod, exits.by_pod, self._surroundings.device_mib)
         runtime.read(GPU_REPORTS, self._measured, self._measured)
 
     async def run(self) -> None:
         await self._owners.load()
         self._view = self._runtime.write(WORKLOADS)
+        self._runtime.start(self._log)
         while True:
             if self._surroundings.refresh():
-                for uid in self.roster.entries:
-                    self.roster.touch(uid)
-            for count, uid in enumerate(self.roster.take_changed(), 1):
-                self._review(uid, time.time_ns() // 10**6)
-                if count % BATCH == 0:
-                    await asyncio.sleep(0)
+                self._touch_all()
+            for take in (self.roster.take_changed, self.roster.take_departed):
+                for count, uid in enumerate(take(), 1):
+                    self._review(uid, time.time_ns() // 10**6)
+                    if count % BATCH == 0:
+                        await asyncio.sleep(0)
             self._view.complete()
             await self.roster.wake.wait()
             for _ in range(round(LONGEST_DEFERRAL_SECONDS / GATHER_SECONDS)):
                 await asyncio.sleep(GATHER_SECONDS)
                 if time.monotonic() - self._writer.pace.last_bind_at >= GATHER_SECONDS:
                     break
+
+    def _touch_all(self) -> None:
+        for uid in self.roster.entries:
+            self.roster.touch(uid)
+
+    def _tell_all_again(self) -> None:
+        self._journal.start_afresh()
+        self._touch_all()
 
     def _measured(self, node: str, report: GpuReport | None = None) -> None:
         self.roster.touch_pods(self._measurements.put(node, report))
@@ -82,6 +98,7 @@ class Workloads:
             self._enforce_idle_limit(entry, parts)
         else:
             self._view.delete(uid)
+            self._journal.note_deletion(uid, now_ms)
         self._writer.review(self._annotations, uid)
         self._domains.review(uid, entry)
 
@@ -101,15 +118,26 @@ class Workloads:
         record = entry.record or Record(uid=uid)
         if parts.owner and not entry.recalled:
             record, entry.recalled = Record.of(parts.owner.metadata) or record, True
+        passed = [Step(eviction.at_ms, "Evicted", eviction.message) for eviction in entry.evictions]
         if entry.seen_stopped:
-            record, entry.seen_stopped = record.entering("Stopped", now_ms), False
+            record = record.entering("Stopped", now_ms)
+            passed.append(Step(record.phase_since_ms, "Stopped"))
+        entry.seen_stopped, entry.evictions = False, ()
         entry.record = standing.advanced(record, parts, now_ms, watched=before is not None)
         project = around.organisation.governs(parts.namespace) or ""
         report = standing.report(parts, entry.record, project, around.device_mib)
         if spell := entry.spells.get(""):
             report = replace(report, idle_since_ms=spell.since_ms)
-        entry.report = replace(report, images=before.images) if before and not report.images else report
+        report = replace(
+            report,
+            images=report.images or (before.images if before else ()),
+            project_uid=(before and before.project_uid) or around.project_uid(project),
+            changed_ms=before.changed_ms if before else 0,
+        )
+        entry.report = before if report == before else replace(report, changed_ms=max(now_ms, report.changed_ms + 1))
+        assert entry.report
         self._view.put(uid, entry.report)
+        self._journal.note(entry.report, parts.pods, passed, now_ms)
 
     def _warn_of_problem(self, entry: Entry, parts: Parts) -> None:
         """A bare pod has had its Event already, as a waiting pod."""

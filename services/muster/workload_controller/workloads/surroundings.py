@@ -22,6 +22,10 @@ class Surroundings:
         before, self.organisation = self.organisation, self._watch.current
         return self.organisation is not before
 
+    def project_uid(self, name: str) -> str:
+        project = self._watch.projects.get(name)
+        return project.metadata.uid if project else ""
+
     def _put_node(self, node: NodeMetadata) -> None:
         self.device_mib[node.metadata.name] = device_memory_mib(node.metadata.labels)
 

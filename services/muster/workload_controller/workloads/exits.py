@@ -1,0 +1,82 @@
+"""How pods ended. Only ended pods are watched, so that no container's status is decoded while pods are being bound."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import msgspec
+
+from muster.proto.k8s.meta import Condition, Fields, Object
+from muster.proto.k8s.pods import Pod
+from muster.proto.units import to_ms
+from muster.proto.workloads import PodExit
+from muster.runtime import Runtime
+from muster.workload_controller.workloads.roster import Roster
+
+MAX_MESSAGE = 1024
+
+
+class _Terminated(Fields, kw_only=True):
+    exit_code: int = 0
+    reason: str = ""
+    message: str = ""
+    finished_at: datetime | None = None
+
+
+class _State(Fields, kw_only=True):
+    terminated: _Terminated | None = None
+
+
+class _ContainerStatus(Fields, kw_only=True):
+    state: _State = msgspec.field(default_factory=_State)
+
+
+class _Status(Fields, kw_only=True):
+    phase: str = ""
+    reason: str = ""
+    message: str = ""
+    conditions: list[Condition] = []
+    container_statuses: list[_ContainerStatus] = []
+    init_container_statuses: list[_ContainerStatus] = []
+
+
+class _Spec(Fields, kw_only=True):
+    scheduler_name: str = ""
+
+
+class EndedPod(Object, kw_only=True):
+    KIND = Pod.KIND
+    spec: _Spec = msgspec.field(default_factory=_Spec)
+    status: _Status = msgspec.field(default_factory=_Status)
+
+    @property
+    def exit(self) -> PodExit:
+        """The first container that failed gives the code. What befell the whole pod is the better reason."""
+        status = self.status
+        containers = status.container_statuses + status.init_container_statuses * (status.phase == "Failed")
+        ends = [container.state.terminated for container in containers if container.state.terminated]
+        end = max(ends, key=lambda end: end.exit_code != 0, default=None)
+        disruptions = (c for c in status.conditions if (c.type, c.status) == ("DisruptionTarget", "True"))
+        cause = status if status.reason else next(disruptions, None) or end or status
+        return PodExit(
+            at_ms=max((to_ms(end.finished_at) for end in ends if end.finished_at), default=None),
+            code=end.exit_code if end else None,
+            reason=cause.reason[:MAX_MESSAGE],
+            message=cause.message[:MAX_MESSAGE],
+        )
+
+
+class Exits:
+    def __init__(self, runtime: Runtime, roster: Roster, scheduler_names: Collection[str]) -> None:
+        self.by_pod: dict[str, PodExit] = {}
+        self._roster, self._scheduler_names = roster, scheduler_names
+        ended = ",".join(f"status.phase!={phase}" for phase in ("Pending", "Running", "Unknown"))
+        runtime.watch(EndedPod, self._put, self._delete, fields=ended)
+
+    def _put(self, pod: EndedPod) -> None:
+        if pod.spec.scheduler_name in self._scheduler_names:
+            self.by_pod[pod.metadata.uid] = pod.exit
+            self._roster.touch_pods([pod.metadata.uid])
+
+    def _delete(self, _key: str, uid: str) -> None:
+        if uid in self.by_pod:
+            self._roster.after_next_round(lambda: self.by_pod.pop(uid, None))

@@ -1,0 +1,102 @@
+"""What the log is told of each workload: its phases, evictions, pods and deletion, once each. Pure."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from hashlib import sha256
+
+import msgspec
+from msgspec.structs import replace
+
+from muster.proto.units import to_ms
+from muster.proto.workloads import RUNNING_PHASES, PodExit, PodReport, Step, WorkloadChange, WorkloadReport
+from muster.workload_controller.workloads.members import Member
+
+PODS_PER_MESSAGE = 200
+
+
+@dataclass(slots=True)
+class _Told:
+    report: WorkloadReport
+    pods: dict[str, PodReport]
+    at_ms: int
+    lost: bool = False
+
+
+class Journal:
+    def __init__(
+        self,
+        append: Callable[[WorkloadChange, str], object],
+        pod_exists: Callable[[str], bool],
+        exits: Mapping[str, PodExit],
+        device_mib: Mapping[str, int],
+    ) -> None:
+        self._append, self._pod_exists, self._exits, self._device_mib = append, pod_exists, exits, device_mib
+        self._told: dict[str, _Told] = {}
+
+    def start_afresh(self) -> None:
+        """Each workload is told in full when it is next noted."""
+        for told in self._told.values():
+            told.lost = True
+
+    def note(self, report: WorkloadReport, members: Sequence[Member], passed: Sequence[Step], now_ms: int) -> None:
+        told = self._told.get(report.workload.uid)
+        known, in_full = told.pods if told else {}, not told or told.lost
+        pods = {member.meta.uid: self._describe(member, known.get(member.meta.uid)) for member in members}
+        changed = [pod for uid, pod in pods.items() if in_full or pod != known.get(uid)]
+        changed += [replace(known[uid], deleted=True) for uid in known.keys() - pods if not self._pod_exists(uid)]
+        at_ms = max(now_ms, report.changed_ms, told.at_ms + 1 if told else 0)
+        self._told[report.workload.uid] = _Told(report, pods, at_ms)
+        if changed or passed or not told or in_full or _news(report) != _news(told.report):
+            passed = (*passed, *_unseen_run(report, told, changed))
+            everyone = tuple(pods) if in_full else None
+            self._send(WorkloadChange(at_ms=at_ms, report=report, passed=passed, all_pod_uids=everyone), changed)
+
+    def note_deletion(self, uid: str, now_ms: int) -> None:
+        if told := self._told.pop(uid, None):
+            at_ms = max(now_ms, told.at_ms + 1)
+            self._send(WorkloadChange(at_ms=at_ms, report=replace(told.report, changed_ms=at_ms), deleted=True), [])
+
+    def _describe(self, pod: Member, before: PodReport | None) -> PodReport:
+        meta, device_mib = pod.meta, self._device_mib.get(pod.node, 0)
+        return PodReport(
+            uid=meta.uid,
+            name=meta.name,
+            owner_uid=owner.uid if (owner := meta.controller) else "",
+            phase=pod.phase,
+            node=pod.node,
+            containers=pod.containers,
+            requested=replace(pod.whole, gpu_milli=pod.gpu_milli(device_mib)),
+            gpu_memory_mib=pod.gpu_memory_mib(device_mib),
+            created_ms=to_ms(meta.creation_timestamp) if meta.creation_timestamp else 0,
+            started_ms=pod.started_ms or None,
+            exit=self._exits.get(meta.uid) or (before.exit if before else None),
+        )
+
+    def _send(self, change: WorkloadChange, pods: Sequence[PodReport]) -> None:
+        """An id depends on what is told and not on when, so it is the same after a restart."""
+        for first in range(0, len(pods) or 1, PODS_PER_MESSAGE):
+            part = replace(change, pods=tuple(pods[first : first + PODS_PER_MESSAGE]))
+            content = part.report.workload.uid, _news(part.report), part.passed, part.pods, part.all_pod_uids
+            self._append(part, sha256(msgspec.json.encode((*content, part.deleted))).hexdigest()[:32])
+            change = replace(change, passed=(), all_pod_uids=None)
+
+
+def _news(report: WorkloadReport) -> tuple[object, ...]:
+    """A phase is told again when it gets its reason, but not each time that the reason's figures change."""
+    return report.phase, report.phase_since_ms, bool(report.message), report.last_eviction, report.project_uid
+
+
+def _unseen_run(report: WorkloadReport, told: _Told | None, changed: Sequence[PodReport]) -> list[Step]:
+    """A run that began and ended between two rounds shows only in its pods."""
+    if report.phase in RUNNING_PHASES or (told.report.phase in RUNNING_PHASES if told else report.started_ms):
+        return []
+    known = told.pods if told else {}
+    starts = [pod.started_ms for pod in changed if pod.started_ms and _ran(pod) and not _ran(known.get(pod.uid))]
+    earliest = told.report.phase_since_ms + 1 if told else 0
+    if not starts or earliest >= report.phase_since_ms:
+        return []
+    return [Step(min(max(min(starts), earliest), report.phase_since_ms - 1), "Running")]
+
+
+def _ran(pod: PodReport | None) -> bool:
+    return pod is not None and pod.phase in ("Running", "Succeeded", "Failed")

@@ -1,9 +1,18 @@
-"""Every workload, present and past, with its pods, events and phases."""
+"""Every workload, present and past, with its pods, events and phases. docs/history.md tells how they are recorded."""
 
-from muster.api.web import Api, Route
+import os
 
-ROUTES: list[Route] = []
+from muster.api.history.lookup import Workload, find_workload, note_submission, pods_of, workload_in_path
+from muster.api.history.recorder import Recorder
+from muster.api.history.routes import ROUTES
+from muster.api.history.upkeep import HistorySettings, Upkeep
+from muster.api.web import Api
+from muster.runtime import load_settings
+
+__all__ = ["ROUTES", "Workload", "find_workload", "note_submission", "pods_of", "start", "workload_in_path"]
 
 
 async def start(api: Api) -> None:
-    pass
+    recorder = Recorder(api)
+    recorder.start()
+    api.runtime.spawn(Upkeep(api, recorder, load_settings(HistorySettings, os.environ)).run())

@@ -1,0 +1,171 @@
+"""Rows as the API shows them."""
+
+import time
+
+import msgspec
+from msgspec.structs import replace
+
+from muster.api.history.lookup import Workload
+from muster.api.history.values import moment, moment_if, number
+from muster.api.web import Directory
+from muster.proto.api import history as api
+from muster.proto.message import Amounts
+from muster.proto.reasons import NonPreemptibleOverQuota, OverLimit
+from muster.proto.units import to_ms
+from muster.proto.workloads import RUNNING_PHASES, PodExit, PodReport, WorkloadReport
+from muster.store.database import Record
+
+TENANT_ID = 1
+_CATEGORIES = {"training": "Train", "workspace": "Build", "inference": "Deploy"}
+_reports, _pods = msgspec.json.Decoder(WorkloadReport), msgspec.json.Decoder(PodReport)
+
+
+def workload_body(row: Record, directory: Directory) -> api.WorkloadBody:
+    report, now_ms = _reports.decode(row["report"]), time.time_ns() // 10**6
+    if row["deleted_at"]:
+        report, now_ms = _emptied(report), to_ms(row["deleted_at"])
+    scope = directory.scope("project", str(row["project_id"]))
+    department = directory.department(scope[1]) if scope and scope[1] else None
+    explanation, eviction, since = report.explanation, report.last_eviction, moment(report.phase_since_ms)
+    # Run:ai has words for only these two.
+    reasons = explanation.reasons if explanation else ()
+    reason = next((each.code for each in reasons if isinstance(each, NonPreemptibleOverQuota | OverLimit)), None)
+    pending = api.PendingMessage(node_pool=report.pool, phase_reason=reason, reason=report.message) if reason else None
+    ready = str(report.phase in RUNNING_PHASES and not row["deleted_at"])
+    return api.WorkloadBody(
+        id=row["id"],
+        name=report.workload.name,
+        type=row["type"],
+        category=_CATEGORIES[report.purpose],
+        source="Control-plane" if row["submitted"] else "Other",
+        tenant_id=TENANT_ID,
+        cluster_id=directory.cluster_id,
+        department_id=department.id if department else "",
+        department_name=department.name if department else "",
+        project_id=str(row["project_id"] or ""),
+        project_name=row["project_name"],
+        namespace=report.namespace,
+        submitted_by=row["submitted_by"],
+        priority=report.priority and number(report.priority),
+        priority_class_name=report.priority_class,
+        preemptible=report.preemptible,
+        images=list(report.images),
+        phase=report.phase,
+        phase_message=report.message,
+        phase_reason=reason,
+        pending_scheduling_messages=[pending] if pending else [],
+        k8s_phase=report.phase,
+        conditions=[
+            api.WorkloadCondition(type="Ready", status=ready, message=report.message, last_transition_time=since)
+        ],
+        running_pods=number(report.running_pods),
+        requested_pods=api.RequestedPods(number=number(report.requested_pods)),
+        workload_requested_resources=_requested(report.requested, report.requested_gpu_memory_mib),
+        allocated_resources=_held(report.allocated, report.allocated_gpu_memory_mib),
+        current_node_pools=[report.pool] if report.nodes and report.pool else [],
+        total_running_time_seconds=_seconds(report.running_ms(now_ms)),
+        created_at=row["created_at"],
+        updated_at=max(moment(report.changed_ms), row["created_at"]),
+        phase_updated_at=since,
+        k8s_phase_updated_at=since,
+        completed_at=moment_if(report.ended_ms),
+        deleted_at=row["deleted_at"],
+        api_version=report.workload.api_version,
+        kind=report.workload.kind,
+        queue=report.queue,
+        node_pool=report.pool,
+        nodes=list(report.nodes),
+        pending_pods=number(report.pending_pods),
+        started_at=row["started_at"] or moment_if(report.started_ms),
+        explanation=explanation,
+        position=explanation.position if explanation else None,
+        last_eviction=api.LastEviction(at=moment(eviction.at_ms), message=eviction.message) if eviction else None,
+        idle_seconds=_seconds(now_ms - (report.idle_since_ms or now_ms)),
+    )
+
+
+def pod_body(row: Record, cluster_id: str) -> api.PodBody:
+    pod = _pods.decode(row["report"])
+    ending, ended = pod.exit or PodExit(), pod.phase in ("Succeeded", "Failed")
+    holds = pod.node and not ended and not row["deleted_at"]
+    return api.PodBody(
+        id=pod.uid,
+        name=pod.name,
+        workload_id=row["workload_id"],
+        workload_name=row["workload_name"],
+        tenant_id=TENANT_ID,
+        cluster_id=cluster_id,
+        project_id=str(row["project_id"] or ""),
+        project_name=row["project_name"],
+        node_name=pod.node or None,
+        current_node_pool=row["pool"] if pod.node else None,
+        priority_class_name=_reports.decode(row["workload_report"]).priority_class,
+        containers=[api.PodContainer(name=name, image=image) for name, image in pod.containers],
+        requested_resources=_requested(pod.requested, pod.gpu_memory_mib),
+        allocated_resources=_held(pod.requested, pod.gpu_memory_mib) if holds else _held(Amounts(), 0),
+        k8s_phase=pod.phase,
+        k8s_phase_updated_at=row["phase_at"],
+        created_at=moment(pod.created_ms),
+        updated_at=row["changed_at"],
+        completed_at=(moment_if(ending.at_ms) or row["phase_at"]) if ended else None,
+        deleted_at=row["deleted_at"],
+        started_at=moment_if(pod.started_ms),
+        exit_code=ending.code and number(ending.code),
+        reason=ending.reason,
+        message=ending.message,
+    )
+
+
+def event_body(row: Record, workload: Workload, cluster_id: str) -> api.WorkloadEvent:
+    return api.WorkloadEvent(
+        id=row["id"],
+        cluster_id=cluster_id,
+        created_at=row["at"],
+        type=row["type"],
+        reason=row["reason"],
+        message=row["message"],
+        source=row["source"],
+        involved_object=api.InvolvedObject(
+            uid=row["object_id"], kind=row["object_kind"], name=row["object_name"], namespace=workload.namespace
+        ),
+        count=row["count"],
+    )
+
+
+def history_record(row: Record, workload: Workload, cluster_id: str) -> api.HistoryRecord:
+    if row["is_phase"]:
+        spec = api.HistorySpec(phase_update=api.PhaseUpdate(phase=row["reason"], phase_message=row["message"]))
+    else:
+        spec = api.HistorySpec(event=event_body(row, workload, cluster_id))
+    meta = api.HistoryMeta(creation_timestamp=row["at"], type="PhaseUpdate" if row["is_phase"] else "Event")
+    return api.HistoryRecord(meta=meta, spec=spec)
+
+
+def _emptied(report: WorkloadReport) -> WorkloadReport:
+    """A deleted workload holds nothing and waits for nothing, whatever was last heard of it."""
+    report = replace(report, running_pods=0, pending_pods=0, nodes=(), explanation=None, idle_since_ms=None)
+    return replace(report, allocated=Amounts(), allocated_gpu_memory_mib=0)
+
+
+def _requested(amounts: Amounts, gpu_memory_mib: int) -> api.RequestedResources:
+    held = _held(amounts, gpu_memory_mib)
+    return api.RequestedResources(
+        gpu=api.RequestedCores(request=held.gpu),
+        gpu_memory=api.RequestedQuantity(request=held.gpu_memory) if held.gpu_memory else None,
+        cpu=api.RequestedCores(request=held.cpu),
+        cpu_memory=api.RequestedQuantity(request=held.cpu_memory),
+    )
+
+
+def _held(amounts: Amounts, gpu_memory_mib: int) -> api.HeldResources:
+    mib, odd_bytes = divmod(number(amounts.memory_bytes), 2**20)
+    return api.HeldResources(
+        gpu=number(amounts.gpu_milli) / 1000,
+        gpu_memory=f"{number(gpu_memory_mib)}Mi" if gpu_memory_mib else None,
+        cpu=number(amounts.cpu_milli) / 1000,
+        cpu_memory=f"{mib}Mi" if mib and not odd_bytes else str(number(amounts.memory_bytes)),
+    )
+
+
+def _seconds(ms: int) -> int:
+    return max(number(ms), 0) // 1000

@@ -1,0 +1,126 @@
+"""One workload, for this area's routes and the others'."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from muster.api.history.writing import write_submission
+from muster.api.web import Api, Call, ProblemError, Scope
+from muster.kinds.purposes import labelled_purpose
+from muster.proto import labels
+from muster.proto.gangs import Purpose, WorkloadRef
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.k8s.pods import Pod
+from muster.proto.units import to_ms
+from muster.proto.workloads import Phase, WorkloadReport
+from muster.store.database import Record
+
+COLUMNS = """
+    id, project_id, project_name, type, submitted_by, created_at, deleted_at, report, spec IS NOT NULL AS submitted, (
+        SELECT min(at) FROM workload_steps
+        WHERE (cluster_id, workload_id, what) = (workloads.cluster_id, workloads.id, 'Running')
+    ) AS started_at
+"""
+_ROLE_LABELS = (
+    labels.ROLE,
+    "training.kubeflow.org/job-role",
+    "training.kubeflow.org/replica-type",
+    "ray.io/node-type",
+    "spark-role",
+)
+_LEADERS = {"master", "launcher", "chief", "head", "driver", "leader"}
+_INDEX_LABELS = (
+    labels.INDEX,
+    "training.kubeflow.org/replica-index",
+    "leaderworkerset.sigs.k8s.io/worker-index",
+    "batch.kubernetes.io/job-completion-index",
+    "apps.kubernetes.io/pod-index",
+)
+_PURPOSES: dict[str, Purpose] = {"workspace": "workspace", "inference": "inference"}
+
+
+@dataclass(frozen=True)
+class Workload:
+    id: str
+    name: str
+    scope: Scope
+    """Its project's. For work in no project, or in a deleted one, the cluster's."""
+    namespace: str
+    ref: WorkloadRef
+    type: str
+    phase: Phase
+    submitted_by: str
+    spec: str | None
+    """The JSON that was submitted, if that was through the API."""
+    deleted: bool
+    row: Record
+
+
+async def find_workload(api: Api, workload_id: str) -> Workload:
+    """Deleted ones are found too. Raises a 404."""
+    statement = f"SELECT {COLUMNS}, spec FROM workloads WHERE cluster_id = $1 AND id = $2"
+    if not (rows := await api.database.fetch(statement, api.directory.cluster_id, workload_id)):
+        raise ProblemError(404, f"there is no workload with id {workload_id[:64]!r}")
+    row, report = rows[0], msgspec.json.decode(rows[0]["report"], type=WorkloadReport)
+    return Workload(
+        id=workload_id,
+        name=report.workload.name,
+        scope=api.directory.scope("project", str(row["project_id"])) or api.directory.cluster,
+        namespace=report.namespace,
+        ref=report.workload,
+        type=row["type"],
+        phase=report.phase,
+        submitted_by=row["submitted_by"],
+        spec=row["spec"],
+        deleted=row["deleted_at"] is not None,
+        row=row,
+    )
+
+
+async def workload_in_path(call: Call) -> Workload:
+    return await find_workload(call.api, call.path["workloadId"])
+
+
+async def pods_of(api: Api, workload: Workload) -> list[Pod]:
+    """Those that Kubernetes has now, ended or not. The leader is first, and any that are being deleted last."""
+    statement = (
+        "SELECT id, owner_id FROM workload_pods WHERE (cluster_id, workload_id) = ($1, $2) AND deleted_at IS NULL"
+    )
+    rows = await api.database.fetch(statement, api.directory.cluster_id, workload.id)
+    own = {workload.id, *(uid for row in rows for uid in (row["id"], row["owner_id"]))}
+    alone = f"metadata.name={workload.name}" if workload.ref.kind == "Pod" else ""
+    pods = await api.runtime.kube.list(Pod, workload.namespace, fields=alone)
+    return sorted((p for p in pods if {p.metadata.uid, (p.metadata.controller or p.metadata).uid} & own), key=_rank)
+
+
+def _rank(pod: Pod) -> tuple[object, ...]:
+    """Of the tries at one place, the latest."""
+    meta = pod.metadata
+    leads = any(meta.labels.get(key, "").lower() in _LEADERS for key in _ROLE_LABELS)
+    index = next(filter(None, map(meta.labels.get, _INDEX_LABELS)), "")
+    age = -to_ms(meta.creation_timestamp) if meta.creation_timestamp else 0
+    return bool(meta.deletion_timestamp), not leads, len(index), index, pod.finished, age, meta.name
+
+
+async def note_submission(api: Api, manifest: Mapping[str, Any], workload_type: str, spec_json: str | bytes) -> None:
+    """List a workload at once, from the top owner that Kubernetes returned. Any report on it takes precedence."""
+    meta, directory = msgspec.convert(manifest["metadata"], ObjectMeta), api.directory
+    unit = directory.governor(meta.namespace)
+    project = directory.watch.projects.get(unit.name) if unit else None
+    created_ms = to_ms(meta.creation_timestamp) if meta.creation_timestamp else 0
+    report = WorkloadReport(
+        workload=WorkloadRef(api_version=manifest["apiVersion"], kind=manifest["kind"], name=meta.name, uid=meta.uid),
+        namespace=meta.namespace,
+        created_ms=created_ms,
+        phase="Creating",
+        phase_since_ms=created_ms,
+        project=unit.name if unit else "",
+        project_uid=project.metadata.uid if project else "",
+        purpose=labelled_purpose(meta) or _PURPOSES.get(workload_type.lower(), "training"),
+        submitted_by=meta.annotations.get(labels.SUBMITTED_BY, ""),
+    )
+    spec = spec_json.decode() if isinstance(spec_json, bytes) else spec_json
+    async with api.database.transaction() as sql:
+        await write_submission(sql, directory.cluster_id, report, workload_type, spec)

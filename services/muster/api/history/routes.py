@@ -1,0 +1,202 @@
+"""Reading workloads, their pods, their Events and their history."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from muster.api.history.bodies import event_body, history_record, pod_body, workload_body
+from muster.api.history.lookup import COLUMNS, Workload, workload_in_path
+from muster.api.web import Call, On, Right, Routes
+from muster.api.web.listing import Field, Fields, Sql, filtered, page_of
+from muster.proto.api import history as api
+from muster.proto.api.bodies import Count, FilterQuery, PageQuery
+from muster.store.database import Record
+
+ROUTES = Routes()
+READ = Right("workloads", "read")
+
+_OF_WORKLOAD = {
+    "clusterId": Field("workloads.cluster_id"),
+    "projectId": Field("project_id", int),
+    "projectName": Field("project_name", searched=True),
+    "namespace": Field("namespace"),
+    "nodepool": Field("pool"),
+}
+WORKLOAD_FIELDS = {
+    "createdAt": Field("created_at", datetime),
+    "id": Field("id"),
+    "name": Field("name", searched=True),
+    "type": Field("type", searched=True),
+    "kind": Field("kind"),
+    "phase": Field("phase", searched=True),
+    "submittedBy": Field("submitted_by", searched=True),
+    "priority": Field("priority", int),
+    "allocatedGPU": Field("CASE WHEN deleted THEN 0 ELSE gpu_milli / 1000.0 END", float),
+    "phaseUpdatedAt": Field("phase_at", datetime),
+    "completedAt": Field("completed_at", datetime),
+    "deletedAt": Field("deleted_at", datetime),
+    **_OF_WORKLOAD,
+}
+_POD_DELETED_AT = "coalesce(pods.deleted_at, workloads.deleted_at)"
+POD_FIELDS = {
+    "createdAt": Field("pods.created_at", datetime),
+    "id": Field("pods.id"),
+    "name": Field("pods.name", searched=True),
+    "nodeName": Field("node", searched=True),
+    "k8sPhase": Field("pods.phase"),
+    "workloadId": Field("workload_id"),
+    "workloadName": Field("workloads.name"),
+    "deletedAt": Field(_POD_DELETED_AT, datetime),
+    **_OF_WORKLOAD,
+}
+_DEPARTMENT_FIELDS = {"departmentId": Field("department_id", int), "departmentName": Field("department_name")}
+
+_PODS = "workload_pods pods JOIN workloads ON (workloads.cluster_id, workloads.id) = (pods.cluster_id, workload_id)"
+_POD_COLUMNS = f"""
+    pods.report, pods.changed_at, pods.phase_at, {_POD_DELETED_AT} AS deleted_at, workload_id, project_id,
+    project_name, pool, workloads.name AS workload_name, workloads.report AS workload_report
+"""
+# $1 is the cluster and $2 the workload. Events that upkeep has not given to it yet are found by their object.
+_WORKLOAD = "(SELECT * FROM workloads WHERE cluster_id = $1 AND id = $2) workload"
+_EVENT_COLUMNS = (
+    "false AS is_phase, e.id, at, e.type, reason, message, source, object_id, object_kind, object_name, count"
+)
+_EVENTS = f"""
+    SELECT {_EVENT_COLUMNS} FROM workload_events e WHERE cluster_id = $1 AND workload_id = $2
+    UNION ALL SELECT {_EVENT_COLUMNS} FROM workload_events e JOIN {_WORKLOAD} USING (cluster_id, namespace)
+    WHERE workload_id IS NULL AND object_id IN (
+        SELECT $2 UNION SELECT unnest(ARRAY[id, owner_id]) FROM workload_pods WHERE cluster_id = $1 AND workload_id = $2
+    )
+"""
+# A phase may have been told twice, by a workload-controller that restarted before it could write its record.
+_HISTORY = f"""{_EVENTS}
+    UNION ALL SELECT what <> 'Evicted', id || '/' || what || '/' || extract(epoch FROM at), at, 'Warning', what,
+        message, 'muster', id, kind, name, 1
+    FROM {_WORKLOAD}, (
+        SELECT at, what, message, lag(what) OVER (PARTITION BY what = 'Evicted' ORDER BY at) AS before
+        FROM workload_steps WHERE cluster_id = $1 AND workload_id = $2
+    ) steps WHERE what = 'Evicted' OR what IS DISTINCT FROM before
+    UNION ALL SELECT false, id || '/Deleted', deleted_at, 'Normal', 'Deleted', 'The workload was deleted',
+        'muster', id, kind, name, 1
+    FROM {_WORKLOAD} WHERE deleted
+"""
+
+
+class _Placement(NamedTuple):
+    project_id: int
+    department_id: str
+    department_name: str
+
+
+@ROUTES.get("/api/v1/workloads", READ, on=On.ROWS)
+async def list_workloads(call: Call, query: api.WorkloadQuery) -> api.WorkloadPage:
+    """List workloads of every kind, however they were submitted."""
+    sql = _visible(call, WORKLOAD_FIELDS, query)
+    sql.require("deleted" if query.deleted else "NOT deleted")
+    # The page is cut first, so that the columns are worked out for its rows alone.
+    page = f"SELECT * FROM workloads {sql.page(query, 'id')}"
+    rows, following = await _page(call, f"SELECT {COLUMNS} FROM ({page}) workloads", sql, query)
+    return api.WorkloadPage(workloads=[workload_body(row, call.api.directory) for row in rows], next=following)
+
+
+@ROUTES.get("/api/v1/workloads/count", READ, on=On.ROWS)
+async def count_workloads(call: Call, query: api.WorkloadCountQuery) -> Count:
+    """Count workloads."""
+    sql = _visible(call, WORKLOAD_FIELDS, query)
+    sql.require("deleted" if query.deleted else "NOT deleted")
+    [[count]] = await call.api.database.fetch(f"SELECT count(*) FROM workloads {sql.where}", *sql.arguments)
+    return Count(count=count)
+
+
+@ROUTES.get("/api/v1/workloads/pods", READ, on=On.ROWS)
+async def list_pods(call: Call, query: api.PodQuery) -> api.PodPage:
+    """List the pods of all workloads."""
+    return await _pods(call, _visible(call, POD_FIELDS, query), query, query.include_deleted)
+
+
+@ROUTES.get("/api/v1/workloads/pods/count", READ, on=On.ROWS)
+async def count_pods(call: Call, query: api.WorkloadCountQuery) -> Count:
+    """Count the pods of all workloads."""
+    sql = _visible(call, POD_FIELDS, query)
+    sql.require(f"{_POD_DELETED_AT} IS {'NOT NULL' if query.deleted else 'NULL'}")
+    [[count]] = await call.api.database.fetch(f"SELECT count(*) FROM {_PODS} {sql.where}", *sql.arguments)
+    return Count(count=count)
+
+
+@ROUTES.get("/api/v1/workloads/{workloadId}", READ, on=workload_in_path)
+async def get_workload(call: Call, target: Workload) -> api.WorkloadBody:
+    """Get a workload, even a deleted one, with why it waits."""
+    return workload_body(target.row, call.api.directory)
+
+
+@ROUTES.get("/api/v1/workloads/{workloadId}/pods", READ, on=workload_in_path)
+async def list_workload_pods(call: Call, target: Workload, query: api.PodQuery) -> api.PodPage:
+    """List a workload's pods. For a deleted workload, that is all that it had."""
+    sql = Sql(POD_FIELDS, query)
+    sql.require("pods.cluster_id = {} AND workload_id = {}", call.api.directory.cluster_id, target.id)
+    return await _pods(call, sql, query, query.include_deleted or target.deleted)
+
+
+@ROUTES.get("/api/v1/workloads/{workloadId}/events", READ, on=workload_in_path)
+async def list_workload_events(call: Call, target: Workload, query: api.TimelineQuery) -> api.WorkloadEventPage:
+    """List Kubernetes' Events about a workload, its pods and their controllers."""
+    rows, following = await _timeline(call, _EVENTS, target, query)
+    events = [event_body(row, target, call.api.directory.cluster_id) for row in rows]
+    return api.WorkloadEventPage(events=events, next=following)
+
+
+@ROUTES.get("/api/v1/workloads/{workloadId}/history", READ, on=workload_in_path)
+async def get_workload_history(call: Call, target: Workload, query: api.TimelineQuery) -> api.HistoryPage:
+    """List a workload's phases, evictions, Events and deletion, by time."""
+    rows, following = await _timeline(call, _HISTORY, target, query)
+    records = [history_record(row, target, call.api.directory.cluster_id) for row in rows]
+    return api.HistoryPage(records=records, next=following)
+
+
+def _visible(call: Call, fields: Fields, query: FilterQuery) -> Sql:
+    """A project can move, so a filter on departments becomes one on the projects that are in them now."""
+    directory, projects = call.api.directory, call.project_ids()
+    by_department = [text for text in query.filter_by if text.startswith("department")]
+    if by_department:
+        placements = [
+            _Placement(int(project.id), project.scope[1], directory.department(project.scope[1]).name)
+            for project in call.visible(directory.projects.values())
+            if project.scope[1]
+        ]
+        projects = [
+            each.project_id for each in filtered(placements, FilterQuery(filter_by=by_department), _DEPARTMENT_FIELDS)
+        ]
+    others = [text for text in query.filter_by if text not in by_department]
+    sql = Sql(fields, FilterQuery(filter_by=others, search=query.search))
+    if projects is None:
+        sql.require("workloads.cluster_id = {}", directory.cluster_id)
+    elif len(projects) == 1:  # Only an equality lets the project's index give the order.
+        sql.require("project_id = {}", projects[0])
+    else:
+        sql.require("workloads.cluster_id = {} AND project_id = ANY({})", directory.cluster_id, projects)
+    return sql
+
+
+async def _pods(call: Call, sql: Sql, query: api.PodQuery, include_deleted: bool) -> api.PodPage:
+    if not include_deleted:
+        sql.require(f"{_POD_DELETED_AT} IS {'NOT NULL' if query.deleted else 'NULL'}")
+    if query.completed != "all":
+        sql.require("(pods.phase IN ('Succeeded', 'Failed')) = {}", query.completed == "true")
+    rows, following = await _page(call, f"SELECT {_POD_COLUMNS} FROM {_PODS} {sql.page(query, 'pods.id')}", sql, query)
+    return api.PodPage(pods=[pod_body(row, call.api.directory.cluster_id) for row in rows], next=following)
+
+
+async def _page(call: Call, statement: str, sql: Sql, query: PageQuery) -> tuple[list[Record], int | None]:
+    async with call.api.database.transaction() as connection:
+        # The best index depends on the values, as a rare phase does not read like a common one.
+        await connection.execute("SET LOCAL plan_cache_mode = force_custom_plan")
+        return page_of(await connection.fetch(statement, *sql.arguments), query)
+
+
+async def _timeline(
+    call: Call, statement: str, target: Workload, query: api.TimelineQuery
+) -> tuple[list[Record], int | None]:
+    statement += f" ORDER BY at {query.sort_order}, id {query.sort_order} OFFSET $3 LIMIT $4"
+    rows = await call.api.database.fetch(
+        statement, call.api.directory.cluster_id, target.id, query.offset, query.limit + 1
+    )
+    return page_of(rows, PageQuery(offset=query.offset, limit=query.limit))

@@ -1,0 +1,117 @@
+"""Now and then: make the table agree with the view, give Events to their workloads, and forget what is old."""
+
+import asyncio
+import time
+from typing import Annotated
+
+import msgspec
+import structlog
+
+from muster.api.history.recorder import Recorder
+from muster.api.history.values import moment
+from muster.api.web import Api
+from muster.kube import ApiError
+from muster.proto.workloads import WorkloadReport
+from muster.runtime import Seconds, Settings
+from muster.store import StoreError
+
+AT_ONCE = 8
+BATCH = 2000
+
+log = structlog.get_logger()
+
+_LIVING = "SELECT id, changed_at FROM workloads WHERE cluster_id = $1 AND NOT deleted"
+_REPORTS = "SELECT id, report FROM workloads WHERE cluster_id = $1 AND id = ANY($2)"
+_DELETE = "UPDATE workloads SET deleted_at = now() WHERE cluster_id = $1 AND id = ANY($2) AND NOT deleted"
+# A deletion from the log has the time of its report, and stands. One that was only inferred here is taken back.
+_RESTORE = """
+    UPDATE workloads SET deleted_at = NULL WHERE cluster_id = $1 AND id = ANY($2) AND deleted_at <> changed_at
+"""
+# Anyone can write an Event about any UID, so it must be from the workload's own namespace.
+_CLAIM_EVENTS = """
+    UPDATE workload_events e SET workload_id = w.id FROM workloads w
+    WHERE e.cluster_id = $1 AND e.workload_id IS NULL AND (w.cluster_id, w.namespace) = ($1, e.namespace)
+        AND w.id = coalesce(
+            (SELECT id FROM workloads WHERE cluster_id = $1 AND id = e.object_id),
+            (SELECT workload_id FROM workload_pods WHERE cluster_id = $1 AND id = e.object_id),
+            (SELECT workload_id FROM workload_pods WHERE cluster_id = $1 AND owner_id = e.object_id LIMIT 1)
+        )
+"""
+_FORGET = f"""
+    WITH gone AS (
+        DELETE FROM {{0}} WHERE (cluster_id, id) IN (
+            SELECT cluster_id, id FROM {{0}} WHERE cluster_id = $1 AND {{1}} < now() - make_interval(secs => $2)
+            LIMIT {BATCH} FOR UPDATE SKIP LOCKED
+        ) RETURNING 1
+    ) SELECT count(*) FROM gone
+"""
+_UNCLAIMED_SECONDS = 3600
+
+
+class HistorySettings(Settings, frozen=True):
+    history_days: Annotated[float, msgspec.Meta(gt=0, le=36_500)] = 90
+    history_upkeep_seconds: Seconds = 60
+
+
+class Upkeep:
+    def __init__(self, api: Api, recorder: Recorder, settings: HistorySettings) -> None:
+        self._kube, self._database, self._cluster_id = api.runtime.kube, api.database, api.directory.cluster_id
+        self._recorder, self._settings = recorder, settings
+
+    async def run(self) -> None:
+        """It also runs as soon as the view is whole again."""
+        due, was_whole = 0.0, False
+        while True:
+            await asyncio.sleep(min(1, self._settings.history_upkeep_seconds))
+            whole = not self._recorder.view.problem
+            if time.monotonic() >= due or (whole and not was_whole):
+                due = time.monotonic() + self._settings.history_upkeep_seconds
+                try:
+                    await self._reconcile()
+                    await self._forget()
+                except (StoreError, ApiError) as error:
+                    log.warning("history's upkeep is put off", error=str(error))
+            was_whole = whole
+
+    async def _reconcile(self) -> None:
+        stored = {row["id"]: row["changed_at"] for row in await self._database.fetch(_LIVING, self._cluster_id)}
+        if self._recorder.view.problem:
+            return
+        reports = self._recorder.reports
+        for uid, report in reports.items():
+            if uid not in stored or stored[uid] < moment(report.changed_ms):
+                self._recorder.write_again(uid)
+        missing = list(stored.keys() - reports.keys())
+        if unlisted := [uid for uid in reports.keys() - stored.keys() if "\0" not in uid]:
+            await self._database.fetch(_RESTORE, self._cluster_id, unlisted)
+        for first in range(0, len(missing), AT_ONCE):
+            rows = await self._database.fetch(_REPORTS, self._cluster_id, missing[first : first + AT_ONCE])
+            exists = await asyncio.gather(*(self._exists(row["report"]) for row in rows))
+            if self._recorder.view.problem:
+                return
+            gone = [row["id"] for row, found in zip(rows, exists, strict=True) if not (found or row["id"] in reports)]
+            await self._database.fetch(_DELETE, self._cluster_id, gone)
+
+    async def _exists(self, report_json: str) -> bool:
+        """A whole view may still be behind, as when its writer is down. It is believed if Kubernetes will not say."""
+        report = msgspec.json.decode(report_json, type=WorkloadReport)
+        ref = report.workload
+        if not all(name.isprintable() for name in (ref.api_version, ref.name, report.namespace)):
+            return False
+        try:
+            kind = await self._kube.discover(ref.api_version, ref.kind)
+            return bool((await self._kube.get(kind, f"{report.namespace}/{ref.name}"))["metadata"]["uid"] == ref.uid)
+        except ApiError as error:
+            return error.transient or error.status == 401
+
+    async def _forget(self) -> None:
+        await self._database.fetch(_CLAIM_EVENTS, self._cluster_id)
+        kept_seconds = self._settings.history_days * 86_400
+        for table, since, seconds in (
+            ("workloads", "deleted_at", kept_seconds),
+            ("workload_pods", "deleted_at", kept_seconds),
+            ("workload_events", "workload_id IS NULL AND stored_at", _UNCLAIMED_SECONDS),
+        ):
+            forgotten = BATCH
+            while forgotten == BATCH:
+                [[forgotten]] = await self._database.fetch(_FORGET.format(table, since), self._cluster_id, seconds)

@@ -1,0 +1,112 @@
+"""Writing history. Each write may be repeated, in any order and by any replica: a row only ever moves forward."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+
+from muster.api.history.values import MAX_MESSAGE, moment, moment_if, number, text
+from muster.proto.workloads import PodReport, WorkloadChange, WorkloadReport
+from muster.store.database import Connection
+
+Row = tuple[Any, ...]
+
+# A project that came and went while nobody recorded has no number yet.
+_NUMBER_PROJECTS = """
+    INSERT INTO org_units (cluster_id, uid)
+    SELECT $1, wanted FROM unnest($2::text[]) AS wanted
+    WHERE NOT EXISTS (SELECT FROM org_units WHERE cluster_id = $1 AND uid = wanted) ON CONFLICT DO NOTHING
+"""
+_INSERT_WORKLOAD = """
+    INSERT INTO workloads AS old (
+        cluster_id, id, project_id, project_name, namespace, name, kind, phase, pool, submitted_by, priority,
+        gpu_milli, created_at, changed_at, phase_at, completed_at, report, type, deleted_at, spec
+    ) VALUES (
+        $1, $2, (SELECT id FROM org_units WHERE cluster_id = $1 AND uid = $3),
+        $4, $5, $6, $7, $8, $9, $10, $11, $12, $13, $14, $15, $16, $17, $18, $19, $20
+    ) ON CONFLICT (cluster_id, id) DO UPDATE SET
+"""
+_PUT_WORKLOAD = f"""{_INSERT_WORKLOAD}
+    project_id = coalesce(old.project_id, excluded.project_id),
+    project_name = CASE WHEN old.project_id IS NULL THEN excluded.project_name ELSE old.project_name END,
+    type = CASE WHEN old.spec IS NULL THEN excluded.type ELSE old.type END,
+    submitted_by = coalesce(nullif(excluded.submitted_by, ''), old.submitted_by),
+    phase = excluded.phase, pool = excluded.pool, priority = excluded.priority, gpu_milli = excluded.gpu_milli,
+    changed_at = excluded.changed_at, phase_at = excluded.phase_at, completed_at = excluded.completed_at,
+    deleted_at = excluded.deleted_at, report = excluded.report
+    WHERE excluded.changed_at > old.changed_at
+"""
+_PUT_SUBMISSION = f"{_INSERT_WORKLOAD} type = excluded.type, spec = excluded.spec"
+_PUT_STEP = """
+    INSERT INTO workload_steps AS old (cluster_id, workload_id, at, what, message) VALUES ($1, $2, $3, $4, $5)
+    ON CONFLICT (cluster_id, workload_id, at, what) DO UPDATE SET message = excluded.message
+    WHERE old.message = '' AND excluded.message <> ''
+"""
+_PUT_POD = """
+    INSERT INTO workload_pods AS old (
+        cluster_id, workload_id, id, owner_id, name, node, phase, created_at, changed_at, phase_at, deleted_at, report
+    ) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $9, $10, $11)
+    ON CONFLICT (cluster_id, id) DO UPDATE SET
+        workload_id = excluded.workload_id, owner_id = excluded.owner_id, node = excluded.node, phase = excluded.phase,
+        phase_at = CASE WHEN old.phase = excluded.phase THEN old.phase_at ELSE excluded.phase_at END,
+        changed_at = excluded.changed_at, deleted_at = excluded.deleted_at, report = excluded.report
+    WHERE excluded.changed_at > old.changed_at
+"""
+_DELETE_OTHER_PODS = """
+    UPDATE workload_pods SET deleted_at = $3
+    WHERE cluster_id = $1 AND workload_id = $2 AND deleted_at IS NULL AND changed_at < $3
+        AND id NOT IN (SELECT unnest($4::text[]))
+"""
+
+
+async def write_changes(sql: Connection, cluster_id: str, changes: Sequence[WorkloadChange]) -> None:
+    """Workloads are written first and in one order, so that replicas wait for each other rather than deadlock."""
+    changes = sorted(changes, key=lambda change: (change.report.workload.uid, change.report.changed_ms))
+    projects = {text(change.report.project_uid) for change in changes} - {""}
+    await sql.execute(_NUMBER_PROJECTS, cluster_id, sorted(projects))
+    workloads: dict[Row, Row] = {}
+    steps: dict[Row, None] = {}
+    pods: list[Row] = []
+    censuses: list[Row] = []
+    for change in changes:
+        report, key = change.report, (cluster_id, text(change.report.workload.uid))
+        deleted_at = moment(change.at_ms) if change.deleted else None
+        # The first that names a project is written as well as the last, since that is the project that stays.
+        workloads[*key, report.project_uid] = (*key, *_columns(report), _type(report), deleted_at, None)
+        steps |= {(*key, moment(s.at_ms), s.what, text(s.message, MAX_MESSAGE)): None for s in change.steps}
+        pods += [(*key, *_pod_columns(pod, change.at_ms)) for pod in change.pods]
+        if change.all_pod_uids is not None:
+            censuses.append((*key, moment(change.at_ms), list(map(text, change.all_pod_uids))))
+    statements = _PUT_WORKLOAD, _PUT_STEP, _PUT_POD, _DELETE_OTHER_PODS
+    for statement, rows in zip(statements, ([*workloads.values()], [*steps], pods, censuses), strict=True):
+        if rows:
+            await sql.executemany(statement, rows)
+
+
+async def write_submission(sql: Connection, cluster_id: str, report: WorkloadReport, type_: str, spec: str) -> None:
+    await sql.execute(_PUT_SUBMISSION, cluster_id, report.workload.uid, *_columns(report), type_, None, spec)
+
+
+def _type(report: WorkloadReport) -> str:
+    """As in Run:ai, another project's kind of workload goes by its own name."""
+    return report.purpose.capitalize() if report.workload.kind == "RunaiJob" else text(report.workload.kind)
+
+
+def _columns(report: WorkloadReport) -> Row:
+    ref = report.workload
+    names = report.project_uid, report.project, report.namespace, ref.name, ref.kind, report.phase, report.pool
+    return (
+        *map(text, (*names, report.submitted_by)),
+        None if report.priority is None else number(report.priority),
+        number(report.allocated.gpu_milli),
+        *map(moment_if, (report.created_ms, report.changed_ms, report.phase_since_ms, report.ended_ms)),
+        msgspec.json.encode(report).decode(),
+    )
+
+
+def _pod_columns(pod: PodReport, at_ms: int) -> Row:
+    return (
+        *map(text, (pod.uid, pod.owner_uid, pod.name, pod.node, pod.phase)),
+        *map(moment_if, (pod.created_ms, at_ms, at_ms if pod.deleted else None)),
+        msgspec.json.encode(pod).decode(),
+    )

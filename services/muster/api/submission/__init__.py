@@ -1,9 +1,14 @@
-"""Submitting, suspending, resuming and deleting workloads."""
+"""Submitting, suspending, resuming and deleting workloads. `muster.submitting` makes the manifests."""
 
-from muster.api.web import Api, Route
+import os
 
-ROUTES: list[Route] = []
+from muster.api.submission.routes import ROUTES
+from muster.api.submission.terms import SubmissionSettings
+from muster.api.web import Api
+from muster.runtime import load_settings
+
+__all__ = ["ROUTES", "start"]
 
 
 async def start(api: Api) -> None:
-    pass
+    api.add(load_settings(SubmissionSettings, os.environ))

@@ -1,0 +1,80 @@
+"""Who submits where, and what they may have there. The API creates workloads with its own Kubernetes rights, so this
+is all that stands between a researcher and the nodes."""
+
+import re
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+
+from muster.grouping.asks import SHIPPED_PRIORITIES
+from muster.proto import labels
+from muster.proto.api.submission import SubmitRequest
+from muster.proto.resources.projects import Privilege, ProjectSpec
+from muster.submitting.fields import needed, refuse
+
+MAX_NAME = 50
+"""Leaves room, within a DNS label, for the suffixes of its pods and Services."""
+GIT_IMAGE = "docker.io/alpine/git:v2.47.2"
+
+_NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
+_NOT_FOR_WORKLOADS = re.compile(r".*-token-[bcdfghjklmnpqrstvwxz2456789]{5}|sh\.helm\.release\..*")
+"""The names that Kubernetes used to give to the tokens of service accounts, and those of Helm's records."""
+
+
+class NotAllowedError(Exception):
+    """The request is well formed, but asks for more than the project may have."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    name: str
+    """The workload's."""
+    project: str
+    namespace: str
+    submitter: str
+    project_spec: ProjectSpec = field(default_factory=ProjectSpec)
+    own_namespace: bool = True
+    """Whether Muster made the namespace for the project. One that was there before may hold others' secrets."""
+    administrator: bool = False
+    pools: Collection[str] = (labels.DEFAULT_POOL,)
+    priorities: Mapping[str, int] = field(default_factory=dict)
+    """The cluster's PriorityClasses."""
+    selectors: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Those of the namespace's Services, by name."""
+    scheduler: str = labels.SCHEDULER_NAMES[0]
+    git_image: str = GIT_IMAGE
+
+    def require(self, privilege: Privilege, where: str) -> None:
+        self._check(privilege in self.project_spec.allow, where, privilege, "allow")
+
+    def service_account(self, name: str, where: str) -> str:
+        self._check(not {name, "*"}.isdisjoint(self.project_spec.service_accounts), where, name, "serviceAccounts")
+        return name
+
+    def secret(self, name: str | None, where: str) -> str:
+        """The API may not read Secrets, so it goes by the namespace and the name alone."""
+        name, listed = needed(name, where), self.project_spec.secrets
+        theirs = self.own_namespace and not listed and not _NOT_FOR_WORKLOADS.fullmatch(name)
+        self._check(theirs or name in listed or "*" in listed, where, name, "secrets")
+        return name
+
+    def priority_class(self, name: str, where: str) -> str:
+        known, highest = {**SHIPPED_PRIORITIES, **self.priorities}, max(SHIPPED_PRIORITIES.values())
+        refuse(name not in known, where, f"there is no class {name[:63]!r}; use {', '.join(SHIPPED_PRIORITIES)}")
+        if name not in SHIPPED_PRIORITIES and known[name] > highest and not self.administrator:
+            raise NotAllowedError(f"{where}: only a cluster administrator may use a priority above {highest}")
+        return name
+
+    def _check(self, allowed: bool, where: str, what: str, listing: str) -> None:
+        if not allowed and not self.administrator:
+            raise NotAllowedError(
+                f"{where}: project {self.project} does not allow it; "
+                f"a cluster administrator can add {what[:63]!r} to the project's spec.{listing}"
+            )
+
+
+def name_of(request: SubmitRequest, suffix: str) -> str:
+    """`suffix` is random, and used only if the given name is a prefix."""
+    name = f"{request.name.removesuffix('-')}-{suffix}" if request.use_given_name_as_prefix else request.name
+    refuse(not _NAME.fullmatch(name), "name", "use lower-case letters, digits and inner hyphens; start with a letter")
+    refuse(len(name) > MAX_NAME, "name", f"it may have {MAX_NAME - len(name) + len(request.name)} characters")
+    return name

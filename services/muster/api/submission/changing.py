@@ -1,0 +1,120 @@
+"""Suspends, resumes, updates and deletes a workload's top owner. Each write names its UID, so a namesake is safe."""
+
+import asyncio
+
+import msgspec
+
+from muster import submitting
+from muster.api.history import Workload
+from muster.api.submission.creating import check_pods, find
+from muster.api.submission.terms import forbidding
+from muster.api.web import ProblemError
+from muster.kinds import Workload as Adapter
+from muster.kinds import adapter_for
+from muster.kinds.knative import KnativeService
+from muster.kube import ApiError, Client, Manifest
+from muster.kube.events import timestamp
+from muster.proto import labels
+from muster.proto.api.submission import InferenceSpec, InferenceUpdateSpec
+from muster.proto.k8s.meta import Kind
+
+TRIES = 8
+"""Controllers write to a top owner too, so an update may have to start again."""
+
+
+async def live(kube: Client, workload: Workload) -> Adapter | None:
+    """None if it is gone, or of a kind without an adapter."""
+    if not (adapter := adapter_for(workload.ref.api_version, workload.ref.kind)):
+        return None
+    try:
+        return msgspec.convert(manifest, adapter) if (manifest := await _read(kube, adapter.KIND, workload)) else None
+    except msgspec.ValidationError as error:
+        raise ProblemError(409, f"{workload.ref.kind} {workload.name} is malformed: {error}") from None
+
+
+async def switch(kube: Client, workload: Workload, *, on: bool) -> None:
+    found = await live(kube, workload)
+    if not found and (workload.deleted or adapter_for(workload.ref.api_version, workload.ref.kind)):
+        raise _gone(workload)
+    if not found or (patch := found.resume_patch() if on else found.stop_patch(timestamp())) is None:
+        kind = f"{workload.ref.kind} in {workload.ref.api_version}"
+        raise ProblemError(409, f"a {kind} cannot be suspended or resumed, only deleted")
+    if found.outcome:
+        raise ProblemError(409, f"{workload.name} has {found.outcome.lower()}; submit it again")
+    patch["metadata"] = patch.get("metadata", {}) | {"uid": workload.id}
+    await kube.merge_patch(found.KIND, found.metadata.key, patch)
+
+
+async def delete(kube: Client, workload: Workload) -> None:
+    kind = await kube.discover(workload.ref.api_version, workload.ref.kind)
+    if not kind.namespaced:  # A pod may name anything as its owner, and the API may delete Projects.
+        raise ProblemError(409, f"a {kind.name} is in no namespace, so Muster does not delete it as a workload")
+    if not await _read(kube, kind, workload):
+        raise _gone(workload)
+    await kube.delete(kind, f"{workload.namespace}/{workload.name}", uid=workload.id)
+
+
+async def update(
+    kube: Client, workload: Workload, change: InferenceUpdateSpec, terms: submitting.Terms
+) -> tuple[Manifest, InferenceSpec]:
+    """The whole spec is judged again, so nobody puts their own image into a pod that they could not have submitted."""
+    kind = await kube.discover(workload.ref.api_version, workload.ref.kind)
+    for attempt in range(TRIES):
+        if not (current := await _read(kube, kind, workload)):
+            raise _gone(workload)
+        spec = submitting.updated(_spec_of(current), change)
+        with forbidding():
+            wanted = submitting.inference(spec, terms, on_knative=kind == KnativeService.KIND)
+        if wanted.owner["kind"] != kind.name:
+            raise ProblemError(
+                400, "spec.autoscaling: it was submitted with a fixed size; submit it again to autoscale"
+            )
+        await check_pods(kube, wanted)
+        patch = _patch(current, wanted.owner, resizes=change.autoscaling is not None)
+        try:
+            return await kube.merge_patch(kind, f"{workload.namespace}/{workload.name}", patch), spec
+        except ApiError as error:
+            if error.status != 409:
+                raise
+        await asyncio.sleep(0.02 * attempt)
+    raise ProblemError(409, f"{workload.name} keeps changing; try again")
+
+
+def _spec_of(owner: Manifest) -> InferenceSpec:
+    try:
+        return msgspec.json.decode(owner["metadata"].get("annotations", {})[submitting.SPEC], type=InferenceSpec)
+    except (KeyError, msgspec.DecodeError):
+        raise ProblemError(409, "it was not submitted through the API, so change it with kubectl") from None
+
+
+def _patch(current: Manifest, wanted: Manifest, *, resizes: bool) -> Manifest:
+    """The template is replaced. A size that someone has set since stays, unless this update is about size."""
+    meta, spec = wanted["metadata"], dict(wanted["spec"])
+    annotations = {key: meta["annotations"].get(key) for key in (submitting.SPEC, labels.NODE_POOLS)}
+    spec["template"] = _replacing(current["spec"].get("template"), spec["template"])
+    if (replicas := spec.pop("replicas", None)) and resizes:
+        if current["spec"].get("replicas"):
+            spec["replicas"] = replicas
+        else:
+            annotations[labels.STOPPED_REPLICAS] = str(replicas)
+    version = current["metadata"]["resourceVersion"]
+    return {
+        "metadata": {"resourceVersion": version, "labels": meta["labels"], "annotations": annotations},
+        "spec": spec,
+    }
+
+
+def _replacing(old: object, new: object) -> object:
+    """The merge patch that turns `old` into `new`."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return dict.fromkeys(old) | {key: _replacing(old.get(key), value) for key, value in new.items()}
+    return new
+
+
+async def _read(kube: Client, kind: Kind, workload: Workload) -> Manifest | None:
+    found = await find(kube, kind, f"{workload.namespace}/{workload.name}")
+    return found if found and found["metadata"]["uid"] == workload.id else None
+
+
+def _gone(workload: Workload) -> ProblemError:
+    return ProblemError(404, f"{workload.name} has been deleted")

@@ -1,0 +1,174 @@
+"""The four types of workload have the same routes, which `_declare` makes for each."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+from aiohttp import web
+from msgspec.structs import replace
+
+from muster import submitting
+from muster.api.dry_runs import try_out
+from muster.api.history import Workload, find_workload, note_submission, workload_in_path
+from muster.api.submission import changing
+from muster.api.submission.creating import Creation
+from muster.api.submission.terms import forbidding, terms_of
+from muster.api.web import Call, ProblemError, Right, Routes, Unit
+from muster.api.web.routes import Finder
+from muster.proto.api import submission as bodies
+from muster.proto.api.submission import Accepted, SubmitQuery, SubmitRequest, Submitted
+from muster.submitting import Submission, Terms, with_whole_devices
+
+ROUTES = Routes()
+
+_ROOT = "/api/v1/workloads"
+_SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
+
+
+@dataclass(frozen=True)
+class WorkloadType:
+    name: str
+    path: str
+    rights: str
+    request: type[SubmitRequest]
+    answer: type[Submitted]
+    build: Callable[[Any, Terms], Submission]
+
+    async def in_path(self, call: Call) -> Workload:
+        workload = await workload_in_path(call)
+        if workload.type != self.name:
+            raise ProblemError(404, f"there is no {self.name.lower()} workload with id {workload.id!r}")
+        return workload
+
+
+TRAINING = WorkloadType(
+    "Training", "trainings", "trainings", bodies.TrainingRequest, bodies.SubmittedTraining,
+    lambda request, terms: submitting.training(request.spec, terms),
+)  # fmt: skip
+WORKSPACE = WorkloadType(
+    "Workspace", "workspaces", "workspaces", bodies.WorkspaceRequest, bodies.SubmittedWorkspace,
+    lambda request, terms: submitting.workspace(request.spec, terms),
+)  # fmt: skip
+DISTRIBUTED = WorkloadType(
+    "Distributed", "distributed", "trainings", bodies.DistributedRequest, bodies.SubmittedDistributed,
+    submitting.distributed,
+)  # fmt: skip
+INFERENCE = WorkloadType(
+    "Inference", "inferences", "inferences", bodies.InferenceRequest, bodies.SubmittedInference,
+    lambda request, terms: submitting.inference(request.spec, terms),
+)  # fmt: skip
+
+
+async def _project_in_body(call: Call) -> Unit:
+    if call.body.cluster_id not in ("", call.api.directory.cluster_id):
+        raise ProblemError(404, f"clusterId: there is no cluster with id {call.body.cluster_id!r}")
+    return call.api.directory.project(str(call.body.project_id))
+
+
+async def _submit(call: Call, kind: WorkloadType, project: Unit, request: Any, *, dry_run: bool) -> Any:
+    if request.template_id:
+        raise ProblemError(400, "templateId: Muster does not support it")
+    name = submitting.name_of(request, "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(5)))
+    terms = await terms_of(call, project, name)
+    with forbidding():
+        creation = Creation(call.api.runtime.kube, kind.build(request, terms))
+    manifests = await creation.rehearse()
+    if dry_run:
+        return web.json_response(msgspec.to_builtins(await try_out(call, manifests)))
+    specs = {field: getattr(request, field, None) for field in ("spec", "master_spec")}
+    record = replace(request, **{field: with_whole_devices(spec) for field, spec in specs.items() if spec})
+    try:
+        owner = await creation.create()
+        await note_submission(call.api, owner, kind.name, msgspec.json.encode(record))
+        call.about = workload = await find_workload(call.api, owner["metadata"]["uid"])
+    except BaseException:
+        await creation.undo()
+        raise
+    return _shown(call, kind, workload, "Running")
+
+
+def _shown(call: Call, kind: WorkloadType, workload: Workload, desired_phase: str) -> Submitted:
+    """One that came from kubectl has an empty spec."""
+    request = msgspec.json.decode(workload.spec or "{}")
+    cluster, department, _ = (*workload.scope, "", "")[:3]
+    facts = {
+        "name": workload.name,
+        "requestedName": request.get("name", workload.name),
+        "workloadId": workload.id,
+        "projectId": str(workload.row["project_id"] or ""),
+        "departmentId": department,
+        "clusterId": cluster,
+        "createdBy": workload.submitted_by,
+        "createdAt": workload.row["created_at"],
+        "deletedAt": workload.row["deleted_at"],
+        "desiredPhase": desired_phase,
+        "actualPhase": workload.phase,
+    }
+    return msgspec.convert({"spec": {}} | request | facts, kind.answer)
+
+
+async def _as_it_stands(call: Call, kind: WorkloadType, workload: Workload) -> Submitted:
+    found = None if workload.deleted else await changing.live(call.api.runtime.kube, workload)
+    return _shown(call, kind, workload, "Deleted" if not found else "Stopped" if found.stopped else "Running")
+
+
+def _declare(kind: WorkloadType) -> None:
+    async def submit(call: Call, target: Unit, body: Any, query: SubmitQuery) -> Any:
+        """Submit a workload.
+
+        With dryRun=true nothing is created, and the answer is a 200 that says whether it would start and at whose cost.
+        """
+        return await _submit(call, kind, target, body, dry_run=query.dry_run)
+
+    async def show(call: Call, target: Workload) -> Any:
+        """Show a workload with the spec that it was submitted with."""
+        return await _as_it_stands(call, kind, target)
+
+    submit.__annotations__ |= {"body": kind.request, "return": kind.answer}
+    show.__annotations__["return"] = kind.answer
+    path = f"{_ROOT}/{kind.path}"
+    ROUTES.post(path, Right(kind.rights, "create"), on=_project_in_body, status=202)(submit)
+    ROUTES.get(f"{path}/{{workloadId}}", Right(kind.rights, "read"), on=kind.in_path)(show)
+    _declare_changes(f"{path}/{{workloadId}}", kind.rights, kind.in_path)
+
+
+def _declare_changes(path: str, rights: str, finder: Finder) -> None:
+    @ROUTES.delete(path, Right(rights, "delete"), on=finder, status=202)
+    async def delete(call: Call, target: Workload) -> Accepted:
+        """Delete a workload, with its pods and whatever else it owns."""
+        await changing.delete(call.api.runtime.kube, target)
+        return Accepted(code=202, message=f"{target.name} is being deleted")
+
+    @ROUTES.post(f"{path}/suspend", Right(rights, "update"), on=finder, status=202, audited_as="suspend")
+    async def suspend(call: Call, target: Workload) -> Accepted:
+        """Take a workload's pods away, and keep the workload."""
+        await changing.switch(call.api.runtime.kube, target, on=False)
+        return Accepted(code=202, message=f"{target.name} is being suspended")
+
+    @ROUTES.post(f"{path}/resume", Right(rights, "update"), on=finder, status=202, audited_as="resume")
+    async def resume(call: Call, target: Workload) -> Accepted:
+        """Start a stopped workload again."""
+        await changing.switch(call.api.runtime.kube, target, on=True)
+        return Accepted(code=202, message=f"{target.name} is being resumed")
+
+
+@ROUTES.patch(f"{_ROOT}/inferences/{{workloadId}}", Right("inferences", "update"), on=INFERENCE.in_path, status=202)
+async def update_inference(call: Call, target: Workload, body: bodies.InferenceUpdate) -> bodies.SubmittedInference:
+    """Change an inference by a rolling update. Fields that are left out stay as they are."""
+    project = call.api.directory.governor(target.namespace)
+    if not project or project.scope != target.scope:
+        raise ProblemError(409, f"{target.name} is in no project, so change it with kubectl")
+    terms = await terms_of(call, project, target.name)
+    owner, spec = await changing.update(call.api.runtime.kube, target, body.spec, terms)
+    record = msgspec.json.decode(target.spec or "{}") | {"spec": with_whole_devices(spec)}
+    await note_submission(call.api, owner, INFERENCE.name, msgspec.json.encode(record))
+    shown = await _as_it_stands(call, INFERENCE, await find_workload(call.api, target.id))
+    assert isinstance(shown, bodies.SubmittedInference)
+    return shown
+
+
+for _kind in (TRAINING, WORKSPACE, DISTRIBUTED, INFERENCE):
+    _declare(_kind)
+_declare_changes(f"{_ROOT}/{{workloadId}}", "workloads", workload_in_path)

@@ -1,0 +1,59 @@
+"""Looks up what `muster.submitting` must know of the caller, the project and the cluster."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from muster.api.web import Call, ProblemError, Right, Unit
+from muster.proto.k8s.meta import Kind, Namespace
+from muster.proto.k8s.policy import PriorityClass
+from muster.runtime import Settings
+from muster.submitting import NotAllowedError, Terms
+from muster.submitting.terms import GIT_IMAGE
+
+SERVICE = Kind("v1", "Service", "services", namespaced=True)
+
+_ADMINISTER = Right("cluster", "update")
+_MADE_FOR = "muster.dev/made-for-project"
+
+
+class SubmissionSettings(Settings, frozen=True):
+    git_image: str = GIT_IMAGE
+
+
+async def terms_of(call: Call, project: Unit, name: str) -> Terms:
+    directory, kube = call.api.directory, call.api.runtime.kube
+
+    def namespace_now() -> str:
+        found = directory.watch.projects.get(project.name)
+        return found.status.namespace if found else ""
+
+    await directory.catch_up(namespace_now)  # The project may have been made a moment ago.
+    if not (namespace := namespace_now()) or directory.governor(namespace) != project:
+        raise ProblemError(409, f"project {project.name} has no namespace; its status says why")
+    project_spec = directory.watch.projects[project.name].spec
+    found, classes, services = await asyncio.gather(
+        kube.get(Namespace, namespace), kube.list(PriorityClass), kube.list(SERVICE, namespace)
+    )
+    return Terms(
+        name=name,
+        project=project.name,
+        namespace=namespace,
+        submitter=call.caller.name,
+        project_spec=project_spec,
+        own_namespace=found.metadata.annotations.get(_MADE_FOR) == project.name,
+        administrator=call.caller.may(_ADMINISTER, directory.cluster),
+        pools=directory.watch.current.pools.keys(),
+        priorities={each.metadata.name: each.value for each in classes},
+        selectors={each["metadata"]["name"]: each["spec"].get("selector") or {} for each in services},
+        scheduler=call.api.settings.scheduler_names[0],
+        git_image=call.api[SubmissionSettings].git_image,
+    )
+
+
+@contextmanager
+def forbidding() -> Iterator[None]:
+    try:
+        yield
+    except NotAllowedError as error:
+        raise ProblemError(403, str(error)) from None

@@ -35,7 +35,7 @@ def pod_of(spec: CommonSpec, where: str, terms: Terms, purpose: Purpose, contain
     context = security.of_container(safety, f"{where}.security", terms)
     first = fetchers(storage.git, f"{where}.storage.git", terms, volumes, context)
     if compute.large_shm_request:
-        volumes.add({"emptyDir": {"medium": "Memory"}}, "/dev/shm", f"{where}.compute.largeShmRequest")  # noqa: S108
+        volumes.add({"emptyDir": {"medium": "Memory"}}, "/dev/shm", f"{where}.compute.largeShmRequest")
     variables = environment(spec, where, terms, asked.variables | ({"HOME": HOME} if spec.create_home_dir else {}))
     if spec.create_home_dir:
         at = f"{where}.createHomeDir: the variable HOME"

@@ -1,6 +1,6 @@
 """Git repositories, which init containers fetch into a volume.
 
-Kubernetes may run init containers again over the same volume, where `git clone` would fail. These steps can be repeated.
+Kubernetes may run init containers again over the same volume, where `git clone` would fail. These steps would not.
 """
 
 import re

@@ -1,6 +1,7 @@
 """Suspends, resumes, updates and deletes a workload's top owner. Each write names its UID, so a namesake is safe."""
 
 import asyncio
+from dataclasses import replace
 
 import msgspec
 
@@ -47,8 +48,9 @@ async def switch(kube: Client, workload: Workload, *, on: bool) -> None:
 
 async def delete(kube: Client, workload: Workload) -> None:
     kind = await kube.discover(workload.ref.api_version, workload.ref.kind)
-    if not kind.namespaced:  # A pod may name anything as its owner, and the API may delete Projects.
-        raise ProblemError(409, f"a {kind.name} is in no namespace, so Muster does not delete it as a workload")
+    # A pod may name anything as its owner, and the API may also delete Projects, Services and claims.
+    if not kind.namespaced or (not kind.group and kind.name != "Pod"):
+        raise ProblemError(409, f"Muster does not delete a {kind.name} as a workload; use kubectl")
     if not await _read(kube, kind, workload):
         raise _gone(workload)
     await kube.delete(kind, f"{workload.namespace}/{workload.name}", uid=workload.id)
@@ -59,6 +61,7 @@ async def update(
 ) -> tuple[Manifest, InferenceSpec]:
     """The whole spec is judged again, so nobody puts their own image into a pod that they could not have submitted."""
     kind = await kube.discover(workload.ref.api_version, workload.ref.kind)
+    terms = replace(terms, selectors={})  # Its labels stay, and a Service may have been made for them since.
     for attempt in range(TRIES):
         if not (current := await _read(kube, kind, workload)):
             raise _gone(workload)

@@ -1,0 +1,36 @@
+"""Requests as JSON, through `muster.submitting`."""
+
+import msgspec
+
+from muster import submitting
+from muster.proto.api import submission as bodies
+
+
+def terms(**changes):
+    return submitting.Terms(name="a1", project="vision", namespace="runai-vision", submitter="ada", **changes)
+
+
+def training(on=None, **spec):
+    return submitting.training(msgspec.convert({"image": "i"} | spec, bodies.TrainingSpec), on or terms())
+
+
+def inference(on=None, **spec):
+    return submitting.inference(msgspec.convert({"image": "i"} | spec, bodies.InferenceSpec), on or terms())
+
+
+def distributed(framework, master=None, **spec):
+    spec = {"image": "i", "numWorkers": 2, "distributedFramework": framework} | spec
+    request = {"name": "a1", "projectId": "1", "spec": spec} | (master or {})
+    return submitting.distributed(msgspec.convert(request, bodies.DistributedRequest), terms())
+
+
+def pod(on=None, **spec):
+    return training(on, **spec).owner["spec"]["template"]
+
+
+def container(template):
+    return template["spec"]["containers"][0]
+
+
+def variables(of_container):
+    return {each["name"]: each.get("value", each.get("valueFrom")) for each in of_container["env"]}

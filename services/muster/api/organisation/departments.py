@@ -31,6 +31,7 @@ _READ, _UPDATE, _DELETE = Right("department", "read"), Right("department", "upda
 
 
 async def _department_in_path(call: Call) -> Unit:
+    await call.api.directory.refresh()  # While the body came in, its name may have passed to another department.
     return call.api.directory.department(call.path["departmentId"])
 
 

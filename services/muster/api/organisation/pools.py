@@ -132,14 +132,20 @@ def _change(call: Call, body: NodePoolUpdate, pool: NodePool) -> None:
         if not spec.label_key or not spec.label_value:
             raise InvalidFieldError("labelKey and labelValue: a pool's label needs both")
     newer = body.scheduling_configuration or SchedulingConfiguration()
-    for strategy in filter(None, (body.placement_strategy, newer.placement_strategy)):
-        spec.gpu_placement, spec.cpu_placement = strategy.gpu or spec.gpu_placement, strategy.cpu or spec.cpu_placement
+    # Run:ai has two places for it, and a script that sends a pool back has changed only one.
+    given = [each for each in (body.placement_strategy, newer.placement_strategy) if each]
+    spec.gpu_placement = _other_than(spec.gpu_placement, [each.gpu for each in given])
+    spec.cpu_placement = _other_than(spec.cpu_placement, [each.cpu for each in given])
     spec.gpu_sharing = body.gpu_sharing or spec.gpu_sharing
     if (topology := body.network_topology_id) is not None:
         names = {"": ""} | {each.metadata.uid: name for name, each in call.api[Inventory].topologies.items()}
         if topology not in names:
             raise InvalidFieldError(f"networkTopologyId: there is no topology with id {topology!r}")
         spec.topology = names[topology]
+
+
+def _other_than(current: str, given: list[str | None]) -> str:
+    return next((each for each in given if each and each != current), current)
 
 
 def _refuse_unsupported(body: NodePoolUpdate) -> None:

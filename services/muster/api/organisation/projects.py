@@ -40,6 +40,7 @@ _FIELDS = units.FIELDS | {
 
 
 async def _project_in_path(call: Call) -> Unit:
+    await call.api.directory.refresh()  # While the body came in, its name may have passed to another project.
     return call.api.directory.project(call.path["projectId"])
 
 

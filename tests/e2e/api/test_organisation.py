@@ -105,7 +105,7 @@ async def test_runapy_manages_pools_topologies_departments_and_projects(runai, s
     }
 
     runai.projects.patch_project_resources(project["id"], [models.ResourcesNullable.from_dict(quota(pool, 4))])
-    page = runai.projects.get_projects(ours, sort_by=models.ProjectFilterSortFields.TOTALGPUQUOTA).data
+    page = runai.projects.get_projects(ours, sort_by="totalGpuQuota").data
     assert models.GetProjects200Response.from_dict(page).projects[0].metadata.department_name == department.name
     first = models.Resources.from_dict(page["projects"][0]["resources"][0])
     assert (first.gpu.deserved, first.cpu.deserved, first.priority) == (4, 1500, "High")

@@ -1,10 +1,19 @@
 import asyncio
+import os
+import shutil
+import signal
+from contextlib import contextmanager
 
+import aiohttp
+import asyncpg
+import pytest
 from runai import models
 
 from muster.bus import Bus, LogWriter
 from muster.kinds import Job
+from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
+from muster.proto.k8s.pods import Pod
 from muster.proto.message import Amounts
 from muster.proto.resources import Project
 from muster.proto.subjects import WORKLOAD_CHANGES
@@ -187,3 +196,83 @@ async def test_a_bad_message_blocks_nothing(api, site, sandbox):
     odd = await shown(api, site, "red", "odd", deleted="true")
     assert (await history(api, odd))[0][0][1].startswith("a\N{REPLACEMENT CHARACTER}b")
     assert len(await pods(api, odd)) == 1
+
+
+@contextmanager
+def unsupervised(sandbox):
+    """Inside the block, a process that ends is not started again."""
+    pid = sandbox.status()["supervisorPid"]
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
+
+
+async def answers(api, status):
+    async def check():
+        try:
+            return (await api.send("GET", "/workloads")).status == status
+        except aiohttp.ClientError:
+            return False
+
+    await eventually(check, seconds=60, every=0.2)
+
+
+async def has_status(site, name, phase):
+    async def check():
+        pod = await site.kube.get(Pod, f"{site.name('red')}/{name}")
+        return pod.metadata.annotations.get(labels.STATUS) == phase
+
+    await eventually(check, seconds=60)
+
+
+@pytest.mark.slow
+async def test_nothing_is_lost_while_postgresql_and_the_api_are_down(api, site, sandbox):
+    await site.nodes("n0")
+    await site.team("red", quota=8)
+    postgres, service = (sandbox.process(name)["pid"] for name in ("postgres", "api"))
+    with unsupervised(sandbox):
+        os.kill(postgres, signal.SIGINT)
+        await answers(api, 503)
+        assert "PostgreSQL" in (await api.get("/workloads", expect=503))["message"]
+        await site.pod("red", "unseen", annotations={"muster.dev/run-seconds": "1"})
+        await has_status(site, "unseen", "Completed")
+        await site.end("red", "unseen")
+        os.kill(service, signal.SIGKILL)  # With whatever it had read and could not store.
+    await answers(api, 200)
+    unseen = await shown(api, site, "red", "unseen", deleted="true")
+
+    async def remembered():
+        phases = [phase for phase, _ in (await history(api, unseen))[0]]
+        assert [phase for phase in phases if phase in ("Running", "Completed")] == ["Running", "Completed"]
+        assert [(pod["nodeName"], pod["exitCode"]) for pod in await pods(api, unseen)] == [(site.name("n0"), 0)]
+
+    await until(remembered)
+
+
+@pytest.mark.slow
+async def test_after_a_wipe_the_view_mends_the_table_and_old_workloads_are_forgotten(api, site, sandbox):
+    await site.team("red")
+    for name in ("stays", "goes", "expires"):
+        await site.pod("red", name)
+        await shown(api, site, "red", name, "Pending")
+    await site.end("red", "expires")
+    expires = await shown(api, site, "red", "expires", deleted="true")
+    database = await asyncpg.connect(sandbox.database_url)
+    await database.execute("UPDATE workloads SET deleted_at = now() - interval '91 days' WHERE id = $1", expires["id"])
+    await database.close()
+
+    nats, controller = (sandbox.process(name)["pid"] for name in ("nats", "workload-controller"))
+    with unsupervised(sandbox):
+        for pid in (controller, nats):
+            os.kill(pid, signal.SIGKILL)
+        shutil.rmtree(sandbox.folder / "nats" / "store")
+        await site.end("red", "goes")  # No controller will ever tell of this.
+    await shown(api, site, "red", "goes", deleted="true")
+    assert list(await listed(api, site, "red")) == ["stays"]
+
+    async def forgotten():
+        await api.get(f"/workloads/{expires['id']}", expect=404)
+
+    await until(forgotten)

@@ -67,14 +67,20 @@ _EVENTS = f"""
         SELECT $2 UNION SELECT unnest(ARRAY[id, owner_id]) FROM workload_pods WHERE cluster_id = $1 AND workload_id = $2
     )
 """
-# A phase may have been told twice, by a workload-controller that restarted before it could write its record.
+# Left out: a phase that was told twice, by a workload-controller that restarted before it could write its record; and
+# the moment between the end of the last pod and its controller's word that the workload is over.
 _HISTORY = f"""{_EVENTS}
-    UNION ALL SELECT what <> 'Evicted', id || '/' || what || '/' || extract(epoch FROM at), at, 'Warning', what,
+    UNION ALL SELECT what <> 'Evicted', concat_ws('/', id, what, extract(epoch FROM at)), at, 'Warning', what,
         message, 'muster', id, kind, name, 1
     FROM {_WORKLOAD}, (
-        SELECT at, what, message, lag(what) OVER (PARTITION BY what = 'Evicted' ORDER BY at) AS before
+        SELECT at, what, message, lag(what, 1, '') OVER phases AS before, lead(what, 1, '') OVER phases AS after
         FROM workload_steps WHERE cluster_id = $1 AND workload_id = $2
-    ) steps WHERE what = 'Evicted' OR what IS DISTINCT FROM before
+        WINDOW phases AS (PARTITION BY what = 'Evicted' ORDER BY at)
+    ) steps
+    WHERE (what = 'Evicted' OR what <> before)
+        AND NOT (
+            before = 'Running' AND what IN ('Creating', 'Pending') AND message = '' AND after IN ('Completed', 'Failed')
+        )
     UNION ALL SELECT false, id || '/Deleted', deleted_at, 'Normal', 'Deleted', 'The workload was deleted',
         'muster', id, kind, name, 1
     FROM {_WORKLOAD} WHERE deleted

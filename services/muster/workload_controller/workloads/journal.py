@@ -88,7 +88,8 @@ def _news(report: WorkloadReport) -> tuple[object, ...]:
 
 def _unseen_run(report: WorkloadReport, told: _Told | None, changed: Sequence[PodReport]) -> list[Step]:
     """A run that began and ended between two rounds shows only in its pods."""
-    if report.phase in RUNNING_PHASES or (told.report.phase in RUNNING_PHASES if told else report.started_ms):
+    seen = told.report.phase in RUNNING_PHASES if told else report.started_ms
+    if seen or report.phase in (*RUNNING_PHASES, "Initializing"):
         return []
     known = told.pods if told else {}
     starts = [pod.started_ms for pod in changed if pod.started_ms and _ran(pod) and not _ran(known.get(pod.uid))]
@@ -99,4 +100,5 @@ def _unseen_run(report: WorkloadReport, told: _Told | None, changed: Sequence[Po
 
 
 def _ran(pod: PodReport | None) -> bool:
-    return pod is not None and pod.phase in ("Running", "Succeeded", "Failed")
+    refused = pod and pod.exit and pod.exit.code is None
+    return pod is not None and pod.phase in ("Running", "Succeeded", "Failed") and not refused

@@ -1,0 +1,75 @@
+import msgspec
+import pytest
+
+from muster.proto.gangs import EvictionMark, Marks, WorkloadRef
+from muster.proto.workloads import WorkloadReport
+from muster.workload_controller.slim_pod import SlimPod
+from muster.workload_controller.workloads.journal import Journal
+from muster.workload_controller.workloads.members import Member
+from muster.workload_controller.workloads.roster import Roster
+from tests.support.reports import gang_report
+
+
+def pod(uid, phase):
+    metadata = {"uid": uid, "name": uid, "namespace": "ns"}
+    status = {"phase": phase, "startTime": "1970-01-01T00:00:05Z"}
+    return msgspec.convert({"metadata": metadata, "spec": {"nodeName": "n0"}, "status": status}, SlimPod)
+
+
+class Told(Journal):
+    def __init__(self):
+        self.changes, self.ids = [], []
+        super().__init__(
+            lambda change, id_: (self.changes.append(change), self.ids.append(id_)), lambda _: False, {}, {}
+        )
+
+    def tell(self, phase, since_ms, *pod_phases, message="", now_ms=10_000):
+        ref = WorkloadRef(api_version="batch/v1", kind="Job", name="job", uid="job")
+        report = WorkloadReport(
+            workload=ref, namespace="ns", created_ms=0, phase=phase, phase_since_ms=since_ms, message=message
+        )
+        self.note(report, [Member.of(pod(f"p{n}", each)) for n, each in enumerate(pod_phases)], (), now_ms)
+        return self
+
+
+@pytest.mark.parametrize(
+    ("phase", "pods", "steps"),
+    [
+        ("Completed", ["Succeeded"], [(5000, "Running"), (9000, "Completed")]),
+        ("Initializing", ["Running", "Pending"], [(9000, "Initializing")]),
+        ("Stopped", ["Pending"], [(9000, "Stopped")]),
+    ],
+)
+def test_a_run_between_two_rounds_is_inferred_only_if_there_was_one(phase, pods, steps):
+    told = Told().tell("Pending", 1000, "Pending").tell(phase, 9000, *pods)
+    assert [(step.at_ms, step.what) for step in told.changes[-1].steps] == steps
+
+
+def test_a_reason_is_told_once_and_a_restart_repeats_the_same_id():
+    told = Told().tell("Pending", 1000, message="position 9").tell("Pending", 1000, message="position 8")
+    assert len(told.ids) == 1
+    assert Told().tell("Pending", 1000, message="position 7", now_ms=99_000).ids == told.ids
+
+
+def test_after_a_wipe_every_pod_is_told_again_in_bounded_messages():
+    told = Told().tell("Running", 1000, *["Running"] * 450)
+    told.changes.clear()
+    told.start_afresh()
+    told.tell("Running", 1000, *["Running"] * 449)
+    assert [len(change.pods) for change in told.changes] == [200, 200, 50]
+    assert len(told.changes[0].all_pod_uids) == 449
+    assert [pod.uid for pod in told.changes[-1].pods if pod.deleted] == ["p449"]
+
+
+def test_what_came_and_went_between_two_rounds_is_seen_once():
+    roster, marks = Roster(["muster"]), Marks(eviction=EvictionMark(at_ms=1, demand=1, message="Preempted"))
+    report = gang_report("p", name="p", namespace="ns", kind="Pod", other_pod_uids=("p",), marks=marks)
+    roster.put_pod(pod("p", "Running"))
+    roster.change_report(None, report)
+    roster.change_report(report, None)
+    roster.delete_pod("p")
+    assert roster.take_changed() == ["p"]
+    assert roster.assemble("p").parts.gangs == [report]
+    assert roster.take_departed() == ["p"]
+    assert roster.assemble("p") is None
+    assert roster.entries == {}

@@ -6,7 +6,7 @@ import random
 import time
 import urllib.request
 from collections import deque
-from collections.abc import AsyncGenerator, Mapping
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -25,6 +25,7 @@ THROTTLED_TRIES = 8
 GATHER_SECONDS = 0.025
 BUSY_LINES = 10
 """A stream is busy while it brings this many lines in every four times `GATHER_SECONDS`."""
+_CLOSING = aiohttp.ClientWSTimeout(ws_close=2)
 
 Query = Mapping[str, str | int]
 log = structlog.get_logger()
@@ -132,6 +133,38 @@ class Connection:
                         await asyncio.sleep(now + GATHER_SECONDS - time.monotonic())
         except (aiohttp.ClientError, TimeoutError) as error:
             raise self._unanswered(error) from None
+
+    async def download(self, path: str, query: Query) -> AsyncGenerator[bytes]:
+        """Nothing once the answer has begun, then its bytes as they arrive. It may be silent for any time."""
+        try:
+            async with asyncio.timeout(self._timeout.total):
+                response = await self._send("GET", path, query, None, JSON, aiohttp.ClientTimeout())
+            async with response:
+                if response.status >= 300:
+                    raise ApiError.parse(response.status, await response.read())
+                yield b""
+                async for chunk in response.content.iter_any():
+                    yield chunk
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self._unanswered(error) from None
+
+    async def websocket(
+        self, path: str, query: Sequence[tuple[str, str]], protocols: Sequence[str]
+    ) -> aiohttp.ClientWebSocketResponse:
+        """The caller closes it."""
+        if time.monotonic() - self._loaded_at > TOKEN_SECONDS:
+            await self._refresh()
+        url = URL(self._origin + path, encoded=True)
+        try:
+            async with asyncio.timeout(self._timeout.total):
+                socket: aiohttp.ClientWebSocketResponse = await self._session.ws_connect(
+                    url, params=query, headers=self._headers, protocols=protocols, timeout=_CLOSING, **self._route
+                )
+        except aiohttp.WSServerHandshakeError as error:  # aiohttp has dropped the body that says why.
+            raise ApiError(error.status, "NoStream", f"no stream to {path}: status {error.status}") from None
+        except (aiohttp.ClientError, TimeoutError) as error:
+            raise self._unanswered(error) from None
+        return socket
 
     async def _send(
         self, method: str, path: str, query: Query | None, data: bytes | None, kind: str, limit: aiohttp.ClientTimeout

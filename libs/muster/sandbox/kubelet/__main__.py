@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from pathlib import Path
 from typing import Generic, TypeVar
 
 import structlog
@@ -12,9 +13,9 @@ import uvloop
 from muster.kube import ApiError, Client, Watch
 from muster.proto import labels
 from muster.proto.k8s.meta import Object
-from muster.proto.k8s.nodes import Node
-from muster.sandbox.kubelet.nodes import Heartbeat
+from muster.sandbox.kubelet.nodes import Heartbeat, SimulatedNode
 from muster.sandbox.kubelet.pods import BoundPod, PodLife
+from muster.sandbox.kubelet.server import serving
 
 RETRY_SECONDS = 1
 
@@ -56,21 +57,21 @@ class Worker(Generic[T]):
 
 
 class Kubelet:
-    def __init__(self, tasks: asyncio.TaskGroup, heartbeats: Client, kube: Client) -> None:
-        self._tasks, self._heartbeats, self._kube = tasks, heartbeats, kube
-        self._nodes: dict[str, Worker[Node]] = {}
+    def __init__(self, tasks: asyncio.TaskGroup, heartbeats: Client, kube: Client, port: int) -> None:
+        self._tasks, self._heartbeats, self._kube, self._port = tasks, heartbeats, kube, port
+        self._nodes: dict[str, Worker[SimulatedNode]] = {}
         self._pods: dict[str, Worker[BoundPod]] = {}
-        tasks.create_task(Watch(kube, Node, self._on_node, lambda key, _: self._forget_node(key)).run())
+        tasks.create_task(Watch(kube, SimulatedNode, self._on_node, lambda key, _: self._forget_node(key)).run())
         tasks.create_task(Watch(kube, BoundPod, self._on_pod, self._forget_pod, fields="spec.nodeName!=").run())
 
-    def _on_node(self, node: Node) -> None:
+    def _on_node(self, node: SimulatedNode) -> None:
         name = node.metadata.name
         if node.metadata.annotations.get(labels.SIMULATED) != "true":
             self._forget_node(name)
         elif name in self._nodes:
             self._nodes[name].update(node)
         else:
-            self._nodes[name] = Worker(self._tasks, node, Heartbeat(self._heartbeats).beat)
+            self._nodes[name] = Worker(self._tasks, node, Heartbeat(self._heartbeats, self._port).beat)
             for worker in self._pods.values():
                 if worker.latest.spec.node_name == name:
                     worker.update(worker.latest)
@@ -100,9 +101,10 @@ async def main(kubeconfig: str) -> None:
     async with (
         Client(kubeconfig, concurrency=4) as heartbeats,
         Client(kubeconfig, concurrency=16) as kube,
+        serving(kube, Path(kubeconfig).parent / "kubernetes") as port,
         asyncio.TaskGroup() as tasks,
     ):
-        Kubelet(tasks, heartbeats, kube)
+        Kubelet(tasks, heartbeats, kube, port)
 
 
 if __name__ == "__main__":

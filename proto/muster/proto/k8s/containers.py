@@ -1,0 +1,93 @@
+"""Pods, as far as they bear on reaching into their containers."""
+
+from datetime import datetime
+
+import msgspec
+
+from muster.proto.k8s.meta import Condition, Fields, Object
+from muster.proto.k8s.pods import Pod
+
+
+class Capabilities(Fields, kw_only=True):
+    add: list[str] = []
+
+
+class SecurityContext(Fields, kw_only=True):
+    privileged: bool = False
+    capabilities: Capabilities = msgspec.field(default_factory=Capabilities)
+
+
+class SecuredContainer(Fields, kw_only=True):
+    name: str = ""
+    image: str = ""
+    security_context: SecurityContext = msgspec.field(default_factory=SecurityContext)
+
+
+class HostPath(Fields, kw_only=True):
+    path: str = ""
+
+
+class HostVolume(Fields, kw_only=True):
+    host_path: HostPath | None = None
+
+
+class ContainersSpec(Fields, kw_only=True):
+    node_name: str = ""
+    service_account_name: str = "default"
+    containers: list[SecuredContainer] = []
+    init_containers: list[SecuredContainer] = []
+    ephemeral_containers: list[SecuredContainer] = []
+    host_network: bool = False
+    host_pid: bool = msgspec.field(default=False, name="hostPID")
+    host_ipc: bool = msgspec.field(default=False, name="hostIPC")
+    volumes: list[HostVolume] = []
+
+
+class Period(Fields, kw_only=True):
+    reason: str = ""
+    message: str = ""
+    started_at: datetime | None = None
+    finished_at: datetime | None = None
+    exit_code: int = 0
+
+
+class State(Fields, kw_only=True):
+    waiting: Period | None = None
+    running: Period | None = None
+    terminated: Period | None = None
+
+
+class Runs(Fields, kw_only=True):
+    """A container's present run, and the one before."""
+
+    name: str = ""
+    restart_count: int = 0
+    state: State = msgspec.field(default_factory=State)
+    last_state: State = msgspec.field(default_factory=State)
+
+
+class ContainersStatus(Fields, kw_only=True):
+    phase: str = "Pending"
+    conditions: list[Condition] = []
+    container_statuses: list[Runs] = []
+    init_container_statuses: list[Runs] = []
+    ephemeral_container_statuses: list[Runs] = []
+
+
+class PodContainers(Object, kw_only=True):
+    KIND = Pod.KIND
+    spec: ContainersSpec = msgspec.field(default_factory=ContainersSpec)
+    status: ContainersStatus = msgspec.field(default_factory=ContainersStatus)
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def containers(self) -> list[SecuredContainer]:
+        return [*self.spec.containers, *self.spec.init_containers, *self.spec.ephemeral_containers]
+
+    def runs(self, container: str) -> Runs:
+        status = self.status
+        every = (*status.container_statuses, *status.init_container_statuses, *status.ephemeral_container_statuses)
+        return next((runs for runs in every if runs.name == container), Runs(name=container))

@@ -1,9 +1,71 @@
-"""Logs, exec, port-forward, and the URLs of workspaces."""
+"""Logs, exec, port-forward, and the URLs of workspaces. `muster.proto.api.streams` has the wire protocol."""
 
-from muster.api.web import Api, Route
+import os
 
-ROUTES: list[Route] = []
+from aiohttp import web
+
+from muster.api.history import Workload, workload_in_path
+from muster.api.streams import logs, passes, relay
+from muster.api.streams.gateway import LINK, Gateway
+from muster.api.streams.guard import Slots
+from muster.api.streams.pods import ACCESS
+from muster.api.streams.settings import StreamSettings
+from muster.api.streams.tools import tools_of
+from muster.api.web import Api, Call, Right, Routes
+from muster.proto.api.streams import ExecQuery, LogsQuery, PortForwardQuery, WorkloadUrl, WorkloadUrls
+from muster.runtime import load_settings
+
+ROUTES = Routes()
+_WORKLOAD = "/api/v1/workloads/{workloadId}"
 
 
 async def start(api: Api) -> None:
-    pass
+    settings = api.add(load_settings(StreamSettings, os.environ))
+    api.add(Slots(settings.streams_per_caller))
+    api.runtime.spawn(api.add(Gateway(api, settings)).run())
+
+
+@ROUTES.get(f"{_WORKLOAD}/logs", Right("workloads", "read"), on=workload_in_path)
+async def read_logs(call: Call, target: Workload, query: LogsQuery) -> web.StreamResponse:
+    """Read or follow a container's log, as lines of JSON."""
+    with call.api[Slots].one_for(call.caller):
+        return await logs.answer(call, target, query)
+
+
+@ROUTES.get(f"{_WORKLOAD}/exec", ACCESS, on=workload_in_path, status=101, audited_as="exec")
+async def execute(call: Call, target: Workload, query: ExecQuery) -> web.StreamResponse:
+    """Run a command in a container, over a WebSocket."""
+    with call.api[Slots].one_for(call.caller):
+        return await relay.execute(call, target, query)
+
+
+@ROUTES.get(f"{_WORKLOAD}/port-forward", ACCESS, on=workload_in_path, status=101, audited_as="port-forward")
+async def forward_port(call: Call, target: Workload, query: PortForwardQuery) -> web.StreamResponse:
+    """Connect to a port of a pod, over a WebSocket."""
+    with call.api[Slots].one_for(call.caller):
+        return await relay.forward(call, target, query)
+
+
+@ROUTES.get(f"{_WORKLOAD}/urls", ACCESS, on=workload_in_path, audited_as="connect")
+async def list_urls(call: Call, target: Workload) -> WorkloadUrls:
+    """Get a one-time link to each tool that a workload exposes."""
+    api, urls = call.api, []
+    project = api.directory.governor(target.namespace)
+    for index, tool in enumerate(await tools_of(api, target)):
+        if not tool.admits(call.caller):
+            continue
+        url = api[Gateway].addresses.url(target, project.name if project else target.namespace, index, tool.container)
+        granted = passes.Pass(call.caller.session, target.id, tool.container, url)
+        secret, expires_at = await passes.new_link(api.database, granted, api[StreamSettings].tool_link_seconds)
+        urls.append(
+            WorkloadUrl(
+                name=tool.name or f"port-{tool.container}",
+                tool_type=tool.tool_type or "",
+                tool_name=tool.tool_name or "",
+                container=tool.container,
+                url=url,
+                link=f"{url}?{LINK}={secret}",
+                link_expires_at=expires_at,
+            )
+        )
+    return WorkloadUrls(urls=urls)

@@ -1,0 +1,77 @@
+"""What bounds a stream: how many one caller has, and whether the caller still may have it."""
+
+import asyncio
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+
+import structlog
+
+from muster.api import identity
+from muster.api.streams.settings import StreamSettings
+from muster.api.web import Call, Caller, ProblemError, Right, Target
+from muster.api.web.errors import problem_of
+from muster.kube import ApiError
+from muster.store import StoreError
+
+UNCHECKED_SECONDS = 60
+"""How long a stream outlasts a failure of what its access is checked against."""
+
+log = structlog.get_logger()
+
+
+class Slots:
+    """Counted in each replica by itself."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._taken: Counter[tuple[str, str]] = Counter()
+
+    @contextmanager
+    def one_for(self, caller: Caller) -> Iterator[None]:
+        key = (caller.type, caller.name)
+        if self._taken[key] >= self._limit:
+            message = f"{caller.name} already has {self._limit} connections open, which is the limit; close some"
+            raise ProblemError(429, message, {"Retry-After": "5"})
+        self._taken[key] += 1
+        try:
+            yield
+        finally:
+            self._taken[key] -= 1
+            if not self._taken[key]:
+                del self._taken[key]
+
+
+def require(caller: Caller, right: Right, target: Target) -> None:
+    if not caller.may(right, target.scope):
+        raise ProblemError(403, f"{caller.name} may no longer {right} there")
+
+
+async def check_again(call: Call, find: Callable[[Call], Awaitable[Target]]) -> None:
+    """What `dispatch` checked when the stream began. The target is found anew, since its project may have moved."""
+    assert call.right
+    await call.api.directory.refresh()
+    call.caller = await identity.authenticate(call)
+    require(call.caller, call.right, await find(call))
+
+
+async def keep_checking(settings: StreamSettings, check: Callable[[], Awaitable[object]]) -> None:
+    """Until `check` raises."""
+    passed_at = time.monotonic()
+    while True:
+        await asyncio.sleep(settings.stream_check_seconds)
+        try:
+            await check()
+            passed_at = time.monotonic()
+        except (StoreError, ApiError):
+            if time.monotonic() - passed_at > UNCHECKED_SECONDS:
+                raise
+
+
+def as_problem(error: Exception) -> ProblemError:
+    """For a failure after the answer has begun, which must be told inside the stream."""
+    if problem := problem_of(error):
+        return problem
+    log.error("a stream failed", exc_info=error)
+    return ProblemError(500, "Muster failed; the api service's log says why")

@@ -1,0 +1,101 @@
+"""Which pod and container a request means, and whether the caller may get into it."""
+
+from muster.api import history
+from muster.api.history import Workload
+from muster.api.web import Api, Caller, ProblemError, Right
+from muster.kube import ApiError
+from muster.proto import labels
+from muster.proto.k8s.containers import PodContainers
+from muster.proto.k8s.meta import ObjectMeta
+
+ACCESS = Right("workload-access", "create")
+DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+
+_ADMINISTER = Right("cluster", "update")
+
+
+async def reread(api: Api, pod: ObjectMeta) -> PodContainers | None:
+    """None if it is gone, even if another has its name."""
+    try:
+        found = await api.runtime.kube.get(PodContainers, pod.key)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
+    return found if found.metadata.uid == pod.uid else None
+
+
+async def choose(api: Api, workload: Workload, name: str) -> PodContainers | None:
+    """The named pod, or else the leader if there is one. A name is only ever looked up among the workload's own."""
+    for pod in await history.pods_of(api, workload):
+        if name in ("", pod.metadata.name) and (found := await reread(api, pod.metadata)):
+            return found
+    if name:
+        raise ProblemError(404, f"workload {workload.name} has no pod {name!r}")
+    return None
+
+
+async def enter(api: Api, caller: Caller, workload: Workload, name: str) -> PodContainers:
+    """A running pod that gives the caller no more power than they could have submitted."""
+    if not (pod := await choose(api, workload, name)):
+        raise ProblemError(409, f"workload {workload.name} is {workload.phase} and has no pod")
+    check_power(api, caller, pod)
+    if pod.finished or not any(pod.runs(each.name).state.running for each in pod.containers):
+        raise ProblemError(409, why_silent(pod, container_of(pod, "")))
+    return pod
+
+
+def check_power(api: Api, caller: Caller, pod: PodContainers) -> None:
+    if caller.may(_ADMINISTER, api.directory.cluster):
+        return
+    unit = api.directory.governor(pod.metadata.namespace)
+    project = api.directory.watch.projects.get(unit.name) if unit else None
+    allowed = set(project.spec.allow) if project else set()
+    beyond = sorted(_privileges(pod) - allowed)
+    accounts = {"default", *(project.spec.service_accounts if project else ())}
+    if not accounts & {"*", pod.spec.service_account_name}:
+        beyond.append(f"the service account {pod.spec.service_account_name}")
+    if beyond:
+        raise ProblemError(
+            403,
+            f"pod {pod.metadata.name} has {', '.join(beyond)}, which its project does not allow;"
+            " only a cluster administrator can connect to it",
+        )
+
+
+def container_of(pod: PodContainers, name: str) -> str:
+    names = [container.name for container in pod.containers]
+    if name and name not in names:
+        raise ProblemError(404, f"pod {pod.metadata.name} has no container {name!r}; it has {', '.join(names)}")
+    default = pod.metadata.annotations.get(DEFAULT_CONTAINER)
+    return name or (default if default in names else names[0])
+
+
+def why_silent(pod: PodContainers, container: str) -> str:
+    """About a container that is not running."""
+    name, state = pod.metadata.name, pod.runs(container).state
+    if state.terminated:
+        return f"container {container} of pod {name} has exited with code {state.terminated.exit_code}"
+    if state.waiting:
+        why = ": ".join(filter(None, (state.waiting.reason, state.waiting.message)))
+        return f"container {container} of pod {name} is waiting: {why}"
+    if pod.finished:
+        return f"pod {name} has {pod.status.phase.lower()}"
+    if pod.spec.node_name:
+        return f"pod {name} is starting on {pod.spec.node_name}"
+    why = next((each.message for each in pod.status.conditions if each.type == "PodScheduled"), "")
+    return f"pod {name} is waiting for a node: {why}".removesuffix(": ")
+
+
+def _privileges(pod: PodContainers) -> set[str]:
+    """By the names in a Project's `allow`. The host's processes lead to all that `privileged` gives."""
+    spec, contexts = pod.spec, [container.security_context for container in pod.containers]
+    held = {
+        # Admission itself mounts the MPS folder for a fraction.
+        "hostPath": any(each.host_path and each.host_path.path != labels.MPS_FOLDER for each in spec.volumes),
+        "hostNetwork": spec.host_network,
+        "hostIpc": spec.host_ipc,
+        "privileged": spec.host_pid or any(context.privileged for context in contexts),
+        "capabilities": any(context.capabilities.add for context in contexts),
+    }
+    return {name for name, holds in held.items() if holds}

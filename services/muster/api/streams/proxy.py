@@ -1,0 +1,127 @@
+"""HTTP and WebSockets to a port of a pod. Every connection is a port-forward, so no address is ever dialled."""
+
+import asyncio
+import socket
+from contextlib import suppress
+from typing import Any
+
+import aiohttp
+from aiohttp import WSMsgType, web
+from aiohttp.client_proto import ResponseHandler
+from yarl import URL
+
+from muster.api.streams import headers
+from muster.api.streams.relay import keep_alive
+from muster.api.web import ProblemError
+from muster.kube import ApiError, Client
+from muster.kube.channels import Tunnel, first_of, splice
+from muster.proto.k8s.meta import ObjectMeta
+
+MAX_MESSAGE_BYTES = 2**25
+
+_Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
+_SENDABLE_CODES = {1000, 1001, 1002, 1003, *range(1007, 1014), *range(3000, 5000)}
+
+
+class _Tunnels(aiohttp.BaseConnector):
+    """Reads a URL's host as `uid.namespace.name`. With the UID in it, no idle connection is reused for another pod."""
+
+    def __init__(self, kube: Client) -> None:
+        super().__init__(limit=0)
+        self._kube = kube
+        self._carrying: set[asyncio.Task[None]] = set()
+
+    async def _create_connection(self, req: aiohttp.ClientRequest, traces: Any, timeout: Any) -> ResponseHandler:  # noqa: ASYNC109
+        _, namespace, name = (req.url.raw_host or "").split(".", 2)
+        tunnel = await Tunnel.open(self._kube, f"{namespace}/{name}", req.url.port or 80)
+        ours, theirs = socket.socketpair()
+        task = asyncio.create_task(self._carry(ours, tunnel))
+        self._carrying.add(task)
+        task.add_done_callback(self._carrying.discard)
+        _, protocol = await asyncio.get_running_loop().create_connection(self._factory, sock=theirs)
+        return protocol
+
+    async def _carry(self, end: socket.socket, tunnel: Tunnel) -> None:
+        try:
+            with suppress(ApiError, ConnectionError):  # The request fails by itself once its socket is closed.
+                await first_of(splice(end, tunnel.receive, tunnel.send), keep_alive(tunnel.websocket))
+        finally:
+            await tunnel.websocket.close()
+
+
+def session(kube: Client) -> aiohttp.ClientSession:
+    """It adds, keeps and decodes nothing."""
+    return aiohttp.ClientSession(
+        connector=_Tunnels(kube),
+        cookie_jar=aiohttp.DummyCookieJar(),
+        auto_decompress=False,
+        skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
+        timeout=aiohttp.ClientTimeout(),
+        middlewares=[_no_redirect_of_handshake],
+    )
+
+
+async def _no_redirect_of_handshake(
+    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+) -> aiohttp.ClientResponse:
+    """`ws_connect` follows redirects, by which a tool could name another pod."""
+    response = await send(request)
+    if "Upgrade" in request.headers and response.status != 101:
+        response.close()
+        raise ProblemError(response.status if response.status >= 400 else 502, "the tool refused the WebSocket")
+    return response
+
+
+class Exchange:
+    """One request. `response` is set once the answer has begun, after which a failure can only cut it."""
+
+    def __init__(self, client: aiohttp.ClientSession, request: web.BaseRequest, scheme: str, cookie_path: str) -> None:
+        self._client, self._request, self._cookie_path = client, request, cookie_path
+        self._headers = headers.inward(request.headers, scheme)
+        self.response: web.StreamResponse | None = None
+
+    async def run(self, pod: ObjectMeta, port: int) -> None:
+        asked = self._request.rel_url
+        host = f"{pod.uid}.{pod.namespace}.{pod.name}"
+        url = URL.build(
+            scheme="http", host=host, port=port, path=asked.raw_path, query_string=asked.raw_query_string, encoded=True
+        )
+        try:
+            if self._request.headers.get("Upgrade", "").lower() == "websocket":
+                await self._websocket(url)
+            else:
+                await self._http(url)
+        except aiohttp.ClientError:
+            raise ProblemError(
+                502, f"nothing answers on port {port} of pod {pod.name}; is it still starting?"
+            ) from None
+
+    async def _http(self, url: URL) -> None:
+        request = self._request
+        body = request.content if request.body_exists else None
+        async with self._client.request(
+            request.method, url, headers=self._headers, data=body, allow_redirects=False
+        ) as answer:
+            passed = headers.outward(answer.headers, self._cookie_path)
+            self.response = response = web.StreamResponse(status=answer.status, headers=passed)
+            await response.prepare(request)
+            async for chunk in answer.content.iter_any():
+                await response.write(chunk)
+
+    async def _websocket(self, url: URL) -> None:
+        offered = self._request.headers.get("Sec-WebSocket-Protocol", "").replace(",", " ").split()
+        async with self._client.ws_connect(
+            url, headers=self._headers, protocols=offered, max_msg_size=MAX_MESSAGE_BYTES
+        ) as tool:
+            chosen = [tool.protocol] if tool.protocol else []
+            browser = web.WebSocketResponse(protocols=chosen, max_msg_size=MAX_MESSAGE_BYTES, compress=False, timeout=2)
+            await browser.prepare(self._request)
+            self.response = browser
+            await first_of(_copy(browser, tool), _copy(tool, browser), keep_alive(browser))
+            for side, other in ((browser, tool), (tool, browser)):
+                await side.close(code=other.close_code if other.close_code in _SENDABLE_CODES else 1011)
+
+
+async def _copy(source: _Socket, sink: _Socket) -> None:
+    while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
+        await (sink.send_str if message.type is WSMsgType.TEXT else sink.send_bytes)(message.data)

@@ -1,0 +1,165 @@
+"""Exec and port-forward: the caller's WebSocket on one side, and the Kubernetes API's on the other."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import suppress
+from typing import Annotated, NamedTuple
+
+import msgspec
+from aiohttp import ClientWebSocketResponse, WSMsgType, web
+
+from muster.api import history
+from muster.api.history import Workload
+from muster.api.streams import guard, pods
+from muster.api.streams.settings import StreamSettings
+from muster.api.web import Call, ProblemError, Scope
+from muster.kube import channels
+from muster.proto.api.streams import (
+    HEARTBEAT_SECONDS,
+    MAX_MESSAGE_BYTES,
+    Channel,
+    ExecQuery,
+    PortForwardQuery,
+    StreamEnd,
+    TerminalSize,
+)
+from muster.proto.k8s.containers import PodContainers
+
+MAX_OUTCOME_BYTES = 2**16
+
+_Command = Annotated[list[Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]], msgspec.Meta(min_length=1)]
+
+
+class _Audited(NamedTuple):
+    id: str
+    name: str
+    scope: Scope
+
+
+class _Session:
+    def __init__(self, call: Call) -> None:
+        self._call = call
+        self._socket = web.WebSocketResponse(max_msg_size=MAX_MESSAGE_BYTES + 1, compress=False, timeout=2)
+        self.end = StreamEnd()
+        if not self._socket.can_prepare(call.http):
+            raise ProblemError(400, "this route is a WebSocket; ask for an upgrade")
+
+    async def messages(self) -> AsyncIterator[tuple[int, bytes]]:
+        async for message in self._socket:
+            if message.type is not WSMsgType.BINARY or not message.data:
+                raise ProblemError(400, "a message must be binary, and begin with the number of its channel")
+            yield message.data[0], message.data[1:]
+
+    async def send(self, channel: int, data: bytes) -> None:
+        for start in range(0, len(data), channels.CHUNK_BYTES):
+            await self._socket.send_bytes(bytes([channel]) + data[start : start + channels.CHUNK_BYTES])
+
+    async def run(
+        self, pod: PodContainers, upstream: ClientWebSocketResponse, *pumps: Callable[[], Awaitable[None]]
+    ) -> web.StreamResponse:
+        call = self._call
+
+        async def check() -> None:
+            await guard.check_again(call, history.workload_in_path)
+            pods.check_power(call.api, call.caller, pod)
+
+        try:
+            await self._socket.prepare(call.http)
+            checking = guard.keep_checking(call.api[StreamSettings], check)
+            await channels.first_of(*(pump() for pump in pumps), checking, keep_alive(self._socket, upstream))
+        except ConnectionError:
+            self.end = StreamEnd(error="the connection to the pod was lost", code=503)
+        except Exception as error:
+            problem = guard.as_problem(error)
+            self.end = StreamEnd(error=problem.message, code=problem.status)
+        finally:
+            await upstream.close()
+        with suppress(ConnectionError):
+            await self.send(Channel.END, msgspec.json.encode(self.end))
+        await self._socket.close()
+        return self._socket
+
+
+async def keep_alive(*sockets: web.WebSocketResponse | ClientWebSocketResponse) -> None:
+    """No pong is awaited: it may be stuck behind data that the other side is slow to take."""
+    while True:
+        await asyncio.sleep(HEARTBEAT_SECONDS)
+        for socket in sockets:
+            await socket.ping()
+
+
+async def execute(call: Call, workload: Workload, query: ExecQuery) -> web.StreamResponse:
+    try:
+        command = msgspec.json.decode(query.command, type=_Command)
+    except msgspec.DecodeError:
+        raise ProblemError(400, 'command: expected a JSON array of strings, such as ["ls", "-l"]') from None
+    session = _Session(call)
+    pod = await pods.enter(call.api, call.caller, workload, query.pod)
+    container = pods.container_of(pod, query.container)
+    if not pod.runs(container).state.running:
+        raise ProblemError(409, pods.why_silent(pod, container))
+    _audit(call, workload, f"{command[0][:200]} in {pod.metadata.name}/{container}")  # Arguments may be secrets.
+    upstream = await channels.open_exec(
+        call.api.runtime.kube, pod.metadata.key, container, command, stdin=query.stdin, tty=query.tty
+    )
+
+    async def inward() -> None:
+        with suppress(ConnectionError):
+            async for channel, data in session.messages():
+                if message := _for_kubernetes(channel, data, query):
+                    await upstream.send_bytes(message)
+            return
+        await asyncio.Future()  # The command has ended without reading all, and its outcome is still to be sent.
+
+    async def outward() -> None:
+        outcome = b""
+        while (message := await upstream.receive()).type is WSMsgType.BINARY:
+            if message.data[:1] == bytes([Channel.END]):
+                outcome = (outcome + message.data[1:])[:MAX_OUTCOME_BYTES]
+            elif message.data:
+                await session.send(message.data[0], message.data[1:])
+        session.end = StreamEnd(exit_code=channels.exit_code(outcome))
+
+    return await session.run(pod, upstream, outward, inward)
+
+
+async def forward(call: Call, workload: Workload, query: PortForwardQuery) -> web.StreamResponse:
+    session = _Session(call)
+    pod = await pods.enter(call.api, call.caller, workload, query.pod)
+    _audit(call, workload, f"port {query.port} of {pod.metadata.name}")
+    tunnel = await channels.Tunnel.open(call.api.runtime.kube, pod.metadata.key, query.port)
+
+    async def inward() -> None:
+        with suppress(ConnectionError):
+            async for channel, data in session.messages():
+                if channel == Channel.STDIN:
+                    await tunnel.send(data)
+            return
+        await asyncio.Future()  # The port has closed, and what it sent before is still on its way.
+
+    async def outward() -> None:
+        while data := await tunnel.receive():
+            await session.send(Channel.STDOUT, data)
+
+    return await session.run(pod, tunnel.websocket, outward, inward)
+
+
+def _for_kubernetes(channel: int, data: bytes, query: ExecQuery) -> bytes:
+    """Empty for a channel that this exec lacks: Kubernetes would stall on it, as nothing reads it."""
+    match channel:
+        case Channel.STDIN:
+            return bytes([channel]) + data if query.stdin and data else b""
+        case Channel.CLOSE_STDIN:
+            return bytes([channel, Channel.STDIN]) if query.stdin else b""
+        case Channel.RESIZE:
+            try:
+                size = msgspec.json.decode(data, type=TerminalSize)
+            except (msgspec.DecodeError, UnicodeError) as error:
+                raise ProblemError(400, f"the terminal's size: {error}") from None
+            resize = msgspec.json.encode({"Width": size.width, "Height": size.height})
+            return bytes([channel]) + resize if query.tty else b""
+    raise ProblemError(400, f"a client cannot send on channel {channel}")
+
+
+def _audit(call: Call, workload: Workload, what: str) -> None:
+    call.about = _Audited(workload.id, f"{workload.name} ({what})", workload.scope)

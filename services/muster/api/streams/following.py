@@ -29,7 +29,7 @@ TRIES_FOR_ENDED_RUN = 5
 QUIET_POLLS = 5
 """After a silence of this many polls, it checks that there is still something to wait for."""
 
-_OVER = (*ENDED_PHASES, "Deleting", "Deleted")
+_OVER = (*ENDED_PHASES, "Deleting")
 _PLACE_LABELS = (
     labels.ROLE,
     labels.INDEX,
@@ -110,7 +110,7 @@ class Follower:
             source.done = True
             await self._say(why)
         if over:
-            return f"workload {self._workload.name} is {self._workload.phase}"
+            return f"workload {self._workload.name} is {'deleted' if self._workload.deleted else self._workload.phase}"
         if not pod:
             why = f"waiting for a pod: workload {self._workload.name} is {self._workload.phase}"
         await self._say(why)
@@ -118,7 +118,7 @@ class Follower:
 
     async def _is_over(self) -> bool:
         self._workload = await history.find_workload(self._api, self._workload.id)
-        return self._workload.phase in _OVER
+        return self._workload.deleted or self._workload.phase in _OVER
 
     async def _current(self) -> PodContainers | None:
         """The pod being followed until that is done with, and then the one that takes its place."""

@@ -8,7 +8,6 @@ from typing import NamedTuple
 from aiohttp import web
 from yarl import URL
 
-from muster.api import history, identity
 from muster.api.streams import guard, headers, passes, pods, proxy
 from muster.api.streams.passes import Pass
 from muster.api.streams.settings import StreamSettings
@@ -112,10 +111,7 @@ class Gateway:
             return visit
         self._visits.pop(granted, None)
         api = self._api
-        await api.directory.refresh()
-        caller = await identity.caller_of_session(api, granted.session)
-        workload = await history.find_workload(api, granted.workload_id)
-        guard.require(caller, pods.ACCESS, workload)
+        caller, workload = await guard.check_again(api, granted.session, pods.ACCESS, granted.workload_id)
         if not any(tool.container == granted.port and tool.admits(caller) for tool in await tools_of(api, workload)):
             raise ProblemError(403, f"workload {workload.name} no longer offers this tool to {caller.name}")
         pod = await pods.enter(api, caller, workload, "")

@@ -8,9 +8,10 @@ from contextlib import contextmanager
 
 import structlog
 
-from muster.api import identity
+from muster.api import history, identity
+from muster.api.history import Workload
 from muster.api.streams.settings import StreamSettings
-from muster.api.web import Call, Caller, ProblemError, Right, Target
+from muster.api.web import Api, Caller, ProblemError, Right
 from muster.api.web.errors import problem_of
 from muster.kube import ApiError
 from muster.store import StoreError
@@ -43,17 +44,15 @@ class Slots:
                 del self._taken[key]
 
 
-def require(caller: Caller, right: Right, target: Target) -> None:
-    if not caller.may(right, target.scope):
+async def check_again(api: Api, session: str, right: Right | None, workload_id: str) -> tuple[Caller, Workload]:
+    """What `dispatch` checked at the start. It goes by the session, which outlasts a token that is merely renewed."""
+    await api.directory.refresh()
+    if not (caller := await identity.caller_of_session(api, session)):
+        raise ProblemError(401, "the session has ended or been revoked; sign in again")
+    workload = await history.find_workload(api, workload_id)
+    if not right or not caller.may(right, workload.scope):
         raise ProblemError(403, f"{caller.name} may no longer {right} there")
-
-
-async def check_again(call: Call, find: Callable[[Call], Awaitable[Target]]) -> None:
-    """What `dispatch` checked when the stream began. The target is found anew, since its project may have moved."""
-    assert call.right
-    await call.api.directory.refresh()
-    call.caller = await identity.authenticate(call)
-    require(call.caller, call.right, await find(call))
+    return caller, workload
 
 
 async def keep_checking(settings: StreamSettings, check: Callable[[], Awaitable[object]]) -> None:

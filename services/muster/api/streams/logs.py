@@ -6,7 +6,6 @@ from contextlib import aclosing
 import msgspec
 from aiohttp import web
 
-from muster.api import history
 from muster.api.history import Workload
 from muster.api.streams import guard, pods
 from muster.api.streams.following import Follower, log_path
@@ -64,7 +63,7 @@ async def answer(call: Call, workload: Workload, query: LogsQuery) -> web.Stream
             await Follower(api, workload, query, events.send, events.write).run(pod)
 
     async def check() -> None:
-        await guard.check_again(call, history.workload_in_path)
+        await guard.check_again(api, call.caller.session, call.right, workload.id)
 
     await events.response.prepare(call.http)
     try:

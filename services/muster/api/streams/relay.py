@@ -8,7 +8,6 @@ from typing import Annotated, NamedTuple
 import msgspec
 from aiohttp import ClientWebSocketResponse, WSMsgType, web
 
-from muster.api import history
 from muster.api.history import Workload
 from muster.api.streams import guard, pods
 from muster.api.streams.settings import StreamSettings
@@ -37,8 +36,8 @@ class _Audited(NamedTuple):
 
 
 class _Session:
-    def __init__(self, call: Call) -> None:
-        self._call = call
+    def __init__(self, call: Call, workload: Workload) -> None:
+        self._call, self._workload = call, workload
         self._socket = web.WebSocketResponse(max_msg_size=MAX_MESSAGE_BYTES + 1, compress=False, timeout=2)
         self.end = StreamEnd()
         if not self._socket.can_prepare(call.http):
@@ -60,8 +59,8 @@ class _Session:
         call = self._call
 
         async def check() -> None:
-            await guard.check_again(call, history.workload_in_path)
-            pods.check_power(call.api, call.caller, pod)
+            caller, _ = await guard.check_again(call.api, call.caller.session, call.right, self._workload.id)
+            pods.check_power(call.api, caller, pod)
 
         try:
             await self._socket.prepare(call.http)
@@ -93,7 +92,7 @@ async def execute(call: Call, workload: Workload, query: ExecQuery) -> web.Strea
         command = msgspec.json.decode(query.command, type=_Command)
     except msgspec.DecodeError:
         raise ProblemError(400, 'command: expected a JSON array of strings, such as ["ls", "-l"]') from None
-    session = _Session(call)
+    session = _Session(call, workload)
     pod = await pods.enter(call.api, call.caller, workload, query.pod)
     container = pods.container_of(pod, query.container)
     if not pod.runs(container).state.running:
@@ -124,7 +123,7 @@ async def execute(call: Call, workload: Workload, query: ExecQuery) -> web.Strea
 
 
 async def forward(call: Call, workload: Workload, query: PortForwardQuery) -> web.StreamResponse:
-    session = _Session(call)
+    session = _Session(call, workload)
     pod = await pods.enter(call.api, call.caller, workload, query.pod)
     _audit(call, workload, f"port {query.port} of {pod.metadata.name}")
     tunnel = await channels.Tunnel.open(call.api.runtime.kube, pod.metadata.key, query.port)

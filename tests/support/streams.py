@@ -43,7 +43,7 @@ class Lab:
     async def pod(self, name):
         return await self.site.kube.get(PodContainers, f"{self.namespace}/{name}")
 
-    async def member(self, role="Researcher", team="a"):
+    async def member(self, role="L1 researcher", team="a"):
         rows = await query_projects(self.api, self.site.name(team))
         return await self.api.with_role(role, "project", rows[0]["id"])
 

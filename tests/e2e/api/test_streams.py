@@ -44,7 +44,7 @@ async def refusal(api, path, **params):
 
 async def test_a_log_is_followed_from_pending_through_a_new_pod_to_the_end(lab, api, site):
     await lab.running("blocker", gpus=1)
-    spec = runai_jobs.workers(1, runai_jobs.template(log_seconds=0.05))
+    spec = {"template": runai_jobs.template(log_seconds=0.05)}
     path = await lab.listed(await site.apply("run.ai/v1", "RunaiJob", "j", {"namespace": lab.namespace}, spec=spec))
     await api.get(f"{path}/logs", expect=409)
     async with log(api, path, follow=True) as followed:

@@ -127,6 +127,7 @@ class Follower:
             if pod := await pods.reread(self._api, source.pod):
                 return pod
             source.done = True
+            await self._write(source.cursor.flush())
             await self._say(f"pod {source.pod.name} is gone")
         owned = [pod.metadata for pod in await history.pods_of(self._api, self._workload)]
         self._followed &= {pod.uid for pod in owned}
@@ -194,7 +195,7 @@ class Follower:
                 await self._send(LogEvent(type="source", pod=source.pod.name, container=source.container))
             while chunk := await self._next_chunk(chunks, source, pod, follow=follow):
                 await self._write(source.cursor.feed(chunk))
-        if not follow or chunk == b"":
+        if not follow:  # A followed log may have been cut within a line, and will be read again.
             await self._write(source.cursor.flush())
         source.tail, source.failures = -1, 0
         return True
@@ -208,14 +209,14 @@ class Follower:
 
     async def _next_chunk(
         self, chunks: AsyncGenerator[bytes], source: _Source, pod: PodContainers, *, follow: bool
-    ) -> bytes | None:
-        """Empty at the log's end. None if it is silent and no more can be expected, as when its node has died."""
+    ) -> bytes:
+        """Empty at the log's end, or if it is silent and no more can be expected, as when its node has died."""
         arriving = asyncio.ensure_future(anext(chunks, b""))
         try:
             while not (await asyncio.wait([arriving], timeout=QUIET_POLLS * self._poll_seconds))[0]:
                 with suppress(ApiError, StoreError):
                     if follow and await self._is_futile(source, pod) and not arriving.done():
-                        return None
+                        return b""
             return arriving.result()
         finally:
             arriving.cancel()

@@ -7,7 +7,7 @@ from pathlib import Path
 import typer
 
 from muster.cli.errors import fail
-from muster.cli.sandbox import Folder, how_to_use, sandbox_folder
+from muster.cli.sandbox import Folder, how_to_use, sandbox_folder, signing_in
 
 _READING_SECONDS = 3
 
@@ -32,10 +32,14 @@ def demo(folder: Folder = None) -> None:
     muster = shlex.quote(str(Path(sys.executable).with_name("muster")))
     stop = f"{muster} sandbox down --dir {shlex.quote(str(root))}" if folder else "make stop"
     typer.echo(
-        f"The sandbox is still up. To go on:\n\n{how_to_use(ready)}\n"
-        "  kubectl get projects,podgroups,pods -A\n"
-        "  kubectl create -f examples/workloads/gang.yaml\n"
-        f"  {muster} why gang -n team-a    # the cluster is full, so it waits\n\n"
+        f"The sandbox is still up, and the CLI is signed in to it as its administrator. Try:\n\n{signing_in(root)}"
+        f"  alias muster={shlex.quote(muster)}\n"
+        "  muster workload list -A\n"
+        "  muster quota\n"
+        "  muster training submit mine -i pytorch/pytorch -g 2 -p team-a --dry-run    # would it start, and evict?\n"
+        "  muster training submit mine -i pytorch/pytorch -g 4 -p team-b\n"
+        "  muster why mine -p team-b\n\n"
+        f"Or go on with kubectl:\n\n{how_to_use(ready)}\n\n"
         f"To stop it: {stop}"
     )
 

@@ -1,11 +1,41 @@
 """How a command gives up."""
 
+from enum import IntEnum
 from typing import NoReturn
 
 import typer
 
+from muster.cli.text import plain
 
-def fail(message: object) -> NoReturn:
-    """Print one line that names the cause, and exit with status 1."""
-    typer.echo(f"muster: {message}", err=True)
-    raise typer.Exit(1)
+
+class Exit(IntEnum):
+    """Scripts rely on these, and docs/cli.md lists them."""
+
+    FAILED = 1
+    USAGE = 2
+    NOT_SIGNED_IN = 3
+    FORBIDDEN = 4
+    NOT_FOUND = 5
+    CONFLICT = 6
+    UNAVAILABLE = 7
+    NOT_YET = 8
+    WORKLOAD_FAILED = 9
+
+    @classmethod
+    def of_status(cls, status: int) -> "Exit":
+        known = {400: cls.USAGE, 401: cls.NOT_SIGNED_IN, 403: cls.FORBIDDEN, 404: cls.NOT_FOUND, 409: cls.CONFLICT}
+        return known.get(status, cls.UNAVAILABLE if status in (429, 502, 503, 504) else cls.FAILED)
+
+
+def complain(message: object) -> None:
+    typer.echo("muster: " + "\n".join(map(plain, str(message).split("\n"))), err=True)
+
+
+def warn(message: object) -> None:
+    typer.echo(f"warning: {plain(message)}", err=True)
+
+
+def fail(message: object, code: Exit = Exit.FAILED) -> NoReturn:
+    """Print one line that names the cause, and exit."""
+    complain(message)
+    raise typer.Exit(code.value)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from muster.cli.errors import fail
+from muster.cli.errors import Exit, fail
 
 
 class Output(StrEnum):
@@ -17,6 +17,8 @@ class Output(StrEnum):
 
 OutputOption = Annotated[Output, typer.Option("--output", "-o")]
 KubeconfigOption = Annotated[str, typer.Option(envvar="KUBECONFIG", metavar="FILE", help="Default: ~/.kube/config.")]
+PodOption = Annotated[str, typer.Option("--pod", help="Default: the leader.")]
+ContainerOption = Annotated[str, typer.Option("--container", "-c", help="Default: the first.")]
 
 
 def find_kubeconfig(paths: str) -> str:
@@ -25,6 +27,16 @@ def find_kubeconfig(paths: str) -> str:
     if not (found := [path for path in paths.split(os.pathsep) if path and Path(path).exists()]):
         fail(f"no cluster: {paths} does not exist; pass --kubeconfig or set KUBECONFIG")
     return found[0]
+
+
+def duration_seconds(option: str, text: str) -> int:
+    """A bare number is seconds."""
+    from muster.proto.units import InvalidFieldError, parse_duration_ms
+
+    try:
+        return abs(parse_duration_ms(f"{text}s" if text.isdigit() else text)) // 1000
+    except InvalidFieldError as error:
+        fail(f"{option}: {error}", Exit.USAGE)
 
 
 def scheduler_names() -> tuple[str, ...]:

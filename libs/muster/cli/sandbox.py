@@ -1,8 +1,9 @@
 """`muster sandbox`: a whole installation on this machine."""
 
+import os
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,6 +11,7 @@ import typer
 
 from muster.cli.errors import fail
 from muster.cli.options import Output, OutputOption
+from muster.client import ClientError
 
 if TYPE_CHECKING:
     from muster.sandbox.state import Status
@@ -40,7 +42,8 @@ def up(
 
     with sandbox_folder(folder) as root:
         ready = lifecycle.up(root, nodes, gpus_per_node)
-    typer.echo(f"The sandbox in {root} is up. Its nodes and GPUs are simulated.\n\n{how_to_use(ready)}")
+    typer.echo(f"The sandbox in {root} is up. Its nodes and GPUs are simulated.\n")
+    typer.echo(f"{signing_in(root)}  muster top nodes\n{how_to_use(ready)}")
 
 
 @app.command()
@@ -69,6 +72,19 @@ def status(folder: Folder = None, output: OutputOption = Output.TEXT) -> None:
     for process in current.processes:
         typer.echo(f"{process.name:<25}{process.pid or 'down':<10}{process.metrics_url or ''}".rstrip())
     typer.echo(f"\nNodes and GPUs are simulated. Logs are in {current.logs}.\n\n{how_to_use(current)}")
+
+
+def signing_in(root: Path) -> str:
+    """The line, if any is needed, after which commands go to this sandbox rather than to another server."""
+    from muster.client.config import read_config
+    from muster.sandbox.state import default_folder
+
+    line = f"  export MUSTER_SANDBOX={shlex.quote(str(root))}\n"
+    with suppress(ClientError):
+        chosen = read_config().login or os.environ.get("MUSTER_SANDBOX") or os.environ.get("MUSTER_API_URL")
+        if not chosen and root == default_folder().resolve():
+            return ""
+    return line
 
 
 def how_to_use(current: "Status") -> str:

@@ -1,26 +1,64 @@
-"""`muster why`: ask Kubernetes how a workload stands."""
+"""`muster why`: how a workload stands, asked of the API or straight of Kubernetes."""
 
+import os
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from muster.cli.errors import fail
-from muster.cli.options import KubeconfigOption, Output, OutputOption, find_kubeconfig, scheduler_names
+from muster.cli.connection import connect, find_session
+from muster.cli.errors import Exit, fail
+from muster.cli.finding import complete_workload, find_workload
+from muster.cli.lookup import ProjectOption
+from muster.cli.options import find_kubeconfig, scheduler_names
+from muster.cli.output import Format, FormatOption, dumped, say, when
+from muster.cli.text import cell
+from muster.proto.api.history import WorkloadBody
+from muster.proto.units import format_time
 
 if TYPE_CHECKING:
     from muster.cli.standing import Standing
 
 
 def why(
-    workload: Annotated[str, typer.Argument(help="The name of a workload, PodGroup or pod, or KIND/NAME.")],
-    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Default: the current context's.")] = "",
-    kubeconfig: KubeconfigOption = "",
-    output: OutputOption = Output.TEXT,
+    ctx: typer.Context,
+    workload: Annotated[str, typer.Argument(help="Its name, or KIND/NAME.", autocompletion=complete_workload)],
+    project: ProjectOption = "",
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Ask Kubernetes, in this namespace.")] = "",
+    kubeconfig: Annotated[str, typer.Option(metavar="FILE", help="Ask Kubernetes, with this file.")] = "",
+    output: FormatOption = Format.TEXT,
 ) -> None:
-    """Say why a workload waits and what would start it, or where it runs."""
-    import asyncio
+    """Say why a workload waits and what would start it, or where it runs.
 
-    import msgspec
+    With -n or --kubeconfig, or with no server to talk to, it asks Kubernetes, and also knows PodGroups and pods.
+    """
+    if project and (namespace or kubeconfig):
+        fail("-p asks Muster's API, while -n and --kubeconfig ask Kubernetes; pass one or the other", Exit.USAGE)
+    if namespace or kubeconfig or not (project or find_session()):
+        _from_kubernetes(kubeconfig or os.environ.get("KUBECONFIG", ""), namespace, workload, output)
+    elif not dumped(found := find_workload(ctx, connect(), project, workload), output):
+        _explain(found)
+
+
+def _explain(workload: WorkloadBody) -> None:
+    where = f" on {cell(workload.nodes)}" if workload.running_pods else ""
+    say(f"{workload.type} {workload.name} in project {workload.project_name} is {workload.phase}{where}.")
+    if explanation := workload.explanation:
+        for reason in map(str, explanation.reasons):
+            say(f"  - {reason[:1].upper()}{reason[1:]}")
+        if position := workload.position or explanation.position:
+            say(f"Position {position} in its queue, in pool {workload.node_pool}.")
+        if explanation.remedy:
+            say(f"To start it: {explanation.remedy}.")
+        if explanation.start_estimate_ms:
+            say(f"Estimated start: by {format_time(explanation.start_estimate_ms)}.")
+    elif workload.phase_message:
+        say(workload.phase_message)
+    if eviction := workload.last_eviction:
+        say(f"Last evicted at {when(eviction.at)}: {eviction.message}")
+
+
+def _from_kubernetes(kubeconfig: str, namespace: str, workload: str, output: Format) -> None:
+    import asyncio
 
     from muster.cli.standing import NotFoundError, describe
     from muster.kube import ApiError, ConfigError
@@ -29,7 +67,9 @@ def why(
         standing = asyncio.run(_ask(find_kubeconfig(kubeconfig), namespace, workload))
     except (ApiError, ConfigError, NotFoundError) as error:
         fail(error)
-    typer.echo(msgspec.json.format(msgspec.json.encode(standing)) if output == Output.JSON else describe(standing))
+    if not dumped(standing, output):
+        for line in describe(standing).split("\n"):
+            say(line)
 
 
 async def _ask(kubeconfig: str, namespace: str, workload: str) -> "Standing":

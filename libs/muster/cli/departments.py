@@ -1,0 +1,38 @@
+"""`muster department`."""
+
+from typing import Annotated
+
+import typer
+
+from muster.cli.connection import connect
+from muster.cli.lookup import DEPARTMENTS, YesOption, completer
+from muster.cli.output import Format, FormatOption, dumped, show_rows
+from muster.cli.units import bound, changer, describe_unit
+
+Name = Annotated[str, typer.Argument(autocompletion=completer(DEPARTMENTS))]
+
+create, update = changer(DEPARTMENTS, creating=True), changer(DEPARTMENTS, creating=False)
+
+
+def list_(output: FormatOption = Format.TEXT) -> None:
+    show_rows(
+        DEPARTMENTS.all(connect()),
+        {
+            "Department": lambda d: d.name,
+            "GPU Quota": lambda d: bound(d.total_resources.gpu_quota),
+            "GPU Alloc": lambda d: d.status.quota_status.allocated.gpu,
+            "Status": lambda d: d.status.phase,
+            "Projects": lambda d: [child.name for child in d.children],
+        },
+        output,
+    )
+
+
+def describe(name: Name, output: FormatOption = Format.TEXT) -> None:
+    department = DEPARTMENTS.named(connect(), name)
+    if not dumped(department, output):
+        describe_unit(department, {"Projects": [child.name for child in department.children]})
+
+
+def delete(name: Name, yes: YesOption = False) -> None:
+    DEPARTMENTS.delete(connect(), name, yes)

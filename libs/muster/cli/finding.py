@@ -1,0 +1,69 @@
+"""Which workloads a command is about."""
+
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from muster.cli.errors import Exit, fail
+from muster.cli.lookup import chosen_project, completions
+from muster.client import ClientError
+from muster.client.session import Session
+from muster.proto.api.history import WorkloadBody
+from muster.proto.api.organisation import ProjectBody
+
+_TYPES = {
+    "training": ("Training", "Distributed"),
+    "standard": ("Training",),
+    "workspace": ("Workspace",),
+    "inference": ("Inference",),
+    **dict.fromkeys(("pytorch", "mpi", "tf", "xgboost", "jax"), ("Distributed",)),
+}
+"""By the group that a command is typed under. Elsewhere it is about every type."""
+
+
+def _group(ctx: typer.Context) -> str:
+    return ctx.parent.info_name if ctx.parent and ctx.parent.info_name in _TYPES else ""
+
+
+def workloads_of(
+    ctx: typer.Context, session: Session, project: ProjectBody | None, *filters: str
+) -> list[WorkloadBody]:
+    """Oldest first, so that what is submitted meanwhile does not shift the pages."""
+
+    def listed(*more: str) -> Iterator[WorkloadBody]:
+        return session.rows("workloads", WorkloadBody, {"filterBy": [*filters, *more]})
+
+    types = _TYPES.get(_group(ctx))
+    found = listed(f"projectId=={project.id}") if project else listed()
+    return [workload for workload in found if not types or workload.type in types]
+
+
+def workload_named(ctx: typer.Context, session: Session, project: ProjectBody, wanted: str) -> WorkloadBody:
+    """`wanted` is a name, or KIND/NAME where two kinds share one."""
+    kind, _, name = wanted.rpartition("/")
+    named = workloads_of(ctx, session, project, f"name=={name}")
+    found = [each for each in named if kind.lower() in ("", each.kind.lower(), each.type.lower())]
+    if not found:
+        what = f"{_group(ctx)} workload".strip()
+        raise ClientError(f"there is no {what} {wanted!r} in project {project.name}; see `muster list -A`", 404)
+    if len(kinds := sorted({each.kind.lower() for each in found})) > 1:
+        fail(f"{name} is ambiguous; write {' or '.join(f'{kind}/{name}' for kind in kinds)}", Exit.USAGE)
+    return found[-1]
+
+
+def find_workload(ctx: typer.Context, session: Session, project: str, wanted: str) -> WorkloadBody:
+    return workload_named(ctx, session, chosen_project(session, project), wanted)
+
+
+def complete_workload(ctx: typer.Context, incomplete: str) -> list[str]:
+    def names(session: Session) -> list[str]:
+        name = ctx.params.get("project") or session.project
+        project = chosen_project(session, name) if name else None
+        return [workload.name for workload in workloads_of(ctx, session, project, f"name=^{incomplete}")]
+
+    return completions(names, incomplete)
+
+
+Name = Annotated[str, typer.Argument(metavar="NAME", autocompletion=complete_workload)]
+Names = Annotated[list[str], typer.Argument(metavar="NAME...", autocompletion=complete_workload)]

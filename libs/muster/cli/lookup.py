@@ -1,0 +1,100 @@
+"""People use names, and the API uses ids."""
+
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Annotated, Any, Generic, TypeVar
+
+import typer
+
+from muster.cli.connection import connect
+from muster.cli.errors import Exit, fail
+from muster.cli.output import say
+from muster.cli.text import plain
+from muster.client import ClientError
+from muster.client.session import Session
+from muster.proto.api.organisation import DepartmentBody, ProjectBody
+
+T = TypeVar("T")
+
+COMPLETION_SECONDS = 2
+
+YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Without a terminal, it never asks.")]
+
+
+@dataclass(frozen=True)
+class Collection(Generic[T]):
+    noun: str
+    """Also the name of its group of commands."""
+    path: str
+    row: type[T]
+    key: str = "name"
+    paged: bool = True
+
+    def all(self, session: Session, *filters: str) -> list[T]:
+        if not self.paged:
+            return session.call("GET", self.path, list[self.row])  # type: ignore[name-defined]
+        return list(session.rows(self.path, self.row, {"filterBy": list(filters)}))
+
+    def named(self, session: Session, name: str) -> T:
+        for row in self.all(session, f"{self.key}=={name.lower()}"):
+            if getattr(row, self.key) == name.lower():
+                return row
+        raise ClientError(
+            f"there is no {self.noun} {name!r} that you may see; `muster {self.noun} list` shows them", 404
+        )
+
+    def path_of(self, session: Session, name: str) -> str:
+        row: Any = self.named(session, name)
+        return f"{self.path}/{row.id}"
+
+    def delete(self, session: Session, name: str, yes: bool) -> None:
+        path = self.path_of(session, name)
+        if not yes and sys.stdin.isatty() and not typer.confirm(plain(f"Delete {self.noun} {name}?"), err=True):
+            fail("nothing was deleted")
+        session.call("DELETE", path, object)
+        say(f"Deleted {self.noun} {name}.")
+
+
+PROJECTS = Collection("project", "org-unit/projects", ProjectBody)
+DEPARTMENTS = Collection("department", "org-unit/departments", DepartmentBody)
+
+
+def completer(collection: Collection[Any]) -> Callable[[str], list[str]]:
+    def complete(incomplete: str) -> list[str]:
+        return completions(
+            lambda session: [getattr(row, collection.key) for row in collection.all(session)], incomplete
+        )
+
+    return complete
+
+
+def completions(names: Callable[[Session], list[str]], incomplete: str) -> list[str]:
+    """A failure offers nothing. So does a name that a shell could take for more than a word."""
+    with suppress(ClientError):
+        session = connect(quiet=True)
+        session.transport.timeout_seconds = COMPLETION_SECONDS
+        return sorted(
+            {n for n in names(session) if n.startswith(incomplete) and all(c.isalnum() or c in "-._@" for c in n)}
+        )
+    return []
+
+
+ProjectOption = Annotated[
+    str,
+    typer.Option("--project", "-p", autocompletion=completer(PROJECTS), help="Default: that of `muster project set`."),
+]
+
+
+def chosen_project(session: Session, name: str) -> ProjectBody:
+    """Someone with only one project need not name it."""
+    if name := name or session.project:
+        return PROJECTS.named(session, name)
+    projects = PROJECTS.all(session)
+    if not projects:
+        fail("you have no project; ask an administrator for a role in one, or `muster project create`", Exit.NOT_FOUND)
+    if len(projects) > 1:
+        names = ", ".join(project.name for project in projects[:5]) + ", ..." * (len(projects) > 5)
+        fail(f"which project? Pass -p, or run `muster project set NAME`, with one of {names}", Exit.USAGE)
+    return projects[0]

@@ -1,0 +1,164 @@
+"""From what was typed to the body of a request."""
+
+import os
+import shlex
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from muster.cli.errors import Exit, fail, warn
+from muster.cli.submitting.flags import FLAGS, Flag
+from muster.cli.submitting.values import Body, put
+from muster.proto.api import submission
+
+AnyRequest = (
+    submission.TrainingRequest
+    | submission.WorkspaceRequest
+    | submission.InferenceRequest
+    | submission.DistributedRequest
+)
+
+JUPYTER_IMAGE, JUPYTER_PORT = "quay.io/jupyter/scipy-notebook", 8888
+
+
+@dataclass(frozen=True)
+class Kind:
+    noun: str
+    path: str
+    request: type[AnyRequest]
+    spec: type[submission.CommonSpec]
+    framework: str = ""
+
+    @property
+    def flags(self) -> list[Flag]:
+        return [flag for flag in FLAGS if flag.field in self.spec.__struct_encode_fields__]
+
+
+TRAINING = Kind("training", "trainings", submission.TrainingRequest, submission.TrainingSpec)
+WORKSPACE = Kind("workspace", "workspaces", submission.WorkspaceRequest, submission.WorkspaceSpec)
+INFERENCE = Kind("inference", "inferences", submission.InferenceRequest, submission.InferenceSpec)
+
+
+def distributed(framework: submission.Framework) -> Kind:
+    noun = f"{framework} training"
+    return Kind(noun, "distributed", submission.DistributedRequest, submission.DistributedSpec, framework)
+
+
+@dataclass
+class Typed:
+    """What a submit command was given."""
+
+    flags: Mapping[Flag, Any]
+    name: str = ""
+    name_prefix: str = ""
+    words: list[str] = field(default_factory=list)
+    """Those after `--`."""
+    command: bool = False
+    jupyter: bool = False
+    run_as_user: bool = False
+    no_master: bool = False
+    master_args: str | None = None
+    master_no_gpus: bool = False
+
+
+def request_of(kind: Kind, typed: Typed) -> AnyRequest:
+    """It still lacks its project."""
+    if typed.name and typed.name_prefix:
+        warn(f"--name-prefix is not used, since the workload has the name {typed.name}")
+    spec = _spec(kind, typed)
+    body: Body = {
+        "name": typed.name or typed.name_prefix or kind.noun.split()[0].lower(),
+        "useGivenNameAsPrefix": not typed.name,
+        "projectId": "",
+        "spec": spec,
+    }
+    if kind.framework:
+        body |= _master(spec, typed)
+        spec["distributedFramework"] = kind.framework
+    try:
+        return msgspec.convert(body, kind.request)
+    except msgspec.ValidationError as error:
+        fail(_in_terms_of_flags(str(error), typed), Exit.USAGE)
+
+
+def _spec(kind: Kind, typed: Typed) -> Body:
+    spec: Body = {}
+    for flag, given in typed.flags.items():
+        if flag not in kind.flags:
+            fail(f"{flag.name} does not apply to this {kind.noun}", Exit.USAGE)
+        try:
+            put(spec, flag.path.removesuffix("[]"), _value(flag, given))
+        except ValueError as error:
+            fail(f"{flag.name}: {error}", Exit.USAGE)
+    if typed.command and not typed.words:
+        fail("--command needs a command after --, as in: --command -- python train.py", Exit.USAGE)
+    if typed.words:
+        spec["command" if typed.command else "args"] = shlex.join(typed.words)
+    if typed.run_as_user:
+        groups = ",".join(str(group) for group in os.getgroups() if group != os.getgid())
+        mine = {"runAsUid": os.getuid(), "runAsGid": os.getgid(), "supplementalGroups": groups or None}
+        spec["security"] = mine | spec.get("security", {})
+    if spec.get("security", {}).keys() & {"runAsUid", "runAsGid", "supplementalGroups"}:
+        spec["security"]["uidGidSource"] = "custom"
+    if typed.jupyter:
+        _add_jupyter(spec)
+    _settle_gpus(spec.get("compute", {}))
+    return spec
+
+
+def _value(flag: Flag, given: Any) -> Any:
+    if not flag.metavar:
+        return given if flag.parse is str else flag.parse("")
+    if not flag.path.endswith("[]"):
+        return flag.parse(given)
+    return [item for value in map(flag.parse, given) for item in (value if isinstance(value, list) else [value])]
+
+
+def _add_jupyter(spec: Body) -> None:
+    spec.setdefault("image", JUPYTER_IMAGE)
+    if "command" not in spec:
+        spec["command"] = "start-notebook.sh"
+        spec["args"] = f"--ServerApp.base_url=/${{RUNAI_PROJECT}}/${{RUNAI_JOB_NAME}} {spec.get('args', '')}".strip()
+    if not any(url["container"] == JUPYTER_PORT for url in spec.get("exposedUrls", ())):
+        put(spec, "exposedUrls", [{"container": JUPYTER_PORT, "toolType": "jupyter-notebook", "toolName": "Jupyter"}])
+
+
+def _settle_gpus(compute: Body) -> None:
+    """`-g 0.5` is a portion of one device, and a portion or an amount of memory implies its type and one device."""
+    devices = compute.get("gpuDevicesRequest")
+    if devices is not None and devices % 1:
+        if devices > 1 or compute.keys() & {"gpuPortionRequest", "gpuMemoryRequest"}:
+            way_out = "for parts of several GPUs, write -g 2 --gpu-portion-request 0.5"
+            fail(f"-g {devices:g}: a fraction is below 1, and is the only request for GPUs; {way_out}", Exit.USAGE)
+        compute["gpuPortionRequest"], devices = devices, 1
+    for name, request_type in (("gpuPortionRequest", "portion"), ("gpuMemoryRequest", "memory")):
+        if name in compute:
+            compute.setdefault("gpuRequestType", request_type)
+            devices = 1 if devices is None else devices
+    if devices is not None:
+        compute["gpuDevicesRequest"] = int(devices)
+
+
+def _master(spec: Body, typed: Typed) -> Body:
+    differs = typed.master_args is not None or typed.master_no_gpus
+    if typed.no_master and differs:
+        fail("--no-master cannot go with --master-args or --master-no-gpus", Exit.USAGE)
+    if not differs:
+        return {"masterSpecSameAsWorker": not typed.no_master}
+    master = {name: spec[name] for name in submission.WorkspaceSpec.__struct_encode_fields__ if name in spec}
+    if typed.master_args is not None:
+        master["args"] = typed.master_args
+    if typed.master_no_gpus:
+        master["compute"] = {
+            name: v for name, v in spec.get("compute", {}).items() if not name.startswith(("gpu", "mig"))
+        }
+    return {"masterSpecSameAsWorker": False, "masterSpec": master}
+
+
+def _in_terms_of_flags(message: str, typed: Typed) -> str:
+    what, _, where = message.partition(" - at `$.")
+    path = where.rstrip("`").removeprefix("spec.")
+    flag = next((flag.name for flag in typed.flags if path.startswith(flag.path.removesuffix("[]"))), path)
+    return f"{flag}: {what[:1].lower()}{what[1:]}; see --help"

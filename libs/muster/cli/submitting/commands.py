@@ -1,0 +1,138 @@
+"""A submit command for each kind of workload. Their options are made from the table of flags."""
+
+import inspect
+from collections.abc import Callable
+from typing import Annotated, Any, get_args
+
+import typer
+
+from muster.cli.connection import connect
+from muster.cli.dry_runs import show_dry_run
+from muster.cli.errors import Exit, fail
+from muster.cli.logs import print_logs
+from muster.cli.lookup import ProjectOption, chosen_project
+from muster.cli.menus import split_at_dashes
+from muster.cli.output import Format, FormatOption, dumped, note, say
+from muster.cli.submitting.bodies import (
+    INFERENCE,
+    TRAINING,
+    WORKSPACE,
+    AnyRequest,
+    Kind,
+    Typed,
+    distributed,
+    request_of,
+)
+from muster.cli.submitting.flags import Flag
+from muster.cli.waiting import Goal, TimeoutOption, patience, wait_for
+from muster.proto.api.dry_runs import DryRun
+from muster.proto.api.streams import LogsQuery
+from muster.proto.api.submission import Framework, Submitted
+
+_OF_OLD_SUBMIT = {"interactive", "inference"}
+_OF_DISTRIBUTED = {"no_master", "master_args", "master_no_gpus"}
+
+
+def _submit(
+    ctx: typer.Context,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[NAME] [-- ARGUMENT...]")] = None,
+    project: ProjectOption = "",
+    name: Annotated[str, typer.Option(hidden=True)] = "",
+    name_prefix: Annotated[
+        str, typer.Option("--name-prefix", "--job-name-prefix", help="Without a NAME, one is made from this.")
+    ] = "",
+    command: Annotated[
+        bool, typer.Option("--command", "-c", help="What follows -- replaces the image's entry point.")
+    ] = False,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say if it would start, borrow or evict. Exits 8 if it would wait.")
+    ] = False,
+    wait: Annotated[bool, typer.Option("--wait", help="Return once it runs.")] = False,
+    timeout: TimeoutOption = "",
+    follow: Annotated[bool, typer.Option("--follow", help="Print its log until it ends. Ctrl-C leaves it be.")] = False,
+    output: FormatOption = Format.TEXT,
+    interactive: Annotated[bool, typer.Option("--interactive", help="A workspace, not a training.")] = False,
+    inference: Annotated[bool, typer.Option("--inference", help="An inference, not a training.")] = False,
+    jupyter: Annotated[bool, typer.Option("--jupyter", help="A Jupyter workspace.")] = False,
+    run_as_user: Annotated[bool, typer.Option("--run-as-user", help="With your user and group ids.")] = False,
+    no_master: Annotated[bool, typer.Option("--no-master", help="Only workers.")] = False,
+    master_args: Annotated[str | None, typer.Option(help="The master's arguments, if they differ.")] = None,
+    master_no_gpus: Annotated[bool, typer.Option("--master-no-gpus", help="The master needs no GPU.")] = False,
+    *,
+    kind: Kind | None,
+    flags: dict[Flag, Any],
+) -> None:
+    names, rest = split_at_dashes(ctx, words or [])
+    if len(names := [*names, *filter(None, [name])]) > 1:
+        fail(
+            f"{names[0]!r} and {names[1]!r} cannot both be its name; put the container's arguments after --", Exit.USAGE
+        )
+    if inference and (interactive or jupyter):
+        fail("--inference cannot go with --interactive or --jupyter", Exit.USAGE)
+    kind = kind or (INFERENCE if inference else WORKSPACE if interactive or jupyter else TRAINING)
+    typed = Typed(
+        flags, "".join(names), name_prefix, rest, command, jupyter, run_as_user, no_master, master_args, master_no_gpus
+    )
+    seconds = patience(timeout) if wait or timeout else None
+    _send(kind, request_of(kind, typed), project, output, dry_run=dry_run, wait_seconds=seconds, follow=follow)
+
+
+def _send(
+    kind: Kind,
+    request: AnyRequest,
+    project_name: str,
+    output: Format,
+    *,
+    dry_run: bool,
+    wait_seconds: float | None,
+    follow: bool,
+) -> None:
+    session, path = connect(), f"workloads/{kind.path}"
+    project = chosen_project(session, project_name)
+    request.project_id, request.cluster_id = project.id, project.cluster_id
+    if dry_run:
+        result = session.call("POST", path, DryRun, request, {"dryRun": True})
+        show_dry_run(request.name, result, output)
+        raise typer.Exit(0 if result.would_start else Exit.NOT_YET.value)
+    answer = session.call("POST", path, object, request)
+    made = session.transport.convert(answer, Submitted)
+    if not dumped(answer, output):
+        (note if follow else say)(f"Submitted {kind.noun} {made.name} to project {project.name}.")
+    if wait_seconds is not None:
+        wait_for(session, made.workload_id, Goal.RUNNING, wait_seconds)
+    if follow:
+        print_logs(session, made.workload_id, LogsQuery(follow=True))
+    elif output is Format.TEXT:
+        verb = "connect" if request.spec.exposed_urls else "logs -f"
+        note(f"Next: muster {verb} {made.name}" + f" -p {project.name}" * bool(project_name))
+
+
+def _command(kind: Kind | None) -> Callable[..., None]:
+    """Without a kind it is the old `submit`, whose switches choose one."""
+    flags = kind.flags if kind else list(dict.fromkeys([*TRAINING.flags, *INFERENCE.flags]))
+    left_out = {
+        "kind",
+        "flags",
+        *(_OF_OLD_SUBMIT if kind else ()),
+        *(() if kind and kind.framework else _OF_DISTRIBUTED),
+    }
+    left_out |= set() if kind in (None, WORKSPACE) else {"jupyter"}
+
+    def submit(**given: Any) -> None:
+        chosen = {flag: value for flag in flags if (value := given.pop(flag.parameter)) is not None}
+        _submit(**given, kind=kind, flags=chosen)
+
+    own = [each for each in inspect.signature(_submit).parameters.values() if each.name not in left_out]
+    submit.__signature__ = inspect.Signature([*own, *map(_option, flags)])  # type: ignore[attr-defined]
+    return submit
+
+
+def _option(flag: Flag) -> inspect.Parameter:
+    option = typer.Option(*flag.names.split(), metavar=flag.metavar or None, help=flag.help, show_default=False)
+    shape = bool if not flag.metavar else list[str] if flag.path.endswith("[]") else str
+    annotation = Annotated[shape | None, option]  # type: ignore[valid-type]
+    return inspect.Parameter(flag.parameter, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+
+
+submit, training, workspace, inference = map(_command, (None, TRAINING, WORKSPACE, INFERENCE))
+pytorch, mpi, tf, xgboost, jax = (_command(distributed(name)) for name in get_args(Framework))

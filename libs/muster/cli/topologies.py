@@ -1,0 +1,39 @@
+"""`muster topology`."""
+
+from typing import Annotated
+
+import typer
+
+from muster.cli.connection import connect
+from muster.cli.lookup import Collection, YesOption, completer
+from muster.cli.output import Format, FormatOption, say, show_rows
+from muster.proto.api.organisation_cluster import TopologyBody, TopologyCreation, TopologyUpdate
+
+TOPOLOGIES = Collection("topology", "network-topologies", TopologyBody)
+
+Name = Annotated[str, typer.Argument(autocompletion=completer(TOPOLOGIES))]
+Levels = Annotated[str, typer.Option(metavar="LABEL,...", help="Node labels, widest first.")]
+
+
+def list_(output: FormatOption = Format.TEXT) -> None:
+    show_rows(
+        TOPOLOGIES.all(connect()),
+        {"Topology": lambda t: t.name, "Pools": lambda t: t.node_pools, "Levels": lambda t: t.levels},
+        output,
+        "No topologies.",
+    )
+
+
+def create(name: str, levels: Levels) -> None:
+    connect().call("POST", TOPOLOGIES.path, object, TopologyCreation(name=name, levels=levels.split(",")))
+    say(f"Created topology {name}. To use it: muster nodepool update POOL --topology {name}")
+
+
+def update(name: Name, levels: Levels) -> None:
+    session = connect()
+    session.call("PUT", TOPOLOGIES.path_of(session, name), object, TopologyUpdate(levels=levels.split(",")))
+    say(f"Updated topology {name}.")
+
+
+def delete(name: Name, yes: YesOption = False) -> None:
+    TOPOLOGIES.delete(connect(), name, yes)

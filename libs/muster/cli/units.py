@@ -1,0 +1,169 @@
+"""What `muster project` and `muster department` share: their quotas and rules are the same."""
+
+from collections.abc import Callable
+from typing import Annotated, Any
+
+import msgspec
+import typer
+
+from muster.cli.connection import connect
+from muster.cli.dry_runs import show_effects
+from muster.cli.errors import Exit, fail
+from muster.cli.lookup import DEPARTMENTS, PROJECTS, Collection, completer
+from muster.cli.output import Format, FormatOption, dumped, heading, say, show_facts, show_rows
+from muster.proto.api.dry_runs import DryRun
+from muster.proto.api.organisation import PoolResources, ResourceQuota, UnitBody
+from muster.proto.units import InvalidFieldError, format_duration, parse_duration_ms, parse_quantity
+
+Body = dict[str, Any]
+
+_RULES = {
+    "trainingJobTimeLimitSeconds": "Training time limit",
+    "trainingJobMaxIdleDurationSeconds": "Training idle limit",
+    "interactiveJobTimeLimitSeconds": "Workspace time limit",
+    "interactiveJobMaxIdleDurationSeconds": "Workspace idle limit",
+    "interactiveJobPreemptIdleDurationSeconds": "Preemptible workspace idle limit",
+}
+_Limit = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 12h, or none.")]
+
+
+def bound(amount: float | None) -> object:
+    return "unlimited" if amount is None or amount < 0 else amount
+
+
+def describe_unit(unit: UnitBody, facts: dict[str, object]) -> None:
+    rules = msgspec.to_builtins(unit.scheduling_rules)
+    show_facts(
+        {"Name": unit.name, "ID": unit.id, "Description": unit.description}
+        | facts
+        | {"Status": f"{unit.status.phase} {unit.status.phase_message}".strip(), "Pools": unit.default_node_pools}
+        | {title: format_duration(1000 * rules[name]) for name, title in _RULES.items() if rules.get(name)}
+    )
+    held = {status.node_pool_name: status.allocated.gpu for status in unit.status.node_pool_quota_statuses}
+    heading("Quota")
+    show_rows(
+        unit.resources,
+        {
+            "Pool": _pool_of,
+            "GPU Quota": lambda r: bound((r.gpu or ResourceQuota()).deserved or 0),
+            "GPU Limit": lambda r: bound(r.gpu and r.gpu.limit),
+            "GPU Alloc": lambda r: held.get(_pool_of(r), 0),
+            "Weight": lambda r: r.gpu and r.gpu.over_quota_weight,
+            "Rank": lambda r: r.priority,
+            "CPU Quota": lambda r: bound(r.cpu.deserved / 1000 if r.cpu and r.cpu.deserved is not None else None),
+            "Memory Quota": lambda r: (
+                f"{r.memory.deserved:.12g}{r.memory.units}"
+                if r.memory and bound(r.memory.deserved) != "unlimited"
+                else "unlimited"
+            ),
+        },
+    )
+
+
+def _pool_of(resources: PoolResources) -> str:
+    return resources.node_pool.name if resources.node_pool else "default"
+
+
+def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
+    """The `create` or `update` command."""
+    only_projects = units is not PROJECTS
+
+    def change(
+        name: Annotated[str, typer.Argument(autocompletion=None if creating else completer(units))],
+        gpu_quota: Annotated[float | None, typer.Option(min=-1, metavar="GPUS", help="What it is guaranteed.")] = None,
+        gpu_limit: Annotated[float | None, typer.Option(min=-1, metavar="GPUS", help="-1 is unlimited.")] = None,
+        cpu_quota: Annotated[float | None, typer.Option(min=-1, metavar="CORES", help="-1 is unlimited.")] = None,
+        memory_quota: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 512G, or -1.")] = None,
+        over_quota_weight: Annotated[float | None, typer.Option(min=0, help="Its part of what is idle.")] = None,
+        rank: Annotated[int | None, typer.Option(help="A higher rank borrows first.")] = None,
+        node_pool: Annotated[str, typer.Option(metavar="POOL", help="Where the flags above apply.")] = "default",
+        default_node_pools: Annotated[str | None, typer.Option(metavar="POOL,...", help="Tried in order.")] = None,
+        description: Annotated[str | None, typer.Option()] = None,
+        training_time_limit: _Limit = None,
+        training_idle_limit: _Limit = None,
+        workspace_time_limit: _Limit = None,
+        workspace_idle_limit: _Limit = None,
+        department: Annotated[str, typer.Option(hidden=only_projects, autocompletion=completer(DEPARTMENTS))] = "",
+        namespace: Annotated[
+            str, typer.Option(hidden=only_projects or not creating, help="An existing namespace to take.")
+        ] = "",
+        allow: Annotated[
+            str | None, typer.Option(hidden=only_projects, metavar="PRIVILEGE,...", help="Such as hostPath.")
+        ] = None,
+        dry_run: Annotated[
+            bool, typer.Option("--dry-run", hidden=creating, help="Only say who would start or be evicted.")
+        ] = False,
+        output: FormatOption = Format.TEXT,
+    ) -> None:
+        if creating and dry_run:
+            fail("--dry-run is for update: a new unit has no workloads to start", Exit.USAGE)
+        session = connect()
+        old: UnitBody | None = None if creating else units.named(session, name)
+        quota = {
+            "gpu": _given({"deserved": gpu_quota, "limit": gpu_limit, "overQuotaWeight": over_quota_weight}),
+            "cpu": _given({"deserved": cpu_quota and max(-1, 1000 * cpu_quota)}),
+            "memory": {} if memory_quota is None else {"deserved": _megabytes(memory_quota), "units": "MB"},
+        }
+        limits = (training_time_limit, training_idle_limit, workspace_time_limit, workspace_idle_limit)
+        body = _given(
+            {
+                "name": name if creating else None,
+                "description": description,
+                "resources": _resources(old, node_pool, quota, rank),
+                "defaultNodePools": _split(default_node_pools),
+                "schedulingRules": _rules(old, _given(dict(zip(_RULES, limits, strict=False)))),
+                "parentId": DEPARTMENTS.named(session, department).id if department else None,
+                "requestedNamespace": namespace or None,
+                "allow": _split(allow),
+            }
+        )
+        if not body:
+            fail("nothing to change; pass a flag such as --gpu-quota", Exit.USAGE)
+        if old and dry_run:
+            show_effects(session.call("PUT", f"{units.path}/{old.id}", DryRun, body, {"dryRun": True}), output)
+            return
+        method, path = ("PUT", f"{units.path}/{old.id}") if old else ("POST", units.path)
+        if not dumped(session.call(method, path, object, body), output):
+            say(f"{'Created' if creating else 'Updated'} {units.noun} {name}.")
+
+    return change
+
+
+def _given(fields: Body) -> Body:
+    return {name: value for name, value in fields.items() if value is not None}
+
+
+def _split(text: str | None) -> list[str] | None:
+    return None if text is None else text.replace(",", " ").split()
+
+
+def _resources(old: UnitBody | None, pool: str, quota: dict[str, Body], rank: int | None) -> list[Body] | None:
+    """The API replaces the list whole, so what was not asked to change is sent back as it was."""
+    if rank is None and not any(quota.values()):
+        return None
+    pools = {_pool_of(each): msgspec.to_builtins(each) for each in (old.resources if old else ())}
+    entry = pools.setdefault(pool, {"nodePool": {"name": pool}})
+    entry |= {resource: entry.get(resource, {}) | amounts for resource, amounts in quota.items() if amounts}
+    if rank is not None:
+        entry["priority"] = str(rank)
+    return list(pools.values())
+
+
+def _rules(old: UnitBody | None, limits: dict[str, str]) -> Body | None:
+    if not limits:
+        return None
+    seconds = {
+        name: None if text == "none" else _read(parse_duration_ms, text) // 1000 for name, text in limits.items()
+    }
+    return _given((msgspec.to_builtins(old.scheduling_rules) if old else {}) | seconds)
+
+
+def _megabytes(text: str) -> float:
+    return -1 if text == "-1" else _read(parse_quantity, text) / 10**6
+
+
+def _read(parse: Callable[[str], int], text: str) -> int:
+    try:
+        return parse(text)
+    except InvalidFieldError as error:
+        fail(error, Exit.USAGE)

@@ -1,0 +1,55 @@
+"""`muster user`."""
+
+from typing import Annotated
+
+import typer
+
+from muster.cli.connection import connect
+from muster.cli.lookup import Collection, YesOption, completer
+from muster.cli.output import Format, FormatOption, dumped, note, say, show_facts, show_rows, when
+from muster.proto.api.identity import TemporaryPassword, UserBody, UserCreation
+
+USERS = Collection("user", "users", UserBody, key="username")
+
+Name = Annotated[str, typer.Argument(autocompletion=completer(USERS))]
+
+
+def list_(output: FormatOption = Format.TEXT) -> None:
+    show_rows(
+        USERS.all(connect()),
+        {
+            "User": lambda u: u.username,
+            "Type": lambda u: "local" if u.is_local else "sso",
+            "Last Login": lambda u: when(u.last_login),
+            "Groups": lambda u: u.groups,
+        },
+        output,
+        "No users. Add one with `muster user create EMAIL`.",
+    )
+
+
+def create(email: str, output: FormatOption = Format.TEXT) -> None:
+    _show(connect().call("POST", USERS.path, TemporaryPassword, UserCreation(email=email)), output)
+
+
+def reset_password(email: Name, output: FormatOption = Format.TEXT) -> None:
+    session = connect()
+    _show(session.call("POST", f"{USERS.path_of(session, email)}/password", TemporaryPassword), output)
+
+
+def logout(email: Name) -> None:
+    session = connect()
+    session.call("POST", f"{USERS.path_of(session, email)}/logout", object)
+    say(f"Ended every session of {email}.")
+
+
+def delete(email: Name, yes: YesOption = False) -> None:
+    USERS.delete(connect(), email, yes)
+
+
+def _show(made: TemporaryPassword, output: Format) -> None:
+    if not dumped(made, output):
+        show_facts({"User": made.username, "Temporary password": made.temp_password})
+        note(
+            "It is shown only now, and they choose their own at the first login. Roles come from `muster access grant`."
+        )

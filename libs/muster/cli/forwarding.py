@@ -36,7 +36,7 @@ async def forward(session: Session, path: str, pod: str, address: str, ports: li
             try:
                 server = await asyncio.start_server(partial(serve, remote), address, local)
             except OSError as error:
-                cause = os.strerror(error.errno) if (error.errno or 0) > 0 else error.strerror
+                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
                 raise ClientError(
                     f"cannot listen on {address}:{local}: {cause}; for any port, write :{remote}"
                 ) from None

@@ -39,8 +39,8 @@ def split_at_dashes(ctx: typer.Context, words: list[str]) -> tuple[list[str], li
 
 
 def typer_of(group: Entry, *, top: bool = False) -> typer.Typer:
-    menu = group.target
-    assert not isinstance(menu, str)
+    assert not isinstance(group.target, str)
+    menu: Menu = group.target
     entries = {name: entry for section in menu.values() for name, entry in section.items()}
 
     class Group(TyperGroup):

@@ -14,8 +14,6 @@ from muster.cli.options import ContainerOption, PodOption
 from muster.cli.output import Format, FormatOption, dumped, note, say
 from muster.proto.api.streams import WorkloadUrls
 
-_ANY_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash || exec sh"]
-
 
 def exec_(
     ctx: typer.Context,
@@ -41,7 +39,8 @@ def exec_(
 def bash(
     ctx: typer.Context, name: Name, project: ProjectOption = "", pod: PodOption = "", container: ContainerOption = ""
 ) -> None:
-    exec_(ctx, name, _ANY_SHELL, project, stdin=True, tty=True, pod=pod, container=container)
+    """Open bash in a workload. For an image without it: muster exec NAME -it -- sh"""
+    exec_(ctx, name, ["bash"], project, stdin=True, tty=True, pod=pod, container=container)
 
 
 def port_forward(

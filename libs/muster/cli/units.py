@@ -46,7 +46,7 @@ def describe_unit(unit: UnitBody, facts: dict[str, object]) -> None:
         {
             "Pool": _pool_of,
             "GPU Quota": lambda r: bound((r.gpu or ResourceQuota()).deserved or 0),
-            "GPU Limit": lambda r: bound(r.gpu and r.gpu.limit),
+            "GPU Limit": lambda r: bound(r.gpu.limit if r.gpu else None),
             "GPU Alloc": lambda r: held.get(_pool_of(r), 0),
             "Weight": lambda r: r.gpu and r.gpu.over_quota_weight,
             "Rank": lambda r: r.priority,
@@ -90,6 +90,12 @@ def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
         allow: Annotated[
             str | None, typer.Option(hidden=only_projects, metavar="PRIVILEGE,...", help="Such as hostPath.")
         ] = None,
+        secrets: Annotated[
+            str | None, typer.Option(hidden=only_projects, metavar="NAME,...", help="Those that workloads may use.")
+        ] = None,
+        service_accounts: Annotated[
+            str | None, typer.Option(hidden=only_projects, metavar="NAME,...", help="Those that workloads may use.")
+        ] = None,
         dry_run: Annotated[
             bool, typer.Option("--dry-run", hidden=creating, help="Only say who would start or be evicted.")
         ] = False,
@@ -115,6 +121,8 @@ def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
                 "parentId": DEPARTMENTS.named(session, department).id if department else None,
                 "requestedNamespace": namespace or None,
                 "allow": _split(allow),
+                "secrets": _split(secrets),
+                "serviceAccounts": _split(service_accounts),
             }
         )
         if not body:

@@ -30,10 +30,10 @@ def server_url(text: str) -> str:
     try:
         parts = urlsplit(text if "://" in text else f"https://{text}")
         port = parts.port
+        if parts.scheme not in ("http", "https") or not parts.hostname or not text.isascii() or " " in text:
+            raise ValueError
     except ValueError:
-        parts = port = None
-    if not parts or parts.scheme not in ("http", "https") or not parts.hostname or not text.isascii() or " " in text:
-        raise ClientError(f"{text!r} is not a server's address; write one like https://muster.example.com")
+        raise ClientError(f"{text!r} is not a server's address; write one like https://muster.example.com") from None
     if parts.username or parts.password or parts.query or parts.fragment:
         raise ClientError("a server's address takes no user, password or query; write one like https://HOST:PORT")
     host = f"[{parts.hostname}]" if ":" in parts.hostname else parts.hostname

@@ -238,6 +238,12 @@ spec:
               department:
                 description: 'Its department. Omitted: default, which is unlimited unless defined.'
                 type: string
+              defaultNodePools:
+                description: 'The pools to try, in order, for a workload that names none. Omitted: all.'
+                maxItems: 256
+                type: array
+                items:
+                  type: string
               allow:
                 description: What workloads submitted through the API may have of their nodes.
                 maxItems: 16

@@ -15,7 +15,7 @@ POD_MARKS = (
     *(labels.BOUND_MPS_MEMORY, labels.BOUND_MPS_THREADS, BIND_CLAIM),
 )
 OWNER_MARKS = (labels.RECORD, labels.STOP_REASON, labels.SUBMITTED_BY)
-NAMESPACE_MARKS = ("muster.dev/project", "muster.dev/made-for-project")
+NAMESPACE_MARKS = (labels.LABELLED_FOR, labels.MADE_FOR)
 POD_GROUP_MARKS = (labels.GENERATED_FOR, *MARK_ANNOTATIONS)
 
 

@@ -24,6 +24,8 @@ class UnansweredError(Exception):
 
 
 async def ask(bus: Bus, subject: str, question: Message, shape: type[A], seconds: float) -> A:
+    if bus.problem:
+        raise UnansweredError(f"NATS is {bus.problem}")
     if not (packet := encode(subject, question, current_trace(), bus.client.max_payload)):
         raise UnansweredError("the question is too large for the bus")
     try:

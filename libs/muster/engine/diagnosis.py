@@ -81,8 +81,8 @@ class _Batch:
             rooms = [layout.nodes[index].empty for index in np.flatnonzero(self._allowed)]
             share, mib = self._shape.share, max(room.device_mib for room in rooms)
             if share and share.memory_mib > mib:
-                most = f"the most is {mib} MiB" if mib else f"no node has the label {NODE_GPU_MEMORY}"
-                return self._never(f"a pod needs {share.memory_mib} MiB of GPU memory, and {most}", "")
+                supply = f"the most is {mib} MiB" if mib else f"no node has the label {NODE_GPU_MEMORY}"
+                return self._never(f"a pod needs {share.memory_mib} MiB of GPU memory, and {supply}", "")
             for name, asked in self._asks.items():
                 if asked > (largest := max(_amount_in(room, name) for room in rooms)):
                     detail = f"a pod needs {amount(name, asked)}, and the largest node has {amount(name, largest)}"

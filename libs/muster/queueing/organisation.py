@@ -68,6 +68,10 @@ class Organisation:
             return None
         return next((name for name in (namespace, namespace.removeprefix("runai-")) if name in self._projects), None)
 
+    def queue_of_department(self, name: str) -> str:
+        """It has another name if a project or Queue has the department's."""
+        return self._department_queues.get(name, name)
+
     def pool_of_node(self, labels: Mapping[str, str]) -> str:
         specs = ((name, self._node_pools[name].spec) for name in sorted(self._node_pools))
         by_label = (name for name, spec in specs if labels.get(spec.label_key) == spec.label_value)
@@ -125,6 +129,7 @@ class Organisation:
         """The queue in each pool that the gang asks for and may use. If there is none, the first objection."""
         if project := self._projects.get(name):
             own = [entry.name for entry in project.spec.node_pools]
+            asked = asked or tuple(project.spec.default_node_pools)
         else:
             own = [_pool_of(self._queues[name])]
         objections = {pool: self._objection(name, pool, own) for pool in asked or own or [DEFAULT_POOL]}

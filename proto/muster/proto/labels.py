@@ -35,6 +35,8 @@ INDEX = "muster.dev/index"
 
 # On namespaces.
 NAMESPACE_PROJECT = "runai/queue"
+LABELLED_FOR = "muster.dev/project"
+MADE_FOR = "muster.dev/made-for-project"
 NAMESPACE_ENFORCED = "runai-job"
 
 # Shared GPUs.

@@ -9,6 +9,7 @@ from aiohttp import web
 from muster.api import history, identity, organisation, streams, submission
 from muster.api.web import Api, ApiSettings, Directory, On, Route, Routes, openapi
 from muster.api.web.dispatch import application
+from muster.bus import Bus
 from muster.kube import ApiError, Client
 from muster.proto.k8s.meta import Namespace
 from muster.runtime import Runtime, Service, SettingsError
@@ -34,6 +35,7 @@ def _document() -> dict[str, Any]:
 
 async def run(runtime: Runtime, settings: ApiSettings) -> None:
     """It waits for Kubernetes alone. Without PostgreSQL or the bus it still answers, and says what is missing."""
+    runtime.spawn(_stay_on(runtime.bus))
     database = Pool(settings.database_url, settings.database_connections)
     api = Api(runtime, settings, database, Directory(runtime, database, await _cluster_id(runtime.kube)))
     for area in _AREAS:
@@ -51,6 +53,11 @@ async def run(runtime: Runtime, settings: ApiSettings) -> None:
         await runner.cleanup()
 
 
+async def _stay_on(bus: Bus) -> None:
+    async with bus:
+        await asyncio.Future()
+
+
 async def _cluster_id(kube: Client) -> str:
     """By convention, a cluster is known by the UID of its kube-system."""
     while True:
@@ -62,4 +69,4 @@ async def _cluster_id(kube: Client) -> str:
         await asyncio.sleep(1)
 
 
-SERVICE = Service(name="api", settings=ApiSettings, run=run, elected=False)
+SERVICE = Service(name="api", settings=ApiSettings, run=run, elected=False, uses_bus=False)

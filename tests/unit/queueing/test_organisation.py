@@ -48,6 +48,11 @@ def test_a_project_has_its_quota_in_the_default_pool_and_may_borrow_in_others():
     assert admit(found, "a", pools=("x", "gone", "default")) == [("x", "a"), ("default", "a")]
 
 
+def test_a_projects_other_pools_are_for_workloads_that_ask_for_them():
+    found = organise(make(Project, "a", nodePools=[{"name": "x"}, {"name": "y"}], defaultNodePools=["y"]))
+    assert (admit(found, "a"), admit(found, "a", pools=("x",))) == ([("y", "a")], [("x", "a")])
+
+
 def test_a_project_that_lists_pools_runs_only_there_and_in_that_order():
     pools = [{"name": "y", "deservedGpus": 2, "rank": 7}, {"name": "x"}]
     project = make(Project, "a", department="d", deservedGpus=4, overQuotaWeight=2, nodePools=pools)

@@ -67,6 +67,9 @@ class DepartmentSpec(Quotas, kw_only=True):
 
 class ProjectSpec(DepartmentSpec, kw_only=True):
     department: Annotated[str, about("Its department. Omitted: default, which is unlimited unless defined.")] = ""
+    default_node_pools: Annotated[
+        list[str], about("The pools to try, in order, for a workload that names none. Omitted: all.", maxItems=256)
+    ] = []
     allow: Annotated[
         list[Annotated[str, about("A privilege.", enum=get_args(Privilege))]],
         about("What workloads submitted through the API may have of their nodes.", maxItems=16),

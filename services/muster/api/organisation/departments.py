@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from muster.api.organisation import stored, unit_specs, units
 from muster.api.organisation.clusters import check_cluster
@@ -68,7 +67,9 @@ async def create_department(call: Call, body: DepartmentCreation) -> DepartmentB
 
 
 @ROUTES.put(_ONE, _UPDATE, on=_department_in_path)
-async def update_department(call: Call, target: Unit, body: DepartmentUpdate, query: UnitChangeQuery) -> Any:
+async def update_department(
+    call: Call, target: Unit, body: DepartmentUpdate, query: UnitChangeQuery
+) -> DepartmentBody | DryRun:
     """Change a department.
 
     Its resources and rules need this right across the cluster.
@@ -79,7 +80,9 @@ async def update_department(call: Call, target: Unit, body: DepartmentUpdate, qu
 
 @ROUTES.put(f"{_ONE}/resources", _UPDATE, on=_department_in_path)
 @ROUTES.patch(f"{_ONE}/resources", _UPDATE, on=_department_in_path)
-async def set_department_resources(call: Call, target: Unit, body: list[PoolResources], query: UnitChangeQuery) -> Any:
+async def set_department_resources(
+    call: Call, target: Unit, body: list[PoolResources], query: UnitChangeQuery
+) -> list[PoolResources] | DryRun:
     """Change a department's quotas.
 
     PUT replaces them all, and PATCH changes only what it is given. Both need this right across the cluster.

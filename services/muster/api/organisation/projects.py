@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from muster.api.organisation import stored, unit_specs, units
 from muster.api.organisation.clusters import check_cluster
@@ -89,7 +88,7 @@ async def create_project(call: Call, target: Unit, body: ProjectCreation) -> Pro
 
 
 @ROUTES.put(_ONE, _UPDATE, on=_project_in_path)
-async def update_project(call: Call, target: Unit, body: ProjectUpdate, query: UnitChangeQuery) -> Any:
+async def update_project(call: Call, target: Unit, body: ProjectUpdate, query: UnitChangeQuery) -> ProjectBody | DryRun:
     """Change a project, or move it.
 
     Its resources and rules need this right in its department, and a move needs it in both departments.
@@ -108,7 +107,9 @@ async def update_project(call: Call, target: Unit, body: ProjectUpdate, query: U
 
 @ROUTES.put(f"{_ONE}/resources", _UPDATE, on=_project_in_path)
 @ROUTES.patch(f"{_ONE}/resources", _UPDATE, on=_project_in_path)
-async def set_project_resources(call: Call, target: Unit, body: list[PoolResources], query: UnitChangeQuery) -> Any:
+async def set_project_resources(
+    call: Call, target: Unit, body: list[PoolResources], query: UnitChangeQuery
+) -> list[PoolResources] | DryRun:
     """Change a project's quotas.
 
     PUT replaces them all, and PATCH changes only what it is given. Both need this right in its department.

@@ -9,7 +9,7 @@ from muster.api.organisation.clusters import CLUSTER_NAME
 from muster.api.organisation.inventory import Inventory
 from muster.api.organisation.measures import GPU, MB, MILLICORE, measured, summed, total
 from muster.api.organisation.pools import pool_id
-from muster.api.organisation.unit_specs import RANKS, Stored, pools_of, terms_of
+from muster.api.organisation.unit_specs import RANKS, Stored, default_pools_of, pools_of, terms_of
 from muster.api.organisation.units import department_of, project_of, queue_of
 from muster.api.web import Call, Right, Unit
 from muster.proto.api import organisation as bodies
@@ -45,7 +45,7 @@ def project_body(call: Call, unit: Unit) -> bodies.ProjectBody:
         parent_id=parent.id if parent else "",
         parent=_reference(shown) if shown else None,
         effective=bodies.EffectiveRules(
-            scheduling_rules=times, node_types=node_types, default_node_pools=pools_of(project)
+            scheduling_rules=times, node_types=node_types, default_node_pools=default_pools_of(project)
         ),
         allow=project.spec.allow,
         service_accounts=project.spec.service_accounts,
@@ -82,7 +82,7 @@ def _unit_body(call: Call, unit: Unit, obj: Stored) -> bodies.UnitBody:
             cpu_quota=total((each.cpu.quota for each in terms), MILLICORE),
             memory_quota=total((each.memory.quota for each in terms), MB),
         ),
-        default_node_pools=pools_of(obj) if isinstance(obj, Project) else [],
+        default_node_pools=default_pools_of(obj) if isinstance(obj, Project) else [],
         scheduling_rules=times,
         node_types=node_types,
         status=_status(call, obj, _reports(call, unit, obj)),

@@ -42,6 +42,10 @@ def pools_of(unit: Stored) -> list[str]:
     return [entry.name for entry in unit.spec.node_pools] or [DEFAULT_POOL]
 
 
+def default_pools_of(project: Project) -> list[str]:
+    return project.spec.default_node_pools or pools_of(project)
+
+
 def terms_of(unit: Stored, pool: str) -> QueueTerms:
     """The defaults if the spec has a fault, which the unit's status names."""
     try:
@@ -55,6 +59,8 @@ def update(unit: Stored, body: DepartmentUpdate, pools: Pools) -> None:
         unit.spec.description = body.description
     if body.resources is not None:
         set_resources(unit, body.resources, pools, whole=True)
+    if isinstance(unit, Project):
+        unit.spec.default_node_pools = [pool for pool in unit.spec.default_node_pools if pool in pools_of(unit)]
     if body.default_node_pools:
         _put_first(unit, body.default_node_pools, pools)
     if body.scheduling_rules:
@@ -106,6 +112,7 @@ def _put_first(unit: Stored, names: list[str], pools: Pools) -> None:
         raise InvalidFieldError("defaultNodePools: it is not supported on a department; set it on its projects")
     first = [_pool(PoolReference(id=name), pools, f"defaultNodePools[{index}]") for index, name in enumerate(names)]
     _list_pools(unit, list(dict.fromkeys([*first, *pools_of(unit)])))
+    unit.spec.default_node_pools = first
 
 
 def _wanted(base: QueueTerms, given: PoolResources, where: str) -> QueueTerms:

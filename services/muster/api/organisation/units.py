@@ -61,12 +61,7 @@ def department_of(directory: Directory, name: str) -> Department:
 
 
 def queue_of(directory: Directory, unit: Unit) -> str:
-    """A department's queue has another name if a project or Queue has its own."""
-    watch, name = directory.watch, unit.name
-    if unit.type == "department" and (name in watch.projects or name in watch.queues):
-        while name in watch.projects or name in watch.queues or name in watch.departments:
-            name += "-department"
-    return name
+    return directory.watch.current.queue_of_department(unit.name) if unit.type == "department" else unit.name
 
 
 def known_pools(directory: Directory) -> Pools:

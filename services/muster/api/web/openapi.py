@@ -4,8 +4,8 @@ import inspect
 import re
 from collections.abc import Sequence
 from importlib.metadata import version
-from types import NoneType
-from typing import Any
+from types import NoneType, UnionType
+from typing import Any, get_args
 
 import msgspec
 from aiohttp import web
@@ -17,7 +17,8 @@ Schema = dict[str, Any]
 
 
 def document(routes: Sequence[Route]) -> Schema:
-    shapes = [Error, *(shape for route in routes for shape in (route.takes.get("body"), _answer(route)) if shape)]
+    used = (shape for route in routes for shape in (route.takes.get("body"), _answer(route)) if shape)
+    shapes = [Error, *(option for shape in used for option in _options(shape))]
     schemas, components = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
     by_shape = dict(zip(shapes, schemas, strict=True))
     paths: dict[str, Schema] = {}
@@ -34,7 +35,10 @@ def document(routes: Sequence[Route]) -> Schema:
 
 def _operation(route: Route, path: str, schemas: dict[Any, Schema]) -> Schema:
     def content(shape: Any) -> Schema:
-        return {"content": {"application/json": {"schema": schemas[shape]}}} if shape else {}
+        if not shape:
+            return {}
+        first, *others = (schemas[option] for option in _options(shape))
+        return {"content": {"application/json": {"schema": {"anyOf": [first, *others]} if others else first}}}
 
     summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n")
     in_path = (
@@ -64,6 +68,11 @@ def _query(shape: Any) -> list[Schema]:
         {"name": name, "in": "query", "required": name in schema["required"], "schema": each}
         for name, each in schema["properties"].items()
     ]
+
+
+def _options(shape: Any) -> tuple[Any, ...]:
+    """msgspec has no schema for a union of untagged structs."""
+    return get_args(shape) if isinstance(shape, UnionType) else (shape,)
 
 
 def _answer(route: Route) -> Any:

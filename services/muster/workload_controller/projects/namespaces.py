@@ -15,14 +15,12 @@ from muster.kube import ApiError
 from muster.kube.client import Page, collection_path, decode_answer
 from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta
 from muster.proto.k8s.pods import Pod
-from muster.proto.labels import NAMESPACE_PROJECT
+from muster.proto.labels import LABELLED_FOR, MADE_FOR, NAMESPACE_PROJECT
 from muster.proto.resources import Project
 from muster.queueing import Organisation
 from muster.runtime import Runtime
 from muster.workload_controller.turns import Turns
 
-LABELLED_FOR = "muster.dev/project"
-MADE_FOR = "muster.dev/made-for-project"
 PREFIX = "runai-"
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")

@@ -31,10 +31,9 @@ class Faults:
         # A pool without nodes is no fault: an autoscaler may grow it.
         mentioned = {entry.name for unit in units for entry in unit.spec.node_pools}
         self._problems: dict[str, list[str]] = defaultdict(list)
-        for problem in Organisation(projects, departments, queues, node_pools, mentioned).problems:
+        self._organisation = Organisation(projects, departments, queues, node_pools, mentioned)
+        for problem in self._organisation.problems:
             self._problems[problem.partition(": ")[0]].append(problem)
-        self._clashing = {obj.metadata.name for objects in (projects, queues) for obj in objects}
-        self._taken = self._clashing | {department.metadata.name for department in departments}
 
     def of(self, obj: Object) -> list[str]:
         who = f"{obj.KIND.name} {obj.metadata.name}"
@@ -45,9 +44,7 @@ class Faults:
 
     def queue_of(self, unit: Project | Department) -> str:
         name = unit.metadata.name
-        while isinstance(unit, Department) and unit.metadata.name in self._clashing and name in self._taken:
-            name += "-department"
-        return name
+        return self._organisation.queue_of_department(name) if isinstance(unit, Department) else name
 
 
 class Statuses:

@@ -119,7 +119,8 @@ class Exchange:
             self.response = browser
             await first_of(_copy(browser, tool), _copy(tool, browser), keep_alive(browser))
             for side, other in ((browser, tool), (tool, browser)):
-                await side.close(code=other.close_code if other.close_code in _SENDABLE_CODES else 1011)
+                code = other.close_code or 0
+                await side.close(code=code if code in _SENDABLE_CODES else 1011)
 
 
 async def _copy(source: _Socket, sink: _Socket) -> None:

@@ -96,3 +96,21 @@ def test_reservations_outlive_the_release_and_are_the_only_pods_that_the_binder_
 def test_a_missing_nats_url_is_named():
     with pytest.raises(SandboxError, match="set natsUrl"):
         chart.render()
+
+
+def test_without_a_database_there_is_no_api():
+    assert "api" not in of_kind(chart.render("natsUrl=nats://nats"), "Deployment")
+
+
+def test_the_first_administrators_secret_survives_an_upgrade(control_plane):
+    def secret():
+        rendering = ["template", "muster", chart.CHART, "-n", "default", "--set=natsUrl=nats://nats"]
+        command = [programs.find("helm"), *rendering, "--dry-run=server", "--show-only=templates/api.yaml"]
+        result = subprocess.run(command, env={"KUBECONFIG": control_plane.kubeconfig}, capture_output=True, check=True)
+        return of_kind(yaml.safe_load_all(result.stdout), "Secret")["admin"]
+
+    first = secret()
+    assert secret() != first
+    control_plane.apply(yaml.safe_dump(first))
+    assert secret() == first
+    control_plane.kubectl("delete", "secret", "muster-admin", "-n", "default")

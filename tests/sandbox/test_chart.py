@@ -104,7 +104,15 @@ def test_without_a_database_there_is_no_api():
 
 def test_the_first_administrators_secret_survives_an_upgrade(control_plane):
     def secret():
-        rendering = ["template", "muster", chart.CHART, "-n", "default", "--set=natsUrl=nats://nats"]
+        rendering = [
+            "template",
+            "muster",
+            chart.CHART,
+            "-n",
+            "default",
+            "--set=natsUrl=nats://nats",
+            "--take-ownership",
+        ]
         command = [programs.find("helm"), *rendering, "--dry-run=server", "--show-only=templates/api.yaml"]
         result = subprocess.run(command, env={"KUBECONFIG": control_plane.kubeconfig}, capture_output=True, check=True)
         return of_kind(yaml.safe_load_all(result.stdout), "Secret")["admin"]

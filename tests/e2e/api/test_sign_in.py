@@ -77,7 +77,10 @@ def test_runapy_manages_access_and_its_models_accept_the_answers(sandbox):
 
     now, hour = datetime.now(UTC), timedelta(hours=1)
     answer = client.audit.audit_logs.get_audit_logs(now - hour, now + hour, filter_by=[f"entity_id=={user.id}"])
-    assert [entry.action for entry in accepted(models.GetAuditLogs200Response, answer).audit_logs] == ["delete", "create"]
+    assert [entry.action for entry in accepted(models.GetAuditLogs200Response, answer).audit_logs] == [
+        "delete",
+        "create",
+    ]
 
 
 async def test_a_temporary_password_is_good_for_nothing_but_changing_it(api):

@@ -43,7 +43,8 @@ async def to_callback(browser, claims, subject=None, destination=TERMINAL, actio
     begun = await browser.send("GET", "/sso/login", params=params, allow_redirects=False)
     form = {"sub": subject, "action": action}
     async with browser.http.post(begun.headers["Location"], data=form, allow_redirects=False) as signed_on:
-        return dict(URL(signed_on.headers["Location"]).query)
+        # This provider leaves the state out of a refusal, against RFC 6749.
+        return {"state": URL(begun.headers["Location"]).query["state"], **URL(signed_on.headers["Location"]).query}
 
 
 async def call_back(browser, query):

@@ -84,7 +84,8 @@ def _matching(call: Call, query: AuditFilter) -> Sql:
 
 
 def _entry(row: Record) -> AuditEntry:
-    values = dict(row) | {"id": str(row["id"])}
+    values = dict(row)
+    values["id"] = str(row["id"])
     metadata = {name: text for name in ("operation", "message") if (text := values.pop(name))}
     return AuditEntry(**values, metadata=metadata)
 

@@ -1,6 +1,7 @@
 """Trading a credential for a token."""
 
 import hmac
+from collections.abc import Awaitable, Callable
 
 from muster.api.identity import accounts, sessions, throttle
 from muster.api.identity.accounts import COLUMNS, Account, account_of
@@ -26,13 +27,14 @@ async def grant_token(call: Call, body: TokenRequest) -> Tokens:
     lanes = call.api[throttle.Lanes]
     client_id = body.client_id or body.camel_client_id or body.app_id or body.capital_app_id
     secret = body.client_secret or body.app_secret or body.capital_app_secret
-    grant, lane, needed = {
+    grants: dict[str, tuple[Callable[..., Awaitable[Tokens]], throttle.Lane, dict[str, str]]] = {
         "app_token": (_by_secret, lanes.secrets, {"AppId": client_id, "AppSecret": secret}),
         "client_credentials": (_by_secret, lanes.secrets, {"clientID": client_id, "clientSecret": secret}),
         "password": (_by_password, lanes.passwords, {"username": body.username, "password": body.password}),
         "refresh_token": (_by_refresh_token, lanes.secrets, {"refreshToken": body.refresh_token}),
         "exchange_token": (_by_code, lanes.secrets, {"code": body.code, "codeVerifier": body.code_verifier}),
-    }[body.grant_type]
+    }
+    grant, lane, needed = grants[body.grant_type]
     if missing := [name for name, value in needed.items() if not value]:
         raise ProblemError(400, f"{missing[0]}: grantType {body.grant_type} needs it")
     async with attempt(call, lane, body.grant_type):

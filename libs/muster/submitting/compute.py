@@ -70,7 +70,8 @@ def _add_range(made: Resources, name: str, request: str | None, limit: str | Non
 
 
 def _add_gpus(made: Resources, compute: Compute, where: str) -> None:
-    asked, at, kind = compute.gpu_devices_request, f"{where}.gpuDevicesRequest", compute.gpu_request_type
+    asked, at = compute.gpu_devices_request, f"{where}.gpuDevicesRequest"
+    kind: str | None = compute.gpu_request_type
     portion, memory, profile = compute.gpu_portion_request, compute.gpu_memory_request, compute.mig_profile
     if asked and asked < 1:
         refuse(portion or memory or profile or kind not in (None, "portion"), at, "below 1, it is itself the portion")

@@ -87,6 +87,8 @@ def _knative_service(
     number = needed(port.container, "spec.servingPort.container")
     graceful = spec.termination_grace_period_seconds is not None
     refuse(graceful, "spec.terminationGracePeriodSeconds", "Knative takes it from the request timeout")
+    has_nfs = any("nfs" in volume for volume in template["spec"].get("volumes", ()))
+    refuse(has_nfs, "spec.storage.nfs", "Knative has no such volumes; mount it through a claim")
     template["spec"]["containers"][0]["ports"] = [
         {"name": "h2c" if port.protocol == "grpc" else "http1", "containerPort": number}
     ]

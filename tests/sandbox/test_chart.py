@@ -102,7 +102,9 @@ def test_without_a_database_there_is_no_api():
     assert "api" not in of_kind(chart.render("natsUrl=nats://nats"), "Deployment")
 
 
-def test_the_first_administrators_secret_survives_an_upgrade(control_plane):
+def test_the_first_administrators_secret_survives_an_upgrade(control_plane, tmp_path):
+    env = {"KUBECONFIG": control_plane.kubeconfig, "HOME": tmp_path}
+
     def secret():
         rendering = [
             "template",
@@ -114,7 +116,7 @@ def test_the_first_administrators_secret_survives_an_upgrade(control_plane):
             "--take-ownership",
         ]
         command = [programs.find("helm"), *rendering, "--dry-run=server", "--show-only=templates/api.yaml"]
-        result = subprocess.run(command, env={"KUBECONFIG": control_plane.kubeconfig}, capture_output=True, check=True)
+        result = subprocess.run(command, env=env, capture_output=True, check=True)
         return of_kind(yaml.safe_load_all(result.stdout), "Secret")["admin"]
 
     first = secret()

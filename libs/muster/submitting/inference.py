@@ -1,5 +1,7 @@
 """Inference: a Deployment and a Service if its size is fixed, and a Knative Service if it scales by itself."""
 
+from copy import deepcopy
+
 import msgspec
 from msgspec.structs import asdict, replace
 
@@ -83,7 +85,8 @@ def _deployment(spec: InferenceSpec, terms: Terms, pod: Pod, replicas: int, pati
 def _knative_service(
     spec: InferenceSpec, terms: Terms, pod: Pod, scaling: dict[str, str], patience: int | None
 ) -> Manifest:
-    port, template = spec.serving_port or ServingPort(), pod.template
+    # A copy, since Knative's own fields are no pod's.
+    port, template = spec.serving_port or ServingPort(), deepcopy(pod.template)
     number = needed(port.container, "spec.servingPort.container")
     graceful = spec.termination_grace_period_seconds is not None
     refuse(graceful, "spec.terminationGracePeriodSeconds", "Knative takes it from the request timeout")

@@ -251,7 +251,8 @@ async def test_other_operators_kinds_are_made_where_they_are_installed(team, api
         await team.has(kind)
 
     await install(kube, KINDS["KnativeService"])
-    made = await team.submit("inferences", "i", autoscaling={"maxReplicas": 3}, servingPort={"container": 8000})
+    scaling = {"maxReplicas": 3, "concurrencyHardLimit": 8}
+    made = await team.submit("inferences", "i", autoscaling=scaling, servingPort={"container": 8000})
     path = f"/workloads/inferences/{made['workloadId']}"
     await api.patch(path, {"spec": {"autoscaling": {"maxReplicas": 1}}})
     template = (await team.read("KnativeService", "i"))["spec"]["template"]

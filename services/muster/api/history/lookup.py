@@ -57,6 +57,10 @@ class Workload:
     deleted: bool
     row: Record
 
+    @property
+    def kind_of_right(self) -> str:
+        return {"Workspace": "workspaces", "Inference": "inferences"}.get(self.type, "trainings")
+
 
 async def find_workload(api: Api, workload_id: str) -> Workload:
     """Deleted ones are found too. Raises a 404."""

@@ -1,7 +1,7 @@
 """Who may do what, and where. Pure."""
 
 from collections.abc import Iterable
-from typing import Literal, NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol, runtime_checkable
 
 Action = Literal["create", "read", "update", "delete"]
 
@@ -35,6 +35,14 @@ class Target(Protocol):
     def name(self) -> str: ...
     @property
     def scope(self) -> Scope: ...
+
+
+@runtime_checkable
+class Typed(Protocol):
+    """A target of a kind with rights of its own, which a route for several kinds needs besides its own."""
+
+    @property
+    def kind_of_right(self) -> str: ...
 
 
 class Caller(NamedTuple):

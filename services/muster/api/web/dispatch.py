@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from prometheus_client import Counter
 
 from muster.api.web import auditing
-from muster.api.web.access import TENANT, Caller, Target
+from muster.api.web.access import TENANT, Caller, Right, Target, Typed
 from muster.api.web.context import Api, Call
 from muster.api.web.decoding import MAX_BODY_BYTES, check_text, read_body, read_query
 from muster.api.web.errors import ProblemError, problem_of
@@ -101,6 +101,10 @@ async def _authorise(call: Call, route: Route) -> Target | None:
     call.about = target = await route.on(call)
     if not call.caller.may(route.right, target.scope):
         raise _forbidden(call, " there")
+    if isinstance(target, Typed) and route.right.action in ("update", "delete"):
+        call.right = Right(target.kind_of_right, route.right.action)
+        if not call.caller.may(call.right, target.scope):
+            raise _forbidden(call, " there")
     return target
 
 

@@ -1,0 +1,108 @@
+"""Every route, with every role. What each role may do is written here again, by path, and not read from the code."""
+
+import json
+import re
+
+import pytest
+
+from muster.api.service import ROUTES
+from tests.support import tenants
+
+PUBLIC = r"openapi|token|sso"
+OWN = r"me\b|authorization/permissions"
+READ = r"GET (clusters|node|network-topologies|org-unit|authorization/roles|workloads(?!.*(exec|forward|urls)))"
+CONNECT = r"GET workloads/.*(exec|port-forward|urls)"
+RESEARCH = r"\w+ workloads/(trainings|workspaces|distributed|\{workloadId\}(/suspend|/resume)?$)"
+SERVE = r"\w+ workloads/inferences"
+PROJECTS = r"\w+ org-unit/projects"
+PEOPLE = r"\w+ (users|apps|authorization/access-rules|audit)"
+ROLES = {
+    "Viewer": [READ],
+    "ML engineer": [READ, CONNECT, SERVE],
+    "L1 researcher": [READ, CONNECT, RESEARCH],
+    "Editor": [READ, CONNECT, RESEARCH, SERVE, PROJECTS],
+    "Department administrator": [READ, CONNECT, RESEARCH, SERVE, PROJECTS, PEOPLE],
+    "System administrator": [r".*"],
+}
+
+
+def short(route):
+    return route.path.removeprefix("/api/v1/")
+
+
+GUARDED = [route for route in ROUTES if not re.match(f"{PUBLIC}|{OWN}", short(route))]
+
+
+def request_about(route, team):
+    """A body and a query that are valid, so that nothing but the caller's rights can refuse them."""
+    path, ids = short(route), team.ids
+    submitted = {"name": "intruder", "projectId": ids["projectId"], "spec": {"image": "none"}}
+    rule = {"subjectId": "anyone", "subjectType": "group", "roleId": 6, "scopeType": "project"}
+    bodies = {
+        r"workloads/\w+$": submitted,
+        r"workloads/inferences/": {"spec": {"image": "other"}},
+        r".*/resources": [],
+        r"org-unit/projects$": {"name": "intruder", "parentId": ids["departmentId"]},
+        r"authorization/access-rules": rule | {"scopeId": ids["projectId"]},
+        r"network-topologies$": {"name": "intruder", "levels": ["rack"]},
+        r"network-topologies/": {"levels": ["rack"]},
+        r"users$": {"email": "intruder@example.com"},
+        r"(apps|node-pools|org-unit/departments)$": {"name": "intruder"},
+    }
+    body = next((body for pattern, body in bodies.items() if re.match(pattern, path)), {})
+    query = {"exec": {"command": '["true"]'}, "port-forward": {"port": 80}}.get(path.rpartition("/")[2])
+    return body if "body" in route.takes else None, query
+
+
+@pytest.fixture
+async def teams(api, site):
+    shared = await tenants.shared_ids(api, site.name("shared"))
+    made = [await tenants.tenant(api, site.name(name), shared) for name in ("ours", "theirs")]
+    yield made
+    await tenants.remove(api, *made)
+
+
+async def test_only_the_routes_for_signing_in_are_open(api):
+    stranger = api.with_token("not.a.token")
+    for route in ROUTES:
+        response = await stranger.send(route.method, re.sub(r"\{\w+\}", "1", route.path), allow_redirects=False)
+        assert (response.status == 401) != bool(re.match(PUBLIC, short(route))), (route.method, route.path)
+
+
+async def test_each_role_has_its_routes_and_no_others(api):
+    """What is asked for does not exist or is malformed, so a caller who gets past the check changes nothing."""
+    for role, patterns in ROLES.items():
+        caller = await api.with_role(role)
+        for route in GUARDED:
+            response = await caller.send(route.method, re.sub(r"\{\w+\}", "0", route.path), {"no": "such field"})
+            may = any(re.match(pattern, f"{route.method} {short(route)}") for pattern in patterns)
+            assert response.status in ((200, 400, 404) if may else (403,)), (role, route.method, route.path)
+
+
+async def test_one_team_can_neither_see_nor_touch_another(api, teams):
+    ours, theirs = teams
+    secrets = [theirs.name, *theirs.workloads.values()]
+    for role in ROLES:
+        scope = (
+            ("department", ours.ids["departmentId"]) if "administrator" in role else ("project", ours.ids["projectId"])
+        )
+        caller = await api.with_role(role, *scope)
+        assert (await caller.get(ours.path("workloads/{workloadId}")))["projectName"] == ours.name
+        for route in GUARDED:
+            response = await caller.send(route.method, theirs.path(route.path), *request_about(route, theirs))
+            what = role, route.method, route.path, response.parsed
+            is_theirs = re.search(r"\{(project|department|workload|accessRule)Id\}", route.path)
+            if route.method != "GET" or is_theirs:
+                assert response.status == 403, what
+            # Whoever gives out roles must know whom there is to give them to.
+            if not re.match("users|apps", short(route)):
+                assert not [secret for secret in secrets if secret in json.dumps(response.parsed)], what
+    assert (await api.get("/workloads/count", params={"filterBy": f"projectName=={theirs.name}"}))["count"] == 4
+
+
+async def test_the_routes_for_any_workload_still_need_the_right_for_its_type(api, teams):
+    ours = teams[0]
+    researcher = await api.with_role("L1 researcher", "project", ours.ids["projectId"])
+    await researcher.post(f"/workloads/{ours.workloads['trainings']}/suspend")
+    await researcher.post(f"/workloads/{ours.workloads['inferences']}/suspend", expect=403)
+    await researcher.delete(f"/workloads/{ours.workloads['inferences']}", expect=403)

@@ -17,10 +17,10 @@ stop: $(INSTALLED) ## Stop the sandbox
 	@$(BIN)/muster sandbox down
 
 test: $(INSTALLED) ## Run the tests, on real Kubernetes, NATS and PostgreSQL servers
-	$(BIN)/pytest -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
 
 test-slow: $(INSTALLED) ## Run the tests that need faults, fuzzing or minutes
-	$(BIN)/pytest -m slow
+	$(BIN)/pytest -n 2 --dist loadgroup -m slow
 
 bench: $(INSTALLED) ## Run the benchmarks, alone on the machine; ARGS=--help lists the options
 	@$(BIN)/python -m tests.benchmarks $(ARGS)

@@ -69,13 +69,15 @@ services:
       MUSTER_DATABASE_URL: *database
       MUSTER_ADMIN_SECRET: ${MUSTER_ADMIN_SECRET:?choose 32 or more random letters and digits}
       MUSTER_API_URL: ${MUSTER_API_URL:-http://127.0.0.1:8000}
+      MUSTER_TOOLS_PORT: "8001"
     # It speaks plain HTTP, so other hosts should come through a proxy with TLS.
-    ports: ["127.0.0.1:8000:8000"]
+    ports: ["127.0.0.1:8000:8000", "127.0.0.1:8001:8001"]
 
-  # Services rebuild the bus from Kubernetes, so it needs no volume.
+  # Its volume holds the history that the API has yet to store.
   nats:
     image: nats:2.11-alpine
-    command: [--jetstream, --config=/etc/nats/login.conf]
+    command: [--jetstream, --store_dir=/data, --config=/etc/nats/login.conf]
+    volumes: ["nats:/data"]
     configs: [{source: nats-login, target: /etc/nats/login.conf}]
     restart: unless-stopped
 
@@ -97,4 +99,5 @@ secrets:
     file: ${MUSTER_KUBECONFIG:?set it to the path of a kubeconfig}
 
 volumes:
+  nats:
   postgres:

@@ -68,3 +68,11 @@ def private_postgres(tmp_path):
     with Postgres(tmp_path) as server:
         yield server
         server.wipe()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """With two workers, each set of shared servers is started by one of them alone."""
+    for item in items:
+        if servers := next((name for name in ("sandbox", "control_plane") if name in item.fixturenames), None):
+            item.add_marker(pytest.mark.xdist_group(servers))

@@ -17,6 +17,8 @@ existingSecret: ""
 api:
   # The address that people use, such as https://muster.example.com. Put a proxy with TLS before the Service muster-api.
   url: ""
+  # The address of workspaces' tools, such as https://*.tools.example.net, for a proxy before the Service's port tools.
+  toolsUrl: ""
   # How many proxies add to X-Forwarded-For on the way. Sign-ins are throttled by the address before them.
   trustedProxies: 0
   # A Secret whose key clientSecret is the first administrator's. Without it the chart generates one, muster-admin.
@@ -70,3 +72,11 @@ services:
     tolerations: [{operator: Exists}]
     # Set this to `nvidia` unless that is the nodes' default runtime.
     runtimeClassName: ""
+    # Lets pools use gpuSharing: mps. It gives the agent hostIPC and the driver's compute libraries.
+    mps: false
+    # Lets the agent see MIG instances. It gives the agent CAP_SYS_ADMIN.
+    mig: false
+    # The DCGM exporter on the agent's own node, such as http://$(HOST_IP):9400/metrics.
+    dcgmUrl: ""
+    # The kubelet's --root-dir.
+    kubeletFolder: /var/lib/kubelet

@@ -9,6 +9,7 @@ spec:
   selector: {{- include "muster.labels" "api" | nindent 4 }}
   ports:
     - {name: api, port: 80, targetPort: api}
+    - {name: tools, port: 8001, targetPort: tools}
 {{- if not .Values.api.adminSecret }}
 ---
 {{- $existing := lookup "v1" "Secret" .Release.Namespace "muster-admin" | default dict }}

@@ -89,6 +89,8 @@ spec:
             - {name: MUSTER_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: databaseUrl}}}
             - {name: MUSTER_ADMIN_SECRET, valueFrom: {secretKeyRef: {name: {{ .adminSecret | default "muster-admin" | quote }}, key: clientSecret}}}
             - {name: MUSTER_API_URL, value: {{ quote .url }}}
+            - {name: MUSTER_TOOLS_URL, value: {{ quote .toolsUrl }}}
+            - {name: MUSTER_TOOLS_PORT, value: "8001"}
             - {name: MUSTER_TRUSTED_PROXIES, value: {{ quote .trustedProxies }}}
             - {name: MUSTER_OIDC_ISSUER, value: {{ quote .oidc.issuer }}}
             - {name: MUSTER_OIDC_CLIENT_ID, value: {{ quote .oidc.clientId }}}
@@ -100,8 +102,11 @@ spec:
             {{- if eq $name "queue-manager" }}
             - {name: MUSTER_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: databaseUrl, optional: true}}}
             {{- end }}
-            {{- if eq $name "admission" }}
+            {{- if has $name (list "admission" "api") }}
             - {name: MUSTER_RESTRICT_SCHEDULING, value: {{ quote $.Values.restrictScheduling }}}
+            {{- end }}
+            {{- if eq $name "admission" }}
+            - {name: MUSTER_FRACTION_RUNTIME_CLASS, value: {{ dig "runtimeClassName" "" $agent | quote }}}
             {{- end }}
             {{- if eq $name "binder" }}
             {{- $pullSecrets := list }}
@@ -132,6 +137,7 @@ spec:
             - {name: http, containerPort: 8080}
           {{- if eq $name "api" }}
             - {name: api, containerPort: 8000}
+            - {name: tools, containerPort: 8001}
           {{- end }}
           {{- if eq $name "admission" }}
             - {name: webhook, containerPort: 8443}

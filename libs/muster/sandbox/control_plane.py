@@ -102,6 +102,8 @@ class ControlPlane:
 
     def _api_server(self, etcd_port: int) -> Process:
         etcd_certificate, etcd_key = credentials.certificate(self._folder / "etcd")
+        kubelet, _ = credentials.certificate(self._folder / "kubelet")
+        caller, caller_key = credentials.certificate(self._folder / "kubelet-client")
         tokens = write_private(self._folder / "tokens.csv", f"{self._token},admin,1,system:masters\n")
         command: list[str | Path] = [
             programs.find("kube-apiserver"),
@@ -114,6 +116,9 @@ class ControlPlane:
             f"--secure-port={self._port}",
             f"--tls-cert-file={self._certificate}",
             f"--tls-private-key-file={self._key}",
+            f"--kubelet-certificate-authority={kubelet}",
+            f"--kubelet-client-certificate={caller}",
+            f"--kubelet-client-key={caller_key}",
             f"--token-auth-file={tokens}",
             "--anonymous-auth=false",
             "--authorization-mode=RBAC",

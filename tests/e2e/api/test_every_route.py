@@ -46,6 +46,7 @@ def request_about(route, team):
         r"authorization/access-rules": rule | {"scopeId": ids["projectId"]},
         r"network-topologies$": {"name": "intruder", "levels": ["rack"]},
         r"network-topologies/": {"levels": ["rack"]},
+        r"apps/": {"enabled": False},
         r"users$": {"email": "intruder@example.com"},
         r"(apps|node-pools|org-unit/departments)$": {"name": "intruder"},
     }

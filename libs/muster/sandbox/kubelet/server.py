@@ -53,10 +53,9 @@ async def serving(kube: Client, folder: Path) -> AsyncIterator[int]:
 
 
 def _tls(folder: Path) -> ssl.SSLContext:
-    """Where the API server has a certificate for kubelets, nobody else gets past the handshake."""
+    """Nobody but the API server gets past the handshake."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(*credentials.certificate(folder / "kubelet"))
-    if (caller := folder / "kubelet-client.crt").exists():
-        context.load_verify_locations(caller)
-        context.verify_mode = ssl.CERT_REQUIRED
+    context.load_verify_locations(credentials.certificate(folder / "kubelet-client")[0])
+    context.verify_mode = ssl.CERT_REQUIRED
     return context

@@ -25,7 +25,7 @@ def container_of(sandbox, muster, name):
     return json.loads(made)["spec"]["template"]["spec"]["containers"][0]
 
 
-async def test_two_projects_share_four_gpus(muster, teams):
+async def test_two_projects_share_four_gpus(site, muster, teams):
     a, b = teams
     muster(f"training submit a1 -i IMAGE -g 1 -p {a} --wait --timeout 60")
     assert "It would borrow 1 GPU" in muster(f"training submit a2 -i IMAGE -g 2 -p {a} --dry-run").stdout
@@ -33,8 +33,10 @@ async def test_two_projects_share_four_gpus(muster, teams):
     muster(f"training submit b1 -i IMAGE -g 1 -p {b} --wait --timeout 60")
 
     def standing():
-        [row] = [row for row in muster.rows("quota") if row["Name"].endswith(a)]
-        return (row["Quota"], row["In Use"], row["Borrowed"]) == ("2", "3", "1")
+        tree = muster(f"quota --node-pool {site.name('main')}").stdout
+        _, quota, _, fair_share, used, borrowed, *_ = tree.partition(a)[2].split()
+        assert (quota, fair_share, used, borrowed) == ("2", "3", "3", "1")
+        return True
 
     await eventually(standing)
     assert [w["name"] for w in muster.json(f"training submit b2 -i IMAGE -g 1 -p {b} --dry-run")["evicts"]] == ["a1"]
@@ -50,7 +52,7 @@ async def test_two_projects_share_four_gpus(muster, teams):
     assert "still Pending" in muster(f"wait a1 -p {a} --timeout 0", code=8).stderr
     assert "would wait" in muster(f"training submit a3 -i IMAGE -g 1 -p {a} --dry-run", code=8).stdout
     assert [row["Workload"] for row in muster.rows(f"top workloads -p {a}")] == ["a2"]
-    assert [row["GPU Alloc"] for row in muster.rows("top nodes") if row["Pool"].startswith(a[:7])] == ["4/4"]
+    assert [row["GPU Alloc"] for row in muster.rows("top nodes") if row["Pool"] == site.name("main")] == ["4/4"]
 
     muster(f"training suspend a2 -p {a}")
     await phases(muster, teams, a1="Running", a2="Stopped", b1="Running", b2="Running")
@@ -113,7 +115,7 @@ async def test_the_other_flags_and_types(sandbox, site, muster, teams):
     rows = await phases(muster, teams, t="Running", d="Running", i="Running")
     assert rows["d"]["Running/Req.Pods"] == "3/3"
     container = container_of(sandbox, muster, "t")
-    assert container["args"] == ["--out", "/runs/$(RUNAI_JOB_NAME)"]
+    assert container["args"] == ["--out", "/runs/t"]
     assert "/hub" in [mount["mountPath"] for mount in container["volumeMounts"]]
     assert [row["Workload"] for row in muster.rows("training list")] == ["t", "d"]
     assert [row["Workload"] for row in muster.rows("inference list")] == ["i"]

@@ -5,6 +5,7 @@ import webbrowser
 
 import requests
 
+from muster.client import single_sign_on
 from muster.sandbox.loopback import reserve_port
 from tests.support import oidc
 from tests.support.cli import Cli
@@ -70,11 +71,17 @@ def test_single_sign_on_goes_through_the_browser(sandbox, tmp_path, monkeypatch)
         client = browser.post(f"{issuer}/oauth2/clients", json={"redirect_uris": [callback]}).json()
         email = f"cli-{port}@example.com"
         browser.put(f"{issuer}/users/{email}", json={"email": email})
-        monkeypatch.setattr(webbrowser, "open", lambda url: browser.post(browser.get(url).url, data={"sub": email}))
+        pages = []
+
+        def sign_on(url):
+            pages.append(browser.post(browser.get(url).url, data={"sub": email, "action": "authorize"}))
+
+        monkeypatch.setattr(webbrowser, "open", sign_on)
+        monkeypatch.setattr(single_sign_on, "PATIENCE_SECONDS", 30)
         settings = {f"oidc_{name}": client[name] for name in ("client_id", "client_secret")}
         with replica(sandbox, tmp_path, port, oidc_issuer=issuer, **settings) as url:
             user = Cli(tmp_path / "user")
-            user(f"login --server {url}")
+            assert user(f"login --server {url}", code=None).exit_code == 0, [(p.url, p.text) for p in pages]
             assert user.json("whoami")["name"] == email
 
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from muster.api.web import Call, ProblemError, Right, Unit
 from muster.proto.k8s.meta import Kind, Namespace
 from muster.proto.k8s.policy import PriorityClass
+from muster.proto.labels import MADE_FOR
 from muster.runtime import Settings
 from muster.submitting import NotAllowedError, Terms
 from muster.submitting.terms import GIT_IMAGE
@@ -14,7 +15,6 @@ from muster.submitting.terms import GIT_IMAGE
 SERVICE = Kind("v1", "Service", "services", namespaced=True)
 
 _ADMINISTER = Right("cluster", "update")
-_MADE_FOR = "muster.dev/made-for-project"
 
 
 class SubmissionSettings(Settings, frozen=True):
@@ -41,7 +41,7 @@ async def terms_of(call: Call, project: Unit, name: str) -> Terms:
         namespace=namespace,
         submitter=call.caller.name,
         project_spec=project_spec,
-        own_namespace=found.metadata.annotations.get(_MADE_FOR) == project.name,
+        own_namespace=found.metadata.annotations.get(MADE_FOR) == project.name,
         administrator=call.caller.may(_ADMINISTER, directory.cluster),
         pools=directory.watch.current.pools.keys(),
         priorities={each.metadata.name: each.value for each in classes},

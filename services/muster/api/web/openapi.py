@@ -12,13 +12,14 @@ from aiohttp import web
 
 from muster.api.web.routes import On, Route
 from muster.proto.api.bodies import Error
+from muster.proto.api.dry_runs import DryRun
 
 Schema = dict[str, Any]
 
 
 def document(routes: Sequence[Route]) -> Schema:
     used = (shape for route in routes for shape in (route.takes.get("body"), _answer(route)) if shape)
-    shapes = [Error, *(option for shape in used for option in _options(shape))]
+    shapes = [Error, DryRun, *(option for shape in used for option in _options(shape))]
     schemas, components = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
     by_shape = dict(zip(shapes, schemas, strict=True))
     paths: dict[str, Schema] = {}
@@ -45,7 +46,7 @@ def _operation(route: Route, path: str, schemas: dict[Any, Schema]) -> Schema:
         {"name": name, "in": "path", "required": True, "schema": {"type": "string"}}
         for name in re.findall(r"\{(\w+)\}", path)
     )
-    operation = {
+    operation: Schema = {
         "operationId": re.sub(r"\W+", "_", f"{route.method.lower()} {path}").strip("_"),
         "summary": summary,
         "description": f"{more.strip()} Needs the right to {route.right}.".strip() if route.right else more.strip(),
@@ -56,6 +57,8 @@ def _operation(route: Route, path: str, schemas: dict[Any, Schema]) -> Schema:
             "default": {"description": "Refused, or not possible now", **content(Error)},
         },
     }
+    if route.status != 200 and any(each["name"] == "dryRun" for each in _query(route.takes.get("query"))):
+        operation["responses"]["200"] = {"description": "What would happen", **content(DryRun)}
     body = route.takes.get("body")
     return operation | {"requestBody": {"required": True, **content(body)}} if body else operation
 

@@ -28,7 +28,7 @@ class Checkpoint(Generic[T]):
         if not self._path:
             return
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             draft = self._path.with_name(".draft")
             draft.write_bytes(msgspec.json.encode(value))
             draft.replace(self._path)

@@ -101,6 +101,7 @@ async def test_runapy_manages_pools_topologies_departments_and_projects(runai, s
             {"name": pool.name, "deservedGpus": 2.5, "cpuQuota": "1500m", "memoryQuota": "1Gi", "rank": 150},
             {"name": "default"},
         ],
+        "defaultNodePools": [pool.name],
         "schedulingRules": {"training": {"maxRunning": "2h"}, "workspace": {"nodeTypes": ["small"]}},
     }
 

@@ -27,9 +27,10 @@ async def test_a_job_is_one_gang_from_its_creation_to_its_deletion(kube, namespa
 
 
 async def test_the_first_view_is_whole_and_mends_when_a_pod_group_arrives(kube, namespace, serve, start, bus):
-    # The garbage collector may delete this pod at once, but its finalizer keeps it in sight.
+    # The garbage collector may delete this pod at once, but its finalizer keeps it in sight. Unbound, it would be failed.
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "gone", "uid": "gone", "controller": True}
-    await kube.create(manifest(Pod, "orphan", namespace, POD_SPEC, ownerReferences=[owner], finalizers=["test.dev/a"]))
+    bound = POD_SPEC | {"nodeName": "anywhere", "terminationGracePeriodSeconds": 0}
+    await kube.create(manifest(Pod, "orphan", namespace, bound, ownerReferences=[owner], finalizers=["test.dev/a"]))
     await kube.create(manifest(Pod, "member", namespace, POD_SPEC, annotations={labels.POD_GROUP: "late"}))
     gangs = follow(start, bus, GANGS)
     await serve("pod-grouper")

@@ -112,7 +112,7 @@ def _put_first(unit: Stored, names: list[str], pools: Pools) -> None:
         raise InvalidFieldError("defaultNodePools: it is not supported on a department; set it on its projects")
     first = [_pool(PoolReference(id=name), pools, f"defaultNodePools[{index}]") for index, name in enumerate(names)]
     _list_pools(unit, list(dict.fromkeys([*first, *pools_of(unit)])))
-    unit.spec.default_node_pools = first
+    unit.spec.default_node_pools = [] if first == pools_of(unit) else first
 
 
 def _wanted(base: QueueTerms, given: PoolResources, where: str) -> QueueTerms:

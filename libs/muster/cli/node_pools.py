@@ -44,7 +44,6 @@ def describe(name: Name, output: FormatOption = Format.TEXT) -> None:
                 "GPU placement": pool.placement_strategy.gpu,
                 "CPU placement": pool.placement_strategy.cpu,
                 "GPU sharing": pool.gpu_sharing,
-                "Minimum run time": pool.scheduling_configuration.min_guaranteed_runtime,
                 "Topology": pool.network_topology_name,
                 "GPUs": pool.status.gpus,
                 "GPUs allocated": pool.status.allocated_gpus,
@@ -60,7 +59,6 @@ def change(
     gpu_placement: _Placement = "",
     cpu_placement: _Placement = "",
     gpu_sharing: Annotated[str, typer.Option(metavar="MODE", help="How fractions share a GPU.")] = "",
-    min_run_time: Annotated[str, typer.Option(metavar="TIME", help="Work is safe from eviction this long.")] = "",
     topology: Annotated[str | None, typer.Option(autocompletion=completer(TOPOLOGIES), help='"" for none.')] = None,
 ) -> None:
     key, equals, value = label.partition("=")
@@ -72,7 +70,6 @@ def change(
         "labelValue": value,
         "placementStrategy": {kind: how for kind, how in (("gpu", gpu_placement), ("cpu", cpu_placement)) if how},
         "gpuSharing": gpu_sharing,
-        "schedulingConfiguration": min_run_time and {"minGuaranteedRuntime": min_run_time},
     }
     body = {field: given for field, given in fields.items() if given}
     if topology is not None:
@@ -80,6 +77,8 @@ def change(
     if ctx.info_name == "create":
         session.call("POST", POOLS.path, object, {"name": name, **body})
         say(f"Created nodepool {name}.")
+    elif not body:
+        fail("nothing to change; pass a flag such as --gpu-placement", Exit.USAGE)
     else:
         session.call("PATCH", POOLS.path_of(session, name), object, body)
         say(f"Updated nodepool {name}.")

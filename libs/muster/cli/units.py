@@ -76,7 +76,7 @@ def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
         memory_quota: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 512G, or -1.")] = None,
         over_quota_weight: Annotated[float | None, typer.Option(min=0, help="Its part of what is idle.")] = None,
         rank: Annotated[int | None, typer.Option(help="A higher rank borrows first.")] = None,
-        node_pool: Annotated[str, typer.Option(metavar="POOL", help="Where the flags above apply.")] = "default",
+        node_pool: Annotated[str, typer.Option(metavar="POOL", help="Where the flags above apply; else default.")] = "",
         default_node_pools: Annotated[str | None, typer.Option(metavar="POOL,...", help="Tried in order.")] = None,
         description: Annotated[str | None, typer.Option()] = None,
         training_time_limit: _Limit = None,
@@ -147,8 +147,9 @@ def _split(text: str | None) -> list[str] | None:
 
 def _resources(old: UnitBody | None, pool: str, quota: dict[str, Body], rank: int | None) -> list[Body] | None:
     """The API replaces the list whole, so what was not asked to change is sent back as it was."""
-    if rank is None and not any(quota.values()):
+    if not pool and rank is None and not any(quota.values()):
         return None
+    pool = pool or "default"
     pools = {_pool_of(each): msgspec.to_builtins(each) for each in (old.resources if old else ())}
     entry = pools.setdefault(pool, {"nodePool": {"name": pool}})
     entry |= {resource: entry.get(resource, {}) | amounts for resource, amounts in quota.items() if amounts}

@@ -1,11 +1,11 @@
 """Listing, describing, suspending, resuming and deleting workloads."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
 from muster.cli.connection import connect
-from muster.cli.errors import Exit, complain
+from muster.cli.errors import Exit, complain, fail
 from muster.cli.finding import Name, Names, find_workload, workload_named, workloads_of
 from muster.cli.lookup import ProjectOption, chosen_project
 from muster.cli.output import (
@@ -26,6 +26,7 @@ from muster.client import ClientError
 from muster.client.session import Session
 from muster.proto.api.history import HistoryPage, HistoryRecord, PodBody, WorkloadBody
 from muster.proto.units import format_duration, parse_quantity
+from muster.proto.workloads import Phase
 
 RECORDS_SHOWN = 20
 _PATHS = {
@@ -48,6 +49,8 @@ def list_(
     status: Annotated[str, typer.Option(metavar="PHASE", help="Such as Pending or Running.")] = "",
     output: FormatOption = Format.TEXT,
 ) -> None:
+    if status and status.capitalize() not in get_args(Phase):
+        fail(f"--status: {status!r} is not one of {', '.join(get_args(Phase))}", Exit.USAGE)
     columns: Columns[WorkloadBody] = {
         "Workload": lambda w: w.name,
         "Type": lambda w: w.type,

@@ -199,13 +199,17 @@ async def test_nobody_raises_their_own_quota_or_sees_another_unit(api, site, kub
         await editor.put(path, more, expect=403)
         await editor.put(path, more, {"dryRun": "true"}, expect=403)
     await editor.patch(f"{path}/resources", [{"priority": "High"}], expect=403)
+    pool = (await api.post("/node-pools", {"name": site.name("extra")}))["name"]
+    await editor.put(path, {"defaultNodePools": [pool]}, expect=403)
+    await head.patch(f"{path}/resources", [gpus(pool, 0)])
+    assert (await editor.put(path, {"defaultNodePools": [pool]}))["defaultNodePools"] == [pool]
 
     researcher = await api.with_role("L1 researcher", "project", own["id"])
     seen = [
         await researcher.get(each) for each in (PROJECTS, DEPARTMENTS, "/org-unit/quotas", "/node-pools", "/clusters")
     ]
     assert [each["name"] for each in seen[0]["projects"]] == [own["name"]]
-    assert [unit["name"] for pool in seen[2]["pools"] for unit in pool["units"]] == [own["name"]]
+    assert {unit["name"] for pool in seen[2]["pools"] for unit in pool["units"]} == {own["name"]}
     assert not [each for each in (ours, theirs, other) if each["name"] in str(seen)]
 
     moved = await api.put(path, {"parentId": theirs["id"], "allow": ["hostPath"]})

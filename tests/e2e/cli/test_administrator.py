@@ -90,6 +90,7 @@ async def test_pools_departments_and_quotas(site, muster):
     muster(f"topology create {racks} --levels zone,rack")
     muster(f"nodepool create {pool} --label runai/node-pool={pool} --topology {racks}")
     muster(f"nodepool update {pool} --gpu-placement spread")
+    assert "nothing to change" in muster(f"nodepool update {pool}", code=2).stderr
     await site.nodes("node", gpus=4)
     described = muster(f"nodepool describe {pool}").stdout
     assert "spread" in described
@@ -99,7 +100,9 @@ async def test_pools_departments_and_quotas(site, muster):
     assert pool in muster("nodepool list").stdout
     assert site.name("node") in muster("list nodes").stdout
 
-    muster(f"department create {lab} --node-pool {pool} --gpu-quota 4")
+    [listed] = muster.json(f"department create {lab} --node-pool {pool}")["resources"]
+    assert listed["nodePool"]["name"] == pool
+    muster(f"department update {lab} --node-pool {pool} --gpu-quota 4")
     muster(f"project create {team} --department {lab} --node-pool {pool} --gpu-quota 1 --training-time-limit 2h")
     muster(f"project update {team} --node-pool {pool} --gpu-limit 3 --cpu-quota 8 --workspace-idle-limit 30m")
     muster(f"project update {team} --node-pool {pool} --gpu-quota 2 --dry-run")

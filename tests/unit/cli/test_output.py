@@ -40,6 +40,10 @@ def test_a_refusal_has_its_own_exit_code(muster, server, status, code):
     assert muster("user list", code=code).stderr.startswith(r"muster: no\x1b[2J")
 
 
+def test_a_mistyped_status_is_not_an_empty_list(muster):
+    assert "is not one of Creating, Pending" in muster("list --status runing", code=2).stderr
+
+
 def test_columns_line_up_and_only_a_terminal_cuts_the_last():
     rows = [["模型", None, "r" * 100], ["a", 0.5, ""]]
     assert table(["Name", "GPUs", "Why"], rows) == ["Name  GPUs  Why", f"模型  -     {'r' * 100}", "a     0.5   -"]

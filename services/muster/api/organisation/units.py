@@ -93,4 +93,5 @@ async def change(
 def _terms(unit: Stored) -> object:
     """A copy of all but what the unit's own editors may change: its description and the order of its pools."""
     pools = sorted(unit.spec.node_pools, key=lambda pool: pool.name)
-    return deepcopy(replace(unit.spec, description="", node_pools=pools))
+    spec = replace(unit.spec, default_node_pools=[]) if isinstance(unit, Project) else unit.spec
+    return deepcopy(replace(spec, description="", node_pools=pools))

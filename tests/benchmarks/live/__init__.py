@@ -71,9 +71,16 @@ def _submitted_rows(ours, peer):
     for size, burst in sorted(ours.submitted.items()):
         name = f"Live: {burst.pods:,} pods {'alone' if size == 1 else f'in gangs of {size}'}, first create to last bind"
         yield _times(name, burst.seconds, peer.submitted[1].seconds, "s", most=1)
+        yield Row("  CPU per pod, by process", _busiest(burst), _busiest(peer.submitted[1]), "", "", None)
         writes, last_write = ours.status[size]
         when = f"{last_write - burst.last_bind:.1f} s after the last bind" if last_write else "before the last bind"
         yield Row("  last status write", f"{when}, of {writes:,}" if writes else "none needed", "", "", "", None)
+
+
+def _busiest(burst):
+    return ", ".join(
+        f"{name} {1000 * seconds / burst.pods:.1f} ms" for name, seconds in burst.cpu_seconds.most_common(5)
+    )
 
 
 def _latency_rows(ours, peer, nodes):

@@ -75,6 +75,8 @@ def _schema(info: inspect.Type) -> Schema:
             schema: Schema = {"type": "object", "properties": {f.encode_name: _field(f) for f in info.fields}}
             required = [field.encode_name for field in info.fields if field.required]
             return schema | {"required": required} if required else schema
+        case inspect.DictType():
+            return dict(_OPEN)
         case inspect.ListType() | inspect.VarTupleType():
             return {"type": "array", "items": _schema(info.item_type)}
         case inspect.UnionType():

@@ -51,6 +51,14 @@ KINDS = (
     Kind("trainings",          "Trainings",    "workload",          "crud  crud  crud  crud r    r"),
     Kind("workspaces",         "Workspaces",   "workload",          "crud  crud  crud  crud r    r"),
     Kind("inferences",         "Inferences",   "workload",          "crud  crud  crud  r    crud r"),
+    Kind("policies",           "Policies",     "organization",      "crud  crud  r     r    r    r"),
+    Kind("environments",       "Environments", "workload-asset",    "crud  crud  crud  crud crud r"),
+    Kind("compute-resources",  "Compute",      "workload-asset",    "crud  crud  crud  crud crud r"),
+    Kind("templates",          "Templates",    "workload-asset",    "crud  crud  crud  crud crud r"),
+    Kind("credentials",        "Credentials",  "workload-asset",    "crud  crud  crud  r    r    r"),
+    Kind("pvc-assets",         "Data sources", "workload-asset",    "crud  crud  crud  crud r    r"),
+    Kind("datavolumes",        "Data volumes", "workload-asset",    "crud  crud  r     r    r    r"),
+    Kind("dashboards-consumption", "Reports",      "dashboard",         "r     r     r     r    r    r"),
     Kind("workload-access",    "Connections",  "workload",          "c     c     c     c    c    -", in_runai=False),
 )
 # fmt: on

@@ -1,0 +1,9 @@
+"""Consumption reports, and metrics over time."""
+
+from muster.api.web import Api, Route
+
+ROUTES: list[Route] = []
+
+
+async def start(api: Api) -> None:
+    pass

@@ -12,11 +12,17 @@ WORKLOAD_TYPES = ("trainings", "distributed", "workspaces", "inferences")
 
 
 class WorkloadPolicySpec(Fields, kw_only=True):
+    name: Annotated[str, about("What people call it.", maxLength=253)] = ""
     scope: Annotated[ScopeRef, about("Whose workloads it is for.")] = msgspec.field(default_factory=ScopeRef)
     workload_type: Annotated[str, about("Which of them.", enum=WORKLOAD_TYPES)] = "trainings"
     defaults: Annotated[dict[str, Any], about("Values for what a workload leaves out, by the API's field names.")] = {}
     rules: Annotated[dict[str, Any], about("What a workload may set, by the API's field names.")] = {}
     imposed_assets: Annotated[list[str], about("The ids of data sources that every workload gets.", maxItems=64)] = []
+    master_imposed_assets: Annotated[list[str] | None, about("A master's, if they differ.", maxItems=64)] = None
+
+    def imposed_on(self, role: str) -> list[str]:
+        own = self.master_imposed_assets
+        return own if role == "master" and own is not None else self.imposed_assets
 
 
 class WorkloadPolicy(Resource, kw_only=True):

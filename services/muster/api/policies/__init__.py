@@ -1,9 +1,11 @@
-"""Workload policies."""
+"""Workload policies. Kubernetes keeps them, so that admission sees the same ones."""
 
-from muster.api.web import Api, Route
+from muster.api.policies.routes import ROUTES
+from muster.api.policies.stock import Stock, effective_for, policies_of
+from muster.api.web import Api
 
-ROUTES: list[Route] = []
+__all__ = ["ROUTES", "effective_for", "policies_of", "start"]
 
 
 async def start(api: Api) -> None:
-    pass
+    api.add(Stock(api.runtime))

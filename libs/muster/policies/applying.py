@@ -1,0 +1,109 @@
+"""Giving a spec its defaults, and judging it."""
+
+import copy
+import math
+from fractions import Fraction
+from typing import Any
+
+from muster.policies import implied, lists
+from muster.policies.fields import Field, Path, Role, Spec, dotted, exact, put, value_at
+from muster.policies.implied import LIMITS, PORTION, WAYS, Implied
+from muster.policies.precedence import Effective, Merged, source_of
+from muster.policies.rules import PolicyError, judge_field, refusal, says
+
+_IDS = (("security", "runAsUid"), ("security", "runAsGid"))
+_UNITS = (("Ti", 2**40), ("T", 10**12), ("Gi", 2**30), ("G", 10**9), ("Mi", 2**20), ("M", 10**6), ("", 1))
+
+
+def apply(effective: Effective, spec: Spec, *, role: Role = "worker", where: str = "spec") -> Spec:
+    """A copy of `spec`, in the API's field names, with its defaults. Applying it again changes nothing.
+
+    For that, an item that excludes a default stays, still marked `exclude`. A master's spec must already have what it
+    inherits from the workers'.
+    """
+    if effective.problem:
+        raise PolicyError(effective.problem)
+    merged, made = effective.of(role), copy.deepcopy(spec)
+    if role == "master" and not implied.gpu_count(spec):
+        merged = _without_borrowed_gpus(merged)
+    shapes = dict(merged.shape.leaves())
+    for path, shape in shapes.items():
+        if shape.kind != "items":
+            _fill(merged, shapes, spec, made, path)
+        elif (items := lists.apply(merged, shape, path, value_at(made, path), dotted(where, *path))) is not None:
+            put(made, path, items)
+    meant, has_gpus = implied.implied(made), implied.gpu_count(made)
+    for path, shape in shapes.items():
+        rule, at = merged.rules.get(path), dotted(where, *path)
+        if not rule or (implied.is_of_gpus(path) and path != implied.DEVICES and not has_gpus):
+            continue
+        value, note = meant.get(path) or Implied(value_at(made, path))
+        _refuse_if_unbounded(merged, path, value, made, at)
+        fixed = _default(merged, shape, path, made)
+        if path == implied.DEVICES and fixed:
+            fixed = math.ceil(fixed)
+        elif path == PORTION and fixed is None and not implied.way_of(made):
+            fixed = 1
+        judge_field(shape, path, rule, value, fixed, at, note)
+    return made
+
+
+def _without_borrowed_gpus(merged: Merged) -> Merged:
+    """A launcher needs no GPU because the workers do."""
+    merged = copy.copy(merged)
+    merged.defaults = {p: d for p, d in merged.defaults.items() if not (d.borrowed and implied.is_of_gpus(p))}
+    merged.rules = {
+        path: {name: each for name, each in rule.items() if not (each.borrowed and implied.is_of_gpus(path))}
+        for path, rule in merged.rules.items()
+    }
+    return merged
+
+
+def _fill(merged: Merged, shapes: dict[Path, Field], asked: Spec, made: Spec, path: Path) -> None:
+    if value_at(made, path) is not None:
+        return
+    rule = merged.rules.get(path, {})
+    if (source := source_of(rule)) and source in shapes:
+        _fill(merged, shapes, asked, made, source)
+    value = _default(merged, shapes[path], path, made)
+    if value is None and not says(rule, "required", True):
+        value = _bound(merged, path, made)
+    if value is not None and (not implied.is_of_gpus(path) or implied.suits(asked, path, value)):
+        put(made, path, copy.deepcopy(value))
+
+
+def _default(merged: Merged, shape: Field, path: Path, made: Spec) -> Any:
+    rule = merged.rules.get(path, {})
+    if (source := source_of(rule)) and (base := value_at(made, source)) is not None:
+        return _written(shape, exact(base, dotted(*source)) * exact(rule["defaultFrom"].value["factor"]))
+    return merged.defaults[path].value if path in merged.defaults else None
+
+
+def _written(shape: Field, number: Fraction) -> str | float:
+    whole = math.ceil(number)
+    if shape.kind == "quantity":
+        return next(f"{whole // size}{unit}" for unit, size in _UNITS if whole % size == 0)
+    return float(number) if shape.kind == "number" and whole != number else whole
+
+
+def _bound(merged: Merged, path: Path, made: Spec) -> Any:
+    """As with a LimitRange, a CPU or memory limit that is left out is its maximum, and a request its minimum."""
+    rule = merged.rules.get(path, {})
+    if path in LIMITS.values() and "max" in rule:
+        return rule["max"].value
+    if path in LIMITS and "min" in rule and not value_at(made, LIMITS[path]):
+        return rule["min"].value
+    return None
+
+
+def _refuse_if_unbounded(merged: Merged, path: Path, value: Any, made: Spec, where: str) -> None:
+    """Where saying nothing, or 0, would escape a bound."""
+    least, most = (merged.rules[path].get(name) for name in ("min", "max"))
+    if most and path in LIMITS.values() and value is not None and not exact(value, where):
+        raise refusal(where, f"0 means no limit, which is above the maximum of {most.value}", "max", most.scope)
+    if least and least.value and path in _IDS and value is None:
+        raise refusal(where, f"give one of at least {least.value}, as the image's may be lower", "min", least.scope)
+    if most and path == PORTION and most.value < 1 and (way := implied.way_of(made) or "portion") != "portion":
+        if not merged.rules.get(WAYS[way], {}).keys() & {"max", "options"}:
+            problem = f"ask for a portion of at most {most.value}, since {WAYS[way][1]} could be more"
+            raise refusal(where, problem, "max", most.scope)

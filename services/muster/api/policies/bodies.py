@@ -1,0 +1,80 @@
+"""Policies as the API shows them."""
+
+from typing import Any
+
+from muster.api.organisation.clusters import TENANT_ID
+from muster.api.organisation.inventory import Inventory
+from muster.api.organisation.stored import provenance
+from muster.api.policies.stock import Place, check_at, effective_at, policies_of
+from muster.api.web import Api
+from muster.policies import showing
+from muster.proto.api.policies import ImposedByRole, PolicyBody, PolicyDocument, PolicyMeta, PolicyOrigin
+from muster.proto.resources.policies import WorkloadPolicy
+from muster.proto.units import InvalidFieldError
+
+KUBERNETES = "kubernetes"
+"""Stands for the author of a policy that did not come through the API."""
+
+
+def body_of(api: Api, place: Place, workload_type: str, own: WorkloadPolicy | None) -> PolicyBody:
+    """`own` need not have been saved."""
+    among = {**policies_of(api), **({own.metadata.name: own} if own else {})}
+    merged = effective_at(api, place, workload_type, among.values())
+    defaults, rules = showing.as_one(merged)
+    imposed = _imposed(workload_type, merged.imposed_on("worker"), merged.imposed_on("master"))
+    warnings, problem = findings(api, place, own) if own else ([], "")
+    founded = api[Inventory].founded_at
+    return PolicyBody(
+        meta=meta_of(api, place, own) if own else None,
+        policy=_document(own, problem) if own else None,
+        effective=PolicyDocument(defaults=defaults, rules=rules, imposed_assets=imposed, status=status(merged.problem)),
+        effective_updated_at=max((provenance(p.metadata, founded)["updated_at"] for p in merged.policies), default=None),
+        origins=[
+            PolicyOrigin(field=o.field, setting=o.setting, value=o.value, scope=o.scope.type, scope_name=o.scope.name)
+            for o in showing.origins(merged)
+        ],
+        warnings=warnings,
+    )
+
+
+def findings(api: Api, place: Place, policy: WorkloadPolicy) -> tuple[list[str], str]:
+    """What wider scopes overrule in it, and why it could not be saved today."""
+    try:
+        return check_at(api, place, policy), ""
+    except InvalidFieldError as error:
+        return [], str(error)
+
+
+def status(problem: str) -> dict[str, Any]:
+    return {"validation": {"errorMessage": problem}} if problem else {}
+
+
+def meta_of(api: Api, place: Place, policy: WorkloadPolicy) -> PolicyMeta:
+    cluster, department, project = (*place.scope, "", "", "")[:3]
+    written = provenance(policy.metadata, api[Inventory].founded_at)
+    written["created_by"] = written["created_by"] or KUBERNETES
+    written["updated_by"] = written["updated_by"] or KUBERNETES
+    scope: Any = place.ref.type
+    return PolicyMeta(
+        id=policy.metadata.uid or policy.metadata.name,
+        name=policy.spec.name or policy.metadata.name,
+        scope=scope,
+        scope_name=place.ref.name,
+        tenant_id=TENANT_ID,
+        cluster_id=cluster or None,
+        department_id=department or None,
+        project_id=int(project) if project else None,
+        **written,
+    )
+
+
+def _document(policy: WorkloadPolicy, problem: str) -> PolicyDocument:
+    spec = policy.spec
+    imposed = _imposed(spec.workload_type, spec.imposed_on("worker"), spec.imposed_on("master"))
+    return PolicyDocument(defaults=spec.defaults, rules=spec.rules, imposed_assets=imposed, status=status(problem))
+
+
+def _imposed(workload_type: str, worker: list[str], master: list[str]) -> list[str] | ImposedByRole | None:
+    if not (worker or master):
+        return None
+    return ImposedByRole(worker=worker, master=master) if workload_type == "distributed" else worker

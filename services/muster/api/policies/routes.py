@@ -1,0 +1,135 @@
+"""The same four routes for each type of workload, and the list."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from muster.api.organisation import stored
+from muster.api.organisation.clusters import check_cluster
+from muster.api.policies import bodies
+from muster.api.policies.stock import Place, check_at, own_at, place_of, place_of_unit, policies_of
+from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web.access import is_within
+from muster.policies.editing import patch
+from muster.proto.api.policies import (
+    TYPES,
+    ImposedByRole,
+    PolicyBody,
+    PolicyChange,
+    PolicyChangeQuery,
+    PolicyDocument,
+    PolicyEntry,
+    PolicyList,
+    PolicyListQuery,
+    PolicyOverwrite,
+    PolicyQuery,
+)
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.resources.policies import WorkloadPolicy, WorkloadPolicySpec
+from muster.proto.resources.scopes import ScopeRef
+
+ROUTES = Routes()
+
+_PATH = "/api/v2/policy"
+_READ, _UPDATE, _DELETE = Right("policies", "read"), Right("policies", "update"), Right("policies", "delete")
+_NAMES = {plural: singular for singular, plural in TYPES.items()}
+
+
+async def _place(call: Call) -> Place:
+    asked, directory = call.body.meta if call.body else call.query, call.api.directory
+    check_cluster(call, asked.cluster_id)
+    if asked.scope in ("project", "department"):
+        if not (number := str(asked.project_id if asked.scope == "project" else asked.department_id)):
+            raise ProblemError(400, f"{asked.scope}Id: it is required when the scope is {asked.scope}")
+        return place_of_unit(call.api, (directory.project if asked.scope == "project" else directory.department)(number))
+    if not (place := place_of(call.api, ScopeRef(type=asked.scope))):
+        raise ProblemError(400, "scope: Muster has no system policies; use tenant, cluster, department or project")
+    return place
+
+
+@ROUTES.get(_PATH, _READ, on=On.ROWS)
+async def list_policies(call: Call, query: PolicyListQuery) -> PolicyList:
+    """List the policies in the caller's scopes, and the wider ones that bind those."""
+    check_cluster(call, query.cluster_id)
+    if query.workload_type and query.workload_type.lower() not in TYPES:
+        raise ProblemError(400, f"workloadType: use one of {', '.join(TYPES)}")
+    rows, scopes = [], call.scopes
+    for _, policy in sorted(policies_of(call.api).items()):
+        place, kind = place_of(call.api, policy.spec.scope), _NAMES.get(policy.spec.workload_type)
+        if not (place and kind):
+            continue
+        if not (is_within(place.scope, scopes) or any(is_within(scope, [place.scope]) for scope in scopes)):
+            continue
+        wanted = (query.workload_type.lower(), query.scope, query.department_id, query.project_id)
+        found = (kind, place.ref.type, *(*place.scope, "", "", "")[1:3])
+        if all(not one or one == other for one, other in zip(wanted, found, strict=True)):
+            status = bodies.status(bodies.findings(call.api, place, policy)[1])
+            rows.append(PolicyEntry(type=kind, meta=bodies.meta_of(call.api, place, policy), status=status))
+    return PolicyList(policies=rows)
+
+
+def _add_routes(workload_type: str) -> None:
+    path = f"{_PATH}/{workload_type}"
+
+    async def get_policy(call: Call, target: Place, query: PolicyQuery) -> PolicyBody:
+        """Get a scope's policy, and the effective one there with the origin of each value."""
+        own = own_at(call.api, target, workload_type)
+        return bodies.body_of(call.api, target, workload_type, own[-1] if own else None)
+
+    async def put_policy(call: Call, target: Place, body: PolicyOverwrite, query: PolicyChangeQuery) -> PolicyBody:
+        """Set a scope's policy, in place of any that it has."""
+        return await _save(call, target, workload_type, body, None)
+
+    async def patch_policy(call: Call, target: Place, body: PolicyChange, query: PolicyChangeQuery) -> PolicyBody:
+        """Change part of a scope's policy."""
+        return await _save(call, target, workload_type, body, body.reset)
+
+    async def delete_policy(call: Call, target: Place, query: PolicyQuery) -> None:
+        """Delete a scope's policy."""
+        if not (own := own_at(call.api, target, workload_type)):
+            raise ProblemError(404, f"{target.ref} has no policy for {workload_type}")
+        for policy in own:
+            await stored.delete(call, policy, policies_of(call.api))
+
+    for method, handler, right, status in (
+        ("GET", get_policy, _READ, 200),
+        ("PUT", put_policy, _UPDATE, 200),
+        ("PATCH", patch_policy, _UPDATE, 200),
+        ("DELETE", delete_policy, _DELETE, 204),
+    ):
+        handler.__name__ += f"_for_{workload_type}"
+        ROUTES.add(method, path, right, on=_place, status=status)(handler)
+
+
+for _workload_type in TYPES.values():
+    _add_routes(_workload_type)
+
+
+async def _save(
+    call: Call, place: Place, workload_type: str, body: PolicyOverwrite, reset: Sequence[str] | None
+) -> PolicyBody:
+    """`reset` is None to replace the whole."""
+
+    def change(policy: WorkloadPolicy) -> None:
+        if reset is None:
+            policy.spec = WorkloadPolicySpec(scope=place.ref, workload_type=workload_type, name=policy.spec.name)
+        policy.spec.name = body.meta.name or policy.spec.name
+        _lay(policy.spec, body.policy, reset or ())
+        check_at(call.api, place, policy)
+
+    name = "-".join(filter(None, (workload_type, place.ref.type, place.ref.name)))
+    blank = WorkloadPolicySpec(scope=place.ref, workload_type=workload_type)
+    known = [WorkloadPolicy(metadata=ObjectMeta(name=name), spec=blank), *own_at(call.api, place, workload_type)][-1]
+    written = await stored.edit(call, known, change, policies_of(call.api), dry_run=call.query.validate_only)
+    return bodies.body_of(call.api, place, workload_type, msgspec.convert(written, WorkloadPolicy))
+
+
+def _lay(spec: WorkloadPolicySpec, given: PolicyDocument, reset: Sequence[str]) -> None:
+    change = WorkloadPolicySpec(workload_type=spec.workload_type, defaults=given.defaults, rules=given.rules)
+    patch(spec, change, reset)
+    if isinstance(imposed := given.imposed_assets, ImposedByRole):
+        if spec.workload_type != "distributed":
+            raise ProblemError(400, "imposedAssets: write a list; only a distributed policy has worker and master")
+        spec.imposed_assets, spec.master_imposed_assets = imposed.worker, imposed.master
+    elif imposed is not None:
+        spec.imposed_assets, spec.master_imposed_assets = imposed, None

@@ -1,0 +1,87 @@
+"""The stored policies, and where each applies."""
+
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from muster.api.web import TENANT, Api, Scope, Unit
+from muster.assets import with_asset
+from muster.policies import Effective, check, effective
+from muster.policies.precedence import depth
+from muster.proto.resources.assets import Asset
+from muster.proto.resources.policies import WorkloadPolicy
+from muster.proto.resources.scopes import ScopeRef
+from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.runtime import Runtime
+
+
+class Stock:
+    def __init__(self, runtime: Runtime) -> None:
+        self.policies = runtime.cache(WorkloadPolicy).objects
+
+
+class Place(NamedTuple):
+    """A scope, as access rules and as policies know it."""
+
+    id: str
+    name: str
+    scope: Scope
+    ref: ScopeRef
+    department: str = ""
+    project: str = ""
+
+
+def policies_of(api: Api) -> Mapping[str, WorkloadPolicy]:
+    """By name."""
+    return api[Stock].policies
+
+
+def effective_for(api: Api, project: Unit, workload_type: str) -> Effective:
+    return effective_at(api, place_of_unit(api, project), workload_type, policies_of(api).values())
+
+
+def effective_at(api: Api, place: Place, workload_type: str, among: Iterable[WorkloadPolicy]) -> Effective:
+    wide_enough = (policy for policy in among if depth(policy.spec.scope) <= depth(place.ref))
+    return effective(wide_enough, place.department, place.project, workload_type, _assets(api))
+
+
+def place_of(api: Api, ref: ScopeRef) -> Place | None:
+    """None if there is no such department or project."""
+    directory = api.directory
+    if ref.type in ("tenant", "cluster"):
+        return Place(ref.type, ref.type, TENANT if ref.type == "tenant" else directory.cluster, ScopeRef(type=ref.type))
+    unit = (directory.projects if ref.type == "project" else directory.departments).get(ref.name)
+    return place_of_unit(api, unit) if unit else None
+
+
+def place_of_unit(api: Api, unit: Unit) -> Place:
+    ref = ScopeRef(type=unit.type, name=unit.name)
+    if unit.type == "department":
+        return Place(unit.id, unit.name, unit.scope, ref, unit.name)
+    project = api.directory.watch.projects.get(unit.name)
+    department = (project.spec.department if project else "") or DEFAULT_DEPARTMENT
+    return Place(unit.id, unit.name, unit.scope, ref, department, unit.name)
+
+
+def own_at(api: Api, place: Place, workload_type: str) -> list[WorkloadPolicy]:
+    """One, unless someone has written more with kubectl. The last is the one that wins."""
+    named = sorted(policies_of(api).items())
+    return [p for _, p in named if p.spec.workload_type == workload_type and p.spec.scope == place.ref]
+
+
+def check_at(api: Api, place: Place, policy: WorkloadPolicy) -> list[str]:
+    """Raises if it may not be saved there. Returns what wider scopes overrule in it."""
+    imposed = {*policy.spec.imposed_on("worker"), *policy.spec.imposed_on("master")}
+    usable = [name for name, asset in _assets(api).items() if name in imposed and _may_be_imposed(asset, place)]
+    wider = [each for each in policies_of(api).values() if depth(each.spec.scope) < depth(place.ref)]
+    above = effective_at(api, place, policy.spec.workload_type, wider)
+    return check(policy, usable, () if above.problem else above.policies)
+
+
+def _may_be_imposed(asset: Asset, place: Place) -> bool:
+    return asset.spec.scope.covers(place.department, place.project) and with_asset({}, asset).keys() == {"storage"}
+
+
+def _assets(api: Api) -> Mapping[str, Asset]:
+    from muster.api.assets import assets_of  # Assets ask which policies use them.
+
+    return assets_of(api)

@@ -7,6 +7,7 @@ from muster.proto.api.submission import CommonSpec, WorkspaceSpec
 from muster.proto.api.submission_parts import Compute, Security, Storage
 from muster.proto.gangs import Purpose
 from muster.submitting import security, tags
+from muster.submitting.buckets import copiers
 from muster.submitting.compute import resources
 from muster.submitting.fields import Manifest, absolute, kept, needed, present, refuse
 from muster.submitting.placement import placement
@@ -34,6 +35,7 @@ def pod_of(spec: CommonSpec, where: str, terms: Terms, purpose: Purpose, contain
     asked, volumes = resources(compute, f"{where}.compute"), volumes_of(storage, f"{where}.storage", terms)
     context = security.of_container(safety, f"{where}.security", terms)
     first = fetchers(storage.git, f"{where}.storage.git", terms, volumes, context)
+    first += copiers(storage.s3, f"{where}.storage.s3", terms, volumes, context)
     if compute.large_shm_request:
         volumes.add({"emptyDir": {"medium": "Memory"}}, "/dev/shm", f"{where}.compute.largeShmRequest")
     variables = environment(spec, where, terms, asked.variables | ({"HOME": HOME} if spec.create_home_dir else {}))

@@ -19,15 +19,20 @@ _HELPER = """credential.helper=!f() { printf 'username=%s\\npassword=%s\\n' "$GI
 _NOBODY = 65534
 
 
-def fetchers(
-    repositories: list[GitMount] | None, where: str, terms: Terms, volumes: Volumes, user: Manifest
-) -> list[Manifest]:
-    """Adds a volume for each. `user` is the main container's security context, so that the files are its own."""
+def confined(user: Manifest) -> Manifest:
+    """The security context of an init container."""
     context = {key: value for key, value in user.items() if key.startswith("runAs")}
     context |= {"allowPrivilegeEscalation": False, "seccompProfile": {"type": "RuntimeDefault"}}
     context |= {"capabilities": {"drop": ["ALL"]}}
     if context.get("runAsNonRoot"):
         context.setdefault("runAsUser", _NOBODY)
+    return context
+
+
+def fetchers(
+    repositories: list[GitMount] | None, where: str, terms: Terms, volumes: Volumes, user: Manifest
+) -> list[Manifest]:
+    """Adds a volume for each. `user` is the main container's security context, so that the files are its own."""
     variables = identity(terms) | {VISIBLE_DEVICES: "void", "GIT_TERMINAL_PROMPT": "0", "HOME": "/nonexistent"}
     environment = [{"name": name, "value": value} for name, value in variables.items()]
     containers = []
@@ -51,7 +56,7 @@ def fetchers(
                 "workingDir": FOLDER,
                 "env": environment + (credentials if step == "fetch" else []),
                 "volumeMounts": [{"name": volume, "mountPath": FOLDER}],
-                "securityContext": context,
+                "securityContext": confined(user),
             }
             for step, arguments in steps.items()
         ]

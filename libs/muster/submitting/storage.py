@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from zlib import crc32
 
 from muster.proto.api.submission_parts import AccessModes, ClaimInfo, PvcMount, Storage
+from muster.proto.resources.assets import LENT_CLAIM, claim_name
 from muster.submitting.fields import Manifest, absolute, kept, needed, present, quantity, refuse
 from muster.submitting.terms import Terms
 
@@ -38,10 +39,12 @@ class Volumes:
 
 
 def volumes_of(storage: Storage, where: str, terms: Terms) -> Volumes:
-    """All but those of Git repositories."""
+    """All but those of Git repositories and buckets."""
     made = Volumes()
-    refuse(any(kept(storage.s3, "")), f"{where}.s3", "Muster does not mount buckets; use a claim from an S3 CSI driver")
-    refuse(any(kept(storage.data_volume, "")), f"{where}.dataVolume")
+    for shared, at in kept(storage.data_volume, f"{where}.dataVolume"):
+        name = terms.borrow(claim_name(needed(shared.id, f"{at}.id")), f"{at}.id")
+        lent = {"persistentVolumeClaim": {"claimName": name, "readOnly": True}}
+        made.add(lent, shared.mount_path, f"{at}.mountPath", readOnly=True)
     for pvc, at in kept(storage.pvc, f"{where}.pvc"):
         # Named after the path, so that a master and its workers share what they mount in the same place.
         made.claims.append(claim := _claim(pvc, at, f"{terms.name}-{crc32((pvc.path or '').encode()):08x}"))
@@ -50,7 +53,7 @@ def volumes_of(storage: Storage, where: str, terms: Terms) -> Volumes:
         source = present(medium=empty.medium, sizeLimit=quantity(empty.size_limit, f"{at}.sizeLimit"))
         made.add({"emptyDir": source}, empty.path, f"{at}.path")
     for host, at in kept(storage.host_path, f"{where}.hostPath"):
-        terms.require("hostPath", at)
+        terms.host_path(host, at)
         options = {"readOnly": host.read_only is not False, "mountPropagation": host.mount_propagation}
         made.add(
             {"hostPath": {"path": absolute(host.path, f"{at}.path")}}, host.mount_path, f"{at}.mountPath", **options
@@ -74,6 +77,7 @@ def _claim(pvc: PvcMount, at: str, default_name: str) -> Claim:
     refuse(pvc.data_sharing, f"{at}.dataSharing")
     name, is_name = pvc.claim_name or default_name, r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?"
     refuse(not re.fullmatch(is_name, name), f"{at}.claimName", "use lower-case letters, digits, hyphens and dots")
+    refuse(name.startswith(LENT_CLAIM), f"{at}.claimName", "such names are for data volumes; use storage.dataVolume")
     if pvc.existing_pvc:
         refuse(pvc.ephemeral, f"{at}.ephemeral", "a claim that exists already is never deleted")
         return Claim(needed(pvc.claim_name, f"{at}.claimName"), at)

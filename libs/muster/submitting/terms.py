@@ -8,12 +8,15 @@ from dataclasses import dataclass, field
 from muster.grouping.asks import SHIPPED_PRIORITIES
 from muster.proto import labels
 from muster.proto.api.submission import SubmitRequest
+from muster.proto.api.submission_parts import HostPathMount
+from muster.proto.resources.assets import LENT_SECRET
 from muster.proto.resources.projects import Privilege, ProjectSpec
 from muster.submitting.fields import needed, refuse
 
 MAX_NAME = 50
 """Leaves room, within a DNS label, for the suffixes of its pods and Services."""
 GIT_IMAGE = "docker.io/alpine/git:v2.47.2"
+S3_IMAGE = "docker.io/amazon/aws-cli:2.22.35"
 
 _NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
 _NOT_FOR_WORKLOADS = re.compile(r".*-token-[bcdfghjklmnpqrstvwxz2456789]{5}|sh\.helm\.release\..*")
@@ -42,6 +45,25 @@ class Terms:
     """Those of the namespace's Services, by name."""
     scheduler: str = labels.SCHEDULER_NAMES[0]
     git_image: str = GIT_IMAGE
+    s3_image: str = S3_IMAGE
+    lent: Collection[str] | None = None
+    """The names of the Secrets and claims that assets offer the project. None if that is judged elsewhere."""
+    host_paths: Collection[HostPathMount] = ()
+    """Those of the project's data sources that a cluster administrator vouches for."""
+
+    def borrow(self, name: str, where: str) -> str:
+        if self.lent is not None and name not in self.lent:
+            raise NotAllowedError(f"{where}: project {self.project} has no such credential or data volume")
+        return name
+
+    def host_path(self, mount: HostPathMount, where: str) -> None:
+        def gives(offered: HostPathMount) -> bool:
+            writes = mount.read_only is not False or offered.read_only is False
+            propagates = mount.mount_propagation in (None, "None", offered.mount_propagation)
+            return offered.path == mount.path and writes and propagates
+
+        if not any(map(gives, self.host_paths)):
+            self.require("hostPath", where)
 
     def require(self, privilege: Privilege, where: str) -> None:
         self._check(privilege in self.project_spec.allow, where, privilege, "allow")
@@ -53,6 +75,8 @@ class Terms:
     def secret(self, name: str | None, where: str) -> str:
         """The API may not read Secrets, so it goes by the namespace and the name alone."""
         name, listed = needed(name, where), self.project_spec.secrets
+        if name.startswith(LENT_SECRET):
+            return self.borrow(name, where)
         theirs = self.own_namespace and not listed and not _NOT_FOR_WORKLOADS.fullmatch(name)
         self._check(theirs or name in listed or "*" in listed, where, name, "secrets")
         return name

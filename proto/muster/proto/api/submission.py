@@ -12,6 +12,8 @@ from muster.proto.gangs import MAX_GANG_PODS
 
 EXPOSED_URLS = "muster.dev/exposed-urls"
 """On a top owner: its spec's `exposedUrls`, as JSON."""
+ASSET_IDS = "assetIds"
+"""In the record of a submission: every asset that it uses."""
 
 Framework = Literal["PyTorch", "MPI", "TF", "XGBoost", "JAX"]
 PodCount = Annotated[int, Meta(ge=1, le=MAX_GANG_PODS)]
@@ -89,12 +91,22 @@ class InferenceUpdateSpec(UpdatableSpec, kw_only=True):
     serving_configuration: parts.ServingConfiguration | None = None
 
 
+class NamedAssets(Request, kw_only=True):
+    """Each by id or name. Data volumes are among the data sources."""
+
+    environment: Word | None = None
+    compute: Word | None = None
+    datasources: Words = []
+    credentials: Words = []
+
+
 class SubmitRequest(Request, kw_only=True):
     name: Annotated[str, Meta(min_length=1, max_length=63)]
     use_given_name_as_prefix: bool = False
     project_id: Annotated[str, Meta(max_length=64)] | Whole
     cluster_id: Annotated[str, Meta(max_length=64)] = ""
     template_id: Word | None = None
+    assets: NamedAssets | None = None
 
 
 class WorkspaceRequest(SubmitRequest, kw_only=True):

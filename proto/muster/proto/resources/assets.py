@@ -8,6 +8,17 @@ from muster.proto.k8s.meta import Fields, Kind
 from muster.proto.resources.schema import Column, Resource, about
 from muster.proto.resources.scopes import ScopeRef
 
+LENT_SECRET, LENT_CLAIM = "muster-credential-", "muster-volume-"
+
+
+def secret_name(credential_id: str) -> str:
+    """Of the original and of every copy."""
+    return LENT_SECRET + credential_id
+
+
+def claim_name(volume_id: str) -> str:
+    return LENT_CLAIM + volume_id
+
 
 class AssetSpec(Fields, kw_only=True):
     kind: Annotated[str, about("What it is, such as environment, compute or pvc.", maxLength=63)] = ""
@@ -15,6 +26,10 @@ class AssetSpec(Fields, kw_only=True):
     description: Annotated[str, about("What it is for.", maxLength=1024)] = ""
     scope: Annotated[ScopeRef, about("Who may use it.")] = msgspec.field(default_factory=ScopeRef)
     definition: Annotated[dict[str, Any], about("As in the API. It never holds a credential's values.")] = {}
+    workload_types: Annotated[dict[str, bool], about("The types of workload that it is meant for, as a hint.")] = {}
+    vouched: Annotated[
+        bool, about("A host path that needs no `allow`. The API sets it if a cluster administrator saved it last.")
+    ] = False
 
 
 class Asset(Resource, kw_only=True):

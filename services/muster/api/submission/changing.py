@@ -6,10 +6,12 @@ from dataclasses import replace
 import msgspec
 
 from muster import submitting
+from muster.api.assets import lend
 from muster.api.history import Workload
 from muster.api.submission.creating import check_pods, find
+from muster.api.submission.governing import Governor
 from muster.api.submission.terms import forbidding
-from muster.api.web import ProblemError
+from muster.api.web import Api, ProblemError
 from muster.kinds import Workload as Adapter
 from muster.kinds import adapter_for
 from muster.kinds.knative import KnativeService
@@ -57,15 +59,16 @@ async def delete(kube: Client, workload: Workload) -> None:
 
 
 async def update(
-    kube: Client, workload: Workload, change: InferenceUpdateSpec, terms: submitting.Terms
+    api: Api, workload: Workload, change: InferenceUpdateSpec, terms: submitting.Terms, governor: Governor
 ) -> tuple[Manifest, InferenceSpec]:
     """The whole spec is judged again, so nobody puts their own image into a pod that they could not have submitted."""
+    kube = api.runtime.kube
     kind = await kube.discover(workload.ref.api_version, workload.ref.kind)
     terms = replace(terms, selectors={})  # Its labels stay, and a Service may have been made for them since.
     for attempt in range(TRIES):
         if not (current := await _read(kube, kind, workload)):
             raise _gone(workload)
-        spec = submitting.updated(_spec_of(current), change)
+        spec = governor.spec(submitting.updated(_spec_of(current), change))
         with forbidding():
             wanted = submitting.inference(spec, terms, on_knative=kind == KnativeService.KIND)
         if wanted.owner["kind"] != kind.name:
@@ -73,6 +76,7 @@ async def update(
                 400, "spec.autoscaling: it was submitted with a fixed size; submit it again to autoscale"
             )
         await check_pods(kube, wanted)
+        await lend(api, governor.borrowed(wanted), workload.namespace)
         patch = _patch(current, wanted.owner, resizes=change.autoscaling is not None)
         try:
             return await kube.merge_patch(kind, f"{workload.namespace}/{workload.name}", patch), spec

@@ -10,15 +10,17 @@ from aiohttp import web
 from msgspec.structs import replace
 
 from muster import submitting
+from muster.api.assets import lend
 from muster.api.dry_runs import try_out
 from muster.api.history import Workload, find_workload, note_submission, workload_in_path
 from muster.api.submission import changing
 from muster.api.submission.creating import Creation
+from muster.api.submission.governing import Governor
 from muster.api.submission.terms import forbidding, terms_of
 from muster.api.web import Call, ProblemError, Right, Routes, Unit
 from muster.api.web.routes import Finder
 from muster.proto.api import submission as bodies
-from muster.proto.api.submission import Accepted, SubmitQuery, SubmitRequest, Submitted
+from muster.proto.api.submission import ASSET_IDS, Accepted, SubmitQuery, SubmitRequest, Submitted
 from muster.submitting import Submission, Terms, with_whole_devices
 
 ROUTES = Routes()
@@ -68,17 +70,20 @@ async def _project_in_body(call: Call) -> Unit:
 
 
 async def _submit(call: Call, kind: WorkloadType, project: Unit, request: Any, *, dry_run: bool) -> Any:
-    if request.template_id:
-        raise ProblemError(400, "templateId: Muster does not support it")
     name = submitting.name_of(request, "".join(secrets.choice(_SUFFIX_LETTERS) for _ in range(5)))
     terms = await terms_of(call, project, name)
+    governor = Governor(call.api, project, kind.path)
+    request = governor.request(request)
     with forbidding():
-        creation = Creation(call.api.runtime.kube, kind.build(request, terms))
+        submission = kind.build(request, terms)
+    creation = Creation(call.api.runtime.kube, submission)
     manifests = await creation.rehearse()
     if dry_run:
         return web.json_response(msgspec.to_builtins(await try_out(call, manifests)))
     specs = {field: getattr(request, field, None) for field in ("spec", "master_spec")}
     record = replace(request, **{field: with_whole_devices(spec) for field, spec in specs.items() if spec})
+    await lend(call.api, governor.borrowed(submission), terms.namespace)
+    record = msgspec.to_builtins(record) | {ASSET_IDS: sorted(governor.used)}
     try:
         owner = await creation.create()
         await note_submission(call.api, owner, kind.name, msgspec.json.encode(record))
@@ -161,8 +166,10 @@ async def update_inference(call: Call, target: Workload, body: bodies.InferenceU
     if not project or project.scope != target.scope:
         raise ProblemError(409, f"{target.name} is in no project, so change it with kubectl")
     terms = await terms_of(call, project, target.name)
-    owner, spec = await changing.update(call.api.runtime.kube, target, body.spec, terms)
+    governor = Governor(call.api, project, INFERENCE.path)
+    owner, spec = await changing.update(call.api, target, body.spec, terms, governor)
     record = msgspec.json.decode(target.spec or "{}") | {"spec": with_whole_devices(spec)}
+    record[ASSET_IDS] = sorted(governor.used.union(record.get(ASSET_IDS, ())))
     await note_submission(call.api, owner, INFERENCE.name, msgspec.json.encode(record))
     shown = await _as_it_stands(call, INFERENCE, await find_workload(call.api, target.id))
     assert isinstance(shown, bodies.SubmittedInference)

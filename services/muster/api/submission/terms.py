@@ -1,16 +1,22 @@
 """Looks up what `muster.submitting` must know of the caller, the project and the cluster."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
+import msgspec
+
+from muster.api.assets import usable_in
 from muster.api.web import Call, ProblemError, Right, Unit
+from muster.assets import is_credential
+from muster.proto.api.submission_parts import HostPathMount
 from muster.proto.k8s.meta import Kind, Namespace
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.labels import MADE_FOR
+from muster.proto.resources.assets import Asset, claim_name, secret_name
 from muster.runtime import Settings
 from muster.submitting import NotAllowedError, Terms
-from muster.submitting.terms import GIT_IMAGE
+from muster.submitting.terms import GIT_IMAGE, S3_IMAGE
 
 SERVICE = Kind("v1", "Service", "services", namespaced=True)
 
@@ -19,6 +25,7 @@ _ADMINISTER = Right("cluster", "update")
 
 class SubmissionSettings(Settings, frozen=True):
     git_image: str = GIT_IMAGE
+    s3_image: str = S3_IMAGE
 
 
 async def terms_of(call: Call, project: Unit, name: str) -> Terms:
@@ -35,6 +42,7 @@ async def terms_of(call: Call, project: Unit, name: str) -> Terms:
     found, classes, services = await asyncio.gather(
         kube.get(Namespace, namespace), kube.list(PriorityClass), kube.list(SERVICE, namespace)
     )
+    usable = usable_in(call.api, project.scope)
     return Terms(
         name=name,
         project=project.name,
@@ -48,7 +56,18 @@ async def terms_of(call: Call, project: Unit, name: str) -> Terms:
         selectors={each["metadata"]["name"]: each["spec"].get("selector") or {} for each in services},
         scheduler=call.api.settings.scheduler_names[0],
         git_image=call.api[SubmissionSettings].git_image,
+        s3_image=call.api[SubmissionSettings].s3_image,
+        lent={secret_name(key) for key, asset in usable.items() if is_credential(asset)}
+        | {claim_name(key) for key, asset in usable.items() if asset.spec.kind == "data-volume"},
+        host_paths=list(_vouched_paths(usable.values())),
     )
+
+
+def _vouched_paths(assets: Iterable[Asset]) -> Iterator[HostPathMount]:
+    for asset in assets:
+        if asset.spec.kind == "hostPath" and asset.spec.vouched:
+            with suppress(msgspec.ValidationError):
+                yield msgspec.convert(asset.spec.definition, HostPathMount)
 
 
 @contextmanager

@@ -1,0 +1,34 @@
+"""Reading an Asset, which may have been written with kubectl and so hold anything."""
+
+from typing import Any
+
+import msgspec
+
+from muster.proto.api.asset_kinds import KINDS, AssetKind
+from muster.proto.resources import Asset
+from muster.proto.units import InvalidFieldError
+
+__all__ = ["DATA_SOURCES", "KINDS", "AssetKind", "converted", "definition_of", "is_credential"]
+
+DATA_SOURCES = tuple(name for name, kind in KINDS.items() if kind.group == "data source")
+
+
+def is_credential(asset: Asset) -> bool:
+    return asset.spec.kind in KINDS and KINDS[asset.spec.kind].values is not None
+
+
+def definition_of(asset: Asset) -> dict[str, Any]:
+    """A copy, which is known to have its kind's shape."""
+    if not (kind := KINDS.get(asset.spec.kind)):
+        raise InvalidFieldError(f"asset {asset.spec.name}: its kind is not one of {', '.join(KINDS)}")
+    typed = converted(asset.spec.definition, kind.definition, f"asset {asset.spec.name}: spec")
+    definition: dict[str, Any] = msgspec.to_builtins(typed)
+    return definition
+
+
+def converted(value: object, shape: type[Any], where: str) -> Any:
+    try:
+        return msgspec.convert(value, shape)
+    except msgspec.ValidationError as error:
+        problem, _, path = str(error).replace("`", "").partition(" - at $")
+        raise InvalidFieldError(f"{where}{path}: {problem[:1].lower()}{problem[1:300]}") from None

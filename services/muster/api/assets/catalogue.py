@@ -1,0 +1,85 @@
+"""The assets that there are, and whose they are."""
+
+from collections import ChainMap
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from muster.api.web import TENANT, Api, Call, ProblemError, Scope, Unit
+from muster.api.web.access import is_within
+from muster.assets import PRESETS, reaches, shares_of
+from muster.proto.resources import Asset
+from muster.proto.resources.scopes import ScopeRef
+
+
+class Catalogue:
+    def __init__(self, api: Api) -> None:
+        self.stored = api.runtime.cache(Asset).objects
+
+
+class Held(NamedTuple):
+    """An asset as the target of a request."""
+
+    id: str
+    name: str
+    scope: Scope
+    asset: Asset
+
+
+def assets_of(api: Api) -> Mapping[str, Asset]:
+    """By id, with the built-in ones."""
+    return ChainMap(PRESETS, api[Catalogue].stored)
+
+
+def usable_in(api: Api, scope: Scope) -> dict[str, Asset]:
+    """Those that reach all of a scope."""
+    directory = api.directory
+    department = next((unit.name for unit in directory.departments.values() if unit.scope == scope[:2]), "")
+    project = directory.project(scope[2]).name if scope[2:] else ""
+    return {key: asset for key, asset in assets_of(api).items() if reaches(asset, department, project)}
+
+
+def unit_of(api: Api, ref: ScopeRef) -> Unit | None:
+    return {"department": api.directory.departments, "project": api.directory.projects}.get(ref.type, {}).get(ref.name)
+
+
+def scope_of(api: Api, ref: ScopeRef) -> Scope:
+    """One whose department or project is gone is the cluster's to see, and reaches nobody."""
+    if ref.type in ("tenant", "cluster"):
+        return TENANT if ref.type == "tenant" else api.directory.cluster
+    unit = unit_of(api, ref)
+    return unit.scope if unit else (*api.directory.cluster, "gone")
+
+
+def scope_ref(call: Call, scope_type: str, scope_id: str | int, where: str) -> ScopeRef:
+    directory = call.api.directory
+    if scope_type in ("department", "project"):
+        if scope_id == "":
+            raise ProblemError(400, f"{where}: it is required for the scope {scope_type}")
+        find = directory.department if scope_type == "department" else directory.project
+        return ScopeRef(type=scope_type, name=find(str(scope_id)).name)
+    if scope_id not in ("", directory.cluster_id):
+        raise ProblemError(404, f"{where}: there is no cluster with id {scope_id!r}")
+    return ScopeRef(type="cluster" if scope_type == "cluster" else "tenant")
+
+
+def held(api: Api, asset: Asset) -> Held:
+    return Held(asset.metadata.name, asset.spec.name, scope_of(api, asset.spec.scope), asset)
+
+
+def seen_from(call: Call, asset: Asset) -> Scope | None:
+    """A scope in which the caller has the route's right and the asset is at home or in reach."""
+    homes = [scope_of(call.api, ref) for ref in (asset.spec.scope, *shares_of(asset))]
+    overlaps = (
+        max(own, home, key=len) for own in call.scopes for home in homes if is_within(own, [home]) or is_within(home, [own])
+    )
+    return next(overlaps, None)
+
+
+def in_path(call: Call, kind: str) -> Held:
+    """It is read from anywhere that it reaches, and changed only where it is at home."""
+    asset = assets_of(call.api).get(call.path["assetId"])
+    if not asset or asset.spec.kind != kind:
+        raise ProblemError(404, f"there is no {kind} asset with id {call.path['assetId'][:64]!r}")
+    target = held(call.api, asset)
+    seen = seen_from(call, asset) if call.http.method == "GET" else None
+    return target if seen is None else target._replace(scope=seen)

@@ -1,0 +1,94 @@
+"""The only code that handles a credential's values."""
+
+from base64 import b64encode
+
+import msgspec
+
+from muster.api.web import Api, ProblemError
+from muster.kube import ApiError, Manifest
+from muster.proto.api import assets as bodies
+from muster.proto.k8s.meta import Kind
+from muster.proto.resources.assets import Asset, secret_name
+
+SECRET = Kind("v1", "Secret", "secrets", namespaced=True)
+
+
+def content_of(values: object) -> Manifest:
+    """A Secret's type and data."""
+    match values:
+        case bodies.RegistryValues(user=user, password=password, url=url):
+            entry = {"username": user, "password": password, "auth": _encoded(f"{user}:{password}")}
+            data = {".dockerconfigjson": _encoded(msgspec.json.encode({"auths": {url: entry}}).decode())}
+            return {"type": "kubernetes.io/dockerconfigjson", "data": data}
+        case bodies.PasswordValues():
+            texts = {"User": values.user, "Password": values.password}
+        case bodies.AccessKeyValues():
+            texts = {"AccessKeyId": values.access_key_id, "SecretKey": values.secret_access_key}
+        case _:
+            assert isinstance(values, bodies.GenericValues)
+            texts = {pair.key: pair.value for pair in values.key_value_pairs}
+            if len(texts) < len(values.key_value_pairs):
+                raise ProblemError(400, "spec.keyValuePairs: a key is given twice")
+    return {"type": "Opaque", "data": {key: _encoded(text) for key, text in texts.items()}}
+
+
+def owned_by(asset: Asset) -> list[Manifest]:
+    """So that Kubernetes clears up after an Asset that is deleted with kubectl, or with its project."""
+    meta = asset.metadata
+    return [{"apiVersion": Asset.KIND.api_version, "kind": Asset.KIND.name, "name": meta.name, "uid": meta.uid}]
+
+
+async def original(api: Api, credential: Asset) -> Manifest:
+    try:
+        return await api.runtime.kube.get(SECRET, f"{api.settings.namespace}/{secret_name(credential.metadata.name)}")
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        raise ProblemError(409, f"credential {credential.spec.name} has no values; update it") from None
+
+
+async def store(api: Api, credential: Asset, content: Manifest) -> None:
+    """Writes the original."""
+    if not await create(api, credential, api.settings.namespace, content):
+        await api.runtime.kube.replace(_manifest(credential, api.settings.namespace, content))
+
+
+async def create(api: Api, credential: Asset, namespace: str, content: Manifest) -> str:
+    """Its UID, or nothing if the name is taken."""
+    try:
+        return str((await api.runtime.kube.create(_manifest(credential, namespace, content)))["metadata"]["uid"])
+    except ApiError as error:
+        if error.status != 409:
+            raise
+        return ""
+
+
+async def replace(api: Api, credential: Asset, namespace: str, content: Manifest, uid: str) -> bool:
+    """False if the Secret with that UID is gone."""
+    manifest = _manifest(credential, namespace, content)
+    manifest["metadata"]["uid"] = uid
+    try:
+        await api.runtime.kube.replace(manifest)
+    except ApiError as error:
+        if error.status not in (404, 409):
+            raise
+        return False
+    return True
+
+
+async def remove(api: Api, credential: Asset, namespace: str, uid: str) -> None:
+    try:
+        await api.runtime.kube.delete(SECRET, f"{namespace}/{secret_name(credential.metadata.name)}", uid=uid)
+    except ApiError as error:
+        if error.status != 409:
+            raise
+
+
+def _manifest(credential: Asset, namespace: str, content: Manifest) -> Manifest:
+    name = secret_name(credential.metadata.name)
+    metadata = {"name": name, "namespace": namespace, "ownerReferences": owned_by(credential)}
+    return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": content["type"], "data": content["data"]}
+
+
+def _encoded(text: str) -> str:
+    return b64encode(text.encode()).decode()

@@ -1,0 +1,87 @@
+"""A data volume in a project is a second PersistentVolume for the same storage, and a claim bound to that.
+
+It is retained and has no storage class, so no provisioner ever deletes the data on its account.
+"""
+
+from muster.api.assets.secrets import owned_by
+from muster.api.web import Api, ProblemError
+from muster.assets import definition_of
+from muster.kube import ApiError, Manifest
+from muster.proto.k8s.meta import Kind
+from muster.proto.resources.assets import LENT_CLAIM, Asset, claim_name
+
+VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes")
+CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
+_SHAREABLE = ("csi", "nfs")
+
+
+async def origin_of(api: Api, volume: Asset) -> Manifest:
+    """The spec of the PersistentVolume that is shared."""
+    name, project = definition_of(volume)["originPvcName"], api.directory.watch.projects.get(volume.spec.scope.name)
+    namespace, where = project.status.namespace if project else "", f"originPvcName of {volume.spec.name}"
+    if name.startswith(LENT_CLAIM):
+        raise ProblemError(400, f"{where}: a project cannot share what it has borrowed")
+    claim = await _find(api, CLAIM, f"{namespace}/{name}") if namespace else None
+    bound = claim and claim.get("status", {}).get("phase") == "Bound"
+    found = await _find(api, VOLUME, claim["spec"]["volumeName"]) if claim and bound else None
+    if not claim or not found or found["spec"].get("claimRef", {}).get("uid") != claim["metadata"]["uid"]:
+        raise ProblemError(400, f"{where}: its project has no bound claim {name}")
+    spec: Manifest = found["spec"]
+    if spec.keys().isdisjoint(_SHAREABLE) or spec.get("volumeMode") == "Block":
+        raise ProblemError(400, f"{where}: only CSI and NFS file systems can be shared")
+    return spec
+
+
+async def offer(api: Api, volume: Asset, namespace: str) -> str:
+    """Returns the claim's UID."""
+    name, twin, origin = claim_name(volume.metadata.name), _twin(volume, namespace), await origin_of(api, volume)
+    both = {"accessModes": ["ReadOnlyMany"], "storageClassName": ""}
+    spec = {key: origin[key] | {"readOnly": True} for key in _SHAREABLE if key in origin} | both
+    spec |= {key: origin[key] for key in ("capacity", "nodeAffinity") if key in origin}
+    spec |= {
+        "mountOptions": [*(each for each in origin.get("mountOptions", ()) if each not in ("rw", "ro")), "ro"],
+        "persistentVolumeReclaimPolicy": "Retain",
+        "claimRef": {"namespace": namespace, "name": name},
+    }
+    await _ensure(api, VOLUME, volume, {"name": twin}, spec)
+    wanted = both | {"volumeName": twin, "resources": {"requests": origin["capacity"]}}
+    claim = await _ensure(api, CLAIM, volume, {"name": name, "namespace": namespace}, wanted)
+    if claim["spec"].get("volumeName") != twin:
+        raise ProblemError(409, f"{namespace} has a claim {name} that Muster did not make; delete it")
+    return str(claim["metadata"]["uid"])
+
+
+async def withdraw(api: Api, volume: Asset, namespace: str, uid: str) -> None:
+    """Kubernetes keeps both until the last pod that mounts them has ended."""
+    try:
+        await api.runtime.kube.delete(CLAIM, f"{namespace}/{claim_name(volume.metadata.name)}", uid=uid)
+    except ApiError as error:
+        if error.status != 409:
+            raise
+    await api.runtime.kube.delete(VOLUME, _twin(volume, namespace))
+
+
+def _twin(volume: Asset, namespace: str) -> str:
+    return f"{claim_name(volume.metadata.name)}.{namespace}"
+
+
+async def _ensure(api: Api, kind: Kind, volume: Asset, metadata: Manifest, spec: Manifest) -> Manifest:
+    metadata = metadata | {"ownerReferences": owned_by(volume)}
+    try:
+        return await api.runtime.kube.create({"apiVersion": "v1", "kind": kind.name, "metadata": metadata, "spec": spec})
+    except ApiError as error:
+        if error.status != 409:
+            raise
+    found = await api.runtime.kube.get(kind, f"{metadata.get('namespace', '')}/{metadata['name']}")
+    if found["metadata"].get("deletionTimestamp"):
+        raise ProblemError(409, f"an earlier share of {volume.spec.name} is still being withdrawn; try again later")
+    return found
+
+
+async def _find(api: Api, kind: Kind, key: str) -> Manifest | None:
+    try:
+        return await api.runtime.kube.get(kind, key)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None

@@ -1,0 +1,103 @@
+"""From what was asked for to what is submitted: the template, named assets, the request's own fields, imposed assets,
+and last the policy."""
+
+from typing import Any, TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from muster import assets, policies, submitting
+from muster.api.assets import usable_in
+from muster.api.policies import effective_for
+from muster.api.web import Api, ProblemError, Unit
+from muster.assets.kinds import converted
+from muster.proto.api.submission import CommonSpec, DistributedRequest, NamedAssets, WorkspaceSpec
+from muster.proto.resources.assets import Asset, claim_name, secret_name
+
+S = TypeVar("S", bound=CommonSpec)
+
+
+class Governor:
+    """For one submission or update."""
+
+    def __init__(self, api: Api, project: Unit, workload_type: str) -> None:
+        self._usable = usable_in(api, project.scope)
+        self._policy = effective_for(api, project, workload_type)
+        self.used: set[str] = set()
+        """The ids of the assets that the workload is made from."""
+
+    def request(self, request: Any) -> Any:
+        base = self._named(request.template_id, request.assets or NamedAssets())
+        request = replace(request, spec=_over(base, request.spec, "spec"))
+        if not isinstance(request, DistributedRequest):
+            return replace(request, spec=self.spec(request.spec))
+        if own := request.master_spec:  # It inherits what it leaves out, and its compute is its own.
+            shared = {key: base[key] for key in msgspec.to_builtins(own) if key in base and key != "compute"}
+            request = replace(request, master_spec=_over(shared, own, "masterSpec"))
+        return self._distributed(request)
+
+    def spec(self, spec: S, role: Any = "worker", where: str = "spec") -> S:
+        if not self._policy:
+            return spec
+        fields = msgspec.to_builtins(spec)
+        for asset_id in self._policy.imposed_assets:
+            if asset_id not in self._usable:
+                raise ProblemError(409, f"a policy imposes the asset {asset_id}, which the project does not have")
+            fields = assets.with_asset(fields, self._use(self._usable[asset_id]))
+        governed: S = converted(policies.apply(self._policy, fields, role=role, where=where), type(spec), where)
+        return governed
+
+    def borrowed(self, submission: submitting.Submission) -> list[Asset]:
+        """The credentials and data volumes that its pods refer to, however they came to."""
+        text = msgspec.json.encode([pod.template["spec"] for pod in submission.pods]).decode()
+        lent = {key: secret_name(key) for key, asset in self._usable.items() if assets.is_credential(asset)}
+        lent |= {key: claim_name(key) for key, asset in self._usable.items() if asset.spec.kind == "data-volume"}
+        return [self._use(self._usable[key]) for key, name in lent.items() if f'"{name}"' in text]
+
+    def _named(self, template: str | None, named: NamedAssets) -> dict[str, Any]:
+        spec: dict[str, Any] = {}
+        if template:
+            found = self._use(assets.chosen(self._usable, "template", template, "templateId"))
+            spec = assets.with_template(spec, found, self._usable)
+        for field, group, names in (
+            ("environment", "environment", [named.environment]),
+            ("compute", "compute resource", [named.compute]),
+            ("datasources", "data source", named.datasources),
+            ("credentials", "credential", named.credentials),
+        ):
+            for name in filter(None, names):
+                spec = assets.with_asset(spec, self._use(assets.chosen(self._usable, group, name, f"assets.{field}")))
+        return spec
+
+    def _use(self, asset: Asset) -> Asset:
+        assets.check_references(asset, self._usable)
+        self.used |= {asset.metadata.name, *(reference.id for reference in assets.references(asset))}
+        return asset
+
+    def _distributed(self, asked: DistributedRequest) -> DistributedRequest:
+        """A master has its own defaults, then inherits those of the workers, and is judged with all of them."""
+        request = replace(asked, spec=self.spec(asked.spec))
+        if not self._policy or not (inherited := submitting.master_of(request)):
+            return request
+        own = _as_master(submitting.master_of(asked) or inherited)
+        if not own.image:
+            own = replace(own, image=inherited.image)
+        own = self.spec(own, "master", "masterSpec")
+        whole = submitting.master_of(replace(request, master_spec=own, master_spec_same_as_worker=None))
+        master = self.spec(whole or own, "master", "masterSpec")
+        return request if master == _as_master(inherited) else submitting.with_master(request, master)
+
+
+def _as_master(spec: WorkspaceSpec) -> WorkspaceSpec:
+    return WorkspaceSpec(**{name: getattr(spec, name) for name in WorkspaceSpec.__struct_fields__})
+
+
+def _over(base: dict[str, Any], own: S, where: str) -> S:
+    if not base:
+        return own
+    known = type(own).__struct_encode_fields__
+    if odd := [key for key, value in base.items() if value and key not in known]:
+        raise ProblemError(400, f"{where}.{odd[0]}: an asset sets it, but this type of workload has no such field")
+    fitting = {key: value for key, value in base.items() if key in known}
+    laid: S = converted(assets.overlaid(fitting, msgspec.to_builtins(own)), type(own), where)
+    return laid

@@ -148,7 +148,7 @@ def git(**fields):
         ({"compute": {"cpuMemoryRequest": "4GB"}}, "compute.cpuMemoryRequest"),
         ({"compute": {"cpuCoreRequest": 2, "cpuCoreLimit": 1}}, "compute.cpuCoreLimit"),
         ({"environmentVariables": [{"name": "A"}, {"name": "A"}]}, "environmentVariables[1].name"),
-        ({"storage": {"s3": [{"bucket": "b"}]}}, "storage.s3"),
+        ({"storage": {"s3": [{"bucket": "--b"}]}}, "storage.s3[0].bucket"),
         ({"storage": {"pvc": [{"path": "/a"}]}}, "storage.pvc[0].claimInfo.size"),
         ({"storage": {"emptyDirVolume": [{"path": "/a"}, {"path": "/a/"}]}}, "storage.emptyDirVolume[1].path"),
         (git(repository="--upload-pack=id"), "storage.git[0].repository"),

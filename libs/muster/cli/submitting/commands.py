@@ -25,12 +25,17 @@ from muster.cli.submitting.bodies import (
 )
 from muster.cli.submitting.flags import Flag
 from muster.cli.waiting import Goal, TimeoutOption, patience, wait_for
+from muster.proto.api.bodies import Response
 from muster.proto.api.dry_runs import DryRun
 from muster.proto.api.streams import LogsQuery
-from muster.proto.api.submission import Framework, Submitted
+from muster.proto.api.submission import Framework, NamedAssets, Submitted
 
 _OF_OLD_SUBMIT = {"interactive", "inference"}
 _OF_DISTRIBUTED = {"no_master", "master_args", "master_no_gpus"}
+
+
+class _Shown(Response):
+    spec: dict[str, Any] = {}
 
 
 def _submit(
@@ -58,6 +63,11 @@ def _submit(
     no_master: Annotated[bool, typer.Option("--no-master", help="Only workers.")] = False,
     master_args: Annotated[str | None, typer.Option(help="The master's arguments, if they differ.")] = None,
     master_no_gpus: Annotated[bool, typer.Option("--master-no-gpus", help="The master needs no GPU.")] = False,
+    template: Annotated[str | None, typer.Option(metavar="NAME", help="Start from this template.")] = None,
+    environment_asset: Annotated[str | None, typer.Option(metavar="NAME", help="Such as jupyter or vscode.")] = None,
+    compute: Annotated[str | None, typer.Option(metavar="NAME", help="A compute resource.")] = None,
+    datasource: Annotated[list[str] | None, typer.Option(metavar="NAME", help="A data source or volume.")] = None,
+    credential: Annotated[list[str] | None, typer.Option(metavar="NAME", help="As variables, or to pull.")] = None,
     *,
     kind: Kind | None,
     flags: dict[Flag, Any],
@@ -74,7 +84,13 @@ def _submit(
         flags, "".join(names), name_prefix, rest, command, jupyter, run_as_user, no_master, master_args, master_no_gpus
     )
     seconds = patience(timeout) if wait or timeout else None
-    _send(kind, request_of(kind, typed), project, output, dry_run=dry_run, wait_seconds=seconds, follow=follow)
+    request = request_of(kind, typed)
+    request.template_id = template
+    if environment_asset or compute or datasource or credential:
+        request.assets = NamedAssets(
+            environment=environment_asset, compute=compute, datasources=datasource or [], credentials=credential or []
+        )
+    _send(kind, request, project, output, dry_run=dry_run, wait_seconds=seconds, follow=follow)
 
 
 def _send(
@@ -103,7 +119,7 @@ def _send(
     if follow:
         print_logs(session, made.workload_id, LogsQuery(follow=True))
     elif output is Format.TEXT:
-        verb = "connect" if request.spec.exposed_urls else "logs -f"
+        verb = "connect" if session.transport.convert(answer, _Shown).spec.get("exposedUrls") else "logs -f"
         note(f"Next: muster {verb} {made.name}" + f" -p {project.name}" * bool(project_name))
 
 

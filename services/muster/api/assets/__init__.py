@@ -1,12 +1,13 @@
 """Assets, and their part in a submission. `muster.assets` knows what each kind means."""
 
+from muster.api.assets import routes, sharing
 from muster.api.assets.catalogue import Catalogue, assets_of, usable_in
 from muster.api.assets.lending import keep_recalling, lend
 from muster.api.web import Api, Route
 
 __all__ = ["ROUTES", "assets_of", "lend", "start", "usable_in"]
 
-ROUTES: list[Route] = []
+ROUTES: list[Route] = [*routes.ROUTES, *sharing.ROUTES]
 
 
 async def start(api: Api) -> None:

@@ -98,7 +98,7 @@ async def _users(call: Call, asset: Asset) -> list[str]:
         visible = call.right and call.caller.may(call.right, api.directory.cluster if scope is None else scope)
         users.append(f"{what} {name}" if visible else f"someone else's {what}")
 
-    for policy in policies_of(api):
+    for policy in policies_of(api).values():
         if asset_id in policy.spec.imposed_assets:
             add(scope_of(api, policy.spec.scope), "policy", f"for {policy.spec.workload_type} in {policy.spec.scope}")
     for other in assets_of(api).values():

@@ -5,7 +5,7 @@ raises `InvalidFieldError` or `NotAllowedError`, with the name of the field.
 """
 
 from muster.submitting.compute import with_whole_devices
-from muster.submitting.distributed import distributed, master_of, with_master
+from muster.submitting.distributed import distributed
 from muster.submitting.inference import SPEC, inference, updated
 from muster.submitting.jobs import training, workspace
 from muster.submitting.submission import Submission
@@ -18,11 +18,9 @@ __all__ = [
     "Terms",
     "distributed",
     "inference",
-    "master_of",
     "name_of",
     "training",
     "updated",
-    "with_master",
     "with_whole_devices",
     "workspace",
 ]

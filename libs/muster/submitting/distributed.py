@@ -79,44 +79,22 @@ def _roles(request: DistributedRequest, framework: Framework, terms: Terms) -> l
     spec, shape = request.spec, _SHAPES[framework]
     workers = needed(spec.max_replicas or spec.num_workers, "spec.numWorkers")
     refuse((spec.num_workers or 0) > workers, "spec.maxReplicas", "it is less than numWorkers")
-    master, spec = master_of(request), _workers(request)
-    if framework == "XGBoost" and _implies_master(request):  # It must have one, so one of the workers is.
-        workers -= 1
+    master: WorkspaceSpec | None = None
+    if request.master_spec_same_as_worker:
+        refuse(request.master_spec, "masterSpec", "leave it out, since masterSpecSameAsWorker is true")
+        master = spec
+    elif request.master_spec or framework == "MPI":
+        master = _master(spec, request.master_spec or WorkspaceSpec(), framework)
+        if not request.master_spec:  # The command is mpirun's, and the operator gives workers without one an sshd.
+            spec = replace(spec, command=None, args=None)
+    elif framework == "XGBoost":  # It must have a master, so one of the workers is.
+        master, workers = spec, workers - 1
     refuse(master and framework == "JAX", "masterSpec", "JAX has no master")
     roles = [_Role("Worker", workers, spec, pod_of(spec, "spec", terms, "training", shape.container))]
     if master:
         pod = pod_of(master, "masterSpec" if request.master_spec else "spec", terms, "training", shape.container)
         roles.insert(0, _Role(shape.master, 1, master, pod))
     return [role for role in roles if role.replicas]
-
-
-def master_of(request: DistributedRequest) -> WorkspaceSpec | None:
-    """With all that it inherits."""
-    spec, framework = request.spec, request.spec.distributed_framework or "PyTorch"
-    if request.master_spec_same_as_worker:
-        refuse(request.master_spec, "masterSpec", "leave it out, since masterSpecSameAsWorker is true")
-        return spec
-    if request.master_spec or framework == "MPI":
-        return _master(spec, request.master_spec or WorkspaceSpec(), framework)
-    return spec if framework == "XGBoost" else None
-
-
-def with_master(request: DistributedRequest, master: WorkspaceSpec) -> DistributedRequest:
-    """The same pods, with the master written out."""
-    is_a_worker = request.spec.distributed_framework == "XGBoost" and _implies_master(request)
-    refuse(is_a_worker, "masterSpec", "a policy sets the master apart, so give it or masterSpecSameAsWorker")
-    return replace(request, spec=_workers(request), master_spec=master, master_spec_same_as_worker=False)
-
-
-def _implies_master(request: DistributedRequest) -> bool:
-    return not request.master_spec and not request.master_spec_same_as_worker
-
-
-def _workers(request: DistributedRequest) -> DistributedSpec:
-    if request.spec.distributed_framework == "MPI" and _implies_master(request):
-        # The command is mpirun's, and the operator gives workers without one an sshd.
-        return replace(request.spec, command=None, args=None)
-    return request.spec
 
 
 def _master(workers: DistributedSpec, given: WorkspaceSpec, framework: Framework) -> WorkspaceSpec:

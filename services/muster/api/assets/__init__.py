@@ -2,7 +2,7 @@
 
 from muster.api.assets import routes, sharing
 from muster.api.assets.catalogue import Catalogue, assets_of, usable_in
-from muster.api.assets.lending import keep_recalling, lend
+from muster.api.assets.lending import keep_loans_right, lend
 from muster.api.web import Api, Route
 
 __all__ = ["ROUTES", "assets_of", "lend", "start", "usable_in"]
@@ -12,4 +12,4 @@ ROUTES: list[Route] = [*routes.ROUTES, *sharing.ROUTES]
 
 async def start(api: Api) -> None:
     api.add(Catalogue(api))
-    api.runtime.spawn(keep_recalling(api))
+    api.runtime.spawn(keep_loans_right(api))

@@ -10,7 +10,8 @@ from muster import assets
 from muster.api.assets import lending
 from muster.api.assets.catalogue import Catalogue, assets_of, held, scope_of, unit_of, usable_in
 from muster.api.organisation import stored
-from muster.api.web import Api, Call, ProblemError, Right
+from muster.api.policies import policies_of
+from muster.api.web import Api, Call, ProblemError
 from muster.proto.api.submission import ASSET_IDS
 from muster.proto.k8s.meta import Object, ObjectMeta, OwnerReference
 from muster.proto.resources.assets import Asset, AssetSpec
@@ -33,7 +34,7 @@ async def create(call: Call, spec: AssetSpec) -> Asset:
     asset = Asset(metadata=ObjectMeta(name=str(uuid4()), owner_references=_owners(call.api, spec.scope)), spec=spec)
     if sum(each.spec.scope == spec.scope for each in assets_of(call.api).values()) >= MAX_IN_A_SCOPE:
         raise ProblemError(409, f"{spec.scope} has {MAX_IN_A_SCOPE} assets, which is the most; delete some")
-    _settle(call, asset)
+    _check(call, asset)
     call.about = held(call.api, asset)
     return msgspec.convert(await stored.create(call, asset, call.api[Catalogue].stored), Asset)
 
@@ -41,7 +42,7 @@ async def create(call: Call, spec: AssetSpec) -> Asset:
 async def edit(call: Call, asset: Asset, change: Callable[[AssetSpec], object]) -> Asset:
     def changed(latest: Asset) -> None:
         change(latest.spec)
-        _settle(call, latest)
+        _check(call, latest)
 
     _refuse_preset(asset)
     return msgspec.convert(await stored.edit(call, deepcopy(asset), changed, call.api[Catalogue].stored), Asset)
@@ -56,8 +57,7 @@ async def delete(call: Call, asset: Asset) -> None:
     await stored.delete(call, asset, call.api[Catalogue].stored)
 
 
-def _settle(call: Call, asset: Asset) -> None:
-    """Checks it, and has a host path stand on the word of whoever saves it now."""
+def _check(call: Call, asset: Asset) -> None:
     api, spec = call.api, asset.spec
     if len(msgspec.json.encode(spec)) > MAX_BYTES:
         raise ProblemError(400, f"spec: an asset is at most {MAX_BYTES} bytes")
@@ -68,7 +68,6 @@ def _settle(call: Call, asset: Asset) -> None:
         same_place = (other.spec.name, other.spec.scope) == (spec.name, spec.scope) and key != asset.metadata.name
         if same_place and other.spec.kind in assets.KINDS and assets.KINDS[other.spec.kind].group == group:
             raise ProblemError(409, f"name: {spec.scope} already has the {group} {spec.name}")
-    spec.vouched = spec.kind == "hostPath" and call.caller.may(Right("cluster", "update"), api.directory.cluster)
 
 
 def _refuse_preset(asset: Asset) -> None:
@@ -90,8 +89,6 @@ def _owners(api: Api, scope: ScopeRef) -> list[OwnerReference]:
 
 async def _users(call: Call, asset: Asset) -> list[str]:
     """A data volume's may be in projects that the caller cannot see, and those are not named."""
-    from muster.api.policies import policies_of  # That area imports this one.
-
     api, asset_id, users = call.api, asset.metadata.name, []
 
     def add(scope: tuple[str, ...] | None, what: str, name: str) -> None:
@@ -99,7 +96,7 @@ async def _users(call: Call, asset: Asset) -> list[str]:
         users.append(f"{what} {name}" if visible else f"someone else's {what}")
 
     for policy in policies_of(api).values():
-        if asset_id in policy.spec.imposed_assets:
+        if asset_id in (*policy.spec.imposed_on("worker"), *policy.spec.imposed_on("master")):
             add(scope_of(api, policy.spec.scope), "policy", f"for {policy.spec.workload_type} in {policy.spec.scope}")
     for other in assets_of(api).values():
         try:

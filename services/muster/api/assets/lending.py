@@ -5,20 +5,25 @@ how it replaces and deletes its own and no other.
 """
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 
 import structlog
 
 from muster.api.assets import secrets, volumes
-from muster.api.assets.catalogue import Catalogue, assets_of, usable_in
+from muster.api.assets.catalogue import Catalogue, assets_of, scope_of, usable_in
+from muster.api.policies import policies_of
 from muster.api.web import Api, ProblemError
+from muster.api.web.access import is_within
+from muster.assets import is_credential, references
 from muster.kube import ApiError
 from muster.proto.resources import Asset
+from muster.proto.units import InvalidFieldError
 from muster.store import StoreError
 
 LOAN = "loans.muster.dev/"
 """Before a namespace's name."""
-RECALL_SECONDS = 10
+REVIEW_SECONDS = 10
 
 log = structlog.get_logger()
 
@@ -55,17 +60,47 @@ async def recall(api: Api, asset: Asset, *, everywhere: bool = False) -> None:
             await _note(api, asset, namespace, None)
 
 
-async def keep_recalling(api: Api) -> None:
-    """A project may move to another department at any time."""
+async def keep_loans_right(api: Api) -> None:
+    """A project may move to another department, and a policy imposes assets on work that the API never sees."""
     await api.runtime.synced()
     while True:
-        await asyncio.sleep(RECALL_SECONDS)
-        for asset in [each for each in api[Catalogue].stored.values() if loans_of(each)]:
-            try:
-                await api.directory.refresh()
-                await recall(api, asset)
-            except (ApiError, StoreError) as error:
-                log.warning("cannot take an asset back", asset=asset.metadata.name, error=str(error))
+        await asyncio.sleep(REVIEW_SECONDS)
+        with _logged(""):
+            await api.directory.refresh()
+            for asset in list(api[Catalogue].stored.values()):
+                with _logged(asset.metadata.name):
+                    await recall(api, asset)
+            for asset, namespace in list(_imposed_but_not_lent(api)):
+                with _logged(asset.metadata.name):
+                    await lend(api, [asset], namespace)
+
+
+def _imposed_but_not_lent(api: Api) -> Iterator[tuple[Asset, str]]:
+    for policy in policies_of(api).values():
+        imposed = {*policy.spec.imposed_on("worker"), *policy.spec.imposed_on("master")}
+        scope = scope_of(api, policy.spec.scope)
+        for name, project in api.directory.watch.projects.items() if imposed else ():
+            unit = api.directory.governor(namespace := project.status.namespace)
+            if unit and unit.name == name and is_within(unit.scope, [scope]):
+                for asset in _borrowed_by(imposed, usable_in(api, unit.scope)):
+                    if namespace not in loans_of(asset):
+                        yield asset, namespace
+
+
+def _borrowed_by(ids: set[str], usable: dict[str, Asset]) -> list[Asset]:
+    needed = set(ids)
+    for key in ids & usable.keys():
+        with suppress(InvalidFieldError):
+            needed |= {reference.id for reference in references(usable[key])}
+    return [a for key, a in usable.items() if key in needed and (is_credential(a) or a.spec.kind == "data-volume")]
+
+
+@contextmanager
+def _logged(asset_id: str) -> Iterator[None]:
+    try:
+        yield
+    except (ApiError, StoreError, ProblemError, InvalidFieldError) as error:
+        log.warning("cannot lend an asset or take it back", asset=asset_id, error=str(error))
 
 
 async def _copy(api: Api, credential: Asset, namespace: str) -> str:

@@ -38,15 +38,17 @@ def _new(call: Call, kind: AssetKind, meta: AssetPlacing) -> Held:
     return held(call.api, Asset(spec=spec))
 
 
-def _definition(kind: AssetKind, given: Request) -> dict[str, Any]:
+def _define(call: Call, kind: AssetKind, spec: AssetSpec, given: Request) -> None:
+    """A host path stands on the word of whoever defined it last."""
     if kind.values:
         given = CredentialFacts(keys=sorted(secrets.content_of(given)["data"]), url=getattr(given, "url", None))
-    definition: dict[str, Any] = msgspec.to_builtins(given)
-    return definition
+    kept = spec.definition if kind.name == "pvc" else {}  # Run:ai's clients update a claim by its path alone.
+    spec.definition = kept | msgspec.to_builtins(given)
+    spec.vouched = kind.name == "hostPath" and call.caller.may(Right("cluster", "update"), call.api.directory.cluster)
 
 
 async def _create(call: Call, kind: AssetKind, spec: AssetSpec, given: Request) -> Asset:
-    spec.definition = _definition(kind, given)
+    _define(call, kind, spec, given)
     asset = await keeping.create(call, spec)
     if kind.values:
         try:
@@ -62,8 +64,7 @@ async def _update(call: Call, kind: AssetKind, asset: Asset, meta: AssetNaming, 
         spec.name = meta.name or spec.name
         spec.description = spec.description if meta.description is None else meta.description
         if given is not None:
-            # Run:ai's clients send only the path of a claim.
-            spec.definition = (spec.definition if kind.name == "pvc" else {}) | _definition(kind, given)
+            _define(call, kind, spec, given)
 
     asset = await keeping.edit(call, asset, change)
     if kind.values and given is not None:

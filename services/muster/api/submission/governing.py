@@ -11,7 +11,7 @@ from muster.api.assets import usable_in
 from muster.api.policies import effective_for
 from muster.api.web import Api, ProblemError, Unit
 from muster.assets.kinds import converted
-from muster.proto.api.submission import CommonSpec, DistributedRequest, NamedAssets, WorkspaceSpec
+from muster.proto.api.submission import CommonSpec, DistributedRequest, NamedAssets
 from muster.proto.resources.assets import Asset, claim_name, secret_name
 
 S = TypeVar("S", bound=CommonSpec)
@@ -34,17 +34,13 @@ class Governor:
         if own := request.master_spec:  # It inherits what it leaves out, and its compute is its own.
             shared = {key: base[key] for key in msgspec.to_builtins(own) if key in base and key != "compute"}
             request = replace(request, master_spec=_over(shared, own, "masterSpec"))
-        return self._distributed(request)
+        self._use_imposed()
+        return converted(policies.apply_to_distributed(self._policy, msgspec.to_builtins(request)), type(request), "")
 
-    def spec(self, spec: S, role: Any = "worker", where: str = "spec") -> S:
-        if not self._policy:
-            return spec
-        fields = msgspec.to_builtins(spec)
-        for asset_id in self._policy.imposed_assets:
-            if asset_id not in self._usable:
-                raise ProblemError(409, f"a policy imposes the asset {asset_id}, which the project does not have")
-            fields = assets.with_asset(fields, self._use(self._usable[asset_id]))
-        governed: S = converted(policies.apply(self._policy, fields, role=role, where=where), type(spec), where)
+    def spec(self, spec: S) -> S:
+        """With the policy's imposed assets and defaults, if it passes the rules."""
+        self._use_imposed()
+        governed: S = converted(policies.apply(self._policy, msgspec.to_builtins(spec)), type(spec), "spec")
         return governed
 
     def borrowed(self, submission: submitting.Submission) -> list[Asset]:
@@ -74,22 +70,11 @@ class Governor:
         self.used |= {asset.metadata.name, *(reference.id for reference in assets.references(asset))}
         return asset
 
-    def _distributed(self, asked: DistributedRequest) -> DistributedRequest:
-        """A master has its own defaults, then inherits those of the workers, and is judged with all of them."""
-        request = replace(asked, spec=self.spec(asked.spec))
-        if not self._policy or not (inherited := submitting.master_of(request)):
-            return request
-        own = _as_master(submitting.master_of(asked) or inherited)
-        if not own.image:
-            own = replace(own, image=inherited.image)
-        own = self.spec(own, "master", "masterSpec")
-        whole = submitting.master_of(replace(request, master_spec=own, master_spec_same_as_worker=None))
-        master = self.spec(whole or own, "master", "masterSpec")
-        return request if master == _as_master(inherited) else submitting.with_master(request, master)
-
-
-def _as_master(spec: WorkspaceSpec) -> WorkspaceSpec:
-    return WorkspaceSpec(**{name: getattr(spec, name) for name in WorkspaceSpec.__struct_fields__})
+    def _use_imposed(self) -> None:
+        for asset_id in (*self._policy.imposed_on("worker"), *self._policy.imposed_on("master")):
+            if asset_id not in self._usable:
+                raise ProblemError(409, f"a policy imposes the asset {asset_id}, which the project does not have")
+            self._use(self._usable[asset_id])
 
 
 def _over(base: dict[str, Any], own: S, where: str) -> S:

@@ -66,12 +66,12 @@ def _lock(merged: Merged, path: Path, key: str) -> Stated | None:
 
 def _key_of(shape: Field, path: Path, item: Spec, defaults: dict[str, Stated]) -> str | None:
     """Which default an item is. A mount is also known by where it is, since in a pod it has lost its name."""
-    if (key := item.get(shape.key)) in defaults:
-        return str(key)
     place = "mountPath" if "mountPath" in shape.fields else "path"
-    if path[0] != "storage" or not (at := (item.get(place) or "").rstrip("/")):
-        return None
-    return next((key for key, each in defaults.items() if each.value.get(place, "").rstrip("/") == at), None)
+    if path[0] == "storage" and (at := (item.get(place) or "").rstrip("/")):
+        for key, default in defaults.items():
+            if default.value.get(place, "").rstrip("/") == at:
+                return key
+    return str(item[shape.key]) if item.get(shape.key) in defaults else None
 
 
 def _over(default: Spec, item: Spec, path: Path) -> Spec:

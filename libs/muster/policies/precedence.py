@@ -170,4 +170,7 @@ def _impose(merged: Merged, asset_id: str, assets: Mapping[str, Asset], scope: S
     part = with_asset({}, assets[asset_id])
     for path, shape in merged.shape.leaves():
         for item in (value_at(part, path) or ()) if shape.kind == "items" else ():
-            merged.imposed_items[*path, INSTANCES, item.get(shape.key) or asset_id] = Stated(item, scope)
+            key = item.get(shape.key) or asset_id
+            if (taken := merged.imposed_items.get((*path, INSTANCES, key))) and taken.value != item:
+                key = asset_id  # Assets of two scopes may have one name.
+            merged.imposed_items.setdefault((*path, INSTANCES, key), Stated(item, scope))

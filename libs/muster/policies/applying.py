@@ -7,7 +7,7 @@ from typing import Any
 
 from muster.policies import implied, lists
 from muster.policies.fields import Field, Path, Role, Spec, dotted, exact, put, value_at
-from muster.policies.implied import LIMITS, PORTION, WAYS, Implied
+from muster.policies.implied import DEVICES, LIMITS, PORTION, WAYS, Implied
 from muster.policies.precedence import Effective, Merged, source_of
 from muster.policies.rules import PolicyError, judge_field, refusal, says
 
@@ -27,25 +27,35 @@ def apply(effective: Effective, spec: Spec, *, role: Role = "worker", where: str
     if role == "master" and not implied.gpu_count(spec):
         merged = _without_borrowed_gpus(merged)
     shapes = dict(merged.shape.leaves())
+    plain = {path: shape for path, shape in shapes.items() if shape.kind != "items"}
+    for path in plain:
+        _fill(merged, plain, spec, made, path)
+    if _fill_requests(merged, spec, made):
+        for path in plain:  # Others may take their defaults from those.
+            _fill(merged, plain, spec, made, path)
     for path, shape in shapes.items():
-        if shape.kind != "items":
-            _fill(merged, shapes, spec, made, path)
-        elif (items := lists.apply(merged, shape, path, value_at(made, path), dotted(where, *path))) is not None:
-            put(made, path, items)
+        if path not in plain:
+            items = lists.apply(merged, shape, path, value_at(made, path), dotted(where, *path))
+            if items is not None:
+                put(made, path, items)
+    _judge(merged, plain, made, where)
+    return made
+
+
+def _judge(merged: Merged, shapes: dict[Path, Field], made: Spec, where: str) -> None:
     meant, has_gpus = implied.implied(made), implied.gpu_count(made)
     for path, shape in shapes.items():
         rule, at = merged.rules.get(path), dotted(where, *path)
-        if not rule or (implied.is_of_gpus(path) and path != implied.DEVICES and not has_gpus):
+        if not rule or (implied.is_of_gpus(path) and path != DEVICES and not has_gpus):
             continue
         value, note = meant.get(path) or Implied(value_at(made, path))
         _refuse_if_unbounded(merged, path, value, made, at)
         fixed = _default(merged, shape, path, made)
-        if path == implied.DEVICES and fixed:
-            fixed = math.ceil(fixed)
-        elif path == PORTION and fixed is None and not implied.way_of(made):
-            fixed = 1
+        if path == DEVICES and fixed and fixed == meant.get(PORTION, Implied(value_at(made, PORTION))).value:
+            fixed = 1  # A default of 0.5 devices is half of one.
+        elif path == PORTION and fixed is None and not value_at(made, PORTION) and value == 1:
+            fixed = 1  # A whole GPU sets no portion.
         judge_field(shape, path, rule, value, fixed, at, note)
-    return made
 
 
 def _without_borrowed_gpus(merged: Merged) -> Merged:
@@ -66,10 +76,24 @@ def _fill(merged: Merged, shapes: dict[Path, Field], asked: Spec, made: Spec, pa
     if (source := source_of(rule)) and source in shapes:
         _fill(merged, shapes, asked, made, source)
     value = _default(merged, shapes[path], path, made)
-    if value is None and not says(rule, "required", True):
-        value = _bound(merged, path, made)
-    if value is not None and (not implied.is_of_gpus(path) or implied.suits(asked, path, value)):
+    if value is None and path in LIMITS.values() and "max" in rule and not says(rule, "required", True):
+        value = rule["max"].value  # As with a LimitRange: left out, it would be no limit at all.
+    if value is not None and (not implied.is_of_gpus(path) or implied.suits(asked, made, path, value)):
         put(made, path, copy.deepcopy(value))
+
+
+def _fill_requests(merged: Merged, asked: Spec, made: Spec) -> bool:
+    """Keeps within its bounds a request that would otherwise be nothing, or a limit that the policy chose."""
+    filled = False
+    for request, limit in LIMITS.items():
+        rule, ceiling = merged.rules.get(request, {}), value_at(made, limit)
+        if value_at(made, request) is not None or value_at(asked, limit) or says(rule, "required", True):
+            continue
+        bound = rule.get("max" if ceiling else "min")
+        if bound and (not ceiling or exact(ceiling) > exact(bound.value)):
+            put(made, request, bound.value)
+            filled = True
+    return filled
 
 
 def _default(merged: Merged, shape: Field, path: Path, made: Spec) -> Any:
@@ -86,16 +110,6 @@ def _written(shape: Field, number: Fraction) -> str | float:
     return float(number) if shape.kind == "number" and whole != number else whole
 
 
-def _bound(merged: Merged, path: Path, made: Spec) -> Any:
-    """As with a LimitRange, a CPU or memory limit that is left out is its maximum, and a request its minimum."""
-    rule = merged.rules.get(path, {})
-    if path in LIMITS.values() and "max" in rule:
-        return rule["max"].value
-    if path in LIMITS and "min" in rule and not value_at(made, LIMITS[path]):
-        return rule["min"].value
-    return None
-
-
 def _refuse_if_unbounded(merged: Merged, path: Path, value: Any, made: Spec, where: str) -> None:
     """Where saying nothing, or 0, would escape a bound."""
     least, most = (merged.rules[path].get(name) for name in ("min", "max"))
@@ -103,7 +117,8 @@ def _refuse_if_unbounded(merged: Merged, path: Path, value: Any, made: Spec, whe
         raise refusal(where, f"0 means no limit, which is above the maximum of {most.value}", "max", most.scope)
     if least and least.value and path in _IDS and value is None:
         raise refusal(where, f"give one of at least {least.value}, as the image's may be lower", "min", least.scope)
-    if most and path == PORTION and most.value < 1 and (way := implied.way_of(made) or "portion") != "portion":
-        if not merged.rules.get(WAYS[way], {}).keys() & {"max", "options"}:
-            problem = f"ask for a portion of at most {most.value}, since {WAYS[way][1]} could be more"
-            raise refusal(where, problem, "max", most.scope)
+    other = WAYS.get(implied.way_of(made) or "", PORTION)
+    unbounded = other != PORTION and not merged.rules.get(other, {}).keys() & {"max", "options"}
+    if most and path == PORTION and most.value < 1 and unbounded:
+        problem = f"ask for a portion of at most {most.value}, since {other[1]} could be more"
+        raise refusal(where, problem, "max", most.scope)

@@ -42,14 +42,16 @@ def way_of(spec: Spec) -> str | None:
     return value_at(spec, TYPE) or next((way for way, path in WAYS.items() if value_at(spec, path)), None)
 
 
-def suits(spec: Spec, path: Path, default: Any) -> bool:
-    """Whether a default for GPUs goes with what the spec itself asks for."""
+def suits(spec: Spec, made: Spec, path: Path, default: Any) -> bool:
+    """Whether a default for GPUs goes with what the spec itself asks for. `made` has the defaults so far."""
+    if path in _GPU_LIMITS:
+        return way_of(made) == _GPU_LIMITS[path]
     way, devices = way_of(spec), value_at(spec, DEVICES)
     if path == DEVICES:
         return not way or default >= 1
     if devices is not None and devices < 1 and (not devices or path == PORTION):
         return False
-    belongs_to = default if path == TYPE else _GPU_LIMITS.get(path) or next(w for w in WAYS if WAYS[w] == path)
+    belongs_to = default if path == TYPE else next(each for each in WAYS if WAYS[each] == path)
     return way in (None, belongs_to)
 
 

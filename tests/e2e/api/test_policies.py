@@ -21,9 +21,9 @@ PATH = "/api/v2/policy"
 @pytest.fixture
 async def project(api, site, kube):
     """In a department of its own, so that its policies bind no other test."""
-    await site.pool()
     await site.apply("run.ai/v1", "Department", site.name("lab"), spec={})
-    await site.team("a", department=site.name("lab"))
+    await site.apply("run.ai/v1", "Project", site.name("a"), spec={"department": site.name("lab")})
+    await site.namespace("a")
 
     async def listed():
         rows = (await api.get("/org-unit/projects", params={"filterBy": f"name=={site.name('a')}"}))["projects"]

@@ -79,6 +79,12 @@ CASES = [
         asks("gpuDevicesRequest: 1"),
         "portion is not one of memory",
     ),
+    (
+        compute("gpuDevicesRequest: {canEdit: false}", "{gpuDevicesRequest: 0.5}"),
+        asks("gpuPortionRequest: 0.5"),
+        asks("gpuDevicesRequest: 0.9"),
+        "fixed at 0.5",
+    ),
     (compute("cpuCoreLimit: {max: 4}"), "{}", asks("cpuCoreLimit: 0"), "0 means no limit"),
     (compute("cpuMemoryRequest: {max: 1G}"), "{}", asks("cpuMemoryLimit: 2G"), "takes from the limit"),
     ("rules: {security: {runAsUid: {min: 500}}}", "security: {runAsUid: 500}", "{}", "give one of at least 500"),
@@ -127,6 +133,9 @@ SHARED = compute("", "{gpuDevicesRequest: 1, gpuRequestType: portion, gpuPortion
         (compute(FROM), asks("cpuMemoryLimit: 3Gi"), asks("cpuMemoryLimit: 3Gi, cpuMemoryRequest: 1536Mi")),
         (compute(FROM, "{cpuMemoryRequest: 1G}"), "{}", asks("cpuMemoryRequest: 1G")),
         (compute("cpuCoreLimit: {max: 4}"), "{}", asks("cpuCoreLimit: 4")),
+        (compute("cpuCoreRequest: {min: 1}"), "{}", asks("cpuCoreRequest: 1")),
+        (compute("cpuCoreLimit: {max: 4}, cpuCoreRequest: {max: 2}"), "{}", asks("cpuCoreLimit: 4, cpuCoreRequest: 2")),
+        (compute("", "{gpuMemoryLimit: 8G}"), asks("gpuDevicesRequest: 1"), asks("gpuDevicesRequest: 1")),
         (SHARED, asks("gpuDevicesRequest: 0"), asks("gpuDevicesRequest: 0")),
         (SHARED, asks("gpuMemoryRequest: 4G"), asks("gpuDevicesRequest: 1, gpuMemoryRequest: 4G")),
         (

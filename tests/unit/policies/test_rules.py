@@ -3,9 +3,9 @@
 import pytest
 import yaml
 
-from muster.policies import PolicyError
+from muster.policies import PolicyError, apply_to_distributed
 from muster.proto.resources.assets import Asset, AssetSpec
-from tests.support.policies import EXAMPLE, applied, policy
+from tests.support.policies import EXAMPLE, applied, for_team, policy
 
 
 def compute(rule, default="{}"):
@@ -181,3 +181,23 @@ def test_without_a_section_the_master_is_bound_as_a_worker_but_needs_no_gpu():
     assert applied("{}", workers, role="master") == {}
     with pytest.raises(PolicyError, match="above the maximum of 2"):
         applied(asks("gpuDevicesRequest: 8"), workers, role="master")
+
+
+@pytest.mark.parametrize(
+    ("asked", "workers"),
+    [
+        ({"masterSpecSameAsWorker": True, "spec": {}}, 2),
+        ({"masterSpec": {"tty": True}, "spec": {}}, 2),
+        ({"spec": {"distributedFramework": "MPI"}}, 2),
+        ({"spec": {"distributedFramework": "XGBoost"}}, 1),
+    ],
+)
+def test_a_master_gets_its_section_however_it_comes_to_exist(asked, workers):
+    text = """
+    defaults: {master: {image: m}, worker: {image: w, numWorkers: 2}}
+    rules: {master: {image: {options: [m]}}}"""
+    merged = for_team(distributed(text))
+    made = apply_to_distributed(merged, asked)
+    assert (made["masterSpec"]["image"], made["spec"]["image"], made["spec"]["numWorkers"]) == ("m", "w", workers)
+    with pytest.raises(PolicyError, match="image: x is not one of m"):
+        apply_to_distributed(merged, asked | {"spec": asked["spec"] | {"image": "x"}})

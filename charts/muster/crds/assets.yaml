@@ -83,3 +83,10 @@ spec:
                 description: As in the API. It never holds a credential's values.
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
+              workloadTypes:
+                description: The types of workload that it is meant for, as a hint.
+                type: object
+                x-kubernetes-preserve-unknown-fields: true
+              vouched:
+                description: A host path that needs no `allow`. The API sets it if a cluster administrator defined it last.
+                type: boolean

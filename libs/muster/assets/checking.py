@@ -55,7 +55,9 @@ def references(asset: Asset) -> list[Reference]:
 def _references(own: dict[str, Any]) -> Iterator[Reference]:
     yield from (Reference(own[key], f"spec.{key}", kinds) for key, kinds in _NAMING.items() if key in own)
     named = own.get("assets", {})
-    yield from (Reference(named[key], f"spec.assets.{key}", (key,)) for key in ("environment", "compute") if key in named)
+    yield from (
+        Reference(named[key], f"spec.assets.{key}", (key,)) for key in ("environment", "compute") if key in named
+    )
     for index, source in enumerate(named.get("datasources", ())):
         yield Reference(source["id"], f"spec.assets.datasources[{index}].id", DATA_SOURCES)
     where, process = ("spec.specificEnv", own["specificEnv"]) if "specificEnv" in own else ("spec", own)

@@ -15,7 +15,9 @@ _BUCKET = re.compile(r"[a-z0-9][-.a-z0-9]{1,62}(/[!-~]*)?")
 _ENDPOINT = re.compile(r"https?://[a-zA-Z0-9\[][-.:\w\]]*(/[!-~]*)?", re.ASCII)
 
 
-def copiers(buckets: list[S3Mount] | None, where: str, terms: Terms, volumes: Volumes, user: Manifest) -> list[Manifest]:
+def copiers(
+    buckets: list[S3Mount] | None, where: str, terms: Terms, volumes: Volumes, user: Manifest
+) -> list[Manifest]:
     """Adds a volume for each, read-only so that nobody takes a write for an upload."""
     containers = []
     for index, (s3, at) in enumerate(kept(buckets, where)):

@@ -69,7 +69,9 @@ async def org(api, site):
 
 @pytest.fixture
 def runai(sandbox):
-    return RunaiClient(ApiClient(Configuration(sandbox.client_id, sandbox.client_secret, runai_base_url=sandbox.api_url)))
+    return RunaiClient(
+        ApiClient(Configuration(sandbox.client_id, sandbox.client_secret, runai_base_url=sandbox.api_url))
+    )
 
 
 def token(value):
@@ -96,24 +98,53 @@ async def test_runais_client_makes_each_kind_and_a_template_becomes_a_workload(o
     key = make(secrets.create_access_key, m.AccessKeyCreationRequest, m.AccessKey, "aws", key)
     hub = login | {"url": "registry.example.com"}
     make(secrets.create_docker_registry, m.DockerRegistryCreationRequest, m.DockerRegistry, "hub", hub)
-    generic = make(secrets.create_generic_secret, m.GenericSecretCreationRequest, m.GenericSecret, "w", token("hunter2"))
-    torch = {"image": "torch", "environmentVariables": [{"name": "T", "credential": {"assetId": generic, "key": "TOKEN"}}]}
-    torch = make(client.environment.create_environment_asset, m.EnvironmentCreationRequest, m.EnvironmentAsset, "e", torch)
-    gpus = make(client.compute.create_compute_asset, m.ComputeCreationRequest, m.ComputeAsset, "c", {"gpuDevicesRequest": 1})
+    generic = make(
+        secrets.create_generic_secret, m.GenericSecretCreationRequest, m.GenericSecret, "w", token("hunter2")
+    )
+    torch = {
+        "image": "torch",
+        "environmentVariables": [{"name": "T", "credential": {"assetId": generic, "key": "TOKEN"}}],
+    }
+    torch = make(
+        client.environment.create_environment_asset, m.EnvironmentCreationRequest, m.EnvironmentAsset, "e", torch
+    )
+    gpus = make(
+        client.compute.create_compute_asset, m.ComputeCreationRequest, m.ComputeAsset, "c", {"gpuDevicesRequest": 1}
+    )
     git = {"repository": "https://example.com/a.git", "path": "/code", "passwordAssetId": password}
     git = make(client.git.create_git_asset, m.GitCreationRequest, m.GitAsset, "code", git)
     claim = {"path": "/work", "claimName": "work", "claimInfo": {"size": "1G"}}
     for create, request, shape, name, spec in (
         (client.nfs.create_nfs_asset, m.NFSCreationRequest, m.NFSAsset, "nfs", NFS),
         (client.pvc.create_pvc_asset, m.PVCCreationRequest, m.PVCAsset, "pvc", claim),
-        (client.s3.create_s3_asset, m.S3CreationRequest, m.S3Asset, "s3", {"bucket": "bkt", "path": "/s3", "accessKeyAssetId": key}),
-        (client.config_map.create_config_map_asset, m.ConfigMapCreationRequest, m.ConfigMapAsset, "map", {"configMap": "c", "mountPath": "/map"}),
-        (client.secret.create_secret_asset, m.SecretAssetCreationRequest, m.SecretAsset, "files", {"credentialAssetId": generic, "mountPath": "/files"}),
+        (
+            client.s3.create_s3_asset,
+            m.S3CreationRequest,
+            m.S3Asset,
+            "s3",
+            {"bucket": "bkt", "path": "/s3", "accessKeyAssetId": key},
+        ),
+        (
+            client.config_map.create_config_map_asset,
+            m.ConfigMapCreationRequest,
+            m.ConfigMapAsset,
+            "map",
+            {"configMap": "c", "mountPath": "/map"},
+        ),
+        (
+            client.secret.create_secret_asset,
+            m.SecretAssetCreationRequest,
+            m.SecretAsset,
+            "files",
+            {"credentialAssetId": generic, "mountPath": "/files"},
+        ),
     ):
         make(create, request, shape, name, spec)
     named = {"environment": torch, "compute": gpus, "datasources": [{"id": git, "kind": "git"}]}
     template = {"assets": named, "specificEnv": {"args": "--lr 1"}}
-    template = make(client.template.create_template, m.WorkloadTemplateCreationRequest, m.WorkloadTemplate, "t", template)
+    template = make(
+        client.template.create_template, m.WorkloadTemplateCreationRequest, m.WorkloadTemplate, "t", template
+    )
     change = m.ComputeUpdateRequest.from_dict({"meta": {"name": "c"}, "spec": {"gpuDevicesRequest": 2}})
     client.compute.update_compute_asset_by_id(gpus, change)
 
@@ -171,7 +202,10 @@ async def test_a_credential_reaches_only_its_scope_and_its_copies_follow_it(org,
 async def test_assets_are_seen_from_below_made_at_home_and_no_way_round_allow(org, api):
     a, b = org.a, org.b
     ada = await api.with_role("L1 researcher", "project", a.id)
-    above, theirs = await a.make("datasource/nfs", "above", NFS, scope=org.scope), await b.make("datasource/nfs", "b", NFS)
+    above, theirs = (
+        await a.make("datasource/nfs", "above", NFS, scope=org.scope),
+        await b.make("datasource/nfs", "b", NFS),
+    )
     seen = {entry["meta"]["id"] for entry in (await ada.get("/asset/datasource/nfs"))["entries"]}
     assert seen & {above, theirs} == {above}
     await ada.get(f"/asset/datasource/nfs/{above}")

@@ -70,7 +70,10 @@ def seen_from(call: Call, asset: Asset) -> Scope | None:
     """A scope in which the caller has the route's right and the asset is at home or in reach."""
     homes = [scope_of(call.api, ref) for ref in (asset.spec.scope, *shares_of(asset))]
     overlaps = (
-        max(own, home, key=len) for own in call.scopes for home in homes if is_within(own, [home]) or is_within(home, [own])
+        max(own, home, key=len)
+        for own in call.scopes
+        for home in homes
+        if is_within(own, [home]) or is_within(home, [own])
     )
     return next(overlaps, None)
 

@@ -87,7 +87,13 @@ async def remove(api: Api, credential: Asset, namespace: str, uid: str) -> None:
 def _manifest(credential: Asset, namespace: str, content: Manifest) -> Manifest:
     name = secret_name(credential.metadata.name)
     metadata = {"name": name, "namespace": namespace, "ownerReferences": owned_by(credential)}
-    return {"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "type": content["type"], "data": content["data"]}
+    return {
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": metadata,
+        "type": content["type"],
+        "data": content["data"],
+    }
 
 
 def _encoded(text: str) -> str:

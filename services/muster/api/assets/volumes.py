@@ -68,7 +68,9 @@ def _twin(volume: Asset, namespace: str) -> str:
 async def _ensure(api: Api, kind: Kind, volume: Asset, metadata: Manifest, spec: Manifest) -> Manifest:
     metadata = metadata | {"ownerReferences": owned_by(volume)}
     try:
-        return await api.runtime.kube.create({"apiVersion": "v1", "kind": kind.name, "metadata": metadata, "spec": spec})
+        return await api.runtime.kube.create(
+            {"apiVersion": "v1", "kind": kind.name, "metadata": metadata, "spec": spec}
+        )
     except ApiError as error:
         if error.status != 409:
             raise

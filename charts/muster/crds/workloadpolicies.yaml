@@ -46,6 +46,10 @@ spec:
           spec:
             type: object
             properties:
+              name:
+                description: What people call it.
+                maxLength: 253
+                type: string
               scope:
                 description: Whose workloads it is for.
                 type: object
@@ -82,6 +86,12 @@ spec:
                 x-kubernetes-preserve-unknown-fields: true
               imposedAssets:
                 description: The ids of data sources that every workload gets.
+                maxItems: 64
+                type: array
+                items:
+                  type: string
+              masterImposedAssets:
+                description: A master's, if they differ.
                 maxItems: 64
                 type: array
                 items:

@@ -74,7 +74,9 @@ def effective(
     assets: Mapping[str, Asset] | None = None,
 ) -> Effective:
     """Given `assets`, `apply` mounts the imposed ones itself, whatever the rules on storage say."""
-    binding = [p for p in policies if p.spec.workload_type == workload_type and p.spec.scope.covers(department, project)]
+    binding = [
+        p for p in policies if p.spec.workload_type == workload_type and p.spec.scope.covers(department, project)
+    ]
     binding.sort(key=lambda policy: (depth(policy.spec.scope), policy.metadata.name))
     made = Effective(workload_type, binding, blank(workload_type))
     for policy in binding:
@@ -160,7 +162,9 @@ def _check_sources(merged: Merged, section: Section, top: str) -> None:
                 wanted = "quantity" if kinds[chain[-1]] == "quantity" else "number"
                 raise InvalidFieldError(f"{where}: {dotted(*source)!r} is not a field that holds a {wanted}")
             if source in chain:
-                raise InvalidFieldError(f"{where}: it is a cycle: {' from '.join(dotted(*p) for p in (*chain, source))}")
+                raise InvalidFieldError(
+                    f"{where}: it is a cycle: {' from '.join(dotted(*p) for p in (*chain, source))}"
+                )
             chain.append(source)
 
 

@@ -28,7 +28,9 @@ def body_of(api: Api, place: Place, workload_type: str, own: WorkloadPolicy | No
         meta=meta_of(api, place, own) if own else None,
         policy=_document(own, problem) if own else None,
         effective=PolicyDocument(defaults=defaults, rules=rules, imposed_assets=imposed, status=status(merged.problem)),
-        effective_updated_at=max((provenance(p.metadata, founded)["updated_at"] for p in merged.policies), default=None),
+        effective_updated_at=max(
+            (provenance(p.metadata, founded)["updated_at"] for p in merged.policies), default=None
+        ),
         origins=[
             PolicyOrigin(field=o.field, setting=o.setting, value=o.value, scope=o.scope.type, scope_name=o.scope.name)
             for o in showing.origins(merged)

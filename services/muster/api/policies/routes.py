@@ -41,7 +41,9 @@ async def _place(call: Call) -> Place:
     if asked.scope in ("project", "department"):
         if not (number := str(asked.project_id if asked.scope == "project" else asked.department_id)):
             raise ProblemError(400, f"{asked.scope}Id: it is required when the scope is {asked.scope}")
-        return place_of_unit(call.api, (directory.project if asked.scope == "project" else directory.department)(number))
+        return place_of_unit(
+            call.api, (directory.project if asked.scope == "project" else directory.department)(number)
+        )
     if not (place := place_of(call.api, ScopeRef(type=asked.scope))):
         raise ProblemError(400, "scope: Muster has no system policies; use tenant, cluster, department or project")
     return place

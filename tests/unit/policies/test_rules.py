@@ -156,7 +156,7 @@ def test_the_example_works_as_written_and_its_imposed_mount_is_no_addition():
     example = policy(EXAMPLE + "imposedAssets: [id1]")
     made = applied("imagePullPolicy: Always", example, assets=assets)
     assert made["security"] == {"runAsNonRoot": True, "runAsUid": 500}
-    assert made["compute"] == {"cpuCoreLimit": 8, "cpuCoreRequest": 4}
+    assert made["compute"] == {"cpuCoreLimit": 8, "cpuCoreRequest": 4, "cpuMemoryRequest": "1G"}
     assert made["environmentVariables"] == [{"name": "WANDB_BASE_URL", "value": "https://wandb.example.com"}]
     assert mount.items() <= made["storage"]["hostPath"][0].items()
     with pytest.raises(PolicyError, match="rule imposedAssets"):

@@ -9,6 +9,27 @@ SPECS = {
     "distributed": {"distributedFramework": "PyTorch", "numWorkers": 1},
     "inferences": {"servingPort": {"container": 8000}},
 }
+_LOGIN = {"user": "u", "password": "p"}
+
+
+def asset_specs(credential):
+    """By their path below /asset. The first is the credential that a later one names."""
+    return {
+        "credentials/password": _LOGIN,
+        "credentials/access-key": {"accessKeyId": "a", "secretAccessKey": "s"},
+        "credentials/docker-registry": _LOGIN | {"url": "registry.example.com"},
+        "credentials/generic-secret": {"keyValuePairs": [{"key": "K", "value": "v"}]},
+        "environment": {"image": "none"},
+        "compute": {"gpuDevicesRequest": 1},
+        "workload-template": {"assets": {}},
+        "datasource/pvc": {"path": "/data", "claimName": "data", "existingPvc": True},
+        "datasource/nfs": {"server": "nas", "path": "/exports", "mountPath": "/data"},
+        "datasource/host-path": {"path": "/data", "mountPath": "/data"},
+        "datasource/git": {"repository": "https://example.com/a.git", "path": "/code"},
+        "datasource/s3": {"bucket": "bucket", "path": "/data"},
+        "datasource/config-map": {"configMap": "map", "mountPath": "/data"},
+        "datasource/secrets": {"credentialAssetId": credential, "mountPath": "/data"},
+    }
 
 
 @dataclass
@@ -17,18 +38,23 @@ class Tenant:
     ids: dict[str, str]
     """By the name of a path's parameter."""
     workloads: dict[str, str]
+    assets: dict[str, str]
+
+    def ids_for(self, template):
+        """There is no data volume, which takes a bound claim."""
+        kind = next((kind for kind in SPECS if f"/{kind}/" in template), "trainings")
+        asset = next((made for path, made in self.assets.items() if f"/{path}/" in template), "none")
+        return self.ids | {"workloadId": self.workloads[kind], "assetId": asset}
 
     def path(self, template):
-        kind = next((kind for kind in SPECS if f"/{kind}/" in template), "trainings")
-        ids = self.ids | {"workloadId": self.workloads[kind]}
-        return re.sub(r"\{(\w+)\}", lambda found: ids[found[1]], template)
+        return re.sub(r"\{(\w+)\}", lambda found: self.ids_for(template)[found[1]], template)
 
 
 async def shared_ids(api, name):
     """What belongs to no team."""
     pool = await api.post("/node-pools", {"name": name, "labelKey": "example.com/pool", "labelValue": name})
     topology = await api.post("/network-topologies", {"name": name, "levels": ["rack"]})
-    ids = {"nodepoolId": pool["id"], "topologyId": topology["id"], "roleId": "1"}
+    ids = {"nodepoolId": pool["id"], "nodepoolName": name, "topologyId": topology["id"], "roleId": "1"}
     return ids | {"clusterId": (await api.get("/clusters"))[0]["uuid"]}
 
 
@@ -43,13 +69,20 @@ async def tenant(api, name, shared):
     for kind, spec in SPECS.items():
         request = {"name": f"{name}-{kind}", "projectId": project["id"], "spec": {"image": "none", **spec}}
         workloads[kind] = (await api.post(f"/workloads/{kind}", request))["workloadId"]
-    return Tenant(name, shared | ids | {"accessRuleId": str(rule["id"])}, workloads)
+    assets, scope = {}, {"scope": "project", "projectId": int(project["id"])}
+    for number, path in enumerate(asset_specs("")):
+        spec = asset_specs(assets.get("credentials/password"))[path]
+        made = await api.post(f"/asset/{path}", {"meta": scope | {"name": f"{name}-{number}"}, "spec": spec})
+        assets[path] = made["meta"]["id"]
+    return Tenant(name, shared | ids | {"accessRuleId": str(rule["id"])}, workloads, assets)
 
 
 async def remove(api, *tenants):
     for each in tenants:
         for workload in each.workloads.values():
             await api.delete(f"/workloads/{workload}")
+        for path, asset in reversed(each.assets.items()):
+            await api.delete(f"/asset/{path}/{asset}")
     for template in ("users/{userId}", "apps/{appId}", "org-unit/projects/{projectId}"):
         for each in tenants:
             await api.delete(each.path(template))

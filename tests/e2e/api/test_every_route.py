@@ -10,24 +10,31 @@ from tests.support import tenants
 
 PUBLIC = r"openapi|token|sso"
 OWN = r"me\b|authorization/permissions"
-READ = r"GET (clusters|node|network-topologies|org-unit|authorization/roles|workloads(?!.*(exec|forward|urls)))"
+READ = (
+    r"GET (clusters|node|network-topologies|org-unit|authorization/roles|policy|asset|datavolumes"
+    r"|workloads(?!.*(exec|forward|urls)))"
+)
 CONNECT = r"GET workloads/.*(exec|port-forward|urls)"
 RESEARCH = r"\w+ workloads/(trainings|workspaces|distributed|\{workloadId\}(/suspend|/resume)?$)"
 SERVE = r"\w+ workloads/inferences"
 PROJECTS = r"\w+ org-unit/projects"
 PEOPLE = r"\w+ (users|apps|authorization/access-rules|audit)"
+SET_UPS = r"\w+ asset/(environment|compute|workload-template)"
+SOURCES = r"\w+ asset/datasource"
+ASSETS = r"\w+ asset"
+GOVERN = r"\w+ (policy|datavolumes)"
 ROLES = {
     "Viewer": [READ],
-    "ML engineer": [READ, CONNECT, SERVE],
-    "L1 researcher": [READ, CONNECT, RESEARCH],
-    "Editor": [READ, CONNECT, RESEARCH, SERVE, PROJECTS],
-    "Department administrator": [READ, CONNECT, RESEARCH, SERVE, PROJECTS, PEOPLE],
+    "ML engineer": [READ, CONNECT, SERVE, SET_UPS],
+    "L1 researcher": [READ, CONNECT, RESEARCH, SET_UPS, SOURCES],
+    "Editor": [READ, CONNECT, RESEARCH, SERVE, PROJECTS, ASSETS],
+    "Department administrator": [READ, CONNECT, RESEARCH, SERVE, PROJECTS, ASSETS, PEOPLE, GOVERN],
     "System administrator": [r".*"],
 }
 
 
 def short(route):
-    return route.path.removeprefix("/api/v1/")
+    return re.sub(r"^/api/v\d/", "", route.path)
 
 
 GUARDED = [route for route in ROUTES if not re.match(f"{PUBLIC}|{OWN}", short(route))]
@@ -38,7 +45,12 @@ def request_about(route, team):
     path, ids = short(route), team.ids
     submitted = {"name": "intruder", "projectId": ids["projectId"], "spec": {"image": "none"}}
     rule = {"subjectId": "anyone", "subjectType": "group", "roleId": 6, "scopeType": "project"}
+    place = {"scope": "project", "projectId": int(ids["projectId"])}
+    assets = tenants.asset_specs(team.assets["credentials/password"])
     bodies = {
+        **{f"asset/{at}$": {"meta": place | {"name": "intruder"}, "spec": spec} for at, spec in assets.items()},
+        r"policy/": {"meta": place},
+        r"datavolumes$": {"name": "intruder", "originPvcName": "data", "projectId": ids["projectId"]},
         r"workloads/\w+$": submitted,
         r"workloads/inferences/": {"spec": {"image": "other"}},
         r".*/resources": [],
@@ -51,7 +63,14 @@ def request_about(route, team):
         r"(apps|node-pools|org-unit/departments)$": {"name": "intruder"},
     }
     body = next((body for pattern, body in bodies.items() if re.match(pattern, path)), {})
-    query = {"exec": {"command": '["true"]'}, "port-forward": {"port": 80}}.get(path.rpartition("/")[2])
+    period = {"start": "2026-01-01T00:00:00Z", "end": "2026-01-02T00:00:00Z"}
+    queries = {
+        r".*/exec": {"command": '["true"]'},
+        r".*/port-forward": {"port": 80},
+        r".*/metrics": period | {"metricType": "GPU_UTILIZATION"},
+        r"policy/": None if "body" in route.takes else place,
+    }
+    query = next((query for pattern, query in queries.items() if re.match(pattern, path)), None)
     return body if "body" in route.takes else None, query
 
 
@@ -89,10 +108,10 @@ async def test_one_team_can_neither_see_nor_touch_another(api, teams):
         )
         caller = await api.with_role(role, *scope)
         assert (await caller.get(ours.path("workloads/{workloadId}")))["projectName"] == ours.name
-        for route in GUARDED:
+        for route in (route for route in GUARDED if not short(route).startswith("datavolumes/")):
             response = await caller.send(route.method, theirs.path(route.path), *request_about(route, theirs))
             what = role, route.method, route.path, response.parsed
-            is_theirs = re.search(r"\{(project|department|workload|accessRule)Id\}", route.path)
+            is_theirs = re.search(r"\{(project|department|workload|accessRule|asset)Id\}|policy/", route.path)
             if route.method != "GET" or is_theirs:
                 assert response.status == 403, what
             # Whoever gives out roles must know whom there is to give them to.

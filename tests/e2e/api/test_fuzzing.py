@@ -32,8 +32,7 @@ def fuzz(operation, mode, api, team):
     @given(operation.as_strategy(generation_mode=mode), st.integers(0, 3))
     def check(case, astray):
         if astray != 3:
-            kind = next((kind for kind in tenants.SPECS if f"/{kind}/" in operation.path), "trainings")
-            ids = team.ids | {"workloadId": team.workloads[kind]}
+            ids = team.ids_for(operation.path)
             case.path_parameters = {name: ids[name] for name in case.path_parameters or ()}
             if isinstance(case.body, dict):
                 case.body |= {name: ids[name] for name in ("projectId", "clusterId") if name in case.body}

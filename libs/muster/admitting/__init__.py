@@ -4,6 +4,7 @@ Objects are manifests, of plain JSON values, so that fields which Muster does no
 """
 
 from muster.admitting.context import Context
-from muster.admitting.steps import admit
+from muster.admitting.governing.rulebook import Rulebook
+from muster.admitting.steps import admit, admit_scaling, apply_policies
 
-__all__ = ["Context", "admit"]
+__all__ = ["Context", "Rulebook", "admit", "admit_scaling", "apply_policies"]

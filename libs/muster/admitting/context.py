@@ -4,11 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from muster.admitting.governing.rulebook import Rulebook
 from muster.proto import labels
 from muster.proto.resources import Department, Project, Queue, Topology
 from muster.queueing import Organisation
 from muster.queueing.organisation import SYSTEM_NAMESPACES
+from muster.submitting.terms import GIT_IMAGE, S3_IMAGE
 
+KUBE_CONTROLLER_MANAGER = "system:kube-controller-manager"
 ENFORCEMENT_SWITCHES = ("muster.dev/enforce-scheduler-name", "runai/enforce-scheduler-name")
 
 
@@ -26,6 +29,11 @@ class Context:
     """Whether the cluster has the ComputeDomain CRD."""
     own_namespace: str = "muster-system"
     fraction_runtime_class: str = ""
+    rulebook: Rulebook = field(default_factory=Rulebook)
+    git_image: str = GIT_IMAGE
+    s3_image: str = S3_IMAGE
+    controller_namespaces: Sequence[str] = ()
+    """Their service accounts make only what an owner's template says."""
     # What `organisation` was made from, by name. Only objects of these three kinds are checked against them.
     projects: Mapping[str, Project] = field(default_factory=dict)
     departments: Mapping[str, Department] = field(default_factory=dict)
@@ -37,6 +45,12 @@ class Context:
 
     def is_system(self, namespace: str) -> bool:
         return namespace in SYSTEM_NAMESPACES or namespace == self.own_namespace or namespace.startswith("kube-")
+
+    def is_controller(self, user: str) -> bool:
+        if not user.startswith("system:serviceaccount:"):
+            return user == KUBE_CONTROLLER_MANAGER
+        namespace = user.split(":")[2]
+        return namespace in self.controller_namespaces and not self.organisation.governs(namespace)
 
     def enforces(self, namespace: str) -> bool:
         """Whether the pods of a namespace go to Muster without asking to."""

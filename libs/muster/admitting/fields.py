@@ -44,6 +44,9 @@ class Section:
 
     def set(self, key: str, value: object) -> None:
         self.data[key] = value
+        self.attach()
+
+    def attach(self) -> None:
         if self._parent:
             self._parent.set(self._key, self.data)
 

@@ -57,6 +57,12 @@ def rewire(template: Template, before: Template) -> None:
         template.spec.set("runtimeClassName", runtime)
 
 
+def is_wiring(variable: Section) -> bool:
+    """Whether `wire` would have set it so."""
+    fixed = [{"name": VISIBLE_DEVICES, "value": "void"}, {"name": MPS_PIPES, "value": labels.MPS_FOLDER}]
+    return variable.data in fixed or variable.data in _from_annotations(_VARIABLES | _MPS_VARIABLES)
+
+
 def _may_use_mps(template: Template, meta: ObjectMeta, context: Context) -> bool:
     """An owner or a PodGroup may name another queue and other pools than its pod does, so only a bare pod's count."""
     queue, asked = context.organisation.governs(meta.namespace), list[str]()

@@ -68,7 +68,8 @@ def settle(template: Template, before: Template | None, warnings: list[str]) -> 
         return Gpus(whole, None, "")
     if whole:
         raise InvalidFieldError(f"{whole[0].path}: a pod has either whole GPUs or part of one; remove one of the two")
-    return Gpus([], share, _limit(template, share, warnings) if template.containers else "")
+    holder = annotations.text(labels.GPU_CONTAINER)
+    return Gpus([], share, limit_of(template, holder, share, warnings) if template.containers else "")
 
 
 def _milli(amounts: Section, name: str) -> int:
@@ -120,8 +121,8 @@ def _rewrite(template: Template, parts: list[Request]) -> None:
         annotations.set(labels.GPU_CONTAINER, name)
 
 
-def _limit(template: Template, share: GpuShare, warnings: list[str]) -> str:
-    name = template.annotations.text(labels.GPU_CONTAINER)
+def limit_of(template: Template, name: str, share: GpuShare, warnings: list[str]) -> str:
+    """What the container called `name`, or else the first, may grow to."""
     container = next((each for each in template.containers if not name or each.text("name") == name), None)
     if container is None:
         where = f"{template.annotations.path}[{labels.GPU_CONTAINER}]"

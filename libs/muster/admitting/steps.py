@@ -1,25 +1,46 @@
 """The one way in: which steps an object of each kind goes through."""
 
+from muster import assets
 from muster.admitting import marks, quotas, resources
 from muster.admitting.context import Context
 from muster.admitting.fields import Manifest, Section
+from muster.admitting.governing import definitions
+from muster.admitting.governing.judging import govern
 from muster.admitting.pods import admit_pod, admit_pod_change
 from muster.admitting.resources import typed
 from muster.admitting.workloads import admit_workload
 from muster.kinds import OWNERS
-from muster.proto.resources import RESOURCES, Department, NodePool, PodGroup, Project, Queue, Resource, Topology
+from muster.proto.resources import (
+    RESOURCES,
+    Asset,
+    Department,
+    NodePool,
+    PodGroup,
+    Project,
+    Queue,
+    Resource,
+    Topology,
+    WorkloadPolicy,
+)
 
 _OWNERS = {(adapter.KIND.group, adapter.KIND.name): adapter for adapter in OWNERS}
 _RESOURCES = {(resource.KIND.group, resource.KIND.name): resource for resource in RESOURCES}
 
 
 def admit(
-    manifest: Manifest, context: Context, *, stored: Manifest | None = None, nonce: str = "", by_user: bool = True
+    manifest: Manifest,
+    context: Context,
+    *,
+    stored: Manifest | None = None,
+    nonce: str = "",
+    by_user: bool = True,
+    by_controller: bool = False,
 ) -> list[str]:
     """Give an object its defaults, in place, and return warnings. Raises `InvalidFieldError`, naming the field.
 
     `stored` is the object that it replaces, if any. `nonce` makes the names that are invented for it unique.
-    `by_user` is false for the writes of Muster's own services.
+    `by_user` is false for the writes of Muster's own services, which apply policies themselves. `by_controller` is true
+    for those of a controller, which can be believed about the owner of what it makes.
     A workload's pods are to be admitted too: the scheduler name and node affinity are set only on them.
     """
     new, old = Section(manifest), None if stored is None else Section(stored)
@@ -27,6 +48,8 @@ def admit(
     warnings: list[str] = []
     if by_user and (kind == ("", "Pod") or kind in _OWNERS):
         marks.guard_top_owner(new["metadata"], old["metadata"] if old else None, warnings)
+        if context.rulebook.policies:
+            govern(new, old, _OWNERS.get(kind), context, by_controller=by_controller)
     if kind == ("", "Pod") and old:
         admit_pod_change(new, old, context, warnings)
     elif kind == ("", "Pod"):
@@ -38,6 +61,20 @@ def admit(
     elif kind in _RESOURCES:
         _admit_resource(new, old, _RESOURCES[kind], context, warnings)
     return list(dict.fromkeys(warnings))
+
+
+def apply_policies(manifest: Manifest, context: Context) -> None:
+    """The first of `admit`'s steps alone, for a new pod or workload."""
+    new = Section(manifest)
+    govern(new, None, _OWNERS.get((new.text("apiVersion").rpartition("/")[0], new.text("kind"))), context)
+
+
+def admit_scaling(plural: str, scale: Manifest, stored: Manifest, context: Context) -> None:
+    """A `Scale` has only the replicas of its Deployment or StatefulSet, so the rest is taken to be unchanged."""
+    adapter = next(each for each in OWNERS if (each.KIND.group, each.KIND.plural) == ("apps", plural))
+    rest = {"replicas": 0, "template": {"spec": {"containers": [{}]}}}
+    new, old = (Section(each | {"spec": rest | Section(each)["spec"].data}) for each in (scale, stored))
+    govern(new, old, adapter, context)
 
 
 def _admit_resource(
@@ -54,6 +91,10 @@ def _admit_resource(
             resources.check_node_pool(pool, context, warnings)
         case Topology() as topology:
             resources.check_topology(topology)
+        case WorkloadPolicy() as policy:
+            warnings += definitions.check_policy(policy, context)
+        case Asset() as asset:
+            assets.check(asset)
         case PodGroup() as group:
             marks.guard_pod_group(new["metadata"], old["metadata"] if old else None, warnings)
             resources.check_pod_group(group, context, warnings)

@@ -35,6 +35,19 @@ def as_text(value: Any) -> Any:
     return str(value).lower() if isinstance(value, int) else value
 
 
+def plain(value: Any, key: str = "") -> Any:
+    """A copy of a document as JSON would have it. Labels, annotations and variables keep their text."""
+    if isinstance(value, dict):
+        is_text = key in ("labels", "annotations", "nodeSelector", "env")
+        return {
+            name: plain(as_text(item) if is_text and not isinstance(item, dict | list) else item, name)
+            for name, item in value.items()
+        }
+    if isinstance(value, list):
+        return [plain(item, key) for item in value]
+    return value.value if isinstance(value, Unquoted) else value
+
+
 def _fit(value: Any, info: inspect.Type, path: str, unknown: list[str] | None) -> Any:
     """`value` without nulls, each scalar read as its field's type. What cannot fit is left for msgspec to name."""
     if isinstance(info, inspect.Metadata):
@@ -43,6 +56,8 @@ def _fit(value: Any, info: inspect.Type, path: str, unknown: list[str] | None) -
         return _fit(value, _option(value, info), path, unknown)
     if isinstance(info, inspect.StrType):
         return as_text(value)
+    if isinstance(info, inspect.AnyType):
+        return plain(value)
     if isinstance(value, Unquoted):
         whole = isinstance(info, inspect.IntType) and isinstance(value.value, float) and value.value.is_integer()
         return int(value.value) if whole else value.value

@@ -44,6 +44,8 @@ class Manifests:
         self.warnings: list[str] = []
         self.replaced: set[str] = set()
         """The UIDs of the objects that a later one replaced."""
+        self.written: dict[str, dict[str, Any]] = {}
+        """By UID, the whole of each new pod and workload, since policies see more than the structs keep."""
         self._objects: dict[type[Object], dict[str, Object]] = defaultdict(dict)
         self._others: dict[tuple[str, str, str], tuple[str, str, Any]] = {}  # File, apiVersion and metadata.
         self._uids: set[str] = set()
@@ -111,7 +113,10 @@ class Manifests:
         for field, text in (("name", obj.metadata.name), ("namespace", obj.metadata.namespace)):
             if not _NAME.fullmatch(text):
                 raise ManifestError(f"{file}: {name}: metadata.{field}: {text[:60]!r} is not a valid Kubernetes name")
+        is_new = isinstance(obj, Pod | Workload) and not obj.metadata.creation_timestamp
         self._add(obj)
+        if is_new:
+            self.written[obj.metadata.uid] = data
         self.warnings += [f"{file}: {name} {obj.metadata.key}: {path} is not supported; ignored" for path in ignored]
 
     def _add(self, obj: Object) -> None:

@@ -7,10 +7,12 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from muster.admitting import Context, admit
+from muster.admitting import Context, admit, apply_policies
 from muster.kinds import Job, Workload
 from muster.kinds.making import made_by
 from muster.manifests import ManifestError, Manifests
+from muster.manifests.fields import convert, plain
+from muster.manifests.gpu_limits import note_gpu_limits
 from muster.proto.k8s.devices import ResourceClaim, ResourceClaimTemplate
 from muster.proto.k8s.meta import Object
 from muster.proto.k8s.pods import Pod, PodResourceClaim
@@ -25,7 +27,10 @@ T = TypeVar("T", bound=Object)
 class Expansion:
     """The pods and workloads in the manifests, and those that would be made for them."""
 
-    def __init__(self, manifests: Manifests, context: Context, most: int = MAX_OBJECTS) -> None:
+    def __init__(
+        self, manifests: Manifests, context: Context, most: int = MAX_OBJECTS, governed: Context | None = None
+    ) -> None:
+        """`governed` is `context` with the policies, which only the objects in the files are judged by."""
         self.pods: list[Pod] = []
         self.workloads: list[Workload] = []
         self.warnings: list[str] = []
@@ -41,7 +46,7 @@ class Expansion:
                 is_new = not obj.metadata.creation_timestamp or (
                     obj.metadata.uid in manifests.replaced and isinstance(obj, Workload)
                 )
-                self._add(self._admitted(obj) if is_new else obj, is_new=is_new)
+                self._add(self._admitted(self._governed(obj, governed)) if is_new else obj, is_new=is_new)
         self.claims = [*manifests.of(ResourceClaim), *(claim for pod in self.pods for claim in self._claims_for(pod))]
 
     def _claims_for(self, pod: Pod) -> Iterable[ResourceClaim]:
@@ -99,6 +104,23 @@ class Expansion:
             _, first = admitted[id(obj.spec.containers)]
             annotations = obj.metadata.annotations | first.metadata.annotations
             self.pods.append(replace(obj, metadata=replace(obj.metadata, annotations=annotations), spec=first.spec))
+
+    def _governed(self, obj: T, context: Context | None) -> T:
+        if (
+            not context
+            or not context.rulebook.policies
+            or not (written := self._manifests.written.get(obj.metadata.uid))
+        ):
+            return obj
+        manifest = plain(written) | {"apiVersion": obj.KIND.api_version, "kind": obj.KIND.name}
+        manifest["metadata"] = msgspec.to_builtins(obj.metadata)
+        try:
+            apply_policies(manifest, context)
+        except InvalidFieldError as error:
+            self.warnings.append(f"{_who(obj)} would be refused: {error}")
+            return obj
+        note_gpu_limits(manifest)
+        return convert(manifest, type(obj))[0]
 
     def _admitted(self, obj: T) -> T:
         """What admission would refuse is planned all the same, so that its pods show a reason."""

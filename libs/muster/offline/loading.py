@@ -2,9 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from muster.admitting import Context
+from muster import assets
+from muster.admitting import Context, Rulebook
+from muster.admitting.governing import definitions
 from muster.engine import Cluster
 from muster.engine.selectors import matches
 from muster.grouping import Grouped, Grouper
@@ -17,7 +19,7 @@ from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget, PriorityClass
 from muster.proto.labels import NODE_CLIQUE, NODE_POOL
-from muster.proto.resources import Department, NodePool, PodGroup, Project, Queue, Topology
+from muster.proto.resources import Asset, Department, NodePool, PodGroup, Project, Queue, Topology, WorkloadPolicy
 from muster.proto.units import InvalidFieldError
 from muster.queueing import Organisation
 
@@ -43,7 +45,7 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
         namespace_annotations={each.metadata.name: each.metadata.annotations for each in manifests.of(Namespace)},
         topologies={each.metadata.name: each for each in manifests.of(Topology)},
     )
-    expansion = Expansion(manifests, context)
+    expansion = Expansion(manifests, context, governed=_with_policies(context, manifests))
     pods = expansion.pods
     cluster = Cluster()
     cluster.set_pools(organisation.pools)
@@ -67,6 +69,23 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
         raise ManifestError(str(error)) from None
     nothing = [] if pods else ["the input has no pods or workloads to plan"]
     return Loaded(cluster, pods, [*manifests.warnings, *expansion.warnings, *organisation.problems, *nothing])
+
+
+def _with_policies(context: Context, manifests: Manifests) -> Context:
+    policies: dict[str, WorkloadPolicy] = {}
+    rulebook = Rulebook(policies, {each.metadata.name: each for each in manifests.of(Asset)})
+    context = replace(context, projects={each.metadata.name: each for each in manifests.of(Project)}, rulebook=rulebook)
+    saved: list[Asset | WorkloadPolicy] = [*manifests.of(Asset), *manifests.of(WorkloadPolicy)]
+    for each in saved:
+        try:
+            if isinstance(each, Asset):
+                assets.check(each)
+            else:
+                definitions.check_policy(each, context)
+                policies[each.metadata.name] = each
+        except InvalidFieldError as error:
+            raise ManifestError(f"{each.KIND.name} {each.metadata.name}: {error}") from None
+    return context
 
 
 def _disruptions_allowed(budget: PodDisruptionBudget, pods: list[Pod]) -> int:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 
+from muster.admitting.context import KUBE_CONTROLLER_MANAGER
 from muster.proto import labels
 
 
@@ -18,6 +19,10 @@ def changed(path: str) -> str:
     """Up to a `*`, the whole list or map is compared."""
     steps = _steps(path.partition(".*")[0])
     return f"object{steps} != oldObject{steps}"
+
+
+def grew(path: str) -> str:
+    return f"object{_steps(path)}.orValue(0) > oldObject{_steps(path)}.orValue(0)"
 
 
 def tags_changed(part: str, keys: Sequence[str]) -> str:
@@ -58,6 +63,11 @@ def from_a_user(namespace: str, own_user: str) -> str:
     accounts = json.dumps(own_accounts(namespace))
     user = "request.userInfo.username"
     return f"!{user}.startsWith({accounts}) && {user} != {json.dumps(own_user, ensure_ascii=False)}"
+
+
+def from_kubernetes() -> str:
+    user = "request.userInfo.username"
+    return f'({user} == "{KUBE_CONTROLLER_MANAGER}" || {user}.startsWith("system:serviceaccount:kube-system:"))'
 
 
 def _somewhere(root: str, path: str, holds: Callable[[str], str]) -> str:

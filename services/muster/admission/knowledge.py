@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from muster.admitting import Context
+from muster.admitting import Context, Rulebook
 from muster.kube import ApiError
 from muster.proto.k8s.meta import Kind, Namespace, Object
-from muster.proto.resources import Topology
+from muster.proto.resources import Asset, Topology, WorkloadPolicy
 from muster.queueing import Organisation
 from muster.runtime import Runtime
 from muster.runtime.organisation import OrganisationWatch
@@ -27,14 +27,18 @@ class Knowledge:
         """`settings` are the fields of `Context` that never change."""
         self._kube = runtime.kube
         self._expected: dict[str, asyncio.Event] = {}
+        self._saved: dict[tuple[str, str], asyncio.Event] = {}
         self._labels: dict[str, Mapping[str, str]] = {}
         self._annotations: dict[str, Mapping[str, str]] = {}
         runtime.watch(Namespace, self._put_namespace, self._delete_namespace)
         self._watch = watch = OrganisationWatch(runtime, self._announce_projects)
         domains = "metadata.name=computedomains.resource.nvidia.com"
         self._domains = runtime.cache(_Definition, fields=domains)
+        rulebook = Rulebook(assets=runtime.cache(Asset, self._announce).objects)
+        rulebook.policies = runtime.cache(WorkloadPolicy, self._put_policy, rulebook.forget).objects
         self._context = Context(
             Organisation(),
+            rulebook=rulebook,
             namespace_labels=self._labels,
             namespace_annotations=self._annotations,
             topologies=runtime.cache(Topology).objects,
@@ -58,6 +62,16 @@ class Knowledge:
             asyncio.get_running_loop().call_later(LONGEST_LAG_SECONDS, arrival.set)
             asyncio.get_running_loop().call_later(LONGEST_LAG_SECONDS, self._expected.pop, name)
 
+    def expect_saved(self, kind: str, name: str) -> None:
+        """A policy or an asset has been admitted. What follows it in its file may depend on it."""
+        if len(self._saved) < MAX_EXPECTED:
+            arrival = self._saved.setdefault((kind, name), asyncio.Event())
+            asyncio.get_running_loop().call_later(LONGEST_LAG_SECONDS, self._arrived, (kind, name), arrival)
+
+    async def await_saved(self) -> None:
+        for arrival in list(self._saved.values()):
+            await arrival.wait()
+
     async def catch_up(self, namespace: str) -> None:
         for name in (namespace, namespace.removeprefix("runai-")):
             if arrival := self._expected.get(name):
@@ -67,6 +81,19 @@ class Knowledge:
                 found = await self._kube.get(Namespace, namespace)
                 if namespace not in self._labels:
                     self._put_namespace(found)
+
+    def _put_policy(self, policy: WorkloadPolicy) -> None:
+        self._context.rulebook.forget()
+        self._announce(policy)
+
+    def _announce(self, saved: Object) -> None:
+        if arrival := self._saved.get(key := (saved.KIND.name, saved.metadata.name)):
+            self._arrived(key, arrival)
+
+    def _arrived(self, key: tuple[str, str], arrival: asyncio.Event) -> None:
+        arrival.set()
+        if self._saved.get(key) is arrival:
+            del self._saved[key]
 
     def _announce_projects(self) -> None:
         for name in self._expected.keys() & self._watch.projects.keys():

@@ -11,7 +11,8 @@ from prometheus_client import Counter
 
 from muster.admission.knowledge import Knowledge
 from muster.admission.patches import json_patch
-from muster.admitting import admit
+from muster.admitting import admit, admit_scaling
+from muster.admitting.governing.definitions import check_asset_deletion
 from muster.kube import ApiError, Client, Manifest
 from muster.kube.client import decode
 from muster.proto.k8s.meta import Fields, Namespace
@@ -43,6 +44,10 @@ class _GroupKind(Fields):
     group: str = ""
 
 
+class _Resource(Fields):
+    resource: str = ""
+
+
 class _User(Fields):
     username: str = ""
 
@@ -51,6 +56,7 @@ class _Request(Fields, kw_only=True):
     uid: str
     operation: str
     kind: _GroupKind
+    resource: _Resource = msgspec.field(default_factory=_Resource)
     name: str = ""
     namespace: str = ""
     dry_run: bool = False
@@ -83,8 +89,17 @@ class Reviewer:
 
     async def _answer(self, request: _Request) -> Manifest:
         patch: list[Manifest] = []
+        warnings: list[str] = []
+        await self._knowledge.await_saved()
         try:
-            if request.operation == "DELETE":
+            if request.kind.kind == "Scale":
+                scale, stored = _decode_manifest(request.object), _decode_manifest(request.old_object)
+                admit_scaling(request.resource.resource, scale, stored, self._knowledge.context)
+            elif request.operation == "DELETE" and request.kind.kind == "Asset":
+                check_asset_deletion(
+                    decode(request.old_object, _Stored).metadata.name, self._knowledge.context.rulebook
+                )
+            elif request.operation == "DELETE":
                 warnings = await self._check_project_deletion(decode(request.old_object, _Stored))
             else:
                 patch, warnings = await self._admit(request)
@@ -103,8 +118,13 @@ class Reviewer:
         # Decoding twice is quicker than copying.
         written, manifest = _decode_manifest(request.object), _decode_manifest(request.object)
         stored = _decode_manifest(request.old_object) if request.operation == "UPDATE" else None
-        by_user = not self._is_muster(request.user_info.username)
-        warnings = admit(manifest, self._knowledge.context, stored=stored, nonce=request.uid, by_user=by_user)
+        context, user = self._knowledge.context, request.user_info.username
+        by_user, by_controller = not self._is_muster(user), context.is_controller(user)
+        warnings = admit(
+            manifest, context, stored=stored, nonce=request.uid, by_user=by_user, by_controller=by_controller
+        )
+        if kind in (("muster.dev", "WorkloadPolicy"), ("muster.dev", "Asset")) and not request.dry_run:
+            self._knowledge.expect_saved(request.kind.kind, request.name)
         if kind == ("run.ai", "Project") and not request.dry_run:
             self._knowledge.expect_project(request.name)
         return list(json_patch(written, manifest)), warnings

@@ -12,6 +12,7 @@ from muster.admission.registration import Registration
 from muster.admission.reviews import Reviewer, listening
 from muster.admission.webhooks import Scope
 from muster.runtime import Runtime, Service, Settings, SettingsError
+from muster.submitting.terms import GIT_IMAGE, S3_IMAGE
 
 NAME = "muster-admission"
 """Of its Service, its Secret and its MutatingWebhookConfiguration."""
@@ -25,6 +26,19 @@ class AdmissionSettings(Settings, frozen=True):
     restrict_scheduling: bool = False
     admit_everywhere: bool = True
     fraction_runtime_class: str = ""
+    git_image: str = GIT_IMAGE
+    s3_image: str = S3_IMAGE
+    controller_namespaces: tuple[str, ...] = (
+        *(
+            "kubeflow",
+            "kubeflow-system",
+            "mpi-operator",
+            "knative-serving",
+            "jobset-system",
+            "lws-system",
+            "ray-system",
+        ),
+    )
 
 
 async def run(runtime: Runtime, settings: AdmissionSettings) -> None:
@@ -36,6 +50,9 @@ async def run(runtime: Runtime, settings: AdmissionSettings) -> None:
         enforce_scheduler_name=settings.enforce_scheduler_name,
         own_namespace=settings.namespace,
         fraction_runtime_class=settings.fraction_runtime_class,
+        git_image=settings.git_image,
+        s3_image=settings.s3_image,
+        controller_namespaces=("kube-system", *settings.controller_namespaces),
     )
     certificates = Certificates(runtime, settings.namespace, NAME, host, settings.certificate_seconds)
     runtime.start(certificates)

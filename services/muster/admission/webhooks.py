@@ -13,16 +13,19 @@ from muster.admitting.asks import CHECKED_ANNOTATIONS
 from muster.admitting.gpus import SHARE_ANNOTATIONS
 from muster.admitting.marks import NAMESPACE_MARKS, OWNER_MARKS, POD_GROUP_MARKS, POD_MARKS
 from muster.kinds import OWNERS, RunaiJob
+from muster.kinds.apps import Deployment
 from muster.kube import Manifest
 from muster.proto import labels
 from muster.proto.k8s.meta import Namespace, Object
 from muster.proto.k8s.pods import Pod
-from muster.proto.resources import Department, NodePool, PodGroup, Project, Queue, Topology
+from muster.proto.resources import Asset, Department, NodePool, PodGroup, Project, Queue, Topology, WorkloadPolicy
 from muster.queueing.organisation import SYSTEM_NAMESPACES
 
 CLOSED_TIMEOUT_SECONDS, OPEN_TIMEOUT_SECONDS = 10, 2
 
 _FOREIGN_OWNERS = [adapter for adapter in OWNERS if adapter is not RunaiJob]
+_POLICY_LABELS = (labels.PURPOSE, labels.PRIORITY_CLASS, labels.PREEMPTIBILITY)
+_SIZES = ("spec.replicas", "spec.parallelism", "spec.completions", "spec.backoffLimit")
 _IN_PROJECT = {"key": labels.NAMESPACE_PROJECT, "operator": "Exists"}
 _IN_NO_PROJECT = {"key": labels.NAMESPACE_PROJECT, "operator": "DoesNotExist"}
 _ENFORCED = {"key": labels.NAMESPACE_ENFORCED, "operator": "In", "values": ["true"]}
@@ -74,6 +77,9 @@ def _for_pods(scope: Scope, by_user: str) -> list[_Hook]:
         # Its file is being applied again, which undoes what was done to it.
         *(cel.has_fractional_gpu(), cel.changed("spec.schedulerName"), cel.changed("spec.affinity")),
         cel.rewired_fraction(),
+        # What a policy may have a rule for.
+        *(cel.changed(f"spec.{part}") for part in ("containers", "initContainers", "tolerations")),
+        cel.tags_changed("labels", _POLICY_LABELS),
     )
     ours = cel.names_scheduler(scope.scheduler_names, "(oldObject == null ? object : oldObject)", ["spec"])
     return _by_namespace("pods", [Pod], cel.new_or(f"{by_user} && ({touched})"), ours, scope, ["CREATE"])
@@ -82,9 +88,11 @@ def _for_pods(scope: Scope, by_user: str) -> list[_Hook]:
 def _for_workloads(scope: Scope, by_user: str) -> list[_Hook]:
     templates = [path for adapter in _FOREIGN_OWNERS for path in adapter.TEMPLATES]
     specs = [path if path.endswith("podSpec") else f"{path}.spec" for path in templates]
-    remarked = f"{by_user} && {_owner_marks_changed()}"
-    touched = cel.new_or(*map(cel.changed, [*templates, "spec.podReplacementPolicy"]), *_asks_changed(), remarked)
-    of_deployment = 'request.kind.kind == "ReplicaSet" && has(object.metadata.ownerReferences)'
+    watched = [*templates, "spec.podReplacementPolicy", "spec.jobTemplate.spec", "spec.elasticPolicy"]
+    touched = cel.new_or(*map(cel.changed, watched), *_asks_changed(), _owner_changed(by_user))
+    of_deployment = (
+        f'request.kind.kind == "ReplicaSet" && has(object.metadata.ownerReferences) && {cel.from_kubernetes()}'
+    )
     ours = cel.names_scheduler(scope.scheduler_names, "object", specs)
     return _by_namespace(
         "workloads", _FOREIGN_OWNERS, f"!({of_deployment}) && ({touched})", ours, scope, ["CREATE", "UPDATE"]
@@ -106,18 +114,23 @@ def _by_namespace(
 
 def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
     writes, spec = ["CREATE", "UPDATE"], cel.changed("spec")
-    units = _rules([Project, Department, NodePool, Queue, Topology], writes) + _rules([Project], ["DELETE"])
+    units = _rules([Project, Department, NodePool, Queue, Topology], writes)
+    units += _rules([WorkloadPolicy, Asset], writes) + _rules([Project, Asset], ["DELETE"])
+    scales = [
+        rule | {"resources": ["deployments/scale", "statefulsets/scale"]} for rule in _rules([Deployment], ["UPDATE"])
+    ]
     marks = [cel.tags_changed(part, POD_GROUP_MARKS) for part in ("labels", "annotations")]
     label = f'.metadata.?labels[?"{labels.NAMESPACE_PROJECT}"]'
     marked = cel.tags_changed("annotations", NAMESPACE_MARKS)
     relabelled = f"oldObject == null ? object{label}.hasValue() : object{label} != oldObject{label} || {marked}"
-    remarked = f"{by_user} && {_owner_marks_changed()}"
+    remarked = _owner_changed(by_user)
     job = cel.new_or(cel.changed("spec.template"), cel.changed("spec.distributedTraining"), *_asks_changed(), remarked)
     group = cel.new_or(spec, *marks, *_asks_changed())
     usual = [_not_system(scope)]
     return [
         _Hook("resources", units, {"touched": cel.new_or(spec, cel.tags_changed("labels", [labels.QUEUE_POOL]))}),
         _Hook("runai-jobs", _rules([RunaiJob], writes), {"touched": job}),
+        _Hook("scaling", scales, {"by-user": by_user, "touched": cel.grew("spec.replicas")}, [*usual, _IN_PROJECT]),
         _Hook("pod-groups", _rules([PodGroup], writes), {"by-user": by_user, "touched": group}, usual),
         _Hook("namespaces", _rules([Namespace], writes), {"by-user": by_user, "touched": relabelled}, usual),
     ]
@@ -125,6 +138,11 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
 
 def _owner_marks_changed() -> str:
     return cel.tags_changed("annotations", OWNER_MARKS)
+
+
+def _owner_changed(by_user: str) -> str:
+    changes = cel.any_of(_owner_marks_changed(), cel.tags_changed("labels", _POLICY_LABELS), *map(cel.grew, _SIZES))
+    return f"{by_user} && ({changes})"
 
 
 def _asks_changed() -> list[str]:

@@ -8,6 +8,7 @@ rules:
   - {apiGroups: [run.ai], resources: [projects, departments, nodepools], verbs: [list, watch]}
   - {apiGroups: [scheduling.run.ai], resources: [queues], verbs: [list, watch]}
   - {apiGroups: [kai.scheduler], resources: [topologies], verbs: [list, watch]}
+  - {apiGroups: [muster.dev], resources: [workloadpolicies, assets], verbs: [list, watch]}
   # To see whether a project that is being deleted has work running.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
   # For NVLink domains.

@@ -1,0 +1,94 @@
+"""Which objects a policy judges, and which of their fields."""
+
+from copy import deepcopy
+
+from muster.admitting.context import Context
+from muster.admitting.fields import Manifest, Section, meta_of
+from muster.admitting.governing import seeing
+from muster.admitting.governing.parts import VOUCHING, Part, parts_of, types_of
+from muster.admitting.governing.rulebook import Subject
+from muster.admitting.governing.verdicts import Verdict
+from muster.kinds import Workload
+from muster.proto.units import InvalidFieldError
+from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.submitting import Terms
+
+
+def govern(
+    new: Section, old: Section | None, adapter: type[Workload] | None, context: Context, *, by_controller: bool = False
+) -> None:
+    """Give a workload, or a pod if there is no `adapter`, its policy's defaults. Raises if it breaks a rule."""
+    meta = meta_of(new["metadata"])
+    if by_controller and meta.controller and meta.controller.kind in VOUCHING:
+        return  # It is made from a template that has been judged, or that is older than the policy.
+    if new["metadata"].data.get("deletionTimestamp") or not (subject := _subject(new, adapter, context)):
+        return
+    if old and _subject(old, adapter, context) != subject:
+        old = None
+    terms = Terms(
+        name=meta.name,
+        project=subject.project,
+        namespace=meta.namespace,
+        submitter="",
+        administrator=True,
+        git_image=context.git_image,
+        s3_image=context.s3_image,
+    )
+    # A Deployment knows its ReplicaSet by the template, and makes another if that differs.
+    is_fixed = bool(adapter and adapter.KIND.name == "ReplicaSet" and meta.controller)
+    judged = Section(deepcopy(new.data)) if is_fixed else new
+    stored = parts_of(Section(deepcopy(old.data)), adapter, subject.workload_type) if old else []
+    earlier = {(part.template.spec.path, part.leads): part for part in stored}
+    for part in parts_of(judged, adapter, subject.workload_type):
+        fields = _fields(part, is_owned=bool(meta.controller))
+        if before := earlier.get((part.template.spec.path, part.leads)):
+            fields = _reopened(part, before, fields, is_pod=adapter is None)
+        # What a controller copies from a template was settled there, and a pod cannot change.
+        defaulted = not meta.controller and not (before and adapter is None)
+        if fields:
+            Verdict(context.rulebook, subject, terms, part, fields, defaulted and _is_defaulted(adapter)).reach()
+    if is_fixed and _all_views(judged, adapter) != _all_views(new, adapter):
+        raise InvalidFieldError("spec.template: it lacks what a policy adds; change its owner's template instead")
+
+
+def _subject(workload: Section, adapter: type[Workload] | None, context: Context) -> Subject | None:
+    meta = meta_of(workload["metadata"])
+    if not (project := context.projects.get(context.organisation.governs(meta.namespace) or "")):
+        return None
+    department = project.spec.department or DEFAULT_DEPARTMENT
+    subjects = (Subject(department, project.metadata.name, each) for each in types_of(workload, adapter, meta))
+    return next(filter(context.rulebook.whole, subjects), None)
+
+
+def _is_defaulted(adapter: type[Workload] | None) -> bool:
+    return adapter is None or adapter.KIND.group in ("apps", "batch", "serving.knative.dev")
+
+
+def _fields(part: Part, *, is_owned: bool) -> frozenset[str]:
+    """Those that this object can say. What an owned one does not say of its priority or pools, its owner may."""
+    whole = seeing.OWNER_FIELDS.intersection(seeing.pod_view(part)) if is_owned else seeing.OWNER_FIELDS
+    return seeing.POD_FIELDS | whole | {*part.sizes, *(["backoffLimit"] if part.job else [])}
+
+
+def _reopened(part: Part, before: Part, fields: frozenset[str], *, is_pod: bool) -> frozenset[str]:
+    """A changed template is judged anew. Otherwise only what changes is, and a size only if it grows."""
+    now, then = _views(part), _views(before)
+    changed = {
+        field
+        for name in now.keys() | then.keys()
+        for field in fields
+        if now.get(name, {}).get(field) != then.get(name, {}).get(field)
+    }
+    not_grown = {field for field, size in part.sizes.items() if size <= before.sizes.get(field, type(size)())}
+    if is_pod or changed.isdisjoint(seeing.POD_FIELDS):
+        fields = frozenset(changed)
+    return fields - not_grown
+
+
+def _views(part: Part) -> dict[str, Manifest]:
+    others = {each.text("name"): seeing.container_view(part, each) for each in part.template.containers[1:]}
+    return others | {"": seeing.pod_view(part)}
+
+
+def _all_views(workload: Section, adapter: type[Workload] | None) -> list[dict[str, Manifest]]:
+    return [_views(part) for part in parts_of(workload, adapter, "")]

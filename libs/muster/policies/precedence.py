@@ -72,13 +72,18 @@ def effective(
     project: str,
     workload_type: str,
     assets: Mapping[str, Asset] | None = None,
+    *,
+    judging: str = "",
 ) -> Effective:
-    """Given `assets`, `apply` mounts the imposed ones itself, whatever the rules on storage say."""
+    """Given `assets`, `apply` mounts the imposed ones itself, whatever the rules on storage say.
+
+    `judging` is the type of the workload, where the policies of another type stand in for its own.
+    """
     binding = [
         p for p in policies if p.spec.workload_type == workload_type and p.spec.scope.covers(department, project)
     ]
     binding.sort(key=lambda policy: (depth(policy.spec.scope), policy.metadata.name))
-    made = Effective(workload_type, binding, blank(workload_type))
+    made = Effective(judging or workload_type, binding, blank(judging or workload_type))
     for policy in binding:
         try:
             lay_over(made.roles, policy, assets)

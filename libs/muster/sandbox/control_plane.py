@@ -24,6 +24,7 @@ class ControlPlane:
         self._folder = root / "kubernetes"
         self._port, etcd_port = reserve_port(), reserve_port()
         self._token = credentials.password(self._folder / "admin.token")
+        self._controllers_token = credentials.password(self._folder / "controllers.token")
         self._certificate, self._key = credentials.certificate(self._folder / "apiserver")
         self._signing_key = credentials.private_key(self._folder / "service-accounts.key")
         self._tls = ssl.create_default_context(cafile=self._certificate)
@@ -104,7 +105,9 @@ class ControlPlane:
         etcd_certificate, etcd_key = credentials.certificate(self._folder / "etcd")
         kubelet, _ = credentials.certificate(self._folder / "kubelet")
         caller, caller_key = credentials.certificate(self._folder / "kubelet-client")
-        tokens = write_private(self._folder / "tokens.csv", f"{self._token},admin,1,system:masters\n")
+        users = {"admin": self._token, "system:kube-controller-manager": self._controllers_token}
+        lines = (f"{token},{user},{user},system:masters\n" for user, token in users.items())
+        tokens = write_private(self._folder / "tokens.csv", "".join(lines))
         command: list[str | Path] = [
             programs.find("kube-apiserver"),
             f"--etcd-servers=https://{HOST}:{etcd_port}",
@@ -133,9 +136,10 @@ class ControlPlane:
         return process
 
     def _controller_manager(self) -> Process:
+        kubeconfig = self._write_kubeconfig(self._folder / "controllers.kubeconfig", self._controllers_token)
         command: list[str | Path] = [
             programs.find("kube-controller-manager"),
-            f"--kubeconfig={self.kubeconfig}",
+            f"--kubeconfig={kubeconfig}",
             "--secure-port=0",
             "--leader-elect=false",
             f"--service-account-private-key-file={self._signing_key}",

@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from muster.policies import PolicyError, apply_to_distributed
+from muster.policies import PolicyError, apply_to_distributed, effective
 from muster.proto.resources.assets import Asset, AssetSpec
 from tests.support.policies import EXAMPLE, applied, for_team, policy
 
@@ -174,6 +174,14 @@ def test_master_and_workers_each_have_their_section():
     assert (applied("{}", both), applied("{}", both, role="master")) == ({"image": "w"}, {"image": "m"})
     with pytest.raises(PolicyError, match="given as maxReplicas"):
         applied("{numWorkers: 2, maxReplicas: 9}", both)
+
+
+def test_a_training_policy_can_stand_in_for_a_distributed_one():
+    training = policy("{defaults: {parallelism: 2, image: a}, rules: {compute: {gpuDevicesRequest: {max: 2}}}}")
+    merged = effective([training], "research", "team-a", "trainings", judging="distributed")
+    assert apply_to_distributed(merged, {"spec": {"numWorkers": 4}})["spec"] == {"numWorkers": 4, "image": "a"}
+    with pytest.raises(PolicyError, match="above the maximum of 2"):
+        apply_to_distributed(merged, {"spec": {}, "masterSpec": {"compute": {"gpuDevicesRequest": 8}}})
 
 
 def test_without_a_section_the_master_is_bound_as_a_worker_but_needs_no_gpu():

@@ -36,7 +36,12 @@ def policies_of(api: Api) -> Mapping[str, WorkloadPolicy]:
 
 
 def effective_for(api: Api, project: Unit, workload_type: str) -> Effective:
-    return effective_at(api, place_of_unit(api, project), workload_type, policies_of(api).values())
+    """A distributed training without a policy of its own type is a training like any other."""
+    place, stored = place_of_unit(api, project), policies_of(api).values()
+    own = effective_at(api, place, workload_type, stored)
+    if own or workload_type != "distributed":
+        return own
+    return effective(stored, place.department, place.project, "trainings", _assets(api), judging=workload_type)
 
 
 def effective_at(api: Api, place: Place, workload_type: str, among: Iterable[WorkloadPolicy]) -> Effective:

@@ -30,6 +30,7 @@ class WorkloadReport(Message, kw_only=True, frozen=True):
     project: str = ""
     project_uid: str = ""
     """Of the first project that it was seen in, which a later one of the same name is not."""
+    department: str = ""
     queue: str = ""
     pool: str = ""
     purpose: Purpose = "training"
@@ -78,9 +79,14 @@ class PodReport(Message, kw_only=True, frozen=True):
     owner_uid: str = ""
     phase: str = "Pending"
     node: str = ""
+    pool: str = ""
+    gpu_model: str = ""
+    """Both are its node's."""
     containers: tuple[tuple[str, str], ...] = ()
     """Each one's name and image."""
     requested: Amounts = Amounts()
+    claimed_gpu_milli: int = 0
+    """Its even share of the GPUs that the workload has through claims, which `requested` leaves out."""
     gpu_memory_mib: int = 0
     created_ms: int = 0
     started_ms: int | None = None

@@ -20,7 +20,11 @@ class Told(Journal):
     def __init__(self):
         self.changes, self.ids = [], []
         super().__init__(
-            lambda change, id_: (self.changes.append(change), self.ids.append(id_)), lambda _: False, {}, {}
+            lambda change, id_: (self.changes.append(change), self.ids.append(id_)),
+            lambda _: False,
+            {},
+            {},
+            lambda _: ("", ""),
         )
 
     def tell(self, phase, since_ms, *pod_phases, message="", now_ms=10_000):

@@ -8,6 +8,7 @@ import msgspec
 import structlog
 
 from muster.api.history.recorder import Recorder
+from muster.api.history.usage import END_DELETED
 from muster.api.history.values import moment
 from muster.api.web import Api
 from muster.kube import ApiError
@@ -106,6 +107,7 @@ class Upkeep:
 
     async def _forget(self) -> None:
         await self._database.fetch(_CLAIM_EVENTS, self._cluster_id)
+        await self._database.fetch(END_DELETED, self._cluster_id)
         kept_seconds = self._settings.history_days * 86_400
         for table, since, seconds in (
             ("workloads", "deleted_at", kept_seconds),

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from muster.api.history.usage import write_usage
 from muster.api.history.values import MAX_MESSAGE, moment, moment_if, number, text
 from muster.proto.workloads import PodReport, WorkloadChange, WorkloadReport
 from muster.store.database import Connection
@@ -81,6 +82,7 @@ async def write_changes(sql: Connection, cluster_id: str, changes: Sequence[Work
     for statement, rows in zip(statements, ([*workloads.values()], [*steps], pods, censuses), strict=True):
         if rows:
             await sql.executemany(statement, rows)
+    await write_usage(sql, cluster_id, changes)
 
 
 async def write_submission(sql: Connection, cluster_id: str, report: WorkloadReport, type_: str, spec: str) -> None:

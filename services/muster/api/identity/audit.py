@@ -1,8 +1,6 @@
 """Reading the audit log."""
 
 import asyncio
-import csv
-import io
 from datetime import UTC, datetime
 
 import msgspec
@@ -10,6 +8,7 @@ from aiohttp import web
 
 from muster.api.web import TENANT, Call, On, ProblemError, Right, Routes
 from muster.api.web.listing import Field, Sql, page_of
+from muster.api.web.spreadsheets import as_csv
 from muster.proto.api.bodies import PageQuery
 from muster.proto.api.identity import AuditEntry, AuditFileQuery, AuditFilter, AuditPage, AuditQuery
 from muster.store.database import Record
@@ -95,13 +94,4 @@ def _as_json(rows: list[Record]) -> bytes:
 
 
 def _as_csv(rows: list[Record]) -> bytes:
-    out = io.StringIO()
-    # Everything is quoted, since some spreadsheets split at semicolons.
-    csv.writer(out, quoting=csv.QUOTE_ALL).writerows([[*_FIELDS, "id"], *(map(_cell, row) for row in rows)])
-    return out.getvalue().encode()
-
-
-def _cell(value: object) -> str:
-    """A spreadsheet takes what starts with an apostrophe for text, never for a formula."""
-    text = value.isoformat() if isinstance(value, datetime) else "" if value is None else str(value)
-    return f"'{text}" if text[:1].isspace() or text.startswith(("=", "+", "-", "@")) else text
+    return as_csv([*_FIELDS, "id"], rows)

@@ -1,9 +1,21 @@
-"""Consumption reports, and metrics over time."""
+"""Consumption reports, and metrics over time. docs/reports.md tells how they are worked out."""
 
-from muster.api.web import Api, Route
+import os
 
-ROUTES: list[Route] = []
+from muster.api.reports import consumption, metrics
+from muster.api.reports.recording import Recording
+from muster.api.reports.settings import ReportSettings
+from muster.api.web import Api
+from muster.proto.units import InvalidFieldError
+from muster.runtime import SettingsError, load_settings
+
+ROUTES = [*consumption.ROUTES, *metrics.ROUTES]
 
 
 async def start(api: Api) -> None:
-    pass
+    settings = api.add(load_settings(ReportSettings, os.environ))
+    try:
+        consumption.read_prices(settings.gpu_prices, "MUSTER_GPU_PRICES")
+    except InvalidFieldError as error:
+        raise SettingsError(str(error)) from None
+    Recording(api, settings).start()

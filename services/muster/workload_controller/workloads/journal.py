@@ -29,7 +29,9 @@ class Journal:
         pod_exists: Callable[[str], bool],
         exits: Mapping[str, PodExit],
         device_mib: Mapping[str, int],
+        pool_and_model: Callable[[str], tuple[str, str]],
     ) -> None:
+        self._pool_and_model = pool_and_model
         self._append, self._pod_exists, self._exits, self._device_mib = append, pod_exists, exits, device_mib
         self._told: dict[str, _Told] = {}
 
@@ -41,7 +43,8 @@ class Journal:
     def note(self, report: WorkloadReport, members: Sequence[Member], passed: Sequence[Step], now_ms: int) -> None:
         told = self._told.get(report.workload.uid)
         known, in_full = told.pods if told else {}, not told or told.lost
-        pods = {member.meta.uid: self._describe(member, known.get(member.meta.uid)) for member in members}
+        claimed = self._claimed_gpu_milli(report, members)
+        pods = {member.meta.uid: self._describe(member, known.get(member.meta.uid), claimed) for member in members}
         changed = [pod for uid, pod in pods.items() if in_full or pod != known.get(uid)]
         changed += [replace(known[uid], deleted=True) for uid in known.keys() - pods if not self._pod_exists(uid)]
         at_ms = max(now_ms, report.changed_ms, told.at_ms + 1 if told else 0)
@@ -56,16 +59,30 @@ class Journal:
             at_ms = max(now_ms, told.at_ms + 1)
             self._send(WorkloadChange(at_ms=at_ms, report=replace(told.report, changed_ms=at_ms), deleted=True), [])
 
-    def _describe(self, pod: Member, before: PodReport | None) -> PodReport:
+    def _claimed_gpu_milli(self, report: WorkloadReport, members: Sequence[Member]) -> int:
+        """For each pod with claims. Only the workload's total is known."""
+        if not (claiming := sum(pod.has_claims and not pod.finished for pod in members)):
+            return 0
+        plain = sum(
+            pod.gpu_milli(self._device_mib.get(pod.node, 0)) for pod in members if pod.node and not pod.finished
+        )
+        return max(report.allocated.gpu_milli - plain, 0) // claiming
+
+    def _describe(self, pod: Member, before: PodReport | None, claimed_gpu_milli: int) -> PodReport:
         meta, device_mib = pod.meta, self._device_mib.get(pod.node, 0)
+        pool, model = (before.pool, before.gpu_model) if before and before.pool else self._pool_and_model(pod.node)
+        claims = pod.has_claims and bool(pod.node) and not pod.finished
         return PodReport(
             uid=meta.uid,
             name=meta.name,
             owner_uid=owner.uid if (owner := meta.controller) else "",
             phase=pod.phase,
             node=pod.node,
+            pool=pool,
+            gpu_model=model,
             containers=pod.containers,
             requested=replace(pod.whole, gpu_milli=pod.gpu_milli(device_mib)),
+            claimed_gpu_milli=max(claimed_gpu_milli * claims, before.claimed_gpu_milli if before else 0),
             gpu_memory_mib=pod.gpu_memory_mib(device_mib),
             created_ms=to_ms(meta.creation_timestamp) if meta.creation_timestamp else 0,
             started_ms=pod.started_ms or None,

@@ -52,7 +52,10 @@ class Workloads:
         self._measurements = Measurements()
         self._log = LogWriter(runtime.bus, WORKLOAD_CHANGES, self._tell_all_again)
         exits = Exits(runtime, roster, settings.scheduler_names)
-        self._journal = Journal(self._log.append, roster.has_pod, exits.by_pod, self._surroundings.device_mib)
+        around = self._surroundings
+        self._journal = Journal(
+            self._log.append, roster.has_pod, exits.by_pod, around.device_mib, around.pool_and_model
+        )
         runtime.read(GPU_REPORTS, self._measured, self._measured)
 
     async def run(self) -> None:
@@ -132,6 +135,7 @@ class Workloads:
             report,
             images=report.images or (before.images if before else ()),
             project_uid=(before and before.project_uid) or around.project_uid(project),
+            department=around.department(project),
             changed_ms=before.changed_ms if before else 0,
         )
         entry.report = before if report == before else replace(report, changed_ms=max(now_ms, report.changed_ms + 1))

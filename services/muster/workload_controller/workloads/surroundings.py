@@ -1,11 +1,13 @@
-"""What bears on every workload: the projects' scheduling rules, and the size of each node's GPUs."""
+"""What bears on every workload: the projects' scheduling rules, and each node's pool and GPUs."""
 
 from collections.abc import Callable
+from sys import intern
 
 from muster.accounting.sharing import device_memory_mib
 from muster.proto.k8s.nodes import NodeMetadata
-from muster.proto.labels import NODE_GPU_MEMORY
+from muster.proto.labels import NODE_GPU_MEMORY, NODE_GPU_PRODUCT
 from muster.queueing import Organisation
+from muster.queueing.organisation import DEFAULT_DEPARTMENT
 from muster.runtime import Runtime
 from muster.runtime.organisation import OrganisationWatch
 
@@ -15,7 +17,8 @@ class Surroundings:
         self.device_mib: dict[str, int] = {}
         self.organisation = Organisation()
         self._watch = OrganisationWatch(runtime, on_change)
-        runtime.watch(NodeMetadata, self._put_node, self._delete_node, labels=NODE_GPU_MEMORY)
+        self._labels: dict[str, dict[str, str]] = {}  # By node.
+        runtime.watch(NodeMetadata, self._put_node, self._delete_node)
 
     def refresh(self) -> bool:
         """Whether the organisation has changed since this was last called."""
@@ -26,8 +29,20 @@ class Surroundings:
         project = self._watch.projects.get(name)
         return project.metadata.uid if project else ""
 
+    def department(self, project_name: str) -> str:
+        project = self._watch.projects.get(project_name)
+        return project.spec.department or DEFAULT_DEPARTMENT if project else ""
+
+    def pool_and_model(self, node: str) -> tuple[str, str]:
+        if (labels := self._labels.get(node)) is None:
+            return "", ""
+        return self.organisation.pool_of_node(labels), labels.get(NODE_GPU_PRODUCT, "")
+
     def _put_node(self, node: NodeMetadata) -> None:
-        self.device_mib[node.metadata.name] = device_memory_mib(node.metadata.labels)
+        name, labels = node.metadata.name, node.metadata.labels
+        self._labels[name] = {intern(key): intern(value) for key, value in labels.items()}
+        self.device_mib[name] = device_memory_mib(labels) if NODE_GPU_MEMORY in labels else 0
 
     def _delete_node(self, name: str, _uid: str) -> None:
+        self._labels.pop(name, None)
         self.device_mib.pop(name, None)

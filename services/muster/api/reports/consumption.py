@@ -1,0 +1,138 @@
+"""The consumption report."""
+
+import asyncio
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+
+import msgspec
+from aiohttp import web
+
+from muster.api.reports.periods import cut, local, read_period, read_zone
+from muster.api.reports.recording import now_ms
+from muster.api.reports.settings import ReportSettings
+from muster.api.reports.tally import Account, Figures, open_books
+from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web.spreadsheets import as_csv
+from muster.proto.api.reports import Consumption, ConsumptionQuery, ConsumptionReport, Grouping
+from muster.proto.units import InvalidFieldError
+
+ROUTES = Routes()
+READ = Right("dashboards-consumption", "read")
+
+HOUR_MS = 3_600_000
+MAX_PRICE = 10**9
+_FIELDS = {"department": "department", "project": "project", "user": "user", "pool": "pool", "gpuModel": "gpu_model"}
+
+
+@dataclass
+class _Sum:
+    figures: Figures = field(default_factory=Figures)
+    cost: float | None = 0
+
+    def add(self, figures: Figures, price: float | None) -> None:
+        self.figures = self.figures.plus(figures)
+        if figures.gpu and self.cost is not None:
+            self.cost = None if price is None else self.cost + price * figures.gpu / 1000 / HOUR_MS
+
+
+@ROUTES.get("/api/v1/org-unit/reports/consumption", READ, on=On.ROWS)
+async def report_consumption(call: Call, query: ConsumptionQuery) -> ConsumptionReport:
+    """Report GPU, CPU and memory hours, waits, preemptions and cost, as JSON or CSV."""
+    zone, now = read_zone(query.timezone), now_ms()
+    start, end = read_period(query.start, query.end, zone, now)
+    prices = read_prices([*call.api[ReportSettings].gpu_prices, *query.price], "price")
+    by: list[Grouping] = list(dict.fromkeys(query.group_by)) or ["project"]
+    if "day" in by and "month" in by:
+        raise ProblemError(400, "groupBy: give day or month, not both")
+    parts = cut(start, end, zone, "day" if "day" in by else "month") if {"day", "month"} & {*by} else {start: ""}
+
+    # Accounts that differ neither in what the report is grouped by nor in price are tallied as one.
+    kinds: dict[tuple[tuple[str | None, ...], float | None], int] = {}
+    async with open_books(call.api.database, call.api.directory.cluster_id, now) as books:
+        groups = {}
+        for account in _wanted(call, query, books.accounts):
+            names = tuple(getattr(account, _FIELDS[each]) if each in _FIELDS else None for each in by)
+            groups[account.id] = kinds.setdefault((names, prices.get(account.gpu_model, prices.get("*"))), len(kinds))
+        found = await books.tally([*parts, end], groups)
+
+    def finish() -> ConsumptionReport:
+        sums: dict[tuple[str, ...], _Sum] = defaultdict(_Sum)
+        total, part_names, kind_of = _Sum(), list(parts.values()), list(kinds)
+        for (part, group), figures in found.items():
+            names, price = kind_of[group]
+            if any(figures):
+                sums[tuple(part_names[part] if name is None else name for name in names)].add(figures, price)
+                total.add(figures, price)
+        return ConsumptionReport(
+            start=local(start, zone),
+            end=local(end, zone),
+            timezone=query.timezone,
+            recorded_since=local(books.marks.began_ms, zone),
+            group_by=by,
+            prices=prices,
+            rows=[_row(dict(zip(by, names, strict=True)), sums[names], prices) for names in sorted(sums)],
+            total=_row({}, total, prices),
+        )
+
+    report = await asyncio.to_thread(finish)
+    # The annotation describes the JSON, for the OpenAPI document.
+    return report if query.format == "json" else await asyncio.to_thread(_as_file, report)  # type: ignore[arg-type]
+
+
+def read_prices(entries: Iterable[str], where: str) -> dict[str, float]:
+    prices = {}
+    for entry in entries:
+        model, _, written = entry.rpartition("=")
+        try:
+            price = float(written)
+        except ValueError:
+            price = math.nan
+        if not (model.strip() and 0 <= price <= MAX_PRICE):
+            raise InvalidFieldError(f"{where}: {entry[:80]!r} is not like NVIDIA-H100=2.5, with a price of 0 to 1e9")
+        prices[model.strip()] = price
+    return prices
+
+
+def _wanted(call: Call, query: ConsumptionQuery, accounts: list[Account]) -> list[Account]:
+    if (projects := call.project_ids()) is not None:
+        visible = set(projects)
+        accounts = [account for account in accounts if account.project_id in visible]
+    for name in _FIELDS.values():
+        if value := getattr(query, name):
+            accounts = [account for account in accounts if getattr(account, name) == value]
+    return accounts
+
+
+def _row(group: dict[str, str], summed: _Sum, prices: Mapping[str, float]) -> Consumption:
+    def hours(amount_ms: float, unit: int = 1000) -> float:
+        return round(max(amount_ms, 0.0) / unit / HOUR_MS, 6)
+
+    used = summed.figures
+    return Consumption(
+        group=group,
+        gpu_hours=hours(used.gpu),
+        gpu_hours_in_quota=hours(used.gpu - used.gpu_over),
+        gpu_hours_over_quota=hours(used.gpu_over),
+        measured_gpu_hours=hours(used.measured),
+        idle_gpu_hours=hours(used.idle) if used.measured else None,
+        cpu_hours=hours(used.cpu),
+        cpu_hours_in_quota=hours(used.cpu - used.cpu_over),
+        cpu_hours_over_quota=hours(used.cpu_over),
+        memory_gib_hours=hours(used.memory, 1024),
+        memory_gib_hours_in_quota=hours(used.memory - used.memory_over, 1024),
+        memory_gib_hours_over_quota=hours(used.memory_over, 1024),
+        pods_started=round(used.starts),
+        wait_hours=hours(used.waited_ms, 1),
+        mean_wait_seconds=round(used.waited_ms / used.starts / 1000, 3) if used.starts else None,
+        preemptions=round(used.preemptions),
+        cost=round(summed.cost, 4) if prices and summed.cost is not None else None,
+    )
+
+
+def _as_file(report: ConsumptionReport) -> web.Response:
+    header = [*report.group_by, *(each.encode_name for each in msgspec.structs.fields(Consumption)[1:])]
+    rows = ([*row.group.values(), *msgspec.structs.astuple(row)[1:]] for row in report.rows)
+    headers = {"Content-Disposition": 'attachment; filename="consumption.csv"', "Cache-Control": "no-store"}
+    return web.Response(body=as_csv(header, rows), content_type="text/csv", charset="utf-8", headers=headers)

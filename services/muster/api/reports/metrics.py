@@ -1,0 +1,185 @@
+"""Metrics over time. A sample is the mean over the interval that ends at its time; a quota is as it stood then."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Callable, Collection, Mapping, Sequence
+from datetime import UTC
+from itertools import pairwise
+from typing import NamedTuple
+
+from muster.api.history import Workload, workload_in_path
+from muster.api.organisation.clusters import check_cluster
+from muster.api.organisation.units import queue_of
+from muster.api.reports.consumption import READ
+from muster.api.reports.periods import local, read_period
+from muster.api.reports.recording import OFFERED, PROMISED, Quota, now_ms, total
+from muster.api.reports.tally import NO_QUOTA, Account, Books, Figures, open_books
+from muster.api.web import Call, On, ProblemError, Right, Routes, Unit
+from muster.proto.api.reports import Measurement, Measurements, MetricsQuery, MetricValue, PooledMetricsQuery
+from muster.proto.queues import UNLIMITED
+
+ROUTES = Routes()
+
+MIB, MB = 2**20, 10**6
+
+
+class _Interval(NamedTuple):
+    used: Figures
+    ms: int
+    quota: Quota | None
+    offered: Quota | None
+
+
+Metric = Callable[[_Interval], float | None]
+"""None where nothing was recorded."""
+
+
+def _mean(figure: str, scale: float) -> Metric:
+    return lambda each: getattr(each.used, figure) * scale / each.ms
+
+
+def _ratio(part: str, whole: str, scale: float) -> Metric:
+    return lambda each: scale * getattr(each.used, part) / of if (of := getattr(each.used, whole)) else None
+
+
+def _quota(index: int, scale: float) -> Metric:
+    return lambda each: (
+        (UNLIMITED if each.quota[index] == NO_QUOTA else each.quota[index] * scale) if each.quota else None
+    )
+
+
+_GPUS = _mean("gpu", 1 / 1000)
+_UTILISATION = {
+    "GPU_UTILIZATION": _ratio("busy", "measured", 100),
+    "GPU_MEMORY_UTILIZATION": _ratio("gpu_memory_used", "gpu_memory_held", 100),
+}
+_OF_WORKLOADS: dict[str, Metric] = {
+    "GPU_ALLOCATION": _GPUS,
+    "GPU_UTILIZATION": _UTILISATION["GPU_UTILIZATION"],
+    "GPU_MEMORY_USAGE_BYTES": lambda each: (
+        each.used.gpu_memory_used * MIB / each.used.measured * each.used.gpu / each.ms
+        if each.used.measured and (each.used.gpu_memory_used or each.used.gpu_memory_held)
+        else None
+    ),
+    "CPU_REQUEST_CORES": _mean("cpu", 1 / 1000),
+    "CPU_MEMORY_REQUEST_BYTES": _mean("memory", MIB),
+    "RUNNING_POD_COUNT": _mean("pod_ms", 1),
+}
+_OF_UNITS: dict[str, Metric] = {
+    "GPU_QUOTA": _quota(0, 1 / 1000),
+    "CPU_QUOTA_MILLICORES": _quota(1, 1),
+    "CPU_MEMORY_QUOTA_MB": _quota(2, MIB / MB),
+    "GPU_ALLOCATION": _GPUS,
+    "CPU_ALLOCATION_MILLICORES": _mean("cpu", 1),
+    "CPU_MEMORY_ALLOCATION_MB": _mean("memory", MIB / MB),
+    **_UTILISATION,
+}
+_OF_POOLS: dict[str, Metric] = {
+    "TOTAL_GPU": lambda each: each.offered[0] / 1000 if each.offered else None,
+    "GPU_QUOTA": _quota(0, 1 / 1000),
+    "ALLOCATED_GPU": _GPUS,
+    "UNALLOCATED_GPU": lambda each: max(each.offered[0] - each.used.gpu / each.ms, 0) / 1000 if each.offered else None,
+    "AVG_WORKLOAD_WAIT_TIME": _ratio("waited_ms", "starts", 1 / 1000),
+    **_UTILISATION,
+}
+_QUOTAS = """
+    SELECT pool, since_ms, gpu, cpu, memory FROM usage_quotas
+    WHERE cluster_id = $1 AND queue = $2 AND $3 IN ('', pool) ORDER BY since_ms
+"""
+
+
+async def _project_in_path(call: Call) -> Unit:
+    return call.api.directory.project(call.path["projectId"])
+
+
+async def _department_in_path(call: Call) -> Unit:
+    return call.api.directory.department(call.path["departmentId"])
+
+
+@ROUTES.get("/api/v1/workloads/{workloadId}/metrics", Right("workloads", "read"), on=workload_in_path)
+async def workload_metrics(call: Call, target: Workload, query: MetricsQuery) -> Measurements:
+    """Get a workload's allocation and utilisation over time."""
+    return await _measure(call, query, _OF_WORKLOADS, lambda _: True, workload_id=target.id)
+
+
+@ROUTES.get("/api/v1/org-unit/projects/{projectId}/metrics", READ, on=_project_in_path)
+async def project_metrics(call: Call, target: Unit, query: PooledMetricsQuery) -> Measurements:
+    """Get a project's quota, allocation and utilisation over time."""
+    number = int(target.id)
+    return await _measure(call, query, _OF_UNITS, lambda a: a.project_id == number, query.nodepool_name, target.name)
+
+
+@ROUTES.get("/api/v1/org-unit/departments/{departmentId}/metrics", READ, on=_department_in_path)
+async def department_metrics(call: Call, target: Unit, query: PooledMetricsQuery) -> Measurements:
+    """Get a department's quota, allocation and utilisation over time."""
+    queue = queue_of(call.api.directory, target)
+    return await _measure(call, query, _OF_UNITS, lambda a: a.department == target.name, query.nodepool_name, queue)
+
+
+@ROUTES.get("/api/v1/clusters/{clusterId}/metrics", READ, on=On.CLUSTER)
+async def cluster_metrics(call: Call, query: PooledMetricsQuery) -> Measurements:
+    """Get the cluster's GPUs, quota, allocation and utilisation over time."""
+    check_cluster(call, call.path["clusterId"], 404)
+    return await _measure(call, query, _OF_POOLS, lambda _: True, query.nodepool_name, PROMISED)
+
+
+@ROUTES.get("/api/v1/clusters/{clusterId}/nodepools/{nodepoolName}/metrics", READ, on=On.CLUSTER)
+async def pool_metrics(call: Call, query: MetricsQuery) -> Measurements:
+    """Get a node pool's GPUs, quota, allocation and utilisation over time."""
+    check_cluster(call, call.path["clusterId"], 404)
+    return await _measure(call, query, _OF_POOLS, lambda _: True, call.path["nodepoolName"], PROMISED)
+
+
+async def _measure(
+    call: Call,
+    query: MetricsQuery,
+    metrics: Mapping[str, Metric],
+    counts: Callable[[Account], bool],
+    pool: str = "",
+    queue: str = "",
+    workload_id: str = "",
+) -> Measurements:
+    _check(query.metric_type, metrics)
+    if pool and pool not in call.api.directory.watch.current.pools:
+        raise ProblemError(404, f"nodepoolName: there is no node pool {pool[:64]!r}")
+    now, samples = now_ms(), query.number_of_samples
+    start, end = read_period(query.start, query.end, UTC, now)
+    edges = sorted({min(start + (end - start) * index // samples, now) for index in range(samples + 1)})
+    async with open_books(call.api.database, call.api.directory.cluster_id, now) as books:
+        known_ms = max(books.marks.began_ms, books.marks.detail_ms if workload_id else 0)
+        edges = sorted({max(edge, known_ms) for edge in edges})
+        groups = {account.id: 0 for account in books.accounts if counts(account) and pool in ("", account.pool)}
+        used = await books.tally(edges, groups, workload_id)
+        quotas, offers = [await _standing(books, name, pool, edges[1:]) for name in (queue, OFFERED)]
+    intervals = {
+        local(until, UTC): _Interval(used[part, 0], until - since, quotas[part], offers[part])
+        for part, (since, until) in enumerate(pairwise(edges))
+    }
+    return Measurements(
+        measurements=[
+            Measurement(
+                type=name,
+                values=[
+                    MetricValue(value=f"{round(value, 6):.15g}", timestamp=at)
+                    for at, interval in intervals.items()
+                    if (value := metrics[name](interval)) is not None
+                ],
+            )
+            for name in dict.fromkeys(query.metric_type)
+        ]
+    )
+
+
+def _check(asked: Sequence[str], recorded: Collection[str]) -> None:
+    if unknown := [name[:64] for name in asked if name not in recorded]:
+        raise ProblemError(400, f"metricType: {', '.join(unknown)} is not recorded; here are {', '.join(recorded)}")
+
+
+async def _standing(books: Books, queue: str, pool: str, moments: Sequence[int]) -> list[Quota | None]:
+    """A queue's quota at each moment, summed over its pools."""
+    times, quotas = defaultdict(list), defaultdict(list)
+    for name, since_ms, *quota in await books.sql.fetch(_QUOTAS, books.cluster_id, queue, pool):
+        times[name].append(since_ms)
+        quotas[name].append(tuple(quota))
+    standing = ([quotas[name][n - 1] for name in times if (n := bisect_right(times[name], at))] for at in moments)
+    return [total(each) if each else None for each in standing]

@@ -1,0 +1,78 @@
+"""Sums detail into quarters of an hour, again if more is learned of them, and forgets what is old.
+
+Any replica may do it at any time: the row of marks is the lock.
+"""
+
+from muster.api.reports.periods import DAY_MS
+from muster.api.reports.settings import ReportSettings
+from muster.api.reports.tally import DETAIL, QUARTER_MS, Figures, Marks, plan_afresh, quarter, wound_back
+from muster.store import Pool
+from muster.store.database import Connection
+
+SETTLE_MS = 300_000
+"""How long after a quarter's end it is summed, so that its samples are in."""
+STEP_MS = 24 * QUARTER_MS
+BATCH = 20_000
+
+_BEGIN = "INSERT INTO usage_marks VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING"
+_LOCK = "SELECT began_ms, detail_ms, summed_ms FROM usage_marks WHERE cluster_id = $1 FOR UPDATE SKIP LOCKED"
+_MARK = "UPDATE usage_marks SET began_ms = $2, detail_ms = $3, summed_ms = $4 WHERE cluster_id = $1"
+_TAKE_STALE = f"""
+    WITH stale AS (
+        SELECT id, stale_ms FROM usage_pods WHERE cluster_id = $1 AND stale_ms IS NOT NULL
+        ORDER BY stale_ms LIMIT {BATCH} FOR UPDATE SKIP LOCKED
+    ), taken AS (UPDATE usage_pods SET stale_ms = NULL WHERE cluster_id = $1 AND id = ANY(ARRAY(SELECT id FROM stale)))
+    SELECT min(stale_ms), count(*) FROM stale
+"""
+_CLEAR = "DELETE FROM usage_quarters WHERE cluster_id = $1 AND at_ms >= $2 AND at_ms < $3"
+_FIGURES = ", ".join(Figures._fields)
+_SUM = f"""
+    INSERT INTO usage_quarters SELECT $1, $2[part], grp, {_FIGURES}
+    FROM ({DETAIL}) sums (part, grp, {_FIGURES}) ORDER BY part
+"""
+_FORGET = f"""
+    WITH gone AS (
+        DELETE FROM {{0}} WHERE ctid = ANY(ARRAY(
+            SELECT ctid FROM {{0}} WHERE cluster_id = $1 AND {{1}} < $2 LIMIT {BATCH} FOR UPDATE SKIP LOCKED
+        )) RETURNING 1
+    ) SELECT count(*) FROM gone
+"""
+
+
+async def roll_up(database: Pool, cluster_id: str, settings: ReportSettings, now_ms: int) -> None:
+    kept_ms, detail_ms = (
+        max(quarter(now_ms - round(days * DAY_MS)), 0) for days in (settings.usage_days, settings.usage_detail_days)
+    )
+    until_ms, done = quarter(now_ms - SETTLE_MS), False
+    await database.fetch(_BEGIN, cluster_id, now_ms, min(kept_ms, until_ms), until_ms)
+    while not done:
+        async with database.transaction(seconds=300) as sql:
+            if not (row := await sql.fetchrow(_LOCK, cluster_id)):
+                return
+            await plan_afresh(sql)
+            [(stale_ms, taken)] = await sql.fetch(_TAKE_STALE, cluster_id)
+            marks = wound_back(Marks(*row), stale_ms)
+            if taken < BATCH and marks.summed_ms < until_ms:
+                step_ms = min(marks.summed_ms + STEP_MS, until_ms)
+                await _sum(sql, cluster_id, marks.summed_ms, step_ms)
+                marks = marks._replace(summed_ms=step_ms)
+            if done := taken < BATCH and marks.summed_ms >= until_ms:
+                detail_ms = max(marks.detail_ms, min(max(detail_ms, kept_ms), marks.summed_ms))
+                marks = Marks(max(marks.began_ms, kept_ms), detail_ms, marks.summed_ms)
+            await sql.execute(_MARK, cluster_id, *marks)
+    for table, column, before_ms in (
+        ("usage_pods", "ended_ms", detail_ms),
+        ("usage_preemptions", "at_ms", detail_ms),
+        ("usage_samples", "at_ms", detail_ms),
+        ("usage_quarters", "at_ms", kept_ms),
+    ):
+        forgotten = BATCH
+        while forgotten == BATCH:
+            [[forgotten]] = await database.fetch(_FORGET.format(table, column), cluster_id, before_ms)
+
+
+async def _sum(sql: Connection, cluster_id: str, since_ms: int, until_ms: int) -> None:
+    accounts = [row[0] for row in await sql.fetch("SELECT id FROM usage_accounts WHERE cluster_id = $1", cluster_id)]
+    edges = list(range(since_ms, until_ms + 1, QUARTER_MS))
+    await sql.execute(_CLEAR, cluster_id, since_ms, until_ms)
+    await sql.execute(_SUM, cluster_id, edges, since_ms, until_ms, accounts, accounts, "")

@@ -218,7 +218,7 @@ class AssetMeta(Response, kw_only=True):
     id: str
     name: str
     kind: str
-    description: str
+    description: str | None
     scope: str
     scope_name: str
     cluster_id: str | None

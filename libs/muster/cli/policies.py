@@ -13,7 +13,6 @@ from muster.cli.lookup import DEPARTMENTS, PROJECTS, ProjectOption, YesOption, c
 from muster.cli.output import Format, FormatOption, age, dumped, note, say, show_rows, show_table
 from muster.cli.text import plain
 from muster.client.session import Session
-from muster.client.transport import Query, Transport
 from muster.proto.api.policies import TYPES, PolicyBody, PolicyEntry, PolicyList, PolicyOrigin
 
 PATH = "/api/v2/policy"
@@ -50,7 +49,7 @@ def show(
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Show the effective policy, and which scope set each value."""
-    session = _connect()
+    session = connect()
     if not (department or cluster or tenant):
         project = chosen_project(session, project).name
     place, called = _place(session, project, department, cluster, tenant)
@@ -67,7 +66,7 @@ def show(
 @app.command("list")
 def list_(kind: TypeOption = None, output: FormatOption = Format.TEXT) -> None:
     """List the policies in your scopes, and the wider ones that bind you."""
-    rows: list[PolicyEntry] = _connect().call("GET", PATH, PolicyList, query={"workloadType": kind}).policies
+    rows: list[PolicyEntry] = connect().call("GET", PATH, PolicyList, query={"workloadType": kind}).policies
     show_rows(
         rows,
         {
@@ -93,7 +92,7 @@ def set_(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it and show its effect; save nothing.")] = False,
 ) -> None:
     """Set a scope's policy for one type of workload, in place of any that it has."""
-    kind, policy, session = _needed(kind), _read(file), _connect()
+    kind, policy, session = _needed(kind), _read(file), connect()
     place, called = _place(session, project, department, cluster, tenant)
     body = {"meta": place, "policy": policy}
     saved = session.call("PUT", f"{PATH}/{kind.plural}", PolicyBody, body, {"validateOnly": dry_run})
@@ -116,26 +115,13 @@ def delete(
     yes: YesOption = False,
 ) -> None:
     """Delete a scope's policy for one type of workload."""
-    kind, session = _needed(kind), _connect()
+    kind, session = _needed(kind), connect()
     place, called = _place(session, project, department, cluster, tenant)
     it = f"the policy of {called} for {kind.plural}"
     if not yes and sys.stdin.isatty() and not typer.confirm(plain(f"Delete {it}?"), err=True):
         fail("nothing was deleted")
     session.call("DELETE", f"{PATH}/{kind.plural}", object, query=place)
     say(f"Deleted {it}.")
-
-
-class _Transport(Transport):
-    """Policies alone are under /api/v2."""
-
-    def url(self, path: str, query: Query | None = None) -> str:
-        return super().url(path, query).replace(f"/api/v1/{PATH}", PATH, 1)
-
-
-def _connect() -> Session:
-    session = connect()
-    session.transport = _Transport(session.transport.server, session.transport.ca_file)
-    return session
 
 
 def _needed(kind: Type | None) -> Type:

@@ -47,7 +47,7 @@ def _spec_of(api: Api, asset: Asset) -> dict[str, Any]:
 
     spec = definition_of(asset)
     if is_credential(asset):
-        return spec | {"keyId": asset.metadata.name}
+        return spec | {"keyId": 1}  # Run:ai's clients require a number here.
     if own := spec.get("assets"):
         own |= {key: named(own[key]) for key in ("environment", "compute") if key in own}
         own["datasources"] = [source | named(source["id"]) for source in own.get("datasources", ())]

@@ -37,7 +37,7 @@ def body_of(api: Api, asset: Asset, *, among_other_kinds: bool = False) -> Asset
     spec: dict[str, Any] = {}
     with suppress(InvalidFieldError):  # So that a malformed one can still be found, and deleted.
         spec = _spec_of(api, asset)
-    return AssetBody(meta=meta, spec=[{_IN_MIXED_LISTS.get(meta.kind, meta.kind): spec}] if among_other_kinds else spec)
+    return AssetBody(meta=meta, spec={_IN_MIXED_LISTS.get(meta.kind, meta.kind): spec} if among_other_kinds else spec)
 
 
 def _spec_of(api: Api, asset: Asset) -> dict[str, Any]:

@@ -9,7 +9,7 @@ def ran(name, start_ms, end_ms=None, gpus=1, *, project="red", model="H100", wai
     """A workload of one pod, with two CPUs and 4 GiB for each GPU."""
     told_ms = told_ms or end_ms or start_ms
     report = WorkloadReport(
-        workload=WorkloadRef(api_version="v1", kind="Pod", name=name, uid=name),
+        workload=WorkloadRef(api_version="batch/v1", kind="Job", name=name, uid=name),
         namespace=project,
         project=project,
         queue=project,

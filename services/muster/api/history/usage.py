@@ -11,6 +11,7 @@ from muster.proto.workloads import PodReport, WorkloadChange, WorkloadReport
 from muster.store.database import Connection
 
 MAX_AMOUNT = 10**9
+_EVICTED = ("EvictionByEvictionAPI", "PreemptionByScheduler")
 
 _DETAIL_MS = "coalesce((SELECT detail_ms FROM usage_marks WHERE cluster_id = $1), 0)"
 _PUT_ACCOUNT = "INSERT INTO usage_accounts VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING"
@@ -60,7 +61,7 @@ async def write_usage(sql: Connection, cluster_id: str, changes: Sequence[Worklo
                 account = cluster_id, *_account(change.report, pod)
                 account_id = accounts.get(account) or accounts.setdefault(account, _hashed(account))
                 pods.append((cluster_id, text(pod.uid), uid, account_id, *_columns(pod, _ms(change.at_ms))))
-        preemptions |= {(cluster_id, uid, _ms(step.at_ms)) for step in change.steps if step.what == "Evicted"}
+        preemptions |= {(cluster_id, uid, _ms(at_ms)) for at_ms in _evictions(change)}
         if change.deleted or change.all_pod_uids is not None:
             swept.add(uid)
     if pods:
@@ -70,6 +71,13 @@ async def write_usage(sql: Connection, cluster_id: str, changes: Sequence[Worklo
         await sql.executemany(_PUT_PREEMPTION, sorted(preemptions))
     if swept:
         await sql.execute(f"{END_DELETED} AND u.workload_id = ANY($2)", cluster_id, list(swept))
+
+
+def _evictions(change: WorkloadChange) -> list[int]:
+    """A bare pod's gang may be gone before it can tell of its eviction, so the pod's own exit does."""
+    if change.report.workload.kind == "Pod":
+        return [end.at_ms for pod in change.pods if (end := pod.exit) and end.at_ms and end.reason in _EVICTED]
+    return [step.at_ms for step in change.steps if step.what == "Evicted"]
 
 
 def _account(report: WorkloadReport, pod: PodReport) -> list[str]:

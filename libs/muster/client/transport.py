@@ -66,7 +66,7 @@ class Transport:
             raise ClientError(f"cannot read certificates from {self.ca_file}: {error.strerror}") from None
 
     def url(self, path: str, query: Query | None = None) -> str:
-        """`path` is under /api/v1, unless it begins with /api/. What is None, False or empty in the query is left out."""
+        """`path` is under /api/v1, unless it begins with /api/. What is None, False or empty in `query` is dropped."""
         given = {name: value for name, value in (query or {}).items() if value is not False and value not in (None, "")}
         text = urlencode({name: "true" if value is True else value for name, value in given.items()}, doseq=True)
         root = "" if path.startswith("/api/") else "/api/v1/"

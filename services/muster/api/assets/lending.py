@@ -1,0 +1,122 @@
+"""What a project borrows when a workload first needs it: a copy of a credential, or a claim on a data volume.
+
+Each loan is noted on its Asset, with the UID of what was made. The API cannot read a project's Secrets, so that UID is
+how it replaces and deletes its own and no other.
+"""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+
+import structlog
+
+from muster.api.assets import secrets, volumes
+from muster.api.assets.catalogue import Catalogue, assets_of, scope_of, usable_in
+from muster.api.policies import policies_of
+from muster.api.web import Api, ProblemError
+from muster.api.web.access import is_within
+from muster.assets import is_credential, references
+from muster.kube import ApiError
+from muster.proto.resources import Asset
+from muster.proto.units import InvalidFieldError
+from muster.store import StoreError
+
+LOAN = "loans.muster.dev/"
+"""Before a namespace's name."""
+REVIEW_SECONDS = 10
+
+log = structlog.get_logger()
+
+
+def loans_of(asset: Asset) -> dict[str, str]:
+    return {key.removeprefix(LOAN): uid for key, uid in asset.metadata.annotations.items() if key.startswith(LOAN)}
+
+
+async def lend(api: Api, assets: Iterable[Asset], namespace: str) -> None:
+    for asset in assets:
+        if asset.spec.kind == "data-volume":
+            uid = await volumes.offer(api, asset, namespace)
+        else:
+            uid = await _copy(api, asset, namespace)
+        if uid != loans_of(asset).get(namespace):
+            await _note(api, asset, namespace, uid)
+
+
+async def refresh(api: Api, credential: Asset) -> None:
+    """Gives every copy the original's values."""
+    current = await api.runtime.kube.get(Asset, credential.metadata.name)
+    original = await secrets.original(api, current)
+    for namespace, uid in loans_of(current).items():
+        if not await secrets.replace(api, current, namespace, original, uid):
+            await _note(api, current, namespace, None)
+
+
+async def recall(api: Api, asset: Asset, *, everywhere: bool = False) -> None:
+    """Takes it back from the namespaces that it no longer reaches."""
+    for namespace, uid in loans_of(asset).items():
+        project = api.directory.governor(namespace)
+        if everywhere or not project or asset.metadata.name not in usable_in(api, project.scope):
+            await (volumes.withdraw if asset.spec.kind == "data-volume" else secrets.remove)(api, asset, namespace, uid)
+            await _note(api, asset, namespace, None)
+
+
+async def keep_loans_right(api: Api) -> None:
+    """A project may move to another department, and a policy imposes assets on work that the API never sees."""
+    await api.runtime.synced()
+    while True:
+        await asyncio.sleep(REVIEW_SECONDS)
+        with _logged(""):
+            await api.directory.refresh()
+            for asset in list(api[Catalogue].stored.values()):
+                with _logged(asset.metadata.name):
+                    await recall(api, asset)
+            for asset, namespace in list(_imposed_but_not_lent(api)):
+                with _logged(asset.metadata.name):
+                    await lend(api, [asset], namespace)
+
+
+def _imposed_but_not_lent(api: Api) -> Iterator[tuple[Asset, str]]:
+    for policy in policies_of(api).values():
+        imposed = {*policy.spec.imposed_on("worker"), *policy.spec.imposed_on("master")}
+        scope = scope_of(api, policy.spec.scope)
+        for name, project in api.directory.watch.projects.items() if imposed else ():
+            unit = api.directory.governor(namespace := project.status.namespace)
+            if unit and unit.name == name and is_within(unit.scope, [scope]):
+                for asset in _borrowed_by(imposed, usable_in(api, unit.scope)):
+                    if namespace not in loans_of(asset):
+                        yield asset, namespace
+
+
+def _borrowed_by(ids: set[str], usable: dict[str, Asset]) -> list[Asset]:
+    needed = set(ids)
+    for key in ids & usable.keys():
+        with suppress(InvalidFieldError):
+            needed |= {reference.id for reference in references(usable[key])}
+    return [a for key, a in usable.items() if key in needed and (is_credential(a) or a.spec.kind == "data-volume")]
+
+
+@contextmanager
+def _logged(asset_id: str) -> Iterator[None]:
+    try:
+        yield
+    except (ApiError, StoreError, ProblemError, InvalidFieldError) as error:
+        log.warning("cannot lend an asset or take it back", asset=asset_id, error=str(error))
+
+
+async def _copy(api: Api, credential: Asset, namespace: str) -> str:
+    def noted() -> str:
+        return loans_of(assets_of(api).get(credential.metadata.name, credential)).get(namespace, "")
+
+    original = await secrets.original(api, credential)
+    if uid := await secrets.create(api, credential, namespace, original):
+        return uid
+    await api.directory.catch_up(noted)  # Another submission may have made it a moment ago.
+    if (uid := noted()) and await secrets.replace(api, credential, namespace, original, uid):
+        return uid
+    name = original["metadata"]["name"]
+    raise ProblemError(409, f"{namespace} has a Secret {name} that Muster does not know as its own; delete it")
+
+
+async def _note(api: Api, asset: Asset, namespace: str, uid: str | None) -> None:
+    patch = {"metadata": {"uid": asset.metadata.uid, "annotations": {LOAN + namespace: uid}}}
+    await api.runtime.kube.merge_patch(Asset, asset.metadata.name, patch)

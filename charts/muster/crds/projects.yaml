@@ -244,6 +244,10 @@ spec:
                 type: array
                 items:
                   type: string
+              adoptNamespace:
+                description: 'Whether it governs the namespace of its own name, as well as runai-<name>. Omitted: true.'
+                type: boolean
+                default: true
               allow:
                 description: What workloads submitted through the API may have of their nodes.
                 maxItems: 16

@@ -57,7 +57,7 @@ def check_queue(name: str, namespace: str, context: Context, warnings: list[str]
             f"namespace {namespace} belongs to project {project} and cannot use queue {name[:63]}; "
             f"set the label {labels.QUEUE_LABELS[0]}={project}, which overrides the other queue labels"
         )
-    if not project and context.organisation.governs(name) == name:
+    if not project and name in map(context.organisation.governs, (name, f"runai-{name}")):
         raise InvalidFieldError(f"queue {name} takes work only from the namespace of project {name}")
     if not project and name not in context.queue_names:
         warnings.append(f"queue {name[:63]} does not exist or cannot be used; the workload waits until it can")

@@ -28,6 +28,16 @@ SYSTEM_NAMESPACES = frozenset(
 """No project governs these, nor any namespace whose name starts with `kube-`."""
 
 
+def governor(namespace: str, projects: Mapping[str, Project]) -> str | None:
+    """The name of the project that governs a namespace, if any does."""
+    if namespace in SYSTEM_NAMESPACES or namespace.startswith("kube-"):
+        return None
+    if (namesake := projects.get(namespace)) and namesake.spec.adopt_namespace:
+        return namespace
+    name = namespace.removeprefix("runai-")
+    return name if name != namespace and name in projects else None
+
+
 class _RefusedError(Exception):
     """Why a gang has no queue."""
 
@@ -63,10 +73,7 @@ class Organisation:
         self.problems: list[str] = sorted(self._problems)
 
     def governs(self, namespace: str) -> str | None:
-        """The name of the project that governs a namespace, if any does."""
-        if namespace in SYSTEM_NAMESPACES or namespace.startswith("kube-"):
-            return None
-        return next((name for name in (namespace, namespace.removeprefix("runai-")) if name in self._projects), None)
+        return governor(namespace, self._projects)
 
     def queue_of_department(self, name: str) -> str:
         """It has another name if a project or Queue has the department's."""

@@ -1,6 +1,7 @@
 """Departments, projects, pools, topologies and nodes through the API, with runapy where it has the call."""
 
 import asyncio
+import json
 from contextlib import suppress
 
 import pytest
@@ -12,7 +13,9 @@ from runai.runai_client import RunaiClient
 
 from muster.kube import ApiError
 from muster.proto.k8s.meta import Namespace
+from muster.proto.k8s.pods import Pod
 from muster.proto.resources import Department, NodePool, Project, Topology
+from tests.support.objects import POD_SPEC, manifest
 from tests.support.waiting import eventually
 
 PROJECTS, DEPARTMENTS = "/org-unit/projects", "/org-unit/departments"
@@ -172,7 +175,7 @@ async def test_kubectl_and_the_api_keep_each_others_edits(api, runai, site, kube
     await api.post(PROJECTS, {"name": name}, expect=409)
 
 
-async def test_nobody_raises_their_own_quota_or_sees_another_unit(api, site, kube):
+async def test_nobody_raises_their_own_quota_or_sees_another_unit(api, site, kube, sandbox):
     ours, theirs = [await api.post(DEPARTMENTS, {"name": site.name(each)}) for each in ("ours", "theirs")]
     head = await api.with_role("Department administrator", "department", ours["id"])
     await head.post(PROJECTS, {"name": site.name("x"), "parentId": theirs["id"]}, expect=403)
@@ -187,6 +190,10 @@ async def test_nobody_raises_their_own_quota_or_sees_another_unit(api, site, kub
 
     own = await head.post(PROJECTS, {"name": site.name("own"), "parentId": ours["id"]})
     assert (await kube.get(Namespace, own["status"]["namespace"])).metadata.labels["runai/queue"] == own["name"]
+    await site.namespace("own")
+    pod = manifest(Pod, "later", site.name("own"), POD_SPEC, labels={"runai/queue": own["name"]})
+    with pytest.raises(AssertionError, match="takes work only from"):
+        sandbox.kubectl("create", "-f-", stdin=json.dumps(pod))
     path = f"{PROJECTS}/{own['id']}"
     await head.put(path, {"resources": [gpus("default", 1)], "schedulingRules": {"trainingJobTimeLimitSeconds": 60}})
     for beyond in ({"parentId": theirs["id"]}, {"allow": ["privileged"]}, {"secrets": ["*"]}):

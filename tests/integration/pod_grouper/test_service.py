@@ -27,7 +27,7 @@ async def test_a_job_is_one_gang_from_its_creation_to_its_deletion(kube, namespa
 
 
 async def test_the_first_view_is_whole_and_mends_when_a_pod_group_arrives(kube, namespace, serve, start, bus):
-    # The garbage collector may delete this pod at once, but its finalizer keeps it in sight. Unbound, it would be failed.
+    # The garbage collector may delete this pod at once. Its finalizer keeps it in sight, and its node from failing.
     owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "gone", "uid": "gone", "controller": True}
     bound = POD_SPEC | {"nodeName": "anywhere", "terminationGracePeriodSeconds": 0}
     await kube.create(manifest(Pod, "orphan", namespace, bound, ownerReferences=[owner], finalizers=["test.dev/a"]))

@@ -70,6 +70,9 @@ class ProjectSpec(DepartmentSpec, kw_only=True):
     default_node_pools: Annotated[
         list[str], about("The pools to try, in order, for a workload that names none. Omitted: all.", maxItems=256)
     ] = []
+    adopt_namespace: Annotated[
+        bool, about("Whether it governs the namespace of its own name, as well as runai-<name>. Omitted: true.")
+    ] = True
     allow: Annotated[
         list[Annotated[str, about("A privilege.", enum=get_args(Privilege))]],
         about("What workloads submitted through the API may have of their nodes.", maxItems=16),

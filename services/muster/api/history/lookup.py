@@ -50,6 +50,7 @@ class Workload:
     namespace: str
     ref: WorkloadRef
     type: str
+    purpose: Purpose
     phase: Phase
     submitted_by: str
     spec: str | None
@@ -59,7 +60,7 @@ class Workload:
 
     @property
     def kind_of_right(self) -> str:
-        return {"Workspace": "workspaces", "Inference": "inferences"}.get(self.type, "trainings")
+        return f"{self.purpose}s"
 
 
 async def find_workload(api: Api, workload_id: str) -> Workload:
@@ -75,6 +76,7 @@ async def find_workload(api: Api, workload_id: str) -> Workload:
         namespace=report.namespace,
         ref=report.workload,
         type=row["type"],
+        purpose=_PURPOSES.get(row["type"].lower(), report.purpose),
         phase=report.phase,
         submitted_by=row["submitted_by"],
         spec=row["spec"],

@@ -84,7 +84,7 @@ class ProjectController:
             await asyncio.sleep(ROUND_SECONDS)
 
     def _put_project(self, project: Project) -> None:
-        self._namespaces.put_project(project.metadata.name)
+        self._namespaces.put_project(project)
         self._put(project)
 
     def _delete_project(self, name: str, uid: str) -> None:

@@ -5,8 +5,7 @@ There is no finalizer and no owner reference: nothing can get stuck, and nothing
 
 import re
 import time
-from collections.abc import Callable, Container
-from functools import lru_cache
+from collections.abc import Callable
 
 import structlog
 
@@ -17,7 +16,7 @@ from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import LABELLED_FOR, MADE_FOR, NAMESPACE_PROJECT
 from muster.proto.resources import Project
-from muster.queueing import Organisation
+from muster.queueing.organisation import governor
 from muster.runtime import Runtime
 from muster.workload_controller.turns import Turns
 
@@ -34,16 +33,6 @@ class _Definition(Object, kw_only=True):
     KIND = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 
 
-def governor(namespace: str, projects: Container[str]) -> str | None:
-    """`Organisation.governs`, from the names of the projects alone."""
-    return _governor(namespace, *(name for name in (namespace, namespace.removeprefix(PREFIX)) if name in projects))
-
-
-@lru_cache(maxsize=16_384)
-def _governor(namespace: str, *projects: str) -> str | None:
-    return Organisation(Project(metadata=ObjectMeta(name=name)) for name in projects).governs(namespace)
-
-
 class Namespaces:
     """Each turn is for one namespace's name, whether or not it exists."""
 
@@ -52,7 +41,7 @@ class Namespaces:
         self._on_change = on_change
         self._turns = Turns(runtime, self._turn)
         self._namespaces = runtime.cache(Namespace, lambda found: self._wake(found.metadata.name), self._wake)
-        self._projects: set[str] = set()
+        self._projects: dict[str, Project] = {}
         self._wanted_since: dict[str, float] = {}
         self._deleted_at: dict[str, float] = {}  # When we saw the project go that a namespace was made for.
         self._refusals: dict[str, str] = {}
@@ -62,14 +51,15 @@ class Namespaces:
         await self._namespaces.synced.wait()
         self._turns.start()
 
-    def put_project(self, name: str) -> None:
-        if name not in self._projects:
-            self._projects.add(name)
+    def put_project(self, project: Project) -> None:
+        name = project.metadata.name
+        before, self._projects[name] = self._projects.get(name), project
+        if not before or before.spec.adopt_namespace != project.spec.adopt_namespace:
             self._deleted_at.pop(PREFIX + name, None)
             self._wake(name)
 
     def delete_project(self, name: str) -> None:
-        self._projects.discard(name)
+        self._projects.pop(name, None)
         self._deleted_at[PREFIX + name] = time.monotonic()
         self._wake(name)
 

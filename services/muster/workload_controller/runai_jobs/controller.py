@@ -17,9 +17,9 @@ from muster.proto.k8s.pods import Pod
 from muster.proto.resources import Project
 from muster.proto.resources.runai_jobs import RunaiJobStatus
 from muster.proto.units import InvalidFieldError
+from muster.queueing.organisation import governor
 from muster.runtime import Runtime, Seconds, Settings
 from muster.workload_controller.own_status import replace_status
-from muster.workload_controller.projects.namespaces import governor
 from muster.workload_controller.runai_jobs import manifests
 from muster.workload_controller.runai_jobs.course import Course, decide, leftovers
 from muster.workload_controller.runai_jobs.manifests import PodMaker, WrittenJob

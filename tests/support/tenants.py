@@ -12,8 +12,9 @@ SPECS = {
 _LOGIN = {"user": "u", "password": "p"}
 
 
-def asset_specs(credential):
-    """By their path below /asset. The first is the credential that a later one names."""
+def asset_specs(made):
+    """By their path below /asset. Some name an earlier one, whose id is in `made`."""
+    credential, environment = made.get("credentials/password"), made.get("environment")
     return {
         "credentials/password": _LOGIN,
         "credentials/access-key": {"accessKeyId": "a", "secretAccessKey": "s"},
@@ -21,7 +22,7 @@ def asset_specs(credential):
         "credentials/generic-secret": {"keyValuePairs": [{"key": "K", "value": "v"}]},
         "environment": {"image": "none"},
         "compute": {"gpuDevicesRequest": 1},
-        "workload-template": {"assets": {}},
+        "workload-template": {"assets": {"environment": environment}},
         "datasource/pvc": {"path": "/data", "claimName": "data", "existingPvc": True},
         "datasource/nfs": {"server": "nas", "path": "/exports", "mountPath": "/data"},
         "datasource/host-path": {"path": "/data", "mountPath": "/data"},
@@ -70,8 +71,8 @@ async def tenant(api, name, shared):
         request = {"name": f"{name}-{kind}", "projectId": project["id"], "spec": {"image": "none", **spec}}
         workloads[kind] = (await api.post(f"/workloads/{kind}", request))["workloadId"]
     assets, scope = {}, {"scope": "project", "projectId": int(project["id"])}
-    for number, path in enumerate(asset_specs("")):
-        spec = asset_specs(assets.get("credentials/password"))[path]
+    for number, path in enumerate(asset_specs({})):
+        spec = asset_specs(assets)[path]
         made = await api.post(f"/asset/{path}", {"meta": scope | {"name": f"{name}-{number}"}, "spec": spec})
         assets[path] = made["meta"]["id"]
     return Tenant(name, shared | ids | {"accessRuleId": str(rule["id"])}, workloads, assets)

@@ -247,7 +247,6 @@ spec:
               adoptNamespace:
                 description: 'Whether it governs the namespace of its own name, as well as runai-<name>. Omitted: true.'
                 type: boolean
-                default: true
               allow:
                 description: What workloads submitted through the API may have of their nodes.
                 maxItems: 16

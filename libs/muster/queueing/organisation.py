@@ -32,7 +32,7 @@ def governor(namespace: str, projects: Mapping[str, Project]) -> str | None:
     """The name of the project that governs a namespace, if any does."""
     if namespace in SYSTEM_NAMESPACES or namespace.startswith("kube-"):
         return None
-    if (namesake := projects.get(namespace)) and namesake.spec.adopt_namespace:
+    if (namesake := projects.get(namespace)) and namesake.spec.adopt_namespace is not False:
         return namespace
     name = namespace.removeprefix("runai-")
     return name if name != namespace and name in projects else None

@@ -46,7 +46,7 @@ def request_about(route, team):
     submitted = {"name": "intruder", "projectId": ids["projectId"], "spec": {"image": "none"}}
     rule = {"subjectId": "anyone", "subjectType": "group", "roleId": 6, "scopeType": "project"}
     place = {"scope": "project", "projectId": int(ids["projectId"])}
-    assets = tenants.asset_specs(team.assets["credentials/password"])
+    assets = tenants.asset_specs(team.assets)
     bodies = {
         **{f"asset/{at}$": {"meta": place | {"name": "intruder"}, "spec": spec} for at, spec in assets.items()},
         r"policy/": {"meta": place},

@@ -167,10 +167,10 @@ FLAGS = (
 
     Flag("--backoff-limit", "backoffLimit", "N", "Retries before it has failed.", whole),
     Flag("--restart-policy", "restartPolicy", "POLICY", "Always, OnFailure or Never."),
-    Flag("--terminate-after-preemption", "terminateAfterPreemption", "", "Do not queue again after an eviction."),
+    Flag("--terminate-after-preemption", "terminateAfterPreemption", "", "Not supported: it is refused."),
     Flag("--termination-grace-period", "terminationGracePeriodSeconds", "TIME", "Time to checkpoint: 90s.", seconds),
     Flag("--auto-deletion-time-after-completion", "autoDeletionTimeAfterCompletionSeconds", "TIME",
-         "Delete it this long after it ends: 2h.", seconds),
+         "Not supported: it is refused.", seconds),
     Flag("--completions --runs", "completions", "N", "Runs in a sweep.", whole),
     Flag("--parallelism", "parallelism", "N", "Runs at a time.", whole),
 

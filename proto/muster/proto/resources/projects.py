@@ -71,8 +71,8 @@ class ProjectSpec(DepartmentSpec, kw_only=True):
         list[str], about("The pools to try, in order, for a workload that names none. Omitted: all.", maxItems=256)
     ] = []
     adopt_namespace: Annotated[
-        bool, about("Whether it governs the namespace of its own name, as well as runai-<name>. Omitted: true.")
-    ] = True
+        bool | None, about("Whether it governs the namespace of its own name, as well as runai-<name>. Omitted: true.")
+    ] = None
     allow: Annotated[
         list[Annotated[str, about("A privilege.", enum=get_args(Privilege))]],
         about("What workloads submitted through the API may have of their nodes.", maxItems=16),

@@ -79,8 +79,9 @@ async def create_project(call: Call, target: Unit, body: ProjectCreation) -> Pro
         raise ProblemError(409, f"name: a project or Queue named {name} already exists")
     await _check_namespace(call, body)
     project = Project(metadata=ObjectMeta(name=name))
-    # Or its maker would be let into whatever is later installed in a namespace of that name.
-    project.spec.adopt_namespace = call.caller.may(_ADMINISTER, directory.cluster)
+    if not call.caller.may(_ADMINISTER, directory.cluster):
+        # Or its maker would be let into whatever is later installed in a namespace of that name.
+        project.spec.adopt_namespace = False
     _put_in(project, target)
     _update(call, body, project)
     await stored.create(call, project, projects)

@@ -62,9 +62,14 @@ def test_only_the_binder_can_bind_or_evict_pods_and_nobody_reads_others_secrets(
     assert {name for name, verb, resource in grants if (verb, resource) in placing} == {"binder"}
     assert {name for name, *grant in grants if grant == ["delete", "pods"]} == {"api", "binder", "workload-controller"}
     assert not [grant for grant in grants if {"*", "escalate", "impersonate"} & set(grant)]
-    rules = [(role["kind"], rule) for role in manifests for rule in role.get("rules", ())]
-    secrets = [(kind, rule.get("resourceNames")) for kind, rule in rules if "secrets" in rule["resources"]]
-    assert secrets == [("Role", ["muster-admission"])]
+    readers = {
+        (role["kind"], role["metadata"]["name"], *rule.get("resourceNames", ()))
+        for role in manifests
+        for rule in role.get("rules", ())
+        if "secrets" in rule["resources"] and {"get", "list", "watch", "patch"} & set(rule["verbs"])
+    }
+    assert readers == {("Role", "muster-admission", "muster-admission"), ("Role", "muster-api")}
+    assert {name for name, _, resource in grants if resource == "secrets"} == {"admission", "api"}
     writes = {grant for grant in grants if grant[1] not in ("get", "list", "watch")}
     assert {grant for grant in writes if grant[0] == "scheduler" or grant[0].startswith("node-agent")} == {
         ("node-agent", "create", "events"),

@@ -51,7 +51,8 @@ def service(
     if name == "api":
         env |= {"MUSTER_API_PORT": str(api.port), "MUSTER_API_URL": api.url, "MUSTER_ADMIN_SECRET": api.secret}
     if name == "node-agent":
-        env |= {"MUSTER_SIMULATED": "true", "MUSTER_STATE_FOLDER": str(root / "node-agent-state")}
+        (state := root / "node-agent-state").mkdir(mode=0o700, exist_ok=True)
+        env |= {"MUSTER_SIMULATED": "true", "MUSTER_STATE_FOLDER": str(state)}
     if name == "admission":
         chart.install_webhook(control_plane)
         webhook_port = reserve_port()

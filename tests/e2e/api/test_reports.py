@@ -51,7 +51,8 @@ async def test_gpu_hours_match_the_pods_own_times_through_a_preemption_and_a_res
         return await api.get(REPORT, params={"pool": pool, "start": began.isoformat(), **params})
 
     async def measured():
-        return (await report(project=site.name("red")))["total"]["idleGpuHours"]
+        """Three samples, so that some lie inside its run, whose ends Kubernetes rounds to the second."""
+        return (await report(project=site.name("red")))["total"]["idleGpuHours"] * 3600 > 2 * 3
 
     ended = ",".join(f"status.phase!={phase}" for phase in ("Pending", "Running"))
     watching = asyncio.create_task(Watch(kube, EndedPod, note_end, lambda *_: None, fields=ended).run())

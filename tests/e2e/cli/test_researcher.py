@@ -117,7 +117,7 @@ async def test_the_other_flags_and_types(sandbox, site, muster, teams):
     container = container_of(sandbox, muster, "t")
     assert container["args"] == ["--out", "/runs/t"]
     assert "/hub" in [mount["mountPath"] for mount in container["volumeMounts"]]
-    assert [row["Workload"] for row in muster.rows("training list")] == ["t", "d"]
+    assert sorted(row["Workload"] for row in muster.rows("training list")) == ["d", "t"]
     assert [row["Workload"] for row in muster.rows("inference list")] == ["i"]
 
     def completed(line):

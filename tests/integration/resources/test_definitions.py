@@ -50,6 +50,23 @@ apiVersion: run.ai/v1
 kind: RunaiJob
 metadata: {name: definitions}
 spec: {suspend: true, completions: 2, template: {spec: {containers: [{name: main, image: none}]}}}
+---
+apiVersion: muster.dev/v1
+kind: WorkloadPolicy
+metadata: {name: definitions}
+spec:
+  scope: {type: department, name: definitions}
+  workloadType: trainings
+  rules: {compute: {gpuDevicesRequest: {max: 8}}}
+---
+apiVersion: muster.dev/v1
+kind: Asset
+metadata: {name: definitions}
+spec:
+  kind: compute
+  name: one-gpu
+  scope: {type: department, name: definitions}
+  definition: {gpuDevicesRequest: 1}
 """
 
 

@@ -167,7 +167,7 @@ def test_a_service_that_cannot_start_is_named_and_nothing_stays_running(tmp_path
     with Sandbox(tmp_path, env={"MUSTER_LEASE_SECONDS": "soon"}) as sandbox:
         result = sandbox.run("up", check=False)
         assert result.returncode == 1
-        assert "pod-grouper exited while starting" in result.stderr
+        assert "admission exited while starting" in result.stderr
         assert "MUSTER_LEASE_SECONDS" in result.stderr
         assert result.stderr.count("\n") == 1
         assert not any(child.process() for child in State.read(tmp_path).children)

@@ -52,7 +52,8 @@ async def test_gpu_hours_match_the_pods_own_times_through_a_preemption_and_a_res
 
     async def measured():
         """Three samples, so that some lie inside its run, whose ends Kubernetes rounds to the second."""
-        return (await report(project=site.name("red")))["total"]["idleGpuHours"] * 3600 > 2 * 3
+        idle_hours = (await report(project=site.name("red")))["total"]["idleGpuHours"]
+        return (idle_hours or 0) * 3600 > 2 * 3
 
     ended = ",".join(f"status.phase!={phase}" for phase in ("Pending", "Running"))
     watching = asyncio.create_task(Watch(kube, EndedPod, note_end, lambda *_: None, fields=ended).run())

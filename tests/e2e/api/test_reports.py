@@ -29,7 +29,8 @@ async def project_id(api, name):
 
 
 async def test_gpu_hours_match_the_pods_own_times_through_a_preemption_and_a_restart(api, site, kube, sandbox):
-    began, pool, starts, ends = datetime.now(UTC), site.name("main"), {}, {}
+    await asyncio.sleep(1)  # A pod's start is rounded down to the second, and must not fall before the period.
+    began, pool, starts, ends = datetime.now(UTC).replace(microsecond=0), site.name("main"), {}, {}
     await site.nodes("n0", gpus=4, **{"nvidia.com/gpu.product": "H100", "nvidia.com/gpu.memory": "81920"})
     await site.team("red", quota=1)
     await site.team("blue", quota=3)

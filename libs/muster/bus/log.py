@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
-from typing import Any, Generic
+from typing import Generic
 
 import msgspec
 import nats.errors
@@ -26,10 +26,10 @@ REDELIVERY_CHECKS = 5
 """A batch that is not stored within this many of the bus's checks is offered again, to any replica."""
 
 
-def _stream(log: Log[Any]) -> api.StreamConfig:
+def stream_on_disk(name: str, subject: str) -> api.StreamConfig:
     return api.StreamConfig(
-        name=log.stream,
-        subjects=[log.subject],
+        name=name,
+        subjects=[subject],
         retention=api.RetentionPolicy.LIMITS,
         storage=api.StorageType.FILE,
         max_bytes=MAX_BYTES,
@@ -38,29 +38,29 @@ def _stream(log: Log[Any]) -> api.StreamConfig:
     )
 
 
-class LogWriter(Link, Generic[M]):
-    """`on_wipe` is called when the log is found to have begun anew, so that its writer can repeat what still holds."""
+class Appender(Link):
+    """Sends in order, through outages. An id that is repeated within REPEAT_SECONDS is dropped.
 
-    def __init__(self, bus: Bus, log: Log[M], on_wipe: Callable[[], object] = lambda: None) -> None:
-        super().__init__(bus, f"writer of {log.stream}")
-        self._log, self._on_wipe = log, on_wipe
+    `on_wipe` is called when the stream is found to have begun anew, so that its writer can repeat what still holds.
+    """
+
+    def __init__(self, bus: Bus, stream: api.StreamConfig, on_wipe: Callable[[], object] = lambda: None) -> None:
+        super().__init__(bus, f"writer of {stream.name}")
+        self._stream, self._on_wipe = stream, on_wipe
         self._outbox: deque[Packet] = deque(maxlen=MAX_UNSENT)
         self._sending: list[Packet] = []
         self._created: datetime | None = None
         self._wake = asyncio.Event()
 
-    def append(self, message: M, message_id: str) -> None:
-        """Send in order, through outages. An id that is repeated within REPEAT_SECONDS is dropped."""
-        headers = {api.Header.MSG_ID.value: message_id}
-        if packet := encode(self._log.subject, message, headers, self._bus.client.max_payload):
-            if len(self._outbox) == MAX_UNSENT:
-                SET_ASIDE.labels("outbox-full").inc()
-            self._outbox.append(packet)
-            self._wake.set()
+    def _send(self, packet: Packet) -> None:
+        if len(self._outbox) == MAX_UNSENT:
+            SET_ASIDE.labels("outbox-full").inc()
+        self._outbox.append(packet)
+        self._wake.set()
 
     async def _attempt(self) -> None:
         """Check for a wipe, then send until it is time to check again."""
-        created = (await self._bus.ensure(_stream(self._log))).created
+        created = (await self._bus.ensure(self._stream)).created
         if self._created not in (None, created):
             self._on_wipe()
         self._created = created
@@ -78,6 +78,17 @@ class LogWriter(Link, Generic[M]):
                         await self._wake.wait()
 
 
+class LogWriter(Appender, Generic[M]):
+    def __init__(self, bus: Bus, log: Log[M], on_wipe: Callable[[], object] = lambda: None) -> None:
+        super().__init__(bus, stream_on_disk(log.stream, log.subject), on_wipe)
+        self._subject = log.subject
+
+    def append(self, message: M, message_id: str) -> None:
+        headers = {api.Header.MSG_ID.value: message_id}
+        if packet := encode(self._subject, message, headers, self._bus.client.max_payload):
+            self._send(packet)
+
+
 class LogReader(Link, Generic[M]):
     """Readers of one `name` share the messages, and go on from where that name left off.
 
@@ -90,7 +101,7 @@ class LogReader(Link, Generic[M]):
 
     async def _attempt(self) -> None:
         bus = self._bus
-        await bus.ensure(_stream(self._log))
+        await bus.ensure(stream_on_disk(self._log.stream, self._log.subject))
         consumer = api.ConsumerConfig(durable_name=self._consumer, ack_wait=REDELIVERY_CHECKS * bus.check_seconds)
         await bus.call(bus.jetstream.add_consumer(self._log.stream, consumer))
         inbox: asyncio.Queue[Msg] = asyncio.Queue()  # Bounded by what is asked for.

@@ -11,6 +11,7 @@ from muster.proto import labels
 from muster.proto.gangs import TopologyRule
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.units import InvalidFieldError
+from muster.queueing.organisation import namespaces_for
 
 CHECKED_ANNOTATIONS = (
     *(labels.TOPOLOGY, labels.TOPOLOGY_REQUIRED, labels.TOPOLOGY_PREFERRED),
@@ -57,7 +58,7 @@ def check_queue(name: str, namespace: str, context: Context, warnings: list[str]
             f"namespace {namespace} belongs to project {project} and cannot use queue {name[:63]}; "
             f"set the label {labels.QUEUE_LABELS[0]}={project}, which overrides the other queue labels"
         )
-    if not project and name in map(context.organisation.governs, (name, f"runai-{name}")):
+    if not project and name in map(context.organisation.governs, namespaces_for(name)):
         raise InvalidFieldError(f"queue {name} takes work only from the namespace of project {name}")
     if not project and name not in context.queue_names:
         warnings.append(f"queue {name[:63]} does not exist or cannot be used; the workload waits until it can")

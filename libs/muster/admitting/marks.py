@@ -8,6 +8,7 @@ from muster.admitting.fields import Section, meta_of
 from muster.grouping import MARK_ANNOTATIONS
 from muster.proto import labels
 from muster.proto.units import InvalidFieldError
+from muster.queueing.organisation import projects_for
 
 POD_MARKS = (
     *(labels.BOUND_GANG, labels.BOUND_QUEUE, labels.BOUND_DEVICES, labels.BOUND_AT, labels.GPU_LIMIT),
@@ -83,7 +84,7 @@ def guard_namespace(metadata: Section, before: Section | None, context: Context,
         if project:
             tags.set(key, project)
             warnings.append(f"{tags.path}[{key}] is kept: the namespace belongs to project {project}")
-    elif said not in ([project] if project else [name, name.removeprefix("runai-")]):
+    elif said not in ([project] if project else projects_for(name)):
         raise InvalidFieldError(
             f"{tags.path}[{key}]: project {str(said)[:63]} cannot have namespace {name}; "
             "a project has the namespace of its own name, or runai-<name>"

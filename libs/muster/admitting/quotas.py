@@ -11,7 +11,7 @@ from muster.proto.queues import MAX_QUEUE_DEPTH, UNLIMITED, Allowance
 from muster.proto.resources import Department, Project, Queue
 from muster.proto.units import InvalidFieldError
 from muster.queueing import Organisation
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.organisation import DEFAULT_DEPARTMENT, namespaces_for
 from muster.queueing.rules import limits
 from muster.queueing.terms import queue_terms, unit_terms
 
@@ -53,8 +53,9 @@ def check_queue(queue: Queue, context: Context, warnings: list[str]) -> None:
 
 
 def _check_project_name(name: str, context: Context) -> None:
-    if context.is_system(name) or (context.is_system(f"runai-{name}") and name not in context.namespace_labels):
-        taken = name if context.is_system(name) else f"runai-{name}"
+    _, made = namespaces_for(name)
+    if context.is_system(name) or (context.is_system(made) and name not in context.namespace_labels):
+        taken = name if context.is_system(name) else made
         raise InvalidFieldError(f"metadata.name: {taken} is a system namespace, which no project may govern")
     if not re.fullmatch(r"[a-z0-9-]{1,63}", name):
         raise InvalidFieldError("metadata.name: it also names a namespace, so it has at most 63 characters and no dots")

@@ -21,11 +21,22 @@ from muster.queueing.tree import Tree
 T = TypeVar("T", bound=Object)
 
 DEFAULT_DEPARTMENT = "default"
+NAMESPACE_PREFIX = "runai-"
 SYSTEM_NAMESPACES = frozenset(
     {"muster", "muster-system", "runai", "runai-backend", RESERVATION_NAMESPACE}
     | {"kai-scheduler", "kai-resource-reservation", "gpu-operator"}
 )
 """No project governs these, nor any namespace whose name starts with `kube-`."""
+
+
+def namespaces_for(project: str) -> tuple[str, str]:
+    """Those that a project can have: the one it adopts, and the one that is made for it."""
+    return project, NAMESPACE_PREFIX + project
+
+
+def projects_for(namespace: str) -> tuple[str, str]:
+    """Those that can have a namespace: its namesake, and the one it would be made for."""
+    return namespace, namespace.removeprefix(NAMESPACE_PREFIX)
 
 
 def governor(namespace: str, projects: Mapping[str, Project]) -> str | None:
@@ -34,7 +45,7 @@ def governor(namespace: str, projects: Mapping[str, Project]) -> str | None:
         return None
     if (namesake := projects.get(namespace)) and namesake.spec.adopt_namespace is not False:
         return namespace
-    name = namespace.removeprefix("runai-")
+    _, name = projects_for(namespace)
     return name if name != namespace and name in projects else None
 
 

@@ -11,6 +11,7 @@ from muster.kube import ApiError
 from muster.proto.k8s.meta import Kind, Namespace, Object
 from muster.proto.resources import Asset, Topology, WorkloadPolicy
 from muster.queueing import Organisation
+from muster.queueing.organisation import projects_for
 from muster.runtime import Runtime
 from muster.runtime.organisation import OrganisationWatch
 
@@ -73,7 +74,7 @@ class Knowledge:
             await arrival.wait()
 
     async def catch_up(self, namespace: str) -> None:
-        for name in (namespace, namespace.removeprefix("runai-")):
+        for name in projects_for(namespace):
             if arrival := self._expected.get(name):
                 await arrival.wait()
         if namespace not in self._labels:

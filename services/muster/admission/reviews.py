@@ -18,6 +18,7 @@ from muster.kube.client import decode
 from muster.proto.k8s.meta import Fields, Namespace
 from muster.proto.k8s.pods import Pod
 from muster.proto.units import InvalidFieldError
+from muster.queueing.organisation import namespaces_for
 from muster.runtime import SettingsError
 
 MAX_BODY_BYTES = 7 * 2**20
@@ -131,7 +132,7 @@ class Reviewer:
 
     async def _check_project_deletion(self, project: _Stored) -> list[str]:
         name, context, warnings = project.metadata.name, self._knowledge.context, []
-        for namespace in (name, f"runai-{name}"):
+        for namespace in namespaces_for(name):
             if context.organisation.governs(namespace) != name:
                 continue
             pods = [

@@ -22,7 +22,7 @@ from muster.proto.api.organisation import (
 from muster.proto.k8s.meta import Namespace, ObjectMeta
 from muster.proto.resources import Project
 from muster.proto.units import InvalidFieldError
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.organisation import DEFAULT_DEPARTMENT, namespaces_for
 
 ROUTES = Routes()
 
@@ -162,7 +162,7 @@ def _update(call: Call, body: ProjectUpdate, project: Project) -> None:
 
 async def _check_namespace(call: Call, body: ProjectCreation) -> None:
     """A project takes over any namespace that its name fits. Admission refuses the system's."""
-    own, made = body.name, f"runai-{body.name}"
+    own, made = namespaces_for(body.name)
     existing = [name for name in (own, made) if await _is_namespace(call, name)]
     if existing:
         to_do = f"name: namespace {existing[0]} exists, and attaching it to a project"

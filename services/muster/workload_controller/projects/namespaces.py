@@ -16,11 +16,9 @@ from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import LABELLED_FOR, MADE_FOR, NAMESPACE_PROJECT
 from muster.proto.resources import Project
-from muster.queueing.organisation import governor
+from muster.queueing.organisation import NAMESPACE_PREFIX, governor, namespaces_for
 from muster.runtime import Runtime
 from muster.workload_controller.turns import Turns
-
-PREFIX = "runai-"
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 _CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
@@ -55,21 +53,21 @@ class Namespaces:
         name = project.metadata.name
         before, self._projects[name] = self._projects.get(name), project
         if not before or before.spec.adopt_namespace != project.spec.adopt_namespace:
-            self._deleted_at.pop(PREFIX + name, None)
+            self._deleted_at.pop(NAMESPACE_PREFIX + name, None)
             self._wake(name)
 
     def delete_project(self, name: str) -> None:
         self._projects.pop(name, None)
-        self._deleted_at[PREFIX + name] = time.monotonic()
+        self._deleted_at[NAMESPACE_PREFIX + name] = time.monotonic()
         self._wake(name)
 
     def of(self, project: str) -> tuple[str, str]:
         """A project's namespace, or else why it has none. Both are empty while it is being made or labelled."""
-        for name in (project, PREFIX + project):
+        for name in namespaces_for(project):
             if (meta := self._usable(name)) and self._governor(name) == project:
                 labelled = meta.labels.get(NAMESPACE_PROJECT) == project
                 return (name, "") if labelled else ("", self._refusals.get(name, ""))
-        name = PREFIX + project
+        name = NAMESPACE_PREFIX + project
         if not _NAME.fullmatch(name):
             return "", f"{name} cannot name a namespace, which has at most 63 characters and no dot"
         if (other := self._governor(name)) != project:
@@ -80,7 +78,7 @@ class Namespaces:
 
     def _wake(self, name: str, _uid: str = "") -> None:
         self._turns.wake(name)
-        self._turns.wake(PREFIX + name)
+        self._turns.wake(NAMESPACE_PREFIX + name)
         self._on_change()
 
     def _usable(self, name: str) -> ObjectMeta | None:
@@ -112,12 +110,12 @@ class Namespaces:
             # A file often has the Project first and its Namespace next.
             if (wait := self._wanted_since.setdefault(name, now) + self._wait_seconds - now) > 0:
                 return wait
-            await self._make(name, name.removeprefix(PREFIX))
+            await self._make(name, name.removeprefix(NAMESPACE_PREFIX))
         elif project:
             if (meta.labels.get(NAMESPACE_PROJECT), meta.annotations.get(LABELLED_FOR)) != (project, project):
                 await self._patch(meta, {NAMESPACE_PROJECT: project}, {LABELLED_FOR: project})
         elif LABELLED_FOR in meta.annotations:
-            if name in self._deleted_at and meta.annotations.get(MADE_FOR) == name.removeprefix(PREFIX):
+            if name in self._deleted_at and meta.annotations.get(MADE_FOR) == name.removeprefix(NAMESPACE_PREFIX):
                 # `kubectl replace --force` deletes a Project and creates it again.
                 if (wait := self._deleted_at[name] + self._wait_seconds - now) > 0:
                     return wait

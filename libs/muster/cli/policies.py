@@ -1,6 +1,7 @@
 """`muster policy`."""
 
 import sys
+from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -158,7 +159,20 @@ def _read(file: str) -> Any:
     if len(documents) != 1 or not isinstance(documents[0], dict):
         fail(f"{file}: it must hold one policy, with any of defaults, rules and imposedAssets", Exit.USAGE)
     policy = as_written(documents[0])
-    return policy["policy"] if isinstance(policy.get("policy"), dict) else policy  # As the API answers with it.
+    if "apiVersion" in policy:
+        fail(
+            f"{file}: it is a manifest; give it to kubectl, or keep only defaults, rules and imposedAssets", Exit.USAGE
+        )
+    if isinstance(policy.get("policy"), dict):  # As the API answers with it.
+        return policy["policy"]
+    if blanks := list(_blanks(policy.get("rules"), "rules")):
+        warn(f"without a value, and so without effect: {', '.join(blanks[:5])}{', ...' * (len(blanks) > 5)}")
+    return policy
+
+
+def _blanks(value: Any, path: str) -> Iterator[str]:
+    for name, each in value.items() if isinstance(value, dict) else ():
+        yield from [f"{path}.{name}"] if each is None else _blanks(each, f"{path}.{name}")
 
 
 def _show_origins(found: dict[str, PolicyBody], called: str) -> None:

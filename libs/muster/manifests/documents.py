@@ -57,7 +57,9 @@ def read_documents(paths: Iterable[str | Path]) -> Iterator[tuple[str, Any]]:
             raise ManifestError(f"{name}: {error.strerror}") from None
         except yaml.MarkedYAMLError as error:
             line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-            raise ManifestError(f"{name}: {line}{' '.join(filter(None, (error.problem, error.context)))}") from None
+            problem = " ".join(filter(None, (error.problem, error.context)))
+            hint = "; is it a tab, or a ``` from a pasted page?" if "cannot start any token" in problem else ""
+            raise ManifestError(f"{name}: {line}{problem}{hint}") from None
         except yaml.YAMLError as error:
             raise ManifestError(f"{name}: not YAML or JSON: {str(error).splitlines()[0]}") from None
         except ManifestError as error:

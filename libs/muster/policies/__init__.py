@@ -7,7 +7,7 @@ scopes, `applying` gives a spec its defaults and judges it by `rules`, and `chec
 from muster.policies.applying import apply
 from muster.policies.checking import check
 from muster.policies.masters import apply_to_distributed
-from muster.policies.precedence import Effective, effective
+from muster.policies.precedence import Effective, effective, in_force
 from muster.policies.rules import PolicyError
 
-__all__ = ["Effective", "PolicyError", "apply", "apply_to_distributed", "check", "effective"]
+__all__ = ["Effective", "PolicyError", "apply", "apply_to_distributed", "check", "effective", "in_force"]

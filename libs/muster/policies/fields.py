@@ -89,6 +89,9 @@ def typed(shape: Field, value: Any, where: str) -> Any:
     try:
         value = msgspec.to_builtins(msgspec.convert(value, shape.annotation, strict=False))
     except msgspec.ValidationError as error:
+        if shape.kind in NUMERIC and isinstance(value, str) and "got `str`" in str(error):
+            wanted = "a whole number" if shape.kind == "integer" else "a number like 2 or 0.5"
+            raise InvalidFieldError(f"{where}: write {wanted}, not {value[:64]!r}") from None
         problem, _, below = str(error).replace("`", "").replace(" | null", "").partition(" - at $")
         raise InvalidFieldError(f"{where}{below}: {problem[:1].lower()}{problem[1:200]}") from None
     if value is None:

@@ -1,6 +1,6 @@
 """The policies of a project's scopes, as one."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -94,6 +94,20 @@ def effective(
             )
             break
     return made
+
+
+def in_force(
+    policies: Collection[WorkloadPolicy],
+    department: str,
+    project: str,
+    workload_type: str,
+    assets: Mapping[str, Asset] | None = None,
+) -> Effective:
+    """What a workload is held to. A distributed training without a policy of its type is a training like any other."""
+    own = effective(policies, department, project, workload_type, assets)
+    if own or workload_type != "distributed":
+        return own
+    return effective(policies, department, project, "trainings", assets, judging=workload_type)
 
 
 def depth(scope: ScopeRef) -> int:

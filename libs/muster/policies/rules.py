@@ -61,4 +61,4 @@ def same(shape: Field, one: Any, other: Any, where: str) -> bool:
 
 
 def shown(value: Any) -> str:
-    return (value if isinstance(value, str) else json.dumps(value))[:200]
+    return (value if isinstance(value, str) else json.dumps(value).removesuffix(".0"))[:200]

@@ -116,9 +116,8 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
     writes, spec = ["CREATE", "UPDATE"], cel.changed("spec")
     units = _rules([Project, Department, NodePool, Queue, Topology], writes)
     units += _rules([WorkloadPolicy, Asset], writes) + _rules([Project, Asset], ["DELETE"])
-    scales = [
-        rule | {"resources": ["deployments/scale", "statefulsets/scale"]} for rule in _rules([Deployment], ["UPDATE"])
-    ]
+    scales = _updates_of(Deployment, "deployments/scale", "statefulsets/scale")
+    additions = _updates_of(Pod, "pods/ephemeralcontainers", "pods/resize")
     marks = [cel.tags_changed(part, POD_GROUP_MARKS) for part in ("labels", "annotations")]
     label = f'.metadata.?labels[?"{labels.NAMESPACE_PROJECT}"]'
     marked = cel.tags_changed("annotations", NAMESPACE_MARKS)
@@ -131,6 +130,7 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
         _Hook("resources", units, {"touched": cel.new_or(spec, cel.tags_changed("labels", [labels.QUEUE_POOL]))}),
         _Hook("runai-jobs", _rules([RunaiJob], writes), {"touched": job}),
         _Hook("scaling", scales, {"by-user": by_user, "touched": cel.grew("spec.replicas")}, [*usual, _IN_PROJECT]),
+        _Hook("running-pods", additions, {"by-user": by_user}, [*usual, _IN_PROJECT]),
         _Hook("pod-groups", _rules([PodGroup], writes), {"by-user": by_user, "touched": group}, usual),
         _Hook("namespaces", _rules([Namespace], writes), {"by-user": by_user, "touched": relabelled}, usual),
     ]
@@ -155,6 +155,10 @@ def _asks_changed() -> list[str]:
 def _not_system(scope: Scope) -> Manifest:
     names = SYSTEM_NAMESPACES | {scope.own_namespace, "kube-system", "kube-public", "kube-node-lease"}
     return {"key": "kubernetes.io/metadata.name", "operator": "NotIn", "values": sorted(names)}
+
+
+def _updates_of(in_group: type[Object], *subresources: str) -> list[Manifest]:
+    return [rule | {"resources": list(subresources)} for rule in _rules([in_group], ["UPDATE"])]
 
 
 def _rules(kinds: Iterable[type[Object]], operations: list[str]) -> list[Manifest]:

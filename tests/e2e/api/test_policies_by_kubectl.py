@@ -106,3 +106,19 @@ async def test_a_file_gets_its_defaults_once_however_often_it_is_applied(sandbox
     with pytest.raises(AssertionError, match="maxReplicas: 3 is above"):
         sandbox.kubectl("scale", "deployment/d", "-n", red, "--replicas=3")
     sandbox.kubectl("scale", "deployment/d", "-n", red, "--replicas=0")
+
+
+async def test_a_running_pod_is_held_to_the_policy_when_it_is_debugged_or_resized(sandbox, kube, red):
+    rules = {"security": {"privileged": {"canEdit": False}}, "compute": {"cpuCoreLimit": {"max": 2}}}
+    sandbox.kubectl(
+        "patch", "workloadpolicy", f"{red}-trainings", "--type=merge", "-p", json.dumps({"spec": {"rules": rules}})
+    )
+    sandbox.kubectl("apply", "-f-", stdin=file_of(pod(namespace=red)))
+    with pytest.raises(AssertionError, match=r"security\.privileged: it may not be set"):
+        sandbox.kubectl("debug", "x", "-n", red, "--image=none", "--profile=sysadmin")
+    sandbox.kubectl("debug", "x", "-n", red, "--image=none", "--profile=baseline")
+    (debugger,) = (await kube.get(Pod.KIND, f"{red}/x"))["spec"]["ephemeralContainers"]
+    assert debugger["securityContext"]["runAsUser"] == 500
+    larger = {"spec": {"containers": [{"name": "main", "resources": {"limits": {"cpu": "3"}}}]}}
+    with pytest.raises(AssertionError, match="cpuCoreLimit: 3 is above the maximum of 2"):
+        sandbox.kubectl("patch", "pod", "x", "-n", red, "--subresource=resize", "-p", json.dumps(larger))

@@ -3,11 +3,10 @@
 import json
 from copy import deepcopy
 
-import msgspec
 import pytest
 
 from muster import assets, policies
-from muster.admitting import Rulebook, admit, admit_scaling
+from muster.admitting import admit, admit_scaling
 from muster.admitting.fields import Section
 from muster.admitting.governing.definitions import check_asset_deletion
 from muster.admitting.governing.parts import parts_of
@@ -16,28 +15,24 @@ from muster.admitting.governing.seeing import pod_view
 from muster.kinds import RunaiJob
 from muster.manifests import read_manifests
 from muster.offline.loading import load
-from muster.proto.resources import Asset, WorkloadPolicy
 from muster.proto.units import InvalidFieldError
 from tests.support import submitting
-from tests.support.admitting import GPU, container, context, manifest, pod, project, template
+from tests.support.admitting import GPU, container, manifest, pod, project, template
+from tests.support.governing import (
+    CLOSED,
+    CODE,
+    DATA,
+    OWNED,
+    TWO_GPUS,
+    asset,
+    deployment,
+    job,
+    policy,
+    pytorch,
+    refusal,
+    under,
+)
 
-TWO_GPUS = {"compute": {"gpuDevicesRequest": {"max": 2}}}
-CLOSED = {"instances": {"canAdd": False}}
-OWNED = {kind: [{"kind": kind, "name": "o", "controller": True}] for kind in ("Job", "Deployment", "Unheard")}
-
-
-def policy(workload_type="trainings", name="p", **spec):
-    spec = {"scope": {"type": "project", "name": "red"}, "workloadType": workload_type} | spec
-    return manifest("muster.dev/v1", "WorkloadPolicy", name, namespace="") | {"spec": spec}
-
-
-def asset(name, kind, **definition):
-    spec = {"kind": kind, "name": name, "definition": definition}
-    return manifest("muster.dev/v1", "Asset", name, namespace="") | {"spec": spec}
-
-
-DATA = asset("data", "nfs", server="files", path="/data", mountPath="/data")
-CODE = asset("code", "git", repository="https://example.com/code.git", path="/code")
 FULL = {
     "defaults": {
         "imagePullPolicy": "Always",
@@ -60,36 +55,6 @@ FULL = {
     },
     "imposedAssets": ["data", "code"],
 }
-
-
-def under(*saved):
-    def of(kind):
-        return {
-            each["metadata"]["name"]: msgspec.convert(each, kind) for each in saved if each["kind"] == kind.__name__
-        }
-
-    return context(rulebook=Rulebook(of(WorkloadPolicy), of(Asset)), controller_namespaces=("kube-system", "red"))
-
-
-def job(gpus=0, size=None, **fields):
-    return manifest("batch/v1", "Job", template=template(gpus, **fields), **size or {})
-
-
-def deployment(gpus=0, replicas=1, kind="Deployment", **fields):
-    return manifest("apps/v1", kind, template=template(gpus), replicas=replicas, **fields)
-
-
-def pytorch(master, worker, workers=2):
-    roles = {"Master": {"template": template(master)}, "Worker": {"replicas": workers, "template": template(worker)}}
-    return manifest("kubeflow.org/v1", "PyTorchJob", pytorchReplicaSpecs=roles)
-
-
-def refusal(made, cluster, **options):
-    try:
-        admit(made, cluster, **options)
-    except InvalidFieldError as error:
-        return str(error)
-    return ""
 
 
 @pytest.mark.parametrize(
@@ -279,6 +244,23 @@ def test_policies_and_assets_are_checked_when_saved():
     assert "server" in refusal(asset("a", "nfs", server="a b", path="/", mountPath="/a"), cluster)
     with pytest.raises(InvalidFieldError, match="imposed by the trainings policy of project red"):
         check_asset_deletion("data", cluster.rulebook)
+
+
+@pytest.mark.parametrize(
+    ("defaults", "said"),
+    [
+        ({"compute": {"cpuCoreRequest": 8, "cpuCoreLimit": 2}}, "defaults.compute.cpuCoreLimit: it is below"),
+        ({"compute": {"cpuCoreRequest": "500m"}}, "defaults.compute.cpuCoreRequest: write a number like"),
+        ({"labels": {"instances": [{"name": "a b", "value": "c"}]}}, "defaults.labels.instances[a b].name: "),
+        ({"storage": {"nfs": {"instances": [{"name": "d", "path": "/"}]}}}, "defaults.storage.nfs.instances[d].server"),
+        ({"storage": {"dataVolume": {"instances": [{"id": "d", "mountPath": "/d"}]}}}, ""),
+        ({"imagePullSecrets": {"instances": [{"name": "muster-credential-a"}]}}, ""),
+        (FULL["defaults"], ""),
+    ],
+)
+def test_a_default_that_no_pod_can_have_is_refused_when_it_is_saved(defaults, said):
+    message = refusal(policy(defaults=defaults), under())
+    assert message.startswith(said) if said else not message
 
 
 def test_a_plan_has_a_policys_defaults_and_tells_of_its_refusals(tmp_path):

@@ -70,7 +70,7 @@ def from_(field, source):
         ("defaults: {numWorkers: 1}", "defaults.numWorkers: it is unknown"),
         ("rules: {image: {max: 1}}", "rules.image.max: it is unknown"),
         ("rules: {image: true}", "rules.image: write a mapping"),
-        ("defaults: {backoffLimit: many}", "defaults.backoffLimit: expected int"),
+        ("defaults: {backoffLimit: many}", "defaults.backoffLimit: write a whole number"),
         ("defaults: {compute: {cpuMemoryLimit: 1GB}}", "cpuMemoryLimit: '1GB' is not a quantity"),
         ("rules: {compute: {cpuMemoryLimit: {min: 1Gi, max: 1G}}}", "rules.compute.cpuMemoryLimit.min: 1Gi is above"),
         ("rules: {backoffLimit: {step: 0}}", "rules.backoffLimit.step: it must be above 0"),

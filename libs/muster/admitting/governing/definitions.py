@@ -2,11 +2,18 @@
 
 from muster import assets, policies
 from muster.admitting.context import Context
-from muster.admitting.governing.rulebook import Rulebook
+from muster.admitting.governing import seeing
+from muster.admitting.governing.paths import get
+from muster.admitting.governing.rulebook import Rulebook, Subject
+from muster.admitting.governing.writing import rendered
 from muster.policies.precedence import depth
 from muster.proto.resources import WorkloadPolicy
 from muster.proto.units import InvalidFieldError
 from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.submitting import Terms
+
+_CPU = (*seeing.CORES, "compute.cpuMemoryRequest", "compute.cpuMemoryLimit")
+_TRIED = frozenset({*_CPU, *seeing.LISTS})
 
 
 def check_policy(policy: WorkloadPolicy, context: Context) -> list[str]:
@@ -32,7 +39,29 @@ def check_policy(policy: WorkloadPolicy, context: Context) -> list[str]:
         for name, asset in rulebook.assets.items()
         if asset.spec.kind in assets.DATA_SOURCES and assets.reaches(asset, department, project)
     ]
-    return policies.check(policy, sources, [other for other in others if depth(other.spec.scope) < depth(scope)])
+    wider = [other for other in others if depth(other.spec.scope) < depth(scope)]
+    overruled = policies.check(policy, sources, wider)
+    saved = Rulebook({each.metadata.name: each for each in (*wider, policy)})
+    _try_defaults(saved.about(Subject(department, project, spec.workload_type), _TRIED, rules=False))
+    return overruled
+
+
+def _try_defaults(effective: policies.Effective) -> None:
+    """One that no pod can have would refuse every workload, for a field that its submitter never wrote."""
+    terms = Terms(name="any", project="any", namespace="any", submitter="", administrator=True)
+    for role in effective.roles:
+        spec = policies.apply(effective, {}, role=role)
+        top = f"defaults.{role}" if len(effective.roles) > 1 else "defaults"
+        trials = {("policy", top): {field: value for field in _CPU if (value := get(spec, field))}}
+        for field in seeing.LISTS:
+            for item in get(spec, field) or ():
+                key = item.get("name") or item.get("resource") or item.get("id")
+                trials[f"policy.{field}[0]", f"{top}.{field}.instances[{key}]"] = {field: [item]}
+        for (rendered_at, written_at), view in trials.items():
+            try:
+                rendered(view, terms)
+            except InvalidFieldError as error:
+                raise InvalidFieldError(str(error).replace(rendered_at, written_at, 1)) from None
 
 
 def check_asset_deletion(name: str, rulebook: Rulebook) -> None:

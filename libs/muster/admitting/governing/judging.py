@@ -4,7 +4,7 @@ from copy import deepcopy
 
 from muster.admitting.context import Context
 from muster.admitting.fields import Manifest, Section, meta_of
-from muster.admitting.governing import seeing
+from muster.admitting.governing import detours, seeing
 from muster.admitting.governing.parts import VOUCHING, Part, parts_of, types_of
 from muster.admitting.governing.rulebook import Subject
 from muster.admitting.governing.verdicts import Verdict
@@ -39,14 +39,17 @@ def govern(
     judged = Section(deepcopy(new.data)) if is_fixed else new
     stored = parts_of(Section(deepcopy(old.data)), adapter, subject.workload_type) if old else []
     earlier = {(part.template.spec.path, part.leads): part for part in stored}
+    believed = by_controller or bool(adapter and not meta.controller)  # A top owner's claim on a domain is rewritten.
     for part in parts_of(judged, adapter, subject.workload_type):
         fields = _fields(part, is_owned=bool(meta.controller))
         if before := earlier.get((part.template.spec.path, part.leads)):
             fields = _reopened(part, before, fields, is_pod=adapter is None)
         # What a controller copies from a template was settled there, and a pod cannot change.
         defaulted = not meta.controller and not (before and adapter is None)
+        verdict = Verdict(context.rulebook, subject, terms, part, fields, defaulted and _is_defaulted(adapter))
         if fields:
-            Verdict(context.rulebook, subject, terms, part, fields, defaulted and _is_defaulted(adapter)).reach()
+            verdict.reach()
+        detours.judge(verdict, before.template.spec if before else Section({}), believed=believed)
     if is_fixed and _all_views(judged, adapter) != _all_views(new, adapter):
         raise InvalidFieldError("spec.template: it lacks what a policy adds; change its owner's template instead")
 

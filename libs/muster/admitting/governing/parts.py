@@ -53,10 +53,8 @@ def types_of(workload: Section, adapter: type[Workload] | None, meta: ObjectMeta
     distributed = any(each and issubclass(each, _DISTRIBUTED) for each in (adapter, owner)) or (
         get(workload.data, "spec.distributedTraining") is not None or (owner is RunaiJob and labels.ROLE in meta.labels)
     )
-    found = []
-    for purpose in (labelled or by_kind, by_kind):
-        found += ["distributed"] * (distributed and purpose == "training") + [_TYPES[purpose]]
-    return list(dict.fromkeys(found))
+    types = _TYPES | {"training": "distributed"} if distributed else _TYPES
+    return [types[purpose] for purpose in dict.fromkeys((labelled or by_kind, by_kind))]
 
 
 def parts_of(workload: Section, adapter: type[Workload] | None, workload_type: str) -> list[Part]:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple, TypeVar
 
-from muster.policies import Effective, effective
+from muster.policies import Effective, in_force
 from muster.proto.resources import Asset, WorkloadPolicy
 
 MAX_REMEMBERED = 10_000
@@ -29,8 +29,9 @@ class Rulebook:
         self._remembered.clear()
 
     def whole(self, subject: Subject) -> Effective:
+        """It mounts no imposed asset: in a pod one may be a volume and a container, so `Verdict` sees to those."""
         if subject not in self._remembered:
-            self._remember(subject, effective(self.policies.values(), *subject))
+            self._remember(subject, in_force(self.policies.values(), *subject))
         return self._remembered[subject]
 
     def about(self, subject: Subject, fields: frozenset[str], *, rules: bool = True) -> Effective:

@@ -1,13 +1,15 @@
 """One pod template under one policy."""
 
 import math
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 from muster import assets, policies
 from muster.admitting.fields import Manifest, Section
 from muster.admitting.governing import seeing, writing
+from muster.admitting.governing.fetchers import fetched_by
 from muster.admitting.governing.parts import UNBOUNDED, Part
 from muster.admitting.governing.paths import get, nested
 from muster.admitting.governing.rulebook import Rulebook, Subject
@@ -44,8 +46,12 @@ class Verdict:
                 unsaid = seeing.PROCESS_FIELDS - view.keys()
                 self._judge(container, view, (self.fields & seeing.CONTAINER_FIELDS) - unsaid)
 
+    def reach_for(self, container: Section, fields: frozenset[str]) -> None:
+        """A container that joins a running pod."""
+        replace(self, fields=fields)._judge(container, seeing.container_view(self.part, container), fields)
+
     @property
-    def _role(self) -> Role:
+    def role(self) -> Role:
         return "master" if self.part.leads and self.subject.workload_type == "distributed" else "worker"
 
     @cached_property
@@ -59,6 +65,8 @@ class Verdict:
         injected: list[Manifest] = []
         missing = [made for made in self._imposed(fields) if not self._take_out(made, view, injected)]
         had = [item for item in _items(self._defaults, fields) if self._take_out(self._made(*item), view, injected)]
+        if fields.issuperset(STORAGE):
+            self._see_fetched(view, injected)
         try:
             final = self._apply(view, fields)
         except InvalidFieldError as error:
@@ -75,9 +83,9 @@ class Verdict:
 
     def _apply(self, view: Manifest, fields: frozenset[str], *, rules: bool = True) -> Manifest:
         effective = self.rulebook.about(self.subject, fields, rules=rules)
-        spec = policies.apply(effective, nested(view), role=self._role)
+        spec = policies.apply(effective, nested(view), role=self.role)
         for name, value in _SAFE_IF_LEFT_OUT.items():
-            if ("security", name) in effective.of(self._role).rules and not get(spec, "security.privileged"):
+            if ("security", name) in effective.of(self.role).rules and not get(spec, "security.privileged"):
                 spec.setdefault("security", {}).setdefault(name, value)
         return {field: value for field in sorted(fields) if (value := get(spec, field)) is not None}
 
@@ -100,12 +108,22 @@ class Verdict:
         if fields.isdisjoint(STORAGE):
             return []
         made = []
-        for name in self.rulebook.whole(self.subject).imposed_on(self._role):
+        for name in self.rulebook.whole(self.subject).imposed_on(self.role):
             if not (asset := self.rulebook.assets.get(name)):
                 raise InvalidFieldError(f"a policy imposes asset {name}, which does not exist; tell an administrator")
             spec = assets.with_asset({}, asset)
             made += [self._made(field, item) for field in STORAGE for item in get(spec, field) or ()]
         return made
+
+    def _see_fetched(self, view: Manifest, injected: list[Manifest]) -> None:
+        """A bucket or repository that is fetched exactly as the API would is that, and not a container and a volume."""
+        for container in self.part.template.spec.items("initContainers"):
+            if not (found := fetched_by(container, self.part.template)):
+                continue
+            field, item = found
+            with suppress(InvalidFieldError):
+                if self._take_out(self._made(field, item), view, injected):
+                    view[field] = [*view.get(field, ()), item]
 
     def _made(self, field: str, item: Manifest) -> Part:
         """Files are fetched as the user who will read them."""

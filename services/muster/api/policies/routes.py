@@ -7,7 +7,7 @@ import msgspec
 from muster.api.organisation import stored
 from muster.api.organisation.clusters import check_cluster
 from muster.api.policies import bodies
-from muster.api.policies.stock import Place, check_at, own_at, place_of, place_of_unit, policies_of
+from muster.api.policies.stock import Place, check_at, own_at, owners_at, place_of, place_of_unit, policies_of
 from muster.api.web import Call, On, ProblemError, Right, Routes
 from muster.api.web.access import is_within
 from muster.policies.editing import patch
@@ -121,7 +121,8 @@ async def _save(
 
     name = "-".join(filter(None, (workload_type, place.ref.type, place.ref.name)))
     blank = WorkloadPolicySpec(scope=place.ref, workload_type=workload_type)
-    known = [WorkloadPolicy(metadata=ObjectMeta(name=name), spec=blank), *own_at(call.api, place, workload_type)][-1]
+    meta = ObjectMeta(name=name, owner_references=owners_at(call.api, place.ref))
+    known = [WorkloadPolicy(metadata=meta, spec=blank), *own_at(call.api, place, workload_type)][-1]
     written = await stored.edit(call, known, change, policies_of(call.api), dry_run=call.query.validate_only)
     return bodies.body_of(call.api, place, workload_type, msgspec.convert(written, WorkloadPolicy))
 

@@ -5,8 +5,9 @@ from typing import NamedTuple
 
 from muster.api.web import TENANT, Api, Scope, Unit
 from muster.assets import with_asset
-from muster.policies import Effective, check, effective
+from muster.policies import Effective, check, effective, in_force
 from muster.policies.precedence import depth
+from muster.proto.k8s.meta import OwnerReference
 from muster.proto.resources.assets import Asset
 from muster.proto.resources.policies import WorkloadPolicy
 from muster.proto.resources.scopes import ScopeRef
@@ -36,12 +37,8 @@ def policies_of(api: Api) -> Mapping[str, WorkloadPolicy]:
 
 
 def effective_for(api: Api, project: Unit, workload_type: str) -> Effective:
-    """A distributed training without a policy of its own type is a training like any other."""
-    place, stored = place_of_unit(api, project), policies_of(api).values()
-    own = effective_at(api, place, workload_type, stored)
-    if own or workload_type != "distributed":
-        return own
-    return effective(stored, place.department, place.project, "trainings", _assets(api), judging=workload_type)
+    place = place_of_unit(api, project)
+    return in_force(policies_of(api).values(), place.department, place.project, workload_type, _assets(api))
 
 
 def effective_at(api: Api, place: Place, workload_type: str, among: Iterable[WorkloadPolicy]) -> Effective:
@@ -71,6 +68,16 @@ def own_at(api: Api, place: Place, workload_type: str) -> list[WorkloadPolicy]:
     """One, unless someone has written more with kubectl. The last is the one that wins."""
     named = sorted(policies_of(api).items())
     return [p for _, p in named if p.spec.workload_type == workload_type and p.spec.scope == place.ref]
+
+
+def owners_at(api: Api, scope: ScopeRef) -> list[OwnerReference]:
+    """Kubernetes deletes what they own with the project or department, so a later one of its name inherits nothing."""
+    watch = api.directory.watch
+    units = watch.projects if scope.type == "project" else watch.departments
+    if not (owner := units.get(scope.name)):
+        return []
+    kind, meta = owner.KIND, owner.metadata
+    return [OwnerReference(api_version=kind.api_version, kind=kind.name, name=meta.name, uid=meta.uid)]
 
 
 def check_at(api: Api, place: Place, policy: WorkloadPolicy) -> list[str]:

@@ -36,6 +36,7 @@ _PATHS = {
     "Inference": "workloads/inferences",
 }
 """A role may have rights over one type of workload without having them over all."""
+_BY_CATEGORY = {"Train": _PATHS["Training"], "Build": _PATHS["Workspace"], "Deploy": _PATHS["Inference"]}
 
 AllOption = Annotated[
     bool, typer.Option("--all-projects", "--all", "-A", help="The default without a default project.")
@@ -190,7 +191,7 @@ def _act_on_each(ctx: typer.Context, verb: str, names: list[str], project_name: 
 
 
 def _act(session: Session, verb: str, workload: WorkloadBody) -> None:
-    path = f"{_PATHS.get(workload.type, 'workloads')}/{workload.id}"
+    path = f"{_PATHS.get(workload.type) or _BY_CATEGORY.get(workload.category, 'workloads')}/{workload.id}"
     if verb == "delete":
         session.call("DELETE", path, object)
     else:

@@ -1,6 +1,7 @@
 """Policies through the API, with runapy, and through the CLI."""
 
 from contextlib import suppress
+from functools import partial
 
 import pytest
 import yaml
@@ -9,8 +10,11 @@ from runai.api_client import ApiClient
 from runai.configuration import Configuration
 from runai.runai_client import RunaiClient
 
+from muster.kinds.apps import Deployment
 from muster.kube import ApiError
+from muster.proto.resources import Department, Project
 from muster.proto.resources.policies import WorkloadPolicy
+from tests.support.admitting import manifest, template
 from tests.support.cli import Cli
 from tests.support.policies import EXAMPLE
 from tests.support.waiting import eventually
@@ -109,6 +113,64 @@ async def test_the_cli_sets_shows_lists_and_deletes(project, site, sandbox, tmp_
 
     near.write_text("rules: {compute: {gpus: {max: 1}}}")
     assert "rules.compute.gpus" in muster(f"policy set -f {near} -t training -p {team}", code=2).stderr
+    near.write_text("rules:\n  image:\n    required:\n")
+    assert "rules.image.required" in muster(f"policy set -f {near} -t training -p {team}").stderr
+    near.write_text("defaults: {labels: {instances: [{name: a b, value: c}]}}")
+    assert "defaults.labels.instances[a b].name" in muster(f"policy set -f {near} -t training -p {team}", code=2).stderr
     assert "for whom?" in muster("policy delete -t training", code=2).stderr
     muster(f"policy delete -t training -p {team}")
     muster(f"policy delete -t training -p {team}", code=5)
+
+
+async def test_a_policy_goes_with_its_project_or_department(api, project, site, kube):
+    for meta in ({"projectId": int(project["id"])}, {"departmentId": project["parentId"]}):
+        meta["scope"] = next(iter(meta)).removesuffix("Id")
+        await api.put(f"{PATH}/trainings", {"meta": meta, "policy": yaml.safe_load(EXAMPLE)})
+
+    async def only(*scopes):
+        ours = [each.spec.scope for each in await kube.list(WorkloadPolicy)]
+        return sorted(each.type for each in ours if each.name.startswith(site.name(""))) == list(scopes)
+
+    assert await only("department", "project")
+    await kube.delete(Project, site.name("a"))
+    await eventually(lambda: only("department"))
+    await kube.delete(Department, site.name("lab"))
+    await eventually(only)
+
+
+async def test_an_update_of_an_inference_is_held_to_the_policy_of_the_day(api, project, site, kube):
+    request = {"name": "i", "projectId": project["id"], "spec": {"image": "old", "compute": {"gpuDevicesRequest": 2}}}
+    path = f"/workloads/inferences/{(await api.post('/workloads/inferences', request))['workloadId']}"
+    policy = {"defaults": {"security": {"runAsUid": 500}}, "rules": {"compute": {"gpuDevicesRequest": {"max": 1}}}}
+    await api.put(f"{PATH}/inferences", {"meta": {"scope": "project", "projectId": project["id"]}, "policy": policy})
+
+    async def main():
+        (served,) = await kube.list(Deployment.KIND, site.name("a"))
+        return served["spec"]["template"]["spec"]["containers"][0]
+
+    refusal = await api.patch(path, {"spec": {"image": "new"}}, expect=400)
+    assert refusal["message"].startswith("spec.compute.gpuDevicesRequest: 2 is above the maximum of 1")
+    assert (await main())["image"] == "old"
+    await api.patch(path, {"spec": {"image": "new", "compute": {"gpuDevicesRequest": 1}}})
+    assert ((changed := await main())["image"], changed["securityContext"]["runAsUser"]) == ("new", 500)
+
+
+async def test_rights_on_a_workload_from_kubectl_follow_its_purpose(api, project, site, kube):
+    tags = {"app": "d"}
+    served = {"selector": {"matchLabels": tags}, "template": template() | {"metadata": {"labels": tags}}}
+    trained = {"template": template(restartPolicy="Never")}
+    roles = ("L1 researcher", "ML engineer")
+    researcher, engineer = [await api.with_role(role, "project", project["id"]) for role in roles]
+    for made, plural, owner, stranger in (
+        (manifest("apps/v1", "Deployment", namespace=site.name("a"), **served), "inferences", engineer, researcher),
+        (manifest("batch/v1", "Job", "j", namespace=site.name("a"), **trained), "trainings", researcher, engineer),
+    ):
+        uid = (await kube.create(made))["metadata"]["uid"]
+        path, own = f"/workloads/{uid}", f"/workloads/{plural}/{uid}"
+        await eventually(partial(stranger.get, path))
+        await stranger.post(f"{path}/suspend", expect=403)
+        await stranger.delete(path, expect=403)
+        await stranger.delete(own, expect=403)
+        await stranger.delete(f"/workloads/{'trainings' if stranger is researcher else 'inferences'}/{uid}", expect=404)
+        await owner.post(f"{own}/suspend", expect=202)
+        await owner.delete(own, expect=202)

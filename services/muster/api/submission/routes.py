@@ -44,6 +44,12 @@ class WorkloadType:
             raise ProblemError(404, f"there is no {self.name.lower()} workload with id {workload.id!r}")
         return workload
 
+    async def to_change(self, call: Call) -> Workload:
+        """Also a Job, a Deployment or the like of its purpose: a role may have rights over this type alone."""
+        workload = await workload_in_path(call)
+        is_alike = workload.type == workload.ref.kind and workload.kind_of_right == self.rights
+        return workload if is_alike else await self.in_path(call)
+
 
 TRAINING = WorkloadType(
     "Training", "trainings", "trainings", bodies.TrainingRequest, bodies.SubmittedTraining,
@@ -136,7 +142,7 @@ def _declare(kind: WorkloadType) -> None:
     path = f"{_ROOT}/{kind.path}"
     ROUTES.post(path, Right(kind.rights, "create"), on=_project_in_body, status=202)(submit)
     ROUTES.get(f"{path}/{{workloadId}}", Right(kind.rights, "read"), on=kind.in_path)(show)
-    _declare_changes(f"{path}/{{workloadId}}", kind.rights, kind.in_path)
+    _declare_changes(f"{path}/{{workloadId}}", kind.rights, kind.to_change)
 
 
 def _declare_changes(path: str, rights: str, finder: Finder) -> None:

@@ -56,6 +56,7 @@ async def shared_ids(api, name):
     pool = await api.post("/node-pools", {"name": name, "labelKey": "example.com/pool", "labelValue": name})
     topology = await api.post("/network-topologies", {"name": name, "levels": ["rack"]})
     ids = {"nodepoolId": pool["id"], "nodepoolName": name, "topologyId": topology["id"], "roleId": "1"}
+    ids |= dict.fromkeys(("nodeId", "podId", "reportId"), "none")
     return ids | {"clusterId": (await api.get("/clusters"))[0]["uuid"]}
 
 

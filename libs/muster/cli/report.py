@@ -56,17 +56,19 @@ def report(
         note("No usage.")
         return
     names = ["GPU model" if name == "gpuModel" else name.capitalize() for name in found.group_by]
-    figures = ["GPU-h", "Over quota", "Idle", "CPU-h", "GiB-h", "Mean wait", "Preempted", "Cost"]
+    figures = ["GPU-h", "Over quota", "Idle", "CPU-h", "GiB-h", "Wait-h", "Mean wait", "Preempted", "Cost"]
     rows = [[*row.group.values(), *_cells(row)] for row in found.rows]
     rows.append(["Total", *[""] * (len(names) - 1), *_cells(found.total)])
     shown = slice(None if found.prices else -1)
     show_table([*names, *figures][shown], (row[shown] for row in rows))
+    if found.prices and found.total.cost is None:
+        note("Some GPUs have no price. List their models with --by gpu-model, or add --price '*=PRICE'.")
 
 
 def _cells(row: Consumption) -> list[str]:
     hours = row.gpu_hours, row.gpu_hours_over_quota, row.idle_gpu_hours, row.cpu_hours, row.memory_gib_hours
     wait = "" if row.mean_wait_seconds is None else f"{row.mean_wait_seconds:,.0f}s"
-    return [*map(_amount, hours), wait, str(row.preemptions), _amount(row.cost)]
+    return [*map(_amount, hours), _amount(row.wait_hours), wait, str(row.preemptions), _amount(row.cost)]
 
 
 def _amount(value: float | None) -> str:

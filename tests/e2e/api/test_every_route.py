@@ -9,7 +9,7 @@ from muster.api.service import ROUTES
 from tests.support import tenants
 
 PUBLIC = r"openapi|token|sso"
-OWN = r"me\b|authorization/permissions"
+OWN = r"me\b|authorization/permissions|org-unit/reports(/\{reportId\}.*)?$"
 READ = (
     r"GET (clusters|node|network-topologies|org-unit|authorization/roles|policy|asset|datavolumes"
     r"|workloads(?!.*(exec|forward|urls)))"

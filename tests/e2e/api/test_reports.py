@@ -8,9 +8,12 @@ import asyncpg
 import pytest
 from runai.api_client import ApiClient
 from runai.configuration import Configuration
+from runai.models import Report
 from runai.runai_client import RunaiClient
 
 from muster.api.history.writing import write_changes
+from muster.api.service import ROUTES
+from muster.api.web.openapi import document
 from muster.kube import Watch
 from muster.proto.units import to_ms
 from muster.workload_controller.workloads.exits import EndedPod
@@ -18,7 +21,8 @@ from tests.support.cli import Cli
 from tests.support.usage import ran
 from tests.support.waiting import eventually
 
-REPORT = "/org-unit/reports/consumption"
+SAVED = "/org-unit/reports"
+REPORT = f"{SAVED}/consumption"
 
 
 async def project_id(api, name):
@@ -72,7 +76,7 @@ async def test_gpu_hours_match_the_pods_own_times_through_a_preemption_and_a_res
     expected = [0.5 * seconds["half"] + 2 * seconds["owner"], 3 * seconds["borrower"]]
 
     async def matches():
-        blue, red = (await report(groupBy="project,gpuModel", price="H100=3600"))["rows"]
+        blue, red = (await report(groupBy="project,gpuModel", gpuModel="H100", price="H100=3600"))["rows"]
         assert [blue["gpuHours"] * 3600, red["gpuHours"] * 3600] == pytest.approx(expected, rel=0.01)
         assert [blue["cost"], red["cost"]] == pytest.approx(expected, rel=0.01)
         assert red["group"] == {"project": site.name("red"), "gpuModel": "H100"}
@@ -99,7 +103,15 @@ async def test_gpu_hours_match_the_pods_own_times_through_a_preemption_and_a_res
 
     department = (await api.get(f"/org-unit/projects/{red}"))["parentId"]
     workloads = await api.get("/workloads", params={"filterBy": f"projectId=={red}", "deleted": "true"})
-    metrics(runai.workloads.workloads.get_workload_metrics, workloads["workloads"][0]["id"], GPU_ALLOCATION=3)
+    workload = workloads["workloads"][0]["id"]
+    metrics(runai.workloads.workloads.get_workload_metrics, workload, GPU_ALLOCATION=3)
+    [pod] = (await api.get(f"/workloads/{workload}/pods"))["pods"]
+    metrics(runai.workloads.pods.get_workload_pod_metrics, workload, pod["id"], GPU_UTILIZATION=0, GPU_ALLOCATION=3)
+    [node] = (await api.get("/nodes", params={"filterBy": f"name=={pod['nodeName']}"}))["nodes"]
+    asked = {"start": run["start"].isoformat(), "end": run["end"].isoformat(), "metricType": "GPU_ALLOCATION"}
+    [found] = (await api.get(f"/nodes/{node['id']}/metrics", params=asked))["measurements"]
+    assert max(float(each["value"]) for each in found["values"]) >= 3.5
+    await api.get(f"/workloads/{workload}/pods/none/metrics", params=asked, expect=404)
     units = runai.organizations
     metrics(units.projects.get_project_metrics, red, GPU_ALLOCATION=3, GPU_QUOTA=1, GPU_UTILIZATION=0)
     metrics(units.node_pools.get_nodepool_metrics, cluster, pool, TOTAL_GPU=4, GPU_QUOTA=4)
@@ -120,7 +132,7 @@ async def test_the_command_gives_local_days_prices_and_csv_without_formulas(api,
     project, hour = site.name("past"), 3_600_000
     midnight = (int(time.time()) // 86_400 - 1) * 24 * hour - 11 * hour // 2  # In India.
     changes = [
-        ran(site.name("a"), midnight - hour, midnight + 2 * hour, 2, project=project, submitted_by="=1+1"),
+        ran(site.name("a"), midnight - hour, midnight + 2 * hour, 2, project=project, submitted_by="=1+é"),
         ran(site.name("b"), midnight, midnight + hour, project=project, model="T4", waited_ms=60_000),
     ]
     database = await asyncpg.connect(sandbox.database_url)
@@ -135,9 +147,29 @@ async def test_the_command_gives_local_days_prices_and_csv_without_formulas(api,
     assert [(day["gpuHours"], day["cost"], day["idleGpuHours"]) for day in days] == [(2, 5, None), (5, None, None)]
     assert (days[1]["meanWaitSeconds"], days[1]["cpuHours"], days[1]["memoryGibHours"]) == (60, 10, 20)
     assert muster(f"{line} --by gpu-model --price *=1").stdout.split()[-1] == "16.00"
-    rows = csv.DictReader(io.StringIO(muster(f"{line} --by user -o csv").stdout))
-    assert [(row["user"], row["gpuHours"]) for row in rows] == [("", "1.0"), ("'=1+1", "6.0")]
+    assert "Some GPUs have no price" in muster(line).output
+    assert "No usage" in muster("report --start 2020-01 --end 2020-02 --by day").output
+    written = muster(f"{line} --by user -o csv").stdout
+    assert written.startswith("\N{BYTE ORDER MARK}")
+    rows = csv.DictReader(io.StringIO(written[1:]))
+    assert [(row["user"], row["gpuHours"]) for row in rows] == [("", "1.0"), ("'=1+é", "6.0")]
     for more, saying in (("--price T4=nan", "T4=nan"), ("--by day,month", "not both"), ("--by colour", "colour")):
         result = muster(f"{line} {more}", code=None)
         assert result.exit_code
         assert saying in result.output
+
+    period = {"start": start.isoformat(), "end": datetime.now(UTC).isoformat()}
+    request = period | {"name": "ours", "groupBy": "Nodepool", "filterBy": [f"projectName=={project}"]}
+    saved = Report.from_dict(await api.post(SAVED, request, expect=201))
+    [row] = csv.DictReader(io.StringIO(await api.get(f"{SAVED}/{saved.id}/file")))
+    assert (row["pool"], row["gpuHours"], row["waitHours"]) == ("default", "7.0", "0.016667")
+    assert saved.id in [each["id"] for each in (await api.get(SAVED))["reports"]]
+    other = await api.with_role("Viewer")
+    assert await other.get(f"{SAVED}/count") == {"count": 0}
+    await other.get(f"{SAVED}/{saved.id}/file", expect=404)
+    await other.delete(f"{SAVED}/{saved.id}", expect=404)
+    assert "colour==red" in (await api.post(SAVED, request | {"filterBy": ["colour==red"]}, expect=400))["message"]
+    await api.delete(f"{SAVED}/{saved.id}")
+    await api.get(f"{SAVED}/{saved.id}", expect=404)
+    answer = document(ROUTES)["paths"][f"/api/v1{REPORT}"]["get"]["responses"]["200"]
+    assert list(answer["content"]) == ["application/json", "text/csv"]

@@ -5,13 +5,17 @@ from itertools import pairwise
 import pytest
 from msgspec.structs import replace
 
+from muster.api.history.events import PUT_EVENT
+from muster.api.history.usage import count_evicted_bare_pods
+from muster.api.history.values import moment
 from muster.api.history.writing import write_changes
-from muster.api.reports.periods import DAY_MS
+from muster.api.reports.periods import DAY_MS, cut, read_period, read_zone
 from muster.api.reports.recording import PUT_SAMPLES
 from muster.api.reports.rolling_up import roll_up
 from muster.api.reports.settings import ReportSettings
-from muster.api.reports.tally import NO_QUOTA, open_books
+from muster.api.reports.tally import EVERYTHING, NO_QUOTA, Only, open_books
 from muster.proto.gangs import EvictionMark
+from muster.proto.workloads import PodExit
 from muster.store import Pool
 from tests.support.usage import ran
 
@@ -34,10 +38,11 @@ class Ledger:
     async def roll_up(self, **settings):
         await roll_up(self.database, "c", ReportSettings(**settings), NOW)
 
-    async def by_user(self, *edges):
+    async def by_user(self, *edges, only=EVERYTHING):
         async with open_books(self.database, "c", NOW) as books:
             users = sorted({account.user for account in books.accounts})
-            found = await books.tally(edges, {account.id: users.index(account.user) for account in books.accounts})
+            groups = {account.id: users.index(account.user) for account in books.accounts}
+            found = await books.tally(edges, groups, only)
         return {(part, users[group]): figures for (part, group), figures in found.items()}
 
     async def gpu_hours(self):
@@ -88,8 +93,9 @@ async def test_detail_and_quarters_agree_with_counting_minute_by_minute(ledger):
     assert await ledger.count("usage_quarters") > 100
     await agrees(7, 330, 1333)
     await agrees(7, 11, 200)
+    await agrees(7, 60, 200)
     await ledger.roll_up(usage_detail_days=0.5)
-    assert await ledger.count("usage_pods") == sum(end >= 14 * 60 for _, end, *_ in pods)
+    assert await ledger.count("usage_pods") == sum(minute >= 14 * 60 for pod in pods for minute in pod[:2])
     await agrees(0, 330, 1333)
 
 
@@ -126,3 +132,80 @@ async def test_usage_outlives_its_workload_and_its_detail_but_not_its_retention(
     assert [*(await ledger.by_user(ZERO, NOW)).values()] == [before]
     await ledger.roll_up(usage_days=1)
     assert await ledger.gpu_hours() == 4
+
+
+def with_pod(change, **fields):
+    return replace(change, pods=(replace(change.pods[0], **fields),))
+
+
+async def test_a_wait_counts_when_it_passes_whether_or_not_the_pod_ever_starts(ledger):
+    def waits(name, **more):
+        return with_pod(ran(name, ZERO, submitted_by=name, **more), node="", pool="", started_ms=None)
+
+    async def waited():
+        found = await ledger.by_user(ZERO, ZERO + 10 * HOUR, NOW)
+        return {key: each.waiting_ms / HOUR for key, each in found.items() if each.waiting_ms}
+
+    await ledger.tell(waits("never"), waits("late"), waits("gives-up"))
+    placed = waits("never", told_ms=ZERO + 1, pool="big", pending_pods=1)
+    await ledger.tell(replace(placed, pods=()))
+    await ledger.roll_up()
+    await ledger.tell(
+        ran("late", ZERO + 12 * HOUR, waited_ms=12 * HOUR, submitted_by="late"),
+        replace(waits("gives-up", told_ms=ZERO + HOUR), pods=(), deleted=True),
+    )
+    expected = {(0, "never"): 10, (1, "never"): 16, (0, "late"): 10, (1, "late"): 2, (0, "gives-up"): 1}
+    assert await waited() == expected
+    await ledger.roll_up(usage_detail_days=0.1)
+    assert await waited() == expected
+    never = (await ledger.by_user(ZERO, NOW))[0, "never"]
+    assert (never.starts, never.pod_ms, await ledger.gpu_hours()) == (0, 0, 14)
+    pool = "SELECT pool FROM usage_pods p JOIN usage_accounts a ON a.id = account_id WHERE p.id = 'never'"
+    assert (await ledger.database.fetch(pool))[0][0] == "big"
+
+
+async def test_a_bare_pod_is_preempted_once_by_the_scheduler_and_never_by_a_drain(ledger):
+    mark = EvictionMark(at_ms=ZERO + HOUR - 5, demand=0)
+    for name, reason, source, eviction in (
+        ("drained", "EvictionByEvictionAPI", "kubelet", None),
+        ("evicted", "EvictionByEvictionAPI", "muster", None),
+        ("told-thrice", "PreemptionByScheduler", "muster", mark),
+    ):
+        change = ran(name, ZERO, ZERO + HOUR, submitted_by=name, last_eviction=eviction)
+        report = replace(change.report, workload=replace(change.report.workload, kind="Pod"))
+        await ledger.tell(with_pod(replace(change, report=report), exit=PodExit(at_ms=ZERO + HOUR, reason=reason)))
+        event = "c", name, "red", name, "Pod", name, "Warning", "Evicted", source, "", 1, moment(ZERO + HOUR - 9)
+        await ledger.database.fetch(PUT_EVENT, *event)
+    for _ in range(2):
+        async with ledger.database.transaction() as sql:
+            await count_evicted_bare_pods(sql, "c")
+    found = {user: each.preemptions for (_, user), each in (await ledger.by_user(ZERO, NOW)).items()}
+    assert found == {"drained": 0, "evicted": 1, "told-thrice": 1}
+
+
+async def test_pods_and_nodes_are_told_apart(ledger):
+    both = ran("a", ZERO)
+    await ledger.tell(both, with_pod(both, uid="b", node="n1"))
+    await ledger.database.fetch(PUT_SAMPLES, "c", ZERO + HOUR, HOUR, ["a", "b"], [20, 80], [0, 0], [None, None])
+    for only, pods, percent in ((Only("a"), 2, 50), (Only("a", "a"), 1, 20), (Only(node="n1"), 1, 80)):
+        [found] = (await ledger.by_user(ZERO, NOW, only=only)).values()
+        assert (found.pod_ms, 100 * found.busy / found.measured) == (pods * 26 * HOUR, percent)
+
+
+@pytest.mark.parametrize(
+    ("zone", "month", "odd_day", "hours"),
+    [
+        ("Europe/Paris", "2025-03", "2025-03-30", 23),
+        ("America/Santiago", "2025-09", "2025-09-07", 23),  # It has no midnight.
+        ("America/Havana", "2025-11", "2025-11-02", 25),  # It has two.
+        ("Australia/Lord_Howe", "2025-04", "2025-04-06", 24.5),
+        ("Pacific/Chatham", "2025-09", "2025-09-28", 23),
+    ],
+)
+def test_days_follow_daylight_saving_and_begin_with_a_quarter(zone, month, odd_day, hours):
+    start, end = read_period(month, f"{month}-30T23:59:59.999", read_zone(zone), NOW)
+    end += 1
+    days = cut(start, end, read_zone(zone), "day")
+    lengths = {days[since]: (until - since) / HOUR for since, until in pairwise([*days, end])}
+    assert {day: length for day, length in lengths.items() if length != 24} == {odd_day: hours}
+    assert not any(since % (15 * MINUTE) for since in days)

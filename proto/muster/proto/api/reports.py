@@ -43,7 +43,9 @@ class Consumption(Response, kw_only=True):
     memory_gib_hours_over_quota: float
     pods_started: int
     wait_hours: float
+    """What pods spent waiting in the period, whether or not they started."""
     mean_wait_seconds: float | None
+    """Of the pods that started in it."""
     preemptions: int
     cost: float | None
     """None unless every GPU in it has a price."""
@@ -58,6 +60,42 @@ class ConsumptionReport(Response, kw_only=True):
     prices: dict[str, float]
     rows: list[Consumption]
     total: Consumption
+
+
+SavedGrouping = Literal["Cluster", "Department", "Project", "Nodepool"]
+
+
+class ReportRequest(Request, kw_only=True):
+    name: Annotated[str, Meta(min_length=1, max_length=320)]
+    description: Annotated[str, Meta(max_length=2000)] = ""
+    start: _Time
+    end: _Time
+    group_by: SavedGrouping = "Project"
+    filter_by: Annotated[list[_Name], Meta(max_length=8, description="Such as projectName==vision.")] = []
+
+
+class SavedReport(Response, kw_only=True):
+    id: str
+    name: str
+    description: str
+    start: datetime
+    end: datetime
+    group_by: SavedGrouping
+    filter_by: list[str]
+    created_at: datetime
+    created_by: str
+    tenant_id: int
+    status: Literal["Ready"] = "Ready"
+    status_updated_at: datetime
+
+
+class SavedReportPage(Response, kw_only=True):
+    reports: list[SavedReport]
+    next: int | None = None
+
+
+class ReportsAvailability(Response, kw_only=True):
+    is_available: bool
 
 
 class MetricsQuery(Request, kw_only=True):

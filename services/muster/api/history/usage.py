@@ -1,4 +1,4 @@
-"""What reports are made of: each pod's own start and end, and each preemption. Written with the rest of history."""
+"""What reports are made of: each pod's wait, start and end, and each preemption. Written with the rest of history."""
 
 from collections.abc import Sequence
 from hashlib import sha256
@@ -11,7 +11,6 @@ from muster.proto.workloads import PodReport, WorkloadChange, WorkloadReport
 from muster.store.database import Connection
 
 MAX_AMOUNT = 10**9
-_EVICTED = ("EvictionByEvictionAPI", "PreemptionByScheduler")
 
 _DETAIL_MS = "coalesce((SELECT detail_ms FROM usage_marks WHERE cluster_id = $1), 0)"
 _PUT_ACCOUNT = "INSERT INTO usage_accounts VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING"
@@ -19,8 +18,8 @@ _PUT_ACCOUNT = "INSERT INTO usage_accounts VALUES ($1, $2, $3, $4, $5, $6, $7, $
 _PUT_POD = f"""
     INSERT INTO usage_pods AS old VALUES (
         $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12,
-        CASE WHEN $11::bigint < {_DETAIL_MS} THEN NULL ELSE $10::bigint END
-    ) ON CONFLICT (cluster_id, id) DO UPDATE SET
+        CASE WHEN $11::bigint < {_DETAIL_MS} THEN NULL ELSE $10::bigint END, $13, $14
+    ) ON CONFLICT (cluster_id, id, waiting) DO UPDATE SET
         workload_id = excluded.workload_id, changed_ms = excluded.changed_ms,
         gpu = greatest(old.gpu, excluded.gpu), gpu_memory = greatest(old.gpu_memory, excluded.gpu_memory),
         ended_ms = CASE WHEN excluded.ended_ms IS NOT NULL
@@ -32,15 +31,31 @@ _PUT_POD = f"""
         END)
     WHERE excluded.changed_ms > old.changed_ms
 """
+# A pod may be told of before its workload has a pool and a queue.
+_PLACE_WAITS = """
+    UPDATE usage_pods SET account_id = $3, stale_ms = least(stale_ms, started_ms)
+    WHERE cluster_id = $1 AND workload_id = $2 AND waiting AND ended_ms IS NULL
+        AND (SELECT '' IN (pool, queue) FROM usage_accounts WHERE id = account_id)
+"""
 _PUT_PREEMPTION = f"""
     WITH pod AS (
         SELECT id, account_id FROM usage_pods
-        WHERE cluster_id = $1 AND workload_id = $2 AND started_ms <= $3 AND $3 >= {_DETAIL_MS}
+        WHERE cluster_id = $1 AND workload_id = $2 AND NOT waiting AND started_ms <= $3 AND $3 >= {_DETAIL_MS}
         ORDER BY started_ms DESC LIMIT 1
     ), added AS (
-        INSERT INTO usage_preemptions SELECT $1, $3, $2, account_id FROM pod ON CONFLICT DO NOTHING RETURNING 1
+        INSERT INTO usage_preemptions SELECT $1, $3, $2, account_id, $4::boolean FROM pod
+        ON CONFLICT DO NOTHING RETURNING 1
     )
-    UPDATE usage_pods SET stale_ms = least(stale_ms, $3) WHERE cluster_id = $1 AND id = (SELECT id FROM pod, added)
+    UPDATE usage_pods SET stale_ms = least(stale_ms, $3)
+    WHERE cluster_id = $1 AND id = (SELECT id FROM pod, added) AND NOT waiting
+"""
+_UNCOUNTED = """
+    SELECT $1, w.id, (1000 * date_part('epoch', at))::bigint, true
+    FROM workload_events e JOIN workloads w ON (w.cluster_id, w.id, w.namespace) = ($1, object_id, e.namespace)
+    WHERE e.cluster_id = $1 AND reason = 'Evicted' AND source = 'muster' AND stored_at > now() - interval '1 day'
+        AND kind = 'Pod'
+        AND NOT EXISTS (SELECT FROM usage_preemptions WHERE cluster_id = $1 AND workload_id = w.id AND bare)
+    ORDER BY w.id
 """
 END_DELETED = """
     UPDATE usage_pods u SET ended_ms = greatest(started_ms, gone.ms), stale_ms = least(stale_ms, gone.ms)
@@ -53,51 +68,75 @@ END_DELETED = """
 
 async def write_usage(sql: Connection, cluster_id: str, changes: Sequence[WorkloadChange]) -> None:
     accounts: dict[tuple[str, ...], int] = {}
-    pods, preemptions, swept = [], set(), set()
+
+    def account_id(report: WorkloadReport, pool: str, model: str = "") -> int:
+        who = report.project_uid, report.project, report.department, report.submitted_by
+        account = cluster_id, *map(text, (*who, pool, report.queue, model))
+        return accounts.get(account) or accounts.setdefault(account, _hashed(account))
+
+    pods, places, preemptions, swept = [], {}, set(), set()
     for change in changes:
-        uid = text(change.report.workload.uid)
+        report, uid, told_ms = change.report, text(change.report.workload.uid), _ms(change.at_ms)
         for pod in change.pods:
+            key, pool = (cluster_id, text(pod.uid), uid), pod.pool or report.pool
+            if pod.created_ms:
+                pods.append((*key, account_id(report, pool), *_wait(pod, told_ms), told_ms, "", True))
             if pod.node and pod.started_ms:
-                account = cluster_id, *_account(change.report, pod)
-                account_id = accounts.get(account) or accounts.setdefault(account, _hashed(account))
-                pods.append((cluster_id, text(pod.uid), uid, account_id, *_columns(pod, _ms(change.at_ms))))
-        preemptions |= {(cluster_id, uid, _ms(at_ms)) for at_ms in _evictions(change)}
+                model = pod.gpu_model if pod.requested.gpu_milli or pod.claimed_gpu_milli else ""
+                account = account_id(report, pool, model)
+                pods.append((*key, account, *_run(pod, told_ms), told_ms, text(pod.node), False))
+        if report.pool and report.queue and (report.pending_pods or change.pods):
+            places[uid] = cluster_id, uid, account_id(report, report.pool)
+        preemptions |= {(cluster_id, uid, _ms(at_ms), report.workload.kind == "Pod") for at_ms in _evictions(change)}
         if change.deleted or change.all_pod_uids is not None:
             swept.add(uid)
-    if pods:
-        await sql.executemany(_PUT_ACCOUNT, sorted((number, *account) for account, number in accounts.items()))
-        await sql.executemany(_PUT_POD, pods)
-    if preemptions:
-        await sql.executemany(_PUT_PREEMPTION, sorted(preemptions))
+    for statement, rows in (
+        (_PUT_ACCOUNT, sorted((number, *account) for account, number in accounts.items())),
+        (_PLACE_WAITS, [*places.values()]),
+        (_PUT_POD, pods),
+        (_PUT_PREEMPTION, sorted(preemptions)),
+    ):
+        if rows:
+            await sql.executemany(statement, rows)
     if swept:
         await sql.execute(f"{END_DELETED} AND u.workload_id = ANY($2)", cluster_id, list(swept))
 
 
+async def count_evicted_bare_pods(sql: Connection, cluster_id: str) -> None:
+    """Their gangs may be gone before they can tell, and they exit as if drained. The binder's Events do tell."""
+    rows = await sql.fetch(_UNCOUNTED, cluster_id)
+    await sql.executemany(_PUT_PREEMPTION, [tuple(row) for row in rows])
+
+
 def _evictions(change: WorkloadChange) -> list[int]:
-    """A bare pod's gang may be gone before it can tell of its eviction, so the pod's own exit does."""
+    times = [step.at_ms for step in change.steps if step.what == "Evicted"]
     if change.report.workload.kind == "Pod":
-        return [end.at_ms for pod in change.pods if (end := pod.exit) and end.at_ms and end.reason in _EVICTED]
-    return [step.at_ms for step in change.steps if step.what == "Evicted"]
-
-
-def _account(report: WorkloadReport, pod: PodReport) -> list[str]:
-    who = report.project_uid, report.project, report.department, report.submitted_by
-    model = pod.gpu_model if pod.requested.gpu_milli or pod.claimed_gpu_milli else ""
-    return [text(name) for name in (*who, pod.pool or report.pool, report.queue, model)]
+        exits = (pod.exit for pod in change.pods if pod.exit and pod.exit.reason == "PreemptionByScheduler")
+        times += [end.at_ms or change.at_ms for end in exits]
+    return times
 
 
 def _hashed(account: tuple[str, ...]) -> int:
     return int.from_bytes(sha256(msgspec.json.encode(account)).digest()[:8], signed=True)
 
 
-def _columns(pod: PodReport, told_ms: int) -> tuple[int | None, ...]:
+def _is_over(pod: PodReport) -> bool:
+    return bool(pod.deleted or pod.exit or pod.phase in ("Succeeded", "Failed"))
+
+
+def _wait(pod: PodReport, told_ms: int) -> tuple[int | None, ...]:
+    since_ms, until_ms = _ms(pod.created_ms), pod.started_ms or (told_ms if _is_over(pod) else None)
+    return 0, 0, 0, 0, 0, since_ms, until_ms and max(since_ms, _ms(until_ms))
+
+
+def _run(pod: PodReport, told_ms: int) -> tuple[int | None, ...]:
     asked, started_ms, ended_ms = pod.requested, _ms(pod.started_ms or 0), None
-    if pod.deleted or pod.exit or pod.phase in ("Succeeded", "Failed"):
+    if _is_over(pod):
         refused = pod.exit and pod.exit.code is None and pod.exit.reason.startswith(("OutOf", "UnexpectedAdmission"))
         ended_ms = started_ms if refused else max(started_ms, _ms((pod.exit and pod.exit.at_ms) or told_ms))
     amounts = asked.gpu_milli + pod.claimed_gpu_milli, asked.cpu_milli, asked.memory_bytes >> 20, pod.gpu_memory_mib
     waited_ms = max(started_ms - _ms(pod.created_ms), 0)
-    return *(min(max(amount, 0), MAX_AMOUNT) for amount in amounts), waited_ms, started_ms, ended_ms, told_ms
+    return *(min(max(amount, 0), MAX_AMOUNT) for amount in amounts), waited_ms, started_ms, ended_ms
 
 
 def _ms(ms: int) -> int:

@@ -2,14 +2,14 @@
 
 import os
 
-from muster.api.reports import consumption, metrics
+from muster.api.reports import consumption, metrics, saved
 from muster.api.reports.recording import Recording
 from muster.api.reports.settings import ReportSettings
 from muster.api.web import Api
 from muster.proto.units import InvalidFieldError
 from muster.runtime import SettingsError, load_settings
 
-ROUTES = [*consumption.ROUTES, *metrics.ROUTES]
+ROUTES = [*consumption.ROUTES, *metrics.ROUTES, *saved.ROUTES]
 
 
 async def start(api: Api) -> None:

@@ -7,14 +7,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 import msgspec
-from aiohttp import web
 
 from muster.api.reports.periods import cut, local, read_period, read_zone
 from muster.api.reports.recording import now_ms
 from muster.api.reports.settings import ReportSettings
 from muster.api.reports.tally import Account, Figures, open_books
 from muster.api.web import Call, On, ProblemError, Right, Routes
-from muster.api.web.spreadsheets import as_csv
+from muster.api.web.spreadsheets import CsvFile, as_csv
 from muster.proto.api.reports import Consumption, ConsumptionQuery, ConsumptionReport, Grouping
 from muster.proto.units import InvalidFieldError
 
@@ -38,12 +37,16 @@ class _Sum:
 
 
 @ROUTES.get("/api/v1/org-unit/reports/consumption", READ, on=On.ROWS)
-async def report_consumption(call: Call, query: ConsumptionQuery) -> ConsumptionReport:
+async def report_consumption(call: Call, query: ConsumptionQuery) -> ConsumptionReport | CsvFile:
     """Report GPU, CPU and memory hours, waits, preemptions and cost, as JSON or CSV."""
+    report = await work_out(call, query, list(dict.fromkeys(query.group_by)) or ["project"])
+    return report if query.format == "json" else await as_file(report)
+
+
+async def work_out(call: Call, query: ConsumptionQuery, by: list[Grouping]) -> ConsumptionReport:
     zone, now = read_zone(query.timezone), now_ms()
     start, end = read_period(query.start, query.end, zone, now)
     prices = read_prices([*call.api[ReportSettings].gpu_prices, *query.price], "price")
-    by: list[Grouping] = list(dict.fromkeys(query.group_by)) or ["project"]
     if "day" in by and "month" in by:
         raise ProblemError(400, "groupBy: give day or month, not both")
     parts = cut(start, end, zone, "day" if "day" in by else "month") if {"day", "month"} & {*by} else {start: ""}
@@ -76,9 +79,7 @@ async def report_consumption(call: Call, query: ConsumptionQuery) -> Consumption
             total=_row({}, total, prices),
         )
 
-    report = await asyncio.to_thread(finish)
-    # The annotation describes the JSON, for the OpenAPI document.
-    return report if query.format == "json" else await asyncio.to_thread(_as_file, report)  # type: ignore[arg-type]
+    return await asyncio.to_thread(finish)
 
 
 def read_prices(entries: Iterable[str], where: str) -> dict[str, float]:
@@ -124,15 +125,15 @@ def _row(group: dict[str, str], summed: _Sum, prices: Mapping[str, float]) -> Co
         memory_gib_hours_in_quota=hours(used.memory - used.memory_over, 1024),
         memory_gib_hours_over_quota=hours(used.memory_over, 1024),
         pods_started=round(used.starts),
-        wait_hours=hours(used.waited_ms, 1),
+        wait_hours=hours(used.waiting_ms, 1),
         mean_wait_seconds=round(used.waited_ms / used.starts / 1000, 3) if used.starts else None,
         preemptions=round(used.preemptions),
         cost=round(summed.cost, 4) if prices and summed.cost is not None else None,
     )
 
 
-def _as_file(report: ConsumptionReport) -> web.Response:
+async def as_file(report: ConsumptionReport) -> CsvFile:
     header = [*report.group_by, *(each.encode_name for each in msgspec.structs.fields(Consumption)[1:])]
     rows = ([*row.group.values(), *msgspec.structs.astuple(row)[1:]] for row in report.rows)
-    headers = {"Content-Disposition": 'attachment; filename="consumption.csv"', "Cache-Control": "no-store"}
-    return web.Response(body=as_csv(header, rows), content_type="text/csv", charset="utf-8", headers=headers)
+    name = f"consumption-{report.start:%Y%m%d}-{report.end:%Y%m%d}"
+    return CsvFile(name, await asyncio.to_thread(as_csv, header, rows))

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from muster.api.history import Workload, workload_in_path
 from muster.api.organisation.clusters import check_cluster
+from muster.api.organisation.inventory import Inventory
 from muster.api.organisation.units import queue_of
 from muster.api.reports.consumption import READ
 from muster.api.reports.periods import local, read_period
 from muster.api.reports.recording import OFFERED, PROMISED, Quota, now_ms, total
-from muster.api.reports.tally import NO_QUOTA, Account, Books, Figures, open_books
+from muster.api.reports.tally import EVERYTHING, NO_QUOTA, Account, Books, Figures, Only, open_books
 from muster.api.web import Call, On, ProblemError, Right, Routes, Unit
 from muster.proto.api.reports import Measurement, Measurements, MetricsQuery, MetricValue, PooledMetricsQuery
 from muster.proto.queues import UNLIMITED
@@ -53,17 +54,21 @@ _UTILISATION = {
     "GPU_UTILIZATION": _ratio("busy", "measured", 100),
     "GPU_MEMORY_UTILIZATION": _ratio("gpu_memory_used", "gpu_memory_held", 100),
 }
-_OF_WORKLOADS: dict[str, Metric] = {
+_OF_NODES: dict[str, Metric] = {
     "GPU_ALLOCATION": _GPUS,
-    "GPU_UTILIZATION": _UTILISATION["GPU_UTILIZATION"],
+    **_UTILISATION,
     "GPU_MEMORY_USAGE_BYTES": lambda each: (
         each.used.gpu_memory_used * MIB / each.used.measured * each.used.gpu / each.ms
         if each.used.measured and (each.used.gpu_memory_used or each.used.gpu_memory_held)
         else None
     ),
+}
+_OF_WORKLOADS: dict[str, Metric] = {
+    **_OF_NODES,
     "CPU_REQUEST_CORES": _mean("cpu", 1 / 1000),
     "CPU_MEMORY_REQUEST_BYTES": _mean("memory", MIB),
     "RUNNING_POD_COUNT": _mean("pod_ms", 1),
+    "POD_COUNT": lambda each: (each.used.pod_ms + each.used.waiting_ms) / each.ms,
 }
 _OF_UNITS: dict[str, Metric] = {
     "GPU_QUOTA": _quota(0, 1 / 1000),
@@ -86,6 +91,7 @@ _QUOTAS = """
     SELECT pool, since_ms, gpu, cpu, memory FROM usage_quotas
     WHERE cluster_id = $1 AND queue = $2 AND $3 IN ('', pool) ORDER BY since_ms
 """
+_POD = "SELECT FROM workload_pods WHERE (cluster_id, workload_id, id) = ($1, $2, $3)"
 
 
 async def _project_in_path(call: Call) -> Unit:
@@ -97,9 +103,28 @@ async def _department_in_path(call: Call) -> Unit:
 
 
 @ROUTES.get("/api/v1/workloads/{workloadId}/metrics", Right("workloads", "read"), on=workload_in_path)
+@ROUTES.get("/api/v1/workloads/inferences/{workloadId}/metrics", Right("workloads", "read"), on=workload_in_path)
 async def workload_metrics(call: Call, target: Workload, query: MetricsQuery) -> Measurements:
     """Get a workload's allocation and utilisation over time."""
-    return await _measure(call, query, _OF_WORKLOADS, lambda _: True, workload_id=target.id)
+    return await _measure(call, query, _OF_WORKLOADS, lambda _: True, only=Only(target.id))
+
+
+@ROUTES.get("/api/v1/workloads/{workloadId}/pods/{podId}/metrics", Right("workloads", "read"), on=workload_in_path)
+async def pod_metrics(call: Call, target: Workload, query: MetricsQuery) -> Measurements:
+    """Get a pod's allocation and utilisation over time."""
+    pod_id = call.path["podId"]
+    if not await call.api.database.fetch(_POD, call.api.directory.cluster_id, target.id, pod_id):
+        raise ProblemError(404, f"workload {target.name} has no pod with id {pod_id[:64]!r}")
+    return await _measure(call, query, _OF_WORKLOADS, lambda _: True, only=Only(target.id, pod_id))
+
+
+@ROUTES.get("/api/v1/nodes/{nodeId}/metrics", Right("nodes", "read"), on=On.ANYWHERE)
+async def node_metrics(call: Call, query: MetricsQuery) -> Measurements:
+    """Get the allocation and utilisation of a node's GPUs over time."""
+    uid = call.path["nodeId"]
+    if not (name := next((node.name for node in call.api[Inventory].nodes.values() if node.uid == uid), None)):
+        raise ProblemError(404, f"there is no node with id {uid[:64]!r}")
+    return await _measure(call, query, _OF_NODES, lambda _: True, only=Only(node=name))
 
 
 @ROUTES.get("/api/v1/org-unit/projects/{projectId}/metrics", READ, on=_project_in_path)
@@ -137,7 +162,7 @@ async def _measure(
     counts: Callable[[Account], bool],
     pool: str = "",
     queue: str = "",
-    workload_id: str = "",
+    only: Only = EVERYTHING,
 ) -> Measurements:
     _check(query.metric_type, metrics)
     if pool and pool not in call.api.directory.watch.current.pools:
@@ -146,10 +171,10 @@ async def _measure(
     start, end = read_period(query.start, query.end, UTC, now)
     edges = sorted({min(start + (end - start) * index // samples, now) for index in range(samples + 1)})
     async with open_books(call.api.database, call.api.directory.cluster_id, now) as books:
-        known_ms = max(books.marks.began_ms, books.marks.detail_ms if workload_id else 0)
+        known_ms = max(books.marks.began_ms, books.marks.detail_ms if any(only) else 0)
         edges = sorted({max(edge, known_ms) for edge in edges})
         groups = {account.id: 0 for account in books.accounts if counts(account) and pool in ("", account.pool)}
-        used = await books.tally(edges, groups, workload_id)
+        used = await books.tally(edges, groups, only)
         quotas, offers = [await _standing(books, name, pool, edges[1:]) for name in (queue, OFFERED)]
     intervals = {
         local(until, UTC): _Interval(used[part, 0], until - since, quotas[part], offers[part])

@@ -8,7 +8,7 @@ from statistics import fmean
 
 import structlog
 
-from muster.api.history.usage import MAX_AMOUNT
+from muster.api.history.usage import MAX_AMOUNT, count_evicted_bare_pods
 from muster.api.history.values import text
 from muster.api.organisation.inventory import Inventory
 from muster.api.reports.rolling_up import roll_up
@@ -39,12 +39,11 @@ _PUT_QUOTA = "INSERT INTO usage_quotas VALUES ($1, $2, $3, $4, $5, $6, $7) ON CO
 # Replicas sample at the same moments, and the first to write is believed.
 PUT_SAMPLES = """
     INSERT INTO usage_samples
-    SELECT $1, $2, workload_id, account_id, sum(gpu * ms), sum(gpu * ms * idle), sum(gpu * ms * percent / 100),
-        coalesce(sum(gpu_memory * ms) FILTER (WHERE used IS NOT NULL), 0), coalesce(sum(used * ms), 0)
+    SELECT $1, $2, workload_id, account_id, gpu * ms, gpu * ms * idle, gpu * ms * percent / 100,
+        CASE WHEN used IS NULL THEN 0 ELSE gpu_memory * ms END, coalesce(used * ms, 0), id, node
     FROM unnest($4::text[], $5::float8[], $6::float8[], $7::float8[]) sample (id, percent, idle, used)
         JOIN usage_pods USING (id), LATERAL (SELECT least($3::float8, $2::bigint - started_ms)) span (ms)
-    WHERE cluster_id = $1 AND ended_ms IS NULL AND ms > 0
-    GROUP BY workload_id, account_id ORDER BY workload_id, account_id ON CONFLICT DO NOTHING
+    WHERE cluster_id = $1 AND NOT waiting AND ended_ms IS NULL AND ms > 0 ORDER BY id ON CONFLICT DO NOTHING
 """
 
 
@@ -118,6 +117,8 @@ class Recording:
             await self._api.database.fetch(PUT_SAMPLES, self._cluster_id, at_ms, every_ms, *zip(*samples, strict=True))
 
     async def _roll_up(self, at_ms: int) -> None:
+        async with self._api.database.transaction() as sql:
+            await count_evicted_bare_pods(sql, self._cluster_id)
         if self._recorded_from:  # What is over quota depends on the quotas.
             await roll_up(self._api.database, self._cluster_id, self._settings, at_ms)
 

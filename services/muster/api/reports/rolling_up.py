@@ -5,7 +5,7 @@ Any replica may do it at any time: the row of marks is the lock.
 
 from muster.api.reports.periods import DAY_MS
 from muster.api.reports.settings import ReportSettings
-from muster.api.reports.tally import DETAIL, QUARTER_MS, Figures, Marks, plan_afresh, quarter, wound_back
+from muster.api.reports.tally import DETAIL, EVERYTHING, QUARTER_MS, Figures, Marks, plan_afresh, quarter, wound_back
 from muster.store import Pool
 from muster.store.database import Connection
 
@@ -19,15 +19,15 @@ _LOCK = "SELECT began_ms, detail_ms, summed_ms FROM usage_marks WHERE cluster_id
 _MARK = "UPDATE usage_marks SET began_ms = $2, detail_ms = $3, summed_ms = $4 WHERE cluster_id = $1"
 _TAKE_STALE = f"""
     WITH stale AS (
-        SELECT id, stale_ms FROM usage_pods WHERE cluster_id = $1 AND stale_ms IS NOT NULL
+        SELECT ctid, stale_ms FROM usage_pods WHERE cluster_id = $1 AND stale_ms IS NOT NULL
         ORDER BY stale_ms LIMIT {BATCH} FOR UPDATE SKIP LOCKED
-    ), taken AS (UPDATE usage_pods SET stale_ms = NULL WHERE cluster_id = $1 AND id = ANY(ARRAY(SELECT id FROM stale)))
+    ), taken AS (UPDATE usage_pods SET stale_ms = NULL WHERE ctid = ANY(ARRAY(SELECT ctid FROM stale)))
     SELECT min(stale_ms), count(*) FROM stale
 """
 _CLEAR = "DELETE FROM usage_quarters WHERE cluster_id = $1 AND at_ms >= $2 AND at_ms < $3"
 _FIGURES = ", ".join(Figures._fields)
 _SUM = f"""
-    INSERT INTO usage_quarters SELECT $1, $2[part], grp, {_FIGURES}
+    INSERT INTO usage_quarters (cluster_id, at_ms, account_id, {_FIGURES}) SELECT $1, $2[part], grp, {_FIGURES}
     FROM ({DETAIL}) sums (part, grp, {_FIGURES}) ORDER BY part
 """
 _FORGET = f"""
@@ -75,4 +75,4 @@ async def _sum(sql: Connection, cluster_id: str, since_ms: int, until_ms: int) -
     accounts = [row[0] for row in await sql.fetch("SELECT id FROM usage_accounts WHERE cluster_id = $1", cluster_id)]
     edges = list(range(since_ms, until_ms + 1, QUARTER_MS))
     await sql.execute(_CLEAR, cluster_id, since_ms, until_ms)
-    await sql.execute(_SUM, cluster_id, edges, since_ms, until_ms, accounts, accounts, "")
+    await sql.execute(_SUM, cluster_id, edges, since_ms, until_ms, accounts, accounts, *EVERYTHING)

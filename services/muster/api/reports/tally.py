@@ -11,7 +11,7 @@ from muster.store.database import Connection
 
 QUARTER_MS = 900_000
 SHORT_MS = 24 * QUARTER_MS
-"""A period up to this long is read from detail alone."""
+"""A period up to this long is read from detail alone, if its parts do not meet where quarters do."""
 NO_QUOTA = 10**14
 """Stands for unlimited. Sums with it are still exact as floats."""
 MAX_ROWS = 100_000
@@ -27,8 +27,11 @@ class Figures(NamedTuple):
     cpu_over: float = 0
     memory_over: float = 0
     pod_ms: float = 0
+    waiting_ms: float = 0
+    """What pods spent waiting in this time, whether or not they ever started."""
     starts: float = 0
     waited_ms: float = 0
+    """The whole waits of the pods that started in this time."""
     preemptions: float = 0
     measured: float = 0
     idle: float = 0
@@ -51,6 +54,17 @@ class Account(NamedTuple):
     gpu_model: str
 
 
+class Only(NamedTuple):
+    """Narrows a tally to what detail alone tells apart."""
+
+    workload_id: str = ""
+    pod_id: str = ""
+    node: str = ""
+
+
+EVERYTHING = Only()
+
+
 class Marks(NamedTuple):
     began_ms: int
     detail_ms: int
@@ -67,11 +81,13 @@ def _figures(**given: str) -> str:
 
 _SWEPT = {name: f"-{name} * at" for name in ("gpu", "cpu", "memory")}
 _SWEPT |= {f"{name}_over": f"-{name} * {name}_over_ms" for name in _SWEPT}
+_SWEPT |= {"pod_ms": "-runs * at", "waiting_ms": "-waits * at"}
 _OVER_MS = "coalesce(sum(lasts * greatest({0}_held - {0}_allowed, 0) / greatest({0}_held, 1)) OVER w, 0) AS {0}_over_ms"
 _SAMPLED = {name: name for name in Figures._fields[Figures._fields.index("measured") :]}
+_ONLY = "$7 IN ('', workload_id) AND $8 IN ('', {0}) AND $9 IN ('', node)"
 
 # $1 is the cluster, $2 the edges of the parts, $3 to $4 the time to read, $5 the accounts and $6 their groups.
-# $7 is a workload, or empty for all.
+# $7 to $9 are an `Only`.
 #
 # While a queue holds more than its quota, the same share of each of its pods is over quota. So sweep over each queue's
 # changes in order, and integrate that share over time. A pod's usage over quota is its size times what the integral
@@ -83,10 +99,10 @@ DETAIL = f"""
         WHERE cluster_id = $1 AND (pool, queue) IN (SELECT pool, queue FROM usage_accounts WHERE id = ANY($5))
     ), pods AS (
         SELECT * FROM usage_pods JOIN accounts USING (account_id)
-        WHERE int8range(started_ms, ended_ms, '[]') && int8range($3, $4) AND $7 IN ('', workload_id)
+        WHERE cluster_id = $1 AND int8range(started_ms, ended_ms, '[]') && int8range($3, $4) AND {_ONLY.format("id")}
     ), changes AS (
-        SELECT pool, queue, grp, part, at - $3 AS at, sign, {_each("sign * {0}::float8 AS {0}")},
-            {_each("0::float8 AS {0}_quota")}
+        SELECT pool, queue, grp, part, at - $3 AS at, sign * (NOT waiting)::int AS runs, sign * waiting::int AS waits,
+            {_each("sign * {0}::float8 AS {0}")}, {_each("0::float8 AS {0}_quota")}
         FROM pods, generate_series(
             width_bucket(greatest(started_ms, $3), $2::bigint[]), width_bucket(least(ended_ms, $4 - 1), $2)
         ) part, LATERAL (
@@ -94,7 +110,7 @@ DETAIL = f"""
         ) ends (at, sign)
         UNION ALL
         SELECT pool, queue, NULL, NULL, CASE WHEN row_number() OVER w > 1 THEN greatest(since_ms - $3, 0) ELSE 0 END,
-            0, 0, 0, 0, {_each(f"{{0}} - lag({{0}}, 1, {NO_QUOTA}) OVER w")}
+            0, 0, 0, 0, 0, {_each(f"{{0}} - lag({{0}}, 1, {NO_QUOTA}) OVER w")}
         FROM usage_quotas WHERE cluster_id = $1 AND (pool, queue) IN (SELECT pool, queue FROM accounts)
         WINDOW w AS (PARTITION BY pool, queue ORDER BY since_ms)
     ), levels AS (
@@ -102,17 +118,17 @@ DETAIL = f"""
             {_each(f"{NO_QUOTA} + sum({{0}}_quota) OVER w AS {{0}}_allowed")}
         FROM changes WINDOW w AS (PARTITION BY pool, queue ORDER BY at)
     ), integrals AS (
-        SELECT grp, part, at, sign, gpu, cpu, memory, {_each(_OVER_MS)}
+        SELECT grp, part, at, runs, waits, gpu, cpu, memory, {_each(_OVER_MS)}
         FROM levels WINDOW w AS (PARTITION BY pool, queue ORDER BY at RANGE BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
     ), facts AS (
-        SELECT grp, part, {_figures(**_SWEPT, pod_ms="-sign * at")} FROM integrals
+        SELECT grp, part, {_figures(**_SWEPT)} FROM integrals
         UNION ALL SELECT grp, width_bucket(started_ms, $2), {_figures(starts="1", waited_ms="waited_ms")}
-        FROM pods WHERE started_ms >= $3
+        FROM pods WHERE started_ms >= $3 AND NOT waiting
         UNION ALL SELECT grp, width_bucket(at_ms, $2), {_figures(preemptions="1")}
         FROM usage_preemptions JOIN accounts USING (account_id) WHERE cluster_id = $1 AND at_ms >= $3 AND at_ms < $4
         UNION ALL SELECT grp, width_bucket(at_ms, $2), {_figures(**_SAMPLED)}
         FROM usage_samples JOIN accounts USING (account_id)
-        WHERE cluster_id = $1 AND at_ms >= $3 AND at_ms < $4 AND $7 IN ('', workload_id)
+        WHERE cluster_id = $1 AND at_ms >= $3 AND at_ms < $4 AND {_ONLY.format("pod_id")}
     )
     SELECT part, grp, {", ".join(f"greatest(sum({name}), 0)" for name in Figures._fields)}
     FROM facts WHERE grp IS NOT NULL GROUP BY part, grp
@@ -162,19 +178,20 @@ class Books(NamedTuple):
     accounts: list[Account]
 
     async def tally(
-        self, edges: Sequence[int], groups: Mapping[int, int], workload_id: str = ""
+        self, edges: Sequence[int], groups: Mapping[int, int], only: Only = EVERYTHING
     ) -> dict[tuple[int, int], Figures]:
-        """By part, from 0, and group. `groups` has that of each account that counts. A workload has only detail."""
+        """By part, from 0, and group. `groups` has that of each account that counts."""
         start, end, marks = edges[0], min(edges[-1], self.now_ms), self.marks
         first = start if start < marks.detail_ms else quarter(start + QUARTER_MS - 1)
         last = min(end, marks.summed_ms) if end < marks.detail_ms else min(quarter(end), marks.summed_ms)
-        if workload_id or (start >= marks.detail_ms and (first >= last or end - start <= SHORT_MS)):
+        finer = end - start <= SHORT_MS and any(edge % QUARTER_MS for edge in edges[1:-1])
+        if any(only) or (start >= marks.detail_ms and (first >= last or finer)):
             first = last = start = max(start, marks.detail_ms)
         found: dict[tuple[int, int], Figures] = defaultdict(Figures)
         for statement, since, until in ((DETAIL, start, first), (_SUMMED, first, last), (DETAIL, last, end)):
             if since < until:
                 arguments = [self.cluster_id, edges, since, until, list(groups), list(groups.values())]
-                arguments += [workload_id] * (statement is DETAIL)
+                arguments += only if statement is DETAIL else ()
                 rows = await self.sql.fetch(f"{statement} LIMIT {MAX_ROWS + 1}", *arguments)
                 if len(rows) > MAX_ROWS:
                     raise ProblemError(400, f"groupBy: a report has at most {MAX_ROWS} rows; group by less, or filter")

@@ -11,6 +11,7 @@ import msgspec
 from aiohttp import web
 
 from muster.api.web.routes import On, Route
+from muster.api.web.spreadsheets import CsvFile
 from muster.proto.api.bodies import Error
 from muster.proto.api.dry_runs import DryRun
 
@@ -18,7 +19,7 @@ Schema = dict[str, Any]
 
 
 def document(routes: Sequence[Route]) -> Schema:
-    used = (shape for route in routes for shape in (route.takes.get("body"), _answer(route)) if shape)
+    used = (shape for route in routes for shape in (route.takes.get("body"), route.returns))
     shapes = [Error, DryRun, *(option for shape in used for option in _options(shape))]
     schemas, components = msgspec.json.schema_components(shapes, ref_template="#/components/schemas/{name}")
     by_shape = dict(zip(shapes, schemas, strict=True))
@@ -36,10 +37,12 @@ def document(routes: Sequence[Route]) -> Schema:
 
 def _operation(route: Route, path: str, schemas: dict[Any, Schema]) -> Schema:
     def content(shape: Any) -> Schema:
-        if not shape:
-            return {}
-        first, *others = (schemas[option] for option in _options(shape))
-        return {"content": {"application/json": {"schema": {"anyOf": [first, *others]} if others else first}}}
+        types: Schema = {}
+        if options := [schemas[option] for option in _options(shape)]:
+            types["application/json"] = {"schema": {"anyOf": options} if options[1:] else options[0]}
+        if CsvFile in (shape, *get_args(shape)):
+            types["text/csv"] = {"schema": {"type": "string"}}
+        return {"content": types} if types else {}
 
     summary, _, more = (inspect.getdoc(route.handler) or "").partition("\n")
     in_path = (
@@ -53,7 +56,7 @@ def _operation(route: Route, path: str, schemas: dict[Any, Schema]) -> Schema:
         "security": [] if route.on is On.PUBLIC else [{"token": []}],
         "parameters": [*in_path, *_query(route.takes.get("query"))],
         "responses": {
-            str(route.status): {"description": "Done", **content(_answer(route))},
+            str(route.status): {"description": "Done", **content(route.returns)},
             "default": {"description": "Refused, or not possible now", **content(Error)},
         },
     }
@@ -73,12 +76,8 @@ def _query(shape: Any) -> list[Schema]:
     ]
 
 
-def _options(shape: Any) -> tuple[Any, ...]:
-    """msgspec has no schema for a union of untagged structs."""
-    return get_args(shape) if isinstance(shape, UnionType) else (shape,)
-
-
-def _answer(route: Route) -> Any:
-    """The type of a JSON answer, if it gives one."""
-    is_raw = isinstance(route.returns, type) and issubclass(route.returns, NoneType | web.StreamResponse)
-    return None if is_raw else route.returns
+def _options(shape: Any) -> list[Any]:
+    """The types that are sent as JSON, one by one: msgspec has no schema for a union of untagged structs."""
+    options = get_args(shape) if isinstance(shape, UnionType) else (shape,) if shape else ()
+    raw = NoneType, web.StreamResponse
+    return [each for each in options if not (isinstance(each, type) and issubclass(each, raw))]

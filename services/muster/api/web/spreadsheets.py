@@ -1,9 +1,21 @@
 """CSV in which users' text stays text."""
 
+import codecs
 import csv
 import io
 from collections.abc import Iterable
 from datetime import datetime
+
+from aiohttp import web
+
+
+class CsvFile(web.Response):
+    """An answer to save. Excel needs a byte-order mark to read UTF-8; plain ASCII is spared one."""
+
+    def __init__(self, name: str, content: bytes) -> None:
+        headers = {"Content-Disposition": f'attachment; filename="{name}.csv"', "Cache-Control": "no-store"}
+        body = content if content.isascii() else codecs.BOM_UTF8 + content
+        super().__init__(body=body, content_type="text/csv", charset="utf-8", headers=headers)
 
 
 def as_csv(header: Iterable[str], rows: Iterable[Iterable[object]]) -> bytes:

@@ -1,4 +1,4 @@
-"""How the time to list one page of workloads grows with the number stored; and then the reports."""
+"""How the time to list one page of workloads grows with the number stored."""
 
 import asyncio
 import statistics
@@ -14,7 +14,6 @@ from muster.kube import Client
 from muster.proto.gangs import WorkloadRef
 from muster.proto.message import Amounts
 from muster.proto.workloads import WorkloadChange, WorkloadReport
-from tests.benchmarks import reports
 from tests.benchmarks.table import Row
 from tests.support.api import ApiClient
 from tests.support.sandbox import Sandbox
@@ -28,7 +27,7 @@ QUERIES = {"default order": {}, "phase==Failed": {"filterBy": "phase==Failed"}}
 
 def run(scale):
     # Upkeep would find that the stored workloads are not in Kubernetes, and mark them deleted.
-    env = {"MUSTER_HISTORY_UPKEEP_SECONDS": "86400", "MUSTER_USAGE_DETAIL_DAYS": str(reports.DETAIL_DAYS)}
+    env = {"MUSTER_HISTORY_UPKEEP_SECONDS": "86400"}
     with tempfile.TemporaryDirectory(prefix="muster-bench-") as folder, Sandbox(Path(folder), env=env) as sandbox:
         sandbox.up("--nodes=0")
         return asyncio.run(_measure(sandbox, scale))
@@ -57,7 +56,6 @@ async def _measure(sandbox, scale):
                 {(who, how): await _median_ms(callers[who], QUERIES[how]) for who in callers for how in QUERIES}
             )
         await database.close()
-        of_reports = await reports.measure(sandbox, admin, first["clusterId"], scale)
     few_ms, many_ms = times
     return [
         Row(
@@ -69,7 +67,7 @@ async def _measure(sandbox, scale):
             many_ms[case] <= TARGET * few_ms[case],
         )
         for case in few_ms
-    ] + of_reports
+    ]
 
 
 async def _first_workload(kube, admin):

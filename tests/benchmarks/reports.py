@@ -1,23 +1,25 @@
 """How the time of a month's consumption report grows with the pods in it, through the real route."""
 
+import asyncio
 import statistics
+import tempfile
 import time
 from datetime import UTC, datetime
+from pathlib import Path
 
 import asyncpg
 
 from muster.api.reports.periods import DAY_MS
 from muster.api.reports.rolling_up import roll_up
 from muster.api.reports.settings import ReportSettings
-from muster.api.reports.tally import NO_QUOTA
+from muster.api.reports.tally import NO_QUOTA, quarter
 from muster.store import Pool
 from tests.benchmarks.table import Row
-from tests.support.waiting import eventually
+from tests.support.api import ApiClient
+from tests.support.sandbox import Sandbox
 
-ROWS, GROWTH, PROJECTS, USERS, REQUESTS, MONTH_MS = 1_000_000, 10, 20, 200, 7, 30 * DAY_MS
-DETAIL_DAYS = 90
-"""Enough that the month still takes pods."""
-QUERIES = ("project", "user,day")
+ROWS, GROWTH, PROJECTS, USERS, REQUESTS, MONTH_MS = 1_000_000, 10, 20, 200, 5, 30 * DAY_MS
+SETTINGS = ReportSettings(usage_detail_days=90)
 
 _ACCOUNTS = f"""
     INSERT INTO usage_accounts SELECT n, $1, '', team, 'default', 'user' || n, 'bench', team, 'model' || n % 3
@@ -29,56 +31,88 @@ _QUOTAS = f"""
 """
 # Pods of one GPU and a quarter of an hour, spread evenly over the month.
 _PODS = f"""
-    INSERT INTO usage_pods SELECT $1, n, n, n % {USERS}, 1000, 4000, 16384, 0, 5000, at, at + 900000, at, at
-    FROM generate_series($2::bigint, $3::bigint - 1) n,
-        LATERAL (SELECT $4::bigint + n * 1601959321 % {MONTH_MS - 900_000}) start (at)
+    INSERT INTO usage_pods SELECT $1, n, n, n % {USERS}, 1000, 4000, 16384, 0, 5000, at, at + 900000, at
+    FROM generate_series(0, $2::bigint - 1) n, LATERAL (SELECT $3::bigint + n * {MONTH_MS - 900_000} / $2) start (at)
 """
+_INDEXES = "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = 'usage_pods' AND indexname NOT LIKE '%pkey'"
 
 
-async def measure(sandbox, admin, cluster_id, scale):
-    many, now_ms = max(GROWTH * USERS, round(ROWS * scale)), time.time_ns() // 10**6
-    start_ms, few = now_ms - MONTH_MS - DAY_MS, many // GROWTH
+def run(scale):
+    env = {"MUSTER_USAGE_INTERVAL_SECONDS": "86400"}  # The quarters are summed here, to time it.
+    with tempfile.TemporaryDirectory(prefix="muster-bench-") as folder, Sandbox(Path(folder), env=env) as sandbox:
+        sandbox.up("--nodes=0")
+        return asyncio.run(_measure(sandbox, max(GROWTH * USERS, round(ROWS * scale))))
+
+
+async def _measure(sandbox, many):
+    now_ms, few, times = time.time_ns() // 10**6, many // GROWTH, []
+    start_ms = now_ms - MONTH_MS - DAY_MS
     period = {
         name: datetime.fromtimestamp(ms / 1000, UTC).isoformat()
         for name, ms in (("start", start_ms), ("end", start_ms + MONTH_MS))
     }
-    database, pool, times = await asyncpg.connect(sandbox.database_url), Pool(sandbox.database_url, 1), []
-
-    async def summed():
-        await roll_up(pool, cluster_id, ReportSettings(usage_detail_days=DETAIL_DAYS), now_ms)
-        return await database.fetchval(
-            "SELECT summed_ms > $1 AND NOT EXISTS (SELECT FROM usage_pods WHERE stale_ms IS NOT NULL) FROM usage_marks",
-            start_ms + MONTH_MS,
-        )
-
-    await database.execute(_ACCOUNTS, cluster_id)
-    await database.execute(_QUOTAS, cluster_id)
-    for stored, size in ((0, few), (few, many)):
-        await database.execute(_PODS, cluster_id, stored, size, start_ms)
-        await database.execute("ANALYZE")
-        await eventually(summed, seconds=1800, every=1)
-        await database.execute("VACUUM ANALYZE")  # As autovacuum would have, in a month.
-        times.append({by: await _median_ms(admin, {**period, "groupBy": by}, size) for by in QUERIES})
+    database, pool = await asyncpg.connect(sandbox.database_url), Pool(sandbox.database_url, 1)
+    async with ApiClient.administrator(sandbox) as admin:
+        cluster_id = (await admin.get("/clusters"))[0]["uuid"]
+        await database.execute(_ACCOUNTS, cluster_id)
+        await database.execute(_QUOTAS, cluster_id)
+        for size in (few, many):
+            await _load(database, cluster_id, size, start_ms)
+            started = time.perf_counter()
+            await roll_up(pool, cluster_id, SETTINGS, now_ms)
+            summing = time.perf_counter() - started
+            await database.execute("VACUUM ANALYZE usage_quarters")  # As autovacuum would have, in a month.
+            times.append({**await _requests(admin, cluster_id, period, size), "Summing the quarters": summing})
     await database.close()
-    few_ms, many_ms = times
+    few_seconds, many_seconds = times
     return [
         Row(
-            f"A month's report over {many:,} pods, by {by}",
-            f"{many_ms[by]:.0f} ms",
-            f"{few_ms[by]:.0f} ms over {few:,}",
-            f"{many_ms[by] / few_ms[by]:.2f}x",
+            f"{case}, over a month of {many:,} pods",
+            f"{seconds:.2f} s",
+            f"{few_seconds[case]:.2f} s over {few:,}",
+            f"{seconds / few_seconds[case]:.2f}x",
             f"at most {GROWTH}x",
-            many_ms[by] <= GROWTH * few_ms[by],
+            seconds <= GROWTH * few_seconds[case],
         )
-        for by in QUERIES
+        for case, seconds in many_seconds.items()
     ]
 
 
-async def _median_ms(admin, params, pods):
+async def _load(database, cluster_id, pods, start_ms):
+    """In bulk, with the indexes built afterwards, and with no quarter summed yet."""
+    async with database.transaction():
+        await database.execute("TRUNCATE usage_marks, usage_pods, usage_quarters")
+        indexes = await database.fetch(_INDEXES)
+        for name, _ in indexes:
+            await database.execute(f"DROP INDEX {name}")
+        await database.execute(_PODS, cluster_id, pods, start_ms)
+        for _, definition in indexes:
+            await database.execute(definition)
+        await database.execute("INSERT INTO usage_marks VALUES ($1, $2, $2, $2)", cluster_id, quarter(start_ms))
+    await database.execute("ANALYZE")
+
+
+async def _requests(admin, cluster_id, period, pods):
+    async def report(by):
+        total = (await admin.get("/org-unit/reports/consumption", params={**period, "groupBy": by}))["total"]
+        assert (total["podsStarted"], total["gpuHours"]) == (pods, pods / 4), total
+
+    async def metrics():
+        params = {**period, "metricType": "ALLOCATED_GPU,GPU_UTILIZATION", "numberOfSamples": 120}
+        allocated, _ = (await admin.get(f"/clusters/{cluster_id}/metrics", params=params))["measurements"]
+        assert len(allocated["values"]) == 120
+
+    return {
+        "A report by project": await _median_seconds(report, "project"),
+        "A report by user and day": await _median_seconds(report, "user,day"),
+        "The cluster's metrics": await _median_seconds(metrics),
+    }
+
+
+async def _median_seconds(request, *arguments):
     times = []
     for _ in range(REQUESTS):
         started = time.perf_counter()
-        total = (await admin.get("/org-unit/reports/consumption", params=params))["total"]
-        times.append(1000 * (time.perf_counter() - started))
-        assert (total["podsStarted"], total["gpuHours"]) == (pods, pods / 4), total
+        await request(*arguments)
+        times.append(time.perf_counter() - started)
     return statistics.median(times)

@@ -70,8 +70,20 @@ services:
       MUSTER_ADMIN_SECRET: ${MUSTER_ADMIN_SECRET:?choose 32 or more random letters and digits}
       MUSTER_API_URL: ${MUSTER_API_URL:-http://127.0.0.1:8000}
       MUSTER_TOOLS_PORT: "8001"
+      MUSTER_NOTIFY_KEYS: ${MUSTER_NOTIFY_KEYS:?choose 32 or more random letters and digits, and keep them}
+      MUSTER_NOTIFY_ALLOW: ${MUSTER_NOTIFY_ALLOW:-}
     # It speaks plain HTTP, so other hosts should come through a proxy with TLS.
     ports: ["127.0.0.1:8000:8000", "127.0.0.1:8001:8001"]
+
+  notifier:
+    <<: *service
+    command: [serve, notifier]
+    environment:
+      <<: *environment
+      MUSTER_DATABASE_URL: *database
+      MUSTER_API_URL: ${MUSTER_API_URL:-http://127.0.0.1:8000}
+      MUSTER_NOTIFY_KEYS: ${MUSTER_NOTIFY_KEYS}
+      MUSTER_NOTIFY_ALLOW: ${MUSTER_NOTIFY_ALLOW:-}
 
   # Its volume holds the history that the API has yet to store.
   nats:

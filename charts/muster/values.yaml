@@ -30,6 +30,14 @@ api:
     # A Secret with the key clientSecret. Leave it out for a public client.
     secret: ""
 
+# docs/notifications.md describes these.
+notifications:
+  # Private destinations that channels may use, such as [10.1.0.0/16, mail.corp.example]. Every user can then reach them.
+  allow: []
+  # A Secret whose key `keys` encrypts the channels' secrets. Without it the chart generates one, muster-notifier.
+  # Name your own where manifests are rendered away from the cluster, or the secrets become unreadable at each render.
+  keySecret: ""
+
 # MUSTER_* settings for every service.
 env: {}
 
@@ -65,6 +73,8 @@ services:
   api:
     # All replicas answer.
     resources: {requests: {cpu: 250m, memory: 512Mi}}
+  notifier:
+    resources: {requests: {cpu: 50m, memory: 128Mi}}
   node-agent:
     resources: {requests: {cpu: 50m, memory: 128Mi}}
     # The NVIDIA GPU Operator puts this label on nodes with a GPU.

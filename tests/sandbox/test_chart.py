@@ -84,7 +84,7 @@ def test_priority_classes_never_make_kube_scheduler_preempt(manifests):
 
 
 def test_an_existing_secret_takes_the_place_of_the_charts_own():
-    manifests = chart.render("existingSecret=mine", "api.adminSecret=mine")
+    manifests = chart.render("existingSecret=mine", "api.adminSecret=mine", "notifications.keySecret=mine")
     assert set(of_kind(manifests, "Secret")) == {"admission"}
     env = of_kind(manifests, "Deployment")["binder"]["spec"]["template"]["spec"]["containers"][0]["env"]
     assert {"name": "MUSTER_NATS_URL", "valueFrom": {"secretKeyRef": {"name": "mine", "key": "natsUrl"}}} in env
@@ -103,8 +103,8 @@ def test_a_missing_nats_url_is_named():
         chart.render()
 
 
-def test_without_a_database_there_is_no_api():
-    assert "api" not in of_kind(chart.render("natsUrl=nats://nats"), "Deployment")
+def test_without_a_database_there_is_no_api_or_notifier():
+    assert not {"api", "notifier"} & set(of_kind(chart.render("natsUrl=nats://nats"), "Deployment"))
 
 
 def test_the_first_administrators_secret_survives_an_upgrade(control_plane, tmp_path):

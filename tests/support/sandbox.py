@@ -14,6 +14,10 @@ import psutil
 
 from tests.support.waiting import eventually
 
+RECEIVERS_HOST = "127.0.0.77"
+ONLY_OUR_RECEIVERS = {"MUSTER_NOTIFY_ALLOW": RECEIVERS_HOST, "MUSTER_NOTIFY_ONLY_ALLOWED": "true"}
+"""Whatever a test or a fuzzer makes a channel of, no other host is looked up or connected to."""
+
 SHORT_WAITS = {
     "MUSTER_LEASE_SECONDS": "10",
     "MUSTER_BROKEN_GRACE_SECONDS": "3",
@@ -24,6 +28,11 @@ SHORT_WAITS = {
     "MUSTER_SAMPLE_SECONDS": "0.5",
     "MUSTER_STREAM_CHECK_SECONDS": "0.5",
     "MUSTER_LOG_POLL_SECONDS": "0.2",
+    "MUSTER_NOTIFY_DIGEST_SECONDS": "1",
+    "MUSTER_NOTIFY_BATCH_SECONDS": "0.2",
+    "MUSTER_NOTIFY_BACKOFF_SECONDS": "0.2",
+    "MUSTER_NOTIFY_MAX_BACKOFF_SECONDS": "1",
+    "MUSTER_NOTIFY_POLL_SECONDS": "0.2",
 }
 
 
@@ -33,7 +42,7 @@ class Sandbox:
     def __init__(self, folder, muster=(sys.executable, "-m", "muster"), env=None):
         self.folder = folder
         self.muster = muster
-        self.env = os.environ | SHORT_WAITS | (env or {})
+        self.env = os.environ | SHORT_WAITS | ONLY_OUR_RECEIVERS | (env or {})
 
     def __enter__(self):
         # However this process ends, the pipe closes, `read` returns and `down` runs.

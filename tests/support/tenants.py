@@ -3,6 +3,8 @@
 import re
 from dataclasses import dataclass
 
+from tests.support.receivers import closed_url
+
 SPECS = {
     "trainings": {},
     "workspaces": {"exposedUrls": [{"container": 8888}]},
@@ -76,11 +78,15 @@ async def tenant(api, name, shared):
         spec = asset_specs(assets)[path]
         made = await api.post(f"/asset/{path}", {"meta": scope | {"name": f"{name}-{number}"}, "spec": spec})
         assets[path] = made["meta"]["id"]
+    await api.post("/notification-channels", {"name": name, "type": "webhook", "config": {"url": closed_url()}})
+    subscription = await api.post("/subscriptions", {"events": [{"category": "workload"}], "channels": [name]})
+    ids |= {"channelName": name, "subscriptionId": subscription["id"]}
     return Tenant(name, shared | ids | {"accessRuleId": str(rule["id"])}, workloads, assets)
 
 
 async def remove(api, *tenants):
     for each in tenants:
+        await api.delete(each.path("notification-channels/{channelName}"))
         for workload in each.workloads.values():
             await api.delete(f"/workloads/{workload}")
         for path, asset in reversed(each.assets.items()):

@@ -5,7 +5,8 @@
 {{- $mig := dig "mig" false $agent }}
 {{- range $name, $service := .Values.services }}
 {{- $onEveryNode := eq $name "node-agent" }}
-{{- if or (ne $name "api") $.Values.databaseUrl $.Values.existingSecret }}
+{{- $hasApi := and (hasKey $.Values.services "api") (or $.Values.databaseUrl $.Values.existingSecret) }}
+{{- if or $hasApi (not (has $name (list "api" "notifier"))) }}
 ---
 apiVersion: apps/v1
 kind: {{ ternary "DaemonSet" "Deployment" $onEveryNode }}
@@ -97,6 +98,16 @@ spec:
             {{- with .oidc.secret }}
             - {name: MUSTER_OIDC_CLIENT_SECRET, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: clientSecret}}}
             {{- end }}
+            {{- end }}
+            {{- end }}
+            {{- if eq $name "notifier" }}
+            - {name: MUSTER_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: databaseUrl}}}
+            - {name: MUSTER_API_URL, value: {{ quote $.Values.api.url }}}
+            {{- end }}
+            {{- if has $name (list "api" "notifier") }}
+            {{- with $.Values.notifications }}
+            - {name: MUSTER_NOTIFY_KEYS, valueFrom: {secretKeyRef: {name: {{ .keySecret | default "muster-notifier" | quote }}, key: keys}}}
+            - {name: MUSTER_NOTIFY_ALLOW, value: {{ join "," .allow | quote }}}
             {{- end }}
             {{- end }}
             {{- if eq $name "queue-manager" }}

@@ -79,6 +79,24 @@ COMMANDS: Menu = {
         "quota": Entry("quota:quota", "Show the tree of quota, fair share, use and borrowing."),
         "top": Entry({"Commands": _TOPS}, "Show the use of nodes, or of `top workloads`.", default="nodes"),
     },
+    "Be notified": {
+        "channel": _manage(
+            "channels",
+            "where notifications go: Slack, webhooks and e-mail",
+            "list delete",
+            create=Entry("channels:change", "Create one."),
+            update=Entry("channels:change", "Update one."),
+            test=Entry("channels:try_", "Send a test message, and show how it went."),
+            log=Entry("channels:log", "Show what was sent, what waits and what failed."),
+            resend=Entry("channels:resend", "Queue failed deliveries again."),
+        ),
+        "subscription": _manage(
+            "subscriptions",
+            "which events go to which channels",
+            "list create delete",
+            types=Entry("subscriptions:types", "List the types of event."),
+        ),
+    },
     "Sign in": {
         "login": Entry("login:login", "Sign in to a server."),
         "logout": Entry("login:logout", "Sign out, and revoke the session."),

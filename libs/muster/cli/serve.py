@@ -20,6 +20,7 @@ class ServiceName(StrEnum):
     METRICS_EXPORTER = "metrics-exporter"
     WORKLOAD_CONTROLLER = "workload-controller"
     API = "api"
+    NOTIFIER = "notifier"
 
 
 def serve(name: Annotated[ServiceName, typer.Argument(metavar="SERVICE", help=", ".join(ServiceName))]) -> None:

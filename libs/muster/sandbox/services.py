@@ -20,6 +20,7 @@ SERVICES = (
     "metrics-exporter",
     "workload-controller",
     "api",
+    "notifier",
 )
 
 
@@ -46,10 +47,12 @@ def service(
         # The same after a restart, so that the service takes its Lease back without waiting for it to expire.
         "MUSTER_IDENTITY": "sandbox",
     }
-    if name in ("queue-manager", "api"):
+    if name in ("queue-manager", "api", "notifier"):
         env["MUSTER_DATABASE_URL"] = database_url
+    if name in ("api", "notifier"):
+        env |= {"MUSTER_API_URL": api.url, "MUSTER_NOTIFY_KEYS": credentials.password(root / "api" / "notify-key")}
     if name == "api":
-        env |= {"MUSTER_API_PORT": str(api.port), "MUSTER_API_URL": api.url, "MUSTER_ADMIN_SECRET": api.secret}
+        env |= {"MUSTER_API_PORT": str(api.port), "MUSTER_ADMIN_SECRET": api.secret}
     if name == "node-agent":
         (state := root / "node-agent-state").mkdir(mode=0o700, exist_ok=True)
         env |= {"MUSTER_SIMULATED": "true", "MUSTER_STATE_FOLDER": str(state)}

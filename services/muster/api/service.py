@@ -6,7 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from muster.api import assets, history, identity, organisation, policies, reports, streams, submission
+from muster.api import assets, history, identity, notifications, organisation, policies, reports, streams, submission
 from muster.api.web import Api, ApiSettings, Directory, On, Route, Routes, openapi
 from muster.api.web.dispatch import application
 from muster.bus import Bus
@@ -15,7 +15,7 @@ from muster.proto.k8s.meta import Namespace
 from muster.runtime import Runtime, Service, SettingsError
 from muster.store import Pool
 
-_AREAS = (identity, organisation, history, assets, policies, submission, streams, reports)
+_AREAS = (identity, organisation, history, assets, policies, submission, streams, reports, notifications)
 _OWN = Routes()
 
 

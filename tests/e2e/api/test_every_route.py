@@ -23,6 +23,8 @@ SET_UPS = r"\w+ asset/(environment|compute|workload-template)"
 SOURCES = r"\w+ asset/datasource"
 ASSETS = r"\w+ asset"
 GOVERN = r"\w+ (policy|datavolumes)"
+SUBSCRIBE = r"\w+ subscriptions|GET notification-"
+CHANNELS = r"\w+ notification-channels"
 ROLES = {
     "Viewer": [READ],
     "ML engineer": [READ, CONNECT, SERVE, SET_UPS],
@@ -31,6 +33,8 @@ ROLES = {
     "Department administrator": [READ, CONNECT, RESEARCH, SERVE, PROJECTS, ASSETS, PEOPLE, GOVERN],
     "System administrator": [r".*"],
 }
+for _role, _patterns in ROLES.items():
+    _patterns += [SUBSCRIBE] if _role == "Viewer" else [SUBSCRIBE, CHANNELS]
 
 
 def short(route):
@@ -46,6 +50,7 @@ def request_about(route, team):
     submitted = {"name": "intruder", "projectId": ids["projectId"], "spec": {"image": "none"}}
     rule = {"subjectId": "anyone", "subjectType": "group", "roleId": 6, "scopeType": "project"}
     place = {"scope": "project", "projectId": int(ids["projectId"])}
+    subscription = {"events": [{"category": "workload"}], "channels": ["any"]}
     assets = tenants.asset_specs(team.assets)
     bodies = {
         **{f"asset/{at}$": {"meta": place | {"name": "intruder"}, "spec": spec} for at, spec in assets.items()},
@@ -58,6 +63,9 @@ def request_about(route, team):
         r"authorization/access-rules": rule | {"scopeId": ids["projectId"]},
         r"network-topologies$": {"name": "intruder", "levels": ["rack"]},
         r"network-topologies/": {"levels": ["rack"]},
+        r"notification-channels$": {"type": "webhook", "config": {}, "shared": True},
+        r"notification-channels/{channelName}$": {"config": {}},
+        r"subscriptions": subscription | {"scopeType": "project", "scopeId": ids["projectId"]},
         r"apps/": {"enabled": False},
         r"users$": {"email": "intruder@example.com"},
         r"(apps|node-pools|org-unit/departments)$": {"name": "intruder"},
@@ -111,7 +119,9 @@ async def test_one_team_can_neither_see_nor_touch_another(api, teams):
         for route in (route for route in GUARDED if not short(route).startswith("datavolumes/")):
             response = await caller.send(route.method, theirs.path(route.path), *request_about(route, theirs))
             what = role, route.method, route.path, response.parsed
-            is_theirs = re.search(r"\{(project|department|workload|accessRule|asset)Id\}|policy/", route.path)
+            is_theirs = re.search(
+                r"\{(project|department|workload|accessRule|asset)Id\}|policy/|channelName", route.path
+            )
             if route.method != "GET" or is_theirs:
                 assert response.status == 403, what
             # Whoever gives out roles must know whom there is to give them to.

@@ -60,6 +60,8 @@ KINDS = (
     Kind("datavolumes",        "Data volumes", "workload-asset",    "crud  crud  r     r    r    r"),
     Kind("dashboards-consumption", "Reports",      "dashboard",         "r     r     r     r    r    r"),
     Kind("workload-access",    "Connections",  "workload",          "c     c     c     c    c    -", in_runai=False),
+    Kind("notification-channels", "Channels",  "organization",      "crud  crud  crud  crud crud r", in_runai=False),
+    Kind("subscriptions",      "Subscriptions", "organization",     "crud  crud  crud  crud crud crud", in_runai=False),
 )
 # fmt: on
 

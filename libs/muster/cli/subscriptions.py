@@ -1,0 +1,90 @@
+"""`muster subscription`: which events go to which channels."""
+
+from typing import Annotated
+from urllib.parse import quote
+
+import typer
+
+from muster.cli.channels import CHANNELS
+from muster.cli.connection import connect
+from muster.cli.errors import Exit, fail
+from muster.cli.lookup import DEPARTMENTS, PROJECTS, Collection, completer
+from muster.cli.output import Format, FormatOption, dumped, say, show_rows
+from muster.proto.api.notifications import EventChoice, NotificationType, SubscriptionBody, SubscriptionRequest
+from muster.proto.events import TYPE_PREFIX
+
+SUBSCRIPTIONS = Collection("subscription", "subscriptions", SubscriptionBody, key="id", paged=False)
+TYPES = Collection("type", "notification-types", NotificationType, paged=False)
+
+USUAL_TYPES = "workload.running,workload.preempted,workload.idle,workload.stopped,workload.completed,workload.failed"
+
+
+def list_(output: FormatOption = Format.TEXT) -> None:
+    show_rows(
+        SUBSCRIPTIONS.all(connect()),
+        {
+            "ID": lambda s: s.id,
+            "Owner": lambda s: s.created_by,
+            "About": _about,
+            "Active": lambda s: s.active,
+            "Channels": lambda s: s.channels,
+            "Events": _kinds,
+        },
+        output,
+        "No subscriptions. `muster subscription create` makes one.",
+    )
+
+
+def types(output: FormatOption = Format.TEXT) -> None:
+    show_rows(
+        TYPES.all(connect()),
+        {
+            "Type": lambda t: f"{t.category}.{t.type}",
+            "Scopes": lambda t: t.scope_types,
+            "Says": lambda t: t.description,
+        },
+        output,
+    )
+
+
+def create(
+    channels: Annotated[list[str], typer.Argument(metavar="CHANNEL...", autocompletion=completer(CHANNELS))],
+    kinds: Annotated[
+        list[str] | None,
+        typer.Option("--type", "-t", help="Such as workload.failed, quota or '*'. Default: a start, and every stop."),
+    ] = None,
+    project: Annotated[str, typer.Option("--project", "-p", autocompletion=completer(PROJECTS))] = "",
+    department: Annotated[str, typer.Option(autocompletion=completer(DEPARTMENTS))] = "",
+    cluster: Annotated[bool, typer.Option("--cluster", help="The whole cluster, with its nodes and GPUs.")] = False,
+    output: FormatOption = Format.TEXT,
+) -> None:
+    """Hear of the workloads that you submit, or of a project, a department or the cluster."""
+    if sum(map(bool, (project, department, cluster))) > 1:
+        fail("choose one of --project, --department and --cluster, or none for your own workloads", Exit.USAGE)
+    patterns = ",".join(kinds or [USUAL_TYPES]).split(",")
+    parts = [pattern.strip().removeprefix(TYPE_PREFIX).partition(".") for pattern in patterns]
+    events = [EventChoice(category=category, types=[what] if what else []) for category, _, what in parts]
+    session, request = connect(), SubscriptionRequest(events=events, channels=channels)
+    if project:
+        request.scope_type, request.scope_id = "project", PROJECTS.named(session, project).id
+    elif department:
+        request.scope_type, request.scope_id = "department", DEPARTMENTS.named(session, department).id
+    elif cluster:
+        request.scope_type = "cluster"
+    made = session.call("POST", SUBSCRIPTIONS.path, SubscriptionBody, request)
+    if not dumped(made, output):
+        say(f"Subscription {made.id} tells {', '.join(made.channels)} of {_about(made)}: {', '.join(_kinds(made))}.")
+
+
+def delete(key: Annotated[str, typer.Argument(metavar="ID", autocompletion=completer(SUBSCRIPTIONS))]) -> None:
+    connect().call("DELETE", f"{SUBSCRIPTIONS.path}/{quote(key, safe='')}", object)
+    say(f"Deleted subscription {key}.")
+
+
+def _about(subscription: SubscriptionBody) -> str:
+    plain = {"mine": "own workloads", "cluster": "the cluster"}
+    return plain.get(subscription.scope_type, f"{subscription.scope_type} {subscription.scope_name}")
+
+
+def _kinds(subscription: SubscriptionBody) -> list[str]:
+    return [f"{choice.category}.{what}" for choice in subscription.events for what in choice.types]

@@ -1,0 +1,16 @@
+"""Channels, subscriptions and the log of deliveries. The notifier finds them in PostgreSQL."""
+
+import os
+
+from muster.api.notifications import channels, deliveries, subscriptions
+from muster.api.web import Api, Route
+from muster.notifying import Courier, NotifySettings, Sealer
+from muster.runtime import load_settings
+
+ROUTES: list[Route] = [*channels.ROUTES, *deliveries.ROUTES, *subscriptions.ROUTES]
+
+
+async def start(api: Api) -> None:
+    settings = api.add(load_settings(NotifySettings, os.environ))
+    api.add(Sealer(settings.notify_keys))
+    api.runtime.spawn(api.add(Courier(settings)).keep_open())

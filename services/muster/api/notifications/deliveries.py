@@ -1,0 +1,103 @@
+"""A channel's test message, and its log."""
+
+import asyncio
+import math
+import uuid
+from datetime import UTC, datetime
+
+import msgspec
+
+from muster.api.identity.throttle import tally
+from muster.api.notifications.channels import KIND, ONE, TRY_NOW, channel_in_path, opened
+from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web.listing import Field, Sql, page_of
+from muster.notifying import Courier
+from muster.proto.api.bodies import Count
+from muster.proto.api.notifications import DeliveryBody, DeliveryPage, DeliveryQuery, Resend, Trial, TrialOutcome
+from muster.proto.events import TYPE_PREFIX, Event, WorkloadFacts
+from muster.store.database import Record
+
+TRIALS_PER_WINDOW = 30
+
+ROUTES = Routes()
+
+_FIELDS = {
+    "id": Field("id", int),
+    "state": Field("state"),
+    "recipient": Field("recipient", searched=True),
+    "eventId": Field("event_id"),
+    "eventType": Field("kind"),
+    "messageId": Field("message_id"),
+    "lastError": Field("last_error", searched=True),
+    "createdAt": Field("created_at", datetime),
+}
+_LOG = "SELECT * FROM notification_deliveries JOIN notification_destinations USING (channel_id, recipient)"
+_RESEND = """
+WITH queued AS (
+    UPDATE notification_deliveries SET state = 'waiting', message_id = NULL, queued_at = now(), finished_at = NULL
+    WHERE channel_id = $1 AND CASE WHEN $2::bigint[] IS NULL THEN state = 'failed'
+        ELSE id = ANY($2) AND state <> 'waiting' END
+    RETURNING id
+) SELECT count(*) FROM queued
+"""
+
+
+@ROUTES.post(f"{ONE}/test", Right(KIND, "update"), on=On.ANYWHERE)
+async def try_channel(call: Call) -> Trial:
+    """Send a test message now, and tell how it went. It is neither retried nor logged."""
+    row = await channel_in_path(call)
+    channel, event = opened(call, row), _test_event(call, row["name"])
+    if not (recipients := channel.recipients(call.caller.name)):
+        raise ProblemError(400, f"the channel writes only to subscribers, and {call.caller.name} is not an address")
+    count, seconds_left = await tally(call.api, f"test messages of {call.caller.name}")
+    if count > TRIALS_PER_WINDOW:
+        wait = math.ceil(seconds_left)
+        raise ProblemError(429, f"too many test messages; try again in {wait} s", {"Retry-After": str(wait)})
+
+    async def send(recipient: str) -> TrialOutcome:
+        outcome = await call.api[Courier].send(channel, recipient, f"msg_{uuid.uuid4().hex}", [event])
+        return TrialOutcome(recipient=recipient, delivered=outcome.result == "delivered", error=outcome.error)
+
+    outcomes = await asyncio.gather(*map(send, recipients))
+    return Trial(delivered=all(outcome.delivered for outcome in outcomes), outcomes=outcomes)
+
+
+@ROUTES.get(f"{ONE}/deliveries", Right(KIND, "read"), on=On.ANYWHERE)
+async def list_deliveries(call: Call, query: DeliveryQuery) -> DeliveryPage:
+    """List a channel's deliveries, newest first."""
+    sql = Sql(_FIELDS, query)
+    sql.require("channel_id = {}", (await channel_in_path(call))["id"])
+    page, following = page_of(await call.api.database.fetch(f"{_LOG} {sql.page(query, 'id')}", *sql.arguments), query)
+    return DeliveryPage(deliveries=[_body(row) for row in page], next=following)
+
+
+@ROUTES.post(f"{ONE}/resend", Right(KIND, "update"), on=On.ANYWHERE)
+async def resend(call: Call, body: Resend) -> Count:
+    """Queue a channel's failed deliveries again, or those with some ids, and end its backoff."""
+    channel_id = (await channel_in_path(call))["id"]
+    async with call.api.database.transaction() as connection:
+        await connection.execute(TRY_NOW, channel_id)
+        return Count(count=await connection.fetchval(_RESEND, channel_id, body.ids))
+
+
+def _test_event(call: Call, channel: str) -> Event:
+    """It has the shape of a workload's event, so that a receiver's parser is tried too."""
+    message = f"{call.caller.name} is trying the channel {channel}."
+    return Event(
+        id=str(uuid.uuid4()),
+        source=f"/clusters/{call.api.directory.cluster_id}",
+        type=f"{TYPE_PREFIX}test",
+        subject=channel,
+        time=datetime.now(UTC),
+        data=WorkloadFacts(id="", name="A test message from Muster", namespace="", kind="", message=message),
+    )
+
+
+def _body(row: Record) -> DeliveryBody:
+    same = ("id", "state", "recipient", "event_id", "message_id", "attempts", "last_error", "created_at", "finished_at")
+    return DeliveryBody(
+        **{name: row[name] for name in same},
+        event_type=row["kind"],
+        headline=msgspec.json.decode(row["event"], type=Event).headline,
+        next_attempt_at=row["not_before"] if row["state"] == "waiting" else None,
+    )

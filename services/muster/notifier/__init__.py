@@ -1,0 +1,1 @@
+"""Turns events into deliveries in PostgreSQL, and deliveries into Slack messages, webhooks and e-mail."""

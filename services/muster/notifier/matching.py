@@ -1,0 +1,49 @@
+"""Which destinations an event goes to. Pure.
+
+Every role may read the workloads and queues of its scope, so an owner may hear of an event if they hold any role in a
+place that it lies in. That is judged for each event, so a subscription is silent from the moment that a role is gone.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from muster.proto.events import Event, WorkloadFacts
+
+Place = tuple[str, str]
+"""A type of scope and an id, as access rules have them."""
+
+
+class Destination(NamedTuple):
+    channel_id: int
+    recipient: str
+
+
+class Subscription(NamedTuple):
+    about: Place
+    """For someone's own workloads, `mine` and their name."""
+    kinds: list[str]
+    readable: frozenset[Place]
+    destinations: list[Destination]
+
+
+class Audience:
+    def __init__(self, cluster_id: str, subscriptions: Iterable[Subscription]) -> None:
+        self._everywhere: set[Place] = {("tenant", ""), ("cluster", cluster_id)}
+        self._subscriptions: dict[tuple[Place, str], list[Subscription]] = defaultdict(list)
+        for subscription in subscriptions:
+            for kind in subscription.kinds:
+                self._subscriptions[subscription.about, kind].append(subscription)
+
+    def of(self, event: Event, project_id: str, department_id: str) -> set[Destination]:
+        """An id is empty if the event has no such unit, and no rule or subscription has an empty one."""
+        units = {("project", project_id), ("department", department_id)}
+        submitter = event.data.submitted_by if isinstance(event.data, WorkloadFacts) else ""
+        places = units | self._everywhere
+        return {
+            destination
+            for about in (*units, ("cluster", ""), ("mine", submitter))
+            for subscription in self._subscriptions.get((about, event.kind), ())
+            if not places.isdisjoint(subscription.readable)
+            for destination in subscription.destinations
+        }

@@ -1,0 +1,100 @@
+"""Sends what is due. Each destination has at most one message under way, and none waits for another."""
+
+import asyncio
+import random
+from collections import Counter as Tally
+from contextlib import suppress
+
+import structlog
+from prometheus_client import Counter, Histogram
+
+from muster.notifier.matching import Destination
+from muster.notifier.outbox import Message, Outbox
+from muster.notifier.settings import NotifierSettings
+from muster.notifying import Channel, Courier, Outcome, Sealer, SealError
+from muster.proto.api.notifications import DeliveryState
+from muster.store import StoreError
+
+PER_CHANNEL = 4
+"""So that a dead mail server with a thousand recipients does not take every turn."""
+
+log = structlog.get_logger()
+MESSAGES = Counter("muster_notifier_messages", "Attempts to send a message", ["kind", "outcome"])
+DELIVERIES = Counter(
+    "muster_notifier_deliveries", "Events that were delivered, or failed for good", ["kind", "outcome"]
+)
+SECONDS = Histogram("muster_notifier_send_seconds", "How long an attempt took", ["kind"])
+
+
+class Sender:
+    def __init__(self, outbox: Outbox, courier: Courier, sealer: Sealer, settings: NotifierSettings) -> None:
+        self._outbox, self._courier, self._sealer, self._settings = outbox, courier, sealer, settings
+        self._woken = asyncio.Event()
+        self._busy: set[Destination] = set()
+
+    def wake(self) -> None:
+        self._woken.set()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as tasks:
+            while True:
+                self._woken.clear()
+                with suppress(StoreError):  # The intake and the upkeep report it.
+                    for destination in self._admit(await self._outbox.due()):
+                        tasks.create_task(self._serve(destination))
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(self._settings.notify_poll_seconds):
+                        await self._woken.wait()
+
+    def _admit(self, due: list[Destination]) -> list[Destination]:
+        admitted, by_channel = [], Tally(each.channel_id for each in self._busy)
+        for destination in due:
+            has_room = len(self._busy) < self._settings.notify_concurrency
+            if has_room and destination not in self._busy and by_channel[destination.channel_id] < PER_CHANNEL:
+                by_channel[destination.channel_id] += 1
+                self._busy.add(destination)
+                admitted.append(destination)
+        return admitted
+
+    async def _serve(self, destination: Destination) -> None:
+        try:
+            if message := await self._outbox.next_message(destination):
+                with SECONDS.labels(message.channel_type).time():
+                    outcome = await self._attempt(message)
+                await self._settle(message, outcome)
+            self.wake()
+        except StoreError as error:
+            log.warning("a message may be sent again", error=str(error))
+        finally:
+            self._busy.discard(destination)
+
+    async def _attempt(self, message: Message) -> Outcome:
+        try:
+            channel = Channel(message.channel_type, self._sealer.open(message.config, message.sealed))
+            return await self._courier.send(channel, message.destination.recipient, message.id, message.events)
+        except SealError as error:
+            return Outcome("unavailable", str(error))
+        except Exception as error:  # One message must not end the service for all. The error's text may hold a secret.
+            return Outcome("refused", f"Muster failed to send it ({type(error).__name__})")
+
+    async def _settle(self, message: Message, outcome: Outcome) -> None:
+        kind, settings = message.channel_type, self._settings
+        MESSAGES.labels(kind, outcome.result).inc()
+        if outcome.error:
+            log.warning("cannot deliver", channel=message.channel_name, outcome=outcome.result, error=outcome.error)
+        state: DeliveryState
+        if outcome.result in ("delivered", "refused"):
+            state = "delivered" if outcome.result == "delivered" else "failed"
+            window = settings.notify_batch_seconds if kind == "webhook" else settings.notify_digest_seconds
+            pause = 0 if message.is_full else window
+        else:
+            state, pause = "waiting", self._backoff_seconds(message.failures, outcome.retry_after_seconds)
+        given_up = await self._outbox.record(message, state, outcome.error, pause, settings.notify_give_up_seconds)
+        DELIVERIES.labels(kind, "failed").inc(given_up)
+        if state != "waiting":
+            DELIVERIES.labels(kind, state).inc(len(message.events))
+
+    def _backoff_seconds(self, failures: int, asked_seconds: float) -> float:
+        settings = self._settings
+        longest = min(settings.notify_backoff_seconds * 2.0 ** min(failures, 40), settings.notify_max_backoff_seconds)
+        return max(random.uniform(longest / 2, longest), min(asked_seconds, settings.notify_give_up_seconds))

@@ -1,0 +1,1 @@
+from tests.support.receivers import http, smtp  # noqa: F401

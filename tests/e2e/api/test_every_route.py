@@ -24,17 +24,15 @@ SOURCES = r"\w+ asset/datasource"
 ASSETS = r"\w+ asset"
 GOVERN = r"\w+ (policy|datavolumes)"
 SUBSCRIBE = r"\w+ subscriptions|GET notification-"
-CHANNELS = r"\w+ notification-channels"
+NOTIFY = rf"{SUBSCRIBE}|\w+ notification-channels"
 ROLES = {
-    "Viewer": [READ],
-    "ML engineer": [READ, CONNECT, SERVE, SET_UPS],
-    "L1 researcher": [READ, CONNECT, RESEARCH, SET_UPS, SOURCES],
-    "Editor": [READ, CONNECT, RESEARCH, SERVE, PROJECTS, ASSETS],
-    "Department administrator": [READ, CONNECT, RESEARCH, SERVE, PROJECTS, ASSETS, PEOPLE, GOVERN],
+    "Viewer": [READ, SUBSCRIBE],
+    "ML engineer": [READ, CONNECT, SERVE, SET_UPS, NOTIFY],
+    "L1 researcher": [READ, CONNECT, RESEARCH, SET_UPS, SOURCES, NOTIFY],
+    "Editor": [READ, CONNECT, RESEARCH, SERVE, PROJECTS, ASSETS, NOTIFY],
+    "Department administrator": [READ, CONNECT, RESEARCH, SERVE, PROJECTS, ASSETS, PEOPLE, GOVERN, NOTIFY],
     "System administrator": [r".*"],
 }
-for _role, _patterns in ROLES.items():
-    _patterns += [SUBSCRIBE] if _role == "Viewer" else [SUBSCRIBE, CHANNELS]
 
 
 def short(route):

@@ -152,16 +152,13 @@ async def test_a_subscription_hears_only_what_its_owner_may_read(team, api, http
 
 async def test_a_shared_mail_channel_writes_to_each_subscriber(team, api, smtp):
     channel = await team.channel("mail", "email", smtp.config | {"directNotifications": True}, shared=True)
-    user = await api.post("/users", {"email": f"{team.name}@example.com", "resetPassword": False})
+    user = await api.post("/users", {"email": f"{team.name}@example.com"})
     await api.grant("user", user["username"], "Viewer", "project", team.project)
     tokens = await api.post(
         "/token", {"grantType": "password", "username": user["username"], "password": user["tempPassword"]}
     )
     viewer = api.with_token(tokens["accessToken"])
-    if tokens["mustChangePassword"]:
-        await viewer.post(
-            "/me/password", {"currentPassword": user["tempPassword"], "newPassword": "a long new password"}
-        )
+    await viewer.post("/me/password", {"currentPassword": user["tempPassword"], "newPassword": "a long new password"})
     await team.subscribe(channel, "mine", viewer)
     await viewer.get(f"{channel['path']}/deliveries", expect=403)
     assert "not an e-mail address" in (await team.subscribe(channel, expect=400))["message"]
@@ -254,7 +251,7 @@ async def test_nothing_is_lost_through_outages_and_a_killed_notifier(team, http,
     http.stalled.clear()
     team.publish(*everything[100:200])
     await team.log(hook, "delivered", 200)
-    assert http.requests[1][1]["webhook-id"] == http.requests[0][1]["webhook-id"]
+    assert http.requests[1].headers["webhook-id"] == http.requests[0].headers["webhook-id"]
     assert http.requests[1].body == http.requests[0].body
 
     team.publish(*everything[200:])

@@ -63,12 +63,12 @@ def test_only_the_binder_can_bind_or_evict_pods_and_nobody_reads_others_secrets(
     assert {name for name, *grant in grants if grant == ["delete", "pods"]} == {"api", "binder", "workload-controller"}
     assert not [grant for grant in grants if {"*", "escalate", "impersonate"} & set(grant)]
     readers = {
-        (role["kind"], role["metadata"]["name"], *rule.get("resourceNames", ()))
+        (role["metadata"].get("namespace"), role["metadata"]["name"], *rule.get("resourceNames", ()))
         for role in manifests
         for rule in role.get("rules", ())
         if "secrets" in rule["resources"] and {"get", "list", "watch", "patch"} & set(rule["verbs"])
     }
-    assert readers == {("Role", "muster-admission", "muster-admission"), ("Role", "muster-api")}
+    assert readers == {("muster-system", "muster-admission", "muster-admission"), ("muster-credentials", "muster-api")}
     assert {name for name, _, resource in grants if resource == "secrets"} == {"admission", "api"}
     writes = {grant for grant in grants if grant[1] not in ("get", "list", "watch")}
     assert {grant for grant in writes if grant[0] == "scheduler" or grant[0].startswith("node-agent")} == {

@@ -8,7 +8,14 @@ from msgspec.structs import replace
 
 from muster.proto.gangs import AdmittedGang, Gang, Purpose, QueueRef, TopologyRule
 from muster.proto.k8s.meta import Object
-from muster.proto.labels import DEFAULT_POOL, NODE_POOL, QUEUE_LABELS, QUEUE_POOL, RESERVATION_NAMESPACE
+from muster.proto.labels import (
+    CREDENTIALS_NAMESPACE,
+    DEFAULT_POOL,
+    NODE_POOL,
+    QUEUE_LABELS,
+    QUEUE_POOL,
+    RESERVATION_NAMESPACE,
+)
 from muster.proto.queues import Allowance, PoolTerms, QueueTerms
 from muster.proto.reasons import Invalid, QueueMissing
 from muster.proto.resources import Department, NodePool, Project, Queue
@@ -23,7 +30,7 @@ T = TypeVar("T", bound=Object)
 DEFAULT_DEPARTMENT = "default"
 NAMESPACE_PREFIX = "runai-"
 SYSTEM_NAMESPACES = frozenset(
-    {"muster", "muster-system", "runai", "runai-backend", RESERVATION_NAMESPACE}
+    {"muster", "muster-system", "runai", "runai-backend", CREDENTIALS_NAMESPACE, RESERVATION_NAMESPACE}
     | {"kai-scheduler", "kai-resource-reservation", "gpu-operator"}
 )
 """No project governs these, nor any namespace whose name starts with `kube-`."""

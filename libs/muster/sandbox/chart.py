@@ -16,7 +16,8 @@ _PACKAGED = Path(__file__).with_name("charts") / "muster"
 CHART = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[3] / "charts" / "muster"
 
 _RBAC = {"ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
-_WITHOUT_KUBELET = {"Namespace", "PriorityClass", *_RBAC}
+_LIMITS = {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
+_WITHOUT_KUBELET = {"Namespace", "PriorityClass", *_RBAC, *_LIMITS}
 
 
 def render(*values: str) -> list[dict[str, Any]]:
@@ -40,7 +41,7 @@ def install_definitions(control_plane: ControlPlane) -> None:
 
 
 def install_permissions(control_plane: ControlPlane) -> None:
-    """Create the chart's namespace, PriorityClasses, ServiceAccounts and RBAC rules. Any kind may own pods."""
+    """Create the chart's namespaces, PriorityClasses, ServiceAccounts and their rights. Any kind may own pods."""
     manifests = render("existingSecret=unused", "extraWorkloadKinds[0].group=*", "extraWorkloadKinds[0].resource=*")
     control_plane.apply(yaml.safe_dump_all(manifest for manifest in manifests if manifest["kind"] in _WITHOUT_KUBELET))
 

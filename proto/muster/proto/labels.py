@@ -48,6 +48,7 @@ GPU_LIMIT_VARIABLE = "RUNAI_GPU_MEMORY_LIMIT"
 GPU_LIMIT = "muster.dev/gpu-memory-limit"
 """Admission's copy of that variable, since no service reads a pod's environment."""
 GPU_GROUP = "runai-gpu-group"
+CREDENTIALS_NAMESPACE = "muster-credentials"
 RESERVATION_NAMESPACE = "runai-reservation"
 RESERVATION_NAMESPACES = (RESERVATION_NAMESPACE, "kai-resource-reservation")
 """The second is where a KAI Scheduler that ran before Muster has left its own."""

@@ -9,7 +9,7 @@ rules:
   - {apiGroups: [run.ai], resources: [projects, departments, nodepools], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [kai.scheduler], resources: [topologies], verbs: [get, list, watch, create, update, patch, delete]}
   - {apiGroups: [muster.dev], resources: [workloadpolicies, assets], verbs: [get, list, watch, create, update, patch, delete]}
-  # To copy credentials into projects. Not patch, whose answer would show a Secret.
+  # To copy credentials into projects. Not patch, whose answer would show a Secret. api-limits.yaml narrows these writes.
   - {apiGroups: [""], resources: [secrets], verbs: [create, update, delete]}
   # To offer data volumes to other projects.
   - {apiGroups: [""], resources: [persistentvolumes], verbs: [get, create, delete]}
@@ -32,7 +32,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
   name: muster-api
-  namespace: {{ .Release.Namespace }}
+  namespace: muster-credentials
   labels: {{- include "muster.labels" "api" | nindent 4 }}
 rules:
   # The originals of credentials.
@@ -42,7 +42,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 metadata:
   name: muster-api
-  namespace: {{ .Release.Namespace }}
+  namespace: muster-credentials
   labels: {{- include "muster.labels" "api" | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-api}
 subjects:

@@ -8,6 +8,7 @@ from muster.api.web import Api, ProblemError
 from muster.kube import ApiError, Manifest
 from muster.proto.api import assets as bodies
 from muster.proto.k8s.meta import Kind
+from muster.proto.labels import CREDENTIALS_NAMESPACE
 from muster.proto.resources.assets import Asset, secret_name
 
 SECRET = Kind("v1", "Secret", "secrets", namespaced=True)
@@ -29,6 +30,8 @@ def content_of(values: object) -> Manifest:
             texts = {pair.key: pair.value for pair in values.key_value_pairs}
             if len(texts) < len(values.key_value_pairs):
                 raise ProblemError(400, "spec.keyValuePairs: a key is given twice")
+            if any(key == "." or key.startswith("..") for key in texts):
+                raise ProblemError(400, "spec.keyValuePairs: a key names a file, so it cannot be . or start with ..")
     return {"type": "Opaque", "data": {key: _encoded(text) for key, text in texts.items()}}
 
 
@@ -40,7 +43,7 @@ def owned_by(asset: Asset) -> list[Manifest]:
 
 async def original(api: Api, credential: Asset) -> Manifest:
     try:
-        return await api.runtime.kube.get(SECRET, f"{api.settings.namespace}/{secret_name(credential.metadata.name)}")
+        return await api.runtime.kube.get(SECRET, f"{CREDENTIALS_NAMESPACE}/{secret_name(credential.metadata.name)}")
     except ApiError as error:
         if error.status != 404:
             raise
@@ -49,8 +52,8 @@ async def original(api: Api, credential: Asset) -> Manifest:
 
 async def store(api: Api, credential: Asset, content: Manifest) -> None:
     """Writes the original."""
-    if not await create(api, credential, api.settings.namespace, content):
-        await api.runtime.kube.replace(_manifest(credential, api.settings.namespace, content))
+    if not await create(api, credential, CREDENTIALS_NAMESPACE, content):
+        await api.runtime.kube.replace(_manifest(credential, CREDENTIALS_NAMESPACE, content))
 
 
 async def create(api: Api, credential: Asset, namespace: str, content: Manifest) -> str:

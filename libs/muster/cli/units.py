@@ -1,5 +1,6 @@
 """What `muster project` and `muster department` share: their quotas and rules are the same."""
 
+import math
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -25,6 +26,17 @@ _RULES = {
     "interactiveJobPreemptIdleDurationSeconds": "Preemptible workspace idle limit",
 }
 _Limit = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 12h, or none.")]
+
+
+def _finite(amount: float | None) -> float | None:
+    """JSON has no infinity: it would be sent as null, which changes nothing."""
+    if amount is not None and not math.isfinite(1000 * amount):
+        raise typer.BadParameter("give a finite number. For a quota or limit, -1 is unlimited")
+    return amount
+
+
+def _amount(least: float, metavar: str, text: str) -> Any:
+    return typer.Option(min=least, metavar=metavar, help=text, callback=_finite)
 
 
 def bound(amount: float | None) -> object:
@@ -70,14 +82,16 @@ def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
 
     def change(
         name: Annotated[str, typer.Argument(autocompletion=None if creating else completer(units))],
-        gpu_quota: Annotated[float | None, typer.Option(min=-1, metavar="GPUS", help="What it is guaranteed.")] = None,
-        gpu_limit: Annotated[float | None, typer.Option(min=-1, metavar="GPUS", help="-1 is unlimited.")] = None,
-        cpu_quota: Annotated[float | None, typer.Option(min=-1, metavar="CORES", help="-1 is unlimited.")] = None,
+        gpu_quota: Annotated[float | None, _amount(-1, "GPUS", "What it is guaranteed.")] = None,
+        gpu_limit: Annotated[float | None, _amount(-1, "GPUS", "-1 is unlimited.")] = None,
+        cpu_quota: Annotated[float | None, _amount(-1, "CORES", "-1 is unlimited.")] = None,
         memory_quota: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 512G, or -1.")] = None,
-        over_quota_weight: Annotated[float | None, typer.Option(min=0, help="Its part of what is idle.")] = None,
+        over_quota_weight: Annotated[float | None, _amount(0, "WEIGHT", "Its part of what is idle.")] = None,
         rank: Annotated[int | None, typer.Option(help="A higher rank borrows first.")] = None,
         node_pool: Annotated[str, typer.Option(metavar="POOL", help="Where the flags above apply; else default.")] = "",
-        default_node_pools: Annotated[str | None, typer.Option(metavar="POOL,...", help="Tried in order.")] = None,
+        default_node_pools: Annotated[
+            str | None, typer.Option(hidden=only_projects, metavar="POOL,...", help="Tried in order. Empty is all.")
+        ] = None,
         description: Annotated[str | None, typer.Option()] = None,
         training_time_limit: _Limit = None,
         training_idle_limit: _Limit = None,
@@ -103,6 +117,8 @@ def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
     ) -> None:
         if creating and dry_run:
             fail("--dry-run is for update: a new unit has no workloads to start", Exit.USAGE)
+        if units is not PROJECTS and default_node_pools is not None:
+            fail("--default-node-pools is for projects", Exit.USAGE)
         session = connect()
         old: UnitBody | None = None if creating else units.named(session, name)
         quota = {

@@ -120,6 +120,7 @@ def describe(ctx: typer.Context, name: Name, project: ProjectOption = "", output
 
 def _facts(workload: WorkloadBody) -> dict[str, object]:
     asked, eviction = workload.workload_requested_resources, workload.last_eviction
+    priority = workload.priority_class_name or cell(workload.priority)
     return {
         "Name": workload.name,
         "Type": f"{workload.type} ({workload.kind})",
@@ -130,7 +131,7 @@ def _facts(workload: WorkloadBody) -> dict[str, object]:
         "Pods": f"{workload.running_pods} of {workload.requested_pods.number} running",
         "GPUs": f"{cell(workload.allocated_resources.gpu)} allocated, {cell(asked.gpu.request)} requested",
         "GPU memory": asked.gpu_memory and asked.gpu_memory.request,
-        "Priority": f"{workload.priority_class_name} ({'' if workload.preemptible else 'non-'}preemptible)".strip(),
+        "Priority": f"{priority} ({'' if workload.preemptible else 'non-'}preemptible)",
         "Pool": workload.node_pool,
         "Images": workload.images,
         "Submitted by": workload.submitted_by,

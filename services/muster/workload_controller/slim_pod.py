@@ -19,6 +19,7 @@ class _Spec(Fields, kw_only=True):
     init_containers: list[Container] = []
     resources: Resources | None = None
     overhead: dict[str, Quantity] = {}
+    priority_class_name: str = ""
     restart_policy: str = "Always"
     active_deadline_seconds: int | None = None
     scheduling_gates: list[Fields] = []

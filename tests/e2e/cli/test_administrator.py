@@ -106,7 +106,14 @@ async def test_pools_departments_and_quotas(site, muster):
     muster(f"project create {team} --department {lab} --node-pool {pool} --gpu-quota 1 --training-time-limit 2h")
     muster(f"project update {team} --node-pool {pool} --gpu-limit 3 --cpu-quota 8 --workspace-idle-limit 30m")
     muster(f"project update {team} --node-pool {pool} --gpu-quota 2 --dry-run")
+    for flag in ("--cpu-quota inf", "--gpu-limit inf"):
+        assert "finite" in muster(f"project update {team} {flag}", code=2).stderr
+    muster(f"project update {team} --node-pool default --default-node-pools {pool}")
+    muster(f"project update {team} --description kept")
+    assert muster.json(f"project describe {team}")["defaultNodePools"] == [pool]
+    muster(f"project update {team} --default-node-pools ''")
     project = muster.json(f"project describe {team}")
+    assert project["defaultNodePools"] == [pool, "default"]
     [quota] = [each for each in project["resources"] if each["nodePool"]["name"] == pool]
     assert (quota["gpu"]["deserved"], quota["gpu"]["limit"], quota["cpu"]["deserved"]) == (1, 3, 8000)
     assert sorted(project["schedulingRules"].values()) == [1800, 7200]

@@ -83,6 +83,7 @@ async def test_the_commands_of_runai_work_as_typed(sandbox, muster, teams):
         assert "\na1 " in typed(line).stdout
     assert [row["Project"] for row in muster.rows("muster list projects") if row["Default"] == "*"] == teams[:1]
     assert "1 allocated, 1 requested" in typed("muster describe job a1 -p team-a").stdout
+    assert "train (preemptible)" in typed("muster training describe a1").stdout
     assert "build (non-preemptible)" in typed("muster training describe a2").stdout
     typed("muster workspace describe a2", code=5)
     await remove("a1 a2")

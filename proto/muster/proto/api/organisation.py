@@ -68,7 +68,7 @@ class DepartmentUpdate(Request, kw_only=True):
 
     description: Annotated[str, Meta(max_length=1024)] | None = None
     resources: Annotated[list[PoolResources], Meta(max_length=MAX_POOLS)] | None = None
-    default_node_pools: _Words = []
+    default_node_pools: _Words | None = None
     scheduling_rules: TimeRules | None = None
     node_types: NodeTypes | None = None
 

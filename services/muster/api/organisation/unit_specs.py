@@ -60,7 +60,8 @@ def update(unit: Stored, body: DepartmentUpdate, pools: Pools) -> None:
     if body.resources is not None:
         set_resources(unit, body.resources, pools, whole=True)
     if isinstance(unit, Project):
-        unit.spec.default_node_pools = [pool for pool in unit.spec.default_node_pools if pool in pools_of(unit)]
+        before = [] if body.default_node_pools == [] else unit.spec.default_node_pools
+        unit.spec.default_node_pools = [pool for pool in before if pool in pools_of(unit)]
     if body.default_node_pools:
         _put_first(unit, body.default_node_pools, pools)
     if body.scheduling_rules:

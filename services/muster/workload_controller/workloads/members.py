@@ -32,6 +32,7 @@ class Member:
     serves: bool
     """Whether it is meant never to end, so that its controller would only replace it."""
     has_claims: bool
+    priority_class: str
     whole: Amounts
     """What it asks for, apart from `share`."""
     share: GpuShare | None
@@ -50,6 +51,7 @@ class Member:
             spec.active_deadline_seconds,
             spec.restart_policy == "Always" and pod.metadata.controller is not None,
             bool(spec.resource_claims),
+            spec.priority_class_name,
             *_asked(pod),
         )
 

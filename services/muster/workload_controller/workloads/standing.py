@@ -5,7 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from muster.grouping.asks import SHIPPED_PRIORITIES
 from muster.kinds import OWNERS, Workload, purpose_of
+from muster.kinds.purposes import DEFAULT_CLASSES
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
 from muster.proto.message import Amounts
@@ -90,7 +92,7 @@ def report(parts: Parts, record: Record, project: str, device_mib: Mapping[str, 
         pool=record.pool,
         purpose=record.purpose or (purpose_of(owner) if owner else "training"),
         priority=record.priority,
-        priority_class=owner.metadata.labels.get(labels.PRIORITY_CLASS, "") if owner else "",
+        priority_class=_priority_class(parts, record),
         preemptible=record.preemptible,
         submitted_by=owner.metadata.annotations.get(labels.SUBMITTED_BY, "")[:256] if owner else "",
         images=tuple(sorted({image for pod in parts.pods for _, image in pod.containers})[:MAX_IMAGES]),
@@ -156,6 +158,15 @@ def _ending(parts: Parts, record: Record) -> Phase | None:
 
 def _ended_by_us(parts: Parts) -> bool:
     return any(pod.stop_reason and pod.phase == "Failed" for pod in parts.pods)
+
+
+def _priority_class(parts: Parts, record: Record) -> str:
+    """The class that it names, or else the default one if that explains its priority."""
+    labelled = parts.owner and parts.owner.metadata.labels.get(labels.PRIORITY_CLASS)
+    in_pods = (pod.meta.labels.get(labels.PRIORITY_CLASS) or pod.priority_class for pod in parts.pods)
+    defaults = (DEFAULT_CLASSES[record.purpose or "training"], DEFAULT_CLASSES["training"])
+    fitting = (name for name in defaults if SHIPPED_PRIORITIES[name] == record.priority)
+    return labelled or next(filter(None, in_pods), "") or next(fitting, "")
 
 
 def _stop_reason(parts: Parts) -> str:

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 
 from tests.support.receivers import closed_url
+from tests.support.volumes import bound_claim
 
 SPECS = {
     "trainings": {},
@@ -42,11 +43,13 @@ class Tenant:
     """By the name of a path's parameter."""
     workloads: dict[str, str]
     assets: dict[str, str]
+    data_volume: str = "none"
 
     def ids_for(self, template):
-        """There is no data volume, which takes a bound claim."""
+        """A data volume takes a bound claim, so there is one only after `add_data_volume`."""
         kind = next((kind for kind in SPECS if f"/{kind}/" in template), "trainings")
         asset = next((made for path, made in self.assets.items() if f"/{path}/" in template), "none")
+        asset = self.data_volume if "datavolumes" in template else asset
         return self.ids | {"workloadId": self.workloads[kind], "assetId": asset}
 
     def path(self, template):
@@ -82,6 +85,13 @@ async def tenant(api, name, shared):
     subscription = await api.post("/subscriptions", {"events": [{"category": "workload"}], "channels": [name]})
     ids |= {"channelName": name, "subscriptionId": subscription["id"]}
     return Tenant(name, shared | ids | {"accessRuleId": str(rule["id"])}, workloads, assets)
+
+
+async def add_data_volume(api, site, team):
+    """It goes with the team's project."""
+    await bound_claim(site, f"runai-{team.name}", "data")
+    body = {"name": f"{team.name}-volume", "originPvcName": "data", "projectId": team.ids["projectId"]}
+    team.data_volume = (await api.post("/datavolumes", body))["id"]
 
 
 async def remove(api, *tenants):

@@ -181,13 +181,13 @@ def _find(session: Session, kind: AssetKind, name: str, project: str = "") -> As
 
 def _volume_path(session: Session, name: str) -> str:
     ids = [each.id for each in session.rows(VOLUMES, DataVolumeBody, {}) if name in (each.id, each.name)]
-    _expect_one(ids, "data volume", name)
+    _expect_one(ids, "data volume", name, "asset volume list")
     return f"{VOLUMES}/{ids[0]}"
 
 
-def _expect_one(ids: list[str], noun: str, name: str) -> None:
+def _expect_one(ids: list[str], noun: str, name: str, listing: str = "asset list") -> None:
     if not ids:
-        fail(f"there is no {noun} {name!r} that you may see; `muster asset list` shows them", Exit.NOT_FOUND)
+        fail(f"there is no {noun} {name!r} that you may see; `muster {listing}` shows them", Exit.NOT_FOUND)
     if len(ids) > 1:
         fail(f"several are called {name}; give one of the ids {', '.join(ids[:5])}", Exit.USAGE)
 
@@ -203,13 +203,22 @@ def _spec(kind: AssetKind, file: str, keys: list[str]) -> Any:
     if keys and (file or kind.name != "genericSecret"):
         fail("--key is for a generic-secret, in place of -f", Exit.USAGE)
     if file:
-        return _parsed(file, as_text=bool(kind.values))
-    if kind.name == "genericSecret" and keys:
+        if not isinstance(spec := _parsed(file, as_text=bool(kind.values)), dict):
+            fail(f"{file} holds no spec; write one field a line, as `name: value`", Exit.USAGE)
+        return spec
+    if sum(key.endswith("=-") for key in keys) > 1:
+        fail("only one --key can be read from stdin", Exit.USAGE)
+    if keys:
         pairs = (key.partition("=")[::2] for key in keys)
-        return {"keyValuePairs": [{"key": k, "value": _read(path) if path else _ask(k, True)} for k, path in pairs]}
+        return {"keyValuePairs": [{"key": key, "value": _value_of(key, path)} for key, path in pairs]}
     if not kind.values or kind.name == "genericSecret":
         fail("give its spec with -f FILE" + ", or its keys with --key" * bool(kind.values), Exit.USAGE)
     return {name: _ask(name, name in _HIDDEN) for name in kind.values.__struct_encode_fields__}
+
+
+def _value_of(key: str, path: str) -> str:
+    """An error does not quote the path, which may be the value itself by mistake."""
+    return _read(path, f"the file after --key {key}=") if path else _ask(key, True)
 
 
 def _ask(name: str, hidden: bool) -> str:
@@ -220,7 +229,7 @@ def _ask(name: str, hidden: bool) -> str:
 
 def _parsed(path: str, *, as_text: bool) -> Any:
     """`as_text` keeps a password such as 0123 or `no` as it was written. An error never quotes the file."""
-    text = _read(path)
+    text = _read(path, path)
     try:
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(text)
@@ -232,7 +241,7 @@ def _parsed(path: str, *, as_text: bool) -> Any:
         fail(f"{path} is not YAML or JSON" + (f", at line {mark.line + 1}" if mark else ""), Exit.USAGE)
 
 
-def _read(path: str) -> str:
+def _read(path: str, called: str) -> str:
     try:
         if path == "-":
             data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
@@ -240,9 +249,9 @@ def _read(path: str) -> str:
             with Path(path).expanduser().open("rb") as stream:
                 data = stream.read(MAX_FILE_BYTES + 1)
         if len(data) > MAX_FILE_BYTES:
-            fail(f"{path} has more than {MAX_FILE_BYTES} bytes", Exit.USAGE)
+            fail(f"{called} has more than {MAX_FILE_BYTES} bytes", Exit.USAGE)
         return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
     except OSError as error:
-        fail(f"cannot read {path}: {error.strerror}", Exit.USAGE)
+        fail(f"cannot read {called}: {error.strerror}", Exit.USAGE)
     except UnicodeError:
-        fail(f"{path} is not text in UTF-8", Exit.USAGE)
+        fail(f"{called} is not text in UTF-8", Exit.USAGE)

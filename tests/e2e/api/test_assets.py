@@ -1,7 +1,7 @@
 """Assets, with Run:ai's own client where it has the call. The projects have no nodes, so their workloads wait."""
 
 import json
-from base64 import b64decode
+from base64 import b64decode, b64encode
 from types import SimpleNamespace
 
 import pytest
@@ -16,8 +16,12 @@ from muster.api.submission.creating import find
 from muster.kinds import RunaiJob
 from muster.proto.k8s.meta import Namespace
 from muster.proto.resources import Asset
+from tests.support import volumes
 from tests.support.cli import Cli
+from tests.support.sandbox import query
 from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.usefixtures("default_api_rights")
 
 GENERIC = "credentials/generic-secret"
 NFS = {"server": "nas", "path": "/exports", "mountPath": "/data"}
@@ -44,6 +48,10 @@ class Team:
     async def token(self, credential):
         secret = await self.read(SECRET, f"muster-credential-{credential}")
         return secret and b64decode(secret["data"]["TOKEN"]).decode()
+
+    async def lacks(self, kind, name):
+        found = await self.read(kind, name)
+        return not found or "deletionTimestamp" in found["metadata"]
 
     async def clear(self):
         for each in (await self.api.get("/workloads", params={"filterBy": f"projectName=={self.name}"}))["workloads"]:
@@ -199,6 +207,49 @@ async def test_a_credential_reaches_only_its_scope_and_its_copies_follow_it(org,
     assert [await team.token(key) for team in (a, b, c)] == [None, "theirs", None]
 
 
+async def test_an_imposed_asset_is_lent_unasked_cannot_be_deleted_and_is_taken_back(org, api, site):
+    a, b, c = org.a, org.b, org.c
+    key = await a.make(GENERIC, "key", token("hunter2"), scope=org.scope)
+    files = await a.make("datasource/secrets", "files", {"credentialAssetId": key, "mountPath": "/s"}, scope=org.scope)
+    policy = {"meta": org.scope, "policy": {"imposedAssets": [files]}}
+    await api.put("/api/v2/policy/trainings", policy)
+    assert [await eventually(lambda team=team: team.token(key)) for team in (a, b)] == ["hunter2"] * 2
+    assert await c.token(key) is None
+    assert "policy for trainings" in (await api.delete(f"/asset/datasource/secrets/{files}", expect=409))["message"]
+
+    elsewhere = (await api.get(f"/org-unit/projects/{c.id}"))["parentId"]
+    await api.put(f"/org-unit/projects/{b.id}", {"parentId": elsewhere})
+    await eventually(lambda: b.lacks(SECRET, f"muster-credential-{key}"))
+    assert await a.token(key) == "hunter2"
+    await api.delete("/api/v2/policy/trainings", params=org.scope)
+    await deleted(api, f"/asset/datasource/secrets/{files}")
+
+
+async def test_a_refused_change_to_a_credential_loses_nothing_and_shows_no_value(org, api, sandbox):
+    a, value = org.a, "hunter2-never-shown"
+    key = await a.make(GENERIC, "key", token(value))
+    variable = {"name": "T", "credential": {"assetId": key, "key": "TOKEN"}}
+    await a.make("environment", "torch", {"image": "torch", "environmentVariables": [variable]})
+    said = []
+    for pairs, status, reason in (
+        ([{"key": "OTHER", "value": value}], 409, "TOKEN is used by environment torch"),
+        ([{"key": "TOKEN", "value": value}, {"key": "..", "value": value}], 400, "names a file"),
+        ([{"key": "TOKEN", "value": [value]}], 400, "value"),
+        ([{"key": "TOKEN", "value": value + "\0"}], 400, ""),
+        ([{"key": "TOKEN", "value": value * 5000}], 400, "value"),
+    ):
+        said.append(await api.put(f"/asset/{GENERIC}/{key}", {"spec": {"keyValuePairs": pairs}}, expect=status))
+        assert reason in said[-1]["message"]
+    await a.submit("t", assets={"environment": "torch"})
+    assert await a.token(key) == value
+    assert (await api.get(f"/asset/{GENERIC}/{key}"))["spec"]["keys"] == ["TOKEN"]
+    audit = await query(sandbox.database_url, "SELECT string_agg(audit_log::text, '') FROM audit_log")
+    assert key in audit
+    for text in (json.dumps(said), audit, sandbox.log("api"), sandbox.log("admission")):
+        assert value not in text
+        assert b64encode(value.encode()).decode() not in text
+
+
 async def test_assets_are_seen_from_below_made_at_home_and_no_way_round_allow(org, api):
     a, b = org.a, org.b
     ada = await api.with_role("L1 researcher", "project", a.id)
@@ -225,16 +276,8 @@ async def test_assets_are_seen_from_below_made_at_home_and_no_way_round_allow(or
 
 
 async def test_a_data_volume_is_shared_read_only_and_its_data_is_never_deleted(org, api, site, runai):
-    a, b, size, modes = org.a, org.b, {"storage": "1Gi"}, {"accessModes": ["ReadWriteMany"], "storageClassName": ""}
-    source = {"capacity": size, "nfs": {"server": "nas", "path": "/corpus"}}
-    await site.apply("v1", "PersistentVolume", site.name("corpus"), spec=modes | source)
-    claim = modes | {"volumeName": site.name("corpus"), "resources": {"requests": size}}
-    await site.apply("v1", CLAIM.name, "corpus", {"namespace": a.namespace}, spec=claim)
-
-    async def is_bound(team, name):
-        return (await team.read(CLAIM, name))["status"]["phase"] == "Bound"
-
-    await eventually(lambda: is_bound(a, "corpus"))
+    a, b = org.a, org.b
+    await volumes.bound_claim(site, a.namespace, "corpus")
     client, named = runai.datavolumes.datavolumes, {"datasources": ["corpus"]}
     fields = models.DatavolumeCreationFields.from_dict({"name": "corpus", "originPvcName": "corpus", "projectId": a.id})
     volume = models.Datavolume.from_dict(client.create_datavolume(fields).data).id
@@ -242,18 +285,37 @@ async def test_a_data_volume_is_shared_read_only_and_its_data_is_never_deleted(o
     share = models.SharedScopesPatchRequest.from_dict({"add": [{"scopeType": "project", "scopeId": b.id}]})
     client.patch_datavolume_shared_scopes(volume, share)
     await b.submit("reader", assets=named)
-    await eventually(lambda: is_bound(b, f"muster-volume-{volume}"))
+    await eventually(lambda: volumes.is_bound(site.kube, b.namespace, f"muster-volume-{volume}"))
     twin = (await b.read(CLAIM, f"muster-volume-{volume}"))["spec"]["volumeName"]
     spec = (await site.kube.get(VOLUME, twin))["spec"]
-    assert spec["nfs"] == source["nfs"] | {"readOnly": True}
+    assert spec["nfs"] == volumes.NFS | {"readOnly": True}
     assert (spec["persistentVolumeReclaimPolicy"], spec["mountOptions"]) == ("Retain", ["ro"])
+
+    async def lent_again():
+        await b.submit("again", assets=named)
+        return not await is_released()
+
+    async def is_released():
+        return (await site.kube.get(VOLUME, twin))["status"]["phase"] == "Released"
+
+    await site.kube.delete(CLAIM, f"{b.namespace}/muster-volume-{volume}")
+    await eventually(is_released)
+    await eventually(lent_again, every=0.2)
+
+    async def is_shared_with_b_alone():
+        return [each["scopeId"] for each in (await api.get(f"/datavolumes/{volume}"))["sharedScopes"]] == [b.id]
+
+    brief = (await api.post("/org-unit/projects", {"name": site.name("brief")}))["id"]
+    await api.patch(f"/datavolumes/{volume}/shared-scopes", {"add": [{"scopeType": "project", "scopeId": brief}]})
+    await api.delete(f"/org-unit/projects/{brief}")
+    await eventually(is_shared_with_b_alone)
 
     await api.delete(f"/datavolumes/{volume}", expect=409)
     await b.clear()
     await deleted(api, f"/datavolumes/{volume}")
     left = await find(site.kube, VOLUME, twin)
     assert not left or left["metadata"]["deletionTimestamp"]
-    assert await is_bound(a, "corpus")
+    assert await volumes.is_bound(site.kube, a.namespace, "corpus")
 
 
 async def test_the_command_line_makes_assets_and_submits_with_them(org, sandbox, tmp_path):
@@ -261,6 +323,8 @@ async def test_the_command_line_makes_assets_and_submits_with_them(org, sandbox,
     muster("asset create compute half -f -", stdin="\ufeffgpuPortionRequest: 0.5\r\n")
     muster("asset create password git -f -", stdin="user: no\npassword: 0123")
     assert "hunter2" not in muster("asset create password bad -f -", 2, stdin="password: [hunter2").output
+    assert "hunter2" not in muster("asset create generic-secret bad --key TOKEN=hunter2", 2).output
+    assert "holds no spec" in muster("asset update compute half -f -", 2, stdin="# empty").output
     listed = muster.json("asset list")
     assert {"half", "git", "jupyter"} <= {entry["meta"]["name"] for entry in listed}
     muster("asset create generic-secret wandb --key TOKEN=-", stdin="first")

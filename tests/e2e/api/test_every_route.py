@@ -54,6 +54,8 @@ def request_about(route, team):
         **{f"asset/{at}$": {"meta": place | {"name": "intruder"}, "spec": spec} for at, spec in assets.items()},
         r"policy/": {"meta": place},
         r"datavolumes$": {"name": "intruder", "originPvcName": "data", "projectId": ids["projectId"]},
+        r"datavolumes/.*/shared-scopes": {"add": [{"scopeType": "cluster", "scopeId": ""}]},
+        r"datavolumes/": {"description": "intruder"},
         r"workloads/\w+$": submitted,
         r"workloads/inferences/": {"spec": {"image": "other"}},
         r".*/resources": [],
@@ -105,8 +107,9 @@ async def test_each_role_has_its_routes_and_no_others(api):
             assert response.status in ((200, 400, 404) if may else (403,)), (role, route.method, route.path)
 
 
-async def test_one_team_can_neither_see_nor_touch_another(api, teams):
+async def test_one_team_can_neither_see_nor_touch_another(api, site, teams):
     ours, theirs = teams
+    await tenants.add_data_volume(api, site, theirs)
     secrets = [theirs.name, *theirs.workloads.values()]
     for role in ROLES:
         scope = (
@@ -114,7 +117,7 @@ async def test_one_team_can_neither_see_nor_touch_another(api, teams):
         )
         caller = await api.with_role(role, *scope)
         assert (await caller.get(ours.path("workloads/{workloadId}")))["projectName"] == ours.name
-        for route in (route for route in GUARDED if not short(route).startswith("datavolumes/")):
+        for route in GUARDED:
             response = await caller.send(route.method, theirs.path(route.path), *request_about(route, theirs))
             what = role, route.method, route.path, response.parsed
             is_theirs = re.search(

@@ -1,9 +1,12 @@
 """Assets, and their part in a submission. `muster.assets` knows what each kind means."""
 
+import os
+
 from muster.api.assets import routes, sharing
 from muster.api.assets.catalogue import Catalogue, assets_of, usable_in
-from muster.api.assets.lending import keep_loans_right, lend
+from muster.api.assets.lending import LendingSettings, keep_loans_right, lend
 from muster.api.web import Api, Route
+from muster.runtime import load_settings
 
 __all__ = ["ROUTES", "assets_of", "lend", "start", "usable_in"]
 
@@ -12,4 +15,4 @@ ROUTES: list[Route] = [*routes.ROUTES, *sharing.ROUTES]
 
 async def start(api: Api) -> None:
     api.add(Catalogue(api))
-    api.runtime.spawn(keep_loans_right(api))
+    api.runtime.spawn(keep_loans_right(api, load_settings(LendingSettings, os.environ)))

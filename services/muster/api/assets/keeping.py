@@ -1,6 +1,7 @@
 """Saving and deleting an asset of any kind."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from copy import deepcopy
 from uuid import uuid4
 
@@ -41,8 +42,10 @@ async def create(call: Call, spec: AssetSpec) -> Asset:
 
 async def edit(call: Call, asset: Asset, change: Callable[[AssetSpec], object]) -> Asset:
     def changed(latest: Asset) -> None:
+        keys = set(latest.spec.definition.get("keys", ()))
         change(latest.spec)
         _check(call, latest)
+        _refuse_loss(call.api, latest, keys.difference(latest.spec.definition.get("keys", ())))
 
     _refuse_preset(asset)
     return msgspec.convert(await stored.edit(call, deepcopy(asset), changed, call.api[Catalogue].stored), Asset)
@@ -68,6 +71,20 @@ def _check(call: Call, asset: Asset) -> None:
         same_place = (other.spec.name, other.spec.scope) == (spec.name, spec.scope) and key != asset.metadata.name
         if same_place and other.spec.kind in assets.KINDS and assets.KINDS[other.spec.kind].group == group:
             raise ProblemError(409, f"name: {spec.scope} already has the {group} {spec.name}")
+
+
+def _refuse_loss(api: Api, credential: Asset, lost_keys: set[str]) -> None:
+    for other, key in _naming(api, credential) if lost_keys else ():
+        if key in lost_keys:
+            user = f"{assets.KINDS[other.spec.kind].group} {other.spec.name}"
+            raise ProblemError(409, f"spec: the key {key} is used by {user}; keep it, or change that first")
+
+
+def _naming(api: Api, asset: Asset) -> Iterator[tuple[Asset, str]]:
+    """The assets that name it, each with the key that it takes, if any."""
+    for other in assets_of(api).values():
+        with suppress(InvalidFieldError):  # A malformed asset is of no use to anyone.
+            yield from ((other, each.key) for each in assets.references(other) if each.id == asset.metadata.name)
 
 
 def _refuse_preset(asset: Asset) -> None:
@@ -98,12 +115,8 @@ async def _users(call: Call, asset: Asset) -> list[str]:
     for policy in policies_of(api).values():
         if asset_id in (*policy.spec.imposed_on("worker"), *policy.spec.imposed_on("master")):
             add(scope_of(api, policy.spec.scope), "policy", f"for {policy.spec.workload_type} in {policy.spec.scope}")
-    for other in assets_of(api).values():
-        try:
-            if any(reference.id == asset_id for reference in assets.references(other)):
-                add(scope_of(api, other.spec.scope), assets.KINDS[other.spec.kind].group, other.spec.name)
-        except InvalidFieldError:
-            continue  # A malformed asset is of no use to anyone.
+    for other in {other.metadata.name: other for other, _ in _naming(api, asset)}.values():
+        add(scope_of(api, other.spec.scope), assets.KINDS[other.spec.kind].group, other.spec.name)
     for row in await api.database.fetch(_LIVE_WORKLOADS, api.directory.cluster_id, asset_id):
         add(api.directory.scope("project", str(row["project_id"])), "workload", row["name"])
     return users

@@ -15,17 +15,21 @@ from muster.api.assets.catalogue import Catalogue, assets_of, scope_of, usable_i
 from muster.api.policies import policies_of
 from muster.api.web import Api, ProblemError
 from muster.api.web.access import is_within
-from muster.assets import is_credential, references
+from muster.assets import is_credential, references, shares_of
 from muster.kube import ApiError
 from muster.proto.resources import Asset
 from muster.proto.units import InvalidFieldError
+from muster.runtime import Seconds, Settings
 from muster.store import StoreError
 
 LOAN = "loans.muster.dev/"
 """Before a namespace's name."""
-REVIEW_SECONDS = 10
 
 log = structlog.get_logger()
+
+
+class LendingSettings(Settings, frozen=True):
+    loan_review_seconds: Seconds = 10
 
 
 def loans_of(asset: Asset) -> dict[str, str]:
@@ -53,22 +57,24 @@ async def refresh(api: Api, credential: Asset) -> None:
 
 async def recall(api: Api, asset: Asset, *, everywhere: bool = False) -> None:
     """Takes it back from the namespaces that it no longer reaches."""
+    reach = [] if everywhere else [scope_of(api, ref) for ref in (asset.spec.scope, *shares_of(asset))]
     for namespace, uid in loans_of(asset).items():
         project = api.directory.governor(namespace)
-        if everywhere or not project or asset.metadata.name not in usable_in(api, project.scope):
+        if not project or not is_within(project.scope, reach):
             await (volumes.withdraw if asset.spec.kind == "data-volume" else secrets.remove)(api, asset, namespace, uid)
             await _note(api, asset, namespace, None)
 
 
-async def keep_loans_right(api: Api) -> None:
+async def keep_loans_right(api: Api, settings: LendingSettings) -> None:
     """A project may move to another department, and a policy imposes assets on work that the API never sees."""
     await api.runtime.synced()
     while True:
-        await asyncio.sleep(REVIEW_SECONDS)
+        await asyncio.sleep(settings.loan_review_seconds)
         with _logged(""):
             await api.directory.refresh()
             for asset in list(api[Catalogue].stored.values()):
                 with _logged(asset.metadata.name):
+                    await volumes.end_lapsed_shares(api, asset)
                     await recall(api, asset)
             for asset, namespace in list(_imposed_but_not_lent(api)):
                 with _logged(asset.metadata.name):

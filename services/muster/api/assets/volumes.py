@@ -3,16 +3,19 @@
 It is retained and has no storage class, so no provisioner ever deletes the data on its account.
 """
 
+from muster.api.assets.catalogue import unit_of
 from muster.api.assets.secrets import owned_by
 from muster.api.web import Api, ProblemError
-from muster.assets import definition_of
+from muster.assets import definition_of, shares_of
 from muster.kube import ApiError, Manifest
 from muster.proto.k8s.meta import Kind
+from muster.proto.resources import Department, Project
 from muster.proto.resources.assets import LENT_CLAIM, Asset, claim_name
 
 VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes")
 CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
 _SHAREABLE = ("csi", "nfs")
+_UNITS = {"department": Department.KIND, "project": Project.KIND}
 
 
 async def origin_of(api: Api, volume: Asset) -> Manifest:
@@ -61,6 +64,16 @@ async def withdraw(api: Api, volume: Asset, namespace: str, uid: str) -> None:
     await api.runtime.kube.delete(VOLUME, _twin(volume, namespace))
 
 
+async def end_lapsed_shares(api: Api, volume: Asset) -> None:
+    """A share names its project or department, and a later one of that name must not inherit it."""
+    shares = shares_of(volume)
+    kept = [s for s in shares if s.type not in _UNITS or unit_of(api, s) or await _find(api, _UNITS[s.type], s.name)]
+    if kept != shares:
+        definition = {"sharedWith": [{"type": share.type, "name": share.name} for share in kept]}
+        patch = {"metadata": {"resourceVersion": volume.metadata.resource_version}, "spec": {"definition": definition}}
+        await api.runtime.kube.merge_patch(Asset, volume.metadata.name, patch)
+
+
 def _twin(volume: Asset, namespace: str) -> str:
     return f"{claim_name(volume.metadata.name)}.{namespace}"
 
@@ -75,7 +88,10 @@ async def _ensure(api: Api, kind: Kind, volume: Asset, metadata: Manifest, spec:
         if error.status != 409:
             raise
     found = await api.runtime.kube.get(kind, f"{metadata.get('namespace', '')}/{metadata['name']}")
-    if found["metadata"].get("deletionTimestamp"):
+    released = found.get("status", {}).get("phase") == "Released"  # Its claim was deleted, and no other can bind it.
+    if released:
+        await api.runtime.kube.delete(kind, metadata["name"], uid=found["metadata"]["uid"])
+    if released or found["metadata"].get("deletionTimestamp"):
         raise ProblemError(409, f"an earlier share of {volume.spec.name} is still being withdrawn; try again later")
     return found
 

@@ -3,7 +3,7 @@ PYTHON ?= $(shell for python in python3.11 python3 python3.12 python3.13 python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help setup demo stop test test-slow bench lint lock crds
+.PHONY: help setup demo stop test test-slow bench lint lock generate
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -35,8 +35,9 @@ lock: $(BIN)/uv ## Update requirements.lock after a change to pyproject.toml
 	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --generate-hashes \
 		--no-header --no-annotate --quiet --output-file requirements.lock
 
-crds: $(INSTALLED) ## Generate the chart's CRDs from the resource types
+generate: $(INSTALLED) ## Generate the chart's CRDs and the AsyncAPI document from proto/
 	$(BIN)/python -m muster.proto.crds charts/muster/crds
+	$(BIN)/python -m muster.proto.asyncapi > docs/asyncapi.yaml
 
 $(INSTALLED): requirements.lock pyproject.toml $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --compile-bytecode --require-hashes --requirement requirements.lock

@@ -20,6 +20,8 @@ from muster.proto.subjects import M, Notice
 BATCH = 256
 """How many publishes may await their acknowledgements, per writer."""
 TIMEOUT_SECONDS = 10
+INBOXES = "_MUSTER"
+"""Not `_INBOX`, which is left to subscribers, so that their clients work as they come and see no service's replies."""
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -59,7 +61,7 @@ class Bus:
             await self.client.connect(
                 self._url.split(",") if "," in self._url else self._url,
                 name=self._name,
-                inbox_prefix=f"_INBOX.{self._name}",
+                inbox_prefix=f"{INBOXES}.{self._name}",
                 max_reconnect_attempts=-1,
                 reconnect_time_wait=self.check_seconds / 8,  # type: ignore[arg-type]
                 ping_interval=5,

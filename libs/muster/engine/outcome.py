@@ -147,7 +147,9 @@ class Outcome:
         assert pod.node
         message, last = _message(sentence), gang.marks.eviction
         at_ms = last.at_ms if last and last.demand == self.demand else self._trial.now_ms
-        gang.mark(eviction=EvictionMark(at_ms=at_ms, demand=self.demand, message=message))
+        claimant = sentence.claimant.spec
+        by = "" if sentence.cause == "broken" else f"{claimant.namespace}/{claimant.workload.name}"
+        gang.mark(eviction=EvictionMark(at_ms=at_ms, demand=self.demand, message=message, cause=sentence.cause, by=by))
         self._cluster.evicting[pod] = None
         return Eviction(
             pod=_ref(pod),

@@ -1,9 +1,10 @@
-"""A NATS server with JetStream, behind a password."""
+"""A NATS server with JetStream, with one user for the services and one that can only read events."""
 
 import json
 import shutil
 from pathlib import Path
 
+from muster.proto.events import READER_PERMISSIONS
 from muster.sandbox import credentials, programs
 from muster.sandbox.files import write_private
 from muster.sandbox.loopback import HOST, connect_problem, reserve_port
@@ -15,9 +16,12 @@ class Nats(Process):
         folder, port = root / "nats", reserve_port()
         password = credentials.password(folder / "password")
         self.url = f"nats://muster:{password}@{HOST}:{port}"
+        reader_password = credentials.password(folder / "events-password")
+        self.events_url = f"nats://events:{reader_password}@{HOST}:{port}"
         self._store = folder / "store"
         # In a file, because every user of the machine can read a command line.
-        login = json.dumps({"authorization": {"user": "muster", "password": password}}, indent=2)
+        reader = {"user": "events", "password": reader_password, "permissions": READER_PERMISSIONS}
+        login = json.dumps({"authorization": {"users": [{"user": "muster", "password": password}, reader]}}, indent=2)
         command: list[str | Path] = [
             programs.find("nats-server"),
             f"--config={write_private(folder / 'server.conf', login)}",

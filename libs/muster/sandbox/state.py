@@ -22,12 +22,14 @@ class ProcessStatus(msgspec.Struct, rename="camel"):
     metrics_url: str | None
 
 
-class Status(msgspec.Struct, rename="camel"):
+class Status(msgspec.Struct, rename="camel", kw_only=True):
     """What `muster sandbox status -o json` prints."""
 
     kubeconfig: str
     kubectl: str
     nats_url: str
+    events_url: str = ""
+    """Of a NATS user that can only read events."""
     database_url: str
     api_url: str
     client_id: str

@@ -55,6 +55,7 @@ class Supervisor:
             kubeconfig=str(control_plane.kubeconfig),
             kubectl=str(programs.find("kubectl")),
             nats_url=nats.url,
+            events_url=nats.events_url,
             database_url=postgres.url,
             api_url=api.url,
             client_id=ADMIN_CLIENT_ID,

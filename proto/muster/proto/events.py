@@ -13,6 +13,18 @@ SUBJECT_PREFIX = "muster.event."
 TYPE_PREFIX = "dev.muster."
 CONTENT_TYPE = "application/cloudevents+json"
 
+READER_PERMISSIONS = {
+    "subscribe": [f"{SUBJECT_PREFIX}>", "_INBOX.>"],
+    "publish": [
+        f"$JS.API.STREAM.INFO.{STREAM}",
+        f"$JS.API.CONSUMER.CREATE.{STREAM}",
+        *(f"$JS.API.CONSUMER.{call}.{STREAM}.>" for call in ("CREATE", "INFO", "DELETE", "MSG.NEXT")),
+        f"$JS.ACK.{STREAM}.>",
+        f"$JS.FC.{STREAM}.>",
+    ],
+}
+"""Of a NATS user that may follow and replay events, and nothing else."""
+
 Kind = Literal[
     "workload.submitted",
     "workload.queued",

@@ -4,6 +4,7 @@ from typing import Literal
 
 from muster.proto.k8s.meta import Object, ObjectMeta
 from muster.proto.message import Message
+from muster.proto.plans import Cause
 from muster.proto.reasons import Reason
 
 ROOT = ""
@@ -65,6 +66,9 @@ class EvictionMark(Message, kw_only=True, frozen=True):
     at_ms: int
     demand: int
     message: str = ""
+    cause: Cause | None = None
+    by: str = ""
+    """The workload that the room was for, as `namespace/name`."""
 
 
 class ReservedNodes(Message, kw_only=True, frozen=True):

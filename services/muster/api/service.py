@@ -10,8 +10,7 @@ from muster.api import assets, history, identity, notifications, organisation, p
 from muster.api.web import Api, ApiSettings, Directory, On, Route, Routes, openapi
 from muster.api.web.dispatch import application
 from muster.bus import Bus
-from muster.kube import ApiError, Client
-from muster.proto.k8s.meta import Namespace
+from muster.kube.cluster import cluster_id
 from muster.runtime import Runtime, Service, SettingsError
 from muster.store import Pool
 
@@ -37,7 +36,7 @@ async def run(runtime: Runtime, settings: ApiSettings) -> None:
     """It waits for Kubernetes alone. Without PostgreSQL or the bus it still answers, and says what is missing."""
     runtime.spawn(_stay_on(runtime.bus))
     database = Pool(settings.database_url, settings.database_connections)
-    api = Api(runtime, settings, database, Directory(runtime, database, await _cluster_id(runtime.kube)))
+    api = Api(runtime, settings, database, Directory(runtime, database, await cluster_id(runtime.kube)))
     for area in _AREAS:
         await area.start(api)
     await runtime.synced()
@@ -56,17 +55,6 @@ async def run(runtime: Runtime, settings: ApiSettings) -> None:
 async def _stay_on(bus: Bus) -> None:
     async with bus:
         await asyncio.Future()
-
-
-async def _cluster_id(kube: Client) -> str:
-    """By convention, a cluster is known by the UID of its kube-system."""
-    while True:
-        try:
-            return (await kube.get(Namespace, "kube-system")).metadata.uid
-        except ApiError as error:
-            if not error.transient:
-                raise
-        await asyncio.sleep(1)
 
 
 SERVICE = Service(name="api", settings=ApiSettings, run=run, elected=False, uses_bus=False)

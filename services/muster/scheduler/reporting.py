@@ -1,10 +1,12 @@
 """Which reports to publish: at once when something that matters changes, a few at a time when only figures do."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from muster.engine import Cluster, explain, gang_report, pool_reports
+from muster.proto.plans import Plan
 from muster.proto.reports import GangReport, PoolReport
 
 _FIGURE_UPDATES = 200
@@ -27,6 +29,15 @@ class Reporter:
         self._cluster = cluster
         self._waiting: dict[str, GangReport] = {}
         """The last report of each waiting gang, stalest first."""
+
+    def victims(self, plans: Iterable[Plan]) -> list[GangReport]:
+        """These cannot wait for a round: a pod that nothing recreates takes its gang, and the mark, with it."""
+        reports = []
+        for gang_id in {eviction.gang_id for plan in plans for eviction in plan.evictions} & self._cluster.gangs.keys():
+            last = self._waiting.get(gang_id)
+            reports.append(gang_report(self._cluster, gang_id, last.explanation if last else None))
+            self.changed.add(gang_id)
+        return reports
 
     def round(self, now_ms: int) -> Reports:
         cluster = self._cluster

@@ -19,7 +19,7 @@ from muster.proto.dry_runs import SUBJECT, Forecast, WhatIf
 from muster.proto.gangs import AdmittedGang
 from muster.proto.k8s.devices import DEVICE_KINDS
 from muster.proto.plans import Plan
-from muster.proto.reports import GpuReport
+from muster.proto.reports import GangReport, GpuReport
 from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, GPU_REPORTS, PLANS, POOL_REPORTS, POOLS, REJECTIONS
 from muster.runtime import Count, Runtime, Seconds, Service, Settings
 from muster.scheduler import dry_runs
@@ -139,13 +139,17 @@ class _Shell:
         changes, self._inbox = self._inbox, []
         self._arrived.clear()
 
-        def work() -> list[Plan]:
+        def work() -> tuple[list[Plan], list[GangReport]]:
             with CYCLES.time():
                 for change in changes:
                     change()
-                return self._core.decide(_now_ms())
+                plans = self._core.decide(_now_ms())
+                return plans, self._core.reporter.victims(plans)
 
-        for plan in await self._think(work):
+        plans, victims = await self._think(work)
+        for report in victims:
+            self._gang_reports.put(report.id, report)
+        for plan in plans:
             with continue_trace("place", self._traces.get(plan.gang_id)):
                 self._plans.publish(plan, f"{plan.id}-{plan.attempt}")
         IN_FLIGHT.set(len(self._core.in_flight))

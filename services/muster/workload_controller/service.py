@@ -7,8 +7,9 @@ import msgspec
 from muster.proto.reports import GangReport
 from muster.proto.resources import PodGroup
 from muster.proto.subjects import GANG_REPORTS
-from muster.runtime import Runtime, Seconds, Service, Settings
+from muster.runtime import Runtime, Seconds, Service
 from muster.workload_controller import projects, runai_jobs
+from muster.workload_controller.announcing import EventSettings, Herald
 from muster.workload_controller.pod_groups import PodGroups
 from muster.workload_controller.pods import PodConditions
 from muster.workload_controller.slim_pod import SlimPod
@@ -16,7 +17,7 @@ from muster.workload_controller.workloads import Workloads
 from muster.workload_controller.writer import Writer
 
 
-class ControllerSettings(Settings, frozen=True):
+class ControllerSettings(EventSettings, frozen=True):
     status_delay_seconds: Seconds = 1
     status_refresh_seconds: Seconds = 30
     status_writes_per_second: Annotated[float, msgspec.Meta(ge=0.1, le=1e6)] = 50
@@ -24,11 +25,13 @@ class ControllerSettings(Settings, frozen=True):
 
 async def run(runtime: Runtime, settings: ControllerSettings) -> None:
     runai_jobs.start(runtime)
-    projects.start(runtime)
+    herald = await Herald.start(runtime)
+    projects.start(runtime, herald)
     writer = Writer(
         runtime.kube, settings.status_delay_seconds, settings.status_refresh_seconds, settings.status_writes_per_second
     )
-    conditions, pod_groups, workloads = PodConditions(writer), PodGroups(writer), Workloads(runtime, settings, writer)
+    conditions, pod_groups = PodConditions(writer), PodGroups(writer)
+    workloads = Workloads(runtime, settings, writer, herald)
     reports: dict[str, GangReport] = {}
 
     def put_report(gang_id: str, report: GangReport | None = None) -> None:

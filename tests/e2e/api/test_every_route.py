@@ -11,7 +11,7 @@ from tests.support import tenants
 PUBLIC = r"openapi|token|sso"
 OWN = r"me\b|authorization/permissions|org-unit/reports(/\{reportId\}.*)?$"
 READ = (
-    r"GET (clusters|node|network-topologies|org-unit|authorization/roles|policy|asset|datavolumes"
+    r"GET (events|clusters|node|network-topologies|org-unit|authorization/roles|policy|asset|datavolumes"
     r"|workloads(?!.*(exec|forward|urls)))"
 )
 CONNECT = r"GET workloads/.*(exec|port-forward|urls)"

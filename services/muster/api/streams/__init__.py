@@ -1,4 +1,4 @@
-"""Logs, exec, port-forward, and the URLs of workspaces. `muster.proto.api.streams` has the wire protocol."""
+"""Events, logs, exec, port-forward, and the URLs of workspaces. `proto.api.streams` has the wire protocol."""
 
 import os
 
@@ -6,12 +6,14 @@ from aiohttp import web
 
 from muster.api.history import Workload, workload_in_path
 from muster.api.streams import logs, passes, relay
+from muster.api.streams.events import EventStream
 from muster.api.streams.gateway import LINK, Gateway
 from muster.api.streams.guard import Slots
 from muster.api.streams.pods import ACCESS
 from muster.api.streams.settings import StreamSettings
 from muster.api.streams.tools import tools_of
-from muster.api.web import Api, Call, Right, Routes
+from muster.api.web import Api, Call, On, Right, Routes
+from muster.proto.api.events import EVENTS_PATH, EventsQuery
 from muster.proto.api.streams import ExecQuery, LogsQuery, PortForwardQuery, WorkloadUrl, WorkloadUrls
 from muster.runtime import load_settings
 
@@ -23,6 +25,13 @@ async def start(api: Api) -> None:
     settings = api.add(load_settings(StreamSettings, os.environ))
     api.add(Slots(settings.streams_per_caller))
     api.runtime.spawn(api.add(Gateway(api, settings)).run())
+
+
+@ROUTES.get(EVENTS_PATH, Right("workloads", "read"), on=On.ROWS)
+async def read_events(call: Call, query: EventsQuery) -> web.StreamResponse:
+    """Replay or follow events, as server-sent events whose data are CloudEvents."""
+    with call.api[Slots].one_for(call.caller):
+        return await EventStream(call, query).answer()
 
 
 @ROUTES.get(f"{_WORKLOAD}/logs", Right("workloads", "read"), on=workload_in_path)

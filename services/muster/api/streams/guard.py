@@ -44,11 +44,26 @@ class Slots:
                 del self._taken[key]
 
 
-async def check_again(api: Api, session: str, right: Right | None, workload_id: str) -> tuple[Caller, Workload]:
-    """What `dispatch` checked at the start. It goes by the session, which outlasts a token that is merely renewed."""
+def stream_headers(content_type: str) -> dict[str, str]:
+    return {
+        "Content-Type": content_type,
+        "Cache-Control": "no-store",
+        "X-Content-Type-Options": "nosniff",
+        "X-Accel-Buffering": "no",
+    }
+
+
+async def caller_now(api: Api, session: str) -> Caller:
+    """It goes by the session, which outlasts a token that is merely renewed."""
     await api.directory.refresh()
     if not (caller := await identity.caller_of_session(api, session)):
         raise ProblemError(401, "the session has ended or been revoked; sign in again")
+    return caller
+
+
+async def check_again(api: Api, session: str, right: Right | None, workload_id: str) -> tuple[Caller, Workload]:
+    """What `dispatch` checked at the start."""
+    caller = await caller_now(api, session)
     workload = await history.find_workload(api, workload_id)
     if not right or not caller.may(right, workload.scope):
         raise ProblemError(403, f"{caller.name} may no longer {right} there")

@@ -17,17 +17,10 @@ from muster.proto.k8s.containers import PodContainers
 
 EVENT_BYTES = 2**16
 
-_HEADERS = {
-    "Content-Type": "application/x-ndjson",
-    "Cache-Control": "no-store",
-    "X-Content-Type-Options": "nosniff",
-    "X-Accel-Buffering": "no",
-}
-
 
 class Events:
     def __init__(self) -> None:
-        self.response = web.StreamResponse(headers=_HEADERS)
+        self.response = web.StreamResponse(headers=guard.stream_headers("application/x-ndjson"))
 
     async def send(self, event: LogEvent) -> None:
         await self.response.write(msgspec.json.encode(event) + b"\n")

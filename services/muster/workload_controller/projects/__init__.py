@@ -3,8 +3,9 @@
 import os
 
 from muster.runtime import Runtime, load_settings
+from muster.workload_controller.announcing import Herald
 from muster.workload_controller.projects.controller import ProjectController, ProjectSettings
 
 
-def start(runtime: Runtime) -> None:
-    runtime.spawn(ProjectController(runtime, load_settings(ProjectSettings, os.environ)).run())
+def start(runtime: Runtime, herald: Herald) -> None:
+    runtime.spawn(ProjectController(runtime, load_settings(ProjectSettings, os.environ), herald).run())

@@ -14,8 +14,10 @@ from muster.proto.resources.schema import Readiness
 from muster.proto.subjects import POOL_REPORTS, POOLS, M, View
 from muster.proto.units import format_time
 from muster.runtime import Runtime, Seconds, Settings
+from muster.workload_controller.announcing import Herald
 from muster.workload_controller.own_status import replace_status
 from muster.workload_controller.projects.namespaces import Namespaces
+from muster.workload_controller.projects.quota_news import Owner, QuotaNews
 from muster.workload_controller.projects.statuses import Faults, Statuses
 
 ROUND_SECONDS = 0.5
@@ -58,7 +60,8 @@ class _Mirror(Generic[M]):
 
 
 class ProjectController:
-    def __init__(self, runtime: Runtime, settings: ProjectSettings) -> None:
+    def __init__(self, runtime: Runtime, settings: ProjectSettings, herald: Herald) -> None:
+        self._herald, self._quota_news = herald, QuotaNews()
         self._kube, self._settings = runtime.kube, settings
         self._changed = asyncio.Event()
         self._namespaces = Namespaces(runtime, settings.namespace, settings.namespace_wait_seconds, self._changed.set)
@@ -80,7 +83,9 @@ class ProjectController:
         while True:
             await self._changed.wait()
             self._changed.clear()
-            await self._round()
+            faults = self._faults = self._faults or self._find_faults()
+            self._announce_quotas(faults)  # First, since the statuses hold the quotas that were.
+            await self._round(faults)
             await asyncio.sleep(ROUND_SECONDS)
 
     def _put_project(self, project: Project) -> None:
@@ -103,19 +108,29 @@ class ProjectController:
         self._faults = None
         self._changed.set()
 
-    def _wanted(self) -> Iterator[tuple[Unit, Readiness]]:
+    def _find_faults(self) -> Faults:
+        projects, departments = self._projects.objects.values(), self._departments.objects.values()
+        return Faults(projects, departments, self._queues.objects.values(), self._node_pools.objects.values())
+
+    def _announce_quotas(self, faults: Faults) -> None:
+        if (reports := self._reports.values) is not None:
+            owners: dict[str, Owner] = {**self._queues.objects, **self._projects.objects}
+            owners |= {faults.queue_of(each): each for each in self._departments.objects.values()}
+            self._herald.tell(self._quota_news.of(owners, reports, time.time_ns() // 10**6))
+
+    def _wanted(self, faults: Faults) -> Iterator[tuple[Unit, Readiness]]:
         projects, departments = self._projects.objects.values(), self._departments.objects.values()
         pools = self._node_pools.objects.values()
-        self._faults = self._faults or Faults(projects, departments, self._queues.objects.values(), pools)
         now = format_time(int(time.time()) * 1000)
-        statuses = Statuses(self._faults, self._reports.values, self._terms.values, now)
+        statuses = Statuses(faults, self._reports.values, self._terms.values, now)
         yield from ((each, statuses.project(each, *self._namespaces.of(each.metadata.name))) for each in projects)
         yield from ((each, statuses.unit(each)) for each in departments)
         yield from ((each, statuses.node_pool(each)) for each in pools)
 
-    async def _round(self) -> None:
+    async def _round(self, faults: Faults) -> None:
         """News is due at once, and new figures after the refresh. Whatever has been due for longest goes first."""
-        behind = [(self._due_at(obj, status), obj, status) for obj, status in self._wanted() if status != obj.status]
+        wanted = self._wanted(faults)
+        behind = [(self._due_at(obj, status), obj, status) for obj, status in wanted if status != obj.status]
         if behind:
             self._changed.set()
         now = time.monotonic()

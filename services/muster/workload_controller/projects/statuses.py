@@ -75,8 +75,8 @@ class Statuses:
         empty = [pool for pool in listed if pool in self._reports and not self._reports[pool].nodes]
         return UnitStatus(
             conditions=self._ready(unit, lack, [f"pool {pool} has no nodes" for pool in empty]),
-            total=_standings(self._queues[self._faults.queue_of(unit)].values()),
-            node_pools=[PoolStandings(name=pool, **asdict(_standings([queue]))) for pool, queue in queues.items()],
+            total=standings(self._queues[self._faults.queue_of(unit)].values()),
+            node_pools=[PoolStandings(name=pool, **asdict(standings([queue]))) for pool, queue in queues.items()],
         )
 
     def node_pool(self, pool: NodePool) -> NodePoolStatus:
@@ -100,7 +100,7 @@ class Statuses:
         return [ReadyCondition(type="Ready", status=holds, reason=reason, message=message, last_transition_time=since)]
 
 
-def _standings(queues: Collection[QueueReport]) -> Standings:
+def standings(queues: Collection[QueueReport]) -> Standings:
     def standing(resource: str, unit: int) -> Standing:
         def total(amounts: Iterable[Amounts]) -> float:
             values: list[int] = [getattr(each, resource) for each in amounts]

@@ -16,12 +16,17 @@ from muster.proto.workloads import ENDED_PHASES, RUNNING_PHASES, Phase
 
 Milliseconds = Annotated[int, msgspec.Meta(ge=0, le=10**14)]
 
+_PROGRESS: dict[Phase, int] = {"Creating": 0, "Pending": 0, "Initializing": 1, "Running": 2, "Degraded": 2}
+_OVER = 3
+
 
 class Record(Message, kw_only=True, frozen=True):
     uid: str
     """Whose it is. A copy of a manifest, or a ReplicaSet, inherits the annotation but not the past."""
     phase: Phase = "Creating"
     phase_since_ms: Milliseconds = 0
+    attempt: Annotated[int, msgspec.Meta(ge=1, le=10**14)] = 1
+    """Goes up whenever the phase goes back."""
     started_ms: Milliseconds | None = None
     ended_ms: Milliseconds | None = None
     earlier_running_ms: Milliseconds = 0
@@ -63,6 +68,7 @@ class Record(Message, kw_only=True, frozen=True):
             self,
             phase=phase,
             phase_since_ms=entered,
+            attempt=self.attempt + (_PROGRESS.get(phase, _OVER) < _PROGRESS.get(self.phase, _OVER)),
             earlier_running_ms=ran,
             running_since_ms=since,
             started_ms=started,

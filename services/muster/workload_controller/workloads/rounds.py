@@ -12,7 +12,10 @@ from muster.proto.reports import GpuReport
 from muster.proto.subjects import GPU_REPORTS, WORKLOAD_CHANGES, WORKLOADS
 from muster.proto.units import format_duration
 from muster.proto.workloads import Step
-from muster.runtime import Runtime, Settings
+from muster.runtime import Runtime
+from muster.workload_controller.announcing import EventSettings, Herald
+from muster.workload_controller.announcing.lookout import Lookout
+from muster.workload_controller.announcing.workloads import WorkloadNews
 from muster.workload_controller.events import Events
 from muster.workload_controller.workloads import standing
 from muster.workload_controller.workloads.annotations import Annotations
@@ -39,11 +42,13 @@ MAX_WARNINGS = 10
 
 
 class Workloads:
-    def __init__(self, runtime: Runtime, settings: Settings, writer: Writer) -> None:
+    def __init__(self, runtime: Runtime, settings: EventSettings, writer: Writer, herald: Herald) -> None:
+        self._herald, self._news, self._lookout = herald, WorkloadNews(), Lookout(runtime, settings, herald)
+        self._idle_event_ms = round(1000 * settings.idle_event_seconds)
         self.roster = roster = Roster(settings.scheduler_names)
         self._runtime, self._writer = runtime, writer
         self._owners = Owners(runtime, roster, settings.namespace)
-        self._surroundings = Surroundings(runtime, roster.wake.set)
+        self._surroundings = Surroundings(runtime, roster.wake.set, self._lookout)
         self._events = Events(writer)
         self._annotations = Annotations(writer, roster)
         self._domains = ComputeDomains(runtime, writer, roster)
@@ -62,6 +67,7 @@ class Workloads:
         await self._owners.load()
         self._view = self._runtime.write(WORKLOADS)
         self._runtime.start(self._log)
+        self._runtime.spawn(self._lookout.run(self._view.values.values))
         while True:
             if self._surroundings.refresh():
                 self._touch_all()
@@ -87,6 +93,8 @@ class Workloads:
 
     def _measured(self, node: str, report: GpuReport | None = None) -> None:
         self.roster.touch_pods(self._measurements.put(node, report))
+        if report:
+            self._lookout.put_gpus(report, self._surroundings.pool_and_model(node)[0])
 
     def _review(self, uid: str, now_ms: int) -> None:
         if alarm := self._alarms.pop(uid, None):
@@ -98,10 +106,12 @@ class Workloads:
             self._sum_up(entry, parts, now_ms)
             self._warn_of_problem(entry, parts)
             self._enforce_limits(entry, parts, now_ms)
-            self._enforce_idle_limit(entry, parts)
+            self._announce_idleness(entry, uid)
+            self._enforce_idle_limit(entry, parts, now_ms)
         else:
             self._view.delete(uid)
             self._journal.note_deletion(uid, now_ms)
+            self._herald.tell(self._news.deletion(uid, now_ms))
         self._writer.review(self._annotations, uid)
         self._domains.review(uid, entry)
 
@@ -122,7 +132,7 @@ class Workloads:
         if parts.owner and not entry.recalled:
             record, entry.recalled = Record.of(parts.owner.metadata) or record, True
         passed = [Step(eviction.at_ms, "Evicted", eviction.message) for eviction in entry.evictions]
-        if entry.seen_stopped:
+        if was_stopped := entry.seen_stopped:
             record = record.entering("Stopped", now_ms)
             passed.append(Step(record.phase_since_ms, "Stopped"))
         entry.seen_stopped, entry.evictions = False, ()
@@ -142,6 +152,13 @@ class Workloads:
         assert entry.report
         self._view.put(uid, entry.report)
         self._journal.note(entry.report, parts.pods, passed, now_ms)
+        attempt = entry.record.attempt
+        self._herald.tell(self._news.of(entry.report, attempt, parts.pods, was_stopped=was_stopped, now_ms=now_ms))
+
+    def _announce_idleness(self, entry: Entry, uid: str) -> None:
+        if spell := next((each for each in entry.spells.values() if each.idle_ms >= self._idle_event_ms), None):
+            message = f"Its GPUs have idled for {format_duration(spell.idle_ms // 1000 * 1000)}"
+            self._herald.tell(self._news.idle(uid, spell.since_ms, spell.since_ms + self._idle_event_ms, message))
 
     def _warn_of_problem(self, entry: Entry, parts: Parts) -> None:
         """A bare pod has had its Event already, as a waiting pod."""
@@ -163,7 +180,7 @@ class Workloads:
             if not deadline.gang:
                 return
 
-    def _enforce_idle_limit(self, entry: Entry, parts: Parts) -> None:
+    def _enforce_idle_limit(self, entry: Entry, parts: Parts, now_ms: int) -> None:
         if not (report := entry.report) or not entry.spells:
             return
         if not (limit_ms := self._surroundings.organisation.limits(parts.namespace, report.purpose).idle_ms):
@@ -175,5 +192,6 @@ class Workloads:
             if (verdict := spell.verdict(limit_ms)) == "warn":
                 message = f"Will be stopped in {format_duration(spell.left_ms(limit_ms))} unless it uses a GPU: {why}"
                 self._events.add(warning(parts.namespace, parts.ref, "IdleWarning", message))
+                self._herald.tell(self._news.idle(parts.ref.uid, spell.since_ms, now_ms, message, warning=True))
             elif verdict == "stop":
                 self._stopper.stop(entry, "IdleLimit", why, entry.gangs.get(run))

@@ -4,21 +4,23 @@ from collections.abc import Callable
 from sys import intern
 
 from muster.accounting.sharing import device_memory_mib
-from muster.proto.k8s.nodes import NodeMetadata
 from muster.proto.labels import NODE_GPU_MEMORY, NODE_GPU_PRODUCT
 from muster.queueing import Organisation
 from muster.queueing.organisation import DEFAULT_DEPARTMENT
 from muster.runtime import Runtime
 from muster.runtime.organisation import OrganisationWatch
+from muster.workload_controller.announcing.hardware import NodeHealth
+from muster.workload_controller.announcing.lookout import Lookout
 
 
 class Surroundings:
-    def __init__(self, runtime: Runtime, on_change: Callable[[], object]) -> None:
+    def __init__(self, runtime: Runtime, on_change: Callable[[], object], lookout: Lookout) -> None:
+        self._lookout = lookout
         self.device_mib: dict[str, int] = {}
         self.organisation = Organisation()
         self._watch = OrganisationWatch(runtime, on_change)
         self._labels: dict[str, dict[str, str]] = {}  # By node.
-        runtime.watch(NodeMetadata, self._put_node, self._delete_node)
+        runtime.watch(NodeHealth, self._put_node, self._delete_node)
 
     def refresh(self) -> bool:
         """Whether the organisation has changed since this was last called."""
@@ -38,11 +40,13 @@ class Surroundings:
             return "", ""
         return self.organisation.pool_of_node(labels), labels.get(NODE_GPU_PRODUCT, "")
 
-    def _put_node(self, node: NodeMetadata) -> None:
+    def _put_node(self, node: NodeHealth) -> None:
         name, labels = node.metadata.name, node.metadata.labels
         self._labels[name] = {intern(key): intern(value) for key, value in labels.items()}
         self.device_mib[name] = device_memory_mib(labels) if NODE_GPU_MEMORY in labels else 0
+        self._lookout.put_node(node, self.organisation.pool_of_node(labels))
 
     def _delete_node(self, name: str, _uid: str) -> None:
         self._labels.pop(name, None)
         self.device_mib.pop(name, None)
+        self._lookout.delete_node(name)

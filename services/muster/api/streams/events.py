@@ -1,0 +1,103 @@
+"""Public events as server-sent events, limited to what the caller may see."""
+
+import asyncio
+from contextlib import aclosing
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import nats.errors
+from aiohttp import web
+
+from muster.api.streams import guard
+from muster.api.streams.settings import StreamSettings
+from muster.api.web import Call, Caller, Directory, ProblemError, Right
+from muster.bus.events import Cursor, follow_events
+from muster.kube.channels import first_of
+from muster.proto.api.bodies import Error
+from muster.proto.api.events import EventsQuery
+from muster.proto.events import KINDS, Event, HardwareFacts, WorkloadFacts, kinds_matching
+
+RECENT = timedelta(hours=1)
+"""What a request gets that neither follows nor says where to start."""
+RETRY_SECONDS = 1
+
+_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def may_see(caller: Caller, directory: Directory, event: Event) -> bool:
+    facts = event.data
+    if isinstance(facts, HardwareFacts):
+        return bool(caller.scopes(Right("nodes", "read")))
+    if not facts.project and not isinstance(facts, WorkloadFacts) and facts.department in directory.departments:
+        return caller.may(Right("department", "read"), directory.departments[facts.department].scope)
+    # The events of a deleted project are not those of a new one of its name.
+    project, unit = directory.watch.projects.get(facts.project), directory.projects.get(facts.project)
+    scope = unit.scope if unit and project and project.metadata.uid == facts.project_uid else directory.cluster
+    return caller.may(Right("workloads" if isinstance(facts, WorkloadFacts) else "project", "read"), scope)
+
+
+class EventStream:
+    def __init__(self, call: Call, query: EventsQuery) -> None:
+        self._call, self._query, self._caller = call, query, call.caller
+        accepted = "text/event-stream" in call.http.headers.get("Accept", "")
+        self._follow = accepted if query.follow is None else query.follow
+        self._start: Cursor | datetime | None = None if self._follow else datetime.now(UTC) - RECENT
+        try:
+            self._kinds = {kind for each in query.type for kind in kinds_matching(each)} or set(KINDS)
+            if place := call.http.headers.get("Last-Event-ID") or query.after:
+                self._start = Cursor.parse(place)
+            elif query.since:
+                self._start = min(max(query.since, _EPOCH), datetime.now(UTC))
+        except ValueError as error:
+            raise ProblemError(400, str(error)) from None
+        self._response = web.StreamResponse(headers=guard.stream_headers("text/event-stream"))
+
+    async def answer(self) -> web.StreamResponse:
+        call = self._call
+        if problem := call.api.runtime.bus.problem:
+            raise ProblemError(503, f"events cannot be read now: NATS is {problem}", {"Retry-After": "5"})
+        await self._response.prepare(call.http)
+        try:
+            await first_of(self._relay(), guard.keep_checking(call.api[StreamSettings], self._check))
+        except ConnectionError:
+            pass
+        except Exception as error:
+            failure = guard.as_problem(error)
+            await self._send(b"event: problem\n", Error(code=failure.status, message=failure.message))
+        return self._response
+
+    async def _relay(self) -> None:
+        while True:
+            try:
+                return await self._relay_until_interrupted()
+            except (nats.errors.Error, TimeoutError):
+                if not self._follow:
+                    raise ProblemError(503, "the connection to NATS was lost; try again") from None
+                await self._response.write(b": waiting for NATS\n\n")
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _relay_until_interrupted(self) -> None:
+        """An `id` by itself is a heartbeat, and spares a client that resumes the events that were not for it."""
+        api = self._call.api
+        async with aclosing(follow_events(api.runtime.bus, self._start)) as deliveries:
+            async for cursor, event, behind in deliveries:
+                self._start, place = cursor, f"id: {cursor}\n".encode()
+                await api.directory.refresh()
+                if event and self._is_wanted(event) and may_see(self._caller, api.directory, event):
+                    await self._send(place, event)
+                elif not event or cursor.sequence % 1024 == 0:
+                    await self._response.write(place + b"\n")
+                if not behind and not self._follow:
+                    await self._send(place + b"event: end\n", {})
+                    return
+
+    def _is_wanted(self, event: Event) -> bool:
+        query, facts = self._query, event.data
+        about = facts.id if isinstance(facts, WorkloadFacts) else ""
+        return event.kind in self._kinds and query.project in ("", facts.project) and query.workload_id in ("", about)
+
+    async def _send(self, fields: bytes, data: object) -> None:
+        await self._response.write(fields + b"data: " + msgspec.json.encode(data) + b"\n\n")
+
+    async def _check(self) -> None:
+        self._caller = await guard.caller_now(self._call.api, self._caller.session)

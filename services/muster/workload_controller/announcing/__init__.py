@@ -1,0 +1,5 @@
+"""Publishes the public events. docs/events.md lists them."""
+
+from muster.workload_controller.announcing.herald import EventSettings, Herald
+
+__all__ = ["EventSettings", "Herald"]

@@ -1,0 +1,39 @@
+"""Watches for the news that belongs to no workload: of nodes, GPUs and starved queues."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterable
+
+from muster.proto.reports import GpuReport, PoolReport
+from muster.proto.subjects import POOL_REPORTS
+from muster.proto.workloads import WorkloadReport
+from muster.runtime import Runtime
+from muster.workload_controller.announcing.hardware import HardwareNews, NodeHealth
+from muster.workload_controller.announcing.herald import EventSettings, Herald
+from muster.workload_controller.announcing.starvation import StarvationNews
+
+LOOKS = 10
+"""For starved queues, within the time that makes one starved."""
+
+
+class Lookout:
+    def __init__(self, runtime: Runtime, settings: EventSettings, herald: Herald) -> None:
+        self._herald, self._starved_seconds = herald, settings.starved_event_seconds
+        self._hardware = HardwareNews()
+        self._pools: dict[str, PoolReport] = {}
+        runtime.read(POOL_REPORTS, self._pools.__setitem__, self._pools.pop)
+
+    def put_node(self, node: NodeHealth, pool: str) -> None:
+        self._herald.tell(self._hardware.of_node(node, pool, time.time_ns() // 10**6))
+
+    def delete_node(self, name: str) -> None:
+        self._hardware.forget(name)
+
+    def put_gpus(self, report: GpuReport, pool: str) -> None:
+        self._herald.tell(self._hardware.of_gpus(report, pool, time.time_ns() // 10**6))
+
+    async def run(self, workloads: Callable[[], Iterable[WorkloadReport]]) -> None:
+        starvation = StarvationNews(round(1000 * self._starved_seconds))
+        while True:
+            await asyncio.sleep(self._starved_seconds / LOOKS)
+            self._herald.tell(starvation.of(workloads(), self._pools, time.time_ns() // 10**6))

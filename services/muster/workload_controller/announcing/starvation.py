@@ -1,0 +1,60 @@
+"""The news that a queue does not get its quota. Pure."""
+
+from collections.abc import Iterable, Iterator, Mapping
+
+from muster.proto.events import QueueFacts
+from muster.proto.reasons import BrokenGpus, Fragmented, HeldBack, Reserved, SearchCutShort, ShortOf, WaitingForVictims
+from muster.proto.reports import PoolReport, QueueReport
+from muster.proto.units import format_duration
+from muster.proto.workloads import WorkloadReport
+from muster.workload_controller.announcing.news import MAX_MESSAGE, News
+
+_WANT_OF_ROOM = (ShortOf, Fragmented, BrokenGpus, HeldBack, Reserved, WaitingForVictims, SearchCutShort)
+_HOUR_MS = 3_600_000
+
+
+class StarvationNews:
+    """A queue starves while one of its workloads waits for room, though its unused quota would cover it."""
+
+    def __init__(self, after_ms: int) -> None:
+        self._after_ms = after_ms
+        self._since_ms: dict[tuple[str, str], int | None] = {}  # By pool and queue. None once it has been told.
+
+    def of(self, workloads: Iterable[WorkloadReport], pools: Mapping[str, PoolReport], now_ms: int) -> Iterator[News]:
+        queues = {(pool.name, queue.name): queue for pool in pools.values() for queue in pool.queues}
+        before, self._since_ms = self._since_ms, {}
+        for report in workloads:
+            place = report.pool, report.queue
+            if place in self._since_ms or place not in queues or not _is_owed(report, queues[place]):
+                continue
+            since_ms = self._since_ms[place] = before.get(place, now_ms)
+            if since_ms is not None and now_ms - since_ms >= self._after_ms:
+                self._since_ms[place] = None
+                yield _news(report, queues[place], now_ms - since_ms, now_ms)
+
+
+def _is_owed(report: WorkloadReport, queue: QueueReport) -> bool:
+    lacking, unused = report.requested.gpu_milli - report.allocated.gpu_milli, queue.quota.gpu_milli
+    unused -= queue.allocated.gpu_milli
+    reasons = report.explanation.reasons if report.explanation else ()
+    return 0 < lacking <= unused and bool(reasons) and isinstance(reasons[0], _WANT_OF_ROOM)
+
+
+def _news(report: WorkloadReport, queue: QueueReport, lasted_ms: int, now_ms: int) -> News:
+    quota, allocated = queue.quota.gpu_milli / 1000, queue.allocated.gpu_milli / 1000
+    message = (
+        f"It has {allocated:g} of its {quota:g} GPUs in pool {report.pool}, and work that the rest would cover has"
+        f" waited for {format_duration(lasted_ms // 1000 * 1000)}. {report.workload.name}: {report.message}"
+    )
+    facts = QueueFacts(
+        message=message[:MAX_MESSAGE],
+        project=report.project,
+        project_uid=report.project_uid,
+        department=report.department,
+        pool=report.pool,
+        queue=queue.name,
+        quota_gpus=quota,
+        allocated_gpus=allocated,
+        demand_gpus=queue.demand.gpu_milli / 1000,
+    )
+    return News("queue.starved", f"{report.pool}/{queue.name}/{now_ms // _HOUR_MS}", queue.name, now_ms, facts)

@@ -90,6 +90,11 @@ async def hears(http, path, expected):
     await eventually(heard)
 
 
+async def signed_in(api, username, password):
+    tokens = await api.post("/token", {"grantType": "password", "username": username, "password": password})
+    return api.with_token(tokens["accessToken"])
+
+
 def told(titles):
     """How many events some messages tell of."""
     return sum(int(title.split()[0]) if " events: " in title else 1 for title in titles)
@@ -154,11 +159,10 @@ async def test_a_shared_mail_channel_writes_to_each_subscriber(team, api, smtp):
     channel = await team.channel("mail", "email", smtp.config | {"directNotifications": True}, shared=True)
     user = await api.post("/users", {"email": f"{team.name}@example.com"})
     await api.grant("user", user["username"], "Viewer", "project", team.project)
-    tokens = await api.post(
-        "/token", {"grantType": "password", "username": user["username"], "password": user["tempPassword"]}
-    )
-    viewer = api.with_token(tokens["accessToken"])
-    await viewer.post("/me/password", {"currentPassword": user["tempPassword"], "newPassword": "a long new password"})
+    temporary, password = user["tempPassword"], "a long new password"
+    viewer = await signed_in(api, user["username"], temporary)
+    await viewer.post("/me/password", {"currentPassword": temporary, "newPassword": password})
+    viewer = await signed_in(api, user["username"], password)
     await team.subscribe(channel, "mine", viewer)
     await viewer.get(f"{channel['path']}/deliveries", expect=403)
     assert "not an e-mail address" in (await team.subscribe(channel, expect=400))["message"]

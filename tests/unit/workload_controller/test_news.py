@@ -15,8 +15,8 @@ from muster.proto.resources import Project
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.announcing.hardware import HardwareNews, NodeHealth
 from muster.workload_controller.announcing.starvation import StarvationNews
-from muster.workload_controller.announcing.workloads import WorkloadNews
 from muster.workload_controller.projects.quota_news import QuotaNews
+from muster.workload_controller.workloads.news import WorkloadNews
 from muster.workload_controller.workloads.record import Record
 
 REF = WorkloadRef(api_version="batch/v1", kind="Job", name="a", uid="u")

@@ -15,7 +15,6 @@ from muster.proto.workloads import Step
 from muster.runtime import Runtime
 from muster.workload_controller.announcing import EventSettings, Herald
 from muster.workload_controller.announcing.lookout import Lookout
-from muster.workload_controller.announcing.workloads import WorkloadNews
 from muster.workload_controller.events import Events
 from muster.workload_controller.workloads import standing
 from muster.workload_controller.workloads.annotations import Annotations
@@ -25,6 +24,7 @@ from muster.workload_controller.workloads.idleness import Measurements, Spell
 from muster.workload_controller.workloads.journal import Journal
 from muster.workload_controller.workloads.limits import deadlines
 from muster.workload_controller.workloads.members import Member
+from muster.workload_controller.workloads.news import WorkloadNews
 from muster.workload_controller.workloads.owners import Owners
 from muster.workload_controller.workloads.record import Record
 from muster.workload_controller.workloads.roster import Entry, Roster

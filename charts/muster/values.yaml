@@ -51,6 +51,14 @@ extraWorkloadKinds: []
 # Keep GPU pods on nodes with the role runai-gpu-worker, others on runai-cpu-worker, and Muster on runai-system.
 restrictScheduling: false
 
+# docs/metrics.md describes these. The first two are left out where the Prometheus Operator's CRDs are absent.
+monitoring:
+  # `labels` are those that your Prometheus selects by, such as {release: kube-prometheus-stack}.
+  serviceMonitor: {enabled: true, labels: {}, interval: 30s}
+  prometheusRule: {enabled: true, labels: {}}
+  # A ConfigMap for Grafana's sidecar. It goes in the release's namespace unless you name another.
+  dashboard: {enabled: true, labels: {grafana_dashboard: "1"}, namespace: ""}
+
 # Each service takes `resources`, `nodeSelector`, `tolerations` and `runtimeClassName`, and all but node-agent take
 # `replicas`. Replicas of a service that writes elect a leader, and the others stand by.
 services:

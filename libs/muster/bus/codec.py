@@ -19,6 +19,8 @@ ENCODING = "Content-Encoding"
 T = TypeVar("T")
 log = structlog.get_logger()
 SET_ASIDE = Counter("muster_bus_messages_set_aside", "Messages that could not be sent, read or handled", ["cause"])
+for _cause in ("too-large", "unreadable", "handler-failed", "outbox-full"):
+    SET_ASIDE.labels(_cause)  # From zero, so that `increase()` sees the first.
 
 
 class Packet(NamedTuple):

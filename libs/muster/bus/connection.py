@@ -12,6 +12,7 @@ from nats.aio.client import Client
 from nats.aio.msg import Msg
 from nats.js import api
 from nats.js.errors import NotFoundError
+from prometheus_client import Counter, Gauge
 
 from muster.bus.codec import Packet, encode
 from muster.bus.tracing import current_trace
@@ -25,6 +26,9 @@ INBOXES = "_MUSTER"
 
 T = TypeVar("T")
 log = structlog.get_logger()
+CONNECTED = Gauge("muster_bus_connected", "1 while connected to NATS", ["client"])
+LAG = Gauge("muster_bus_lag_messages", "Messages that waited behind the one that was last read", ["stream"])
+INTERRUPTIONS = Counter("muster_bus_interruptions", "Times that a reader or writer had to start afresh", ["link"])
 
 
 class BusError(Exception):
@@ -57,6 +61,7 @@ class Bus:
         return "" if self.client.is_connected else f"not connected: {self._last_error or 'connecting'}"
 
     async def __aenter__(self) -> Self:
+        CONNECTED.labels(self._name).set_function(lambda: self.client.is_connected)
         try:
             await self.client.connect(
                 self._url.split(",") if "," in self._url else self._url,
@@ -140,7 +145,7 @@ class Bus:
     async def deliveries(self, stream: str, consumer: api.ConsumerConfig) -> AsyncGenerator[Msg | None]:
         """A new push consumer's messages, with None whenever it is idle. Raises on a gap or on silence."""
         inbox: asyncio.Queue[Msg] = asyncio.Queue()  # Bounded by the server's flow control.
-        subject, delivered = self.client.new_inbox(), 0
+        subject, delivered, lag = self.client.new_inbox(), 0, LAG.labels(stream)
         consumer = consumer.evolve(
             deliver_subject=subject, flow_control=True, idle_heartbeat=self.check_seconds, mem_storage=True
         )
@@ -154,16 +159,21 @@ class Bus:
                 status = received.headers or {}
                 if status.get("Status") != "100":
                     delivered += 1
-                    if position(received)[1] != delivered:
+                    _, sequence, pending = position(received)
+                    if sequence != delivered:
                         raise InterruptError("a message was lost")
+                    lag.set(max(pending, inbox.qsize()))
                     yield received
                 elif resume := received.reply or status.get("Nats-Consumer-Stalled"):
                     await self.client.publish(resume)
                 elif int(status.get("Nats-Last-Consumer", delivered)) != delivered:
                     raise InterruptError("a message was lost")
                 else:
+                    if not consumer.max_ack_pending:  # With such a limit, it also idles while its handlers are busy.
+                        lag.set(0)
                     yield None
         finally:
+            lag.set(0)
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
 
@@ -209,6 +219,7 @@ class Link:
         """Set once it first works: for a view's reader, once the whole view has been delivered."""
         self.problem = "loading"
         self._bus = bus
+        self._interruptions = INTERRUPTIONS.labels(name)
 
     async def run(self) -> None:
         """Until cancelled, or until a callback raises."""
@@ -223,6 +234,7 @@ class Link:
         self.synced.set()
 
     def _failed(self, problem: str) -> None:
+        self._interruptions.inc()
         if problem != self.problem:
             log.warning("starting afresh", link=self.name, cause=problem)
         self.problem = problem

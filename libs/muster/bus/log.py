@@ -13,7 +13,8 @@ from nats.aio.msg import Msg
 from nats.js import api
 
 from muster.bus.codec import SET_ASIDE, Packet, decode, encode
-from muster.bus.connection import BATCH, TIMEOUT_SECONDS, Bus, InterruptError, Link
+from muster.bus.connection import BATCH, LAG, TIMEOUT_SECONDS, Bus, InterruptError, Link, position
+from muster.metrics import timed
 from muster.proto.subjects import Log, M
 
 MAX_BYTES = 512 * 2**20
@@ -112,9 +113,11 @@ class LogReader(Link, Generic[M]):
                 if batch := await self._pull(subscription.subject, inbox, 1, bus.check_seconds):
                     batch += await self._pull(subscription.subject, inbox, BATCH - 1, GATHER_SECONDS)
                     messages = (decode(received, self._log.type) for received in batch)
-                    await self._store([message for message in messages if message is not None])
+                    with timed(self.name):
+                        await self._store([message for message in messages if message is not None])
                     for received in batch:
                         await received.ack()
+                LAG.labels(self._log.stream).set(position(batch[-1])[2] if batch else 0)
         finally:
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()

@@ -12,6 +12,7 @@ from muster.bus import buckets
 from muster.bus.codec import decode
 from muster.bus.connection import Bus, Link, position
 from muster.bus.tracing import continue_trace
+from muster.metrics import timed
 from muster.proto.subjects import M, View
 
 
@@ -44,7 +45,8 @@ class ViewReader(Link, Generic[M]):
                     sequence, _, pending = position(received)
                     token = received.subject.removeprefix(self._prefix)
                     if token != buckets.MARKER:
-                        self._apply(buckets.unescape(token), received, sequence)
+                        with timed(self.name):
+                            self._apply(buckets.unescape(token), received, sequence)
                     elif marker := decode(received, buckets.Marker):
                         void_before = marker.since
                 if expiry and time.monotonic() - lap_started > expiry:

@@ -15,6 +15,7 @@ from nats.js.errors import NotFoundError
 from muster.bus.codec import SET_ASIDE, Packet, decode, encode
 from muster.bus.connection import BATCH, Bus, Link
 from muster.bus.tracing import continue_trace, current_trace
+from muster.metrics import timed
 from muster.proto.subjects import M, WorkQueue
 
 MAX_WAITING = 100_000
@@ -112,7 +113,7 @@ class WorkReader(Link, Generic[M]):
         async with self._slots:
             if (message := decode(received, self._queue.type)) is not None:
                 try:
-                    with continue_trace(self._queue.subject, received.headers):
+                    with timed(self.name), continue_trace(self._queue.subject, received.headers):
                         await self._handler(message)
                 except Exception:  # Exiting would only meet the same message again, and stop all the others.
                     SET_ASIDE.labels("handler-failed").inc()

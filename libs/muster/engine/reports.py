@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+from muster.accounting.devices import CLAIMED_GPUS
 from muster.engine import fairshare
 from muster.engine.amounts import ENDLESS, Vector, total
 from muster.engine.cluster import Cluster
 from muster.engine.facts import State
 from muster.engine.state.gangs import GroupState
+from muster.engine.state.pools import Pool
 from muster.engine.state.queues import Queue
 from muster.proto.message import Amounts
 from muster.proto.queues import UNLIMITED
 from muster.proto.reasons import Explanation
-from muster.proto.reports import GangReport, PoolReport, QueueReport
+from muster.proto.reports import FreeGpus, GangReport, PoolReport, QueueReport
 
 
 def pool_reports(cluster: Cluster) -> list[PoolReport]:
@@ -20,7 +22,8 @@ def pool_reports(cluster: Cluster) -> list[PoolReport]:
     for pool in cluster.pools.values():
         fairshare.divide(pool)
         queues = tuple(map(_queue_report, pool.queues.values()))
-        reports.append(PoolReport(name=pool.name, nodes=len(pool.nodes), offered=_amounts(pool.offered), queues=queues))
+        offered, free = _amounts(pool.offered), _free_gpus(pool)
+        reports.append(PoolReport(name=pool.name, nodes=len(pool.nodes), offered=offered, queues=queues, free=free))
     return reports
 
 
@@ -51,6 +54,17 @@ def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None)
         marks=gang.marks,
         explanation=explanation,
         problem=spec.problem,
+    )
+
+
+def _free_gpus(pool: Pool) -> FreeGpus:
+    layout = pool.layout
+    free = pool.free()[:, 0] * layout.working
+    rooms = (layout.nodes[index].room for index in free.nonzero()[0].tolist())
+    return FreeGpus(
+        gpu_milli=int(free.sum()),
+        fragmented_gpu_milli=int(free[free < layout.capacity[:, 0]].sum()),
+        largest_pod_gpus=max((max(room.gpus, room.extended.get(CLAIMED_GPUS, 0)) for room in rooms), default=0),
     )
 
 

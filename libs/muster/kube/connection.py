@@ -17,7 +17,10 @@ from kubernetes_asyncio.client.configuration import Configuration
 from kubernetes_asyncio.client.rest import RESTClientObject
 from kubernetes_asyncio.config.incluster_config import load_incluster_config
 from kubernetes_asyncio.config.kube_config import load_kube_config
+from prometheus_client import Counter, Histogram
 from yarl import URL
+
+from muster.metrics import BUCKETS
 
 JSON = "application/json"
 TOKEN_SECONDS = 60
@@ -29,6 +32,8 @@ _CLOSING = aiohttp.ClientWSTimeout(ws_close=2)
 
 Query = Mapping[str, str | int]
 log = structlog.get_logger()
+REQUESTS = Counter("muster_kube_requests", "Requests to the API server; status 0 is no answer", ["method", "status"])
+REQUEST_SECONDS = Histogram("muster_kube_request_seconds", "Time until the API server answered", buckets=BUCKETS)
 
 
 class ConfigError(Exception):
@@ -172,9 +177,23 @@ class Connection:
         if time.monotonic() - self._loaded_at > TOKEN_SECONDS:
             await self._refresh()
         url, headers = URL(self._origin + path, encoded=True), {**self._headers, "Content-Type": kind}
-        response = await self._session.request(
-            method, url, params=query, data=data, headers=headers, timeout=limit, allow_redirects=False, **self._route
-        )
+        began = time.monotonic()
+        try:
+            response = await self._session.request(
+                method,
+                url,
+                params=query,
+                data=data,
+                headers=headers,
+                timeout=limit,
+                allow_redirects=False,
+                **self._route,
+            )
+        except (aiohttp.ClientError, TimeoutError):
+            REQUESTS.labels(method, 0).inc()
+            raise
+        REQUESTS.labels(method, response.status).inc()
+        REQUEST_SECONDS.observe(time.monotonic() - began)
         if response.status == 401 and time.monotonic() - self._loaded_at > 1:
             response.release()
             await self._refresh()

@@ -12,6 +12,7 @@ import structlog
 
 from muster.kube.client import Client, collection_path, decode, decode_answer
 from muster.kube.connection import ApiError
+from muster.metrics import timed
 from muster.proto.k8s.meta import Object, ObjectMeta
 
 FIRST_DELAY_SECONDS = 0.05
@@ -129,8 +130,10 @@ class Watch(Generic[T]):
         async with aclosing(self._client.stream(self._path, query, self._silence_seconds)) as stream:
             async for lines in stream:
                 self._error = None
-                for line in lines:
-                    self._handle(decode_answer(line, _Event))
+                if lines:
+                    with timed(self.name):
+                        for line in lines:
+                            self._handle(decode_answer(line, _Event))
 
     def _handle(self, event: _Event) -> None:
         if event.type == "ERROR":

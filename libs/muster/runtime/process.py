@@ -84,7 +84,11 @@ class _Process(Generic[S]):
         settings = self._settings
         log.info("starting", identity=settings.identity)
         bus = self._bus if self._service.uses_bus else nullcontext()
-        async with status_server(settings.http_host, settings.http_port, self._problems), self._kube, bus:
+        async with (
+            status_server(self._service.name, settings.http_host, settings.http_port, self._problems),
+            self._kube,
+            bus,
+        ):
             if not self._service.elected:
                 await self._work()
                 return

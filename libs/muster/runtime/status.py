@@ -9,9 +9,11 @@ from aiohttp import web
 
 from muster.runtime.settings import SettingsError
 
+READY = prometheus_client.Gauge("muster_service_ready", "1 while /readyz finds no problem", ["component"])
+
 
 @asynccontextmanager
-async def status_server(host: str, port: int, problems: Callable[[], list[str]]) -> AsyncIterator[None]:
+async def status_server(service: str, host: str, port: int, problems: Callable[[], list[str]]) -> AsyncIterator[None]:
     async def alive(_: web.Request) -> web.Response:
         """Only that the event loop turns: a restart would not mend a dependency."""
         return web.Response(text="ok\n")
@@ -21,9 +23,11 @@ async def status_server(host: str, port: int, problems: Callable[[], list[str]])
         return web.Response(status=503 if found else 200, text="\n".join(found or ["ok"]) + "\n")
 
     async def metrics(_: web.Request) -> web.Response:
+        READY.labels(service).set(not problems())
         body = await asyncio.to_thread(prometheus_client.generate_latest)
         return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
 
+    prometheus_client.disable_created_metrics()  # type: ignore[no-untyped-call]
     app = web.Application()
     app.add_routes([web.get("/healthz", alive), web.get("/readyz", ready), web.get("/metrics", metrics)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)

@@ -22,6 +22,7 @@ class Program(NamedTuple):
 
 
 _KUBERNETES_SERVER = Program((1, 33), (1, 36), "kubernetes-server=1.34")
+_PROMETHEUS = Program((2, 34), (4,), "prometheus=2.34")
 PROGRAMS = {
     "etcd": Program((3, 4, 16), (3, 7), "etcd=3.4"),
     "kube-apiserver": _KUBERNETES_SERVER,
@@ -31,6 +32,8 @@ PROGRAMS = {
     "helm": Program((3, 14), (5,), "kubernetes-helm=4", "version --short"),
     "postgres": Program((14,), (19,), "postgresql=18"),
     "nats-server": Program((2, 9), (3,), None),
+    "prometheus": _PROMETHEUS,
+    "promtool": _PROMETHEUS,
 }
 # Debian keeps servers off an ordinary user's PATH.
 OFF_PATH = ("/usr/sbin", *(f"/usr/lib/postgresql/{major}/bin" for major in range(18, 13, -1)))

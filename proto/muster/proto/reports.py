@@ -49,12 +49,23 @@ class QueueReport(Message, kw_only=True, frozen=True):
     waiting_gangs: int = 0
 
 
+class FreeGpus(Message, kw_only=True, frozen=True):
+    """What is neither taken nor held on a pool's ready, uncordoned nodes."""
+
+    gpu_milli: int = 0
+    fragmented_gpu_milli: int = 0
+    """The part of it on nodes where some GPU is in use, wholly or by a fraction."""
+    largest_pod_gpus: int = 0
+    """The most whole GPUs that are free on one node."""
+
+
 class PoolReport(Message, kw_only=True, frozen=True):
     name: str
     nodes: int = 0
     offered: Amounts = Amounts()
     """What ready, uncordoned nodes offer, less other schedulers' pods."""
     queues: tuple[QueueReport, ...] = ()
+    free: FreeGpus | None = None
 
 
 class MigDevice(Message, kw_only=True, frozen=True):

@@ -15,6 +15,7 @@ from muster.admitting import admit, admit_scaling
 from muster.admitting.governing.definitions import check_asset_deletion
 from muster.kube import ApiError, Client, Manifest
 from muster.kube.client import decode
+from muster.metrics import declare_stage, timed
 from muster.proto.k8s.meta import Fields, Namespace
 from muster.proto.k8s.pods import Pod
 from muster.proto.units import InvalidFieldError
@@ -28,6 +29,7 @@ MAX_WARNINGS = 16
 log = structlog.get_logger()
 _REVIEWS = Counter("muster_admission_reviews", "Requests that the webhook has answered", ["outcome"])
 _ALLOWED, _CHANGED, _REFUSED = map(_REVIEWS.labels, ("allowed", "changed", "refused"))
+declare_stage("review")
 _NULL = msgspec.Raw(b"null")
 _decode_manifest = msgspec.json.Decoder(Manifest).decode
 
@@ -84,7 +86,8 @@ class Reviewer:
             request = decode(bytes(body), _Review).request
         except (msgspec.DecodeError, UnicodeError) as error:
             return web.Response(status=400, text=f"not an AdmissionReview: {error}\n")
-        response = {"uid": request.uid, **await self._answer(request)}
+        with timed("review"):
+            response = {"uid": request.uid, **await self._answer(request)}
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "response": response}
         return web.Response(body=msgspec.json.encode(review), content_type="application/json")
 

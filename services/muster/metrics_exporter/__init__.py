@@ -1,1 +1,1 @@
-"""Serves the state of pools, queues and GPUs to Prometheus, from the reports on the bus."""
+"""Serves the state of pools, queues, workloads and GPUs to Prometheus, from the reports and events on the bus."""

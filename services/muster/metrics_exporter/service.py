@@ -1,17 +1,94 @@
-"""Reports in; /metrics out. It only reads, so any number of replicas may run."""
+"""Reports and events in; /metrics out. It only reads, so any number of replicas may run.
+
+Gauges are made afresh from the latest reports at each scrape, so the series of deleted things vanish.
+"""
+
+import time
+from collections.abc import Iterator
+from contextlib import aclosing
 
 from prometheus_client import REGISTRY
+from prometheus_client.core import Metric
+from prometheus_client.registry import Collector
 
-from muster.metrics_exporter.gauges import Gauges
-from muster.proto.subjects import GPU_REPORTS, POOL_REPORTS
+from muster.bus import Bus
+from muster.bus.connection import Link
+from muster.bus.events import Cursor, follow_events
+from muster.metrics_exporter import runai
+from muster.metrics_exporter.devices import device_metrics
+from muster.metrics_exporter.queues import Queues, pool_metrics, queue_metrics
+from muster.metrics_exporter.tally import Tally
+from muster.metrics_exporter.use import use_by_queue, use_metrics
+from muster.metrics_exporter.waits import wait_metrics, workload_metrics
+from muster.proto.reports import GangReport, GpuReport, PoolReport
+from muster.proto.resources import Department, Project
+from muster.proto.subjects import GANG_REPORTS, GPU_REPORTS, POOL_REPORTS, WORKLOADS
+from muster.proto.workloads import WorkloadReport
+from muster.queueing.organisation import DEFAULT_DEPARTMENT
 from muster.runtime import Runtime, Service, Settings
 
 
+class _EventCounter(Link):
+    def __init__(self, bus: Bus, tally: Tally) -> None:
+        super().__init__(bus, "reader of events")
+        self._tally = tally
+        self._cursor: Cursor | None = None
+
+    async def _attempt(self) -> None:
+        async with aclosing(follow_events(self._bus, self._cursor)) as deliveries:
+            async for self._cursor, event, _ in deliveries:
+                self._working()
+                if event:
+                    self._tally.count(event)
+
+
+class Exporter(Collector):
+    def __init__(self, runtime: Runtime) -> None:
+        self._pools: dict[str, PoolReport] = {}
+        self._nodes: dict[str, GpuReport] = {}
+        self._gangs: dict[str, GangReport] = {}
+        self._workloads: dict[str, WorkloadReport] = {}
+        self._tally = Tally()
+        self._projects, self._departments = runtime.cache(Project), runtime.cache(Department)
+        runtime.read(POOL_REPORTS, self._put_pool, self._drop_pool)
+        runtime.read(GPU_REPORTS, self._nodes.__setitem__, self._nodes.pop)
+        runtime.read(GANG_REPORTS, self._gangs.__setitem__, self._gangs.pop)
+        self._workloads_known = runtime.read(WORKLOADS, self._workloads.__setitem__, self._workloads.pop).synced
+        runtime.start(_EventCounter(runtime.bus, self._tally))
+
+    def _put_pool(self, name: str, report: PoolReport) -> None:
+        self._pools[name] = report
+        self._tally.put_pool(name, report)
+
+    def _drop_pool(self, name: str) -> None:
+        del self._pools[name]
+        self._tally.put_pool(name, None)
+
+    def collect(self) -> Iterator[Metric]:
+        # Scrapes run in a thread. Copying a dict is atomic, and reports are immutable.
+        pools, nodes = list(self._pools.copy().values()), list(self._nodes.copy().values())
+        gangs, now_ms = list(self._gangs.copy().values()), time.time_ns() // 1_000_000
+        projects = {
+            name: each.spec.department or DEFAULT_DEPARTMENT for name, each in self._projects.objects.copy().items()
+        }
+        queues = Queues(pools, projects, self._departments.objects.copy())
+        uses = use_by_queue(queues, gangs, nodes)
+        yield from pool_metrics(pools)
+        yield from queue_metrics(queues)
+        yield from device_metrics(nodes)
+        yield from use_metrics(uses)
+        yield from self._tally.metrics(queues)
+        yield from runai.allocation_metrics(queues, uses)
+        if self._workloads_known.is_set():  # Until then, "none waits" would be a guess.
+            workloads = list(self._workloads.copy().values())
+            yield from workload_metrics(workloads, gangs, now_ms)
+            yield from wait_metrics(queues, workloads, now_ms)
+            yield from runai.pending_metrics(projects, workloads, now_ms)
+            yield from runai.idle_metrics(workloads, now_ms)
+
+
 async def run(runtime: Runtime, _: Settings) -> None:
-    gauges = Gauges()
-    runtime.read(POOL_REPORTS, gauges.pools.__setitem__, gauges.pools.pop)
-    runtime.read(GPU_REPORTS, gauges.nodes.__setitem__, gauges.nodes.pop)
-    REGISTRY.register(gauges)
+    REGISTRY.register(Exporter(runtime))
 
 
 SERVICE = Service(name="metrics-exporter", settings=Settings, run=run, elected=False)

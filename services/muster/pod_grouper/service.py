@@ -13,6 +13,7 @@ from opentelemetry import trace
 from muster.grouping import Awaited, Grouped, Grouper
 from muster.kinds import Job, Workload, adapter_at, adapter_for
 from muster.kube import ApiError, OnDemand
+from muster.metrics import timed
 from muster.proto.gangs import Gang
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import Pod
@@ -63,6 +64,7 @@ class PodGrouper:
             await self._changed.wait()
             changes = self._changes()
 
+    @timed("group")
     def _changes(self) -> dict[str, Gang | None]:
         self._changed.clear()
         changes, awaited = self._grouper.changes(), set(self._grouper.awaited())

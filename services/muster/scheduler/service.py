@@ -15,6 +15,7 @@ from muster.bus.questions import Answerer
 from muster.engine import Options
 from muster.intake import KINDS
 from muster.intake.health import BrokenGpu, broken_gpus
+from muster.metrics import timed
 from muster.proto.dry_runs import SUBJECT, Forecast, WhatIf
 from muster.proto.gangs import AdmittedGang
 from muster.proto.k8s.devices import DEVICE_KINDS
@@ -125,7 +126,8 @@ class _Shell:
 
     async def _think(self, work: Callable[[], T]) -> T:
         async with self._thinking:
-            return await asyncio.to_thread(work)
+            with timed("schedule"):
+                return await asyncio.to_thread(work)
 
     async def _answer(self, question: WhatIf) -> Forecast:
         async with self._thinking:

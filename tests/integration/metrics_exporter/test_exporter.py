@@ -1,9 +1,11 @@
 from prometheus_client.parser import text_string_to_metric_families
 
 from muster.bus import ViewWriter
+from muster.bus.events import EventWriter
 from muster.proto.message import Amounts
 from muster.proto.reports import GpuDevice, GpuReport, MigDevice, PoolReport, QueueReport
-from muster.proto.subjects import GPU_REPORTS, POOL_REPORTS
+from muster.proto.subjects import GANG_REPORTS, GPU_REPORTS, POOL_REPORTS, WORKLOADS
+from tests.support.events import workload_event
 from tests.support.waiting import eventually
 
 MODEL = 'odd "model"\n'
@@ -25,7 +27,8 @@ async def test_reports_become_gauges_that_vanish_with_their_subject(serve, bus, 
         GpuDevice(index=1, uuid="b", model=MODEL, memory_mib=1024, problem="XID 79", mig=(instance,)),
     )
     pools.put("default", PoolReport(name="default", nodes=1, queues=(queue,)))
-    pools.complete()
+    for writer in (pools, start(ViewWriter(bus, GANG_REPORTS)), start(ViewWriter(bus, WORKLOADS))):
+        writer.complete()
     gpus.put("n1", GpuReport(node="n1", devices=devices, simulated=True))
     await served.ready()
 
@@ -45,8 +48,14 @@ async def test_reports_become_gauges_that_vanish_with_their_subject(serve, bus, 
     assert await series("gpu_memory_used_bytes") == [2**20]
     assert await series("mig_memory_used_bytes", gpu="1", model="1g.5gb") == [2**21]
 
+    async def counted():
+        return await series("queue_wait_seconds_sum", queue="team-a") == [7]
+
+    start(EventWriter(bus)).publish(workload_event("scheduled", "a1", pool="default", queue="team-a", waited_seconds=7))
+    await eventually(counted)
+
     async def vanished():
-        return not await series("queue_quota") and not await series("node_gpus")
+        return not any([await series(name) for name in ("queue_quota", "queue_wait_seconds_sum", "node_gpus")])
 
     pools.put("default", PoolReport(name="default", nodes=1))
     gpus.delete("n1")

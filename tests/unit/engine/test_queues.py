@@ -2,8 +2,9 @@
 
 import pytest
 
-from muster.engine import State
+from muster.engine import State, pool_reports
 from muster.proto.queues import Allowance, UsageWindow
+from muster.proto.reports import FreeGpus
 
 HUNGRY = 120
 
@@ -151,3 +152,16 @@ def test_a_workload_that_does_not_fit_lets_later_ones_pass(world):
     world.job("first", pods=3, gpu=2)
     world.job("second")
     assert world.settle().running == {"second": 1}
+
+
+def test_free_gpus_on_partly_used_nodes_are_reported_as_fragmented(world):
+    world.queue("q")
+    world.node("half", "full")
+    world.node("empty", gpus=2)
+    world.node("cordoned", cordoned=True)
+    world.job("a", gpu=4, on="half")
+    world.job("b", gpu=8, on="full")
+    world.job("c", gpu=0.25, on="half")
+    world.settle()
+    [report] = pool_reports(world.cluster)
+    assert report.free == FreeGpus(gpu_milli=5750, fragmented_gpu_milli=3750, largest_pod_gpus=3)

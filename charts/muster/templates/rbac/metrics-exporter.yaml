@@ -3,5 +3,6 @@ kind: ClusterRole
 metadata:
   name: muster-metrics-exporter
   labels: {{- include "muster.labels" "metrics-exporter" | nindent 4 }}
-# It learns everything from the bus.
-rules: []
+# For labels. It learns everything else from the bus.
+rules:
+  - {apiGroups: [run.ai], resources: [projects, departments], verbs: [list, watch]}

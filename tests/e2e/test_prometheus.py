@@ -56,8 +56,6 @@ async def test_every_query_and_alert_evaluates_over_real_work(site, prometheus, 
         f'muster_queue_idle_gpus{{{pool}, department="default", project=""}}': 2,
         f"muster_pool_fragmented_gpus{{{pool}}}": 6,
         f"muster_pool_largest_pod_gpus{{{pool}}}": 6,
-        f"muster_queue_wait_seconds_count{{{project}}}": 3,
-        f'muster_queue_evictions_total{{{project}, cause="preempt"}}': 1,
         "muster_oldest_undecided_seconds": 0,
     }
 
@@ -94,3 +92,14 @@ async def test_a_frozen_scheduler_raises_the_alert_that_an_idle_one_does_not(sit
         await eventually(lambda: causes() == {"no scheduler is working"})
     await site.runs("red", "unseen")
     await eventually(lambda: prometheus.values("muster_oldest_undecided_seconds == 0") and not causes())
+
+
+async def test_starts_and_evictions_are_counted_from_the_public_events(site, prometheus):
+    await site.nodes("n0")
+    await site.team("red", quota=8)
+    project = f'project="{site.name("red")}"'
+    await site.job("red", "sweep", 8)
+    await eventually(lambda: prometheus.values(f"muster_queue_wait_seconds_count{{{project}}}") == [1])
+    await site.pod("red", "notebook", 1, priorityClassName="build")
+    await eventually(lambda: prometheus.values(f'muster_queue_evictions_total{{{project}, cause="preempt"}}') == [1])
+    await eventually(lambda: prometheus.values(f"muster_queue_wait_seconds_count{{{project}}}") == [2])

@@ -40,6 +40,8 @@ def dashboard_queries():
 async def test_every_query_and_alert_evaluates_over_real_work(site, prometheus, urls):
     await site.nodes("n0", "n1")
     await site.team("red", quota=16)
+    terms = {"nodePools": [{"name": site.name("main"), "deservedGpus": 0}]}
+    await site.apply("run.ai/v1", "Department", site.name("with-quota"), spec=terms)
     await site.pod("red", "victim", 8)
     await site.pod("red", "idle", 2, annotations={"muster.dev/gpu-utilization": "0"}, priorityClassName="build")
     await site.runs("red", "victim", "idle")

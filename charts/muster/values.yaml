@@ -38,7 +38,7 @@ notifications:
   # Name your own where manifests are rendered away from the cluster, or the secrets become unreadable at each render.
   keySecret: ""
 
-# MUSTER_* settings for every service.
+# MUSTER_* and OTEL_* settings for every service.
 env: {}
 
 # Switch this off where the classes exist already, as after Run:ai or KAI Scheduler.

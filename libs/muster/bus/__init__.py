@@ -23,7 +23,7 @@ Each reader and writer has a `run()` to keep in a task, a `synced` event, and a 
         Listener(bus, REJECTIONS, lambda rejection: ...)
 
 What a callback publishes continues the trace of the message that it was called for. To publish later, keep
-`current_trace()` and publish inside `continue_trace(name, trace)`.
+`current_trace()` and publish inside `continue_trace(trace)`. A key of a view stays in its trace until it is deleted.
 """
 
 from muster.bus.connection import Bus, BusError

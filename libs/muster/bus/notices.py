@@ -28,7 +28,7 @@ class Listener(Link, Generic[M]):
             while True:
                 received = await inbox.get()
                 if (message := decode(received, self._notice.type)) is not None:
-                    with continue_trace(self._notice.subject, received.headers):
+                    with continue_trace(received.headers):
                         self._on_notice(message)
         finally:
             with suppress(nats.errors.Error):

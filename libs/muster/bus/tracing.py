@@ -1,38 +1,29 @@
-"""OpenTelemetry context in message headers. Outside a trace, each function is a single look-up."""
+"""W3C trace context in message headers. Outside a trace, each function is a single look-up."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-
-from opentelemetry import context
-from opentelemetry import trace as otel
-from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
+from contextvars import ContextVar
 
 Trace = dict[str, str] | None
 """W3C trace headers, if there is a trace."""
 
-_propagator = TraceContextTextMapPropagator()
-_tracer = otel.get_tracer("muster")
+_current: ContextVar[Trace] = ContextVar("trace", default=None)
 _untraced = nullcontext()
 
 
 def current_trace() -> Trace:
-    if not otel.get_current_span().get_span_context().trace_flags.sampled:
-        return None
-    headers: dict[str, str] = {}
-    _propagator.inject(headers)
-    return headers
+    return _current.get()
 
 
-def continue_trace(name: str, trace: Trace) -> AbstractContextManager[None]:
-    """A span called `name` within the trace, or nothing if there is none."""
-    return _span(name, trace) if trace and "traceparent" in trace else _untraced
+def continue_trace(headers: Mapping[str, str] | None) -> AbstractContextManager[None]:
+    """Within the block, the current trace is the one that the headers name."""
+    return _within({"traceparent": headers["traceparent"]}) if headers and "traceparent" in headers else _untraced
 
 
 @contextmanager
-def _span(name: str, trace: dict[str, str]) -> Iterator[None]:
-    token = context.attach(_propagator.extract(trace))
+def _within(trace: Trace) -> Iterator[None]:
+    token = _current.set(trace)
     try:
-        with _tracer.start_as_current_span(name, kind=otel.SpanKind.CONSUMER):
-            yield
+        yield
     finally:
-        context.detach(token)
+        _current.reset(token)

@@ -59,7 +59,7 @@ class ViewReader(Link, Generic[M]):
 
     def _apply(self, key: str, received: Msg, sequence: int) -> None:
         known, digest = self._known.get(key), hash(received.data)
-        with continue_trace(self._view.bucket, received.headers):
+        with continue_trace(received.headers):
             if not received.data:
                 if self._known.pop(key, None):
                     self._on_delete(key)

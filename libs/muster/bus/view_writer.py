@@ -27,19 +27,23 @@ class ViewWriter(Link, Generic[M]):
         self.values: dict[str, M] = {}
         """The view as it should be. Change it only through `put` and `delete`."""
         self._view = view
-        self._changed: dict[str, Trace] = {}
+        self._changed: dict[str, None] = {}
+        self._traces: dict[str, Trace] = {}  # Kept, so that a reader who starts in a later generation gets them too.
         self._complete = False
         self._wake = asyncio.Event()
 
     def put(self, key: str, value: M) -> None:
         if len(key.encode()) > buckets.MAX_KEY_BYTES:
             raise ValueError(f"key {key[:40]!r}... is longer than the limit of {buckets.MAX_KEY_BYTES} bytes")
+        if trace := current_trace():
+            self._traces[key] = trace
         if self.values.get(key) != value:
             self.values[key] = value
             self._touch(key)
 
     def delete(self, key: str) -> None:
         if self.values.pop(key, None) is not None:
+            self._traces.pop(key, None)
             self._touch(key)
 
     def complete(self) -> None:
@@ -50,7 +54,7 @@ class ViewWriter(Link, Generic[M]):
 
     def _touch(self, key: str) -> None:
         if self._bus.client.is_connected:  # Otherwise the next generation covers it, and nothing piles up.
-            self._changed[key] = current_trace()
+            self._changed[key] = None
             self._wake.set()
 
     def _failed(self, problem: str) -> None:
@@ -68,10 +72,10 @@ class ViewWriter(Link, Generic[M]):
             self._wake.clear()
             complete, live = self._complete, len(self.values)
             # Fresh changes never wait for more than one batch of the backlog.
-            changes, self._changed = [*self._changed.items(), *((key, None) for key in backlog[-BATCH:])], {}
+            changes, self._changed = [*self._changed, *backlog[-BATCH:]], {}
             del backlog[-BATCH:]
             for first in range(0, len(changes), BATCH):
-                await self._bus.store(self._packet(key, trace) for key, trace in changes[first : first + BATCH])
+                await self._bus.store(self._packet(key) for key in changes[first : first + BATCH])
             writes += len(changes)
             if backlog:
                 continue
@@ -88,11 +92,11 @@ class ViewWriter(Link, Generic[M]):
                 async with asyncio.timeout(self._bus.check_seconds):
                     await self._wake.wait()
 
-    def _packet(self, key: str, trace: Trace) -> Packet:
+    def _packet(self, key: str) -> Packet:
         """The key's latest value. One that is too large becomes unknown, rather than stay stale."""
         subject, value = buckets.subject(self._view, buckets.escape(key)), self.values.get(key)
-        packet = None if value is None else encode(subject, value, trace, self._bus.client.max_payload)
-        return packet or Packet(subject, b"", buckets.TOMBSTONE | (trace or {}))
+        packet = None if value is None else encode(subject, value, self._traces.get(key), self._bus.client.max_payload)
+        return packet or Packet(subject, b"", dict(buckets.TOMBSTONE))
 
     async def _mark(self, start: api.StreamInfo) -> None:
         since = start.state.last_seq + 1

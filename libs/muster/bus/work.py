@@ -113,7 +113,7 @@ class WorkReader(Link, Generic[M]):
         async with self._slots:
             if (message := decode(received, self._queue.type)) is not None:
                 try:
-                    with timed(self.name), continue_trace(self._queue.subject, received.headers):
+                    with timed(self.name), continue_trace(received.headers):
                         await self._handler(message)
                 except Exception:  # Exiting would only meet the same message again, and stop all the others.
                     SET_ASIDE.labels("handler-failed").inc()

@@ -15,7 +15,7 @@ from prometheus_client import Gauge
 
 from muster.bus import Bus, BusError
 from muster.kube import Client, ConfigError, Election, LeadershipLostError
-from muster.runtime import telemetry
+from muster.runtime import logs, traces
 from muster.runtime.settings import S, SettingsError
 from muster.runtime.status import status_server
 from muster.runtime.tasks import Runtime
@@ -36,10 +36,11 @@ class Service(Generic[S]):
 
 def serve(service: Service[S], settings: S) -> int:
     """Run until SIGTERM or a failure, and return the exit status. Raises `SettingsError` if it cannot start."""
-    telemetry.configure(service.name, settings.log_level)
+    logs.configure(service.name, settings.log_level)
     tune_interpreter()
     try:
-        uvloop.run(_Process(service, settings).run())
+        with traces.exporting(service.name):
+            uvloop.run(_Process(service, settings).run())
     except SettingsError:
         raise
     except ConfigError as error:

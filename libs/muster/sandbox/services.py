@@ -36,7 +36,7 @@ class ApiAccess:
 def service(
     name: str, root: Path, control_plane: ControlPlane, nats_url: str, database_url: str, api: ApiAccess
 ) -> Process:
-    """One service, with only the permissions that the chart gives it. MUSTER_* variables pass through."""
+    """One service, with only the permissions that the chart gives it. MUSTER_* and OTEL_* pass through."""
     port = reserve_port()
     env = os.environ | {
         "MUSTER_KUBECONFIG": str(control_plane.kubeconfig_for(f"muster-{name}")),

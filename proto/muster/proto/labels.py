@@ -22,6 +22,7 @@ MNNVL = "run.ai/MNNVL"
 COMPUTE_DOMAIN = "muster.dev/compute-domain"
 STOPPED_REPLICAS = "muster.dev/stopped-replicas"
 SUBMITTED_BY = "muster.dev/submitted-by"
+TRACEPARENT = "muster.dev/traceparent"
 
 # Put on a top owner by the workload-controller.
 STATUS = "runai-calculated-status"

@@ -19,6 +19,7 @@ from muster.binder.portions import portion_annotations
 from muster.binder.reservation_pods import ReservationTerms
 from muster.binder.reservations import Reservations
 from muster.binder.resource_claims import Allocator
+from muster.binder.spans import traced
 from muster.binder.writes import RefusedError, bind_pod, evict_pod
 from muster.kube import Client
 from muster.proto.labels import BOUND_GPU_UUIDS, DO_NOT_DISRUPT
@@ -67,7 +68,7 @@ class Binder:
         self._attempts[plan.id] = plan.attempt
         self.idle.clear()
         try:
-            return await self._carry_out(plan)
+            return await traced(plan, self._carry_out(plan))
         finally:
             del self._attempts[plan.id]
             if not self._attempts:

@@ -8,12 +8,13 @@ from contextlib import suppress
 from functools import partial
 
 import structlog
-from opentelemetry import trace
 
+from muster.bus import continue_trace
 from muster.grouping import Awaited, Grouped, Grouper
 from muster.kinds import Job, Workload, adapter_at, adapter_for
 from muster.kube import ApiError, OnDemand
 from muster.metrics import timed
+from muster.pod_grouper.spans import GroupSpans
 from muster.proto.gangs import Gang
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import Pod
@@ -26,7 +27,6 @@ RECHECK_SECONDS = 2
 FIRST_VIEW_SECONDS = 30
 
 log = structlog.get_logger()
-tracer = trace.get_tracer("muster")
 
 
 class PodGrouper:
@@ -34,6 +34,7 @@ class PodGrouper:
         self._runtime = runtime
         self._grouper = Grouper(settings.scheduler_names, await_owners=True)
         self._changed = asyncio.Event()
+        self._spans = GroupSpans()
         self._kinds: OnDemand[Workload] = OnDemand(runtime.kube, runtime.spawn, self._put, self._remove, self._spoil)
         self._lookups: dict[Awaited, asyncio.Task[None]] = {}
 
@@ -53,13 +54,13 @@ class PodGrouper:
                     await self._kinds.watch(named).answered.wait()
         changes |= self._changes()
         while True:
-            if changes:
-                with tracer.start_as_current_span("group"):
-                    for gang_id, gang in changes.items():
-                        if gang:
-                            gangs.put(gang_id, gang)
-                        else:
-                            gangs.delete(gang_id)
+            for gang_id, gang in changes.items():
+                if gang:
+                    with continue_trace(self._spans.put(gang)):
+                        gangs.put(gang_id, gang)
+                else:
+                    self._spans.delete(gang_id)
+                    gangs.delete(gang_id)
             gangs.complete()
             await self._changed.wait()
             changes = self._changes()
@@ -77,15 +78,18 @@ class PodGrouper:
         return changes
 
     def _put(self, obj: Grouped) -> None:
+        self._spans.note(obj.metadata)
         self._grouper.put(obj)
         self._changed.set()
 
     def _remove(self, kind: type[Grouped], key: str, uid: str) -> None:
         namespace, _, name = key.rpartition("/")
+        self._spans.forget(uid)
         self._grouper.remove(kind(metadata=ObjectMeta(namespace=namespace, name=name, uid=uid)))
         self._changed.set()
 
     def _spoil(self, kind: type[Workload], meta: ObjectMeta, error: str) -> None:
+        self._spans.note(meta)
         self._grouper.put(kind(metadata=meta), problem=error.replace("`", "").replace(" - at $.", " at "))
         self._changed.set()
 

@@ -1,14 +1,16 @@
 """Publishes the pools and admits each gang. Both are done again whenever the organisation changes."""
 
 import asyncio
+import time
 
 import structlog
 
 from muster.proto.gangs import Gang
 from muster.proto.subjects import ADMITTED_GANGS, GANGS, POOLS
 from muster.queue_manager.recorder import Recorder
+from muster.queue_manager.spans import QueueSpans
 from muster.queueing import Organisation, with_past_usage
-from muster.runtime import Runtime, Seconds, Service, Settings
+from muster.runtime import Runtime, Seconds, Service, Settings, traces
 from muster.runtime.organisation import OrganisationWatch
 from muster.store import UsageStore
 
@@ -28,6 +30,7 @@ class QueueManager:
         self._watch = OrganisationWatch(runtime, self._changed.set)
         self._gangs: dict[str, Gang] = {}
         self._organisation = Organisation()
+        self._spans = QueueSpans()
         self._recorder: Recorder | None = None
 
     async def run(self) -> None:
@@ -75,10 +78,14 @@ class QueueManager:
 
     def _admit(self, gang_id: str, gang: Gang) -> None:
         self._gangs[gang_id] = gang
-        self._admitted.put(gang_id, self._organisation.admit(gang))
+        began_ns, admitted = time.time_ns(), self._organisation.admit(gang)
+        self._admitted.put(gang_id, admitted)
+        if traces.is_on():
+            self._spans.put(admitted, began_ns, self._organisation.governs(gang.namespace) or "")
 
     def _forget(self, gang_id: str) -> None:
         del self._gangs[gang_id]
+        self._spans.delete(gang_id)
         self._admitted.delete(gang_id)
 
 

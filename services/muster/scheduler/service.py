@@ -10,7 +10,7 @@ from typing import Annotated, Any, TypeVar
 from msgspec import Meta
 from prometheus_client import Gauge, Histogram
 
-from muster.bus import Trace, continue_trace, current_trace
+from muster.bus import continue_trace
 from muster.bus.questions import Answerer
 from muster.engine import Options
 from muster.intake import KINDS
@@ -25,6 +25,7 @@ from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, GPU_REPORTS, PLA
 from muster.runtime import Count, Runtime, Seconds, Service, Settings
 from muster.scheduler import dry_runs
 from muster.scheduler.core import Core
+from muster.scheduler.spans import PlaceSpans
 
 T = TypeVar("T")
 
@@ -71,7 +72,7 @@ class _Shell:
         self._loading = True
         self._thinking = asyncio.Lock()
         self._arrived = asyncio.Event()
-        self._traces: dict[str, Trace] = {}
+        self._spans = PlaceSpans()
         self._broken: dict[str, tuple[BrokenGpu, ...]] = {}
         self._plans = runtime.produce(PLANS)
         self._gang_reports, self._pool_reports = runtime.write(GANG_REPORTS), runtime.write(POOL_REPORTS)
@@ -108,10 +109,10 @@ class _Shell:
             self._arrived.set()
 
     def _on_gang(self, gang_id: str, admitted: AdmittedGang | None) -> None:
-        if admitted and (trace := current_trace()):
-            self._traces[gang_id] = trace
+        if admitted:
+            self._spans.put(admitted, loading=self._loading)
         else:
-            self._traces.pop(gang_id, None)
+            self._spans.delete(gang_id)
         self._post(self._core.put_gang, gang_id, admitted)
 
     def _on_gpus(self, node: str, report: GpuReport) -> None:
@@ -140,6 +141,7 @@ class _Shell:
     async def _decide(self) -> None:
         changes, self._inbox = self._inbox, []
         self._arrived.clear()
+        began_ns = time.time_ns()
 
         def work() -> tuple[list[Plan], list[GangReport]]:
             with CYCLES.time():
@@ -152,7 +154,7 @@ class _Shell:
         for report in victims:
             self._gang_reports.put(report.id, report)
         for plan in plans:
-            with continue_trace("place", self._traces.get(plan.gang_id)):
+            with continue_trace(self._spans.planned(plan, began_ns)):
                 self._plans.publish(plan, f"{plan.id}-{plan.attempt}")
         IN_FLIGHT.set(len(self._core.in_flight))
         self._unreported_since_ms = self._unreported_since_ms or _now_ms()
@@ -174,6 +176,7 @@ class _Shell:
         for gang_id, report in reports.gangs.items():
             if report:
                 self._gang_reports.put(gang_id, report)
+                self._spans.reported(gang_id, report)
             else:
                 self._gang_reports.delete(gang_id)
         self._pool_reports.complete()

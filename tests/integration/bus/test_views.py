@@ -2,10 +2,9 @@ import asyncio
 import random
 
 import pytest
-from opentelemetry import trace
 from prometheus_client import REGISTRY
 
-from muster.bus import ViewReader, ViewWriter, buckets, continue_trace, view_writer
+from muster.bus import ViewReader, ViewWriter, buckets, continue_trace, current_trace, view_writer
 from muster.proto.reports import GpuReport
 from muster.proto.subjects import GPU_REPORTS, View
 from tests.support.relay import Relay
@@ -227,11 +226,12 @@ async def test_a_trace_flows_from_a_consumed_message_to_those_it_causes(bus, sta
     source, relayed = write({}), write({}, view=second)
 
     def record(key, _):
-        seen[key] = trace.get_current_span().get_span_context().trace_id
+        seen[key] = current_trace()
 
     start(ViewReader(bus, VIEW, relayed.put, relayed.delete))
     start(ViewReader(bus, second, record, seen.pop))
-    with continue_trace("submit", {"traceparent": f"00-{42:032x}-{7:016x}-01"}):
+    trace = {"traceparent": f"00-{42:032x}-{7:016x}-01"}
+    with continue_trace(trace):
         source.put("traced", note(""))
     source.put("plain", note(""))
-    await eventually(lambda: seen == {"traced": 42, "plain": 0})
+    await eventually(lambda: seen == {"traced": trace, "plain": None})

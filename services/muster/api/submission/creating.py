@@ -5,6 +5,7 @@ from uuid import uuid4
 
 import structlog
 
+from muster.api.submission.spans import trace_annotations
 from muster.api.submission.terms import SERVICE
 from muster.api.web import ProblemError
 from muster.kinds import Job, RunaiJob, kubeflow
@@ -96,7 +97,7 @@ class Creation:
 
     async def _create(self, manifest: Manifest, owners: list[Manifest]) -> Manifest:
         self._tried.append(manifest)
-        annotations = manifest["metadata"].get("annotations", {}) | {ATTEMPT: self._attempt}
+        annotations = manifest["metadata"].get("annotations", {}) | {ATTEMPT: self._attempt} | trace_annotations()
         metadata = manifest["metadata"] | {"annotations": annotations, "ownerReferences": owners}
         return await self._post(manifest | {"metadata": metadata}, dry_run=False)
 

@@ -16,6 +16,7 @@ from muster.api.history import Workload, find_workload, note_submission, workloa
 from muster.api.submission import changing
 from muster.api.submission.creating import Creation
 from muster.api.submission.governing import Governor
+from muster.api.submission.spans import traced_submission
 from muster.api.submission.terms import forbidding, terms_of
 from muster.api.web import Call, ProblemError, Right, Routes, Unit
 from muster.api.web.routes import Finder
@@ -131,7 +132,8 @@ def _declare(kind: WorkloadType) -> None:
 
         With dryRun=true nothing is created, and the answer is a 200 that says whether it would start and at whose cost.
         """
-        return await _submit(call, kind, target, body, dry_run=query.dry_run)
+        with traced_submission(call, target.name, dry_run=query.dry_run):
+            return await _submit(call, kind, target, body, dry_run=query.dry_run)
 
     async def show(call: Call, target: Workload) -> Any:
         """Show a workload with the spec that it was submitted with."""

@@ -1,0 +1,21 @@
+"""Records the carrying out of a plan: `bind`, or `evict` if it only makes room."""
+
+import time
+from collections.abc import Awaitable
+
+from muster.bus import current_trace
+from muster.proto.plans import Plan, Rejection
+from muster.runtime.traces import about_plan, record
+
+
+async def traced(plan: Plan, carrying_out: Awaitable[Rejection | None]) -> Rejection | None:
+    if not (trace := current_trace()):
+        return await carrying_out
+    began_ns, outcome, error = time.time_ns(), "interrupted", "the binder did not finish the plan"
+    try:
+        rejection = await carrying_out
+        outcome, error = ("rejected", rejection.message) if rejection else ("done", "")
+        return rejection
+    finally:
+        about = about_plan(plan) | {"outcome": outcome, "namespace": plan.binds[0].pod.namespace if plan.binds else ""}
+        record("bind" if plan.binds else "evict", trace, began_ns, about, error=error)

@@ -87,7 +87,7 @@ async def test_a_frozen_scheduler_raises_the_alert_that_an_idle_one_does_not(sit
     await site.team("red", quota=8)
     await site.pod("red", "too-large", 9)
     await site.waits("red", "too-large")
-    await eventually(lambda: prometheus.values("muster_waiting_workloads > 0") and not causes())
+    await eventually(lambda: prometheus.values("muster_waiting_pods > 0") and not causes())
     with sandbox.paused("scheduler"):
         await site.pod("red", "unseen")
         await eventually(lambda: prometheus.values("muster_oldest_undecided_seconds > 0"))

@@ -29,10 +29,10 @@ groups:
             )
             or label_replace(
               max(muster_oldest_undecided_seconds) > 120,
-              "cause", "a workload has not got through the pod-grouper, queue-manager and scheduler", "", ""
+              "cause", "a pod has not got through the pod-grouper, queue-manager and scheduler", "", ""
             )
           )
-          and on () max(muster_waiting_workloads) > 0
+          and on () max(muster_waiting_pods) > 0
         for: 3m
         labels: {severity: critical}
         annotations:

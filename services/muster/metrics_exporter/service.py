@@ -18,6 +18,7 @@ from muster.metrics_exporter import runai
 from muster.metrics_exporter.devices import device_metrics
 from muster.metrics_exporter.queues import Queues, pool_metrics, queue_metrics
 from muster.metrics_exporter.tally import Tally
+from muster.metrics_exporter.unbound import UNBOUND, UnboundPod, UnboundPods
 from muster.metrics_exporter.use import use_by_queue, use_metrics
 from muster.metrics_exporter.waits import wait_metrics, workload_metrics
 from muster.proto.reports import GangReport, GpuReport, PoolReport
@@ -43,12 +44,13 @@ class _EventCounter(Link):
 
 
 class Exporter(Collector):
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, settings: Settings) -> None:
         self._pools: dict[str, PoolReport] = {}
         self._nodes: dict[str, GpuReport] = {}
         self._gangs: dict[str, GangReport] = {}
         self._workloads: dict[str, WorkloadReport] = {}
-        self._tally = Tally()
+        self._tally, self._unbound = Tally(), UnboundPods(settings.scheduler_names)
+        self._pods_known = runtime.watch(UnboundPod, self._unbound.put, self._unbound.drop, fields=UNBOUND).synced
         self._projects, self._departments = runtime.cache(Project), runtime.cache(Department)
         runtime.read(POOL_REPORTS, self._put_pool, self._drop_pool)
         runtime.read(GPU_REPORTS, self._nodes.__setitem__, self._nodes.pop)
@@ -79,16 +81,18 @@ class Exporter(Collector):
         yield from use_metrics(uses)
         yield from self._tally.metrics(queues)
         yield from runai.allocation_metrics(queues, uses)
+        if self._pods_known.is_set():
+            yield from self._unbound.metrics(gangs)
         if self._workloads_known.is_set():  # Until then, "none waits" would be a guess.
             workloads = list(self._workloads.copy().values())
-            yield from workload_metrics(workloads, gangs, now_ms)
+            yield from workload_metrics(workloads)
             yield from wait_metrics(queues, workloads, now_ms)
             yield from runai.pending_metrics(projects, workloads, now_ms)
             yield from runai.idle_metrics(workloads, now_ms)
 
 
-async def run(runtime: Runtime, _: Settings) -> None:
-    REGISTRY.register(Exporter(runtime))
+async def run(runtime: Runtime, settings: Settings) -> None:
+    REGISTRY.register(Exporter(runtime, settings))
 
 
 SERVICE = Service(name="metrics-exporter", settings=Settings, run=run, elected=False)

@@ -9,7 +9,7 @@ from prometheus_client.core import GaugeMetricFamily
 from muster.metrics_exporter.families import gauge
 from muster.metrics_exporter.queues import Labels, Queues
 from muster.proto import reasons
-from muster.proto.reports import GangReport, QueueReport
+from muster.proto.reports import QueueReport
 from muster.proto.workloads import Phase, WorkloadReport
 
 _OWN_DOING = (
@@ -32,20 +32,13 @@ def waited_seconds(workload: WorkloadReport, now_ms: int) -> float:
     return max(now_ms - (workload.phase_since_ms or workload.created_ms), 0) / 1000
 
 
-def workload_metrics(
-    workloads: list[WorkloadReport], gangs: list[GangReport], now_ms: int
-) -> Iterator[GaugeMetricFamily]:
+def workload_metrics(workloads: list[WorkloadReport]) -> Iterator[GaugeMetricFamily]:
     by_phase, counts = gauge("workloads", "Workloads", "phase"), Counter(workload.phase for workload in workloads)
     for phase in get_args(Phase):
         by_phase.add_metric([phase], counts[phase])
-    # The workload-controller has its own watch of pods, so it sees work that the pipeline has dropped.
-    judged = {gang.workload.uid for gang in gangs}
-    unseen = (each for each in workloads if is_waiting(each) and each.workload.uid not in judged)
-    oldest = gauge("oldest_undecided_seconds", "The longest wait of a workload that the scheduler has said nothing of")
-    oldest.add_metric([], max((waited_seconds(workload, now_ms) for workload in unseen), default=0))
     waiting = gauge("waiting_workloads", "Workloads with pods, none of them placed, whether or not they have a queue")
     waiting.add_metric([], sum(map(is_waiting, workloads)))
-    yield from (by_phase, waiting, oldest)
+    yield from (by_phase, waiting)
 
 
 def wait_metrics(queues: Queues, workloads: list[WorkloadReport], now_ms: int) -> Iterator[GaugeMetricFamily]:

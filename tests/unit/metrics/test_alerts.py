@@ -26,7 +26,7 @@ def without(service):
     return {active(service): GONE, ready(service): GONE}
 
 
-WAITING, BINDS, PLANS = "muster_waiting_workloads", "muster_binder_binds_total", "muster_scheduler_plans_in_flight"
+WAITING, BINDS, PLANS = "muster_waiting_pods", "muster_binder_binds_total", "muster_scheduler_plans_in_flight"
 UNDECIDED, THINKING = "muster_oldest_undecided_seconds", 'muster_stage_busy_seconds{stage="schedule"}'
 REVIEWS = 'muster_stage_seconds_bucket{{stage="review", le="{}"}}'.format
 INTERRUPTIONS, LAG = 'muster_bus_interruptions_total{link="a"}', 'muster_bus_lag_messages{stream="a"}'

@@ -1,5 +1,6 @@
 """What the exporter makes of reports and events."""
 
+import msgspec
 import pytest
 from prometheus_client import REGISTRY
 
@@ -7,8 +8,9 @@ from muster.metrics import timed
 from muster.metrics_exporter import runai
 from muster.metrics_exporter.queues import Queues
 from muster.metrics_exporter.tally import Tally
+from muster.metrics_exporter.unbound import UnboundPod, UnboundPods
 from muster.metrics_exporter.use import use_by_queue, use_metrics
-from muster.metrics_exporter.waits import wait_metrics, workload_metrics
+from muster.metrics_exporter.waits import wait_metrics
 from muster.proto import reasons
 from muster.proto.events import Preemption
 from muster.proto.gangs import WorkloadRef
@@ -81,10 +83,15 @@ def test_only_work_that_its_quota_would_start_is_starved():
     assert values(families, "muster_queue_starved_workloads") == {"a-department": 0, "a": 1, "b": 0, "plain": 0}
 
 
-def test_a_workload_is_undecided_until_the_scheduler_reports_on_it():
-    workloads = [workload("judged"), workload("unseen", phase_since_ms=7000), workload("runs", phase="Running")]
-    families = workload_metrics(workloads, [gang("judged")], 10_000)
-    assert values(families, "muster_oldest_undecided_seconds") == {None: 3}
+def test_a_pod_of_ours_is_undecided_until_the_scheduler_reports_on_it():
+    pods = UnboundPods(["muster"])
+    ours = {"schedulerName": "muster"}
+    specs = {"new": ours, "gated": ours | {"schedulingGates": [{"name": "a"}]}, "other": {"schedulerName": "other"}}
+    for name, spec in specs.items():
+        pods.put(msgspec.convert({"metadata": {"name": name, "uid": name}, "spec": spec}, UnboundPod))
+    assert values(pods.metrics([]), "muster_waiting_pods") == {None: 1}
+    assert values(pods.metrics([]), "muster_oldest_undecided_seconds")[None] > 0
+    assert values(pods.metrics([gang("new")]), "muster_oldest_undecided_seconds") == {None: 0}
 
 
 def test_events_count_once_and_go_with_their_queue():

@@ -6,8 +6,12 @@ from pathlib import Path
 
 import typer
 
+from muster.cli.console import link_to_console
 from muster.cli.errors import fail
 from muster.cli.sandbox import Folder, how_to_use, sandbox_folder, signing_in
+from muster.client import ClientError
+from muster.client.config import Login
+from muster.client.session import Session
 
 _READING_SECONDS = 3
 
@@ -27,7 +31,9 @@ def demo(folder: Folder = None) -> None:
     typer.echo(f"Only the {NODES} nodes of {GPUS_PER_NODE} GPUs are simulated. Each team has a quota of {QUOTA}.\n")
     try:
         asyncio.run(_tell(ready.kubeconfig))
-    except (DemoError, ApiError) as error:
+        login = Login(server=ready.api_url, client_id=ready.client_id, client_secret=ready.client_secret)
+        link, remark = link_to_console(Session(login))
+    except (DemoError, ApiError, ClientError) as error:
         fail(f"{error}. Logs are in {ready.logs}")
     muster = shlex.quote(str(Path(sys.executable).with_name("muster")))
     stop = f"{muster} sandbox down --dir {shlex.quote(str(root))}" if folder else "make stop"
@@ -40,7 +46,7 @@ def demo(folder: Folder = None) -> None:
         "  muster training submit mine -i pytorch/pytorch -g 4 -p team-b\n"
         "  muster why mine -p team-b\n\n"
         f"Or go on with kubectl:\n\n{how_to_use(ready)}\n\n"
-        f"To stop it: {stop}"
+        f"To stop it: {stop}\n\nThe web console also shows a small company at work. {remark}\n\n  {link}"
     )
 
 
@@ -50,6 +56,7 @@ async def _tell(kubeconfig: str) -> None:
     from rich.console import Console
 
     from muster.demo import Stage, story
+    from muster.demo.company import found_company
     from muster.demo.display import render
     from muster.kube import Client
 
@@ -59,3 +66,4 @@ async def _tell(kubeconfig: str) -> None:
             console.print(render(number := number + 1, scene))
             if console.is_terminal:
                 await asyncio.sleep(_READING_SECONDS)
+        await found_company(kube)

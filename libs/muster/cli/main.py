@@ -76,6 +76,7 @@ COMMANDS: Menu = {
         "workload": _group("The same commands, as a group.", _ON_A_WORKLOAD),
     },
     "See the cluster": {
+        "console": Entry("console:console", "Print a link that signs in to the web console."),
         "events": Entry("events:events", "Show what has happened, or follow it."),
         "quota": Entry("quota:quota", "Show the tree of quota, fair share, use and borrowing."),
         "top": Entry({"Commands": _TOPS}, "Show the use of nodes, or of `top workloads`.", default="nodes"),

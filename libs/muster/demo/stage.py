@@ -3,8 +3,10 @@
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection
+from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from muster.kinds import Job
 from muster.kube import ApiError, Client, Manifest
@@ -53,10 +55,10 @@ class Stage:
 
         await _until(empty, "the last demo's pods to go")
 
-    async def add_team(self, name: str, quota: int) -> None:
+    async def add_project(self, name: str, spec: dict[str, Any]) -> None:
         await self._kube.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name}})
         project = {"apiVersion": "run.ai/v1", "kind": "Project", "metadata": {"name": name}}
-        await self._kube.apply(project | {"spec": {"deservedGpus": quota}})
+        await self._kube.apply(project | {"spec": spec})
 
         async def takes_pods() -> bool:
             try:
@@ -67,7 +69,10 @@ class Stage:
         await _until(takes_pods, f"namespace {name}")
 
     async def submit(self, team: str, name: str, *, pods: int, gpus_per_pod: int) -> None:
-        await self._kube.create(_job(team, name, pods, gpus_per_pod))
+        spec, marks = job_spec(pods, gpus_per_pod), {"labels": {_LABEL: "true"}}
+        spec["template"]["metadata"] = marks
+        metadata = {"namespace": team, "name": name, **marks}
+        await self._kube.create({"apiVersion": "batch/v1", "kind": "Job", "metadata": metadata, "spec": spec})
 
     async def cancel(self, team: str, name: str) -> None:
         await self._kube.delete(Job, f"{team}/{name}")
@@ -83,6 +88,16 @@ class Stage:
 
         await _until(holds, what)
         return list(jobs.values())
+
+    async def wait_for_pods(self, count: int, teams: Collection[str]) -> None:
+        """Until that many of the teams' pods have a node. It is no failure if they do not: a user may have been here."""
+
+        async def placed() -> bool:
+            pods = await self._kube.list(Pod, fields="spec.nodeName!=")
+            return sum(pod.metadata.namespace in teams for pod in pods) >= count
+
+        with suppress(DemoError):
+            await _until(placed, "the pods", _PATIENCE_SECONDS / 4)
 
     async def _look(self) -> dict[str, JobView]:
         views = {}
@@ -103,29 +118,21 @@ class Stage:
         return {view.name: view for view in views.values()}
 
 
-async def _until(holds: Callable[[], Awaitable[bool]], what: str) -> None:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+async def _until(holds: Callable[[], Awaitable[bool]], what: str, seconds: float = _PATIENCE_SECONDS) -> None:
+    deadline = time.monotonic() + seconds
     while not await holds():
         if time.monotonic() > deadline:
             raise DemoError(f"gave up waiting for {what}; the demo needs the sandbox's two nodes to itself")
         await asyncio.sleep(0.1)
 
 
-def _job(team: str, name: str, pods: int, gpus_per_pod: int) -> Manifest:
+def job_spec(pods: int, gpus_per_pod: float) -> dict[str, Any]:
     """An Indexed Job is a gang. Its failure policy keeps an eviction from counting as a failure."""
-    container = {"name": "main", "image": "pytorch/pytorch", "resources": {"limits": {GPU: gpus_per_pod}}}
+    container = {"name": "main", "image": "pytorch/pytorch", "resources": {"limits": {GPU: str(gpus_per_pod)}}}
     return {
-        "apiVersion": "batch/v1",
-        "kind": "Job",
-        "metadata": {"namespace": team, "name": name, "labels": {_LABEL: "true"}},
-        "spec": {
-            "completionMode": "Indexed",
-            "completions": pods,
-            "parallelism": pods,
-            "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
-            "template": {
-                "metadata": {"labels": {_LABEL: "true"}},
-                "spec": {"schedulerName": "muster", "restartPolicy": "Never", "containers": [container]},
-            },
-        },
+        "completionMode": "Indexed",
+        "completions": pods,
+        "parallelism": pods,
+        "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]},
+        "template": {"spec": {"schedulerName": "muster", "restartPolicy": "Never", "containers": [container]}},
     }

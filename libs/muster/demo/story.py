@@ -17,8 +17,8 @@ class Scene(NamedTuple):
 async def story(stage: Stage) -> AsyncIterator[Scene]:
     """Act, wait for the outcome, and yield it: four times."""
     await stage.clear()
-    await stage.add_team("team-a", QUOTA)
-    await stage.add_team("team-b", QUOTA)
+    for team in ("team-a", "team-b"):
+        await stage.add_project(team, {"nodePools": [{"name": "default", "deservedGpus": QUOTA}]})
 
     for name, pods, gpus_per_pod in (("pretrain", 2, 4), ("finetune", 1, 4), ("evaluate", 1, 2)):
         await stage.submit("team-a", name, pods=pods, gpus_per_pod=gpus_per_pod)

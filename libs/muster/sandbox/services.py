@@ -53,6 +53,7 @@ def service(
         env |= {"MUSTER_API_URL": api.url, "MUSTER_NOTIFY_KEYS": credentials.password(root / "api" / "notify-key")}
     if name == "api":
         env |= {"MUSTER_API_PORT": str(api.port), "MUSTER_ADMIN_SECRET": api.secret}
+        env.setdefault("MUSTER_TOKEN_SECONDS", "86400")  # A link to the console lasts no longer than its token.
     if name == "node-agent":
         (state := root / "node-agent-state").mkdir(mode=0o700, exist_ok=True)
         env |= {"MUSTER_SIMULATED": "true", "MUSTER_STATE_FOLDER": str(state)}

@@ -6,7 +6,7 @@ from typing import Any
 
 from aiohttp import web
 
-from muster.api import assets, history, identity, notifications, organisation, policies, reports, streams, submission
+from muster.api import assets, console, history, identity, notifications, organisation, policies, reports, streams, submission
 from muster.api.web import Api, ApiSettings, Directory, On, Route, Routes, openapi
 from muster.api.web.dispatch import application
 from muster.bus import Bus
@@ -40,7 +40,8 @@ async def run(runtime: Runtime, settings: ApiSettings) -> None:
     for area in _AREAS:
         await area.start(api)
     await runtime.synced()
-    runner = web.AppRunner(application(api, ROUTES, identity.authenticate), access_log=None, shutdown_timeout=2)
+    console.serve(app := application(api, ROUTES, identity.authenticate))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
         try:

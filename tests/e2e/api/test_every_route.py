@@ -8,7 +8,7 @@ import pytest
 from muster.api.service import ROUTES
 from tests.support import tenants
 
-PUBLIC = r"openapi|token|sso"
+PUBLIC = r"openapi|token|sso|session"
 OWN = r"me\b|authorization/permissions|org-unit/reports(/\{reportId\}.*)?$"
 READ = (
     r"GET (events|clusters|node|network-topologies|org-unit|authorization/roles|policy|asset|datavolumes"

@@ -17,6 +17,9 @@ SSO_LOGIN_PATH = "/api/v1/sso/login"
 ME_PATH = "/api/v1/me"
 PASSWORD_PATH = "/api/v1/me/password"
 LOGOUT_PATH = "/api/v1/me/logout"
+LINK_PATH = "/api/v1/me/link"
+SESSION_PATH = "/api/v1/session"
+CONSOLE_HEADER = "X-Muster-Console"
 
 Text = Annotated[str, Meta(max_length=256)]
 Number = Annotated[int, Meta(ge=0, lt=2**31)]
@@ -50,6 +53,16 @@ class Tokens(Response, kw_only=True):
     """For users alone. It stays the same for the whole session."""
     must_change_password: bool = False
     """If so, the token is good only for ME_PATH, PASSWORD_PATH and LOGOUT_PATH."""
+
+
+class ConsoleLink(Response, kw_only=True):
+    path: str
+    """To put after the server's address."""
+    expires_at: datetime
+
+
+class LinkRedemption(Request, kw_only=True):
+    code: Text
 
 
 class SignInMethods(Response, kw_only=True):

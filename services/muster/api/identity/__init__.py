@@ -2,7 +2,7 @@
 
 import os
 
-from muster.api.identity import apps, audit, me, permissions, rules, sessions, sso, tokens, users
+from muster.api.identity import apps, audit, browsers, me, permissions, rules, sessions, sso, tokens, users
 from muster.api.identity.first_administrator import FirstAdministrator
 from muster.api.identity.sessions import authenticate, caller_of_session
 from muster.api.identity.settings import IdentitySettings
@@ -13,7 +13,7 @@ from muster.runtime import load_settings
 __all__ = ["ROUTES", "authenticate", "caller_of_session", "start"]
 
 ROUTES: list[Route] = [
-    route for part in (tokens, sso, me, users, apps, permissions, rules, audit) for route in part.ROUTES
+    route for part in (tokens, browsers, sso, me, users, apps, permissions, rules, audit) for route in part.ROUTES
 ]
 
 

@@ -1,6 +1,8 @@
 """What callers may do about themselves, with no role at all."""
 
-from muster.api.identity import accounts, rules, sessions, throttle
+from aiohttp import web
+
+from muster.api.identity import accounts, cookies, rules, sessions, throttle
 from muster.api.identity.credentials import hash_password
 from muster.api.identity.tokens import check_password
 from muster.api.web import Call, On, ProblemError, Routes
@@ -44,6 +46,7 @@ async def change_password(call: Call, body: PasswordChange) -> None:
 
 
 @ROUTES.post(LOGOUT_PATH, None, on=On.SELF, status=204, audited_as="sign-out")
-async def sign_out(call: Call) -> None:
+async def sign_out(call: Call) -> web.Response:
     """End this session, and revoke its access and refresh tokens."""
     await call.api.database.fetch("DELETE FROM sessions WHERE id = $1", call.caller.session)
+    return web.Response(status=204) if "Authorization" in call.http.headers else cookies.holding(call, "", 0)

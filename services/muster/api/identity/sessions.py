@@ -13,6 +13,7 @@ from typing import Any
 
 import jwt
 
+from muster.api.identity import cookies
 from muster.api.identity.accounts import COLUMNS, Account, account_of
 from muster.api.identity.authority import HELD, grants_of
 from muster.api.identity.credentials import digest, new_secret
@@ -42,7 +43,8 @@ INSERT INTO access_tokens SELECT $5, id, now() + make_interval(secs => $6) FROM 
 
 async def authenticate(call: Call) -> Caller:
     challenge = {"WWW-Authenticate": "Bearer"}
-    if not (bearer := _BEARER.fullmatch(call.http.headers.get("Authorization", "").strip())):
+    header = call.http.headers.get("Authorization") or f"Bearer {cookies.token_in(call)}"
+    if not (bearer := _BEARER.fullmatch(header.strip())):
         raise ProblemError(401, f"sign in first: send a token from {TOKEN_PATH} as a bearer token", challenge)
     await call.api[FirstAdministrator].store()
     if not (rows := await call.api.database.fetch(_BY_TOKEN, digest(bearer[1]))):

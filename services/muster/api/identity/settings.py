@@ -10,6 +10,8 @@ class IdentitySettings(Settings, frozen=True, kw_only=True):
     token_seconds: Count = 3600
     session_seconds: Count = 30 * DAY_SECONDS
     sso_session_seconds: Count = DAY_SECONDS
+    console_seconds: Count = DAY_SECONDS
+    console_link_seconds: Count = 900
     sign_in_window_seconds: Seconds = 300
     sign_in_failures_per_account: Count = 10
     sign_in_failures_per_source: Count = 50

@@ -68,12 +68,12 @@ async def _by_secret(call: Call, client_id: str, secret: str) -> Tokens:
     matches = hmac.compare_digest(digest(secret), app.credential if app else "")
     if app and matches and (tokens := await sessions.open_session(call.api, app)):
         return tokens
-    raise await _refusal(call, "the client id or the secret is wrong, or the application is disabled")
+    raise await refusal(call, "the client id or the secret is wrong, or the application is disabled")
 
 
 async def _by_refresh_token(call: Call, refresh_token: str) -> Tokens:
     if not (renewed := await sessions.refresh(call.api, refresh_token)):
-        raise await _refusal(call, "the session has ended; sign in again")
+        raise await refusal(call, "the session has ended; sign in again")
     user, tokens = renewed
     call.caller = Caller(user.name, user.type)
     return tokens
@@ -85,10 +85,10 @@ async def _by_code(call: Call, code: str, verifier: str) -> Tokens:
         call.caller = Caller(user.name, user.type)
         if row["valid"] and (tokens := await sessions.open_session(call.api, user)):
             return tokens
-    raise await _refusal(call, "the code has expired, been used, or belongs to another sign-in; start again")
+    raise await refusal(call, "the code has expired, been used, or belongs to another sign-in; start again")
 
 
-async def _refusal(call: Call, message: str) -> ProblemError:
+async def refusal(call: Call, message: str) -> ProblemError:
     """These secrets cannot be guessed, so only a wrong one is throttled, and nobody can lock their holder out."""
     await throttle.charge_source(call, "secret")
     return ProblemError(401, message)

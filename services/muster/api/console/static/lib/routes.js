@@ -1,0 +1,31 @@
+// Each address and its page. `needs` is a kind that one must be able to read, somewhere, to be shown the link.
+
+export const ROUTES = [
+  { path: "/", module: "overview", label: "Overview", icon: "overview", needs: "nodes" },
+  { path: "/map", module: "map", label: "Cluster map", icon: "map", needs: "nodes" },
+  { path: "/quotas", module: "quotas", label: "Quotas", icon: "quotas", needs: "project" },
+  { path: "/workloads", module: "workloads", label: "Workloads", icon: "workloads", needs: "workloads" },
+  { path: "/workloads/:id", module: "workload" },
+  { path: "/submit", module: "submit", label: "Submit", icon: "plus", creates: ["trainings", "workspaces", "inferences"] },
+  { path: "/admin/pools", module: "admin/pools", label: "Pools", icon: "pools", needs: "nodepools" },
+  { path: "/admin/access", module: "admin/access", label: "Access", icon: "access", needs: "access_rules" },
+  { path: "/admin/policies", module: "admin/policies", label: "Policies", icon: "policies", needs: "policies" },
+  { path: "/admin/assets", module: "admin/assets", label: "Assets", icon: "assets", needs: "environments" },
+  { path: "/admin/notifications", module: "admin/notifications", label: "Notifications", icon: "bell", needs: "workloads" },
+  { path: "/admin/reports", module: "admin/reports", label: "Reports", icon: "reports", needs: "dashboards-consumption" },
+  { path: "/admin/audit", module: "admin/audit", label: "Audit log", icon: "audit", needs: "events-history" },
+];
+
+/** The route of a path, and the values of its `:names`. */
+export function match(path) {
+  for (const route of ROUTES) {
+    const found = new RegExp(`^${route.path.replace(/:(\w+)/g, "(?<$1>[\\w-]+)")}/?$`).exec(path);
+    if (found) return { route, params: { ...found.groups } };
+  }
+  return null;
+}
+
+export function go(address, { replace = false } = {}) {
+  history[replace ? "replaceState" : "pushState"](null, "", address);
+  dispatchEvent(new PopStateEvent("popstate"));
+}

@@ -1,0 +1,23 @@
+// Who is signed in, and what they may do. This only decides which buttons to show: the API checks every request.
+
+import { get } from "./api.js";
+
+export let me = null;
+let rightsOfRole = new Map();
+
+export async function loadSession() {
+  const caller = await get("me");
+  const roles = caller.mustChangePassword || !caller.accessRules.length ? [] : await get("authorization/roles");
+  const rights = ({ resourceType, actions }) => actions.map((action) => `${action} ${resourceType}`);
+  rightsOfRole = new Map(
+    roles.map((role) => [role.id, new Set([...role.permissions, ...role.musterPermissions].flatMap(rights))]),
+  );
+  me = caller;
+}
+
+/** may("update", "project", { projectId, departmentId }). With `{}`, across the cluster. Without a place, anywhere. */
+export function may(action, kind, place) {
+  const covers = ({ scopeType, scopeId }) =>
+    !place || ["tenant", "cluster"].includes(scopeType) || String(place[`${scopeType}Id`]) === scopeId;
+  return me.accessRules.some((rule) => rightsOfRole.get(rule.roleId)?.has(`${action} ${kind}`) && covers(rule));
+}

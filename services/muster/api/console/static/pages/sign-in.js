@@ -1,0 +1,108 @@
+// Signing in: with a password, an application's secret, single sign-on, or a link from `muster console`.
+
+import { get, post } from "../lib/api.js";
+import { h, render } from "../lib/dom.js";
+import { sentence } from "../lib/format.js";
+import { loadSession, me } from "../lib/session.js";
+import { dialog } from "../ui/dialogs.js";
+import { field } from "../ui/fields.js";
+import { notice } from "../ui/parts.js";
+
+const UNDER_WAY = "muster-sign-on";
+
+/** Resolves once someone is signed in. */
+export async function signIn(root) {
+  let problem = await redeem().catch((error) => error);
+  await loadSession().catch((error) => (problem ??= error.status === 401 ? null : error));
+  if (!me) await askForCredentials(root, problem);
+  while (me.mustChangePassword) if (!(await changePassword())) await post("me/logout").finally(() => location.reload());
+}
+
+/** It ends every session of the user, so this one is opened again. */
+export function changePassword() {
+  const values = {};
+  return dialog({
+    title: me.mustChangePassword ? "Choose your own password" : "Change your password",
+    view: () => [
+      field(values, "currentPassword", "Current password", { type: "password", required: true, autocomplete: "current-password" }),
+      field(values, "newPassword", "New password", {
+        type: "password",
+        required: true,
+        minlength: 12,
+        autocomplete: "new-password",
+        hint: "At least 12 characters.",
+      }),
+    ],
+    async submit() {
+      await post("me/password", values);
+      await post("session", { grantType: "password", username: me.name, password: values.newPassword });
+      await loadSession();
+    },
+  });
+}
+
+/** The code in the address, if there is one. A link has it in the fragment, which no server logs. */
+async function redeem() {
+  const code = new URLSearchParams(location.hash.slice(1)).get("link");
+  if (code) {
+    history.replaceState(null, "", location.pathname + location.search);
+    await post("session/link", { code });
+  }
+  const [answer, begun] = [new URLSearchParams(location.search), JSON.parse(sessionStorage.getItem(UNDER_WAY))];
+  if (begun && answer.get("state") === begun.state) {
+    sessionStorage.removeItem(UNDER_WAY);
+    history.replaceState(null, "", begun.address);
+    if (answer.has("error")) throw new Error(answer.get("error"));
+    await post("session", { grantType: "exchange_token", code: answer.get("code"), codeVerifier: begun.verifier });
+  }
+}
+
+async function beginSingleSignOn() {
+  const encode = (bytes) => btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+  const [state, verifier] = [0, 1].map(() => encode(crypto.getRandomValues(new Uint8Array(32))));
+  if (!crypto.subtle) throw new Error("single sign-on needs the console to be served over HTTPS");
+  const codeChallenge = encode(new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(verifier))));
+  sessionStorage.setItem(UNDER_WAY, JSON.stringify({ state, verifier, address: location.pathname + location.search }));
+  location.assign(`/api/v1/sso/login?${new URLSearchParams({ codeChallenge, state, redirectUri: `${location.origin}/` })}`);
+}
+
+async function askForCredentials(root, problem) {
+  const { sso } = await get("sso").catch(() => ({}));
+  const { promise, resolve } = Promise.withResolvers();
+  const values = { name: "", secret: "" };
+  let busy = false;
+
+  async function run(action) {
+    [busy, problem] = [true, null];
+    redraw();
+    await action().catch((error) => (problem = error));
+    busy = false;
+    return me ? resolve() : redraw();
+  }
+
+  async function open() {
+    const [name, secret] = [values.name.trim(), values.secret];
+    const asUser = { grantType: "password", username: name, password: secret };
+    await post("session", name.includes("@") ? asUser : { grantType: "client_credentials", clientID: name, clientSecret: secret });
+    await loadSession();
+  }
+
+  function redraw() {
+    const form = h(
+      "form.card",
+      { onsubmit: (event) => (event.preventDefault(), run(open)) },
+      h("h1.brand", h("img", { src: "/console/icon.svg", alt: "" }), "Sign in to Muster"),
+      sso && h("button.primary", { key: "sso", type: "button", onclick: () => run(beginSingleSignOn) }, "Continue with single sign-on"),
+      field(values, "name", "E-mail or client id", { required: true, autofocus: true, autocomplete: "username" }),
+      field(values, "secret", "Password or secret", { type: "password", required: true, autocomplete: "current-password" }),
+      problem && notice("bad", sentence(problem.message)),
+      h("button", { key: "open", class: !sso && "primary", disabled: busy }, "Sign in"),
+      h("p.muted", "Signed in at a terminal? ", h("code", "muster console"), " prints a link."),
+    );
+    render(root, h("main.sign-in", form));
+  }
+
+  document.title = "Sign in · Muster";
+  redraw();
+  return promise;
+}

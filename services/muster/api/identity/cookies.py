@@ -1,0 +1,39 @@
+"""The console's cookie, which holds an access token where no script can read it.
+
+A browser also sends a cookie with the requests of other pages, those of a workspace on another port among them. So it
+counts only beside a header that another origin cannot add without a consent that the API never gives.
+"""
+
+from aiohttp import web
+
+from muster.api.web import Call, ProblemError
+from muster.proto.api.identity import CONSOLE_HEADER
+
+
+def token_in(call: Call) -> str:
+    if token := call.http.cookies.get(_name(call), ""):
+        require_console(call)
+    return token
+
+
+def require_console(call: Call) -> None:
+    headers = call.http.headers
+    if CONSOLE_HEADER not in headers or headers.get("Sec-Fetch-Site", "same-origin") != "same-origin":
+        raise ProblemError(403, f"the console's cookie counts only in its own requests, which carry {CONSOLE_HEADER}")
+
+
+def holding(call: Call, token: str, seconds: int) -> web.Response:
+    """An answer that sets the cookie, or with no seconds deletes it."""
+    response, secure = web.Response(status=204, headers={"Cache-Control": "no-store"}), _is_secure(call)
+    path = "/" if secure else "/api/"
+    response.set_cookie(_name(call), token, max_age=seconds, path=path, secure=secure, httponly=True, samesite="Strict")
+    return response
+
+
+def _name(call: Call) -> str:
+    """Cookies ignore ports, so sandboxes on one machine each need their own. `__Host-` keeps other hosts from it."""
+    return f"{'__Host-' * _is_secure(call)}muster-session-{call.api.directory.cluster_id[:8]}"
+
+
+def _is_secure(call: Call) -> bool:
+    return call.api.settings.api_url.startswith("https:") or call.http.headers.get("X-Forwarded-Proto") == "https"

@@ -1,7 +1,6 @@
 """A small company at work in pools of its own, so that the console has something to show. Its GPUs are simulated."""
 
 import asyncio
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 from muster.demo.stage import Stage, job_spec
@@ -88,7 +87,9 @@ def _node(pool: str, index: int, gpus: int) -> Manifest:
     name, node = f"{pool}-{index + 1:02}", simulated_node(index, gpus)
     meta = node["metadata"]
     meta["name"] = name
-    meta["labels"] |= dict(zip(_LEVELS, (f"zone-{'ab'[index // 8]}", f"{pool}-rack-{index // 4 + 1}", name), strict=True))
+    meta["labels"] |= dict(
+        zip(_LEVELS, (f"zone-{'ab'[index // 8]}", f"{pool}-rack-{index // 4 + 1}", name), strict=True)
+    )
     meta["labels"] |= {labels.NODE_POOL: pool, "app.kubernetes.io/managed-by": "muster-demo"}
     if name == "training-16":
         meta["annotations"]["muster.dev/gpu-faults"] = "5=XID 79"
@@ -97,9 +98,14 @@ def _node(pool: str, index: int, gpus: int) -> Manifest:
 
 def _spec(work: _Work, **annotations: str) -> dict[str, Any]:
     spec = job_spec(work.pods, work.gpus)
-    use = {"muster.dev/gpu-utilization": str(work.busy_percent), "muster.dev/gpu-memory-used": str(work.busy_percent * 500)}
+    use = {
+        "muster.dev/gpu-utilization": str(work.busy_percent),
+        "muster.dev/gpu-memory-used": str(work.busy_percent * 500),
+    }
     spec["template"]["metadata"] = {"labels": {"app": work.name}, "annotations": use | annotations}
-    spec["template"]["spec"]["nodeSelector"] = {labels.NODE_POOL: "serving" if work.purpose == "inference" else "training"}
+    spec["template"]["spec"]["nodeSelector"] = {
+        labels.NODE_POOL: "serving" if work.purpose == "inference" else "training"
+    }
     return spec
 
 

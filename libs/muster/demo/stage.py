@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from muster.kinds import Job
-from muster.kube import ApiError, Client, Manifest
+from muster.kube import ApiError, Client
 from muster.proto.k8s.meta import Kind
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import GPU, LAST_EVICTION
@@ -90,7 +90,7 @@ class Stage:
         return list(jobs.values())
 
     async def wait_for_pods(self, count: int, teams: Collection[str]) -> None:
-        """Until that many of the teams' pods have a node. It is no failure if they do not: a user may have been here."""
+        """Until that many of the teams' pods have a node. It is no failure if not: a user may have been here."""
 
         async def placed() -> bool:
             pods = await self._kube.list(Pod, fields="spec.nodeName!=")

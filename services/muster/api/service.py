@@ -6,7 +6,18 @@ from typing import Any
 
 from aiohttp import web
 
-from muster.api import assets, console, history, identity, notifications, organisation, policies, reports, streams, submission
+from muster.api import (
+    assets,
+    console,
+    history,
+    identity,
+    notifications,
+    organisation,
+    policies,
+    reports,
+    streams,
+    submission,
+)
 from muster.api.web import Api, ApiSettings, Directory, On, Route, Routes, openapi
 from muster.api.web.dispatch import application
 from muster.bus import Bus

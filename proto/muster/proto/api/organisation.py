@@ -231,6 +231,7 @@ class QuotaUnit(Response, kw_only=True):
     type: Literal["department", "project"]
     id: str
     name: str
+    description: str
     rank: int
     over_quota_weight: float
     gpu: QuotaFigures

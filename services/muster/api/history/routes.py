@@ -1,12 +1,15 @@
 """Reading workloads, their pods, their Events and their history."""
 
+import asyncio
 from datetime import datetime
 from typing import NamedTuple
 
 from muster.api.history.bodies import event_body, history_record, pod_body, workload_body
+from muster.api.history.export import MAX_ROWS, workloads_as_csv
 from muster.api.history.lookup import COLUMNS, Workload, workload_in_path
-from muster.api.web import Call, On, Right, Routes
+from muster.api.web import Call, On, ProblemError, Right, Routes
 from muster.api.web.listing import Field, Fields, Sql, filtered, page_of
+from muster.api.web.spreadsheets import CsvFile
 from muster.proto.api import history as api
 from muster.proto.api.bodies import Count, FilterQuery, PageQuery
 from muster.store.database import Record
@@ -111,6 +114,20 @@ async def count_workloads(call: Call, query: api.WorkloadCountQuery) -> Count:
     sql.require("deleted" if query.deleted else "NOT deleted")
     [[count]] = await call.api.database.fetch(f"SELECT count(*) FROM workloads {sql.where}", *sql.arguments)
     return Count(count=count)
+
+
+@ROUTES.get("/api/v1/workloads/file", READ, on=On.ROWS)
+async def download_workloads(call: Call, query: api.WorkloadCountQuery) -> CsvFile:
+    """Download workloads as CSV, newest first."""
+    sql, directory = _visible(call, WORKLOAD_FIELDS, query), call.api.directory
+    sql.require("deleted" if query.deleted else "NOT deleted")
+    newest = PageQuery(limit=MAX_ROWS, sort_order="desc")
+    statement = f"SELECT {COLUMNS} FROM (SELECT * FROM workloads {sql.page(newest, 'id')}) workloads"
+    rows, more = await _page(call, statement, sql, newest)
+    if more:
+        raise ProblemError(400, f"more than {MAX_ROWS} workloads match, which is the limit of a file; add a filter")
+    bodies = (workload_body(row, directory) for row in rows)
+    return CsvFile("workloads", await asyncio.to_thread(workloads_as_csv, bodies))
 
 
 @ROUTES.get("/api/v1/workloads/pods", READ, on=On.ROWS)

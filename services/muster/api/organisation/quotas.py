@@ -39,7 +39,7 @@ def _pool(call: Call, pool: PoolTerms) -> QuotaPool:
             return None
         report = reports.get(queue) or QueueReport(name=queue)
         belongs = children or report.demand != Amounts() or (obj and pool.name in pools_of(obj))
-        return _unit(unit, queues[queue], report, children) if belongs else None
+        return _unit(unit, obj.spec.description if obj else "", queues[queue], report, children) if belongs else None
 
     below: dict[Scope, list[QuotaUnit]] = defaultdict(list)
     for name, project in sorted(directory.projects.items()):
@@ -53,11 +53,12 @@ def _pool(call: Call, pool: PoolTerms) -> QuotaPool:
     return QuotaPool(id=pool_id(directory.cluster_id, pool.name), name=pool.name, offered=offered, units=tops)
 
 
-def _unit(unit: Unit, terms: QueueTerms, report: QueueReport, children: list[QuotaUnit]) -> QuotaUnit:
+def _unit(unit: Unit, description: str, terms: QueueTerms, report: QueueReport, children: list[QuotaUnit]) -> QuotaUnit:
     return QuotaUnit(
         type=unit.type,
         id=unit.id,
         name=unit.name,
+        description=description,
         rank=terms.rank,
         over_quota_weight=terms.gpu.weight_milli / 1000,
         gpu=_figures(terms.gpu, report, "gpu_milli", GPU),

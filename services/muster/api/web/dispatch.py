@@ -60,7 +60,7 @@ async def _dispatch(api: Api, route: Route, authenticate: Authenticate, http: we
     if route.on is not On.PUBLIC:
         await api.directory.refresh()
         call.caller = await authenticate(call)
-    if not route.audited_as:
+    if not route.audited_as or _is_dry_run(route, http):
         return await _answer(call, route)
     entry, status, message = await auditing.begin(call, route), 500, ""
     try:
@@ -74,6 +74,11 @@ async def _dispatch(api: Api, route: Route, authenticate: Authenticate, http: we
     finally:
         with suppress(StoreError):  # The change has been made, and the entry shows that it was tried.
             await auditing.finish(call, entry, status, message)
+
+
+def _is_dry_run(route: Route, http: web.Request) -> bool:
+    """It changes nothing, and the console makes one at every pause in typing."""
+    return hasattr(route.takes.get("query"), "dry_run") and http.query.getall("dryRun", []) == ["true"]
 
 
 async def _answer(call: Call, route: Route) -> web.StreamResponse:

@@ -11,7 +11,7 @@ const KINDS = { Train: "trainings", Build: "workspaces", Deploy: "inferences" };
 export function actions(workload, page) {
   const { id, name, phase, deletedAt } = workload;
   const kind = KINDS[workload.category];
-  // The routes by type need only the right for that type, which is all that some roles have.
+  // The route of its purpose needs only the right for that purpose, which is all that some roles have.
   const path = `workloads/${workload.type === "Distributed" ? "distributed" : kind}/${id}`;
   const button = (label, onclick) => h("button", { key: label, onclick }, label);
   const done = (text) => (toast(text), page.refresh());

@@ -14,6 +14,7 @@ from muster.sandbox import SandboxError
 
 _MARKER = ".complete"
 _GET_NATS = "install nats-server 2.9 or later from https://nats.io/download and put it on PATH"
+_GET_PROMETHEUS = "install Prometheus from https://prometheus.io/download and put it on PATH"
 
 
 def complete(prefix: Path) -> bool:
@@ -41,10 +42,12 @@ def from_conda_forge(package: str, prefix: Path) -> None:
     _once(prefix, f"{package} from conda-forge", lambda: asyncio.run(install()))
 
 
-def nats_server(prefix: Path) -> None:
-    """Unpack the system's nats-server package as `prefix/bin/nats-server`. conda-forge has none."""
+def from_debian(name: str, prefix: Path) -> None:
+    """Unpack a program from the system's packages as `prefix/bin/NAME`. conda-forge has none that will do."""
+    advice = _GET_NATS if name == "nats-server" else _GET_PROMETHEUS
+    packages = (name, "prometheus") if name == "promtool" else (name,)  # It has its own only since Debian 13.
     if not (shutil.which("apt-get") and shutil.which("dpkg")):
-        raise SandboxError(f"nats-server is missing: {_GET_NATS}")
+        raise SandboxError(f"{name} is missing: {advice}")
 
     def unpack() -> None:
         with tempfile.TemporaryDirectory() as scratch:
@@ -52,19 +55,19 @@ def nats_server(prefix: Path) -> None:
             def run(*command: str | Path) -> bool:
                 return subprocess.run(command, cwd=scratch, capture_output=True, check=False).returncode == 0
 
-            if not run("apt-get", "download", "nats-server"):
+            if not any(run("apt-get", "download", package) for package in packages):
                 # The machine's package lists are missing or stale, and are not ours to update.
                 Path(scratch, "partial").mkdir()
                 apt = ("apt-get", "-o", f"Dir::State::Lists={scratch}", "-o", f"Dir::Cache={scratch}")
                 run(*apt, "update")
-                run(*apt, "download", "nats-server")
-            archive = next(Path(scratch).glob("nats-server*.deb"), None)
+                any(run(*apt, "download", package) for package in packages)
+            archive = next(Path(scratch).glob("*.deb"), None)
             if archive is None or not run("dpkg", "-x", archive, "files"):
-                raise SandboxError(f"nats-server is missing, and apt-get cannot download it: {_GET_NATS}")
+                raise SandboxError(f"{name} is missing, and apt-get cannot download it: {advice}")
             (prefix / "bin").mkdir(parents=True)
-            shutil.copy(next(Path(scratch).glob("files/usr/*bin/nats-server")), prefix / "bin")
+            shutil.copy(next(Path(scratch).glob(f"files/usr/*bin/{name}")), prefix / "bin")
 
-    _once(prefix, "nats-server from the system's packages", unpack)
+    _once(prefix, f"{name} from the system's packages", unpack)
 
 
 def _once(prefix: Path, what: str, fill: Callable[[], None]) -> None:

@@ -22,7 +22,7 @@ class Program(NamedTuple):
 
 
 _KUBERNETES_SERVER = Program((1, 33), (1, 36), "kubernetes-server=1.34")
-_PROMETHEUS = Program((2, 34), (4,), "prometheus=2.34")
+_PROMETHEUS = Program((2, 34), (4,), None)
 PROGRAMS = {
     "etcd": Program((3, 4, 16), (3, 7), "etcd=3.4"),
     "kube-apiserver": _KUBERNETES_SERVER,
@@ -58,7 +58,7 @@ def find(name: str) -> Path:
         if package:
             fetch.from_conda_forge(package, prefix)
         else:
-            fetch.nats_server(prefix)
+            fetch.from_debian(name, prefix)
     if not _suits(name, fetched):
         raise SandboxError(f"{fetched} is too old or does not run here: delete {prefix}, and put a newer one on PATH")
     return fetched

@@ -13,7 +13,7 @@ from tests.support.sandbox import Sandbox
 from tests.support.site import Site, job_spec
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.slow
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(400)]
 
 CALLER_TRACE, CALLER_SPAN = "c" * 32, "d" * 16
 STAGES = {"group": "pod-grouper", "queue": "queue-manager", "wait": "scheduler", "place": "scheduler", "bind": "binder"}
@@ -58,7 +58,8 @@ async def story(site, api, collector):
     assert urgent["evict"].attributes["evictions"] == 3
     assert urgent["wait"].seconds > urgent["evict"].seconds > 0
 
-    await site.waits("a", await eventually(lambda: waiting_pod(site)))
+    # The Job controller backs off before it replaces evicted pods.
+    await site.waits("a", await eventually(lambda: waiting_pod(site), seconds=90))
     await api.delete(f"/workloads/trainings/{accepted['workloadId']}")
     job = await connected(collector, job_trace, "pod-grouper", parent="", binds=2)
     assert job["evicted"].attributes["outcome"] == "preempt"

@@ -33,6 +33,10 @@ class TimelineQuery(Request, kw_only=True):
     sort_order: Literal["asc", "desc"] = "asc"
 
 
+class HistoryQuery(TimelineQuery, kw_only=True):
+    without_events: Annotated[bool, Meta(description="Only phases, evictions and the deletion.")] = False
+
+
 class RequestedCores(Response, kw_only=True):
     request: float
 

@@ -72,9 +72,10 @@ _EVENTS = f"""
 """
 # Left out: a phase that was told twice, by a workload-controller that restarted before it could write its record; and
 # the moment between the end of the last pod and its controller's word that the workload is over.
-_HISTORY = f"""{_EVENTS}
-    UNION ALL SELECT what <> 'Evicted', concat_ws('/', id, what, extract(epoch FROM at)), at, 'Warning', what,
-        message, 'muster', id, kind, name, 1
+_STEPS = f"""
+    SELECT what <> 'Evicted' AS is_phase, concat_ws('/', id, what, extract(epoch FROM at)) AS id, at, 'Warning' AS type,
+        what AS reason, message, 'muster' AS source, id AS object_id, kind AS object_kind, name AS object_name,
+        1 AS count
     FROM {_WORKLOAD}, (
         SELECT at, what, message, lag(what, 1, '') OVER phases AS before, lead(what, 1, '') OVER phases AS after
         FROM workload_steps WHERE cluster_id = $1 AND workload_id = $2
@@ -168,9 +169,10 @@ async def list_workload_events(call: Call, target: Workload, query: api.Timeline
 
 
 @ROUTES.get("/api/v1/workloads/{workloadId}/history", READ, on=workload_in_path)
-async def get_workload_history(call: Call, target: Workload, query: api.TimelineQuery) -> api.HistoryPage:
+async def get_workload_history(call: Call, target: Workload, query: api.HistoryQuery) -> api.HistoryPage:
     """List a workload's phases, evictions, Events and deletion, by time."""
-    rows, following = await _timeline(call, _HISTORY, target, query)
+    statement = _STEPS if query.without_events else f"{_EVENTS} UNION ALL {_STEPS}"
+    rows, following = await _timeline(call, statement, target, query)
     records = [history_record(row, target, call.api.directory.cluster_id) for row in rows]
     return api.HistoryPage(records=records, next=following)
 

@@ -9,7 +9,7 @@ import { table } from "../ui/table.js";
 import { actions } from "./workload-actions.js";
 import { Logs } from "./workload-logs.js";
 
-const TABS = { "": "Summary", pods: "Pods", logs: "Logs" };
+const TABS = { "": "Summary", pods: "Pods", logs: "Logs", events: "Kubernetes events" };
 const MOST_PODS = 200;
 const MOST_STEPS = 100;
 const IDLE_SECONDS = 60;
@@ -23,7 +23,7 @@ export default function workload(page) {
     const [found, pods, history] = await Promise.all([
       get(path),
       get(`${path}/pods`, { limit: MOST_PODS, includeDeleted: true, sortBy: "createdAt", sortOrder: "desc" }),
-      get(`${path}/history`, { limit: MOST_STEPS, sortOrder: "desc" }),
+      get(`${path}/history`, { limit: MOST_STEPS, sortOrder: "desc", withoutEvents: tab() !== "events" }),
     ]);
     return { found, pods, history, use: tab() === "" && found.startedAt ? await useOf(found) : null };
   }
@@ -40,6 +40,7 @@ export default function workload(page) {
     const content = {
       "": () => [card("", summary(found)), h(".workload-columns", timeline(history), useCard(use))],
       pods: () => podsCard(pods, (pod) => page.setQuery({ tab: "logs", pod })),
+      events: () => eventsCard(history),
       logs: () => logs.view(pods.pods),
     };
     return [
@@ -61,10 +62,12 @@ function standing({ explanation, phaseMessage, phase: name, position, queue, nod
   const evicted = lastEviction && name === "Pending" && h("p", badge("Preempted", "bad"), " ", lastEviction.message, ", ", ago(lastEviction.at));
   if (!explanation) return (phaseMessage || evicted) && notice(name === "Failed" ? "bad" : "", evicted, sentence(phaseMessage));
   const { remedy, startEstimateMs } = explanation;
+  const [first, ...others] = phaseMessage.split(/\. (?:Position \d+ in its queue|To start it|Estimated start)/)[0].split("; ");
   return h(
     "section.notice.warn.why",
     h("h2", name === "Pending" ? "Why it waits" : "Why some of it waits"),
-    h("p.reason", phaseMessage.split(/\. (?=Position \d+ in its queue|To start)/)[0]),
+    h("p.reason", first),
+    others.length > 0 && h("ul", others.map((text) => h("li", sentence(text)))),
     evicted,
     facts({
       Position: position && `${position} in queue ${queue}`,
@@ -96,12 +99,22 @@ function summary(found) {
   });
 }
 
+function eventsCard({ records, next }) {
+  const columns = [
+    { label: "When", cell: (event) => ago(event.createdAt) },
+    { label: "Reason", cell: (event) => badge(event.reason, event.type === "Warning" ? "warn" : "") },
+    { label: "Object", cell: (event) => event.involvedObject.name },
+    { label: "Message", kind: "wide", cell: (event) => [event.message, event.count > 1 && ` (${event.count} times)`] },
+  ];
+  const events = records.flatMap(({ spec }) => spec.event ?? []);
+  return card("", table(columns, events, { none: empty("There are no events") }), next !== null && h("p.muted", "The latest are shown."));
+}
+
 function timeline({ records, next }) {
   const step = ({ meta, spec: { event, phaseUpdate } }) => {
-    const evicted = event?.reason === "Evicted";
-    const what = phaseUpdate ? phase(phaseUpdate.phase) : evicted ? badge("Preempted", "bad") : h("span.event", { class: event.type === "Warning" && "warn" }, event.reason);
-    const times = event?.count > 1 && ` (${event.count} times)`;
-    return h("li", h("time.muted", { title: moment(meta.creationTimestamp) }, ago(meta.creationTimestamp)), h("div", what, h("p.muted", phaseUpdate?.phaseMessage ?? event.message, times)));
+    const what = phaseUpdate ? phase(phaseUpdate.phase) : event.reason === "Evicted" ? badge("Preempted", "bad") : badge(event.reason);
+    const text = phaseUpdate?.phaseMessage ?? event.message;
+    return h("li", ago(meta.creationTimestamp), h("div", what, h("p.muted.clipped", { title: text }, text)));
   };
   return card(
     "Timeline",

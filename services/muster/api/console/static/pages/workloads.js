@@ -78,11 +78,11 @@ function gpus({ allocatedResources: { gpu: held }, workloadRequestedResources: {
   return request > held ? [number(held), h("span.muted", ` of ${number(request)}`)] : number(held);
 }
 
-function details({ phaseMessage, idleSeconds, nodes, nodePool, lastEviction, phase: name }) {
+function details({ phaseMessage, idleSeconds, nodes, nodePool, lastEviction, phase: name, kind }) {
   const marks = [
     idleSeconds >= IDLE_SECONDS && badge(`Idle ${duration(idleSeconds)}`, "warn"),
     lastEviction && name === "Pending" && badge("Preempted", "bad"),
   ];
   const where = nodes.length > 1 ? `${count(nodes.length, "node")} in pool ${nodePool}` : nodes[0];
-  return h("span.clipped.details", { title: phaseMessage }, marks, h("span.muted", phaseMessage || where));
+  return h("span.clipped.details", { title: phaseMessage }, marks, h("span.muted", phaseMessage || where || (kind === "CronJob" && name === "Pending" && "Between runs")));
 }

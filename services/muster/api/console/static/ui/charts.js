@@ -72,6 +72,8 @@ async function draw(element, traces, layout) {
 }
 
 function load() {
+  // Plotly's styles for maps, which the console's policy would refuse, are left out if their id is taken.
+  document.head.append(h("template", { id: "17ae9e42e4fa3e7c06fe95ec91b1119e5a4c05dc79afabe050bbaba88da47580" }));
   return new Promise((resolve, onerror) =>
     document.head.append(h("script", { src: "/console/plotly.js", onload: () => resolve(window.Plotly), onerror })),
   );

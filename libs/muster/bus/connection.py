@@ -43,13 +43,13 @@ class InterruptError(nats.errors.Error):
 
 
 class Bus:
-    """Entering waits until NATS answers. Streams are checked for a wipe every `check_seconds`."""
+    """Entering waits until NATS answers. Streams are made with `replicas`, and checked every `check_seconds`."""
 
-    def __init__(self, url: str, name: str, *, check_seconds: float = 2) -> None:
+    def __init__(self, url: str, name: str, *, check_seconds: float = 2, replicas: int = 1) -> None:
         self.check_seconds = check_seconds
         self.client = Client()
         self.jetstream = self.client.jetstream(timeout=TIMEOUT_SECONDS)
-        self._url, self._name = url, name
+        self._url, self._name, self._replicas = url, name, replicas
         self._connected = asyncio.Event()
         self._last_error = ""
         self._attempts: set[asyncio.Timeout] = set()
@@ -124,7 +124,7 @@ class Bus:
         try:
             return await self.call(self.jetstream.stream_info(stream.name or ""))
         except NotFoundError:
-            return await self.call(self.jetstream.add_stream(stream))
+            return await self.call(self.jetstream.add_stream(stream.evolve(num_replicas=self._replicas)))
 
     async def store(self, packets: Iterable[Packet]) -> None:
         """Publish without pausing, then wait until JetStream has acknowledged every one."""

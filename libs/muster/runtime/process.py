@@ -69,7 +69,7 @@ class _Process(Generic[S]):
     def __init__(self, service: Service[S], settings: S) -> None:
         self._service, self._settings = service, settings
         self._kube = Client(settings.kubeconfig, concurrency=settings.kube_concurrency)
-        self._bus = Bus(settings.nats_url, service.name)
+        self._bus = Bus(settings.nats_url, service.name, replicas=settings.nats_replicas)
         self._election: Election | None = None
         self._runtime: Runtime | None = None
 

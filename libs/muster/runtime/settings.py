@@ -23,6 +23,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     kubeconfig: str = ""
     kube_concurrency: Count = 64
     nats_url: str = "nats://127.0.0.1:4222"
+    nats_replicas: Annotated[int, Meta(ge=1, le=5)] = 1
     namespace: str = "muster-system"
     http_host: str = "127.0.0.1"
     http_port: Annotated[int, Meta(ge=0, le=65535)] = 8080

@@ -162,6 +162,7 @@ COMMANDS: Menu = {
         "plan": Entry("plan:plan", "Schedule manifests offline, and show who starts, waits or is evicted."),
         "snapshot": Entry("plan:snapshot", "Save a cluster as manifests for `plan`."),
         "simulate": Entry("simulate:simulate", "Replay a trace of workloads under several policies."),
+        "doctor": Entry("doctor:doctor", "Check an installation, and say how to fix what is wrong."),
         "serve": Entry("serve:serve", "Run one service."),
     },
 }

@@ -33,6 +33,8 @@ class Election:
         self.leading = False
         self.problem = "looking for the leader"
         """Why it cannot take part, if so."""
+        self.annotations: Callable[[], dict[str, str]] = dict
+        """What to put on the Lease with each renewal."""
         self._client, self._key, self._identity = client, key, identity
         self._lease_seconds = lease_seconds
         self._renew_seconds = lease_seconds * 2 / 3
@@ -137,6 +139,7 @@ class Election:
 
     async def _write(self, changes: Manifest) -> None:
         metadata, started = self._lease["metadata"], time.monotonic()
+        metadata = metadata | {"annotations": metadata.get("annotations", {}) | self.annotations()}
         spec = self._lease["spec"] | changes | {"renewTime": _now()}
         send = self._client.replace if "resourceVersion" in metadata else self._client.create
         manifest = {"apiVersion": LEASE.api_version, "kind": LEASE.name, "metadata": metadata, "spec": spec}

@@ -9,16 +9,21 @@ from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Generic
 
+import msgspec
 import structlog
 import uvloop
 from prometheus_client import Gauge
 
 from muster.bus import Bus, BusError
 from muster.kube import Client, ConfigError, Election, LeadershipLostError
+from muster.proto import health
 from muster.runtime import logs, traces
 from muster.runtime.settings import S, SettingsError
 from muster.runtime.status import status_server
 from muster.runtime.tasks import Runtime
+
+MAX_PROBLEMS, MAX_PROBLEM = 8, 500
+"""How many go on the Lease, and their length."""
 
 log = structlog.get_logger()
 ACTIVE = Gauge("muster_service_active", "1 while this process does its service's work, 0 while it stands by")
@@ -96,6 +101,7 @@ class _Process(Generic[S]):
             async with Client(settings.kubeconfig, timeout_seconds=settings.lease_seconds / 3) as client:
                 lease = f"{settings.namespace}/muster-{self._service.name}"
                 self._election = Election(client, lease, settings.identity, settings.lease_seconds)
+                self._election.annotations = self._health
                 await self._election.lead(self._work)
 
     async def _work(self) -> None:
@@ -105,10 +111,18 @@ class _Process(Generic[S]):
             await self._service.run(self._runtime, self._settings)
             await asyncio.Future()
 
+    def _health(self) -> dict[str, str]:
+        reaches = {"NATS": self._bus.problem}
+        if self._runtime and self._runtime.database_problem:
+            reaches["PostgreSQL"] = self._runtime.database_problem()[:MAX_PROBLEM]
+        problems = tuple(problem[:MAX_PROBLEM] for problem in self._problems()[:MAX_PROBLEMS])
+        return {health.ANNOTATION: msgspec.json.encode(health.Health(problems=problems, reaches=reaches)).decode()}
+
     def _problems(self) -> list[str]:
         found = [("NATS", self._bus.problem)] if self._service.uses_bus else []
         if self._runtime and self._runtime.parts:
             found += [(part.name, part.problem) for part in self._runtime.parts]
+            found.append(("progress", self._runtime.stall()))
         elif self._election and not self._election.leading:
             found.append(("election", self._election.problem))
         else:

@@ -30,6 +30,10 @@ class Runtime:
     def __init__(self, kube: Client, bus: Bus, tasks: asyncio.TaskGroup, election: Election | None = None) -> None:
         self.kube, self.bus = kube, bus
         self.parts: list[Part] = []
+        self.stall: Callable[[], str] = str
+        """Says that its work is not getting done though every part is well, if so. It is then not ready."""
+        self.database_problem: Callable[[], str] | None = None
+        """For `muster doctor`. It does not count towards readiness, since scheduling goes on without the database."""
         self._tasks, self._election = tasks, election
 
     async def confirm_lead(self) -> None:

@@ -38,6 +38,7 @@ class Recorder:
         self._started_ms = _now_ms()
         self._inherited_runs = True
         self._problem = ""
+        runtime.database_problem = lambda: self._problem
         self.set_pools(pools)
         # These readers are no part of the service's readiness, since the scheduler that feeds them waits for us.
         pools_reader = ViewReader(

@@ -31,6 +31,8 @@ class InFlight:
         return len(self._sent)
 
     def add(self, plan: Plan, now_ms: int) -> Plan:
+        if not self._sent:
+            self._progress_ms = now_ms
         plan = replace(plan, id=next(self._ids))
         self._sent[plan.id] = _Sent(plan, now_ms)
         return plan
@@ -61,6 +63,10 @@ class InFlight:
                 sent.plan = plan
                 break
         return resends
+
+    def silence_ms(self, now_ms: int) -> int:
+        """For how long there have been plans, and none has been done or rejected."""
+        return now_ms - self._progress_ms if self._sent else 0
 
     def wake_ms(self) -> int | None:
         return next((self._due_ms(sent) for sent in self._sent.values()), None)

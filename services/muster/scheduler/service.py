@@ -41,6 +41,7 @@ _REPORTING_SHARE = 0.1
 _REPORT_DELAY_MS, _REPORT_DELAY_IN_BACKLOG_MS = 5000, 15_000
 """Reports make way for plans in flight, but not for ever."""
 _BACKLOG_PLANS = 32
+_LONGEST_CYCLE_SECONDS = 120
 _GATHER_SECONDS = 0.02
 """Behind such a backlog a new plan would only queue, so changes are left to gather and fewer cycles are run."""
 
@@ -52,6 +53,7 @@ class SchedulerSettings(Settings, frozen=True):
     resend_seconds: Seconds = 5
     report_seconds: Seconds = 0.25
     search_steps: Count = 2000
+    stall_seconds: Seconds = 150
 
 
 class _Shell:
@@ -64,7 +66,8 @@ class _Shell:
             first_backoff_ms=round(1000 * settings.backoff_seconds),
             search_steps=settings.search_steps,
         )
-        self._runtime = runtime
+        self._runtime, self._stall_seconds = runtime, settings.stall_seconds
+        runtime.stall = self._stall
         self._shortest_pause_ms = self._pause_ms = round(1000 * settings.report_seconds)
         self._unreported_since_ms: int | None = None
         self._core = Core(options, settings.scheduler_names, round(1000 * settings.resend_seconds))
@@ -125,8 +128,14 @@ class _Shell:
         if broken:
             self._broken[node] = broken
 
+    def _stall(self) -> str:
+        if (seconds := self._core.in_flight.silence_ms(_now_ms()) / 1000) < self._stall_seconds:
+            return ""
+        return f"no plan has been carried out for {seconds:.0f} s; look at the binder"
+
     async def _think(self, work: Callable[[], T]) -> T:
-        async with self._thinking:
+        """A cycle that never ends must cost the Lease, which the event loop would otherwise renew for ever."""
+        async with self._thinking, asyncio.timeout(_LONGEST_CYCLE_SECONDS):
             with timed("schedule"):
                 return await asyncio.to_thread(work)
 

@@ -1,0 +1,40 @@
+"""`muster doctor`."""
+
+import asyncio
+from typing import Annotated
+
+import typer
+
+from muster.cli.errors import Exit, fail
+from muster.cli.options import KubeconfigOption, find_kubeconfig
+from muster.cli.output import Format, FormatOption, dumped
+from muster.cli.text import plain
+
+_COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
+
+
+def doctor(
+    kubeconfig: KubeconfigOption = "",
+    namespace: Annotated[str, typer.Option("--namespace", "-n", help="Where Muster is installed.")] = "muster-system",
+    output: FormatOption = Format.TEXT,
+) -> None:
+    from muster.doctor import Finding, examine
+    from muster.kube import ApiError, Client, ConfigError
+
+    async def look(path: str) -> list[Finding]:
+        async with Client(path) as kube:
+            return await examine(kube, namespace)
+
+    try:
+        findings = asyncio.run(look(find_kubeconfig(kubeconfig)))
+    except (ApiError, ConfigError) as error:
+        fail(f"cannot use Kubernetes: {error}", Exit.UNAVAILABLE)
+    if not dumped(findings, output):
+        for each in findings:
+            typer.echo(
+                typer.style(f"{each.verdict:<9}", _COLOURS[each.verdict]) + f"{each.check:<13}{plain(each.message)}"
+            )
+            if each.fix:
+                typer.echo(f"{'':<22}To fix it: {plain(each.fix)}")
+    if any(each.verdict == "failed" for each in findings):
+        raise typer.Exit(Exit.FAILED.value)

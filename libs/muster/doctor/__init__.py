@@ -1,0 +1,36 @@
+"""Checks a live installation through Kubernetes alone. It changes nothing."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from muster.doctor import capacity, installation, services, webhook
+from muster.doctor.findings import Finding, warning
+from muster.kube import ApiError, Client
+
+__all__ = ["Finding", "examine"]
+
+_CHECKS: dict[str, Callable[[Client, str], Awaitable[list[Finding]]]] = {
+    "CRDs": installation.definitions,
+    "permissions": installation.permissions,
+    "pods": services.pods,
+    "leaders": services.leaders,
+    "webhook": webhook.check,
+    "GPU labels": capacity.labels,
+    "quotas": capacity.quotas,
+}
+
+
+async def examine(kube: Client, namespace: str) -> list[Finding]:
+    """Raises `ApiError` if Kubernetes cannot be reached at all."""
+
+    async def run(name: str) -> list[Finding]:
+        try:
+            return await _CHECKS[name](kube, namespace)
+        except ApiError as error:
+            if error.status in (0, 401):
+                raise
+            way_out = "run this as a cluster administrator" if error.status == 403 else "mend the others, and try again"
+            return [warning(name, f"not checked: {error}", way_out)]
+
+    await kube.request("GET", "/version")
+    return [finding for found in await asyncio.gather(*map(run, _CHECKS)) for finding in found]

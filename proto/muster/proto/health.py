@@ -1,0 +1,13 @@
+"""What a leader says of itself on its Lease, so that anyone who can reach Kubernetes can read it."""
+
+from muster.proto.message import Message
+
+ANNOTATION = "muster.dev/health"
+ELECTED = ("pod-grouper", "queue-manager", "scheduler", "binder", "workload-controller", "notifier")
+
+
+class Health(Message, kw_only=True, frozen=True):
+    problems: tuple[str, ...] = ()
+    """The lines of its /readyz."""
+    reaches: dict[str, str] = {}
+    """For `NATS` and `PostgreSQL`, if it uses them: what is wrong, or nothing."""

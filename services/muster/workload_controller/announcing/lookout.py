@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 
+from muster.bus import ViewReader
 from muster.proto.reports import GpuReport, PoolReport
 from muster.proto.subjects import POOL_REPORTS
 from muster.proto.workloads import WorkloadReport
@@ -21,7 +22,8 @@ class Lookout:
         self._herald, self._starved_seconds = herald, settings.starved_event_seconds
         self._hardware = HardwareNews()
         self._pools: dict[str, PoolReport] = {}
-        runtime.read(POOL_REPORTS, self._pools.__setitem__, self._pools.pop)
+        # Nothing waits for this view: without it no queue is found starved, and that is all.
+        runtime.spawn(ViewReader(runtime.bus, POOL_REPORTS, self._pools.__setitem__, self._pools.pop).run())
 
     def put_node(self, node: NodeHealth, pool: str) -> None:
         self._herald.tell(self._hardware.of_node(node, pool, time.time_ns() // 10**6))

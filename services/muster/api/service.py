@@ -12,6 +12,7 @@ from muster.api import (
     history,
     identity,
     notifications,
+    occupancy,
     organisation,
     policies,
     reports,
@@ -25,7 +26,7 @@ from muster.kube.cluster import cluster_id
 from muster.runtime import Runtime, Service, SettingsError
 from muster.store import Pool
 
-_AREAS = (identity, organisation, history, assets, policies, submission, streams, reports, notifications)
+_AREAS = (identity, organisation, history, assets, policies, submission, streams, reports, notifications, occupancy)
 _OWN = Routes()
 
 

@@ -13,6 +13,6 @@ __all__ = ["ROUTES", "Workload", "find_workload", "note_submission", "pods_of", 
 
 
 async def start(api: Api) -> None:
-    recorder = Recorder(api)
+    recorder = api.add(Recorder(api))
     recorder.start()
     api.runtime.spawn(Upkeep(api, recorder, load_settings(HistorySettings, os.environ)).run())

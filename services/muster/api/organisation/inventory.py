@@ -7,16 +7,14 @@ from functools import lru_cache
 from sys import intern
 from typing import Literal, NamedTuple
 
-from msgspec.structs import replace
-
 from muster.accounting.devices import gpu_milli_of
 from muster.accounting.requests import Requests, node_allocatable, pod_requests
-from muster.accounting.sharing import GpuShare, device_memory_mib, gpu_share
+from muster.accounting.sharing import GpuShare, device_memory_mib, devices_in_use, gpu_share
 from muster.bus import ViewReader
 from muster.proto.k8s.meta import Condition, Namespace
 from muster.proto.k8s.nodes import Node, Taint
 from muster.proto.k8s.pods import Pod
-from muster.proto.labels import GPU, SIMULATED
+from muster.proto.labels import BOUND_GPU_UUIDS, GPU, MIG_PREFIX, SIMULATED
 from muster.proto.message import Amounts
 from muster.proto.reports import GpuReport, PoolReport, QueueReport
 from muster.proto.resources import Topology
@@ -42,6 +40,17 @@ class KnownNode(NamedTuple):
     seen_at: datetime
 
 
+class GpuPod(NamedTuple):
+    uid: str
+    key: str
+    asks: tuple[tuple[str, int], ...]
+    """How many whole GPUs and MIG instances, by resource."""
+    share: GpuShare | None
+    shared_as: tuple[str, ...]
+    uuids: tuple[str, ...]
+    """These two name a fraction's GPUs: as the scheduler knows them, and as the driver does."""
+
+
 class _Holding(NamedTuple):
     whole: Amounts
     share: GpuShare | None
@@ -60,11 +69,13 @@ class Inventory:
         self._queues: dict[str, dict[str, QueueReport]] = {}
         self._pods: dict[str, tuple[str, _Holding]] = {}
         self._held: dict[str, Counter[_Holding]] = defaultdict(Counter)  # By node.
+        self._gpu_pods: dict[str, dict[str, GpuPod]] = defaultdict(dict)  # By node and key.
         runtime.watch(Node, self._put_node, lambda name, _uid: self.nodes.pop(name, None))
         runtime.watch(Pod, self._put_pod, self._delete_pod, fields=_ON_A_NODE)
         self.pool_reports = ViewReader(runtime.bus, POOL_REPORTS, self._put_pool, self._delete_pool)
         runtime.spawn(self.pool_reports.run())
-        runtime.spawn(ViewReader(runtime.bus, GPU_REPORTS, self._put_gpus, self.gpus.pop).run())
+        self.gpu_reports = ViewReader(runtime.bus, GPU_REPORTS, self.gpus.__setitem__, self.gpus.pop)
+        runtime.spawn(self.gpu_reports.run())
 
     @property
     def founded_at(self) -> datetime:
@@ -82,6 +93,9 @@ class Inventory:
             cpu += pods * whole.cpu_milli
             memory += pods * whole.memory_bytes
         return Amounts(gpu, cpu, memory)
+
+    def gpu_pods(self, node: str) -> list[GpuPod]:
+        return sorted(self._gpu_pods.get(node, {}).values())
 
     def _put_node(self, node: Node) -> None:
         meta, conditions, now = node.metadata, node.status.conditions, datetime.now(UTC)
@@ -109,19 +123,20 @@ class Inventory:
         self._delete_pod(pod.metadata.key)
         with suppress(InvalidFieldError):
             node = intern(pod.spec.node_name)
-            holding = _holding(_amounts(pod_requests(pod)), gpu_share(pod.metadata.annotations))
+            requests = pod_requests(pod)
+            holding = _holding(_amounts(requests), gpu_share(pod.metadata.annotations))
             self._pods[pod.metadata.key] = node, holding
             self._held[node][holding] += 1
+            if holding.whole.gpu_milli or holding.share or pod.spec.resource_claims:
+                self._gpu_pods[node][pod.metadata.key] = _gpu_pod(pod, requests, holding.share)
 
     def _delete_pod(self, key: str, _uid: str = "") -> None:
         if known := self._pods.pop(key, None):
             node, holding = known
             self._held[node] -= Counter([holding])
+            self._gpu_pods[node].pop(key, None)
             if not self._held[node]:
-                del self._held[node]
-
-    def _put_gpus(self, node: str, report: GpuReport) -> None:
-        self.gpus[node] = replace(report, uses=())
+                del self._held[node], self._gpu_pods[node]
 
     def _put_pool(self, pool: str, report: PoolReport) -> None:
         self.offered[pool], self._queues[pool] = report.offered, {queue.name: queue for queue in report.queues}
@@ -134,6 +149,15 @@ class Inventory:
 def _holding(whole: Amounts, share: GpuShare | None) -> _Holding:
     """Pods of one size share one value."""
     return _Holding(whole, share)
+
+
+def _gpu_pod(pod: Pod, requests: Requests, share: GpuShare | None) -> GpuPod:
+    meta = pod.metadata
+    asks = tuple((intern(name), n) for name, n in requests.items() if name == GPU or name.startswith(MIG_PREFIX))
+    if not share:
+        return GpuPod(meta.uid, meta.key, asks, None, (), ())
+    uuids = tuple(dict.fromkeys(filter(None, meta.annotations.get(BOUND_GPU_UUIDS, "").split(","))))
+    return GpuPod(meta.uid, meta.key, (), share, devices_in_use(meta, share), uuids)
 
 
 def _amounts(requests: Requests) -> Amounts:

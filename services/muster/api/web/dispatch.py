@@ -23,6 +23,8 @@ Authenticate = Callable[[Call], Awaitable[Caller]]
 """Raises a 401 for a request without valid credentials."""
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
+_LARGE_BYTES = 2**16
+"""A larger answer is compressed, off the event loop, for a client that accepts it."""
 
 log = structlog.get_logger()
 REQUESTS = Counter("muster_api_requests", "Requests answered", ["method", "route", "status"])
@@ -119,6 +121,10 @@ def _forbidden(call: Call, where: str) -> ProblemError:
 
 
 def _json(body: object, status: int) -> web.Response:
-    return web.Response(
-        body=msgspec.json.encode(body), status=status, content_type="application/json", headers=_HEADERS
+    encoded = msgspec.json.encode(body)
+    response = web.Response(
+        body=encoded, status=status, content_type="application/json", headers=_HEADERS, zlib_executor_size=_LARGE_BYTES
     )
+    if len(encoded) > _LARGE_BYTES:
+        response.enable_compression()
+    return response

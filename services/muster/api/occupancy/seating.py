@@ -1,0 +1,100 @@
+"""Which pod is on which of a node's GPUs. Pure.
+
+The kubelet chooses, and the node-agent tells. Where it has not told yet, pods take the free devices in order.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from muster.accounting.sharing import device_memory_mib
+from muster.api.organisation.inventory import GpuPod, KnownNode
+from muster.proto.labels import GPU, MIG_PREFIX, NODE_MIG_STRATEGY
+from muster.proto.reports import GpuDevice, GpuReport, GpuUse
+
+WITHDRAWN = "the device plugin has withdrawn one of the node's GPUs as unhealthy"
+MAX_GPUS = 1024
+"""A Node may claim any capacity."""
+
+
+class Seat(NamedTuple):
+    pod: GpuPod
+    milli: int
+    use: GpuUse | None
+
+
+class SeatedGpu(NamedTuple):
+    device_index: int
+    problem: str
+    seats: list[Seat]
+
+
+class _Slot(NamedTuple):
+    """What the kubelet hands out: a GPU, or one MIG instance of it."""
+
+    device: GpuDevice
+    uuid: str
+    resource: str
+    milli: int
+    held: bool
+
+
+def seat(node: KnownNode, report: GpuReport, pods: Collection[GpuPod]) -> list[SeatedGpu]:
+    devices = report.devices or [
+        GpuDevice(index=index, uuid=str(index), model="", memory_mib=0)
+        for index in range(min(node.gpu_count, MAX_GPUS))
+    ]
+    slots = {slot.uuid: slot for slot in _slots(devices, node.labels.get(NODE_MIG_STRATEGY) == "single")}
+    shared = {device.shared_as: device.uuid for device in devices if device.shared_as and device.uuid in slots}
+    uses: dict[str, dict[str, GpuUse]] = defaultdict(dict)
+    for use in report.uses:
+        uses[use.pod_uid][use.uuid] = use
+    told = {pod.uid: [uuid for uuid in uses.get(pod.uid) or pod.uuids if uuid in slots] for pod in pods}
+    for pod in pods:
+        if pod.share:
+            shared = dict(zip(pod.shared_as, (uuid for uuid in pod.uuids if uuid in slots), strict=False)) | shared
+    taken = {*shared.values(), *(uuid for uuids in told.values() for uuid in uuids)}
+    spare = [slot for slot in slots.values() if slot.uuid not in taken]
+    spare.sort(key=lambda slot: (not slot.held, bool(slot.device.problem)))
+
+    def take(resource: str, count: int) -> list[str]:
+        chosen = [slot for slot in spare if slot.resource == resource][: max(count, 0)]
+        for slot in chosen:
+            spare.remove(slot)
+        return [slot.uuid for slot in chosen]
+
+    seats: dict[int, list[Seat]] = {device.index: [] for device in devices}
+    for pod in pods:
+        uuids, milli = told[pod.uid], None
+        for resource, count in pod.asks if spare else ():
+            uuids += take(resource, count - sum(slots[uuid].resource == resource for uuid in uuids))
+        if pod.share:
+            milli = min(pod.share.charge_milli(device_memory_mib(node.labels)) // pod.share.devices, 1000)
+            for name in pod.shared_as if len(uuids) < pod.share.devices else ():
+                shared |= {name: uuid for uuid in take(GPU, name not in shared)}
+                uuids += [shared[name]] if name in shared and shared[name] not in uuids else []
+        for uuid in uuids:
+            seats[slots[uuid].device.index].append(Seat(pod, milli or slots[uuid].milli, uses[pod.uid].get(uuid)))
+    withdrawn = _withdrawn(node, devices, seats)
+    return [
+        SeatedGpu(device.index, WITHDRAWN if device.index in withdrawn else device.problem, seats[device.index])
+        for device in devices
+    ]
+
+
+def _slots(devices: Sequence[GpuDevice], instances_are_gpus: bool) -> Iterator[_Slot]:
+    for device in devices:
+        if not device.mig:
+            yield _Slot(device, device.uuid, GPU, 1000, device.held)
+        for each in device.mig:
+            resource = GPU if instances_are_gpus else MIG_PREFIX + each.profile
+            milli = 1000 * each.memory_mib // max(device.memory_mib, each.memory_mib, 1)
+            yield _Slot(device, each.uuid, resource, milli, each.held)
+
+
+def _withdrawn(node: KnownNode, devices: Sequence[GpuDevice], seats: dict[int, list[Seat]]) -> list[int]:
+    """The Node tells only how many. Beyond those that the agent has found broken, the last unused ones are blamed."""
+    count = node.gpu_count - node.allocatable.gpu_milli // 1000 - sum(bool(device.problem) for device in devices)
+    if count <= 0 or node.status != "Ready":
+        return []
+    return [device.index for device in reversed(devices) if not device.problem and not seats[device.index]][:count]

@@ -71,8 +71,10 @@ def seat(node: KnownNode, report: GpuReport, pods: Collection[GpuPod]) -> list[S
         if pod.share:
             milli = min(pod.share.charge_milli(device_memory_mib(node.labels)) // pod.share.devices, 1000)
             for name in pod.shared_as if len(uuids) < pod.share.devices else ():
-                shared |= {name: uuid for uuid in take(GPU, name not in shared)}
-                uuids += [shared[name]] if name in shared and shared[name] not in uuids else []
+                if name not in shared and (free := take(GPU, 1)):
+                    shared[name] = free[0]
+                if name in shared and shared[name] not in uuids:
+                    uuids.append(shared[name])
         for uuid in uuids:
             seats[slots[uuid].device.index].append(Seat(pod, milli or slots[uuid].milli, uses[pod.uid].get(uuid)))
     withdrawn = _withdrawn(node, devices, seats)

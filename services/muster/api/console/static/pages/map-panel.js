@@ -106,7 +106,7 @@ function nodeView(scene, name) {
     name,
     h("p.muted", [`Pool ${node.pool}`, ...node.place, node.gpuType].filter(Boolean).join(" · ")),
     problem && notice("bad", `It takes no new pods, as it is ${problem}`),
-    reservation && notice("info", "Reserved for ", workloadChoice(reservation.workload, scene), ` since ${duration(secondsSince(reservation.since))} ago. It has waited long, so room that comes free here is kept for it.`),
+    reservation && notice("info", "Reserved for ", workloadChoice(reservation.workload, scene), `, which has waited long. For ${duration(secondsSince(reservation.since))}, room that comes free here has been kept for it.`),
     devicesProblem && notice("warn", sentence(devicesProblem)),
     h("ul.map-gpus", node.gpus.map(line)),
   ];

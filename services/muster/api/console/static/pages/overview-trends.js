@@ -7,7 +7,8 @@ import { measurements, PERIODS, timeChart } from "../ui/charts.js";
 import { card, picker, segments } from "../ui/parts.js";
 
 const READ = ["read", "dashboards-consumption"];
-const SAMPLES = 60;
+/** The database's work is about pods times samples, so a large cluster gets fewer. */
+const samplesFor = (gpus) => (gpus > 2000 ? 20 : 60);
 const LONGEST_REST_MS = 300_000;
 const OF_CLUSTER = [
   { type: "ALLOCATED_GPU", label: "Allocated", tone: "allocated" },
@@ -29,7 +30,7 @@ export function trends(page) {
   const allocation = units ? OF_UNIT : OF_CLUSTER;
   let [asked, dueAt, found, error] = [null, 0, null, null];
 
-  async function update(clusterId) {
+  async function update({ clusterId, gpus }) {
     const [pool, seconds] = [page.query.pool, PERIODS[period()]];
     const path = units ? `org-unit/${unit()}` : `clusters/${clusterId}`;
     const question = JSON.stringify([path, pool, seconds]);
@@ -37,7 +38,7 @@ export function trends(page) {
     if (question !== asked) [found, error] = [null, null];
     [asked, dueAt] = [question, Infinity];
     const types = [...allocation, ...USE].map(({ type }) => type);
-    const answer = await recorded(path, types, seconds, pool).catch((failure) => ({ failure }));
+    const answer = await recorded(path, types, seconds, samplesFor(gpus.total), pool).catch((failure) => ({ failure }));
     if (question !== asked) return;
     [found, error] = [answer.series ?? found, answer.failure];
     dueAt = Date.now() + Math.min(answer.stepMs ?? 0, LONGEST_REST_MS);
@@ -65,7 +66,7 @@ export function trends(page) {
         chart("GPUs allocated over time", allocation),
       ),
       card(
-        ["Their utilisation", segments("Period", periods, period(), (name) => page.setQuery({ period: name }))],
+        ["Utilisation of allocated GPUs", segments("Period", periods, period(), (name) => page.setQuery({ period: name }))],
         chart("Utilisation over time", USE, { suffix: "%", most: 100 }),
       ),
     );
@@ -81,12 +82,12 @@ function ownUnits() {
 }
 
 /** If records began late in the period, they are asked for again from there, so that a young cluster gets a full line. */
-async function recorded(path, types, seconds, nodepoolName) {
+async function recorded(path, types, seconds, samples, nodepoolName) {
   const end = new Date();
   for (let spanMs = 1000 * seconds; ; ) {
-    const series = await measurements(path, types, new Date(end - spanMs), end, SAMPLES, { nodepoolName });
-    const [points, stepMs] = [series[types[0]].length, spanMs / SAMPLES];
-    if (!points || points > SAMPLES / 4 || spanMs <= 1000 * PERIODS["15m"]) return { series, stepMs };
+    const series = await measurements(path, types, new Date(end - spanMs), end, samples, { nodepoolName });
+    const [points, stepMs] = [series[types[0]].length, spanMs / samples];
+    if (!points || points > samples / 4 || spanMs <= 1000 * PERIODS["15m"]) return { series, stepMs };
     spanMs = Math.max(points * stepMs, 1000 * PERIODS["15m"]);
   }
 }

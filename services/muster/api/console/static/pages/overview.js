@@ -14,7 +14,7 @@ export default function overview(page) {
 
   async function load() {
     const found = await get("nodes/occupancy", { nodePool: page.query.pool });
-    charts.update(found.clusterId);
+    charts.update(found);
     return found;
   }
 
@@ -48,7 +48,7 @@ function figures({ total, allocated, busy, idle, unmeasured, broken, unavailable
       h("strong", number(value)),
       h("small.muted", note),
     );
-  const busyNote = `${part(busy, allocated)} of allocated${unmeasured ? ` · ${number(unmeasured)} unmeasured` : ""}`;
+  const busyNote = `${part(busy, allocated)} ${unmeasured ? `· ${number(unmeasured)} not measured` : "of those allocated"}`;
   const brokenNote = unavailable ? `${number(unavailable)} more are unavailable` : broken ? "Out of service" : "No faults reported";
   return h(
     ".gpu-figures",

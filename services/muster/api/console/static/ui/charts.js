@@ -14,8 +14,8 @@ let library = null;
 export const plain = (text) => String(text).replace(/[&<>]/g, (sign) => `&#${sign.charCodeAt(0)};`);
 
 /** `{ GPU_UTILIZATION: [[Date, number], …] }` from one of the API's `metrics` routes. */
-export async function measurements(path, metricType, start, end = new Date(), numberOfSamples = 60) {
-  const query = { metricType, start: start.toISOString(), end: end.toISOString(), numberOfSamples };
+export async function measurements(path, metricType, start, end = new Date(), numberOfSamples = 60, filters = {}) {
+  const query = { metricType, start: start.toISOString(), end: end.toISOString(), numberOfSamples, ...filters };
   const found = (await get(`${path}/metrics`, query)).measurements;
   const points = (type) => found.find((each) => each.type === type)?.values ?? [];
   return Object.fromEntries(

@@ -45,15 +45,28 @@ def seat(node: KnownNode, report: GpuReport, pods: Collection[GpuPod]) -> list[S
         for index in range(min(node.gpu_count, MAX_GPUS))
     ]
     slots = {slot.uuid: slot for slot in _slots(devices, node.labels.get(NODE_MIG_STRATEGY) == "single")}
-    shared = {device.shared_as: device.uuid for device in devices if device.shared_as and device.uuid in slots}
     uses: dict[str, dict[str, GpuUse]] = defaultdict(dict)
     for use in report.uses:
         uses[use.pod_uid][use.uuid] = use
-    told = {pod.uid: [uuid for uuid in uses.get(pod.uid) or pod.uuids if uuid in slots] for pod in pods}
+    given = {pod.uid: [uuid for uuid in pod.uuids or uses[pod.uid] if uuid in slots] for pod in pods}
+    _give_the_rest(given, pods, slots)
+    seats: dict[int, list[Seat]] = {device.index: [] for device in devices}
     for pod in pods:
-        if pod.share:
-            shared = dict(zip(pod.shared_as, (uuid for uuid in pod.uuids if uuid in slots), strict=False)) | shared
-    taken = {*shared.values(), *(uuid for uuids in told.values() for uuid in uuids)}
+        milli = pod.share and min(pod.share.charge_milli(device_memory_mib(node.labels)) // pod.share.devices, 1000)
+        for uuid in given[pod.uid]:
+            seats[slots[uuid].device.index].append(Seat(pod, milli or slots[uuid].milli, uses[pod.uid].get(uuid)))
+    withdrawn = _withdrawn(node, devices, seats)
+    return [
+        SeatedGpu(device.index, WITHDRAWN if device.index in withdrawn else device.problem, seats[device.index])
+        for device in devices
+    ]
+
+
+def _give_the_rest(given: dict[str, list[str]], pods: Collection[GpuPod], slots: dict[str, _Slot]) -> None:
+    """Add to each pod's UUIDs those that it lacks: first what the kubelet has given to someone, and last the broken."""
+    shared = {name: uuid for pod in pods for name, uuid in zip(pod.shared_as, given[pod.uid], strict=False)}
+    shared |= {slot.device.shared_as: uuid for uuid, slot in slots.items() if slot.device.shared_as}
+    taken = {*shared.values(), *(uuid for uuids in given.values() for uuid in uuids)}
     spare = [slot for slot in slots.values() if slot.uuid not in taken]
     spare.sort(key=lambda slot: (not slot.held, bool(slot.device.problem)))
 
@@ -63,25 +76,15 @@ def seat(node: KnownNode, report: GpuReport, pods: Collection[GpuPod]) -> list[S
             spare.remove(slot)
         return [slot.uuid for slot in chosen]
 
-    seats: dict[int, list[Seat]] = {device.index: [] for device in devices}
     for pod in pods:
-        uuids, milli = told[pod.uid], None
+        uuids = given[pod.uid]
         for resource, count in pod.asks if spare else ():
             uuids += take(resource, count - sum(slots[uuid].resource == resource for uuid in uuids))
-        if pod.share:
-            milli = min(pod.share.charge_milli(device_memory_mib(node.labels)) // pod.share.devices, 1000)
-            for name in pod.shared_as if len(uuids) < pod.share.devices else ():
-                if name not in shared and (free := take(GPU, 1)):
-                    shared[name] = free[0]
-                if name in shared and shared[name] not in uuids:
-                    uuids.append(shared[name])
-        for uuid in uuids:
-            seats[slots[uuid].device.index].append(Seat(pod, milli or slots[uuid].milli, uses[pod.uid].get(uuid)))
-    withdrawn = _withdrawn(node, devices, seats)
-    return [
-        SeatedGpu(device.index, WITHDRAWN if device.index in withdrawn else device.problem, seats[device.index])
-        for device in devices
-    ]
+        for name in pod.shared_as if len(uuids) < len(pod.shared_as) else ():
+            if name not in shared and (free := take(GPU, 1)):
+                shared[name] = free[0]
+            if name in shared and shared[name] not in uuids:
+                uuids.append(shared[name])
 
 
 def _slots(devices: Sequence[GpuDevice], instances_are_gpus: bool) -> Iterator[_Slot]:

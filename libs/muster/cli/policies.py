@@ -1,7 +1,6 @@
 """`muster policy`."""
 
 import sys
-from collections.abc import Iterator
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -141,38 +140,21 @@ def _place(session: Session, project: str, department: str, cluster: bool, tenan
     return ({"scope": "cluster"}, "the cluster") if cluster else ({"scope": "tenant"}, "the tenant")
 
 
-def _read(file: str) -> Any:
-    """Every scalar is sent as it was written, since only its field says whether 1.10 is a number."""
-    from muster.manifests.documents import ManifestError, Unquoted, read_documents
-
-    def as_written(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: as_written(each) for name, each in value.items()}
-        if isinstance(value, list):
-            return [as_written(each) for each in value]
-        return value.text if isinstance(value, Unquoted) else value
+def _read(file: str) -> dict[str, Any]:
+    from muster.manifests.documents import ManifestError, read_documents
+    from muster.manifests.policies import blank_warnings, policy_in
 
     try:
         documents = [document for _, document in read_documents([file])]
     except ManifestError as error:
         fail(error, Exit.USAGE)
-    if len(documents) != 1 or not isinstance(documents[0], dict):
-        fail(f"{file}: it must hold one policy, with any of defaults, rules and imposedAssets", Exit.USAGE)
-    policy = as_written(documents[0])
-    if "apiVersion" in policy:
-        fail(
-            f"{file}: it is a manifest; give it to kubectl, or keep only defaults, rules and imposedAssets", Exit.USAGE
-        )
-    if isinstance(policy.get("policy"), dict):  # As the API answers with it.
-        return policy["policy"]
-    if blanks := list(_blanks(policy.get("rules"), "rules")):
-        warn(f"without a value, and so without effect: {', '.join(blanks[:5])}{', ...' * (len(blanks) > 5)}")
+    try:
+        policy = policy_in(documents)
+    except ManifestError as error:
+        fail(f"{file}: {error}", Exit.USAGE)
+    for warning in blank_warnings(policy):
+        warn(warning)
     return policy
-
-
-def _blanks(value: Any, path: str) -> Iterator[str]:
-    for name, each in value.items() if isinstance(value, dict) else ():
-        yield from [f"{path}.{name}"] if each is None else _blanks(each, f"{path}.{name}")
 
 
 def _show_origins(found: dict[str, PolicyBody], called: str) -> None:

@@ -52,18 +52,24 @@ def read_documents(paths: Iterable[str | Path]) -> Iterator[tuple[str, Any]]:
     for path in (file for given in paths for file in _files(Path(given))):
         name = "standard input" if str(path) == "-" else str(path)
         try:
-            yield from ((name, document) for document in _parse(_read(path)) if document is not None)
+            yield from ((name, document) for document in parse_documents(_read(path)))
         except OSError as error:
             raise ManifestError(f"{name}: {error.strerror}") from None
-        except yaml.MarkedYAMLError as error:
-            line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
-            problem = " ".join(filter(None, (error.problem, error.context)))
-            hint = "; is it a tab, or a ``` from a pasted page?" if "cannot start any token" in problem else ""
-            raise ManifestError(f"{name}: {line}{problem}{hint}") from None
-        except yaml.YAMLError as error:
-            raise ManifestError(f"{name}: not YAML or JSON: {str(error).splitlines()[0]}") from None
         except ManifestError as error:
             raise ManifestError(f"{name}: {error}") from None
+
+
+def parse_documents(text: str) -> Iterator[Any]:
+    """Each document that is not empty."""
+    try:
+        yield from (document for document in _parse(text) if document is not None)
+    except yaml.MarkedYAMLError as error:
+        line = f"line {error.problem_mark.line + 1}: " if error.problem_mark else ""
+        problem = " ".join(filter(None, (error.problem, error.context)))
+        hint = "; is it a tab, or a ``` from a pasted page?" if "cannot start any token" in problem else ""
+        raise ManifestError(f"{line}{problem}{hint}") from None
+    except yaml.YAMLError as error:
+        raise ManifestError(f"not YAML or JSON: {str(error).splitlines()[0]}") from None
 
 
 def _files(path: Path) -> list[Path]:

@@ -310,6 +310,13 @@ async def test_a_data_volume_is_shared_read_only_and_its_data_is_never_deleted(o
     await api.delete(f"/org-unit/projects/{brief}")
     await eventually(is_shared_with_b_alone)
 
+    place, unshare = {"scope": "project", "projectId": b.id}, {"remove": [{"scopeType": "project", "scopeId": b.id}]}
+    await api.put("/api/v2/policy/workspaces", {"meta": place, "policy": {"imposedAssets": [volume]}})
+    refusal = await api.patch(f"/datavolumes/{volume}/shared-scopes", unshare, expect=409)
+    assert f"imposed there by policy for workspaces in project {b.name}" in refusal["message"]
+    assert await is_shared_with_b_alone()
+    await api.delete("/api/v2/policy/workspaces", params=place)
+
     await api.delete(f"/datavolumes/{volume}", expect=409)
     await b.clear()
     await deleted(api, f"/datavolumes/{volume}")

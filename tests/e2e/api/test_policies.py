@@ -95,6 +95,23 @@ async def test_a_wider_policy_binds_a_project_whose_people_can_read_it_but_not_l
     assert lost["message"].startswith("imposedAssets[0]: there is no data source 'lost'")
 
 
+async def test_a_policy_is_written_and_read_as_yaml(api, project):
+    path, meta = f"{PATH}/trainings", {"scope": "project", "projectId": project["id"]}
+    saved = await api.put(path, {"meta": meta, "text": "defaults: {args: 1.10}\r\nrules: {image: {required: }}"})
+    assert yaml.safe_load(saved["text"])["defaults"] == {"args": "1.10"}
+    assert "rules.image.required" in saved["warnings"][0]
+    assert (await api.put(path, {"meta": meta, "text": saved["text"]}))["policy"] == saved["policy"]
+    for text, cause in (
+        ("rules:\n\timage: {}", "line 2"),
+        ("rule: {}", "unknown field rule"),
+        ("rules: {compute: {gpus: {max: 1}}}", "rules.compute.gpus"),
+        ("", "one policy"),
+        (f"a: &a {'x' * 20_000}\nb: [{'*a,' * 100}]", "limit of 1 MiB"),
+        (f"a: &a {'[' * 150}{']' * 150}\nb: {'[' * 150}*a{']' * 150}", "nested deeper"),
+    ):
+        assert cause in (await api.put(path, {"meta": meta, "text": text}, expect=400))["message"]
+
+
 async def test_the_cli_sets_shows_lists_and_deletes(project, site, sandbox, tmp_path):
     muster, lab, team = Cli(tmp_path, MUSTER_SANDBOX=sandbox.folder), site.name("lab"), project["name"]
     (wide := tmp_path / "wide.yaml").write_text(EXAMPLE, encoding="utf-8-sig", newline="\r\n")

@@ -69,6 +69,7 @@ class PolicyDocument(Request, kw_only=True):
 class PolicyOverwrite(Request, kw_only=True):
     meta: NamedPolicyPlace
     policy: PolicyDocument = field(default_factory=PolicyDocument)
+    text: Annotated[str, Meta(max_length=65536, description="The policy as YAML, in place of `policy`.")] | None = None
 
 
 class PolicyChange(PolicyOverwrite, kw_only=True):
@@ -106,7 +107,8 @@ class PolicyBody(Response, kw_only=True):
     effective_updated_at: datetime | None
     origins: list[PolicyOrigin]
     warnings: list[str]
-    """These two are Muster's own."""
+    text: str
+    """`policy` as YAML. These three are Muster's own."""
 
 
 class PolicyEntry(Response, kw_only=True):

@@ -9,14 +9,14 @@ import msgspec
 
 from muster import assets
 from muster.api.assets import lending
-from muster.api.assets.catalogue import Catalogue, assets_of, held, scope_of, unit_of, usable_in
+from muster.api.assets.catalogue import Catalogue, assets_of, held, scope_of, usable_in
 from muster.api.organisation import stored
-from muster.api.policies import policies_of
-from muster.api.web import Api, Call, ProblemError
+from muster.api.policies import owners_at, place_of, policies_of
+from muster.api.web import Api, Call, ProblemError, Scope
 from muster.proto.api.submission import ASSET_IDS
-from muster.proto.k8s.meta import Object, ObjectMeta, OwnerReference
+from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.resources.assets import Asset, AssetSpec
-from muster.proto.resources.scopes import ScopeRef
+from muster.proto.resources.policies import WorkloadPolicy
 from muster.proto.units import InvalidFieldError
 
 MAX_IN_A_SCOPE = 500
@@ -32,7 +32,7 @@ ORDER BY name LIMIT {NAMED_USERS + 1}
 
 
 async def create(call: Call, spec: AssetSpec) -> Asset:
-    asset = Asset(metadata=ObjectMeta(name=str(uuid4()), owner_references=_owners(call.api, spec.scope)), spec=spec)
+    asset = Asset(metadata=ObjectMeta(name=str(uuid4()), owner_references=owners_at(call.api, spec.scope)), spec=spec)
     if sum(each.spec.scope == spec.scope for each in assets_of(call.api).values()) >= MAX_IN_A_SCOPE:
         raise ProblemError(409, f"{spec.scope} has {MAX_IN_A_SCOPE} assets, which is the most; delete some")
     _check(call, asset)
@@ -42,10 +42,11 @@ async def create(call: Call, spec: AssetSpec) -> Asset:
 
 async def edit(call: Call, asset: Asset, change: Callable[[AssetSpec], object]) -> Asset:
     def changed(latest: Asset) -> None:
-        keys = set(latest.spec.definition.get("keys", ()))
+        before, keys = deepcopy(latest), set(latest.spec.definition.get("keys", ()))
         change(latest.spec)
         _check(call, latest)
         _refuse_loss(call.api, latest, keys.difference(latest.spec.definition.get("keys", ())))
+        _refuse_withdrawal(call, before, latest)
 
     _refuse_preset(asset)
     return msgspec.convert(await stored.edit(call, deepcopy(asset), changed, call.api[Catalogue].stored), Asset)
@@ -54,8 +55,7 @@ async def edit(call: Call, asset: Asset, change: Callable[[AssetSpec], object]) 
 async def delete(call: Call, asset: Asset) -> None:
     _refuse_preset(asset)
     if users := await _users(call, asset):
-        some = ", ".join(users[:NAMED_USERS]) + " and more" * (len(users) > NAMED_USERS)
-        raise ProblemError(409, f"{asset.spec.name} is used by {some}; delete or change those first")
+        raise ProblemError(409, f"{asset.spec.name} is used by {_some(users)}; delete or change those first")
     await lending.recall(call.api, await call.api.runtime.kube.get(Asset, asset.metadata.name), everywhere=True)
     await stored.delete(call, asset, call.api[Catalogue].stored)
 
@@ -92,31 +92,46 @@ def _refuse_preset(asset: Asset) -> None:
         raise ProblemError(409, f"{asset.spec.name} is built in; make an environment of that name to replace it")
 
 
-def _owners(api: Api, scope: ScopeRef) -> list[OwnerReference]:
-    """It goes with its project or department, so that a later one of the same name inherits no credential."""
-    watch = api.directory.watch
-    owner: Object | None = None
-    if unit := unit_of(api, scope):
-        owner = watch.projects.get(unit.name) if unit.type == "project" else watch.departments.get(unit.name)
-    if not owner:
-        return []
-    kind, meta = owner.KIND, owner.metadata
-    return [OwnerReference(api_version=kind.api_version, kind=kind.name, name=meta.name, uid=meta.uid)]
+def _refuse_withdrawal(call: Call, before: Asset, after: Asset) -> None:
+    """Every workload in a policy's scope is refused while an asset that it imposes is out of reach."""
+    stranded = [
+        _policy_named(call, policy)
+        for policy in _imposing(call.api, after)
+        if (place := place_of(call.api, policy.spec.scope))
+        and assets.reaches(before, place.department, place.project)
+        and not assets.reaches(after, place.department, place.project)
+    ]
+    if stranded:
+        raise ProblemError(409, f"remove: {after.spec.name} is imposed there by {_some(stranded)}; change that first")
+
+
+def _imposing(api: Api, asset: Asset) -> Iterator[WorkloadPolicy]:
+    for policy in policies_of(api).values():
+        if asset.metadata.name in (*policy.spec.imposed_on("worker"), *policy.spec.imposed_on("master")):
+            yield policy
 
 
 async def _users(call: Call, asset: Asset) -> list[str]:
-    """A data volume's may be in projects that the caller cannot see, and those are not named."""
-    api, asset_id, users = call.api, asset.metadata.name, []
-
-    def add(scope: tuple[str, ...] | None, what: str, name: str) -> None:
-        visible = call.right and call.caller.may(call.right, api.directory.cluster if scope is None else scope)
-        users.append(f"{what} {name}" if visible else f"someone else's {what}")
-
-    for policy in policies_of(api).values():
-        if asset_id in (*policy.spec.imposed_on("worker"), *policy.spec.imposed_on("master")):
-            add(scope_of(api, policy.spec.scope), "policy", f"for {policy.spec.workload_type} in {policy.spec.scope}")
+    api = call.api
+    users = [_policy_named(call, policy) for policy in _imposing(api, asset)]
     for other in {other.metadata.name: other for other, _ in _naming(api, asset)}.values():
-        add(scope_of(api, other.spec.scope), assets.KINDS[other.spec.kind].group, other.spec.name)
-    for row in await api.database.fetch(_LIVE_WORKLOADS, api.directory.cluster_id, asset_id):
-        add(api.directory.scope("project", str(row["project_id"])), "workload", row["name"])
+        group = assets.KINDS[other.spec.kind].group
+        users.append(_named(call, scope_of(api, other.spec.scope), group, other.spec.name))
+    for row in await api.database.fetch(_LIVE_WORKLOADS, api.directory.cluster_id, asset.metadata.name):
+        users.append(_named(call, api.directory.scope("project", str(row["project_id"])), "workload", row["name"]))
     return users
+
+
+def _policy_named(call: Call, policy: WorkloadPolicy) -> str:
+    spec = policy.spec
+    return _named(call, scope_of(call.api, spec.scope), "policy", f"for {spec.workload_type} in {spec.scope}")
+
+
+def _named(call: Call, scope: Scope | None, what: str, name: str) -> str:
+    """A data volume's users may be in projects that the caller cannot see, and those are not named."""
+    visible = call.right and call.caller.may(call.right, call.api.directory.cluster if scope is None else scope)
+    return f"{what} {name}" if visible else f"someone else's {what}"
+
+
+def _some(users: list[str]) -> str:
+    return ", ".join(users[:NAMED_USERS]) + " and more" * (len(users) > NAMED_USERS)

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import msgspec
+import yaml
+
 from muster.api.organisation.clusters import TENANT_ID
 from muster.api.organisation.inventory import Inventory
 from muster.api.organisation.stored import provenance
@@ -36,6 +39,7 @@ def body_of(api: Api, place: Place, workload_type: str, own: WorkloadPolicy | No
             for o in showing.origins(merged)
         ],
         warnings=warnings,
+        text=_text(_document(own, "")) if own else "",
     )
 
 
@@ -74,6 +78,10 @@ def _document(policy: WorkloadPolicy, problem: str) -> PolicyDocument:
     spec = policy.spec
     imposed = _imposed(spec.workload_type, spec.imposed_on("worker"), spec.imposed_on("master"))
     return PolicyDocument(defaults=spec.defaults, rules=spec.rules, imposed_assets=imposed, status=status(problem))
+
+
+def _text(document: PolicyDocument) -> str:
+    return yaml.safe_dump(msgspec.to_builtins(document), sort_keys=False, allow_unicode=True)
 
 
 def _imposed(workload_type: str, worker: list[str], master: list[str]) -> list[str] | ImposedByRole | None:

@@ -10,6 +10,9 @@ from muster.api.policies import bodies
 from muster.api.policies.stock import Place, check_at, own_at, owners_at, place_of, place_of_unit, policies_of
 from muster.api.web import Call, On, ProblemError, Right, Routes
 from muster.api.web.access import is_within
+from muster.assets.kinds import converted
+from muster.manifests.documents import ManifestError, parse_documents
+from muster.manifests.policies import blank_warnings, policy_in
 from muster.policies.editing import patch
 from muster.proto.api.policies import (
     TYPES,
@@ -111,12 +114,13 @@ async def _save(
     call: Call, place: Place, workload_type: str, body: PolicyOverwrite, reset: Sequence[str] | None
 ) -> PolicyBody:
     """`reset` is None to replace the whole."""
+    given, blanks = _given(body)
 
     def change(policy: WorkloadPolicy) -> None:
         if reset is None:
             policy.spec = WorkloadPolicySpec(scope=place.ref, workload_type=workload_type, name=policy.spec.name)
         policy.spec.name = body.meta.name or policy.spec.name
-        _lay(policy.spec, body.policy, reset or ())
+        _lay(policy.spec, given, reset or ())
         check_at(call.api, place, policy)
 
     name = "-".join(filter(None, (workload_type, place.ref.type, place.ref.name)))
@@ -124,7 +128,21 @@ async def _save(
     meta = ObjectMeta(name=name, owner_references=owners_at(call.api, place.ref))
     known = [WorkloadPolicy(metadata=meta, spec=blank), *own_at(call.api, place, workload_type)][-1]
     written = await stored.edit(call, known, change, policies_of(call.api), dry_run=call.query.validate_only)
-    return bodies.body_of(call.api, place, workload_type, msgspec.convert(written, WorkloadPolicy))
+    saved = bodies.body_of(call.api, place, workload_type, msgspec.convert(written, WorkloadPolicy))
+    return msgspec.structs.replace(saved, warnings=blanks + saved.warnings)
+
+
+def _given(body: PolicyOverwrite) -> tuple[PolicyDocument, list[str]]:
+    """With warnings about how its text is written."""
+    if body.text is None:
+        return body.policy, []
+    if body.policy != PolicyDocument():
+        raise ProblemError(400, "text: give the policy either here or in policy")
+    try:
+        policy = policy_in(list(parse_documents(body.text)))
+    except ManifestError as error:
+        raise ProblemError(400, f"text: {error}") from None
+    return converted(policy, PolicyDocument, "text"), blank_warnings(policy)
 
 
 def _lay(spec: WorkloadPolicySpec, given: PolicyDocument, reset: Sequence[str]) -> None:

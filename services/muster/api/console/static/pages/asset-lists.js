@@ -1,7 +1,8 @@
 // The assets that the caller can see, all in one shape: `{ meta, spec }`.
 
 import { all, get } from "../lib/api.js";
-import { may } from "../lib/session.js";
+import { may, me } from "../lib/session.js";
+import { splitScope } from "../ui/scopes.js";
 
 export const GROUPS = {
   environments: { label: "Environments", noun: "environment", path: "environment", right: "environments" },
@@ -12,7 +13,7 @@ export const GROUPS = {
   templates: { label: "Templates", noun: "template", path: "workload-template", right: "templates" },
 };
 
-async function listOf({ path, right, mixed }, projectId) {
+export async function listAssets({ path, right, mixed }, projectId) {
   if (!may("read", right)) return [];
   if (!path) return (await all("datavolumes", "datavolumes", { usableInProjectId: projectId })).map(asAsset);
   const { entries } = await get(`asset/${path}`);
@@ -33,7 +34,7 @@ export function reaches({ meta, spec }, place) {
 /** By group. With the place of a project, only those that it may use. */
 export async function loadAssets(place) {
   const usable = (asset) => !place || reaches(asset, place);
-  const load = async ([name, group]) => [name, (await listOf(group, place?.projectId)).filter(usable)];
+  const load = async ([name, group]) => [name, (await listAssets(group, place?.projectId)).filter(usable)];
   return Object.fromEntries(await Promise.all(Object.entries(GROUPS).map(load)));
 }
 
@@ -41,4 +42,13 @@ export async function loadAssets(place) {
 export function assetOptions(assets) {
   const named = Map.groupBy(assets, ({ meta }) => meta.name);
   return assets.map(({ meta }) => [meta.id, named.get(meta.name).length > 1 ? `${meta.name} (${meta.scopeName || meta.scope})` : meta.name]);
+}
+
+/** The scope of an asset or a policy, as ui/scopes.js writes it. */
+export const scopeOfMeta = (meta) => `${meta.scope}:${{ tenant: "", cluster: me.clusterId }[meta.scope] ?? meta[`${meta.scope}Id`]}`;
+
+/** The reverse: "project:12" is `{ scope: "project", projectId: "12" }`. */
+export function metaOfScope(value) {
+  const { scopeType, scopeId } = splitScope(value);
+  return { scope: scopeType, ...(scopeId && { [`${scopeType}Id`]: scopeId }) };
 }

@@ -71,9 +71,9 @@ export default function submit(page) {
 
   function oninput({ target }) {
     failure = null;
-    if (target.name === "project") return page.setQuery({ project: target.value });
     draft.suggest();
-    ask();
+    if (["project", "start"].includes(target.name)) page.setQuery({ [target.name]: target.value });
+    else ask();
     page.redraw();
   }
 
@@ -84,7 +84,7 @@ export default function submit(page) {
     page.redraw();
     try {
       // A project or a type may have been chosen a moment ago.
-      await page.refresh();
+      if (draft.values.project !== draft.project.name || (page.query.type ?? draft.type) !== draft.type) await page.refresh();
       if (page.error) throw page.error;
       if (!draft.values.name.trim()) throw new Error("name: give it a name");
       const { name, workloadId } = await post(path(), draft.request());

@@ -35,8 +35,9 @@ lock: $(BIN)/uv ## Update requirements.lock after a change to pyproject.toml
 	$(BIN)/uv pip compile pyproject.toml --group dev --universal --python-version 3.11 --generate-hashes \
 		--no-header --no-annotate --quiet --output-file requirements.lock
 
-generate: $(INSTALLED) ## Generate the chart's CRDs and the AsyncAPI document from proto/
-	$(BIN)/python -m muster.proto.crds charts/muster/crds
+generate: $(INSTALLED) ## Generate the chart's CRDs and NATS permissions, and the AsyncAPI document from proto/
+	$(BIN)/python -m muster.proto.crds charts/muster/definitions
+	$(BIN)/python -m muster.proto.permissions > charts/muster/files/nats-permissions.json
 	$(BIN)/python -m muster.proto.asyncapi > docs/asyncapi.yaml
 
 $(INSTALLED): requirements.lock pyproject.toml $(BIN)/uv

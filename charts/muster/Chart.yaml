@@ -4,3 +4,4 @@ description: An open GPU scheduler and control plane for Kubernetes
 type: application
 version: 0.1.0
 appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

@@ -6,16 +6,77 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
-# Where NATS (with JetStream) and PostgreSQL are. Without a database, Muster schedules, but keeps no past usage and
-# has no API.
+# Your own NATS (with JetStream) and PostgreSQL, in place of the bundled ones. With natsUrl alone there is no
+# database: Muster schedules, but keeps no past usage and has no API.
 natsUrl: ""
 databaseUrl: ""
 # Instead of the two URLs: a Secret in the release's namespace with the keys natsUrl and, optionally, databaseUrl.
 existingSecret: ""
 
+# The bundled servers also take `nodeSelector`, `tolerations`, `priorityClassName`, `podLabels` and `podAnnotations`.
+nats:
+  # Whether to bundle it. Left out, it is bundled unless natsUrl or existingSecret is set.
+  enabled: null
+  # Any image with nats-server 2.9 or later on its PATH.
+  image: nats:2.11-alpine
+  # 1, or 3 or 5 for a cluster, in which each stream has three copies. Set it for your own cluster too.
+  replicas: 1
+  persistence: {enabled: true, size: 4Gi, storageClass: ""}
+  # A Secret with a password under each user's name. Without it the chart generates one, muster-nats, for a bundled
+  # server, and every service signs in to your own as natsUrl says.
+  passwordSecret: ""
+  # `secret` has ca.crt and, for a bundled server, tls.crt and tls.key. Without it the chart generates a bundled
+  # server's certificate, and your own server is verified by customCA or else by the public authorities.
+  tls: {enabled: false, secret: ""}
+  resources: {requests: {cpu: 250m, memory: 512Mi}}
+
+postgresql:
+  # Whether to bundle it. Left out, it is bundled unless natsUrl, databaseUrl or existingSecret is set.
+  enabled: null
+  # Any image with sh, initdb and postgres 14 or later on its PATH. A volume opens only with the major version that made it.
+  image: postgres:18-alpine
+  persistence: {enabled: true, size: 20Gi, storageClass: ""}
+  # A Secret with the key `password`. Without it the chart generates one, muster-postgresql, for a bundled server.
+  passwordSecret: ""
+  # As for NATS.
+  tls: {enabled: false, secret: ""}
+  # The bundled server's own settings, such as {shared_buffers: 1GB}.
+  settings: {}
+  resources: {requests: {cpu: 250m, memory: 512Mi}}
+
+# A ConfigMap with more authorities to trust, for single sign-on, channels and your own servers.
+customCA: {configMap: "", key: ca.crt}
+
+# Ingresses for the hosts of api.url and api.toolsUrl. Each has TLS if its URL starts with https.
+ingress:
+  enabled: false
+  className: ""
+  annotations: {}
+  tlsSecret: ""
+  toolsTlsSecret: ""
+
+# Each `...From` is a list of NetworkPolicy peers.
+networkPolicy:
+  enabled: true
+  # Who may reach the API, and the services' metrics. Empty means anyone.
+  apiFrom: []
+  metricsFrom: []
+  # Who may reach the bundled servers, besides the services that use them.
+  natsFrom: []
+  postgresqlFrom: []
+  # Where a mesh tunnels traffic: [4143] for Linkerd, [15008] for Istio's ambient mode.
+  meshPorts: []
+
+# For every pod, such as {linkerd.io/inject: enabled}.
+podLabels: {}
+podAnnotations: {}
+
+# Switch this off to apply definitions/ yourself.
+crds: true
+
 # docs/access.md describes signing in.
 api:
-  # The address that people use, such as https://muster.example.com. Put a proxy with TLS before the Service muster-api.
+  # The address that people use, such as https://muster.example.com. See `ingress`, or bring your own proxy.
   url: ""
   # The address of workspaces' tools, such as https://*.tools.example.net, for a proxy before the Service's port tools.
   toolsUrl: ""
@@ -59,8 +120,9 @@ monitoring:
   # A ConfigMap for Grafana's sidecar. It goes in the release's namespace unless you name another.
   dashboard: {enabled: true, labels: {grafana_dashboard: "1"}, namespace: ""}
 
-# Each service takes `resources`, `nodeSelector`, `tolerations` and `runtimeClassName`, and all but node-agent take
-# `replicas`. Replicas of a service that writes elect a leader, and the others stand by.
+# Each service takes `resources`, `nodeSelector`, `tolerations`, `runtimeClassName`, `priorityClassName`, `podLabels`
+# and `podAnnotations`, and all but node-agent take `replicas`. Replicas of a service that writes elect a leader, and
+# the others stand by.
 services:
   admission:
     # All of them answer. While none does, no pod can be created in a project.

@@ -100,7 +100,7 @@ def test_reservations_outlive_the_release_and_are_the_only_pods_that_the_binder_
 
 def test_a_missing_nats_url_is_named():
     with pytest.raises(SandboxError, match="set natsUrl"):
-        chart.render()
+        chart.render("nats.enabled=false")
 
 
 def test_without_a_database_there_is_no_api_or_notifier():

@@ -8,8 +8,8 @@ metadata:
 spec:
   selector: {{- include "muster.labels" "api" | nindent 4 }}
   ports:
-    - {name: api, port: 80, targetPort: api}
-    - {name: tools, port: 8001, targetPort: tools}
+    - {name: api, port: 80, targetPort: api, appProtocol: http}
+    - {name: tools, port: 8001, targetPort: tools, appProtocol: http}
 {{- if not .Values.api.adminSecret }}
 ---
 {{- $existing := lookup "v1" "Secret" .Release.Namespace "muster-admin" | default dict }}

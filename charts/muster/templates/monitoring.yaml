@@ -22,7 +22,7 @@ spec:
   publishNotReadyAddresses: true
   selector: {{- include "muster.labels" $name | nindent 4 }}
   ports:
-    - {name: metrics, port: 8080, targetPort: http}
+    - {name: metrics, port: 8080, targetPort: http, appProtocol: http}
 {{- end }}
 ---
 apiVersion: monitoring.coreos.com/v1

@@ -8,6 +8,8 @@ kind: PriorityClass
 metadata:
   name: {{ $name }}
   labels: {app.kubernetes.io/name: muster}
+  # Workloads outlive the release, and could make no pod that names a missing class.
+  annotations: {helm.sh/resource-policy: keep}
 value: {{ $value }}
 # Muster preempts by its own rules. kube-scheduler must not do so for a pod that names one of these classes.
 preemptionPolicy: Never

@@ -1,4 +1,4 @@
-{{- if not .Values.existingSecret }}
+{{- if and (not .Values.existingSecret) (or .Values.natsUrl .Values.databaseUrl) }}
 apiVersion: v1
 kind: Secret
 metadata:
@@ -6,8 +6,9 @@ metadata:
   namespace: {{ .Release.Namespace }}
   labels: {app.kubernetes.io/name: muster}
 data:
-  natsUrl: {{ required "set natsUrl, or name a Secret that holds it in existingSecret" .Values.natsUrl | b64enc | quote }}
-  {{- with .Values.databaseUrl }}
-  databaseUrl: {{ b64enc . | quote }}
+  {{- range $key := list "natsUrl" "databaseUrl" }}
+  {{- with get $.Values $key }}
+  {{ $key }}: {{ b64enc . | quote }}
+  {{- end }}
   {{- end }}
 {{- end }}

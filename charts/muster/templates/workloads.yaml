@@ -1,12 +1,15 @@
-{{- $secret := .Values.existingSecret | default "muster" }}
+{{- $authorities := include "muster.authorities" . | trim }}
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) }}
 {{- $agent := get .Values.services "node-agent" | default dict }}
 {{- $mps := dig "mps" false $agent }}
 {{- $mig := dig "mig" false $agent }}
-{{- range $name, $service := .Values.services }}
+{{- range $name, $service := include "muster.services" . | fromYaml }}
 {{- $onEveryNode := eq $name "node-agent" }}
-{{- $hasApi := and (hasKey $.Values.services "api") (or $.Values.databaseUrl $.Values.existingSecret) }}
-{{- if or $hasApi (not (has $name (list "api" "notifier"))) }}
+{{- $pod := dict "root" $ "name" $name "values" $service }}
+{{- if not $onEveryNode }}
+---
+{{ include "muster.disruptionBudget" $pod }}
+{{- end }}
 ---
 apiVersion: apps/v1
 kind: {{ ternary "DaemonSet" "Deployment" $onEveryNode }}
@@ -22,37 +25,19 @@ spec:
     matchLabels: {{- include "muster.labels" $name | nindent 6 }}
   template:
     metadata:
-      labels: {{- include "muster.labels" $name | nindent 8 }}
-      annotations:
-        prometheus.io/scrape: "true"
-        prometheus.io/port: "8080"
-        # Pods read the Secret once, so a new URL must replace them.
-        muster.dev/secret-checksum: {{ include (print $.Template.BasePath "/secret.yaml") $ | sha256sum | quote }}
+      {{- $annotations := dict "prometheus.io/scrape" "true" "prometheus.io/port" "8080" }}
+      {{- /* Pods read the Secret once, so a new URL must replace them. */}}
+      {{- $_ := include (print $.Template.BasePath "/secret.yaml") $ | sha256sum | set $annotations "muster.dev/secret-checksum" }}
+      {{- $_ := set $annotations "proxy.istio.io/config" "holdApplicationUntilProxyStarts: true" }}
+      {{- if eq $name "admission" }}
+      {{- /* The API server is in no mesh, and brings its own TLS. */}}
+      {{- $_ := set $annotations "traffic.sidecar.istio.io/excludeInboundPorts" "8443" }}
+      {{- $_ := set $annotations "config.linkerd.io/skip-inbound-ports" "8443" }}
+      {{- end }}
+      {{- include "muster.podMetadata" (set $pod "annotations" $annotations) | nindent 6 }}
     spec:
       serviceAccountName: muster-{{ $name }}
-      # A Service whose name starts with "muster" would otherwise add MUSTER_* variables.
-      enableServiceLinks: false
-      imagePullSecrets: {{ toJson $.Values.image.pullSecrets }}
-      {{- range $field := list "nodeSelector" "tolerations" "runtimeClassName" }}
-      {{- with get $service $field }}
-      {{ $field }}: {{ toJson . }}
-      {{- end }}
-      {{- end }}
-      {{- if and $.Values.restrictScheduling (not $onEveryNode) }}
-      affinity:
-        nodeAffinity:
-          requiredDuringSchedulingIgnoredDuringExecution:
-            nodeSelectorTerms:
-              - matchExpressions: [{key: node-role.kubernetes.io/runai-system, operator: Exists}]
-      {{- end }}
-      {{- if eq $name "admission" }}
-      topologySpreadConstraints:
-        - maxSkew: 1
-          topologyKey: kubernetes.io/hostname
-          whenUnsatisfiable: ScheduleAnyway
-          labelSelector:
-            matchLabels: {{- include "muster.labels" $name | nindent 14 }}
-      {{- end }}
+      {{- include "muster.placement" $pod | nindent 6 }}
       {{- if $onEveryNode }}
       # The driver names processes by the node's pids, and the agent traces them to pods and signals them.
       hostPID: true
@@ -83,11 +68,17 @@ spec:
             - {name: MUSTER_HTTP_PORT, value: "8080"}
             - {name: MUSTER_IDENTITY, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             {{- if ne $name "admission" }}
-            - {name: MUSTER_NATS_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: natsUrl}}}
+            {{- include "muster.natsEnv" $pod | trim | nindent 12 }}
+            {{- end }}
+            {{- if and (include "muster.hasDatabase" $) (has $name (list "queue-manager" "api" "notifier")) }}
+            {{- include "muster.databaseEnv" $pod | trim | nindent 12 }}
+            {{- end }}
+            {{- if $.Values.customCA.configMap }}
+            # OpenSSL still finds the public authorities in its folder.
+            - {name: SSL_CERT_FILE, value: /etc/muster/custom/ca.crt}
             {{- end }}
             {{- if eq $name "api" }}
             {{- with $.Values.api }}
-            - {name: MUSTER_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: databaseUrl}}}
             - {name: MUSTER_ADMIN_SECRET, valueFrom: {secretKeyRef: {name: {{ .adminSecret | default "muster-admin" | quote }}, key: clientSecret}}}
             - {name: MUSTER_API_URL, value: {{ quote .url }}}
             - {name: MUSTER_TOOLS_URL, value: {{ quote .toolsUrl }}}
@@ -101,7 +92,6 @@ spec:
             {{- end }}
             {{- end }}
             {{- if eq $name "notifier" }}
-            - {name: MUSTER_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: databaseUrl}}}
             - {name: MUSTER_API_URL, value: {{ quote $.Values.api.url }}}
             {{- end }}
             {{- if has $name (list "api" "notifier") }}
@@ -109,9 +99,6 @@ spec:
             - {name: MUSTER_NOTIFY_KEYS, valueFrom: {secretKeyRef: {name: {{ .keySecret | default "muster-notifier" | quote }}, key: keys}}}
             - {name: MUSTER_NOTIFY_ALLOW, value: {{ join "," .allow | quote }}}
             {{- end }}
-            {{- end }}
-            {{- if eq $name "queue-manager" }}
-            - {name: MUSTER_DATABASE_URL, valueFrom: {secretKeyRef: {name: {{ quote $secret }}, key: databaseUrl, optional: true}}}
             {{- end }}
             {{- if has $name (list "admission" "api") }}
             - {name: MUSTER_RESTRICT_SCHEDULING, value: {{ quote $.Values.restrictScheduling }}}
@@ -152,13 +139,15 @@ spec:
           {{- end }}
           {{- if eq $name "admission" }}
             - {name: webhook, containerPort: 8443}
-          # It goes on answering until the API server has heard that it is leaving.
+          {{- end }}
+          {{- if has $name (list "admission" "api") }}
+          # It goes on answering until its callers have heard that it is leaving.
           lifecycle: {preStop: {sleep: {seconds: 5}}}
           {{- end }}
           startupProbe: {httpGet: {path: /healthz, port: http}, periodSeconds: 2, failureThreshold: 60}
           livenessProbe: {httpGet: {path: /healthz, port: http}, timeoutSeconds: 5}
           readinessProbe: {httpGet: {path: /readyz, port: http}, timeoutSeconds: 5}
-          resources: {{ toJson $service.resources }}
+          resources: {{ $service.resources | default dict | toJson }}
           securityContext:
             # Kubernetes refuses to deny it to a container with SYS_ADMIN.
             allowPrivilegeEscalation: {{ and $onEveryNode $mig }}
@@ -171,6 +160,9 @@ spec:
               {{- end }}
           volumeMounts:
             - {name: tmp, mountPath: /tmp}
+            {{- if $authorities }}
+            - {name: authorities, mountPath: /etc/muster}
+            {{- end }}
             {{- if $onEveryNode }}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: state, mountPath: /run/muster/agent}
@@ -182,6 +174,11 @@ spec:
       volumes:
         # The Kubernetes client keeps certificates in temporary files.
         - {name: tmp, emptyDir: {sizeLimit: 16Mi}}
+        {{- with $authorities }}
+        - name: authorities
+          projected:
+            sources: {{- nindent 14 . }}
+        {{- end }}
         {{- if $onEveryNode }}
         # The folder, not the socket, which the kubelet makes anew whenever it starts.
         - name: pod-resources
@@ -193,5 +190,4 @@ spec:
         - {name: mps-logs, emptyDir: {}}
         {{- end }}
         {{- end }}
-{{- end }}
 {{- end }}

@@ -2,8 +2,10 @@
 
 import asyncio
 import itertools
+import ssl
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Self, TypeVar
 
 import nats.errors
@@ -16,13 +18,12 @@ from prometheus_client import Counter, Gauge
 
 from muster.bus.codec import Packet, encode
 from muster.bus.tracing import current_trace
+from muster.proto.permissions import CREATES_NO_STREAMS, INBOXES
 from muster.proto.subjects import M, Notice
 
 BATCH = 256
 """How many publishes may await their acknowledgements, per writer."""
 TIMEOUT_SECONDS = 10
-INBOXES = "_MUSTER"
-"""Not `_INBOX`, which is left to subscribers, so that their clients work as they come and see no service's replies."""
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -42,14 +43,24 @@ class InterruptError(nats.errors.Error):
         return str(self.args[0])
 
 
+@dataclass(frozen=True)
+class Login:
+    """A user here takes the place of the URL's. With `tls`, a server that offers none is refused."""
+
+    user: str = ""
+    password: str = field(default="", repr=False)
+    tls: ssl.SSLContext | None = None
+
+
 class Bus:
     """Entering waits until NATS answers. Streams are made with `replicas`, and checked every `check_seconds`."""
 
-    def __init__(self, url: str, name: str, *, check_seconds: float = 2, replicas: int = 1) -> None:
+    def __init__(self, url: str, name: str, *, login: Login | None = None, check_seconds: float = 2, replicas: int = 1) -> None:
         self.check_seconds = check_seconds
         self.client = Client()
         self.jetstream = self.client.jetstream(timeout=TIMEOUT_SECONDS)
         self._url, self._name, self._replicas = url, name, replicas
+        self._login = login or Login()
         self._connected = asyncio.Event()
         self._last_error = ""
         self._attempts: set[asyncio.Timeout] = set()
@@ -66,6 +77,9 @@ class Bus:
             await self.client.connect(
                 self._url.split(",") if "," in self._url else self._url,
                 name=self._name,
+                user=self._login.user or None,
+                password=self._login.password or None,
+                tls=self._login.tls,
                 inbox_prefix=f"{INBOXES}.{self._name}",
                 max_reconnect_attempts=-1,
                 reconnect_time_wait=self.check_seconds / 8,  # type: ignore[arg-type]
@@ -120,10 +134,12 @@ class Bus:
                 raise asyncio.CancelledError
 
     async def ensure(self, stream: api.StreamConfig) -> api.StreamInfo:
-        """The stream's state. Whoever first finds it missing creates it."""
+        """The stream's state. Whoever first finds it missing creates it, but for the node-agent, which waits."""
         try:
             return await self.call(self.jetstream.stream_info(stream.name or ""))
         except NotFoundError:
+            if self._name == CREATES_NO_STREAMS:
+                raise InterruptError(f"waiting for a reader, such as the scheduler, to create {stream.name}") from None
             return await self.call(self.jetstream.add_stream(stream.evolve(num_replicas=self._replicas)))
 
     async def store(self, packets: Iterable[Packet]) -> None:

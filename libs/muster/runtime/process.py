@@ -18,7 +18,7 @@ from muster.bus import Bus, BusError
 from muster.kube import Client, ConfigError, Election, LeadershipLostError
 from muster.proto import health
 from muster.runtime import logs, traces
-from muster.runtime.settings import S, SettingsError
+from muster.runtime.settings import S, SettingsError, nats_login
 from muster.runtime.status import status_server
 from muster.runtime.tasks import Runtime
 
@@ -74,7 +74,7 @@ class _Process(Generic[S]):
     def __init__(self, service: Service[S], settings: S) -> None:
         self._service, self._settings = service, settings
         self._kube = Client(settings.kubeconfig, concurrency=settings.kube_concurrency)
-        self._bus = Bus(settings.nats_url, service.name, replicas=settings.nats_replicas)
+        self._bus = Bus(settings.nats_url, service.name, login=nats_login(settings), replicas=settings.nats_replicas)
         self._election: Election | None = None
         self._runtime: Runtime | None = None
 

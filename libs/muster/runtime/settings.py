@@ -1,12 +1,14 @@
 """Settings: a struct whose field `lease_seconds` is read from `MUSTER_LEASE_SECONDS`."""
 
 import socket
+import ssl
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
 
+from muster.bus.connection import Login
 from muster.proto.labels import SCHEDULER_NAMES
 
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
@@ -23,6 +25,9 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     kubeconfig: str = ""
     kube_concurrency: Count = 64
     nats_url: str = "nats://127.0.0.1:4222"
+    nats_user: str = ""
+    nats_password: str = ""
+    nats_ca_file: str = ""
     nats_replicas: Annotated[int, Meta(ge=1, le=5)] = 1
     namespace: str = "muster-system"
     http_host: str = "127.0.0.1"
@@ -46,6 +51,14 @@ def load_settings(shape: type[S], environ: Mapping[str, str]) -> S:
         elif field.required:
             raise SettingsError(f"{variable} is not set")
     return shape(**values)
+
+
+def nats_login(settings: Settings) -> Login:
+    try:
+        tls = ssl.create_default_context(cafile=settings.nats_ca_file) if settings.nats_ca_file else None
+    except OSError as error:
+        raise SettingsError(f"MUSTER_NATS_CA_FILE: no certificates in {settings.nats_ca_file}: {error}") from None
+    return Login(settings.nats_user, settings.nats_password, tls)
 
 
 def _convert(variable: str, text: str, shape: type) -> object:

@@ -9,7 +9,6 @@ import yaml
 
 from muster.sandbox import SandboxError, programs
 from muster.sandbox.control_plane import NAMESPACE, ControlPlane
-from muster.sandbox.process import last_line
 
 # A wheel carries the chart inside this package. In a checkout it is at the top.
 _PACKAGED = Path(__file__).with_name("charts") / "muster"
@@ -26,18 +25,18 @@ def render(*values: str) -> list[dict[str, Any]]:
     command += [f"--set={value}" for value in values]
     result = subprocess.run(command, env={"KUBECONFIG": "/dev/null"}, capture_output=True, text=True, check=False)
     if result.returncode:
-        cause = last_line(result.stderr.partition("\n\n")[0])
+        cause = " ".join(result.stderr.partition("\n\n")[0].split())
         raise SandboxError(f"helm cannot render {CHART}: {cause}")
-    return [manifest for manifest in yaml.safe_load_all(result.stdout) if manifest]
+    return [manifest for manifest in yaml.load_all(result.stdout, yaml.CSafeLoader) if manifest]
 
 
 def install_definitions(control_plane: ControlPlane) -> None:
     """Create Muster's namespace and CRDs, and wait until the CRDs are served."""
     namespace = json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
-    definitions = [path.read_text() for path in sorted(CHART.glob("crds/*.yaml"))]
+    definitions = [path.read_text() for path in sorted(CHART.glob("definitions/*.yaml"))]
     control_plane.apply("\n---\n".join(["", namespace, *definitions]))
     if definitions:
-        control_plane.kubectl("wait", "--for=condition=Established", "--timeout=60s", "-f", CHART / "crds")
+        control_plane.kubectl("wait", "--for=condition=Established", "--timeout=60s", "-f", CHART / "definitions")
 
 
 def install_permissions(control_plane: ControlPlane) -> None:

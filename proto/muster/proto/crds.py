@@ -1,4 +1,4 @@
-"""CustomResourceDefinitions, generated from the structs: `python -m muster.proto.crds charts/muster/crds`."""
+"""CustomResourceDefinitions, generated from the structs: `python -m muster.proto.crds charts/muster/definitions`."""
 
 import sys
 from pathlib import Path

@@ -1,0 +1,52 @@
+{{- /* Who may come in. Going out is free: the addresses of the API server, sign-on and channels are not known here. */}}
+{{- define "muster.ingressRule" }}
+- ports:
+    {{- range concat .ports .root.Values.networkPolicy.meshPorts }}
+    - {port: {{ . }}}
+    {{- end }}
+  {{- $from := .from | default list }}
+  {{- with .components }}
+  {{- $component := dict "key" "app.kubernetes.io/component" "operator" "In" "values" . }}
+  {{- $ours := dict "matchLabels" (dict "app.kubernetes.io/name" "muster") "matchExpressions" (list $component) }}
+  {{- $from = prepend $from (dict "podSelector" $ours) }}
+  {{- end }}
+  {{- with $from }}
+  from: {{ toJson . }}
+  {{- end }}
+{{- end }}
+{{- if .Values.networkPolicy.enabled }}
+{{- $policy := .Values.networkPolicy }}
+{{- $services := include "muster.services" . | fromYaml }}
+{{- $rules := dict }}
+{{- range $name, $_ := $services }}
+{{- $own := list (dict "ports" (list 8080) "from" $policy.metricsFrom) }}
+{{- if eq $name "admission" }}{{ $own = append $own (dict "ports" (list 8443)) }}{{ end }}
+{{- if eq $name "api" }}{{ $own = append $own (dict "ports" (list 8000 8001) "from" $policy.apiFrom) }}{{ end }}
+{{- $_ := set $rules $name $own }}
+{{- end }}
+{{- if include "muster.bundlesNats" . }}
+{{- $clients := dict "ports" (list 4222) "components" (omit $services "admission" | keys | sortAlpha) "from" $policy.natsFrom }}
+{{- $_ := set $rules "nats" (list $clients (dict "ports" (list 6222) "components" (list "nats"))) }}
+{{- end }}
+{{- if include "muster.bundlesPostgresql" . }}
+{{- $clients := dict "ports" (list 5432) "components" (list "api" "notifier" "queue-manager") "from" $policy.postgresqlFrom }}
+{{- $_ := set $rules "postgresql" (list $clients) }}
+{{- end }}
+{{- range $name, $own := $rules }}
+---
+apiVersion: networking.k8s.io/v1
+kind: NetworkPolicy
+metadata:
+  name: muster-{{ $name }}
+  namespace: {{ $.Release.Namespace }}
+  labels: {{- include "muster.labels" $name | nindent 4 }}
+spec:
+  podSelector:
+    matchLabels: {{- include "muster.labels" $name | nindent 6 }}
+  policyTypes: [Ingress]
+  ingress:
+    {{- range $own }}
+    {{- include "muster.ingressRule" (set . "root" $) | trim | nindent 4 }}
+    {{- end }}
+{{- end }}
+{{- end }}

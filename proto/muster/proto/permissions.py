@@ -1,0 +1,98 @@
+"""What each NATS user may do, derived from who writes and reads what. `make generate` writes the chart's copy."""
+
+import json
+from collections import defaultdict
+from typing import Any, NamedTuple
+
+from muster.proto import dry_runs, events, subjects
+from muster.proto.subjects import Log, Notice, View, WorkQueue
+
+INBOXES = "_MUSTER"
+"""Not `_INBOX`, which is left to subscribers, so that their clients work as they come and see no service's replies."""
+CREATES_NO_STREAMS = "node-agent"
+"""NATS does not check what a new stream captures or republishes, and this service runs beside users' code."""
+
+
+class Question(NamedTuple):
+    subject: str
+    writer: str
+
+
+class Events(NamedTuple):
+    stream: str
+    subject: str
+    writer: str
+
+
+Channel = View[Any] | WorkQueue[Any] | Log[Any] | Notice[Any] | Question | Events
+
+READERS: dict[Channel, tuple[str, ...]] = {
+    subjects.GANGS: ("queue-manager",),
+    subjects.ADMITTED_GANGS: ("scheduler",),
+    subjects.POOLS: ("scheduler", "queue-manager", "workload-controller"),
+    subjects.PLANS: ("binder",),
+    subjects.REJECTIONS: ("scheduler",),
+    Question(dry_runs.SUBJECT, "api"): ("scheduler",),
+    subjects.GANG_REPORTS: ("queue-manager", "workload-controller", "metrics-exporter"),
+    subjects.POOL_REPORTS: ("queue-manager", "workload-controller", "metrics-exporter", "api"),
+    subjects.GPU_REPORTS: ("scheduler", "workload-controller", "metrics-exporter", "api"),
+    subjects.WORKLOADS: ("metrics-exporter", "api"),
+    subjects.WORKLOAD_CHANGES: ("api",),
+    Events(events.STREAM, f"{events.SUBJECT_PREFIX}>", "workload-controller"): ("metrics-exporter", "api", "notifier"),
+}
+"""Each channel names its own writer."""
+
+
+def users() -> dict[str, dict[str, list[str]]]:
+    """The `permissions` of each service's user, and of the user `events`."""
+    publish: dict[str, set[str]] = defaultdict(set)
+    subscribe: dict[str, set[str]] = defaultdict(set)
+    for channel, readers in READERS.items():
+        publish[channel.writer].update(_to_write(channel))
+        for reader in readers:
+            publish[reader].update(_to_read(channel))
+            if isinstance(channel, Notice | Question):
+                subscribe[reader].add(channel.subject)
+    return {
+        name: {"publish": sorted(publish[name]), "subscribe": [f"{INBOXES}.{name}.>", *sorted(subscribe[name])]}
+        for name in sorted(publish)
+    } | {"events": events.READER_PERMISSIONS}
+
+
+def _to_write(channel: Channel) -> list[str]:
+    if isinstance(channel, Notice | Question):
+        return [channel.subject]
+    stream = _stream(channel)
+    subject = f"$KV.{channel.bucket}.*" if isinstance(channel, View) else channel.subject
+    calls = ["INFO"]
+    if channel.writer != CREATES_NO_STREAMS:
+        calls += ["CREATE"]
+        if isinstance(channel, View | WorkQueue):  # To clear out what an earlier leader left.
+            calls += ["PURGE"]
+        if isinstance(channel, Events):  # To learn where an earlier leader stopped.
+            calls += ["MSG.GET"]
+    return [subject, *(f"$JS.API.STREAM.{call}.{stream}" for call in calls)]
+
+
+def _to_read(channel: Channel) -> list[str]:
+    if isinstance(channel, Notice):
+        return []
+    if isinstance(channel, Question):
+        return [f"{INBOXES}.{channel.writer}.>"]
+    stream = _stream(channel)
+    ensure = [f"$JS.API.STREAM.{call}.{stream}" for call in ("INFO", "CREATE")]
+    flow_control = f"$JS.FC.{stream}.>"
+    durable = [f"$JS.API.CONSUMER.DURABLE.CREATE.{stream}.*", f"$JS.ACK.{stream}.>"]
+    if isinstance(channel, WorkQueue):
+        return [*ensure, *durable, flow_control, f"$JS.API.CONSUMER.DELETE.{stream}.*"]
+    if isinstance(channel, Log):
+        return [*ensure, *durable, f"$JS.API.CONSUMER.MSG.NEXT.{stream}.*"]
+    return [*ensure, f"$JS.API.CONSUMER.CREATE.{stream}", flow_control]
+
+
+def _stream(channel: View[Any] | WorkQueue[Any] | Log[Any] | Events) -> str:
+    return f"KV_{channel.bucket}" if isinstance(channel, View) else channel.stream
+
+
+if __name__ == "__main__":
+    print(json.dumps(users(), indent=2))

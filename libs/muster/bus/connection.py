@@ -55,7 +55,9 @@ class Login:
 class Bus:
     """Entering waits until NATS answers. Streams are made with `replicas`, and checked every `check_seconds`."""
 
-    def __init__(self, url: str, name: str, *, login: Login | None = None, check_seconds: float = 2, replicas: int = 1) -> None:
+    def __init__(
+        self, url: str, name: str, *, login: Login | None = None, check_seconds: float = 2, replicas: int = 1
+    ) -> None:
         self.check_seconds = check_seconds
         self.client = Client()
         self.jetstream = self.client.jetstream(timeout=TIMEOUT_SECONDS)

@@ -2,6 +2,9 @@
 
 import { get } from "./api.js";
 
+/** The place of users and applications, which a rule on the cluster does not reach. */
+export const TENANT = {};
+
 export let me = null;
 let rightsOfRole = new Map();
 
@@ -18,6 +21,6 @@ export async function loadSession() {
 /** may("update", "project", { projectId, departmentId }). With `{}`, across the cluster. Without a place, anywhere. */
 export function may(action, kind, place) {
   const covers = ({ scopeType, scopeId }) =>
-    !place || ["tenant", "cluster"].includes(scopeType) || String(place[`${scopeType}Id`]) === scopeId;
+    !place || scopeType === "tenant" || (scopeType === "cluster" ? place !== TENANT : String(place[`${scopeType}Id`]) === scopeId);
   return me.accessRules.some((rule) => rightsOfRole.get(rule.roleId)?.has(`${action} ${kind}`) && covers(rule));
 }

@@ -2,7 +2,7 @@
 
 import { all } from "../lib/api.js";
 import { sentence } from "../lib/format.js";
-import { me } from "../lib/session.js";
+import { me, TENANT } from "../lib/session.js";
 import { field } from "./fields.js";
 
 /**
@@ -14,7 +14,7 @@ export async function loadScopes() {
   const [departments, projects] = await Promise.all(["departments", "projects"].map((kind) => all(`org-unit/${kind}`, kind, { sortBy: "name" })));
   const scope = (type, id, name, place) => ({ value: `${type}:${id}`, type, id, name, label: scopeLabel(type, name), place });
   return [
-    scope("tenant", "", "", {}),
+    scope("tenant", "", "", TENANT),
     scope("cluster", me.clusterId, "", {}),
     ...departments.map(({ id, name }) => scope("department", id, name, { departmentId: id })),
     ...projects.map(({ id, name, parentId }) => scope("project", id, name, { projectId: id, departmentId: parentId })),

@@ -18,6 +18,19 @@ export const FORMS = {
   },
 };
 const SECRETS = ["url", "apiToken", "password"];
+/** The server's refusals name fields by their keys, and are shown with these instead. */
+const LABELS = {
+  url: "URL",
+  apiToken: "Bot token",
+  recipients: "Recipients",
+  smtpHost: "Mail server",
+  smtpPort: "Port",
+  smtpTlsEnabled: "Require TLS",
+  username: "User name",
+  password: "Password",
+  from: "From",
+  fromDisplayName: "Sender's name",
+};
 
 export const formOf = ({ type, config }) => (type === "slack" && config.recipients?.length ? "bot" : type);
 
@@ -40,7 +53,8 @@ export async function editChannel(channel, mayShare) {
   function submit() {
     const { name, form, shared } = values;
     const config = configOf(values);
-    return channel ? patch(`notification-channels/${channel.name}`, { config }) : post("notification-channels", { name, type: FORMS[form].type, shared, config });
+    const saving = channel ? patch(`notification-channels/${channel.name}`, { config }) : post("notification-channels", { name, type: FORMS[form].type, shared, config });
+    return saving.catch((error) => Promise.reject(new Error(error.message.replace(/^config\.(\w+)/, (path, key) => LABELS[key] ?? path))));
   }
 
   const saved = await dialog({ title: channel ? `Channel ${channel.name}` : "New channel", verb: channel ? "Save" : "Create", view, submit });
@@ -64,22 +78,22 @@ function fieldsOf(values, channel) {
     text(name, label, { required: !channel, maxlength: 2048, placeholder: channel ? "Unchanged" : placeholder, ...options });
   const hidden = { type: "password", autocomplete: "new-password" };
   return {
-    slack: () => secret("url", "URL", { type: "url", placeholder: "https://hooks.slack.com/services/…", hint: "Of an incoming webhook. It is kept encrypted." }),
+    slack: () => secret("url", LABELS.url, { type: "url", placeholder: "https://hooks.slack.com/services/…", hint: "Of an incoming webhook. It is kept encrypted." }),
     bot: () => [
-      secret("apiToken", "Bot token", { ...hidden, placeholder: "xoxb-…", hint: "It needs chat:write, and is kept encrypted." }),
+      secret("apiToken", LABELS.apiToken, { ...hidden, placeholder: "xoxb-…", hint: "It needs chat:write, and is kept encrypted." }),
       text("recipients", "Slack channels", { required: true, placeholder: "#ml, #ops" }),
     ],
     webhook: () => [
-      secret("url", "URL", { type: "url", placeholder: "https://ci.example.com/muster", hint: "It gets CloudEvents, signed as Standard Webhooks specifies." }),
+      secret("url", LABELS.url, { type: "url", placeholder: "https://ci.example.com/muster", hint: "It gets CloudEvents, signed as Standard Webhooks specifies." }),
       check("batch", "Send a burst of events in one request"),
       channel && check("rotate", "Make a new signing secret", "The old one is no longer used."),
     ],
     email: () => [
-      h(".fields", text("smtpHost", "Mail server", { required: true }), text("smtpPort", "Port", { type: "number", min: 1, max: 65535, step: 1, required: true })),
-      check("smtpTlsEnabled", "Require TLS"),
-      h(".fields", text("username", "User name"), secret("password", "Password", { ...hidden, required: false })),
-      h(".fields", text("from", "From", { type: "email", required: true }), text("fromDisplayName", "Sender's name")),
-      text("recipients", "Recipients", { required: !values.directNotifications, placeholder: "Addresses, with commas" }),
+      h(".fields", text("smtpHost", LABELS.smtpHost, { required: true }), text("smtpPort", LABELS.smtpPort, { type: "number", min: 1, max: 65535, step: 1, required: true })),
+      check("smtpTlsEnabled", LABELS.smtpTlsEnabled),
+      h(".fields", text("username", LABELS.username), secret("password", LABELS.password, { ...hidden, required: false })),
+      h(".fields", text("from", LABELS.from, { type: "email", required: true }), text("fromDisplayName", LABELS.fromDisplayName)),
+      text("recipients", LABELS.recipients, { required: !values.directNotifications, placeholder: "Addresses, with commas" }),
       check("directNotifications", "Also write to whoever subscribes"),
     ],
   }[values.form]();

@@ -53,7 +53,7 @@ export function subscriptionsTab(page) {
 async function edit(channels, old) {
   const [types, visible] = await Promise.all([get("notification-types"), loadScopes()]);
   const scopes = [{ value: "mine:", label: "My workloads" }, ...visible.filter(({ type, place }) => type !== "tenant" && may("read", "workloads", place))];
-  const values = { scope: old && `${old.scopeType}:${old.scopeType === "cluster" ? me.clusterId : old.scopeId}` };
+  const values = { scope: old ? `${old.scopeType}:${old.scopeType === "cluster" ? me.clusterId : old.scopeId}` : "mine:" };
   const ticked = (names) => Object.fromEntries(names.map((name) => [name, true]));
   const events = ticked((old?.events ?? USUAL).flatMap(({ category, types: names }) => names.map((type) => `${category}.${type}`)));
   const targets = ticked((old?.channels ?? (channels.length === 1 ? [channels[0].name] : [])).map((name) => `to.${name}`));

@@ -107,7 +107,7 @@ class PolicyBody(Response, kw_only=True):
     effective_updated_at: datetime | None
     origins: list[PolicyOrigin]
     warnings: list[str]
-    text: str
+    text: str = ""
     """`policy` as YAML. These three are Muster's own."""
 
 

@@ -118,7 +118,7 @@ export class Draft {
     for (const path of this.paths) setAt(spec, path, typed(path));
     const part = SIZES[values.size]?.[1];
     if (part && isBlank(typed(part) || this.inherited(part))) throw new Error(`spec.${part}: say how much of each GPU it needs`);
-    if (part && !this.isLocked(part)) setAt(spec, part, typed(part) || this.inherited(part));
+    for (const path of part ? SIZES[values.size] : []) setAt(spec, path, isBlank(typed(path)) ? this.inherited(path) : typed(path));
     setAt(spec, "nodePools", typed("nodePools") ? typed("nodePools").split(", ") : null);
     setAt(spec, "environmentVariables", variablesIn(values.environmentVariables, spec.environmentVariables));
     return spec;

@@ -58,15 +58,16 @@ export function whatFields(draft, blamed) {
 
 export function sizeFields(draft, blamed) {
   const { values, type, compute } = draft;
-  const ways = [["whole", "Whole GPUs"], ["portion", "A fraction of a GPU"], ["memory", "GPU memory"]];
+  const asTemplate = compute && values.size === "whole" && isBlank(values[GPUS]);
+  const ways = [["whole", asTemplate ? "As the template" : "Whole GPUs"], ["portion", "A fraction of a GPU"], ["memory", "GPU memory"]];
   const options = [...ways, ...assetOptions(draft.assets.compute).map(([id, name]) => [id, `Compute: ${name}`])];
-  const hint = compute && `${SIZES[values.size] ? "The template has " : ""}${computeText(compute.spec)}`;
+  const hint = (asTemplate || !SIZES[values.size]) && computeText(compute.spec);
   const spec = specField.bind(null, draft, blamed);
   const number = { type: "number" };
   return h(
     ".fields",
     field(values, "size", "Size", { type: "select", options, hint }),
-    SIZES[values.size] && spec(GPUS, "GPUs", { ...number, placeholder: compute ? "As the template" : values.size === "whole" ? 0 : 1, hint: type === "distributed" && "For each worker." }),
+    SIZES[values.size] && spec(GPUS, "GPUs", { ...number, placeholder: asTemplate ? "As the template" : values.size === "whole" ? 0 : 1, hint: type === "distributed" && "For each worker." }),
     values.size === "portion" && spec(PORTION, "Fraction of each", { ...number, hint: "Between 0 and 1." }),
     values.size === "memory" && spec(GPU_MEMORY, "Memory of each", { hint: "Such as 10G." }),
     type === "distributed" && [spec("numWorkers", "Workers", number), spec("distributedFramework", "Framework", { options: FRAMEWORKS, placeholder: "PyTorch (default)" })],

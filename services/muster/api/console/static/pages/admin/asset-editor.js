@@ -10,7 +10,7 @@ import { setAt, valueAt, variablesIn, variablesText } from "../specs.js";
 import { KINDS, pathOf } from "./asset-kinds.js";
 
 export const nameField = (values) =>
-  field(values, "name", "Name", { required: true, maxlength: 63, pattern: "[a-z0-9]([\\-.a-z0-9]*[a-z0-9])?", hint: "Lower-case letters, digits, dots and dashes." });
+  field(values, "name", "Name", { required: true, maxlength: 63, pattern: "[a-z0-9]([\\-.a-z0-9]*[a-z0-9])?", hint: "Lower case, with no spaces." });
 export const descriptionField = (values) => field(values, "description", "Description", { maxlength: 250 });
 
 /** Without `asset`, a new one in one of `scopes`. `assets` are those that it could name. */

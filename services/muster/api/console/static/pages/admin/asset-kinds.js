@@ -50,8 +50,8 @@ export const KINDS = {
     fields: [
       ["assets.environment", "Environment", { required, of: "environments" }],
       ["assets.compute", "Compute", { of: "compute" }],
-      ["specificEnv.command", "Command", { placeholder: "The environment's", wide: true }],
-      ["specificEnv.args", "Arguments", { placeholder: "The environment's", wide: true }],
+      ["specificEnv.command", "Command", { placeholder: "The environment's" }],
+      ["specificEnv.args", "Arguments", { placeholder: "The environment's" }],
       variables("specificEnv.environmentVariables"),
       ["assets.datasources", "Data sources", { type: "sources" }],
     ],

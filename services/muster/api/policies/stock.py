@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from muster.api.web import TENANT, Api, Scope, Unit
-from muster.assets import with_asset
+from muster.assets import reaches, with_asset
 from muster.policies import Effective, check, effective, in_force
 from muster.policies.precedence import depth
 from muster.proto.k8s.meta import OwnerReference
@@ -90,7 +90,7 @@ def check_at(api: Api, place: Place, policy: WorkloadPolicy) -> list[str]:
 
 
 def _may_be_imposed(asset: Asset, place: Place) -> bool:
-    return asset.spec.scope.covers(place.department, place.project) and with_asset({}, asset).keys() == {"storage"}
+    return reaches(asset, place.department, place.project) and with_asset({}, asset).keys() == {"storage"}
 
 
 def _assets(api: Api) -> Mapping[str, Asset]:

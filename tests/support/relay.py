@@ -41,10 +41,15 @@ class Relay:
             to_client.transport.abort()
             return
         self._sockets.add(to_client)
-        from_server, to_server = await asyncio.open_connection(self._target.host, self._target.port)
+        try:
+            from_server, to_server = await asyncio.open_connection(self._target.host, self._target.port)
+        except OSError:
+            to_client.transport.abort()
+            return
         self._sockets.add(to_server)
         with suppress(asyncio.CancelledError):
             await asyncio.gather(self._copy(from_client, to_server), self._copy(from_server, to_client))
+        self._sockets -= {to_client, to_server} - self._silenced
 
     async def _copy(self, source, sink):
         with suppress(ConnectionError):

@@ -54,8 +54,10 @@ class Process:
         self.problem = problem
         """Why the server is not ready; empty once it is."""
         self.metrics_url: str | None = None
-        self._command = command
-        self._popen = {"env": {"PATH": os.defpath} if env is None else env, **popen}
+        self.command = list(command)
+        self.env = {"PATH": os.defpath} if env is None else dict(env)
+        """Changes to either count from the next start."""
+        self._popen = {"env": self.env, **popen}
         self._child: subprocess.Popen[bytes] | None = None
 
     def __enter__(self) -> Self:
@@ -89,7 +91,7 @@ class Process:
         with self.log.open("ab") as log:
             self._child = _spawner.submit(
                 lambda: subprocess.Popen(
-                    self._command,
+                    self.command,
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,

@@ -1,0 +1,141 @@
+"""Muster on real servers, as processes that faults can reach. Like a kubelet, it restarts whatever exits."""
+
+import asyncio
+import json
+import ssl
+from contextlib import asynccontextmanager, contextmanager
+
+import aiohttp
+
+from muster.sandbox import chart, credentials
+from muster.sandbox.control_plane import ControlPlane
+from muster.sandbox.files import write_private
+from muster.sandbox.loopback import HOST, reserve_port
+from muster.sandbox.nats import Nats
+from muster.sandbox.postgres import Postgres
+from muster.sandbox.services import SERVICES, ApiAccess, service, simulated_kubelet
+from tests.support.parts import kubeconfig_like
+from tests.support.relay import Relay
+from tests.support.sandbox import ONLY_OUR_RECEIVERS
+
+BROKEN_GRACE_SECONDS = 6
+REPLICATED = ("scheduler", "binder")
+RELAYED = ("pod-grouper", "scheduler", "binder", "workload-controller")
+"""These reach the API server through a relay, which a fault can cut."""
+SETTINGS = ONLY_OUR_RECEIVERS | {"MUSTER_BROKEN_GRACE_SECONDS": str(BROKEN_GRACE_SECONDS)}
+
+
+class ClusteredNats(Nats):
+    """One of several servers with the same users, whose routes are on `ports`."""
+
+    def __init__(self, root, index, ports):
+        super().__init__(root)
+        _rename(self, f"nats-{index}")
+        folder = root / "nats"
+        self._store = folder / self.name
+        password = credentials.password(folder / "route-password")
+        cluster = {
+            "name": "muster",
+            "listen": f"{HOST}:{ports[index]}",
+            "authorization": {"user": "route", "password": password},
+            "routes": [f"nats://route:{password}@{HOST}:{port}" for port in ports],
+        }
+        config = json.loads((folder / "server.conf").read_text()) | {"server_name": self.name, "cluster": cluster}
+        path = write_private(folder / f"{self.name}.conf", json.dumps(config, indent=2))
+        self.command += [f"--config={path}", f"--store_dir={self._store}"]  # The last of each counts.
+
+
+class Installation:
+    def __init__(self, root, nats_servers, lease_seconds):
+        self.root = root
+        self._settings = SETTINGS | {
+            "MUSTER_NATS_REPLICAS": str(nats_servers),
+            "MUSTER_LEASE_SECONDS": str(lease_seconds),
+        }
+        self.control_plane, self.postgres, self.api = ControlPlane(root), Postgres(root), ApiAccess(root)
+        # Read straight from etcd, a watch of pods expires when etcd is compacted, and not when the API server restarts.
+        # So a fault can expire Muster's at will, and the checker's has no gap.
+        self.control_plane.api_server.command.append("--watch-cache-sizes=pods#0")
+        ports = [reserve_port() for _ in range(nats_servers)]
+        self.nats = [ClusteredNats(root, i, ports) for i in range(nats_servers)] if nats_servers > 1 else [Nats(root)]
+        self.replicas = {}
+        """The processes of each service."""
+        self._started, self._kept_down = [], set()
+
+    @property
+    def services(self):
+        return [process for replicas in self.replicas.values() for process in replicas]
+
+    @asynccontextmanager
+    async def running(self):
+        async with Relay(self.control_plane.url) as self.relay:
+            try:
+                await asyncio.to_thread(self._start_servers)
+                await asyncio.to_thread(self._make_services)
+                await asyncio.to_thread(self._spawn, simulated_kubelet(self.root, self.control_plane), *self.services)
+                yield self
+            finally:
+                for process in reversed(self._started):
+                    process.kill()
+
+    async def keep_running(self):
+        while True:
+            for process in self.services:
+                if not process.pid and process not in self._kept_down:
+                    await asyncio.to_thread(process.spawn)
+            await asyncio.sleep(0.1)
+
+    @contextmanager
+    def keeping_down(self, process):
+        self._kept_down.add(process)
+        try:
+            yield
+        finally:
+            self._kept_down.discard(process)
+
+    async def compact_etcd(self):
+        """Discard all history, as the API server does with what is five minutes old."""
+        [url] = (
+            str(flag).partition("=")[2] for flag in self.control_plane.etcd.command if "listen-client" in str(flag)
+        )
+        certificate, key = credentials.certificate(self.root / "kubernetes" / "etcd")
+        tls = ssl.create_default_context(cafile=certificate)
+        tls.load_cert_chain(certificate, key)
+        async with aiohttp.ClientSession(url, connector=aiohttp.TCPConnector(ssl=tls), raise_for_status=True) as http:
+            async with http.post("/v3/maintenance/status", json={}) as response:
+                revision = (await response.json())["header"]["revision"]
+            (await http.post("/v3/kv/compaction", json={"revision": revision})).release()
+
+    def _start_servers(self):
+        plane = self.control_plane
+        for together in ([plane.etcd, *self.nats], [plane.api_server, self.postgres], [plane.controller_manager]):
+            self._spawn(*together)
+            for process in together:
+                process.wait_ready()
+        chart.install_definitions(plane)
+        chart.install_permissions(plane)
+
+    def _make_services(self):
+        for name in SERVICES:
+            copies = ("-a", "-b") if name in REPLICATED else ("",)
+            self.replicas[name] = [self._service(name, name + copy) for copy in copies]
+
+    def _service(self, name, identity):
+        nats_urls = ",".join(server.url for server in self.nats)
+        process = service(name, self.root, self.control_plane, nats_urls, self.postgres.url, self.api)
+        _rename(process, identity)
+        process.env |= self._settings | {"MUSTER_IDENTITY": identity}
+        if name in RELAYED:
+            own = self.root / process.env["MUSTER_KUBECONFIG"]
+            relayed = kubeconfig_like(own, own.with_name(f"{identity}.relayed"), server=self.relay.url)
+            process.env["MUSTER_KUBECONFIG"] = str(relayed)
+        return process
+
+    def _spawn(self, *processes):
+        self._started += processes
+        for process in processes:
+            process.spawn()
+
+
+def _rename(process, name):
+    process.name, process.log = name, process.log.with_stem(name)

@@ -17,7 +17,9 @@ let linked = true;
 function redraw() {
   render(root, shell(page, linked, redraw));
   const { title } = page.content ?? {};
-  document.title = [typeof title === "function" ? page.data && title(page.data) : title, "Muster"].filter(Boolean).join(" · ");
+  document.title = [typeof title === "function" ? page.data && title(page.data) : title, "Muster"]
+    .filter(Boolean)
+    .join(" · ");
 }
 
 function navigate() {

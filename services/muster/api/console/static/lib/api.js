@@ -52,7 +52,7 @@ export const remove = (path, query) => call("DELETE", path, { query });
 /** Every page of a list whose rows are in `field`. */
 export async function all(path, field, query = {}) {
   const rows = [];
-  for (let offset = 0; offset !== null; ) {
+  for (let offset = 0; offset !== null;) {
     const page = await get(path, { ...query, offset, limit: 500 });
     rows.push(...page[field]);
     offset = page.next ?? null;
@@ -62,8 +62,10 @@ export async function all(path, field, query = {}) {
 
 /** An answer's lines as they arrive, a batch at a time. */
 export async function* lines(path, query, signal, headers) {
-  const reader = (await send("GET", path, { query, signal, headers })).body.pipeThrough(new TextDecoderStream()).getReader();
-  for (let rest = "", chunk; !(chunk = await reader.read()).done; ) {
+  const reader = (await send("GET", path, { query, signal, headers })).body
+    .pipeThrough(new TextDecoderStream())
+    .getReader();
+  for (let rest = "", chunk; !(chunk = await reader.read()).done;) {
     const whole = (rest + chunk.value).split("\n");
     rest = whole.pop();
     yield whole;

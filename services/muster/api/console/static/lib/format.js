@@ -2,7 +2,12 @@
 
 const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "medium" });
-const UNITS = [["d", 86_400], ["h", 3600], ["m", 60], ["s", 1]];
+const UNITS = [
+  ["d", 86_400],
+  ["h", 3600],
+  ["m", 60],
+  ["s", 1],
+];
 
 export const number = (value) => (value === null || value === undefined ? "–" : NUMBER.format(value));
 /** The API writes unlimited as -1. */

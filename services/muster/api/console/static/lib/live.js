@@ -13,7 +13,9 @@ export async function followEvents(signal, onEvent, onLink) {
     document.addEventListener("visibilitychange", () => hidden.abort(), { once: true, signal: hidden.signal });
     try {
       if (document.hidden) after = "";
-      for await (const batch of document.hidden ? [] : lines("events", { follow: true, after }, AbortSignal.any([signal, hidden.signal]))) {
+      for await (const batch of document.hidden
+        ? []
+        : lines("events", { follow: true, after }, AbortSignal.any([signal, hidden.signal]))) {
         onLink(!batch.some((line) => line.startsWith(":")));
         after = batch.findLast((line) => line.startsWith("id: "))?.slice(4) ?? after;
         if (batch.some((line) => line.startsWith("data: "))) onEvent();

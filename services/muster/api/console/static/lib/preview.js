@@ -13,7 +13,10 @@ export class Preview {
     clearTimeout(this.#timer);
     this.waiting = true;
     const timer = (this.#timer = setTimeout(async () => {
-      const outcome = await question().then((result) => ({ result, error: null }), (error) => ({ result: null, error }));
+      const outcome = await question().then(
+        (result) => ({ result, error: null }),
+        (error) => ({ result: null, error }),
+      );
       if (timer !== this.#timer) return;
       Object.assign(this, outcome, { waiting: false });
       done();

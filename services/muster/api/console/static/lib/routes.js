@@ -1,18 +1,36 @@
 // Each address and its page. `needs` is a kind that one must be able to read, somewhere, to be shown the link.
 
 export const ROUTES = [
-  { path: "/", module: "overview", label: "Overview", icon: "overview", needs: "nodes" },
-  { path: "/map", module: "map", label: "Cluster map", icon: "map", needs: "nodes" },
-  { path: "/quotas", module: "quotas", label: "Quotas", icon: "quotas", needs: "project" },
+  { path: "/", module: "overview/page", label: "Overview", icon: "overview", needs: "nodes" },
+  { path: "/map", module: "map/page", label: "Cluster map", icon: "map", needs: "nodes" },
+  { path: "/quotas", module: "quotas/page", label: "Quotas", icon: "quotas", needs: "project" },
   { path: "/workloads", module: "workloads", label: "Workloads", icon: "workloads", needs: "workloads" },
-  { path: "/workloads/:id", module: "workload" },
-  { path: "/submit", module: "submit", label: "Submit", icon: "plus", creates: ["trainings", "workspaces", "inferences"] },
-  { path: "/admin/pools", module: "admin/pools", label: "Pools", icon: "pools", needs: "nodepools" },
-  { path: "/admin/access", module: "admin/access", label: "Access", icon: "access", needs: "access_rules" },
-  { path: "/admin/policies", module: "admin/policies", label: "Policies", icon: "policies", needs: "policies" },
-  { path: "/admin/assets", module: "admin/assets", label: "Assets", icon: "assets", needs: "environments" },
-  { path: "/admin/notifications", module: "admin/notifications", label: "Notifications", icon: "bell", needs: "workloads" },
-  { path: "/admin/reports", module: "admin/reports", label: "Reports", icon: "reports", needs: "dashboards-consumption" },
+  { path: "/workloads/:id", module: "workload/page" },
+  {
+    path: "/submit",
+    module: "submit/page",
+    label: "Submit",
+    icon: "plus",
+    creates: ["trainings", "workspaces", "inferences"],
+  },
+  { path: "/admin/pools", module: "admin/pools/page", label: "Pools", icon: "pools", needs: "nodepools" },
+  { path: "/admin/access", module: "admin/access/page", label: "Access", icon: "access", needs: "access_rules" },
+  { path: "/admin/policies", module: "admin/policies/page", label: "Policies", icon: "policies", needs: "policies" },
+  { path: "/admin/assets", module: "admin/assets/page", label: "Assets", icon: "assets", needs: "environments" },
+  {
+    path: "/admin/notifications",
+    module: "admin/notifications/page",
+    label: "Notifications",
+    icon: "bell",
+    needs: "workloads",
+  },
+  {
+    path: "/admin/reports",
+    module: "admin/reports/page",
+    label: "Reports",
+    icon: "reports",
+    needs: "dashboards-consumption",
+  },
   { path: "/admin/audit", module: "admin/audit", label: "Audit log", icon: "audit", needs: "events-history" },
 ];
 

@@ -21,6 +21,8 @@ export async function loadSession() {
 /** may("update", "project", { projectId, departmentId }). With `{}`, across the cluster. Without a place, anywhere. */
 export function may(action, kind, place) {
   const covers = ({ scopeType, scopeId }) =>
-    !place || scopeType === "tenant" || (scopeType === "cluster" ? place !== TENANT : String(place[`${scopeType}Id`]) === scopeId);
+    !place ||
+    scopeType === "tenant" ||
+    (scopeType === "cluster" ? place !== TENANT : String(place[`${scopeType}Id`]) === scopeId);
   return me.accessRules.some((rule) => rightsOfRole.get(rule.roleId)?.has(`${action} ${kind}`) && covers(rule));
 }

@@ -24,7 +24,11 @@ export function changePassword() {
   return dialog({
     title: me.mustChangePassword ? "Choose your own password" : "Change your password",
     view: () => [
-      field(values, "currentPassword", "Current password", { type: "password", required: true, autocomplete: "current-password" }),
+      field(values, "currentPassword", "Current password", {
+        type: "password",
+        required: true,
+        autocomplete: "current-password",
+      }),
       field(values, "newPassword", "New password", {
         type: "password",
         required: true,
@@ -58,12 +62,20 @@ async function redeem() {
 }
 
 async function beginSingleSignOn() {
-  const encode = (bytes) => btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+  const encode = (bytes) =>
+    btoa(String.fromCharCode(...bytes))
+      .replaceAll("+", "-")
+      .replaceAll("/", "_")
+      .replaceAll("=", "");
   const [state, verifier] = [0, 1].map(() => encode(crypto.getRandomValues(new Uint8Array(32))));
   if (!crypto.subtle) throw new Error("single sign-on needs the console to be served over HTTPS");
-  const codeChallenge = encode(new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(verifier))));
+  const codeChallenge = encode(
+    new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(verifier))),
+  );
   sessionStorage.setItem(UNDER_WAY, JSON.stringify({ state, verifier, address: location.pathname + location.search }));
-  location.assign(`/api/v1/sso/login?${new URLSearchParams({ codeChallenge, state, redirectUri: `${location.origin}/` })}`);
+  location.assign(
+    `/api/v1/sso/login?${new URLSearchParams({ codeChallenge, state, redirectUri: `${location.origin}/` })}`,
+  );
 }
 
 async function askForCredentials(root, problem) {
@@ -83,7 +95,10 @@ async function askForCredentials(root, problem) {
   async function open() {
     const [name, secret] = [values.name.trim(), values.secret];
     const asUser = { grantType: "password", username: name, password: secret };
-    await post("session", name.includes("@") ? asUser : { grantType: "client_credentials", clientID: name, clientSecret: secret });
+    await post(
+      "session",
+      name.includes("@") ? asUser : { grantType: "client_credentials", clientID: name, clientSecret: secret },
+    );
     await loadSession();
   }
 
@@ -92,9 +107,18 @@ async function askForCredentials(root, problem) {
       "form.card",
       { onsubmit: (event) => (event.preventDefault(), run(open)) },
       h("h1.brand", h("img", { src: "/console/icon.svg", alt: "" }), "Sign in to Muster"),
-      sso && h("button.primary", { key: "sso", type: "button", onclick: () => run(beginSingleSignOn) }, "Continue with single sign-on"),
+      sso &&
+        h(
+          "button.primary",
+          { key: "sso", type: "button", onclick: () => run(beginSingleSignOn) },
+          "Continue with single sign-on",
+        ),
       field(values, "name", "E-mail or client id", { required: true, autofocus: true, autocomplete: "username" }),
-      field(values, "secret", "Password or secret", { type: "password", required: true, autocomplete: "current-password" }),
+      field(values, "secret", "Password or secret", {
+        type: "password",
+        required: true,
+        autocomplete: "current-password",
+      }),
       problem && notice("bad", sentence(problem.message)),
       h("button", { key: "open", class: !sso && "primary", disabled: busy }, "Sign in"),
       h("p.muted", "Signed in at a terminal? ", h("code", "muster console"), " prints a link."),

@@ -10,7 +10,13 @@ import { ago, badge, card, empty, heading, phase, picker, searchBox, segments, w
 import { PAGE_ROWS, pager, table } from "../ui/table.js";
 
 const PHASES = ["Pending", "Initializing", "Running", "Degraded", "Stopped", "Completed", "Failed"];
-const FILTERS = { phase: "phase", project: "projectName", department: "departmentName", pool: "nodepool", user: "submittedBy" };
+const FILTERS = {
+  phase: "phase",
+  project: "projectName",
+  department: "departmentName",
+  pool: "nodepool",
+  user: "submittedBy",
+};
 const IDLE_SECONDS = 60;
 
 export default function workloads(page) {
@@ -18,13 +24,22 @@ export default function workloads(page) {
 
   function query() {
     const { search, deleted, sortBy = "createdAt", sortOrder = "desc" } = page.query;
-    const filterBy = Object.entries(FILTERS).flatMap(([key, name]) => (page.query[key] ? `${name}==${page.query[key]}` : []));
-    return [{ filterBy, search, deleted }, { sortBy, sortOrder }];
+    const filterBy = Object.entries(FILTERS).flatMap(([key, name]) =>
+      page.query[key] ? `${name}==${page.query[key]}` : [],
+    );
+    return [
+      { filterBy, search, deleted },
+      { sortBy, sortOrder },
+    ];
   }
 
   async function load() {
     const [filters, order] = query();
-    const names = (path, field) => all(path, field).then((rows) => rows.map(({ name }) => name).sort(), () => []);
+    const names = (path, field) =>
+      all(path, field).then(
+        (rows) => rows.map(({ name }) => name).sort(),
+        () => [],
+      );
     choices ??= Promise.all([names("org-unit/projects", "projects"), names("node-pools", "nodepools")]);
     const [list, { count: total }, [projects, pools]] = await Promise.all([
       get("workloads", { ...filters, ...order, offset: page.query.offset, limit: PAGE_ROWS }),
@@ -38,7 +53,12 @@ export default function workloads(page) {
     const { user, deleted, department } = page.query;
     const narrow = (changes) => page.setQuery({ ...changes, offset: "" });
     const filter = (key, label, names) =>
-      picker(label, [["", `Any ${label.toLowerCase()}`], ...names.map((name) => [name, name])], page.query[key], (value) => narrow({ [key]: value }));
+      picker(
+        label,
+        [["", `Any ${label.toLowerCase()}`], ...names.map((name) => [name, name])],
+        page.query[key],
+        (value) => narrow({ [key]: value }),
+      );
     const maySubmit = ["trainings", "workspaces", "inferences"].some((kind) => may("create", kind));
     const submit = () => maySubmit && h("a.button.primary", { href: "/submit" }, "Submit");
     const save = () => attempt(() => download("workloads/file", query()[0], "workloads.csv"));
@@ -71,10 +91,20 @@ const COLUMNS = [
   { label: "GPUs", sortBy: "allocatedGPU", kind: "number", cell: gpus },
   { label: "Pods", kind: "number", cell: (row) => `${row.runningPods} / ${row.requestedPods.number}` },
   { label: "Details", kind: "wide", cell: details },
-  { label: "Submitted", sortBy: "createdAt", kind: "name", cell: (row) => [ago(row.createdAt), h("small.muted", row.submittedBy)] },
+  {
+    label: "Submitted",
+    sortBy: "createdAt",
+    kind: "name",
+    cell: (row) => [ago(row.createdAt), h("small.muted", row.submittedBy)],
+  },
 ];
 
-function gpus({ allocatedResources: { gpu: held }, workloadRequestedResources: { gpu: { request } } }) {
+function gpus({
+  allocatedResources: { gpu: held },
+  workloadRequestedResources: {
+    gpu: { request },
+  },
+}) {
   return request > held ? [number(held), h("span.muted", ` of ${number(request)}`)] : number(held);
 }
 
@@ -84,5 +114,10 @@ function details({ phaseMessage, idleSeconds, nodes, nodePool, lastEviction, pha
     lastEviction && name === "Pending" && badge("Preempted", "bad"),
   ];
   const where = nodes.length > 1 ? `${count(nodes.length, "node")} in pool ${nodePool}` : nodes[0];
-  return h("span.clipped.details", { title: phaseMessage }, marks, h("span.muted", phaseMessage || where || (kind === "CronJob" && name === "Pending" && "Between runs")));
+  return h(
+    "span.clipped.details",
+    { title: phaseMessage },
+    marks,
+    h("span.muted", phaseMessage || where || (kind === "CronJob" && name === "Pending" && "Between runs")),
+  );
 }

@@ -37,13 +37,23 @@ export function timeChart(label, series, { suffix = "", most, range } = {}) {
     hovertemplate: `%{y:.3~r}${suffix}`,
   }));
   const yaxis = { ticksuffix: suffix, ...(most ? { range: [0, most * 1.03] } : { rangemode: "tozero" }) };
-  const chart = plot(label, traces, { xaxis: { type: "date", range: range?.map(localTime) }, yaxis, hovermode: "x unified" });
+  const chart = plot(label, traces, {
+    xaxis: { type: "date", range: range?.map(localTime) },
+    yaxis,
+    hovermode: "x unified",
+  });
   return [chart, legend(Object.fromEntries(series.map((each) => [each.tone, each.label])))];
 }
 
 /** Any of Plotly's traces, in the console's theme. */
 export function plot(label, traces, { xaxis, yaxis, ...layout } = {}) {
-  const axis = { gridcolor: color("line"), linecolor: color("line"), zeroline: false, fixedrange: true, automargin: true };
+  const axis = {
+    gridcolor: color("line"),
+    linecolor: color("line"),
+    zeroline: false,
+    fixedrange: true,
+    automargin: true,
+  };
   const themed = {
     margin: { l: 8, r: 12, t: 8, b: 8 },
     paper_bgcolor: color("surface"),
@@ -55,7 +65,12 @@ export function plot(label, traces, { xaxis, yaxis, ...layout } = {}) {
     yaxis: { ...axis, ...yaxis },
     ...layout,
   };
-  return h(".chart", { key: label, role: "img", "aria-label": label, draw: (element) => draw(element, traces, themed) });
+  return h(".chart", {
+    key: label,
+    role: "img",
+    "aria-label": label,
+    draw: (element) => draw(element, traces, themed),
+  });
 }
 
 async function draw(element, traces, layout) {
@@ -68,7 +83,8 @@ async function draw(element, traces, layout) {
     drawn.delete(gone);
     plotly.purge(gone);
   }
-  if (drawn.get(element) === signature) plotly.react(element, traces, layout, { displayModeBar: false, responsive: true });
+  if (drawn.get(element) === signature)
+    plotly.react(element, traces, layout, { displayModeBar: false, responsive: true });
 }
 
 function load() {

@@ -10,7 +10,16 @@ import { notice } from "./parts.js";
  * `view(redraw)` gives its content, and is called again after each input. If `submit` fails, the dialog stays and says
  * why. Without `submit` there is only a button to close it.
  */
-export function dialog({ title, view, submit, verb = "Save", danger = false, wide = false, ready = () => true, oninput }) {
+export function dialog({
+  title,
+  view,
+  submit,
+  verb = "Save",
+  danger = false,
+  wide = false,
+  ready = () => true,
+  oninput,
+}) {
   const element = h("dialog", { class: wide && "wide", "aria-label": title });
   let [busy, error, result] = [false, null, undefined];
 
@@ -52,7 +61,8 @@ export function dialog({ title, view, submit, verb = "Save", danger = false, wid
   return new Promise((resolve) => (element.onclose = () => (element.remove(), resolve(result))));
 }
 
-export const confirm = (title, text, verb, submit) => dialog({ title, view: () => h("p", text), verb, danger: true, submit });
+export const confirm = (title, text, verb, submit) =>
+  dialog({ title, view: () => h("p", text), verb, danger: true, submit });
 
 export function toast(text, tone = "good") {
   const element = h(".toast", { class: tone }, text);

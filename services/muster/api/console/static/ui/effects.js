@@ -8,7 +8,12 @@ const MOST = 12;
 
 export function effects({ evicts, starts }) {
   const line = (workload, verdict) =>
-    h("li", verdict, workloadLink(workload), h("span.muted", [workload.projectName, count(workload.gpus, "GPU")].filter(Boolean).join(" · ")));
+    h(
+      "li",
+      verdict,
+      workloadLink(workload),
+      h("span.muted", [workload.projectName, count(workload.gpus, "GPU")].filter(Boolean).join(" · ")),
+    );
   const some = (workloads, verdict) => [
     workloads.slice(0, MOST).map((workload) => line(workload, verdict(workload))),
     workloads.length > MOST && h("li.muted", `and ${workloads.length - MOST} more`),

@@ -18,11 +18,25 @@ export function field(values, name, label, { type = "text", hint, error, options
   const focused = document.activeElement;
   const typing = type === "number" && focused?.name === name && focused.valueAsNumber === values[name];
   const value = typing ? focused.value : values[name];
-  const input = {
-    select: () => h("select", { ...props, value }, options.map(([each, text]) => h("option", { value: each }, text))),
-    textarea: () => h("textarea", { spellcheck: "false", ...props, value }),
-    checkbox: () => h("input", { ...props, type, checked: Boolean(value) }),
-  }[type]?.() ?? h("input", { autocomplete: "off", spellcheck: "false", step: type === "number" ? "any" : null, ...props, type, value });
+  const input =
+    {
+      select: () =>
+        h(
+          "select",
+          { ...props, value },
+          options.map(([each, text]) => h("option", { value: each }, text)),
+        ),
+      textarea: () => h("textarea", { spellcheck: "false", ...props, value }),
+      checkbox: () => h("input", { ...props, type, checked: Boolean(value) }),
+    }[type]?.() ??
+    h("input", {
+      autocomplete: "off",
+      spellcheck: "false",
+      step: type === "number" ? "any" : null,
+      ...props,
+      type,
+      value,
+    });
   return h(
     "label.field",
     { key: name, class: [type === "checkbox" && "check", wide && "wide"].filter(Boolean).join(" ") },

@@ -3,7 +3,14 @@
 import { h } from "../lib/dom.js";
 import { duration, moment, secondsSince } from "../lib/format.js";
 
-const PHASE_TONES = { Running: "good", Pending: "warn", Degraded: "warn", Failed: "bad", Initializing: "info", Creating: "info" };
+const PHASE_TONES = {
+  Running: "good",
+  Pending: "warn",
+  Degraded: "warn",
+  Failed: "bad",
+  Initializing: "info",
+  Creating: "info",
+};
 
 export const heading = (title, subtitle, ...actions) =>
   h("header.heading", h(".titles", h("h1", title), subtitle && h("p.muted", subtitle)), h(".actions", actions));
@@ -17,16 +24,23 @@ export function card(title, ...content) {
 /** A tone is "good", "warn", "bad", "info" or "". */
 export const badge = (text, tone = "") => h("span.badge", { class: tone }, text);
 export const phase = (name) => badge(name, PHASE_TONES[name]);
-export const notice = (tone, ...content) => h(".notice", { class: tone, role: tone === "bad" ? "alert" : null }, content);
+export const notice = (tone, ...content) =>
+  h(".notice", { class: tone, role: tone === "bad" ? "alert" : null }, content);
 export const empty = (title, text, ...actions) => h(".empty", h("strong", title), text && h("p.muted", text), actions);
-export const loading = () => h(".loading", { role: "status", "aria-label": "Loading" }, h("span"), h("span"), h("span"));
-export const ago = (time) => (time ? h("time", { datetime: time, title: moment(time) }, `${duration(secondsSince(time))} ago`) : "–");
-export const workloadLink = ({ id, name }) => (id ? h("a", { href: `/workloads/${id}` }, name) : h("span.muted", "Another team's"));
+export const loading = () =>
+  h(".loading", { role: "status", "aria-label": "Loading" }, h("span"), h("span"), h("span"));
+export const ago = (time) =>
+  time ? h("time", { datetime: time, title: moment(time) }, `${duration(secondsSince(time))} ago`) : "–";
+export const workloadLink = ({ id, name }) =>
+  id ? h("a", { href: `/workloads/${id}` }, name) : h("span.muted", "Another team's");
 
 /** Labels and their values. One without a value is left out. */
 export function facts(pairs) {
   const known = Object.entries(pairs).filter(([, value]) => value || value === 0);
-  return h("dl.facts", known.map(([label, value]) => h("div", { key: label }, h("dt", label), h("dd", value))));
+  return h(
+    "dl.facts",
+    known.map(([label, value]) => h("div", { key: label }, h("dt", label), h("dd", value))),
+  );
 }
 
 /** One of a few, as buttons side by side. `options` maps each value to its label. */
@@ -39,8 +53,17 @@ export function segments(label, options, chosen, choose) {
 /** A drop-down list outside a form. `options` is as for `segments`, or a list of pairs. */
 export function picker(label, options, chosen, choose) {
   const pairs = Array.isArray(options) ? options : Object.entries(options);
-  const props = { key: label, "aria-label": label, value: chosen ?? "", onchange: (event) => choose(event.target.value) };
-  return h("select", props, pairs.map(([value, text]) => h("option", { value }, text)));
+  const props = {
+    key: label,
+    "aria-label": label,
+    value: chosen ?? "",
+    onchange: (event) => choose(event.target.value),
+  };
+  return h(
+    "select",
+    props,
+    pairs.map(([value, text]) => h("option", { value }, text)),
+  );
 }
 
 let typing = null;
@@ -58,10 +81,20 @@ export function searchBox(page, label) {
 /** A bar of `[{ value, tone, label }]`, on a scale up to `most`. A tone here is any colour of css/theme.css. */
 export function bar(parts, most, ...marks) {
   const part = ({ value, tone, label }) =>
-    h("span.part", { key: tone, title: label, style: { width: `${(100 * value) / (most || 1)}%`, background: `var(--${tone})` } });
+    h("span.part", {
+      key: tone,
+      title: label,
+      style: { width: `${(100 * value) / (most || 1)}%`, background: `var(--${tone})` },
+    });
   return h(".bar", { role: "img", "aria-label": parts.map(({ label }) => label).join(", ") }, parts.map(part), marks);
 }
 
 /** What colours mean: `{ tone: label }`. */
 export const legend = (labels, ...more) =>
-  h(".legend", Object.entries(labels).map(([tone, label]) => h("span", h("i", { style: { background: `var(--${tone})` } }), label)), more);
+  h(
+    ".legend",
+    Object.entries(labels).map(([tone, label]) =>
+      h("span", h("i", { style: { background: `var(--${tone})` } }), label),
+    ),
+    more,
+  );

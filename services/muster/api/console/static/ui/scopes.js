@@ -11,8 +11,17 @@ import { field } from "./fields.js";
  * A value is "tenant:", "cluster:ID", "department:3" or "project:12", and `place` is for `may`.
  */
 export async function loadScopes() {
-  const [departments, projects] = await Promise.all(["departments", "projects"].map((kind) => all(`org-unit/${kind}`, kind, { sortBy: "name" })));
-  const scope = (type, id, name, place) => ({ value: `${type}:${id}`, type, id, name, label: scopeLabel(type, name), place });
+  const [departments, projects] = await Promise.all(
+    ["departments", "projects"].map((kind) => all(`org-unit/${kind}`, kind, { sortBy: "name" })),
+  );
+  const scope = (type, id, name, place) => ({
+    value: `${type}:${id}`,
+    type,
+    id,
+    name,
+    label: scopeLabel(type, name),
+    place,
+  });
   return [
     scope("tenant", "", "", TENANT),
     scope("cluster", me.clusterId, "", {}),
@@ -21,7 +30,8 @@ export async function loadScopes() {
   ];
 }
 
-export const scopeLabel = (type, name) => (["tenant", "cluster"].includes(type) ? `The whole ${type}` : `${sentence(type)} ${name}`);
+export const scopeLabel = (type, name) =>
+  ["tenant", "cluster"].includes(type) ? `The whole ${type}` : `${sentence(type)} ${name}`;
 
 /** "project:12" is `{ scopeType: "project", scopeId: "12" }`. */
 export function splitScope(value) {
@@ -32,5 +42,10 @@ export function splitScope(value) {
 /** Keeps `values.scope`, which becomes the first of `scopes` if it is none of them. Other options are as for `field`. */
 export function scopeField(values, scopes, { label = "Scope", ...options } = {}) {
   if (!scopes.some(({ value }) => value === values.scope)) values.scope = scopes[0]?.value;
-  return field(values, "scope", label, { type: "select", required: true, options: scopes.map((each) => [each.value, each.label]), ...options });
+  return field(values, "scope", label, {
+    type: "select",
+    required: true,
+    options: scopes.map((each) => [each.value, each.label]),
+    ...options,
+  });
 }

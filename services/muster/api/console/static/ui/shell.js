@@ -14,8 +14,12 @@ import { empty, loading, notice } from "./parts.js";
 const FAILURES = { 0: "Disconnected", 403: "You may not see this", 404: "Not found" };
 
 export function shell(page, linked, redraw) {
-  const routes = ROUTES.filter(({ needs, creates }) => (needs ? may("read", needs) : creates?.some((kind) => may("create", kind))));
-  const [admin, daily] = [true, false].map((wanted) => routes.filter(({ path }) => path.startsWith("/admin") === wanted));
+  const routes = ROUTES.filter(({ needs, creates }) =>
+    needs ? may("read", needs) : creates?.some((kind) => may("create", kind)),
+  );
+  const [admin, daily] = [true, false].map((wanted) =>
+    routes.filter(({ path }) => path.startsWith("/admin") === wanted),
+  );
   const status = page.error?.status === 0 ? "Disconnected" : linked ? "Live" : "Updates are delayed";
   return h(
     ".shell",
@@ -42,7 +46,12 @@ export function shell(page, linked, redraw) {
 
 function link({ path, label, icon: name }) {
   const current = location.pathname === path || location.pathname.startsWith(`${path}/`);
-  return h("a.place", { key: path, href: path, title: label, "aria-current": current ? "page" : null }, icon(name), h("span", label));
+  return h(
+    "a.place",
+    { key: path, href: path, title: label, "aria-current": current ? "page" : null },
+    icon(name),
+    h("span", label),
+  );
 }
 
 function tool(name, label, onclick) {
@@ -51,7 +60,8 @@ function tool(name, label, onclick) {
 
 function body(page) {
   const { data, error, content } = page;
-  if (!me.accessRules.length) return empty("You have no role yet", `Ask an administrator to give ${me.name} a role in a project.`);
+  if (!me.accessRules.length)
+    return empty("You have no role yet", `Ask an administrator to give ${me.name} a role in a project.`);
   if (data === undefined && !error) return loading();
   if (data === undefined) {
     const again = h("button", { onclick: () => (content ? page.refresh() : location.reload()) }, "Try again");

@@ -33,7 +33,12 @@ export function command(page, label, of, action) {
 
 /** The same, once the user has read the `consequence` and agreed. */
 export function drastic(page, label, of, consequence, action, done) {
-  return command(page, label, of, async () => (await confirm(`${label} ${of}?`, consequence, label, action)) && toast(done));
+  return command(
+    page,
+    label,
+    of,
+    async () => (await confirm(`${label} ${of}?`, consequence, label, action)) && toast(done),
+  );
 }
 
 /** `values` maps labels to texts that the server will not tell again. */
@@ -43,12 +48,27 @@ export function showOnce(title, advice, values) {
     const copy = () => navigator.clipboard.writeText(value).then(() => ((copied = label), redraw()));
     return h(
       ".secret",
-      h("label.field", h("span.label", label), h("input", { readonly: true, value, onfocus: ({ target }) => target.select() })),
+      h(
+        "label.field",
+        h("span.label", label),
+        h("input", { readonly: true, value, onfocus: ({ target }) => target.select() }),
+      ),
       // There is no clipboard over plain HTTP.
-      navigator.clipboard && h("button", { type: "button", "aria-label": `Copy the ${label.toLowerCase()}`, onclick: copy }, copied === label ? "Copied" : "Copy"),
+      navigator.clipboard &&
+        h(
+          "button",
+          { type: "button", "aria-label": `Copy the ${label.toLowerCase()}`, onclick: copy },
+          copied === label ? "Copied" : "Copy",
+        ),
     );
   };
-  return dialog({ title, view: (redraw) => [Object.entries(values).map((pair) => line(pair, redraw)), notice("warn", `It is shown only now. ${advice}`)] });
+  return dialog({
+    title,
+    view: (redraw) => [
+      Object.entries(values).map((pair) => line(pair, redraw)),
+      notice("warn", `It is shown only now. ${advice}`),
+    ],
+  });
 }
 
 export const twoLines = (first, second) => h(".two-lines", h("span", first), second && h("small.muted", second));

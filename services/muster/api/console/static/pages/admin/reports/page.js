@@ -1,0 +1,119 @@
+// Consumption over a period, grouped as chosen.
+
+import { download, get } from "../../../lib/api.js";
+import { h } from "../../../lib/dom.js";
+import { moment, sentence } from "../../../lib/format.js";
+import { attempt } from "../../../ui/dialogs.js";
+import { field } from "../../../ui/fields.js";
+import { card, empty, heading, notice } from "../../../ui/parts.js";
+import { addDays, dayFields, queryField } from "../query-fields.js";
+import { GROUPINGS, reportChart, reportTable } from "./figures.js";
+
+const PATH = "org-unit/reports/consumption";
+const ZONES = ["UTC", ...Intl.supportedValuesOf("timeZone")];
+
+export default function reports(page) {
+  /** The address, with its defaults. */
+  function chosen() {
+    const {
+      timezone = Intl.DateTimeFormat().resolvedOptions().timeZone,
+      by = "project",
+      thenBy = "",
+      price = "",
+    } = page.query;
+    const periods = periodsIn(timezone);
+    const { from = periods["This month"].from, to = periods["This month"].to } = page.query;
+    const period = Object.keys(periods).find((name) => periods[name].from === from && periods[name].to === to) ?? "";
+    return { timezone, by, thenBy: thenBy === by ? "" : thenBy, price, from, to, period, periods };
+  }
+
+  function query() {
+    const { timezone, by, thenBy, price, from, to } = chosen();
+    // Only a comma before a space parts prices, so that 2,5 is refused rather than read as 2 and 5.
+    const prices = price
+      .split(/,\s+/)
+      .filter(Boolean)
+      .map((entry) => (entry.includes("=") ? entry : `*=${entry}`));
+    return { timezone, start: from, end: addDays(to, 1) ?? to, groupBy: [by, thenBy], price: prices };
+  }
+
+  // A choice that is refused must leave the fields on the page, so that it can be mended.
+  const load = () =>
+    get(PATH, query()).catch((error) => (error.status === 400 ? { refusal: error.message } : Promise.reject(error)));
+
+  function choices() {
+    const shown = chosen();
+    const select = (name, label, options) => queryField(page, shown, name, label, { type: "select", options });
+    const onchange = ({ target }) => page.setQuery({ ...shown.periods[target.value], offset: "" });
+    const options = [
+      ...Object.keys(shown.periods).map((name) => [name, name]),
+      ...(shown.period ? [] : [["", "Other"]]),
+    ];
+    return h(
+      ".choices",
+      field({ ...shown }, "period", "Period", { type: "select", options, onchange }),
+      dayFields(page, shown),
+      select(
+        "timezone",
+        "Time zone",
+        [...new Set([shown.timezone, ...ZONES])].map((zone) => [zone, zone]),
+      ),
+      select("by", "Group by", Object.entries(GROUPINGS)),
+      select("thenBy", "Then by", [["", "Nothing"], ...Object.entries(GROUPINGS).filter(([key]) => key !== shown.by)]),
+      queryField(page, shown, "price", "Price of a GPU-hour", {
+        placeholder: "2.5, NVIDIA-H100=4",
+        title: "One price, or MODEL=PRICE for each model, with commas",
+      }),
+    );
+  }
+
+  function figures(report) {
+    if (report.refusal) return notice("bad", sentence(report.refusal));
+    const late =
+      new Date(report.recordedSince) > new Date(report.start) &&
+      `The record begins on ${moment(report.recordedSince)}.`;
+    if (!report.rows.length) return card("", empty("Nothing was used in this period", late));
+    return [
+      card(["GPU-hours", late && h("span.muted", late)], reportChart(report)),
+      card("", reportTable(page, report)),
+    ];
+  }
+
+  function view(report) {
+    const { from, to } = chosen();
+    const save = () => attempt(() => download(PATH, { ...query(), format: "csv" }, `consumption-${from}-${to}.csv`));
+    return [
+      heading(
+        "Reports",
+        "What was allocated, how much of it was borrowed or idle, and what it cost.",
+        h("button", { disabled: !report.rows?.length, onclick: save }, "Download CSV"),
+      ),
+      choices(),
+      figures(report),
+    ];
+  }
+
+  return { title: "Reports", load, view, still: true };
+}
+
+function periodsIn(zone) {
+  const today = todayIn(zone);
+  const monthOf = (to) => ({ from: `${to.slice(0, 7)}-01`, to });
+  const last = (days) => ({ from: addDays(today, 1 - days), to: today });
+  return {
+    "This month": monthOf(today),
+    "Last month": monthOf(addDays(monthOf(today).from, -1)),
+    Today: last(1),
+    "Last 7 days": last(7),
+    "Last 30 days": last(30),
+  };
+}
+
+/** Swedish writes dates as ISO 8601 does. An unknown zone is left for the server to refuse. */
+function todayIn(timeZone) {
+  try {
+    return new Date().toLocaleDateString("sv", { timeZone });
+  } catch {
+    return new Date().toLocaleDateString("sv");
+  }
+}

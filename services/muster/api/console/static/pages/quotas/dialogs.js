@@ -1,0 +1,113 @@
+// Changing a quota, with a preview of who would start and who be evicted; and making a department or a project.
+
+import { all, patch, post } from "../../lib/api.js";
+import { h } from "../../lib/dom.js";
+import { count, number, sentence } from "../../lib/format.js";
+import { Preview } from "../../lib/preview.js";
+import { dialog, toast } from "../../ui/dialogs.js";
+import { effects } from "../../ui/effects.js";
+import { field } from "../../ui/fields.js";
+import { notice } from "../../ui/parts.js";
+
+/** `scale` is how many of the API's units make one that is shown. */
+export const RESOURCES = {
+  gpu: { label: "GPUs", scale: 1 },
+  cpu: { label: "CPUs", scale: 1000 },
+  memory: { label: "Memory in GB", scale: 1000, more: { units: "MB" } },
+};
+
+export function editQuota(unit, pool, resource) {
+  const { label, scale, more } = RESOURCES[resource];
+  const shown = (value) => (value < 0 ? null : value / scale);
+  const values = {
+    deserved: shown(unit[resource].quota),
+    limit: shown(unit[resource].limit),
+    weight: unit.overQuotaWeight,
+  };
+  const path = `org-unit/${unit.type}s/${unit.id}/resources`;
+  const preview = new Preview();
+
+  function body() {
+    const [deserved, limit] = [values.deserved, values.limit].map((value) => (value === null ? -1 : value * scale));
+    const weight = resource === "gpu" ? { overQuotaWeight: values.weight } : {};
+    return [{ nodePool: { name: pool.name }, [resource]: { deserved, limit, ...weight, ...more } }];
+  }
+
+  function outcome() {
+    const { result, error, waiting } = preview;
+    if (waiting) return h("p.muted", "Asking the scheduler…");
+    if (error)
+      return error.status >= 500
+        ? notice("warn", `No preview: ${error.message}`)
+        : notice("bad", sentence(error.message));
+    if (!result) return h("p.muted", "Change a figure to see who would start and who would be evicted.");
+    if (!result.starts.length && !result.evicts.length)
+      return notice("", "Nothing would start, and nothing would be evicted.");
+    return effects(result);
+  }
+
+  const unlimited = { type: "number", min: 0, placeholder: "Unlimited" };
+  return dialog({
+    title: `Quota of ${unit.name} in pool ${pool.name}`,
+    wide: true,
+    oninput: (redraw) => preview.ask(() => patch(path, body(), { dryRun: true }), redraw),
+    ready: () => !preview.waiting && Boolean(preview.result || preview.error?.status >= 500),
+    view: () => [
+      h(
+        ".fields",
+        field(values, "deserved", `Quota (${label})`, {
+          ...unlimited,
+          autofocus: true,
+          hint: `Guaranteed. The pool has ${number(pool.offered[resource] / scale)}.`,
+        }),
+        field(values, "limit", "Limit", { ...unlimited, hint: "The most, with what it borrows." }),
+        resource === "gpu" &&
+          field(values, "weight", "Weight", {
+            type: "number",
+            min: 0,
+            required: true,
+            hint: "Its part of what is idle.",
+          }),
+      ),
+      h(".preview", { "aria-live": "polite" }, h("h3", "If you save"), outcome()),
+    ],
+    async submit() {
+      await patch(path, body());
+      const evicted = preview.result?.evicts.length;
+      toast(`Saved the quota of ${unit.name}.${evicted ? ` ${count(evicted, "workload")} will be evicted.` : ""}`);
+    },
+  });
+}
+
+export async function createUnit(type, pools) {
+  const departments = type === "project" ? await all("org-unit/departments", "departments").catch(() => []) : [];
+  const values = { name: "", description: "", parentId: departments[0]?.id, pool: pools[0]?.name, deserved: 0 };
+  return dialog({
+    title: `New ${type}`,
+    verb: "Create",
+    view: () => [
+      field(values, "name", "Name", {
+        required: true,
+        maxlength: 63,
+        pattern: "[a-z0-9]([\\-a-z0-9]*[a-z0-9])?",
+        hint: "Lower-case letters, digits and dashes.",
+      }),
+      field(values, "description", "Description", { maxlength: 1024 }),
+      departments.length > 0 &&
+        field(values, "parentId", "Department", {
+          type: "select",
+          options: departments.map(({ id, name }) => [id, name]),
+        }),
+      h(
+        ".fields",
+        field(values, "pool", "Pool", { type: "select", options: pools.map(({ name }) => [name, name]) }),
+        field(values, "deserved", "Quota (GPUs)", { type: "number", min: 0, required: true }),
+      ),
+    ],
+    async submit() {
+      const { pool, deserved, ...rest } = values;
+      await post(`org-unit/${type}s`, { ...rest, resources: [{ nodePool: { name: pool }, gpu: { deserved } }] });
+      toast(`Created ${type} ${values.name}.`);
+    },
+  });
+}

@@ -33,7 +33,7 @@ READERS: dict[Channel, tuple[str, ...]] = {
     subjects.PLANS: ("binder",),
     subjects.REJECTIONS: ("scheduler",),
     Question(dry_runs.SUBJECT, "api"): ("scheduler",),
-    subjects.GANG_REPORTS: ("queue-manager", "workload-controller", "metrics-exporter"),
+    subjects.GANG_REPORTS: ("queue-manager", "workload-controller", "metrics-exporter", "api"),
     subjects.POOL_REPORTS: ("queue-manager", "workload-controller", "metrics-exporter", "api"),
     subjects.GPU_REPORTS: ("scheduler", "workload-controller", "metrics-exporter", "api"),
     subjects.WORKLOADS: ("metrics-exporter", "api"),

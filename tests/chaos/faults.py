@@ -6,7 +6,6 @@ import signal
 from contextlib import asynccontextmanager
 from functools import partial
 
-import nats
 import psutil
 
 from muster.kube import ApiError
@@ -19,8 +18,8 @@ from muster.sandbox.services import SERVICES
 from tests.chaos.gate import GATED
 from tests.chaos.installation import RELAYED, REPLICATED
 from tests.chaos.load import insist, until
+from tests.support.nats_cluster import stream_info, whole_again
 from tests.support.site import pod_spec
-from tests.support.waiting import eventually
 
 
 async def kill(name, run, dice):
@@ -68,7 +67,7 @@ async def wipe_nats(run, dice):
     """If the held binds are then refused, the plan and its rejection are both lost."""
     servers = run.installation.nats
     async with _halfway(run, dice) as (hold, progress):
-        before = await _plans_stream(servers)
+        [before] = await stream_info(servers, PLANS.stream)
         for server in servers:
             await asyncio.to_thread(server.wipe)
         hold.release(refuse=dice.random() < 0.5)
@@ -76,7 +75,8 @@ async def wipe_nats(run, dice):
     await _start(*servers)
 
     async def made_anew():
-        assert (await _plans_stream(servers)).created > before.created, "the stream of plans outlived the wipe"
+        [after] = await stream_info(servers, PLANS.stream)
+        assert after.created > before.created, "the stream of plans outlived the wipe"
 
     run.afterwards(made_anew())
     return f"wiped with {progress}"
@@ -85,7 +85,8 @@ async def wipe_nats(run, dice):
 async def lose_nats_server(run, dice):
     """Recovery is counted from the loss, and must come without that server."""
     servers = run.installation.nats
-    stream = await eventually(partial(_replicated_plans_stream, servers), every=0.25)
+    await whole_again(servers)
+    [stream] = await stream_info(servers, PLANS.stream)
     leader = next(server for server in servers if server.name == stream.cluster.leader)
     lost = dice.choice([leader, *servers])
     killed = await _kill(lost)
@@ -93,7 +94,7 @@ async def lose_nats_server(run, dice):
     async def rejoin():
         assert not lost.pid
         await _start(lost)
-        await eventually(partial(_replicated_plans_stream, servers), every=0.25)
+        await whole_again(servers)
 
     run.when_recovered(rejoin)
     return f"{killed}; {leader.name} led the stream of plans"
@@ -242,23 +243,3 @@ async def _leader(run, name, besides=None):
 
 def _expiries(process):
     return sum('"Pod"' in line and "(410 " in line for line in process.log.read_text().splitlines())
-
-
-async def _plans_stream(servers):
-    async def ask():
-        client = await nats.connect([server.url for server in servers if server.pid], allow_reconnect=False)
-        try:
-            return await client.jetstream(timeout=1).stream_info(PLANS.stream)
-        except nats.errors.Error as error:
-            raise AssertionError(f"there is no stream of plans: {error}") from None
-        finally:
-            await client.close()
-
-    return await eventually(ask, every=0.25)
-
-
-async def _replicated_plans_stream(servers):
-    stream = await _plans_stream(servers)
-    current = [peer.name for peer in stream.cluster.replicas or () if peer.current]
-    assert len(current) == len(servers) - 1, f"the stream of plans is not on every server: {stream.cluster}"
-    return stream

@@ -1,7 +1,6 @@
 """Muster on real servers, as processes that faults can reach. Like a kubelet, it restarts whatever exits."""
 
 import asyncio
-import json
 import ssl
 from contextlib import asynccontextmanager, contextmanager
 
@@ -9,11 +8,10 @@ import aiohttp
 
 from muster.sandbox import chart, credentials
 from muster.sandbox.control_plane import ControlPlane
-from muster.sandbox.files import write_private
-from muster.sandbox.loopback import HOST, reserve_port
 from muster.sandbox.nats import Nats
 from muster.sandbox.postgres import Postgres
 from muster.sandbox.services import SERVICES, ApiAccess, service, simulated_kubelet
+from tests.support.nats_cluster import nats_cluster
 from tests.support.parts import kubeconfig_like
 from tests.support.relay import Relay
 from tests.support.sandbox import ONLY_OUR_RECEIVERS
@@ -23,26 +21,6 @@ REPLICATED = ("scheduler", "binder")
 RELAYED = ("pod-grouper", "scheduler", "binder", "workload-controller")
 """These reach the API server through a relay, which a fault can cut."""
 SETTINGS = ONLY_OUR_RECEIVERS | {"MUSTER_BROKEN_GRACE_SECONDS": str(BROKEN_GRACE_SECONDS)}
-
-
-class ClusteredNats(Nats):
-    """One of several servers with the same users, whose routes are on `ports`."""
-
-    def __init__(self, root, index, ports):
-        super().__init__(root)
-        _rename(self, f"nats-{index}")
-        folder = root / "nats"
-        self._store = folder / self.name
-        password = credentials.password(folder / "route-password")
-        cluster = {
-            "name": "muster",
-            "listen": f"{HOST}:{ports[index]}",
-            "authorization": {"user": "route", "password": password},
-            "routes": [f"nats://route:{password}@{HOST}:{port}" for port in ports],
-        }
-        config = json.loads((folder / "server.conf").read_text()) | {"server_name": self.name, "cluster": cluster}
-        path = write_private(folder / f"{self.name}.conf", json.dumps(config, indent=2))
-        self.command += [f"--config={path}", f"--store_dir={self._store}"]  # The last of each counts.
 
 
 class Installation:
@@ -56,8 +34,7 @@ class Installation:
         # Read straight from etcd, a watch of pods expires when etcd is compacted, and not when the API server restarts.
         # So a fault can expire Muster's at will, and the checker's has no gap.
         self.control_plane.api_server.command.append("--watch-cache-sizes=pods#0")
-        ports = [reserve_port() for _ in range(nats_servers)]
-        self.nats = [ClusteredNats(root, i, ports) for i in range(nats_servers)] if nats_servers > 1 else [Nats(root)]
+        self.nats = nats_cluster(root, nats_servers) if nats_servers > 1 else [Nats(root)]
         self.replicas = {}
         """The processes of each service."""
         self._started, self._kept_down = [], set()
@@ -123,7 +100,7 @@ class Installation:
     def _service(self, name, identity):
         nats_urls = ",".join(server.url for server in self.nats)
         process = service(name, self.root, self.control_plane, nats_urls, self.postgres.url, self.api)
-        _rename(process, identity)
+        process.name, process.log = identity, process.log.with_stem(identity)
         process.env |= self._settings | {"MUSTER_IDENTITY": identity}
         if name in RELAYED:
             own = self.root / process.env["MUSTER_KUBECONFIG"]
@@ -135,7 +112,3 @@ class Installation:
         self._started += processes
         for process in processes:
             process.spawn()
-
-
-def _rename(process, name):
-    process.name, process.log = name, process.log.with_stem(name)

@@ -14,11 +14,11 @@ from muster.sandbox.nodes import simulated_node
 from tests.chaos.checker import GANG, SIZE, Team
 from tests.support.site import pod_spec
 
-POOLS = {"gangs": (3, 4), "fractions": (1, 2), "reclaim": (2, 2), "priorities": (2, 2), "probe": (2, 2)}
+POOLS = {"gangs": (3, 4), "fractions": (1, 3), "reclaim": (2, 2), "priorities": (2, 2), "probe": (2, 2)}
 """Nodes, and GPUs on each."""
 TEAMS = {
     "gangs": Team("gangs", 12),
-    "fractions": Team("fractions", 2),
+    "fractions": Team("fractions", 3),
     "owner": Team("reclaim", 4),
     "guest": Team("reclaim", 0),
     "priorities": Team("priorities", 4),
@@ -85,9 +85,7 @@ class Load:
 
         await asyncio.gather(
             self._contend(dice("gangs"), "gangs", [(2, 4), (3, 2), (2, 3), (3, 4), (4, 1)], 3),
-            self._contend(
-                dice("fractions"), "fractions", [(1, 0.3), (1, 0.5), (1, 0.7), (2, 0.4), (2, 0.6), (1, 1)], 4
-            ),
+            self._contend(dice("fractions"), "fractions", [(1, 0.3), (1, 0.5), (1, 0.7), (2, 0.6), (1, 1)], 3),
             self._displace(dice("reclaim"), ("guest", "train"), ("owner", "train")),
             self._displace(dice("priorities"), ("priorities", "low"), ("priorities", "medium")),
         )

@@ -6,12 +6,14 @@ import ssl
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Self, TypeVar
 
 import nats.errors
 import structlog
 from nats.aio.client import Client
 from nats.aio.msg import Msg
+from nats.aio.subscription import Subscription
 from nats.js import api
 from nats.js.errors import NotFoundError
 from prometheus_client import Counter, Gauge
@@ -24,6 +26,8 @@ from muster.proto.subjects import M, Notice
 BATCH = 256
 """How many publishes may await their acknowledgements, per writer."""
 TIMEOUT_SECONDS = 10
+QUICK_TRIES, QUICK_SECONDS = 10, 1
+"""A cluster takes up to 9 s to replace a lost leader."""
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -135,14 +139,25 @@ class Bus:
             if (task := asyncio.current_task()) and task.cancelling():
                 raise asyncio.CancelledError
 
+    async def insist(self, request: Callable[[], Awaitable[T]]) -> T:
+        """Make a JetStream call that can be repeated. A cluster leaves one unanswered if it was for a lost server.
+
+        So it is soon made again. Only the last try waits for long, in case the server is merely slow.
+        """
+        for _ in range(QUICK_TRIES):
+            with suppress(TimeoutError):
+                async with asyncio.timeout(QUICK_SECONDS):
+                    return await self.call(request())
+        return await self.call(request())
+
     async def ensure(self, stream: api.StreamConfig) -> api.StreamInfo:
         """The stream's state. Whoever first finds it missing creates it, but for the node-agent, which waits."""
         try:
-            return await self.call(self.jetstream.stream_info(stream.name or ""))
+            return await self.insist(lambda: self.jetstream.stream_info(stream.name or ""))
         except NotFoundError:
             if self._name == CREATES_NO_STREAMS:
                 raise InterruptError(f"waiting for a reader, such as the scheduler, to create {stream.name}") from None
-            return await self.call(self.jetstream.add_stream(stream.evolve(num_replicas=self._replicas)))
+            return await self.insist(lambda: self.jetstream.add_stream(stream.evolve(num_replicas=self._replicas)))
 
     async def store(self, packets: Iterable[Packet]) -> None:
         """Publish without pausing, then wait until JetStream has acknowledged every one."""
@@ -162,14 +177,12 @@ class Bus:
 
     async def deliveries(self, stream: str, consumer: api.ConsumerConfig) -> AsyncGenerator[Msg | None]:
         """A new push consumer's messages, with None whenever it is idle. Raises on a gap or on silence."""
-        inbox: asyncio.Queue[Msg] = asyncio.Queue()  # Bounded by the server's flow control.
-        subject, delivered, lag = self.client.new_inbox(), 0, LAG.labels(stream)
-        consumer = consumer.evolve(
-            deliver_subject=subject, flow_control=True, idle_heartbeat=self.check_seconds, mem_storage=True
-        )
-        subscription = await self.client.subscribe(subject, cb=inbox.put)
+        consumer = consumer.evolve(flow_control=True, idle_heartbeat=self.check_seconds, mem_storage=True)
+        subscribe = partial(self._subscribe, stream, consumer)
+        # A nameless consumer lives on one server, which may be a lost one: then another try makes another.
+        subscription, inbox, created = await (subscribe() if consumer.durable_name else self.insist(subscribe))
+        delivered, lag = 0, LAG.labels(stream)
         try:
-            created = await self.call(self.jetstream.add_consumer(stream, consumer))
             if not created.num_pending and not (created.delivered and created.delivered.consumer_seq):
                 yield None
             while True:
@@ -194,6 +207,19 @@ class Bus:
             lag.set(0)
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
+
+    async def _subscribe(
+        self, stream: str, consumer: api.ConsumerConfig
+    ) -> tuple[Subscription, asyncio.Queue[Msg], api.ConsumerInfo]:
+        inbox: asyncio.Queue[Msg] = asyncio.Queue()  # Bounded by the server's flow control.
+        subscription = await self.client.subscribe(self.client.new_inbox(), cb=inbox.put)
+        try:
+            consumer = consumer.evolve(deliver_subject=subscription.subject)
+            return subscription, inbox, await self.call(self.jetstream.add_consumer(stream, consumer))
+        except BaseException:
+            with suppress(nats.errors.Error):
+                await subscription.unsubscribe()
+            raise
 
     async def _next(self, inbox: asyncio.Queue[Msg]) -> Msg:
         with suppress(TimeoutError):

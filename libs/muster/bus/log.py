@@ -104,7 +104,7 @@ class LogReader(Link, Generic[M]):
         bus = self._bus
         await bus.ensure(stream_on_disk(self._log.stream, self._log.subject))
         consumer = api.ConsumerConfig(durable_name=self._consumer, ack_wait=REDELIVERY_CHECKS * bus.check_seconds)
-        await bus.call(bus.jetstream.add_consumer(self._log.stream, consumer))
+        await bus.insist(lambda: bus.jetstream.add_consumer(self._log.stream, consumer))
         inbox: asyncio.Queue[Msg] = asyncio.Queue()  # Bounded by what is asked for.
         subscription = await bus.client.subscribe(bus.client.new_inbox(), cb=inbox.put)
         try:

@@ -106,7 +106,7 @@ class ViewWriter(Link, Generic[M]):
         await self._bus.store([Packet(buckets.subject(self._view, buckets.MARKER), marker, unwiped)])
         if since > 1:  # NATS takes "up to 1" to mean everything.
             name, keys = buckets.stream_name(self._view), buckets.subject(self._view, "*")
-            await self._bus.call(self._bus.jetstream.purge_stream(name, seq=since, subject=keys))
+            await self._bus.insist(lambda: self._bus.jetstream.purge_stream(name, seq=since, subject=keys))
 
     async def _check(self, start: api.StreamInfo, live: int) -> api.StreamInfo:
         now = await self._bus.ensure(buckets.stream(self._view))

@@ -61,7 +61,7 @@ class WorkWriter(Link, Generic[M]):
 
         async def attempt() -> None:
             await self._bus.ensure(_stream(self._queue))
-            await self._bus.call(self._bus.jetstream.purge_stream(self._queue.stream))
+            await self._bus.insist(lambda: self._bus.jetstream.purge_stream(self._queue.stream))
 
         self._outbox.clear()
         self._sending.clear()
@@ -99,7 +99,7 @@ class WorkReader(Link, Generic[M]):
     async def _attempt(self) -> None:
         await self._bus.ensure(_stream(self._queue))
         with suppress(NotFoundError):
-            await self._bus.call(self._bus.jetstream.delete_consumer(self._queue.stream, CONSUMER))
+            await self._bus.insist(lambda: self._bus.jetstream.delete_consumer(self._queue.stream, CONSUMER))
         consumer = api.ConsumerConfig(
             durable_name=CONSUMER, max_ack_pending=self._concurrency, ack_wait=MAX_AGE_SECONDS
         )

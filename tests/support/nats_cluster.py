@@ -1,0 +1,66 @@
+"""NATS servers on loopback that form one cluster."""
+
+import json
+
+import nats
+
+from muster.sandbox import credentials
+from muster.sandbox.files import write_private
+from muster.sandbox.loopback import HOST, reserve_port
+from muster.sandbox.nats import Nats
+from tests.support.waiting import eventually
+
+
+class ClusteredNats(Nats):
+    """One of several servers with the same users, whose routes are on `ports`."""
+
+    def __init__(self, root, index, ports):
+        super().__init__(root)
+        self.name, self.log = f"nats-{index}", self.log.with_stem(f"nats-{index}")
+        folder = root / "nats"
+        self._store = folder / self.name
+        password = credentials.password(folder / "route-password")
+        cluster = {
+            "name": "muster",
+            "listen": f"{HOST}:{ports[index]}",
+            "authorization": {"user": "route", "password": password},
+            "routes": [f"nats://route:{password}@{HOST}:{port}" for port in ports],
+        }
+        config = json.loads((folder / "server.conf").read_text()) | {"server_name": self.name, "cluster": cluster}
+        path = write_private(folder / f"{self.name}.conf", json.dumps(config, indent=2))
+        self.command += [f"--config={path}", f"--store_dir={self._store}"]  # The last of each counts.
+
+
+def nats_cluster(root, size):
+    """Not yet started."""
+    ports = [reserve_port() for _ in range(size)]
+    return [ClusteredNats(root, index, ports) for index in range(size)]
+
+
+async def stream_info(servers, *names):
+    """Of these streams, or of all, as soon as the servers that run can tell."""
+
+    async def ask():
+        client = await nats.connect([server.url for server in servers if server.pid], allow_reconnect=False)
+        try:
+            jetstream = client.jetstream(timeout=1)
+            wanted = names or [stream.config.name for stream in await jetstream.streams_info()]
+            return [await jetstream.stream_info(name) for name in wanted]
+        except nats.errors.Error as error:
+            raise AssertionError(f"NATS does not describe its streams: {error}") from None
+        finally:
+            await client.close()
+
+    return await eventually(ask, every=0.25)
+
+
+async def whole_again(servers):
+    """Wait until every server has a current copy of every stream, so that another may be lost."""
+
+    async def whole():
+        for stream in await stream_info(servers):
+            current = [peer for peer in stream.cluster.replicas or () if peer.current]
+            assert len(current) == len(servers) - 1, f"{stream.config.name} is not on every server: {stream.cluster}"
+        return True
+
+    await eventually(whole, every=0.25)

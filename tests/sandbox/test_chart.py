@@ -1,13 +1,13 @@
 """The Helm chart."""
 
 import subprocess
-from pathlib import Path
 
 import pytest
 import yaml
 
 from muster.sandbox import SandboxError, chart, programs
 from muster.sandbox.services import SERVICES
+from tests.sandbox.test_chart_values import EVERYTHING
 
 
 @pytest.fixture(scope="module")
@@ -20,12 +20,13 @@ def of_kind(manifests, *kinds):
 
 
 def test_helm_finds_nothing_wrong():
-    command = [programs.find("helm"), "lint", "--strict", "--set=natsUrl=nats://nats", chart.CHART]
+    command = [programs.find("helm"), "lint", "--strict", chart.CHART]
     result = subprocess.run(command, env={}, capture_output=True, text=True, check=False)
     assert result.returncode == 0, result.stdout
 
 
-def test_the_api_server_accepts_every_object(control_plane, manifests):
+def test_the_api_server_accepts_every_object(control_plane):
+    manifests = chart.render(*EVERYTHING)
     control_plane.apply(yaml.safe_dump_all(of_kind(manifests, "Namespace").values()))
     accepted = control_plane.kubectl(
         "apply", "--server-side", "--dry-run=server", "--validate=strict", "-f-", stdin=yaml.safe_dump_all(manifests)
@@ -42,12 +43,6 @@ def test_every_service_has_a_workload_without_a_visible_password(manifests):
         assert pod["containers"][0]["args"] == ["serve", name]
         assert pod["serviceAccountName"] == f"muster-{name}"
         assert "hidden" not in str(workload)
-
-
-def test_compose_runs_every_service_that_needs_no_gpu_node():
-    compose = yaml.safe_load((Path(__file__).parents[2] / "docker-compose.yml").read_text())
-    served = {service["command"][1] for service in compose["services"].values() if "build" in service}
-    assert served == set(SERVICES) - {"node-agent"}
 
 
 def test_only_the_binder_can_bind_or_evict_pods_and_nobody_reads_others_secrets(manifests):
@@ -105,27 +100,3 @@ def test_a_missing_nats_url_is_named():
 
 def test_without_a_database_there_is_no_api_or_notifier():
     assert not {"api", "notifier"} & set(of_kind(chart.render("natsUrl=nats://nats"), "Deployment"))
-
-
-def test_the_first_administrators_secret_survives_an_upgrade(control_plane, tmp_path):
-    env = {"KUBECONFIG": control_plane.kubeconfig, "HOME": tmp_path}
-
-    def secret():
-        rendering = [
-            "template",
-            "muster",
-            chart.CHART,
-            "-n",
-            "default",
-            "--set=natsUrl=nats://nats",
-            "--take-ownership",
-        ]
-        command = [programs.find("helm"), *rendering, "--dry-run=server", "--show-only=templates/api.yaml"]
-        result = subprocess.run(command, env=env, capture_output=True, check=True)
-        return of_kind(yaml.safe_load_all(result.stdout), "Secret")["admin"]
-
-    first = secret()
-    assert secret() != first
-    control_plane.apply(yaml.safe_dump(first))
-    assert secret() == first
-    control_plane.kubectl("delete", "secret", "muster-admin", "-n", "default")

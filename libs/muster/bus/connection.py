@@ -232,6 +232,8 @@ class Bus:
             acks.put_nowait(ack)
 
     async def _on_error(self, error: Exception) -> None:
+        if isinstance(error, BrokenPipeError) and self._last_error:
+            return  # Closing TLS after a refusal fails too, which would hide why the server refused.
         if (text := str(error) or type(error).__name__) != self._last_error:
             log.warning("trouble with NATS", error=text)
             self._last_error = text

@@ -1,10 +1,10 @@
-"""A NATS server with JetStream, with one user for the services and one that can only read events."""
+"""A NATS server with JetStream, with the chart's users: `muster`, who may do anything, `events`, and each service."""
 
 import json
 import shutil
 from pathlib import Path
 
-from muster.proto.events import READER_PERMISSIONS
+from muster.proto import permissions
 from muster.sandbox import credentials, programs
 from muster.sandbox.files import write_private
 from muster.sandbox.loopback import HOST, connect_problem, reserve_port
@@ -14,14 +14,18 @@ from muster.sandbox.process import Process
 class Nats(Process):
     def __init__(self, root: Path) -> None:
         folder, port = root / "nats", reserve_port()
-        password = credentials.password(folder / "password")
-        self.url = f"nats://muster:{password}@{HOST}:{port}"
-        reader_password = credentials.password(folder / "events-password")
-        self.events_url = f"nats://events:{reader_password}@{HOST}:{port}"
+        self._address = f"{HOST}:{port}"
+        limited = permissions.users()
+        self._passwords = {user: credentials.password(folder / f"{user}-password") for user in limited}
+        self._passwords["muster"] = credentials.password(folder / "password")
+        self.url, self.events_url = self.url_for("muster"), self.url_for("events")
         self._store = folder / "store"
+        users = [
+            {"user": user, "password": password} | ({"permissions": limited[user]} if user in limited else {})
+            for user, password in self._passwords.items()
+        ]
         # In a file, because every user of the machine can read a command line.
-        reader = {"user": "events", "password": reader_password, "permissions": READER_PERMISSIONS}
-        login = json.dumps({"authorization": {"users": [{"user": "muster", "password": password}, reader]}}, indent=2)
+        login = json.dumps({"authorization": {"users": users}}, indent=2)
         command: list[str | Path] = [
             programs.find("nats-server"),
             f"--config={write_private(folder / 'server.conf', login)}",
@@ -31,6 +35,10 @@ class Nats(Process):
             f"--store_dir={self._store}",
         ]
         super().__init__("nats", root, command, lambda: connect_problem(port))
+
+    def url_for(self, user: str) -> str:
+        """Empty for a service that does not use the bus."""
+        return f"nats://{user}:{self._passwords[user]}@{self._address}" if user in self._passwords else ""
 
     def wipe(self) -> None:
         """Kill the server and delete all that it stored. `start` brings it back empty, at the same URL."""

@@ -16,6 +16,9 @@ from muster.notifying.outcomes import DELIVERED, Outcome
 
 MAX_ANSWER_BYTES = 2**17
 
+RECEIVER_ERRED = "the receiver answered 500"
+"""The one error that may as well be the message's as the receiver's."""
+
 _NEVER_ACCEPTED = (400, 410, 413, 415, 422)
 """The message is at fault, or the receiver gone for good. A 401 or 404 is often a deployment that will be mended."""
 

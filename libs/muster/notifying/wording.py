@@ -37,8 +37,12 @@ def _digest(events: Sequence[Event], link: str) -> Notice:
     for event in events:
         by_kind.setdefault(event.kind, []).append(event.subject)
     facts = [(f"{kind.replace('.', ' ').capitalize()} ({len(names)})", _few(names)) for kind, names in by_kind.items()]
-    counts = ", ".join(f"{len(names)} {kind.partition('.')[2]}" for kind, names in by_kind.items())
+    counts = ", ".join(f"{len(names)} {_in_words(kind)}" for kind, names in by_kind.items())
     return Notice(_line(f"{len(events)} events: {counts}", MAX_TITLE), "", facts, link)
+
+
+def _in_words(kind: str) -> str:
+    return kind.removeprefix("workload.").replace(".", " ").replace("gpu", "GPU")
 
 
 def _facts(event: Event) -> dict[str, str]:

@@ -1,9 +1,10 @@
-"""From the stream of events to rows of deliveries. The cursor moves in the same transaction, so none is skipped."""
+"""From the stream of events to rows of deliveries. The cursor moves last, and no row is added twice."""
 
 import asyncio
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import aclosing
 from datetime import datetime
+from itertools import chain, islice
 
 import msgspec
 import nats.errors
@@ -22,7 +23,11 @@ from muster.store import Pool, StoreError
 from muster.store.database import Connection, Record
 
 EVENTS_AT_ONCE = 500
+ROWS_AT_ONCE = 10_000
+"""A burst times its audience may fit neither in memory nor in a transaction's time, however often it is tried."""
 RETRY_SECONDS = 1
+
+_Row = tuple[int, str, str, str, bytes]
 
 log = structlog.get_logger()
 BEHIND = Gauge("muster_notifier_events_behind", "Events that have yet to be matched with subscriptions")
@@ -104,29 +109,27 @@ class Intake:
 
     async def _store(self, events: list[Event], cursor: Cursor) -> None:
         async with self._database.transaction() as connection:
-            if rows := await self._deliveries(connection, events):
-                columns = list(zip(*rows, strict=True))
+            deliveries = await self._deliveries(connection, events)
+        while columns := list(zip(*islice(deliveries, ROWS_AT_ONCE), strict=True)):
+            async with self._database.transaction() as connection:
                 await connection.execute(_ADD_DESTINATIONS, *columns[:2])
                 await connection.execute(_ADD_DELIVERIES, *columns)
-            await connection.execute(_MOVE_CURSOR, self._cluster_id, *cursor)
-        if rows:
             self._on_stored()
+        await self._database.fetch(_MOVE_CURSOR, self._cluster_id, *cursor)
 
-    async def _deliveries(self, connection: Connection, events: list[Event]) -> list[tuple[int, str, str, str, bytes]]:
+    async def _deliveries(self, connection: Connection, events: list[Event]) -> Iterator[_Row]:
         rows = await connection.fetch(_SUBSCRIPTIONS, self._cluster_id, list({event.kind for event in events}))
         if not rows:
-            return []
+            return iter(())
         audience = Audience(self._cluster_id, map(_subscription, rows))
         units = [(_storable(event.data.project_uid), self._department_uid(event)) for event in events]
         numbered = "SELECT uid, id::text FROM org_units WHERE cluster_id = $1 AND uid = ANY($2)"
         found = await connection.fetch(numbered, self._cluster_id, list({uid for pair in units for uid in pair}))
         numbers = {row["uid"]: row["id"] for row in found}
-        deliveries = []
-        for event, (project, department) in zip(events, units, strict=True):
-            if destinations := audience.of(event, numbers.get(project, ""), numbers.get(department, "")):
-                what = _storable(event.id), event.kind, msgspec.json.encode(event)
-                deliveries += [(*destination, *what) for destination in destinations]
-        return deliveries
+        return chain.from_iterable(
+            _rows(event, audience.of(event, numbers.get(project, ""), numbers.get(department, "")))
+            for event, (project, department) in zip(events, units, strict=True)
+        )
 
     def _department_uid(self, event: Event) -> str:
         """As `org_units` has it, where the default department goes by its name."""
@@ -134,6 +137,11 @@ class Intake:
         if name == DEFAULT_DEPARTMENT:
             return name
         return self._departments[name].metadata.uid if name in self._departments else ""
+
+
+def _rows(event: Event, destinations: set[Destination]) -> list[_Row]:
+    what = _storable(event.id), event.kind, msgspec.json.encode(event)
+    return [(*destination, *what) for destination in destinations]
 
 
 def _subscription(row: Record) -> Subscription:

@@ -1,7 +1,7 @@
 """Which destinations an event goes to. Pure.
 
-Every role may read the workloads and queues of its scope, so an owner may hear of an event if they hold any role in a
-place that it lies in. That is judged for each event, so a subscription is silent from the moment that a role is gone.
+Every role may read the workloads and queues of its scope, so a subscription is heard if its owner holds any role in its
+scope or above. That is judged for each event, so it is silent from the moment that the role is gone.
 """
 
 from collections import defaultdict
@@ -37,12 +37,17 @@ class Audience:
 
     def of(self, event: Event, project_id: str, department_id: str) -> set[Destination]:
         """An id is empty if the event has no such unit, and no rule or subscription has an empty one."""
-        units = {("project", project_id), ("department", department_id)}
+        project, department = ("project", project_id), ("department", department_id)
         submitter = event.data.submitted_by if isinstance(event.data, WorkloadFacts) else ""
-        places = units | self._everywhere
+        covering = {
+            ("cluster", ""): self._everywhere,
+            department: {department, *self._everywhere},
+            project: {project, department, *self._everywhere},
+            ("mine", submitter): {project, department, *self._everywhere},
+        }
         return {
             destination
-            for about in (*units, ("cluster", ""), ("mine", submitter))
+            for about, places in covering.items()
             for subscription in self._subscriptions.get((about, event.kind), ())
             if not places.isdisjoint(subscription.readable)
             for destination in subscription.destinations

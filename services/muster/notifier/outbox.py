@@ -1,17 +1,25 @@
-"""The deliveries in PostgreSQL, as the sender sees them. Nothing leaves `waiting` before its receiver has answered."""
+"""The deliveries in PostgreSQL, as the sender sees them. One leaves `waiting` with an answer, or past a limit.
+
+A webhook's 500 may be an outage, or a bug that one event sets off. After `PATIENCE` attempts a batch is taken apart,
+and the first event takes turns with later ones. It has failed once it is refused after a later one was taken.
+"""
 
 import uuid
+from collections import Counter
 from typing import NamedTuple
 
 import msgspec
 
 from muster.notifier.matching import Destination
+from muster.notifying.posting import RECEIVER_ERRED
 from muster.proto.api.notifications import ChannelConfig, ChannelType, DeliveryState
 from muster.proto.events import Event
 from muster.store import Pool
+from muster.store.database import Connection, Record
 
 MAX_BATCH = 100
 MAX_DIGEST = 5000
+PATIENCE = 6
 DELETED_AT_ONCE = 10_000
 
 _OURS = "channel_id IN (SELECT id FROM notification_channels WHERE cluster_id = $1)"
@@ -26,10 +34,22 @@ _CHANNEL = """
 SELECT name, type, config, sealed, failures FROM notification_channels JOIN notification_destinations ON channel_id = id
 WHERE id = $1 AND recipient = $2 AND not_before <= now()
 """
-_BEGUN = f"""
-SELECT id, event, message_id FROM notification_deliveries WHERE {_WAITING} AND message_id IS NOT NULL ORDER BY id
+_SELECT = f"SELECT id, event, message_id, attempts, last_error FROM notification_deliveries WHERE {_WAITING}"
+_BEGUN = f"{_SELECT} AND message_id IS NOT NULL ORDER BY id"
+_OLDEST = f"{_SELECT} ORDER BY id LIMIT $3"
+_LEAST_TRIED = f"{_SELECT} ORDER BY attempts, id LIMIT 1"
+_NAME = "UPDATE notification_deliveries SET message_id = $2 WHERE id = ANY($1)"
+_TAKE_APART = f"""
+UPDATE notification_deliveries SET message_id = message_id || '_' || id
+WHERE id = ANY($1) AND (SELECT attempts FROM notification_deliveries WHERE id = ($1::bigint[])[1]) >= {PATIENCE}
 """
-_OLDEST = f"SELECT id, event FROM notification_deliveries WHERE {_WAITING} ORDER BY id LIMIT $3"
+_FAIL_IF_OVERTAKEN = f"""
+UPDATE notification_deliveries d SET state = 'failed', finished_at = now()
+WHERE id = $1 AND attempts >= {PATIENCE} AND EXISTS (
+    SELECT FROM notification_deliveries WHERE channel_id = d.channel_id AND recipient = d.recipient
+        AND state = 'delivered' AND id > d.id AND finished_at > d.queued_at
+) RETURNING id
+"""
 _RECORD = """
 UPDATE notification_deliveries SET state = $2, attempts = attempts + 1, last_error = $3,
     finished_at = CASE WHEN $2 <> 'waiting' THEN now() END
@@ -45,6 +65,22 @@ _PAUSE = """
 UPDATE notification_destinations SET not_before = now() + make_interval(secs => $3),
     failures = CASE WHEN $4 THEN failures + 1 ELSE 0 END
 WHERE channel_id = $1 AND recipient = $2
+"""
+_SHED = f"""
+UPDATE notification_deliveries SET state = 'failed', last_error = $3, finished_at = now()
+WHERE state = 'waiting' AND message_id IS NULL AND id = ANY(ARRAY(
+    SELECT excess.id FROM notification_destinations t, LATERAL (
+        SELECT id FROM notification_deliveries
+        WHERE channel_id = t.channel_id AND recipient = t.recipient AND state = 'waiting' ORDER BY id DESC OFFSET $2
+    ) excess WHERE {_OURS} LIMIT {DELETED_AT_ONCE}
+)) RETURNING (SELECT type FROM notification_channels c WHERE c.id = channel_id)
+"""
+_FORGET_FAILED = f"""
+DELETE FROM notification_deliveries WHERE state = 'failed' AND id = ANY(ARRAY(
+    SELECT excess.id FROM notification_channels c, LATERAL (
+        SELECT id FROM notification_deliveries WHERE channel_id = c.id AND state = 'failed' ORDER BY id DESC OFFSET $2
+    ) excess WHERE cluster_id = $1 LIMIT {DELETED_AT_ONCE}
+)) RETURNING id
 """
 _BACKLOG = f"""
 SELECT count(*), coalesce(extract(epoch FROM now() - min(queued_at)), 0)::float8
@@ -87,15 +123,14 @@ class Outbox:
             limit, rows = MAX_DIGEST, []
             if channel["type"] == "webhook":
                 limit = 1 if msgspec.json.decode(channel["config"], type=ChannelConfig).batch is False else MAX_BATCH
-                rows = await connection.fetch(_BEGUN, *destination)
-            if rows and len(rows) <= limit:
-                message_id = rows[0]["message_id"]
-            else:
-                name = "UPDATE notification_deliveries SET message_id = $2 WHERE id = ANY($1)"
-                if rows:  # The channel has stopped taking batches.
-                    await connection.execute(name, [row["id"] for row in rows], None)
-                message_id, rows = f"msg_{uuid.uuid4().hex}", await connection.fetch(_OLDEST, *destination, limit)
-                await connection.execute(name, [row["id"] for row in rows], message_id)
+                rows = await _retried(connection, destination, channel["failures"])
+            if len(rows) > limit:  # The channel has stopped taking batches.
+                await connection.execute(_NAME, [row["id"] for row in rows], None)
+                rows = []
+            if not (message_id := rows[0]["message_id"] if rows else None):
+                message_id = f"msg_{uuid.uuid4().hex}"
+                rows = rows or await connection.fetch(_OLDEST, *destination, limit)
+                await connection.execute(_NAME, [row["id"] for row in rows], message_id)
         if not rows:
             return None
         return Message(
@@ -120,6 +155,12 @@ class Outbox:
             await connection.execute(_RECORD, message.delivery_ids, state, error)
             if state != "waiting":
                 return 0
+            if message.channel_type == "webhook" and error == RECEIVER_ERRED:
+                if len(message.delivery_ids) > 1:
+                    await connection.execute(_TAKE_APART, message.delivery_ids)
+                elif await connection.fetch(_FAIL_IF_OVERTAKEN, *message.delivery_ids):
+                    await connection.execute(_PAUSE, *message.destination, 0, False)
+                    return 1
             given_up: int = await connection.fetchval(
                 _GIVE_UP, *message.destination, f"gave up: {error}", give_up_seconds
             )
@@ -130,6 +171,25 @@ class Outbox:
         count, seconds = (await self._database.fetch(_BACKLOG, self._cluster_id))[0]
         return count, seconds
 
-    async def forget(self, older_than_seconds: float) -> None:
-        while len(await self._database.fetch(_FORGET, self._cluster_id, older_than_seconds)) == DELETED_AT_ONCE:
-            pass
+    async def shed(self, most: int) -> Counter[ChannelType]:
+        """Gives up the oldest of what waits for a recipient beyond `most`, and counts them."""
+        shed, error = Counter[ChannelType](), f"gave up: more than {most} events waited for this recipient"
+        while rows := await self._database.fetch(_SHED, self._cluster_id, most, error):
+            shed.update(row["type"] for row in rows)
+        return shed
+
+    async def forget(self, older_than_seconds: float, most_failed: int) -> None:
+        for statement, bound in ((_FORGET, older_than_seconds), (_FORGET_FAILED, most_failed)):
+            while len(await self._database.fetch(statement, self._cluster_id, bound)) == DELETED_AT_ONCE:
+                pass
+
+
+async def _retried(connection: Connection, destination: Destination, failures: int) -> list[Record]:
+    """The deliveries of a webhook's unfinished message, if it has one, or the later one whose turn it is."""
+    if not (begun := await connection.fetch(_BEGUN, *destination)):
+        return []
+    first = begun[0]
+    rows = [row for row in begun if row["message_id"] == first["message_id"]]
+    if len(rows) == 1 and first["attempts"] >= PATIENCE and first["last_error"] == RECEIVER_ERRED and failures % 2:
+        return await connection.fetch(_LEAST_TRIED, *destination)
+    return rows

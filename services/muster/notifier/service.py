@@ -8,7 +8,7 @@ from prometheus_client import Gauge
 from muster.kube.cluster import cluster_id
 from muster.notifier.intake import Intake
 from muster.notifier.outbox import Outbox
-from muster.notifier.sender import Sender
+from muster.notifier.sender import DELIVERIES, Sender
 from muster.notifier.settings import NotifierSettings
 from muster.notifying import Courier, Sealer
 from muster.proto.resources import Department
@@ -41,10 +41,12 @@ async def run(runtime: Runtime, settings: NotifierSettings) -> None:
 async def _keep_up(outbox: Outbox, settings: NotifierSettings) -> None:
     while True:
         try:
+            for kind, shed in (await outbox.shed(settings.notify_max_backlog)).items():
+                DELIVERIES.labels(kind, "failed").inc(shed)
             count, seconds = await outbox.backlog()
             BACKLOG.set(count)
             OLDEST.set(seconds)
-            await outbox.forget(settings.notify_retention_seconds)
+            await outbox.forget(settings.notify_retention_seconds, settings.notify_max_backlog)
         except StoreError as error:
             log.warning("deliveries wait for the database", error=str(error))
         await asyncio.sleep(POLLS_PER_UPKEEP * settings.notify_poll_seconds)

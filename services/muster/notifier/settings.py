@@ -14,5 +14,6 @@ class NotifierSettings(NotifySettings, frozen=True, kw_only=True):
     notify_backoff_seconds: Seconds = 2
     notify_max_backoff_seconds: Seconds = 600
     notify_give_up_seconds: Seconds = DAY_SECONDS
+    notify_max_backlog: Count = 50_000
     notify_retention_seconds: Seconds = 14 * DAY_SECONDS
     notify_poll_seconds: Seconds = 1

@@ -10,11 +10,14 @@ import msgspec
 from nats.js import api
 from nats.js.errors import NotFoundError
 
-from muster.bus.codec import Packet, decode
+from muster.bus.codec import Packet, decode, set_aside
 from muster.bus.connection import Bus, position
 from muster.bus.log import Appender, stream_on_disk
 from muster.proto.events import CONTENT_TYPE, STREAM, SUBJECT_PREFIX, Event
 from muster.proto.units import to_ms
+
+MAX_EVENT_BYTES = 64 * 1024
+"""What CloudEvents asks everyone to accept. One that NATS refuses would hold up all that follow it."""
 
 _STREAM = stream_on_disk(STREAM, f"{SUBJECT_PREFIX}>")
 
@@ -50,8 +53,11 @@ class EventWriter(Appender):
         super().__init__(bus, _STREAM)
 
     def publish(self, event: Event) -> None:
-        headers = {api.Header.MSG_ID.value: event.id, "Content-Type": CONTENT_TYPE}
-        self._send(Packet(SUBJECT_PREFIX + event.kind, msgspec.json.encode(event), headers))
+        subject, payload = SUBJECT_PREFIX + event.kind, msgspec.json.encode(event)
+        if len(payload) > MAX_EVENT_BYTES:
+            set_aside(subject, "too-large", f"{event.subject[:64]!r}: {len(payload)} bytes, over {MAX_EVENT_BYTES}")
+        else:
+            self._send(Packet(subject, payload, {api.Header.MSG_ID.value: event.id, "Content-Type": CONTENT_TYPE}))
 
 
 async def follow_events(bus: Bus, start: Cursor | datetime | None = None) -> AsyncGenerator[Delivery]:

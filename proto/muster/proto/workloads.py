@@ -48,6 +48,8 @@ class WorkloadReport(Message, kw_only=True, frozen=True):
     earlier_running_ms: int = 0
     """Time Running before `running_since_ms`. A resume sets it back to 0."""
     running_since_ms: int | None = None
+    run_created_ms: int = 0
+    """Of a workload that recurs: when the eldest of its live pods was made. The time between runs is no wait."""
     idle_since_ms: int | None = None
     """Since when all its GPUs have been measured and found idle."""
     pending_pods: int = 0

@@ -29,7 +29,8 @@ def is_waiting(workload: WorkloadReport) -> bool:
 
 
 def waited_seconds(workload: WorkloadReport, now_ms: int) -> float:
-    return max(now_ms - (workload.phase_since_ms or workload.created_ms), 0) / 1000
+    since_ms = max(workload.phase_since_ms or workload.created_ms, workload.run_created_ms)
+    return max(now_ms - since_ms, 0) / 1000
 
 
 def workload_metrics(workloads: list[WorkloadReport]) -> Iterator[GaugeMetricFamily]:

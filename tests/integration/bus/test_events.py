@@ -50,6 +50,13 @@ async def test_events_replay_from_a_time_or_a_place_and_from_the_beginning_after
         assert (await replay(bus, cursor))[0] == ["d"]
 
 
+async def test_an_event_that_is_too_large_holds_up_no_other(nats_url):
+    async with Bus(nats_url, "test") as bus, asyncio.timeout(20):
+        _, cursor = await replay(bus, None)
+        await publish(bus, "x" * 2**20, "small")
+        assert (await replay(bus, cursor))[0] == ["small"]
+
+
 @pytest.mark.parametrize("text", ["", "5", "1-2-3", "1--2", "a-b", "1-" + "9" * 30, "1-\N{SUPERSCRIPT TWO}"])
 def test_a_malformed_place_is_refused(text):
     with pytest.raises(ValueError, match="is not the place of an event"):

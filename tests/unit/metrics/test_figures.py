@@ -83,6 +83,11 @@ def test_only_work_that_its_quota_would_start_is_starved():
     assert values(families, "muster_queue_starved_workloads") == {"a-department": 0, "a": 1, "b": 0, "plain": 0}
 
 
+def test_a_cronjob_waits_from_when_its_run_began():
+    families = wait_metrics(QUEUES, [workload("nightly", phase_since_ms=1000, run_created_ms=95_000)], 100_000)
+    assert values(families, "muster_queue_oldest_waiting_seconds")["a"] == 5
+
+
 def test_a_pod_of_ours_is_undecided_until_the_scheduler_reports_on_it():
     pods = UnboundPods(["muster"])
     ours = {"schedulerName": "muster"}

@@ -5,6 +5,7 @@ import msgspec
 import pytest
 import yaml
 
+from muster.kinds.jobs import CronJob, Job
 from muster.proto import asyncapi
 from muster.proto.events import HEADLINES, KINDS
 from muster.proto.gangs import EvictionMark, WorkloadRef
@@ -16,6 +17,9 @@ from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.announcing.hardware import HardwareNews, NodeHealth
 from muster.workload_controller.announcing.starvation import StarvationNews
 from muster.workload_controller.projects.quota_news import QuotaNews
+from muster.workload_controller.slim_pod import SlimPod
+from muster.workload_controller.workloads import standing
+from muster.workload_controller.workloads.members import Member
 from muster.workload_controller.workloads.news import WorkloadNews
 from muster.workload_controller.workloads.record import Record
 
@@ -79,6 +83,28 @@ def test_the_moment_between_the_last_pod_and_the_end_is_no_new_attempt():
     life.enter("Running", 2000)
     assert life.enter("Pending", 3000) + life.enter("Completed", 3100) == ["completed"]
     assert life.news[-1].facts.attempt == 1
+
+
+@pytest.mark.parametrize("seen_waiting", [True, False])
+def test_the_time_between_the_runs_of_a_cronjob_is_no_wait(seen_waiting):
+    life = Life()
+    for due_ms in (60_000, 120_000):
+        life.enter("Pending", due_ms - 50_000)
+        if seen_waiting:
+            life.enter("Pending", due_ms + 100, message="No room", run_created_ms=due_ms)
+        life.enter("Running", due_ms + 2000, run_created_ms=due_ms)
+        queued, scheduled, _ = life.news[-3:]
+        assert (queued.kind, queued.at_ms, scheduled.facts.waited_seconds) == ("workload.queued", due_ms, 2)
+
+
+@pytest.mark.parametrize(("kind", "began_ms"), [(CronJob, 60_000), (Job, 0)])
+def test_a_run_begins_with_its_eldest_live_pod(kind, began_ms):
+    def pod(minute, phase):
+        made = {"metadata": {"creationTimestamp": f"1970-01-01T00:0{minute}:00Z"}, "status": {"phase": phase}}
+        return Member.of(msgspec.convert(made, SlimPod))
+
+    parts = standing.Parts(REF, "n", kind(), (), [pod(0, "Succeeded"), pod(2, "Pending"), pod(1, "Pending")])
+    assert standing.report(parts, Record(uid="u", phase="Pending"), "", {}).run_created_ms == began_ms
 
 
 def test_a_stop_and_resume_between_two_rounds_is_told():
@@ -148,6 +174,28 @@ def test_a_fault_is_told_when_it_begins_and_a_new_node_is_no_fault():
 
     assert [node(status) for status in ("False", "True", "Unknown", "Unknown", "True")] == [0, 0, 1, 0, 0]
     assert [gpu(problem) for problem in ("", "XID 79", "XID 79", "XID 48")] == [0, 1, 0, 1]
+
+
+def test_trouble_with_the_agent_hides_no_fault_of_a_gpu():
+    device = GpuDevice(index=0, uuid="g", model="m", memory_mib=1, problem="XID 79")
+    told = HardwareNews().of_gpus(GpuReport(node="n", devices=(device,), problem="no kubelet"), "", 0)
+    assert [news.facts.message for news in told] == ["GPU 0: XID 79"]
+
+
+@pytest.mark.parametrize(("then", "told"), [("", []), ("no driver", ["no driver"])])
+def test_trouble_with_the_agent_is_news_once_it_has_lasted(then, told):
+    source = HardwareNews()
+    assert list(source.of_gpus(GpuReport(node="n", problem="no answer yet"), "", 0)) == []
+    assert list(source.of_agents(60_000, 1000)) == []
+    assert list(source.of_gpus(GpuReport(node="n", problem=then), "", 2000)) == []
+    assert [news.facts.message for at_ms in (60_000, 90_000) for news in source.of_agents(60_000, at_ms)] == told
+
+
+@pytest.mark.parametrize(("since", "told"), [("2026-01-01T00:00:02Z", 0), ("2026-01-09T00:00:00Z", 1)])
+def test_a_new_leader_tells_a_node_that_broke_from_one_that_is_starting(since, told):
+    status = {"conditions": [{"type": "Ready", "status": "False", "lastTransitionTime": since}]}
+    node = msgspec.convert({"metadata": {"creationTimestamp": "2026-01-01T00:00:00Z"}, "status": status}, NodeHealth)
+    assert len(list(HardwareNews().of_node(node, "", 0))) == told
 
 
 def test_the_asyncapi_document_is_current():

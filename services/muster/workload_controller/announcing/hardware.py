@@ -1,7 +1,8 @@
 """The news that a node or a GPU has become unhealthy. Pure."""
 
 from collections.abc import Iterator
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 import msgspec
 
@@ -14,6 +15,7 @@ from muster.proto.units import to_ms
 from muster.workload_controller.announcing.news import MAX_MESSAGE, News
 
 _DAY_MS = 86_400_000
+_REGISTRATION = timedelta(minutes=5)
 
 
 class _Condition(Condition, kw_only=True):
@@ -29,17 +31,25 @@ class NodeHealth(Object, kw_only=True):
     status: _Status = msgspec.field(default_factory=_Status)
 
 
+@dataclass(slots=True)
+class _Trouble:
+    since_ms: int
+    facts: HardwareFacts
+    told: bool = False
+
+
 class HardwareNews:
     def __init__(self) -> None:
         self._ready: dict[str, bool] = {}
         self._faults: dict[str, set[tuple[str, str]]] = {}  # Each GPU's UUID and problem, by node.
+        self._troubles: dict[str, _Trouble] = {}  # Of each node's agent.
 
     def of_node(self, node: NodeHealth, pool: str, now_ms: int) -> Iterator[News]:
         """A new node is not ready at first, which is no news. One that has fallen silent always is."""
         meta = node.metadata
         if not (ready := next((each for each in node.status.conditions if each.type == "Ready"), None)):
             return
-        was_ready = self._ready.get(meta.name, ready.status == "Unknown")
+        was_ready = self._ready.get(meta.name, _was_ready(ready, meta.creation_timestamp))
         self._ready[meta.name] = ready.status == "True"
         if was_ready and ready.status != "True":
             at_ms = to_ms(ready.last_transition_time) if ready.last_transition_time else now_ms
@@ -49,26 +59,50 @@ class HardwareNews:
             yield News("node.unhealthy", f"{meta.uid}/{at_ms}", meta.name, at_ms, facts)
 
     def of_gpus(self, report: GpuReport, pool: str, now_ms: int) -> Iterator[News]:
-        """Nothing says since when a GPU has had its fault, so a fault has one id for a whole day."""
+        if report.problem:
+            facts = _facts(report, pool, report.problem)
+            self._troubles.setdefault(report.node, _Trouble(now_ms, facts)).facts = facts
+        else:
+            self._troubles.pop(report.node, None)
         faults = {(device.uuid, device.problem): device.index for device in report.devices if device.problem}
-        found: dict[tuple[str, str], int | None] = {("", report.problem): None} if report.problem else {**faults}
         known = self._faults.pop(report.node, set())
-        if found:
-            self._faults[report.node] = set(found)
-        for uuid, problem in sorted(found.keys() - known):
-            index = found[uuid, problem]
-            facts = HardwareFacts(
-                message=(problem if index is None else f"GPU {index}: {problem}")[:MAX_MESSAGE],
-                pool=pool,
-                node=report.node,
-                gpu_uuid=uuid,
-                gpu_index=index,
-                simulated=report.simulated,
-            )
-            yield News(
-                "gpu.unhealthy", f"{report.node}/{uuid}/{problem}/{now_ms // _DAY_MS}", report.node, now_ms, facts
-            )
+        if faults:
+            self._faults[report.node] = set(faults)
+        for uuid, problem in sorted(faults.keys() - known):
+            index = faults[uuid, problem]
+            yield _gpu_news(_facts(report, pool, f"GPU {index}: {problem}", uuid, index), now_ms)
+
+    def of_agents(self, after_ms: int, now_ms: int) -> Iterator[News]:
+        """An agent cannot read everything while it, a kubelet or an exporter starts. That is news only if it lasts."""
+        for trouble in self._troubles.values():
+            if not trouble.told and now_ms - trouble.since_ms >= after_ms:
+                trouble.told = True
+                yield _gpu_news(trouble.facts, now_ms)
 
     def forget(self, node: str) -> None:
         self._ready.pop(node, None)
         self._faults.pop(node, None)
+        self._troubles.pop(node, None)
+
+
+def _was_ready(ready: _Condition, created: datetime | None) -> bool:
+    """For a node that is seen for the first time: one that is starting has been unready since it registered."""
+    since = ready.last_transition_time
+    return ready.status == "Unknown" or bool(created and since and since - created > _REGISTRATION)
+
+
+def _facts(report: GpuReport, pool: str, message: str, uuid: str = "", index: int | None = None) -> HardwareFacts:
+    return HardwareFacts(
+        message=message[:MAX_MESSAGE],
+        pool=pool,
+        node=report.node,
+        gpu_uuid=uuid,
+        gpu_index=index,
+        simulated=report.simulated,
+    )
+
+
+def _gpu_news(facts: HardwareFacts, now_ms: int) -> News:
+    """Nothing says since when a GPU has had its fault, so a fault has one id for a whole day."""
+    key = f"{facts.node}/{facts.gpu_uuid}/{facts.message}/{now_ms // _DAY_MS}"
+    return News("gpu.unhealthy", key, facts.node, now_ms, facts)

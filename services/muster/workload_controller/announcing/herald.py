@@ -18,6 +18,7 @@ OVERLAP = timedelta(seconds=60)
 class EventSettings(Settings, frozen=True):
     idle_event_seconds: Seconds = 900
     starved_event_seconds: Seconds = 300
+    unreadable_event_seconds: Seconds = 60
 
 
 class Herald:

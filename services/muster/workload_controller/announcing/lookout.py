@@ -14,12 +14,13 @@ from muster.workload_controller.announcing.herald import EventSettings, Herald
 from muster.workload_controller.announcing.starvation import StarvationNews
 
 LOOKS = 10
-"""For starved queues, within the time that makes one starved."""
+"""For starved queues and unreadable GPUs, within the time that makes a queue starved."""
 
 
 class Lookout:
     def __init__(self, runtime: Runtime, settings: EventSettings, herald: Herald) -> None:
         self._herald, self._starved_seconds = herald, settings.starved_event_seconds
+        self._unreadable_ms = round(1000 * settings.unreadable_event_seconds)
         self._hardware = HardwareNews()
         self._pools: dict[str, PoolReport] = {}
         # Nothing waits for this view: without it no queue is found starved, and that is all.
@@ -38,4 +39,6 @@ class Lookout:
         starvation = StarvationNews(round(1000 * self._starved_seconds))
         while True:
             await asyncio.sleep(self._starved_seconds / LOOKS)
-            self._herald.tell(starvation.of(workloads(), self._pools, time.time_ns() // 10**6))
+            now_ms = time.time_ns() // 10**6
+            self._herald.tell(starvation.of(workloads(), self._pools, now_ms))
+            self._herald.tell(self._hardware.of_agents(self._unreadable_ms, now_ms))

@@ -93,6 +93,8 @@ def _preemption(told: _Told, pods: Sequence[Member], now_ms: int) -> Iterator[Ne
 
 def _progress(told: _Told, pods: Sequence[Member]) -> Iterator[News]:
     report = told.report
+    if not told.steps:
+        told.began_ms = max(told.began_ms, report.run_created_ms)
     at_ms = max(report.phase_since_ms, told.began_ms)
     for kind in _STEPS[told.steps : _steps_taken(report, pods)]:
         told.steps += 1

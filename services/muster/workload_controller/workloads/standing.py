@@ -100,6 +100,7 @@ def report(parts: Parts, record: Record, project: str, device_mib: Mapping[str, 
         ended_ms=record.ended_ms,
         earlier_running_ms=record.earlier_running_ms,
         running_since_ms=record.running_since_ms,
+        run_created_ms=_eldest_ms(live) if owner and owner.RECURS else 0,
         pending_pods=len(live) - running,
         running_pods=running,
         requested_pods=len(live) or sum(gang.min_pods for gang in gangs if not gang.pod_uids),
@@ -110,6 +111,10 @@ def report(parts: Parts, record: Record, project: str, device_mib: Mapping[str, 
         nodes=tuple(sorted({pod.node for pod in placed})),
         last_eviction=record.last_eviction,
     )
+
+
+def _eldest_ms(pods: Sequence[Member]) -> int:
+    return min((to_ms(created) for pod in pods if (created := pod.meta.creation_timestamp)), default=0)
 
 
 def _phase(parts: Parts, record: Record) -> Phase:

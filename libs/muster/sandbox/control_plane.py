@@ -19,8 +19,8 @@ NAMESPACE = "muster-system"
 class ControlPlane:
     """As a context manager, it is ready inside the block and stopped after it."""
 
-    def __init__(self, root: Path) -> None:
-        self._root = root
+    def __init__(self, root: Path, *api_server_flags: str) -> None:
+        self._root, self._api_server_flags = root, api_server_flags
         self._folder = root / "kubernetes"
         self._port, etcd_port = reserve_port(), reserve_port()
         self._token = credentials.password(self._folder / "admin.token")
@@ -130,6 +130,7 @@ class ControlPlane:
             f"--service-account-signing-key-file={self._signing_key}",
             "--service-cluster-ip-range=10.96.0.0/16",
             "--endpoint-reconciler-type=none",
+            *self._api_server_flags,
         ]
         process = Process("kube-apiserver", self._root, command, lambda: self._problem("/readyz"))
         process.stop_signal = signal.SIGKILL  # it keeps no data, and would wait a minute for watches to end

@@ -28,19 +28,19 @@ def private_key(path: Path) -> Path:
     return path
 
 
-def certificate(stem: Path) -> tuple[Path, Path]:
-    """The paths of a certificate for 127.0.0.1 that is its own authority, and of its key."""
+def certificate(stem: Path, *addresses: str) -> tuple[Path, Path]:
+    """The paths of a certificate for 127.0.0.1 and `addresses` that is its own authority, and of its key."""
     path, key_path = stem.with_suffix(".crt"), private_key(stem.with_suffix(".key"))
     if not path.exists():
         key = serialization.load_pem_private_key(key_path.read_bytes(), None)
         assert isinstance(key, ec.EllipticCurvePrivateKey)
         name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, f"muster-sandbox-{stem.name}")])
-        now = datetime.now(UTC)
+        now, hosts = datetime.now(UTC), [x509.IPAddress(ip_address(each)) for each in (HOST, *addresses)]
         signed = (
             x509.CertificateBuilder(name, name, key.public_key(), x509.random_serial_number())
             .not_valid_before(now - timedelta(days=1))
             .not_valid_after(now + timedelta(days=3650))
-            .add_extension(x509.SubjectAlternativeName([x509.IPAddress(ip_address(HOST))]), critical=False)
+            .add_extension(x509.SubjectAlternativeName(hosts), critical=False)
             .add_extension(x509.BasicConstraints(ca=True, path_length=0), critical=True)
             .sign(key, hashes.SHA256())
         )

@@ -39,7 +39,7 @@ def from_conda_forge(package: str, prefix: Path) -> None:
             cause = " ".join(str(error).split())
             raise SandboxError(f"cannot fetch {package} from conda-forge, and it is not on PATH: {cause}") from error
 
-    _once(prefix, f"{package} from conda-forge", lambda: asyncio.run(install()))
+    once(prefix, f"{package} from conda-forge", lambda: asyncio.run(install()))
 
 
 def from_debian(name: str, prefix: Path) -> None:
@@ -67,10 +67,10 @@ def from_debian(name: str, prefix: Path) -> None:
             (prefix / "bin").mkdir(parents=True)
             shutil.copy(next(Path(scratch).glob(f"files/usr/*bin/{name}")), prefix / "bin")
 
-    _once(prefix, f"{name} from the system's packages", unpack)
+    once(prefix, f"{name} from the system's packages", unpack)
 
 
-def _once(prefix: Path, what: str, fill: Callable[[], None]) -> None:
+def once(prefix: Path, what: str, fill: Callable[[], None]) -> None:
     """Fill `prefix`, unless another process does so first. An interrupted attempt is started afresh."""
     umask = os.umask(0o022)  # under root, another user runs PostgreSQL from here
     try:

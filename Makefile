@@ -3,7 +3,7 @@ PYTHON ?= $(shell for python in python3.11 python3 python3.12 python3.13 python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: help setup demo stop test test-slow chaos bench lint lock generate
+.PHONY: help setup demo stop test test-slow chaos e2e bench lint lock generate
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
@@ -24,6 +24,9 @@ test-slow: $(INSTALLED) ## Run the tests that need faults, fuzzing or minutes
 
 chaos: $(INSTALLED) ## Inject 200 seeded faults under load, and check the outcome; ARGS=--help lists the options
 	@$(BIN)/python -m tests.chaos $(ARGS)
+
+e2e: $(INSTALLED) ## Build the image and try the chart on a real kubelet, as root; ARGS=--help lists the options
+	@$(BIN)/python -m tests.cluster $(ARGS)
 
 bench: $(INSTALLED) ## Run the benchmarks, alone on the machine; ARGS=--help lists the options
 	@$(BIN)/python -m tests.benchmarks $(ARGS)

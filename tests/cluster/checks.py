@@ -40,6 +40,7 @@ def installed():
         helm("install", "--create-namespace")
     muster = release.administrator()
     if PROJECT not in objects("projects"):
+        kubectl(f"create namespace {PROJECT}")
         muster(f"project create {PROJECT} --gpu-quota {len(gpus.UUIDS)}")
     until(lambda: objects("serviceaccounts"))
     return muster

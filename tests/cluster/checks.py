@@ -58,6 +58,13 @@ def restarts(namespace):
     return {name: pod["status"]["containerStatuses"][0]["restartCount"] for name, pod in pods.items()}
 
 
+def start_workspaces(muster, **flags):
+    """In order. Tests begin with three whole GPUs, so that fractions have only the last one to choose."""
+    for name, asked in flags.items():
+        muster(f"workspace submit {name} {asked} {NOTEBOOK}")
+        wait_for_output(f"{name}-0", "listening")
+
+
 def test_every_service_starts_without_a_restart(muster):
     assert len(restarts(NAMESPACE)) >= 12
     assert not any(restarts(NAMESPACE).values()), restarts(NAMESPACE)
@@ -100,9 +107,7 @@ def test_a_preempted_pod_has_its_grace_period_before_its_gpus_are_given_away(mus
 
 
 def test_fractions_share_one_device_that_the_kubelet_gives_to_nobody_else(muster):
-    for name, asked in {"half": 0.5, "quarter": 0.25, "whole": 3}.items():
-        muster(f"workspace submit {name} -g {asked} {NOTEBOOK}")
-        wait_for_output(f"{name}-0", "listening")
+    start_workspaces(muster, whole="-g 3", half="-g 0.5", quarter="-g 0.25")
 
     half, quarter, whole = map(environment, objects("pods"))
     assert half["NVIDIA_VISIBLE_DEVICES"] == quarter["NVIDIA_VISIBLE_DEVICES"]
@@ -116,8 +121,8 @@ def test_a_pod_that_starts_while_another_restarts_gets_its_own_allocation(muster
         return environment(pod)["NVIDIA_VISIBLE_DEVICES"], environment(pod)["MUSTER_GPU_MEMORY_LIMIT_MIB"]
 
     # The neighbour fills the large pod's GPU, so that the small one needs another.
-    for name, mib in {"large": 30480, "neighbour": 10000}.items():
-        muster(f"workspace submit {name} --gpu-memory {mib}Mi {NOTEBOOK}")
+    start_workspaces(muster, whole="-g 3", large="--gpu-memory 30480Mi", neighbour="--gpu-memory 10000Mi")
+    kubectl("delete runaijob whole --cascade=foreground")
     device, _ = allocation("large-0")
     assert allocation("neighbour-0") == (device, "10000")
 
@@ -133,21 +138,18 @@ def test_a_pod_that_starts_while_another_restarts_gets_its_own_allocation(muster
 
 
 def test_the_agent_stops_a_fraction_that_passes_its_limit_and_spares_its_neighbour(muster):
-    for name in ("greedy", "modest"):
-        muster(f"workspace submit {name} -g 0.25 --run-as-uid 1000 {NOTEBOOK}")
-        wait_for_output(f"{name}-0", "listening")
+    start_workspaces(muster, whole="-g 3", greedy="-g 0.25 --run-as-uid 1000", modest="-g 0.25")
     device = environment("greedy-0")["NVIDIA_VISIBLE_DEVICES"]
 
     gpus.set_processes({device: [[process_id("greedy-0"), 12000], [process_id("modest-0"), 10000]]})
 
-    until(lambda: restarts(PROJECT) == {"greedy-0": 1, "modest-0": 0})
+    until(lambda: restarts(PROJECT) == {"greedy-0": 1, "modest-0": 0, "whole-0": 0})
     events = until(lambda: objects("events --field-selector=reason=GpuMemoryLimitExceeded"))
     assert {event["involvedObject"]["name"] for event in events.values()} == {"greedy-0"}
 
 
 def test_logs_exec_and_a_url_reach_a_workspace(muster):
-    muster(f"workspace submit desk --external-url container=8888 {NOTEBOOK}")
-    wait_for_output("desk-0", "listening")
+    start_workspaces(muster, desk="--external-url container=8888")
 
     until(lambda: muster("logs desk").stdout == "listening\n")
 
@@ -161,9 +163,7 @@ def test_logs_exec_and_a_url_reach_a_workspace(muster):
 
 
 def start_work(muster):
-    for name, asked in {"part": 0.5, "pair": 2}.items():
-        muster(f"workspace submit {name} -g {asked} {NOTEBOOK}")
-        wait_for_output(f"{name}-0", "listening")
+    start_workspaces(muster, whole="-g 3", part="-g 0.5")
     return work()
 
 
@@ -183,8 +183,7 @@ def secrets():
 
 def assert_goes_on_from(before, muster):
     """A new fraction joins the GPU that was shared before, and nothing that ran has been touched."""
-    muster(f"workspace submit later -g 0.5 {NOTEBOOK}")
-    wait_for_output("later-0", "listening")
+    start_workspaces(muster, later="-g 0.5")
     assert environment("later-0")["NVIDIA_VISIBLE_DEVICES"] == environment("part-0")["NVIDIA_VISIBLE_DEVICES"]
     assert {name: state for name, state in work().items() if name != "later-0"} == before
 
@@ -208,7 +207,7 @@ def test_uninstalling_leaves_workloads_and_data_for_the_next_installation(muster
     until(lambda: not objects("pods", NAMESPACE))
 
     assert work() == before
-    assert objects("runaijobs").keys() == {"part", "pair"}
+    assert objects("runaijobs").keys() == {"part", "whole"}
     assert PROJECT in objects("projects")
 
     helm("install")

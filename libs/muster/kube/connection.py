@@ -160,10 +160,11 @@ class Connection:
         if time.monotonic() - self._loaded_at > TOKEN_SECONDS:
             await self._refresh()
         url = URL(self._origin + path, encoded=True)
+        headers = {**self._headers, "Accept": "*/*"}  # They are passed on to the kubelet, which answers 406 to JSON.
         try:
             async with asyncio.timeout(self._timeout.total):
                 socket: aiohttp.ClientWebSocketResponse = await self._session.ws_connect(
-                    url, params=query, headers=self._headers, protocols=protocols, timeout=_CLOSING, **self._route
+                    url, params=query, headers=headers, protocols=protocols, timeout=_CLOSING, **self._route
                 )
         except aiohttp.WSServerHandshakeError as error:  # aiohttp has dropped the body that says why.
             raise ApiError(error.status, "NoStream", f"no stream to {path}: status {error.status}") from None

@@ -23,6 +23,8 @@ async def serving(kube: Client, folder: Path) -> AsyncIterator[int]:
     """Gives the port. `folder` has the control plane's certificates."""
 
     async def about_pod(answer: Answer, request: web.Request) -> web.StreamResponse:
+        if request.path.startswith("/portForward/") and "*/*" not in request.headers.get("Accept", "*/*"):
+            return web.Response(status=406)  # As a real kubelet does.
         try:
             return await answer(request, await kube.get(PodContainers, "{space}/{pod}".format_map(request.match_info)))
         except ApiError as error:

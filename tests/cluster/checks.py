@@ -81,7 +81,7 @@ def test_the_console_is_served_from_the_installed_wheel(muster):
 
 
 def test_the_workers_of_a_gang_reach_their_master(muster):
-    muster(f"training pytorch submit ring -g 1 --workers 3 {running('rendezvous')}")
+    muster(f"training pytorch submit ring -g 1 --workers 4 --no-master {running('rendezvous')}")
     muster("wait ring --for completed --timeout 4m")
 
     totals, devices = zip(*(kubectl(f"logs {pod}").split() for pod in objects("pods")), strict=True)

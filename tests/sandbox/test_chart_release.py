@@ -73,5 +73,6 @@ def test_crds_that_were_applied_by_hand_are_taken_over(cluster):
     chart.install_definitions(cluster)
     with pytest.raises(AssertionError, match="cannot be imported into the current release"):
         helm(cluster, "install", "muster", chart.CHART)
-    helm(cluster, "install", "muster", chart.CHART, "--take-ownership")
+    force = ["--force-conflicts"] if helm(cluster, "version", "--short").startswith("v4") else []
+    helm(cluster, "install", "muster", chart.CHART, "--take-ownership", *force)
     assert len(found(cluster, "crds")) == len(list(chart.CHART.glob("definitions/*.yaml")))

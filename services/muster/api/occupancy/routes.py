@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from muster.api.history.values import moment
 from muster.api.occupancy.survey import Noted, Survey
 from muster.api.occupancy.surveyor import Surveyor
-from muster.api.web import Call, On, ProblemError, Right, Routes, Unit
+from muster.api.web import Call, On, ProblemError, Right, Routes
 from muster.proto.api.occupancy import (
     ClusterMap,
     MapWorkload,
@@ -22,7 +22,7 @@ from muster.proto.workloads import WorkloadReport
 ROUTES = Routes()
 
 LONGEST = 8
-_READ = Right("nodes", "read")
+_READ, _SEE = Right("nodes", "read"), Right("workloads", "read")
 _ANONYMOUS = MapWorkload()
 
 
@@ -37,15 +37,11 @@ class _Sight:
         return self._project(report.project, report.project_uid)
 
     def _sees_project(self, name: str, uid: str) -> bool:
-        """A new project does not see the work of a deleted one of its name."""
-        stored = self._directory.watch.projects.get(name)
-        return self._sees(self._directory.projects.get(name) if stored and stored.metadata.uid == uid else None)
+        return self._caller.may(_SEE, self._directory.scope_of_work(name, uid))
 
     def _sees_namespace(self, name: str) -> bool:
-        return self._sees(self._directory.governor(name))
-
-    def _sees(self, project: Unit | None) -> bool:
-        return self._caller.may(Right("workloads", "read"), project.scope if project else self._directory.cluster)
+        project = self._directory.governor(name)
+        return self._caller.may(_SEE, project.scope if project else self._directory.cluster)
 
 
 @ROUTES.get("/api/v1/nodes/occupancy", _READ, on=On.ANYWHERE)

@@ -30,9 +30,7 @@ def may_see(caller: Caller, directory: Directory, event: Event) -> bool:
         return bool(caller.scopes(Right("nodes", "read")))
     if not facts.project and not isinstance(facts, WorkloadFacts) and facts.department in directory.departments:
         return caller.may(Right("department", "read"), directory.departments[facts.department].scope)
-    # The events of a deleted project are not those of a new one of its name.
-    project, unit = directory.watch.projects.get(facts.project), directory.projects.get(facts.project)
-    scope = unit.scope if unit and project and project.metadata.uid == facts.project_uid else directory.cluster
+    scope = directory.scope_of_work(facts.project, facts.project_uid)
     return caller.may(Right("workloads" if isinstance(facts, WorkloadFacts) else "project", "read"), scope)
 
 

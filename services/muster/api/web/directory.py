@@ -84,6 +84,11 @@ class Directory:
     def governor(self, namespace: str) -> Unit | None:
         return self.projects.get(self.watch.current.governs(namespace) or "")
 
+    def scope_of_work(self, project_name: str, project_uid: str) -> Scope:
+        """The cluster's, for work in no project or in a deleted one, which a new project of that name is not."""
+        stored, unit = self.watch.projects.get(project_name), self.projects.get(project_name)
+        return unit.scope if unit and stored and stored.metadata.uid == project_uid else self.cluster
+
     def scope(self, scope_type: str, scope_id: str) -> Scope | None:
         """Where an access rule's scope is now. None if it has been deleted."""
         if scope_type == "tenant":

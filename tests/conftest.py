@@ -53,6 +53,8 @@ def sandbox(server_folder):
     with Sandbox(server_folder / "sandbox") as running:
         running.up("--nodes=0")
         yield running
+        refused = [line for line in running.log("nats").splitlines() if "Violation" in line and '"events"' not in line]
+        assert not refused, "NATS refused a service: enter what it reads in muster.proto.permissions"
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ class Supervisor:
         chart.install_definitions(control_plane)
         chart.install_permissions(control_plane)
         api = ApiAccess(root)
-        services = [service(name, root, control_plane, nats.url, postgres.url, api) for name in SERVICES]
+        services = [service(name, root, control_plane, nats.url_for(name), postgres.url, api) for name in SERVICES]
         self._start_together(stops, simulated_kubelet(root, control_plane), *services)
         return Status(
             kubeconfig=str(control_plane.kubeconfig),

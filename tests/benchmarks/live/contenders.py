@@ -27,7 +27,8 @@ def _muster(root, control_plane):
     """Every service, with its default settings and the chart's permissions."""
     nats, postgres = Nats(root), Postgres(root)
     api = ApiAccess(root)
-    return [nats, postgres, *(service(name, root, control_plane, nats.url, postgres.url, api) for name in SERVICES)]
+    services = [service(name, root, control_plane, nats.url_for(name), postgres.url, api) for name in SERVICES]
+    return [nats, postgres, *services]
 
 
 def _kube_scheduler(root, control_plane):

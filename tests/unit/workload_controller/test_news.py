@@ -82,6 +82,7 @@ def test_the_moment_between_the_last_pod_and_the_end_is_no_new_attempt():
     life = Life()
     life.enter("Running", 2000)
     assert life.enter("Pending", 3000) + life.enter("Completed", 3100) == ["completed"]
+    assert life.enter("Completed", 3200) == life.enter("Deleting", 3300) == []
     assert life.news[-1].facts.attempt == 1
 
 

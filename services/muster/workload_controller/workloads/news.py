@@ -31,6 +31,8 @@ class _Told:
     """When the attempt began to wait."""
     next_began_ms: int = 0
     """The same for a later attempt, of which there has been nothing to tell yet."""
+    passed_over: int = 0
+    """A later attempt that was over before there was."""
     steps: int = 0
     ending: Kind | None = None
     holders: frozenset[str] = frozenset()
@@ -56,7 +58,7 @@ class WorkloadNews:
             yield _news("workload.submitted", told, report.created_ms, key="")
         told.report = report
         yield from _preemption(told, pods, now_ms)
-        if attempt != told.attempt:
+        if attempt not in (told.attempt, told.passed_over):
             if was_stopped and not told.ending:
                 yield _news("workload.stopped", told, report.phase_since_ms)
                 told.ending = "workload.stopped"
@@ -65,6 +67,8 @@ class WorkloadNews:
             if told.ending or (report.phase not in _ENDINGS and _steps_taken(report, pods)):
                 told.attempt, told.began_ms, told.next_began_ms = attempt, told.next_began_ms, 0
                 told.steps, told.ending = 0, None
+            elif report.phase in _ENDINGS:
+                told.passed_over, told.next_began_ms = attempt, 0
         yield from _progress(told, pods)
 
     def idle(self, uid: str, since_ms: int, at_ms: int, message: str, *, warning: bool = False) -> Iterator[News]:

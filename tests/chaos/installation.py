@@ -98,7 +98,7 @@ class Installation:
             self.replicas[name] = [self._service(name, name + copy) for copy in copies]
 
     def _service(self, name, identity):
-        nats_urls = ",".join(server.url for server in self.nats)
+        nats_urls = ",".join(filter(None, (server.url_for(name) for server in self.nats)))
         process = service(name, self.root, self.control_plane, nats_urls, self.postgres.url, self.api)
         process.name, process.log = identity, process.log.with_stem(identity)
         process.env |= self._settings | {"MUSTER_IDENTITY": identity}

@@ -10,7 +10,7 @@ from nats.js import api
 
 from muster.bus import buckets
 from muster.bus.codec import decode
-from muster.bus.connection import Bus, Link, position
+from muster.bus.connection import Bus, InterruptError, Link, position
 from muster.bus.tracing import continue_trace
 from muster.metrics import timed
 from muster.proto.subjects import M, View
@@ -31,7 +31,7 @@ class ViewReader(Link, Generic[M]):
         self._known: dict[str, tuple[int, int]] = {}  # The sequence number and a hash of the value, by key.
 
     async def _attempt(self) -> None:
-        await self._bus.ensure(buckets.stream(self._view))
+        due = await self._last_sequence()
         self.problem = f"waiting for the {self._view.writer}'s whole view"
         self._known = {key: (0, digest) for key, (_, digest) in self._known.items()}
         expiry = buckets.EXPIRY_SECONDS.get(self._view)
@@ -49,13 +49,26 @@ class ViewReader(Link, Generic[M]):
                             self._apply(buckets.unescape(token), received, sequence)
                     elif marker := decode(received, buckets.Marker):
                         void_before = marker.since
+                else:
+                    due = await self._keep_up(sequence, due)
                 if expiry and time.monotonic() - lap_started > expiry:
                     void_before, lap_sequence, lap_started = lap_sequence + 1, sequence, time.monotonic()
                 # Only when caught up: a key that was written again since the marker has moved behind it.
-                if void_before is not None and not pending:
+                if void_before is not None and not pending and (sequence >= due or not received):
                     self._drop_before(void_before)
                     void_before = None
                     self._working()
+
+    async def _last_sequence(self) -> int:
+        """As the stream's leader has it."""
+        state = (await self._bus.ensure(buckets.stream(self._view))).state
+        return state.last_seq if state.messages else 0
+
+    async def _keep_up(self, sequence: int, due: int) -> int:
+        """In a cluster, a consumer may be put on a server whose copy has stopped following, and never say so."""
+        if sequence < due:
+            raise InterruptError("the consumer is idle, but behind its stream")
+        return await self._last_sequence()
 
     def _apply(self, key: str, received: Msg, sequence: int) -> None:
         known, digest = self._known.get(key), hash(received.data)

@@ -1,0 +1,27 @@
+import asyncio
+
+from muster.bus import ViewReader, ViewWriter
+from muster.proto.message import Amounts
+from muster.proto.subjects import View
+from tests.support.waiting import eventually
+
+VIEW = View("amounts", Amounts, "test")
+
+
+async def test_a_reader_leaves_a_consumer_that_idles_behind_its_stream(bus, start, monkeypatch):
+    """No server can be told to stop following, so the first consumer's later messages are withheld here."""
+    deliveries, seen = bus.deliveries, {}
+
+    async def stalling(*arguments):
+        monkeypatch.undo()
+        async for received in deliveries(*arguments):
+            if not (received and reader.synced.is_set()):
+                yield received
+
+    monkeypatch.setattr(bus, "deliveries", stalling)
+    writer = start(ViewWriter(bus, VIEW))
+    writer.complete()
+    reader = start(ViewReader(bus, VIEW, seen.__setitem__, seen.pop))
+    await asyncio.wait_for(reader.synced.wait(), 30)
+    writer.put("key", Amounts(1))
+    await eventually(lambda: seen == {"key": Amounts(1)})

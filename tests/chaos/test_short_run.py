@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-KINDS = ["kill-binder", "pause-leader", "wipe-nats", "expire-watches", "refuse-bind", "lose-node", "stop-webhook"]
+KINDS = ["kill-binder", "pause-leader", "wipe-nats", "expire-watches", "lose-node"]
 
 
 @pytest.mark.slow

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 from muster.proto import labels
 from tests.support.sandbox import query
 from tests.support.waiting import eventually
@@ -17,6 +19,7 @@ async def test_a_victim_learns_who_displaced_it(site):
     await eventually(lambda: "Preempted by" in site.muster("why", "sweep", "-n", site.name("red")))
 
 
+@pytest.mark.slow
 async def test_a_moved_pods_place_is_held_until_its_job_replaces_it(site):
     await site.nodes("n0", "n1")
     await site.team("red", quota=24)
@@ -69,6 +72,7 @@ async def test_a_reservation_ends_a_starvation_and_outlives_the_scheduler(site, 
     assert await site.placements("red") == {"large-0": "n0", "large-1": "n0", "small-2": None}
 
 
+@pytest.mark.slow
 async def test_past_usage_decides_the_shares_after_a_restart_of_everything_but_the_database(site, sandbox, tmp_path):
     await site.pool(timeBasedFairShare={"window": "1h"})
     await site.nodes("n0", gpus=4)

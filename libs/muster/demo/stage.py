@@ -109,7 +109,8 @@ class Stage:
             if owner and (view := views.get(owner.uid)) and not pod.metadata.deletion_timestamp:
                 if pod.status.phase == "Running":
                     view.nodes[pod.spec.node_name] += 1
-                said = (c.message for c in pod.status.conditions if (c.type, c.status) == ("PodScheduled", "False"))
+                waits = (c for c in pod.status.conditions if (c.type, c.status) == ("PodScheduled", "False"))
+                said = (c.message for c in waits if c.reason != "GangIncomplete")  # That one passes by itself.
                 view.reason = view.reason or next(said, "")
         for group in await self._kube.list(PodGroup):
             for owner in group.metadata.owner_references:

@@ -275,6 +275,7 @@ async def test_assets_are_seen_from_below_made_at_home_and_no_way_round_allow(or
     assert "hostPath" in (await a.submit("changed", by=ada, assets=named, expect=403))["message"]
 
 
+@pytest.mark.slow
 async def test_a_data_volume_is_shared_read_only_and_its_data_is_never_deleted(org, api, site, runai):
     a, b = org.a, org.b
     await volumes.bound_claim(site, a.namespace, "corpus")

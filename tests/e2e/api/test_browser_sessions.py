@@ -2,6 +2,8 @@
 
 from yarl import URL
 
+from tests.support.identity import visitor
+
 OWN = {"X-Muster-Console": "1"}
 
 
@@ -30,12 +32,13 @@ async def test_the_cookie_counts_only_in_the_consoles_own_requests(sandbox, api)
 
 
 async def test_a_link_works_once_is_no_token_and_dies_with_its_account(api):
-    viewer, nobody = await api.with_role("Viewer"), api.with_token("")
+    viewer = await api.with_role("Viewer")
     first, second = [{"code": (await viewer.post("/me/link"))["path"].partition("=")[2]} for _ in range(2)]
     await api.with_token(first["code"]).get("/me", expect=401)
-    assert [(await nobody.send("POST", "/session/link", first, headers=OWN)).status for _ in range(2)] == [204, 401]
-    await api.post(f"/apps/{viewer.app['id']}/secret")
-    assert (await nobody.send("POST", "/session/link", second, headers=OWN)).status == 401
+    async with visitor(api.url) as nobody:
+        assert [(await nobody.send("POST", "/session/link", first, headers=OWN)).status for _ in range(2)] == [204, 401]
+        await api.post(f"/apps/{viewer.app['id']}/secret")
+        assert (await nobody.send("POST", "/session/link", second, headers=OWN)).status == 401
 
 
 async def test_the_console_is_served_under_a_strict_policy_and_nothing_beside_it(api):

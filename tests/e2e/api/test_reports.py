@@ -32,6 +32,7 @@ async def project_id(api, name):
     return (await eventually(listed))[0]["id"]
 
 
+@pytest.mark.slow
 async def test_gpu_hours_match_the_pods_own_times_through_a_preemption_and_a_restart(api, site, kube, sandbox):
     await asyncio.sleep(1)  # A pod's start is rounded down to the second, and must not fall before the period.
     began, pool, starts, ends = datetime.now(UTC).replace(microsecond=0), site.name("main"), {}, {}

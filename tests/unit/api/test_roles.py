@@ -13,6 +13,6 @@ def test_each_administrator_holds_the_roles_below_and_so_can_grant_them():
     assert all(role.rights < department.rights < system.rights for role in others)
 
 
-def test_a_viewer_only_reads():
+def test_a_viewer_only_reads_and_subscribes():
     [viewer] = (role for role in ROLES.values() if role.name == "Viewer")
-    assert {right.action for right in viewer.rights} == {"read"}
+    assert {right.action for right in viewer.rights if right.kind != "subscriptions"} == {"read"}

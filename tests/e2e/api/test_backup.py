@@ -22,12 +22,12 @@ async def test_a_restored_database_has_the_users_rules_history_and_audit_log(
     await site.nodes("n")
     await site.team("a")
     await site.pod("a", "gone")
-    await site.runs("a", "gone")
-    ours = {"filterBy": f"namespace=={site.name('a')}", "deleted": "true"}
 
-    async def history(client):
+    async def history(client, deleted="true"):
+        ours = {"filterBy": f"namespace=={site.name('a')}", "deleted": deleted}
         return (await client.get("/workloads", params=ours))["workloads"]
 
+    await eventually(lambda: history(api, deleted="false"))
     await site.end("a", "gone")
     [workload] = await eventually(lambda: history(api))
     user = await new_user(api)

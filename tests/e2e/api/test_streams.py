@@ -70,9 +70,15 @@ async def test_a_log_is_followed_from_pending_through_a_new_pod_to_the_end(lab, 
 async def test_a_log_goes_on_through_a_restart_of_the_container_and_of_the_kubelet(lab, api, site):
     path = await lab.running("p", annotations=CHATTY)
     await api.get(f"{path}/logs", params={"previous": "true"}, expect=409)
+
+    async def kubelet_answers():
+        async with log(api, path, tail=1) as once:
+            return await once.until("end")
+
     async with log(api, path, follow=True) as followed:
         await followed.until("log", "step 2")
         await site.sandbox.restart("simulated-kubelet")
+        await eventually(kubelet_answers, every=0.2)  # The log of a run that has ended is tried only a few times.
         started, now = (await lab.pod("p")).runs("main").state.running.started_at, datetime.now(UTC)
         restarted = {
             "name": "main",

@@ -97,7 +97,7 @@ class Survey:
         for name in sorted(levels, key=lambda name: (-self._milli[name]["total"], name)):
             self.pools.append(MapPool(name=name, levels=levels[name], gpus=self.count([name]), nodes=self._nodes[name]))
         for report in self._workloads.values():
-            if report.phase == "Pending":
+            if report.phase == "Pending" and (report.pending_pods or report.explanation):  # Not a CronJob at rest.
                 wanted = max(report.requested.gpu_milli - report.allocated.gpu_milli, 0)
                 self.waiting.append(Noted(report, wanted, report.phase_since_ms or report.created_ms))
         for number, idle in self._idle.items():

@@ -24,7 +24,7 @@ export async function measurements(path, metricType, start, end = new Date(), nu
 }
 
 /** `series` is `[{ label, tone, points, dashed }]`. */
-export function timeChart(label, series, { suffix = "", most, range } = {}) {
+export function timeChart(label, series, { suffix = "", most } = {}) {
   if (!series.some(({ points }) => points.length)) return h(".chart.none", "Nothing was measured in this period");
   const traces = series.map(({ label: name, tone, points, dashed }) => ({
     name,
@@ -38,11 +38,18 @@ export function timeChart(label, series, { suffix = "", most, range } = {}) {
   }));
   const yaxis = { ticksuffix: suffix, ...(most ? { range: [0, most * 1.03] } : { rangemode: "tozero" }) };
   const chart = plot(label, traces, {
-    xaxis: { type: "date", range: range?.map(localTime) },
+    xaxis: { type: "date", range: spanOf(series).map(localTime) },
     yaxis,
     hovermode: "x unified",
   });
   return [chart, legend(Object.fromEntries(series.map((each) => [each.tone, each.label])))];
+}
+
+/** A minute at the least, or Plotly would label a single point in milliseconds. */
+function spanOf(series) {
+  const times = series.flatMap(({ points }) => points.map(([time]) => time));
+  const [first, last] = [Math.min(...times), Math.max(...times)];
+  return [new Date(Math.min(first, last - 60_000)), new Date(last + (first === last ? 10_000 : 0))];
 }
 
 /** Any of Plotly's traces, in the console's theme. */

@@ -49,10 +49,7 @@ export function trends(page) {
     if (!found) return h(".chart.none", { role: "status" }, error ? sentence(error.message) : "Loading…");
     // An unlimited quota is -1, and has no line.
     const series = lines.map((line) => ({ ...line, points: found[line.type].filter(([, value]) => value >= 0) }));
-    const times = series.flatMap(({ points }) => points.map(([time]) => time));
-    const spread = new Set(times.map(Number)).size > 1;
-    const range = spread ? [new Date(Math.min(...times)), new Date(Math.max(...times))] : undefined;
-    return timeChart(label, series, { ...options, range });
+    return timeChart(label, series, options);
   }
 
   function view() {

@@ -16,6 +16,7 @@ from muster.kinds import Job
 from muster.kube import ApiError, Client
 from muster.offline.owners import read_owners
 from muster.proto import labels
+from muster.proto.api.submission import EXPOSED_URLS
 from muster.proto.k8s.devices import DEVICE_KINDS
 from muster.proto.k8s.meta import Object
 from muster.proto.k8s.pods import Pod
@@ -24,6 +25,7 @@ from muster.proto.queues import PoolTerms
 from muster.proto.resources import Department, NodePool, PodGroup, Project, Queue
 from muster.proto.subjects import POOLS
 from muster.queueing import past_usage_annotation
+from muster.submitting import SPEC
 
 _SAVED: tuple[type[Object], ...] = (NodePool, Department, Project, Queue, PriorityClass, PodGroup, Job, *KINDS)
 _READ_ANNOTATIONS = (
@@ -32,6 +34,8 @@ _READ_ANNOTATIONS = (
     *("scheduling.k8s.io/", "scheduling.volcano.sh/", "volcano.sh/", "kueue.x-k8s.io/", "kubeflow-resource-stopped"),
     *("alpha.jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/", "autoscaling.knative.dev/"),
 )
+_PRIVATE_ANNOTATIONS = (SPEC, EXPOSED_URLS, labels.SUBMITTED_BY)
+"""Muster's own, but they hold an inference's image, command and environment, and the names of people."""
 _BUS_PATIENCE_SECONDS = 10
 
 
@@ -91,7 +95,11 @@ def _strip(part: Any) -> None:
     """Take out free text: other annotations, also in templates, and the messages of conditions."""
     if isinstance(part, dict):
         if isinstance(annotations := part.get("annotations"), dict):
-            part["annotations"] = {key: text for key, text in annotations.items() if key.startswith(_READ_ANNOTATIONS)}
+            part["annotations"] = {
+                key: text
+                for key, text in annotations.items()
+                if key.startswith(_READ_ANNOTATIONS) and key not in _PRIVATE_ANNOTATIONS
+            }
         if isinstance(conditions := part.get("conditions"), list):
             for condition in conditions:
                 condition.pop("message", None)

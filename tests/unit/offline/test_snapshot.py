@@ -1,16 +1,44 @@
+import json
+
+import msgspec
+
+from muster.kinds.apps import Deployment
 from muster.kube import ApiError
 from muster.offline.snapshot import take_snapshot
+from muster.proto.k8s.meta import OwnerReference
+from tests.support.submitting import inference
 from tests.support.workloads import pod, pod_group
 
 
 class ClusterWithKai:
+    def __init__(self, *objects):
+        self.objects = objects
+
     async def list(self, kind, namespace=""):
         if kind.KIND.group == "run.ai":
             raise ApiError(404, "NotFound", "the server could not find the requested resource")
-        return [obj for obj in (pod("a", group="g"), pod_group("g")) if isinstance(obj, kind)]
+        return [obj for obj in self.objects if isinstance(obj, kind)]
 
 
 async def test_a_cluster_can_be_saved_before_muster_is_installed():
-    saved, warnings = await take_snapshot(ClusterWithKai(), "", ["muster"])
+    saved, warnings = await take_snapshot(ClusterWithKai(pod("a", group="g"), pod_group("g")), "", ["muster"])
     assert [item["kind"] for item in saved["items"]] == ["PodGroup", "Pod"]
     assert "the cluster has no kind Project (run.ai/v1), so none is saved" in warnings
+
+
+async def test_the_spec_that_an_inference_was_submitted_with_is_not_saved():
+    submitted = inference(
+        image="private/model",
+        command="serve --key hunter2",
+        environmentVariables=[{"name": "TOKEN", "value": "hunter2"}],
+        exposedUrls=[{"container": 80, "authorizedUsers": ["guest@example.com"]}],
+        nodePools=["default"],
+    )
+    owner, replica = msgspec.convert(submitted.owner, Deployment), pod("a1-0")
+    owner.metadata.uid, owner.metadata.namespace = "a1", "ns"
+    replica.metadata.owner_references = [
+        OwnerReference(api_version="apps/v1", kind="Deployment", name="a1", uid="a1", controller=True)
+    ]
+    saved, _ = await take_snapshot(ClusterWithKai(owner, replica), "", ["muster"])
+    assert [text for text in ("hunter2", "private/model", "guest@") if text in json.dumps(saved)] == []
+    assert saved["items"][-1]["metadata"]["annotations"] == {"muster.dev/node-pools": "default"}

@@ -18,9 +18,10 @@ nats:
   # Whether to bundle it. Left out, it is bundled unless natsUrl or existingSecret is set.
   enabled: null
   # Any image with nats-server 2.9 or later on its PATH.
-  image: nats:2.11-alpine
+  image: docker.io/library/nats:2.11-alpine
   # 1, or 3 or 5 for a cluster, in which each stream has three copies. Set it for your own cluster too.
   replicas: 1
+  # At least 3Gi: streams reserve 1 GiB, and NATS offers three quarters of what is free when it starts.
   persistence: {enabled: true, size: 4Gi, storageClass: ""}
   # A Secret with a password under each user's name. Without it the chart generates one, muster-nats, for a bundled
   # server, and every service signs in to your own as natsUrl says.
@@ -34,7 +35,7 @@ postgresql:
   # Whether to bundle it. Left out, it is bundled unless natsUrl, databaseUrl or existingSecret is set.
   enabled: null
   # Any image with sh, initdb and postgres 14 or later on its PATH. A volume opens only with the major version that made it.
-  image: postgres:18-alpine
+  image: docker.io/library/postgres:18-alpine
   persistence: {enabled: true, size: 20Gi, storageClass: ""}
   # A Secret with the key `password`. Without it the chart generates one, muster-postgresql, for a bundled server.
   passwordSecret: ""
@@ -64,7 +65,7 @@ networkPolicy:
   # Who may reach the bundled servers, besides the services that use them.
   natsFrom: []
   postgresqlFrom: []
-  # Where a mesh tunnels traffic: [4143] for Linkerd, [15008] for Istio's ambient mode.
+  # Where a mesh tunnels traffic: [4143] for Linkerd, [15008] for Istio's ambient mode. Its sidecars serve metrics on 15020.
   meshPorts: []
 
 # For every pod, such as {linkerd.io/inject: enabled}.
@@ -99,7 +100,8 @@ notifications:
   # Name your own where manifests are rendered away from the cluster, or the secrets become unreadable at each render.
   keySecret: ""
 
-# MUSTER_* and OTEL_* settings for every service.
+# MUSTER_* and OTEL_* settings for every service, which overrule the chart's own. Each is a value, or
+# {secretKeyRef: {name: ..., key: ...}}.
 env: {}
 
 # Switch this off where the classes exist already, as after Run:ai or KAI Scheduler.

@@ -53,6 +53,9 @@ def test_an_upgrade_changes_crds_but_no_secret_and_uninstalling_leaves_the_data(
     assert "newer" in found(cluster, "crds")["projects.run.ai"]["spec"]["names"]["categories"]
     assert secrets(cluster) == first
     assert {name: each["spec"] for name, each in found(cluster, "deployments,statefulsets").items()} == pods
+    assert helm(cluster, "get", "manifest", "muster").count("\nkind: Namespace\n") == 2
+    helm(cluster, "rollback", "muster", "1")
+    assert secrets(cluster) == first
 
     helm(cluster, "uninstall", "muster")
     assert not found(cluster, "mutatingwebhookconfigurations,deployments,statefulsets,daemonsets,clusterroles")
@@ -69,10 +72,12 @@ def test_an_upgrade_changes_crds_but_no_secret_and_uninstalling_leaves_the_data(
     assert {name for name, data in secrets(cluster).items() if data and data == first[name]} == KEPT_SECRETS
 
 
-def test_crds_that_were_applied_by_hand_are_taken_over(cluster):
+def test_crds_that_were_applied_by_hand_are_taken_over_but_not_anothers_namespace(cluster):
     chart.install_definitions(cluster)
+    cluster.kubectl("create", "namespace", "runai-reservation")
     with pytest.raises(AssertionError, match="cannot be imported into the current release"):
         helm(cluster, "install", "muster", chart.CHART)
     force = ["--force-conflicts"] if helm(cluster, "version", "--short").startswith("v4") else []
     helm(cluster, "install", "muster", chart.CHART, "--take-ownership", *force)
     assert len(found(cluster, "crds")) == len(list(chart.CHART.glob("definitions/*.yaml")))
+    assert set(found(cluster, "namespaces")) == {"muster-credentials"}

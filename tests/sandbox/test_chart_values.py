@@ -1,8 +1,12 @@
 """What the chart's values choose, and how it refuses wrong ones."""
 
-import pytest
+import subprocess
 
-from muster.sandbox import SandboxError, chart
+import pytest
+import yaml
+from kubernetes_asyncio.config.incluster_config import SERVICE_CERT_FILENAME, SERVICE_TOKEN_FILENAME
+
+from muster.sandbox import SandboxError, chart, programs
 
 EVERYTHING = (
     "nats.replicas=3",
@@ -15,12 +19,25 @@ EVERYTHING = (
     "image.pullSecrets[0].name=registry",
     "podLabels.team=platform",
     r"services.api.podLabels.app\.kubernetes\.io/name=other",
+    "env.MUSTER_NATS_REPLICAS=2",
+    "networkPolicy.meshPorts[0]=15008",
     "networkPolicy.natsFrom[0].namespaceSelector.matchLabels.team=billing",
 )
 
 
+def named(manifests):
+    return {(each["kind"], each["metadata"]["name"].removeprefix("muster-")): each for each in manifests if each}
+
+
 def render(*values):
-    return {(each["kind"], each["metadata"]["name"].removeprefix("muster-")): each for each in chart.render(*values)}
+    return named(chart.render(*values))
+
+
+def render_file(text):
+    """Helm reads a file's numbers as floats, and those of `--set` as integers."""
+    command = [programs.find("helm"), "template", chart.CHART, "--values=-"]
+    result = subprocess.run(command, input=text, env={}, capture_output=True, text=True, check=True)
+    return named(yaml.load_all(result.stdout, yaml.CSafeLoader))
 
 
 def pods(made):
@@ -61,6 +78,10 @@ def test_a_server_is_bundled_unless_there_is_another(values, running):
         ("api.url=muster.example", "api.url.*https"),
         ("ingress.enabled=true", "needs api.url"),
         ("nats.enabled=true,natsUrl=nats://nats", "not both"),
+        ("existingSecret=mine,databaseUrl=postgresql://db/muster", "existingSecret takes the place"),
+        ("ingress.enabled=true,api.url=https://a.example,api.toolsUrl=https://A.example:8001", "another host"),
+        ("api.oidc.clientId=123456789012345678", "clientId"),
+        ("env.OTEL_EXPORTER_OTLP_HEADERS.secret=collector", "secretKeyRef"),
     ],
 )
 def test_a_wrong_value_is_named(value, complaint):
@@ -98,7 +119,7 @@ def test_a_service_gets_its_own_password_and_no_servers_key(made):
     agent = pods(made)["node-agent"]
     given = [each["secretKeyRef"] for each in variables(agent).values() if "secretKeyRef" in (each or "")]
     assert given == [{"name": "muster-nats", "key": "node-agent"}]
-    [sources] = [each["projected"]["sources"] for each in agent["spec"]["volumes"] if "projected" in each]
+    [sources] = [each["projected"]["sources"] for each in agent["spec"]["volumes"] if each["name"] == "authorities"]
     assert {item["key"] for source in sources for each in source.values() for item in each["items"]} == {"ca.crt"}
 
 
@@ -116,3 +137,57 @@ def test_ingresses_take_their_hosts_from_the_urls(made):
         spec = made["Ingress", name]["spec"]
         assert [spec["rules"][0]["host"]] == spec["tls"][0]["hosts"] == [host]
         assert spec["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"] == {"name": name}
+
+
+def test_a_files_numbers_and_punctuation_arrive_as_written():
+    made = pods(
+        render_file("""
+            image: {tag: 20261225}
+            api: {oidc: {clientId: 123456789}}
+            env: {MUSTER_SEARCH_STEPS: 2000000, MUSTER_REPORT_SECONDS: 0.5, OTEL_SDK_DISABLED: false}
+            postgresql: {settings: {temp_file_limit: 10000000, search_path: '"$user", public', log_line_prefix: <%u>}}
+        """)
+    )
+    env = variables(made["api"])
+    assert made["api"]["spec"]["containers"][0]["image"] == "muster:20261225"
+    names = "MUSTER_OIDC_CLIENT_ID", "MUSTER_SEARCH_STEPS", "MUSTER_REPORT_SECONDS", "OTEL_SDK_DISABLED"
+    assert [env[name] for name in names] == ["123456789", "2000000", "0.5", "false"]
+    settings = ["--log_line_prefix=<%u>", '--search_path="$user", public', "--temp_file_limit=10000000"]
+    assert made["postgresql"]["spec"]["containers"][0]["command"][-3:] == settings
+
+
+def test_env_takes_the_place_of_the_charts_own_variable_and_may_name_a_secret():
+    reference = "env.OTEL_EXPORTER_OTLP_HEADERS.secretKeyRef"
+    given = "env.MUSTER_RESERVATION_IMAGE=mirror/idle", f"{reference}.name=collector", f"{reference}.key=headers"
+    binder = pods(render(*given))["binder"]
+    env = variables(binder)
+    assert len(env) == len(binder["spec"]["containers"][0]["env"])
+    assert env["MUSTER_RESERVATION_IMAGE"] == "mirror/idle"
+    assert env["OTEL_EXPORTER_OTLP_HEADERS"] == {"secretKeyRef": {"name": "collector", "key": "headers"}}
+
+
+def test_a_services_token_lasts_ten_minutes_and_is_where_the_client_looks(made):
+    for pod in (each["spec"] for each in pods(made).values() if "serviceAccountName" in each["spec"]):
+        [folder] = [each["mountPath"] for each in pod["containers"][0]["volumeMounts"] if each["name"] == "account"]
+        [(token, authority, _)] = [each["projected"]["sources"] for each in pod["volumes"] if each["name"] == "account"]
+        assert token["serviceAccountToken"]["expirationSeconds"] == 600
+        assert f"{folder}/{token['serviceAccountToken']['path']}" == SERVICE_TOKEN_FILENAME
+        assert f"{folder}/{authority['configMap']['items'][0]['path']}" == SERVICE_CERT_FILENAME
+
+
+def test_in_ambient_mode_the_kubelets_probes_get_through():
+    def probes_reach_nats(port):
+        rules = render_file(f"networkPolicy: {{meshPorts: [{port}]}}")["NetworkPolicy", "nats"]["spec"]["ingress"]
+        return any({"ipBlock": {"cidr": "169.254.7.127/32"}} in rule["from"] for rule in rules if "ports" not in rule)
+
+    assert probes_reach_nats(15008)
+    assert not probes_reach_nats(4143)
+
+
+def test_the_servers_images_name_their_registry_since_cri_o_refuses_to_guess(made):
+    for server in ("nats", "postgresql"):
+        assert pods(made)[server]["spec"]["containers"][0]["image"].startswith("docker.io/")
+
+
+def test_agents_are_upgraded_a_share_at_a_time(made):
+    assert made["DaemonSet", "node-agent"]["spec"]["updateStrategy"]["rollingUpdate"] == {"maxUnavailable": "10%"}

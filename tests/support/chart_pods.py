@@ -75,7 +75,7 @@ class Pods:
             return {name: localise(text) for name, text in data.items()}
         if "secret" in volume:
             return self.secret(volume["secret"]["secretName"])
-        secrets = [source["secret"] for source in volume.get("projected", {}).get("sources", ())]
+        secrets = [each["secret"] for each in volume.get("projected", {}).get("sources", ()) if "secret" in each]
         return {item["path"]: self.secret(each["name"])[item["key"]] for each in secrets for item in each["items"]}
 
 

@@ -48,5 +48,9 @@ spec:
     {{- range $own }}
     {{- include "muster.ingressRule" (set . "root" $) | trim | nindent 4 }}
     {{- end }}
+    {{- if has "15008" (toStrings $policy.meshPorts) }}
+    # In Istio's ambient mode, the kubelet's probes come from these addresses.
+    - from: [{ipBlock: {cidr: 169.254.7.127/32}}, {ipBlock: {cidr: "fd16:9254:7127:1337:ffff:ffff:ffff:ffff/128"}}]
+    {{- end }}
 {{- end }}
 {{- end }}

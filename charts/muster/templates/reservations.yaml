@@ -1,12 +1,5 @@
 {{- /* The pods that hold shared GPUs must outlive the release, and Run:ai may have left the namespace behind. */}}
-{{- if not (lookup "v1" "Namespace" "" "runai-reservation") }}
-apiVersion: v1
-kind: Namespace
-metadata:
-  name: runai-reservation
-  labels: {app.kubernetes.io/name: muster}
-  annotations: {helm.sh/resource-policy: keep}
-{{- end }}
+{{- include "muster.namespace" (list . "runai-reservation") }}
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

@@ -1,4 +1,5 @@
-{{- if and (not .Values.existingSecret) (or .Values.natsUrl .Values.databaseUrl) }}
+{{- if or .Values.natsUrl .Values.databaseUrl }}
+{{- if .Values.existingSecret }}{{ fail "existingSecret takes the place of natsUrl and databaseUrl: set it or them, not both" }}{{ end }}
 apiVersion: v1
 kind: Secret
 metadata:

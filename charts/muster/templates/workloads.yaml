@@ -1,5 +1,4 @@
 {{- $authorities := include "muster.authorities" . | trim }}
-{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion | toString) }}
 {{- $agent := get .Values.services "node-agent" | default dict }}
 {{- $mps := dig "mps" false $agent }}
 {{- $mig := dig "mig" false $agent }}
@@ -18,7 +17,10 @@ metadata:
   namespace: {{ $.Release.Namespace }}
   labels: {{- include "muster.labels" $name | nindent 4 }}
 spec:
-  {{- if not $onEveryNode }}
+  {{- if $onEveryNode }}
+  # One at a time would take hours on a large cluster, and stop for good at a node that is down.
+  updateStrategy: {type: RollingUpdate, rollingUpdate: {maxUnavailable: 10%}}
+  {{- else }}
   replicas: {{ dig "replicas" 1 $service }}
   {{- end }}
   selector:
@@ -37,6 +39,7 @@ spec:
       {{- include "muster.podMetadata" (set $pod "annotations" $annotations) | nindent 6 }}
     spec:
       serviceAccountName: muster-{{ $name }}
+      automountServiceAccountToken: false
       {{- include "muster.placement" $pod | nindent 6 }}
       {{- if $onEveryNode }}
       # The driver names processes by the node's pids, and the agent traces them to pods and signals them.
@@ -59,78 +62,10 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: {{ $name }}
-          image: {{ quote $image }}
+          image: {{ include "muster.image" $ | quote }}
           imagePullPolicy: {{ $.Values.image.pullPolicy }}
           args: [serve, {{ $name }}]
-          env:
-            - {name: MUSTER_NAMESPACE, value: {{ quote $.Release.Namespace }}}
-            - {name: MUSTER_HTTP_HOST, value: 0.0.0.0}
-            - {name: MUSTER_HTTP_PORT, value: "8080"}
-            - {name: MUSTER_IDENTITY, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
-            {{- if ne $name "admission" }}
-            {{- include "muster.natsEnv" $pod | trim | nindent 12 }}
-            {{- end }}
-            {{- if and (include "muster.hasDatabase" $) (has $name (list "queue-manager" "api" "notifier")) }}
-            {{- include "muster.databaseEnv" $pod | trim | nindent 12 }}
-            {{- end }}
-            {{- if $.Values.customCA.configMap }}
-            # OpenSSL still finds the public authorities in its folder.
-            - {name: SSL_CERT_FILE, value: /etc/muster/custom/ca.crt}
-            {{- end }}
-            {{- if eq $name "api" }}
-            {{- with $.Values.api }}
-            - {name: MUSTER_ADMIN_SECRET, valueFrom: {secretKeyRef: {name: {{ .adminSecret | default "muster-admin" | quote }}, key: clientSecret}}}
-            - {name: MUSTER_API_URL, value: {{ quote .url }}}
-            - {name: MUSTER_TOOLS_URL, value: {{ quote .toolsUrl }}}
-            - {name: MUSTER_TOOLS_PORT, value: "8001"}
-            - {name: MUSTER_TRUSTED_PROXIES, value: {{ quote .trustedProxies }}}
-            - {name: MUSTER_OIDC_ISSUER, value: {{ quote .oidc.issuer }}}
-            - {name: MUSTER_OIDC_CLIENT_ID, value: {{ quote .oidc.clientId }}}
-            {{- with .oidc.secret }}
-            - {name: MUSTER_OIDC_CLIENT_SECRET, valueFrom: {secretKeyRef: {name: {{ quote . }}, key: clientSecret}}}
-            {{- end }}
-            {{- end }}
-            {{- end }}
-            {{- if eq $name "notifier" }}
-            - {name: MUSTER_API_URL, value: {{ quote $.Values.api.url }}}
-            {{- end }}
-            {{- if has $name (list "api" "notifier") }}
-            {{- with $.Values.notifications }}
-            - {name: MUSTER_NOTIFY_KEYS, valueFrom: {secretKeyRef: {name: {{ .keySecret | default "muster-notifier" | quote }}, key: keys}}}
-            - {name: MUSTER_NOTIFY_ALLOW, value: {{ join "," .allow | quote }}}
-            {{- end }}
-            {{- end }}
-            {{- if has $name (list "admission" "api") }}
-            - {name: MUSTER_RESTRICT_SCHEDULING, value: {{ quote $.Values.restrictScheduling }}}
-            {{- end }}
-            {{- if eq $name "admission" }}
-            - {name: MUSTER_FRACTION_RUNTIME_CLASS, value: {{ dig "runtimeClassName" "" $agent | quote }}}
-            {{- end }}
-            {{- if eq $name "binder" }}
-            {{- $pullSecrets := list }}
-            {{- range $.Values.image.pullSecrets }}{{ $pullSecrets = append $pullSecrets .name }}{{ end }}
-            - {name: MUSTER_RESERVATION_IMAGE, value: {{ quote $image }}}
-            - {name: MUSTER_RESERVATION_PULL_SECRETS, value: {{ join "," $pullSecrets | quote }}}
-            - {name: MUSTER_RESERVATION_RUNTIME_CLASS, value: {{ dig "runtimeClassName" "" $agent | quote }}}
-            {{- end }}
-            {{- if $onEveryNode }}
-            - {name: MUSTER_STATE_FOLDER, value: /run/muster/agent}
-            - {name: HOST_IP, valueFrom: {fieldRef: {fieldPath: status.hostIP}}}
-            - {name: MUSTER_DCGM_URL, value: {{ dig "dcgmUrl" "" $agent | quote }}}
-            - {name: MUSTER_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
-            # The NVIDIA runtime then provides NVML for every GPU, without allocating any.
-            - {name: NVIDIA_VISIBLE_DEVICES, value: all}
-            - {name: NVIDIA_DRIVER_CAPABILITIES, value: {{ ternary "compute,utility" "utility" $mps | quote }}}
-            {{- if $mps }}
-            - {name: CUDA_MPS_LOG_DIRECTORY, value: /var/log/nvidia-mps}
-            {{- end }}
-            {{- if $mig }}
-            - {name: NVIDIA_MIG_MONITOR_DEVICES, value: all}
-            {{- end }}
-            {{- end }}
-            {{- range $variable, $value := $.Values.env }}
-            - {name: {{ quote $variable }}, value: {{ quote $value }}}
-            {{- end }}
+          env: {{- include "muster.env" $pod | trim | nindent 12 }}
           ports:
             - {name: http, containerPort: 8080}
           {{- if eq $name "api" }}
@@ -159,6 +94,7 @@ spec:
               add: [KILL{{ if $mig }}, SYS_ADMIN{{ end }}]
               {{- end }}
           volumeMounts:
+            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
             - {name: tmp, mountPath: /tmp}
             {{- if $authorities }}
             - {name: authorities, mountPath: /etc/muster}
@@ -172,6 +108,13 @@ spec:
             {{- end }}
             {{- end }}
       volumes:
+        # What Kubernetes would mount, but with the shortest life: a token is void once its account has been made anew.
+        - name: account
+          projected:
+            sources:
+              - serviceAccountToken: {path: token, expirationSeconds: 600}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
         # The Kubernetes client keeps certificates in temporary files.
         - {name: tmp, emptyDir: {sizeLimit: 16Mi}}
         {{- with $authorities }}

@@ -67,7 +67,7 @@ spec:
             - --ssl_key_file=/etc/tls/tls.key
             {{- end }}
             {{- range $name, $value := .Values.postgresql.settings }}
-            - {{ printf "--%s=%s" $name (toJson $value | trimAll `"`) | quote }}
+            - {{ printf "--%s=%s" $name (include "muster.text" $value) | quote }}
             {{- end }}
           env:
             - {name: PGDATA, value: /data/postgresql}

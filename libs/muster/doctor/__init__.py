@@ -3,16 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from muster.doctor import capacity, installation, services, webhook
-from muster.doctor.findings import Finding, warning
+from muster.doctor import capacity, installation, pods, services, webhook
+from muster.doctor.findings import Finding, failure, warning
 from muster.kube import ApiError, Client
+from muster.proto.k8s.meta import Namespace
 
 __all__ = ["Finding", "examine"]
 
 _CHECKS: dict[str, Callable[[Client, str], Awaitable[list[Finding]]]] = {
     "CRDs": installation.definitions,
     "permissions": installation.permissions,
-    "pods": services.pods,
+    "pods": pods.check,
     "leaders": services.leaders,
     "webhook": webhook.check,
     "GPU labels": capacity.labels,
@@ -32,5 +33,15 @@ async def examine(kube: Client, namespace: str) -> list[Finding]:
             way_out = "run this as a cluster administrator" if error.status == 403 else "mend the others, and try again"
             return [warning(name, f"not checked: {error}", way_out)]
 
-    await kube.request("GET", "/version")
+    if await _is_absent(kube, namespace):
+        return [failure("namespace", f"there is no namespace {namespace!r}", "name Muster's with --namespace")]
     return [finding for found in await asyncio.gather(*map(run, _CHECKS)) for finding in found]
+
+
+async def _is_absent(kube: Client, namespace: str) -> bool:
+    try:
+        return not await kube.list(Namespace, fields=f"metadata.name={namespace}")
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        return False

@@ -1,4 +1,4 @@
-"""Whether the services run, lead, and reach NATS and PostgreSQL. Leaders say the last on their Leases."""
+"""Whether the services lead, and reach NATS and PostgreSQL. Leaders say the last on their Leases."""
 
 import asyncio
 from contextlib import suppress
@@ -6,10 +6,9 @@ from contextlib import suppress
 import msgspec
 
 from muster.doctor.findings import Finding, failure, ok, some, warning
-from muster.kube import ApiError, Client, Manifest
+from muster.kube import ApiError, Client
 from muster.kube.election import LEASE
 from muster.proto.health import ANNOTATION, ELECTED, Health
-from muster.proto.k8s.pods import Pod
 
 _LOOK_SECONDS = 0.25
 _SERVERS = {
@@ -19,26 +18,6 @@ _SERVERS = {
         "check that PostgreSQL runs, and its address, password and CA. Scheduling goes on meanwhile",
     ),
 }
-
-
-async def pods(kube: Client, namespace: str) -> list[Finding]:
-    found = await kube.list(Pod.KIND, namespace, labels="app.kubernetes.io/name=muster")
-    live = [
-        pod for pod in found if pod["status"].get("phase") != "Succeeded" and "deletionTimestamp" not in pod["metadata"]
-    ]
-    if unready := [f"{pod['metadata']['name']} ({why})" for pod in live if (why := _why_unready(pod))]:
-        return [failure("pods", f"not ready: {some(unready)}", f"see `kubectl -n {namespace} describe pod` and `logs`")]
-    return [
-        ok("pods", f"all {len(live)} are ready" if live else f"none in {namespace}, as in a sandbox or with Compose")
-    ]
-
-
-def _why_unready(pod: Manifest) -> str:
-    status = pod["status"]
-    if any((each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions", ())):
-        return ""
-    waiting = (each["state"].get("waiting", {}).get("reason") for each in status.get("containerStatuses", ()))
-    return next(filter(None, waiting), None) or str(status.get("phase", "Pending"))
 
 
 async def leaders(kube: Client, namespace: str) -> list[Finding]:

@@ -1,0 +1,1 @@
+from tests.support.parts import kube, namespace  # noqa: F401

@@ -1,4 +1,7 @@
-"""Writes usage to PostgreSQL and reads back what time-based fair share needs. Scheduling never depends on it."""
+"""Writes usage to PostgreSQL and reads back what time-based fair share needs. Scheduling never depends on it.
+
+The API's reports keep a record of their own, by pod. Fair share needs each queue's charge, and must work without it.
+"""
 
 import asyncio
 import time

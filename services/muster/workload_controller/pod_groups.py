@@ -8,7 +8,6 @@ import msgspec
 
 from muster.grouping import MARK_ANNOTATIONS, annotations_from_marks
 from muster.kube import Manifest
-from muster.kube.client import object_path
 from muster.proto import labels
 from muster.proto.gangs import Marks, WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta, OwnerReference
@@ -16,6 +15,7 @@ from muster.proto.reports import GangReport
 from muster.proto.resources import PodGroup
 from muster.proto.resources.pod_groups import PodGroupStatus
 from muster.workload_controller.backlog import Urgency
+from muster.workload_controller.own_status import replace_status
 from muster.workload_controller.writer import Writer
 
 GangKey = tuple[str, str]
@@ -137,12 +137,6 @@ class PodGroups:
             patch = {"metadata": {"uid": pod_group.metadata.uid, "annotations": annotations}}
             await paced(self._kube.merge_patch(PodGroup, pod_group.metadata.key, patch))
         if pod_group and (wanted := status(self._reports.get(key))) != pod_group.status:
-            # A merge patch would leave behind the fields that the new status omits.
-            steps = [
-                {"op": "test", "path": "/metadata/uid", "value": pod_group.metadata.uid},
-                {"op": "add", "path": "/status", "value": wanted},
-            ]
-            path = object_path(PodGroup, pod_group.metadata.key, "status")
-            await paced(self._kube.request("PATCH", path, None, steps, "application/json-patch+json"))
+            await paced(replace_status(self._kube, pod_group, wanted))
             if current := self._pod_groups.get(key):  # The watch may be a moment behind.
                 current.status = wanted

@@ -4,11 +4,11 @@ import os
 
 from muster.api.assets import routes, sharing
 from muster.api.assets.catalogue import Catalogue, assets_of, usable_in
-from muster.api.assets.lending import LendingSettings, keep_loans_right, lend
+from muster.api.assets.lending import LendingSettings, keep_loans_right, lend, lent_names
 from muster.api.web import Api, Route
 from muster.runtime import load_settings
 
-__all__ = ["ROUTES", "assets_of", "lend", "start", "usable_in"]
+__all__ = ["ROUTES", "assets_of", "lend", "lent_names", "start", "usable_in"]
 
 ROUTES: list[Route] = [*routes.ROUTES, *sharing.ROUTES]
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from muster.api.assets.catalogue import assets_of, scope_of
-from muster.api.organisation.stored import provenance
+from muster.api.stored import provenance
 from muster.api.web import Api
 from muster.assets import definition_of, is_credential
 from muster.proto.api.assets import AssetBody, AssetMeta

@@ -8,9 +8,9 @@ from uuid import uuid4
 import msgspec
 
 from muster import assets
+from muster.api import stored
 from muster.api.assets import lending
 from muster.api.assets.catalogue import Catalogue, assets_of, held, scope_of, usable_in
-from muster.api.organisation import stored
 from muster.api.policies import owners_at, place_of, policies_of
 from muster.api.web import Api, Call, ProblemError, Scope
 from muster.proto.api.submission import ASSET_IDS

@@ -5,7 +5,7 @@ how it replaces and deletes its own and no other.
 """
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 
 import structlog
@@ -18,6 +18,7 @@ from muster.api.web.access import is_within
 from muster.assets import is_credential, references, shares_of
 from muster.kube import ApiError
 from muster.proto.resources import Asset
+from muster.proto.resources.assets import claim_name, secret_name
 from muster.proto.units import InvalidFieldError
 from muster.runtime import Seconds, Settings
 from muster.store import StoreError
@@ -34,6 +35,12 @@ class LendingSettings(Settings, frozen=True):
 
 def loans_of(asset: Asset) -> dict[str, str]:
     return {key.removeprefix(LOAN): uid for key, uid in asset.metadata.annotations.items() if key.startswith(LOAN)}
+
+
+def lent_names(assets: Mapping[str, Asset]) -> dict[str, str]:
+    """The name of the Secret or claim in a project, by the id of each of `assets` that is lent."""
+    names = {key: secret_name(key) for key, asset in assets.items() if is_credential(asset)}
+    return names | {key: claim_name(key) for key, asset in assets.items() if asset.spec.kind == "data-volume"}
 
 
 async def lend(api: Api, assets: Iterable[Asset], namespace: str) -> None:
@@ -98,7 +105,7 @@ def _borrowed_by(ids: set[str], usable: dict[str, Asset]) -> list[Asset]:
     for key in ids & usable.keys():
         with suppress(InvalidFieldError):
             needed |= {reference.id for reference in references(usable[key])}
-    return [a for key, a in usable.items() if key in needed and (is_credential(a) or a.spec.kind == "data-volume")]
+    return [usable[key] for key in lent_names(usable) if key in needed]
 
 
 @contextmanager

@@ -4,6 +4,7 @@ from base64 import b64encode
 
 import msgspec
 
+from muster.api.stored import find
 from muster.api.web import Api, ProblemError
 from muster.kube import ApiError, Manifest
 from muster.proto.api import assets as bodies
@@ -42,12 +43,10 @@ def owned_by(asset: Asset) -> list[Manifest]:
 
 
 async def original(api: Api, credential: Asset) -> Manifest:
-    try:
-        return await api.runtime.kube.get(SECRET, f"{CREDENTIALS_NAMESPACE}/{secret_name(credential.metadata.name)}")
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        raise ProblemError(409, f"credential {credential.spec.name} has no values; update it") from None
+    key = f"{CREDENTIALS_NAMESPACE}/{secret_name(credential.metadata.name)}"
+    if not (secret := await find(api.runtime.kube, SECRET, key)):
+        raise ProblemError(409, f"credential {credential.spec.name} has no values; update it")
+    return secret
 
 
 async def store(api: Api, credential: Asset, content: Manifest) -> None:

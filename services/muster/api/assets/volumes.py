@@ -5,15 +5,16 @@ It is retained and has no storage class, so no provisioner ever deletes the data
 
 from muster.api.assets.catalogue import unit_of
 from muster.api.assets.secrets import owned_by
+from muster.api.stored import find
 from muster.api.web import Api, ProblemError
 from muster.assets import definition_of, shares_of
 from muster.kube import ApiError, Manifest
 from muster.proto.k8s.meta import Kind
+from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim
 from muster.proto.resources import Department, Project
 from muster.proto.resources.assets import LENT_CLAIM, Asset, claim_name
 
-VOLUME = Kind("v1", "PersistentVolume", "persistentvolumes")
-CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
+VOLUME, CLAIM = PersistentVolume.KIND, PersistentVolumeClaim.KIND
 _SHAREABLE = ("csi", "nfs")
 _UNITS = {"department": Department.KIND, "project": Project.KIND}
 
@@ -24,9 +25,9 @@ async def origin_of(api: Api, volume: Asset) -> Manifest:
     namespace, where = project.status.namespace if project else "", f"originPvcName of {volume.spec.name}"
     if name.startswith(LENT_CLAIM):
         raise ProblemError(400, f"{where}: a project cannot share what it has borrowed")
-    claim = await _find(api, CLAIM, f"{namespace}/{name}") if namespace else None
+    claim = await find(api.runtime.kube, CLAIM, f"{namespace}/{name}") if namespace else None
     bound = claim and claim.get("status", {}).get("phase") == "Bound"
-    found = await _find(api, VOLUME, claim["spec"]["volumeName"]) if claim and bound else None
+    found = await find(api.runtime.kube, VOLUME, claim["spec"]["volumeName"]) if claim and bound else None
     if not claim or not found or found["spec"].get("claimRef", {}).get("uid") != claim["metadata"]["uid"]:
         raise ProblemError(400, f"{where}: its project has no bound claim {name}")
     spec: Manifest = found["spec"]
@@ -66,12 +67,12 @@ async def withdraw(api: Api, volume: Asset, namespace: str, uid: str) -> None:
 
 async def end_lapsed_shares(api: Api, volume: Asset) -> None:
     """A share names its project or department, and a later one of that name must not inherit it."""
-    shares = shares_of(volume)
-    kept = [s for s in shares if s.type not in _UNITS or unit_of(api, s) or await _find(api, _UNITS[s.type], s.name)]
+    kube, shares = api.runtime.kube, shares_of(volume)
+    kept = [s for s in shares if s.type not in _UNITS or unit_of(api, s) or await find(kube, _UNITS[s.type], s.name)]
     if kept != shares:
         definition = {"sharedWith": [{"type": share.type, "name": share.name} for share in kept]}
         patch = {"metadata": {"resourceVersion": volume.metadata.resource_version}, "spec": {"definition": definition}}
-        await api.runtime.kube.merge_patch(Asset, volume.metadata.name, patch)
+        await kube.merge_patch(Asset, volume.metadata.name, patch)
 
 
 def _twin(volume: Asset, namespace: str) -> str:
@@ -94,12 +95,3 @@ async def _ensure(api: Api, kind: Kind, volume: Asset, metadata: Manifest, spec:
     if released or found["metadata"].get("deletionTimestamp"):
         raise ProblemError(409, f"an earlier share of {volume.spec.name} is still being withdrawn; try again later")
     return found
-
-
-async def _find(api: Api, kind: Kind, key: str) -> Manifest | None:
-    try:
-        return await api.runtime.kube.get(kind, key)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None

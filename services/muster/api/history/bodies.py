@@ -9,13 +9,13 @@ from muster.api.history.lookup import Workload
 from muster.api.history.values import moment, moment_if, number
 from muster.api.web import Directory
 from muster.proto.api import history as api
+from muster.proto.api.identity import TENANT_ID
 from muster.proto.message import Amounts
 from muster.proto.reasons import NonPreemptibleOverQuota, OverLimit
 from muster.proto.units import to_ms
 from muster.proto.workloads import RUNNING_PHASES, PodExit, PodReport, WorkloadReport
 from muster.store.database import Record
 
-TENANT_ID = 1
 _CATEGORIES = {"training": "Train", "workspace": "Build", "inference": "Deploy"}
 _reports, _pods = msgspec.json.Decoder(WorkloadReport), msgspec.json.Decoder(PodReport)
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from muster.api.identity.accounts import fold
 from muster.api.identity.authority import RULES_OF_ACCOUNT, changing_access, require_an_administrator, require_holding
 from muster.api.identity.roles import ROLES
-from muster.api.web import TENANT, Api, Call, Directory, Grant, On, ProblemError, Right, Routes, Scope
+from muster.api.web import TENANT, Api, Call, Directory, Grant, Named, On, ProblemError, Right, Routes, Scope
 from muster.api.web.listing import Field, filtered, paged
 from muster.proto.api.bodies import Count
 from muster.proto.api.identity import (
@@ -45,12 +45,6 @@ _FIELDS = {
 }
 
 
-class Place(NamedTuple):
-    id: str
-    name: str
-    scope: Scope
-
-
 class Rule(NamedTuple):
     body: AccessRuleBody
     scope: Scope
@@ -74,7 +68,7 @@ async def rule_in_path(call: Call) -> Rule:
     raise ProblemError(404, f"there is no access rule with id {text[:64]!r}")
 
 
-async def scope_in_body(call: Call) -> Place:
+async def scope_in_body(call: Call) -> Named:
     body: AccessRuleCreation = call.body
     directory = call.api.directory
     if body.cluster_id not in ("", directory.cluster_id):
@@ -105,7 +99,7 @@ async def get_rule(target: Rule) -> AccessRuleBody:
 
 
 @ROUTES.post(_PATH, Right("access_rules", "create"), on=scope_in_body, status=201)
-async def create_rule(call: Call, target: Place, body: AccessRuleCreation) -> AccessRuleBody:
+async def create_rule(call: Call, target: Named, body: AccessRuleCreation) -> AccessRuleBody:
     """Give a subject a role in a scope, where the caller holds every right of that role."""
     if not (role := ROLES.get(body.role_id)):
         raise ProblemError(400, f"roleId: there is no role with id {body.role_id}")
@@ -163,20 +157,20 @@ def _is_asked_for(rule: AccessRuleBody, query: AccessRuleQuery) -> bool:
     )
 
 
-def _place(directory: Directory, scope_type: str, scope_id: str) -> Place | None:
+def _place(directory: Directory, scope_type: str, scope_id: str) -> Named | None:
     """There is one tenant, whatever id a script knows it by."""
     if (scope := directory.scope(scope_type, scope_id)) is None:
         return None
     if scope_type == "tenant":
-        return Place(str(TENANT_ID), "muster", scope)
+        return Named(str(TENANT_ID), "muster", scope)
     if scope_type == "cluster":
-        return Place(scope_id, scope_id, scope)
+        return Named(scope_id, scope_id, scope)
     unit = directory.project(scope_id) if scope_type == "project" else directory.department(scope_id)
-    return Place(scope_id, unit.name, scope)
+    return Named(scope_id, unit.name, scope)
 
 
 def _rule(directory: Directory, row: Record) -> Rule:
-    place = _place(directory, row["scope_type"], row["scope_id"]) or Place(row["scope_id"], "(deleted)", TENANT)
+    place = _place(directory, row["scope_type"], row["scope_id"]) or Named(row["scope_id"], "(deleted)", TENANT)
     body = AccessRuleBody(
         **dict(row),
         role_name=ROLES[row["role_id"]].name,

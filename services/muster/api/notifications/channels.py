@@ -6,8 +6,8 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from muster.api.notifications.owning import Subject, account_id, administers, changing, forbidden, require_room
-from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.notifications.owning import account_id, changing, forbidden, require_room
+from muster.api.web import Call, Named, On, ProblemError, Right, Routes
 from muster.notifying import Channel, Courier, NotifySettings, RefusedError, Sealer, SealError, checked
 from muster.proto.api.notifications import CHANNELS_PATH, ChannelBody, ChannelChange, ChannelConfig, ChannelCreation
 from muster.store.database import Record
@@ -44,7 +44,7 @@ async def list_channels(call: Call) -> list[ChannelBody]:
         f"{_SELECT} AND (owner_id IS NULL OR owner_id = $2 OR $3) ORDER BY name",
         call.api.directory.cluster_id,
         await account_id(call),
-        administers(call),
+        call.by_administrator,
     )
     return [_body(row) for row in rows]
 
@@ -59,8 +59,8 @@ async def get_channel(call: Call) -> ChannelBody:
 async def create_channel(call: Call, body: ChannelCreation) -> ChannelBody:
     """Create a channel. A signing secret that is made for it is shown only now."""
     name, directory = body.name or body.type, call.api.directory
-    call.about = Subject(name, name, directory.cluster)
-    if body.shared and not administers(call):
+    call.about = Named(name, name, directory.cluster)
+    if body.shared and not call.by_administrator:
         raise forbidden(call, "share a channel with everyone")
     if name != name.strip():
         raise ProblemError(400, "name: it ends in a line break")
@@ -108,9 +108,9 @@ async def channel_in_path(call: Call, *, or_shared: bool = False) -> Record:
     name, directory = call.path["channelName"], call.api.directory
     if not (rows := await call.api.database.fetch(f"{_SELECT} AND name = $2", directory.cluster_id, name)):
         raise ProblemError(404, f"there is no channel {name[:64]!r}")
-    call.about = Subject(name, name, directory.cluster)
+    call.about = Named(name, name, directory.cluster)
     owner = rows[0]["owner"]
-    if not (administers(call) or (or_shared and not owner) or owner == await account_id(call)):
+    if not (call.by_administrator or (or_shared and not owner) or owner == await account_id(call)):
         raise forbidden(call, "manage a channel that is shared or another's")
     return rows[0]
 

@@ -2,29 +2,16 @@
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from typing import NamedTuple
 
 from muster.api.identity.sessions import account_of_session
-from muster.api.web import Call, ProblemError, Right, Scope
+from muster.api.web import Call, ProblemError
 from muster.store.database import Connection
 
 _LOCK = int.from_bytes(b"notify")
 
 
-class Subject(NamedTuple):
-    """What the audit log names."""
-
-    id: str
-    name: str
-    scope: Scope
-
-
 async def account_id(call: Call) -> str:
     return (await account_of_session(call.api, call.caller.session)).id
-
-
-def administers(call: Call) -> bool:
-    return call.caller.may(Right("cluster", "update"), call.api.directory.cluster)
 
 
 def forbidden(call: Call, deed: str) -> ProblemError:

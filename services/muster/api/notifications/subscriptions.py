@@ -5,8 +5,8 @@ from uuid import UUID
 import msgspec
 
 from muster.api.identity.authority import HELD, grants_of
-from muster.api.notifications.owning import Subject, account_id, administers, changing, forbidden, require_room
-from muster.api.web import Call, Caller, Directory, On, ProblemError, Right, Routes
+from muster.api.notifications.owning import account_id, changing, forbidden, require_room
+from muster.api.web import Call, Caller, Directory, Named, On, ProblemError, Right, Routes
 from muster.notifying import Channel
 from muster.proto.api.notifications import (
     SUBSCRIPTIONS_PATH,
@@ -74,7 +74,7 @@ async def list_subscriptions(call: Call) -> list[SubscriptionBody]:
         f"{_SELECT} AND (s.owner_id = $2 OR $3) ORDER BY s.created_at",
         directory.cluster_id,
         await account_id(call),
-        administers(call),
+        call.by_administrator,
     )
     return [_body(directory, row) for row in rows]
 
@@ -94,7 +94,7 @@ async def replace_subscription(call: Call, body: SubscriptionRequest) -> Subscri
 @ROUTES.delete(_ONE, Right(_KIND, "delete"), on=On.ANYWHERE, status=204)
 async def delete_subscription(call: Call) -> None:
     """Delete a subscription. What it has queued is still sent."""
-    key = await _in_path(call, or_anothers=administers(call))
+    key = await _in_path(call, or_anothers=call.by_administrator)
     await call.api.database.fetch("DELETE FROM subscriptions WHERE id = $1", key)
 
 
@@ -162,23 +162,23 @@ async def _channel_ids(call: Call, connection: Connection, names: list[str], own
     return [row["id"] for row in usable.values()]
 
 
-def _place(directory: Directory, scope_type: str, scope_id: str) -> Subject | None:
+def _place(directory: Directory, scope_type: str, scope_id: str) -> Named | None:
     if scope_type in ("mine", "cluster"):
-        return Subject("", "", directory.cluster)
+        return Named("", "", directory.cluster)
     if directory.scope(scope_type, scope_id) is None:
         return None
     unit = directory.project(scope_id) if scope_type == "project" else directory.department(scope_id)
-    return Subject(unit.id, unit.name, unit.scope)
+    return Named(unit.id, unit.name, unit.scope)
 
 
-def _may_hear(caller: Caller, scope_type: str, place: Subject) -> bool:
+def _may_hear(caller: Caller, scope_type: str, place: Named) -> bool:
     return bool(caller.scopes(_READ)) if scope_type == "mine" else caller.may(_READ, place.scope)
 
 
-def _subject(directory: Directory, row: Record) -> Subject:
+def _subject(directory: Directory, row: Record) -> Named:
     place = _place(directory, row["scope_type"], row["scope_id"])
     name = f"{row['name']} to {', '.join(row['channels'])}"
-    return Subject(str(row["id"]), name, place.scope if place else directory.cluster)
+    return Named(str(row["id"]), name, place.scope if place else directory.cluster)
 
 
 def _body(directory: Directory, row: Record) -> SubscriptionBody:

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from functools import partial
 
-from muster.api.organisation import stored, unit_specs, units
+from muster.api import stored
+from muster.api.organisation import unit_specs, units
 from muster.api.organisation.clusters import check_cluster
 from muster.api.organisation.unit_bodies import department_body, resources
 from muster.api.web import Call, On, ProblemError, Right, Routes, Unit

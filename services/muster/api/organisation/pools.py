@@ -4,14 +4,14 @@ from collections import defaultdict
 from datetime import datetime
 from functools import lru_cache, partial
 
-from muster.api.organisation import stored
-from muster.api.organisation.clusters import CLUSTER_NAME, TENANT_ID, check_cluster
+from muster.api import stored
+from muster.api.organisation.clusters import CLUSTER_NAME, check_cluster
 from muster.api.organisation.inventory import Inventory, KnownNode
 from muster.api.organisation.measures import GPU
-from muster.api.organisation.stored import Named
-from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web import Call, Named, On, ProblemError, Right, Routes
 from muster.api.web.listing import Field, filtered, paged
 from muster.proto.api.bodies import Count, FilterQuery, PageQuery
+from muster.proto.api.identity import TENANT_ID
 from muster.proto.api.organisation_cluster import (
     GpuResourceOptimization,
     NodePoolBody,

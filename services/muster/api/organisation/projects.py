@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from functools import partial
 
-from muster.api.organisation import stored, unit_specs, units
+from muster.api import stored
+from muster.api.organisation import unit_specs, units
 from muster.api.organisation.clusters import check_cluster
 from muster.api.organisation.unit_bodies import project_body, resources
-from muster.api.web import Call, On, ProblemError, Right, Routes, Unit
+from muster.api.web import ADMINISTER, Call, On, ProblemError, Right, Routes, Unit
 from muster.api.web.listing import Field, filtered, paged
-from muster.kube import ApiError
 from muster.proto.api.bodies import Count, FilterQuery, PageQuery
 from muster.proto.api.dry_runs import DryRun
 from muster.proto.api.organisation import (
@@ -29,7 +29,6 @@ ROUTES = Routes()
 _PATH = "/api/v1/org-unit/projects"
 _ONE = f"{_PATH}/{{projectId}}"
 _READ, _UPDATE = Right("project", "read"), Right("project", "update")
-_ADMINISTER = Right("cluster", "update")
 _FIELDS = units.FIELDS | {
     "parentId": Field("parent_id"),
     "departmentId": Field("parent_id"),
@@ -79,7 +78,7 @@ async def create_project(call: Call, target: Unit, body: ProjectCreation) -> Pro
         raise ProblemError(409, f"name: a project or Queue named {name} already exists")
     await _check_namespace(call, body)
     project = Project(metadata=ObjectMeta(name=name))
-    if not call.caller.may(_ADMINISTER, directory.cluster):
+    if not call.by_administrator:
         # Or its maker would be let into whatever is later installed in a namespace of that name.
         project.spec.adopt_namespace = False
     _put_in(project, target)
@@ -156,7 +155,7 @@ def _update(call: Call, body: ProjectUpdate, project: Project) -> None:
     for field in ("allow", "service_accounts", "secrets"):
         if (given := getattr(body, field)) is not None and set(given) != set(getattr(project.spec, field)):
             to_do = "changing a project's allow, serviceAccounts or secrets"
-            units.require(call, _ADMINISTER, call.api.directory.cluster, to_do)
+            units.require(call, ADMINISTER, call.api.directory.cluster, to_do)
             setattr(project.spec, field, list(dict.fromkeys(given)))
 
 
@@ -166,7 +165,7 @@ async def _check_namespace(call: Call, body: ProjectCreation) -> None:
     existing = [name for name in (own, made) if await _is_namespace(call, name)]
     if existing:
         to_do = f"name: namespace {existing[0]} exists, and attaching it to a project"
-        units.require(call, _ADMINISTER, call.api.directory.cluster, to_do)
+        units.require(call, ADMINISTER, call.api.directory.cluster, to_do)
     namespace = own if own in existing else made
     if body.requested_namespace not in ("", namespace):
         raise InvalidFieldError(
@@ -177,12 +176,8 @@ async def _check_namespace(call: Call, body: ProjectCreation) -> None:
 
 
 async def _is_namespace(call: Call, name: str) -> bool:
-    try:
-        return not (await call.api.runtime.kube.get(Namespace, name)).metadata.deletion_timestamp
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return False
+    found = await stored.find(call.api.runtime.kube, Namespace, name)
+    return found is not None and not found.metadata.deletion_timestamp
 
 
 def _bodies(call: Call) -> list[ProjectBody]:

@@ -3,13 +3,13 @@
 from datetime import datetime
 from functools import partial
 
-from muster.api.organisation import stored
-from muster.api.organisation.clusters import TENANT_ID, check_cluster
+from muster.api import stored
+from muster.api.organisation.clusters import check_cluster
 from muster.api.organisation.inventory import Inventory
-from muster.api.organisation.stored import Named
-from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web import Call, Named, On, ProblemError, Right, Routes
 from muster.api.web.listing import Field, filtered, paged
 from muster.proto.api.bodies import Count, FilterQuery, PageQuery
+from muster.proto.api.identity import TENANT_ID
 from muster.proto.api.organisation_cluster import TopologyBody, TopologyCreation, TopologyPage, TopologyUpdate
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.resources import Topology

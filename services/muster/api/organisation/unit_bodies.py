@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import asdict
 
-from muster.api.organisation import stored
+from muster.api import stored
 from muster.api.organisation.clusters import CLUSTER_NAME
 from muster.api.organisation.inventory import Inventory
 from muster.api.organisation.measures import GPU, MB, MILLICORE, measured, summed, total

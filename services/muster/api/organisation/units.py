@@ -7,8 +7,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from muster.api import stored
 from muster.api.dry_runs import try_out
-from muster.api.organisation import stored
 from muster.api.organisation.pools import pool_id
 from muster.api.organisation.unit_specs import Pools, Stored
 from muster.api.web import Call, Directory, ProblemError, Right, Scope, Unit

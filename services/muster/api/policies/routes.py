@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from muster.api.organisation import stored
+from muster.api import stored
 from muster.api.organisation.clusters import check_cluster
 from muster.api.policies import bodies
 from muster.api.policies.stock import Place, check_at, own_at, owners_at, place_of, place_of_unit, policies_of

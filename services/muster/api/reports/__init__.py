@@ -1,4 +1,7 @@
-"""Consumption reports, and metrics over time. docs/reports.md tells how they are worked out."""
+"""Consumption reports, and metrics over time. docs/reports.md tells how they are worked out.
+
+They do not use the queue-manager's record of usage, which knows no pod or user and has gaps where nobody was recording.
+"""
 
 import os
 

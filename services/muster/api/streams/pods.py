@@ -2,8 +2,8 @@
 
 from muster.api import history
 from muster.api.history import Workload
-from muster.api.web import Api, Caller, ProblemError, Right
-from muster.kube import ApiError
+from muster.api.stored import find
+from muster.api.web import ADMINISTER, Api, Caller, ProblemError, Right
 from muster.proto import labels
 from muster.proto.k8s.containers import PodContainers
 from muster.proto.k8s.meta import ObjectMeta
@@ -11,18 +11,11 @@ from muster.proto.k8s.meta import ObjectMeta
 ACCESS = Right("workload-access", "create")
 DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
 
-_ADMINISTER = Right("cluster", "update")
-
 
 async def reread(api: Api, pod: ObjectMeta) -> PodContainers | None:
     """None if it is gone, even if another has its name."""
-    try:
-        found = await api.runtime.kube.get(PodContainers, pod.key)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
-    return found if found.metadata.uid == pod.uid else None
+    found = await find(api.runtime.kube, PodContainers, pod.key)
+    return found if found and found.metadata.uid == pod.uid else None
 
 
 async def choose(api: Api, workload: Workload, name: str) -> PodContainers | None:
@@ -46,7 +39,7 @@ async def enter(api: Api, caller: Caller, workload: Workload, name: str) -> PodC
 
 
 def check_power(api: Api, caller: Caller, pod: PodContainers) -> None:
-    if caller.may(_ADMINISTER, api.directory.cluster):
+    if caller.may(ADMINISTER, api.directory.cluster):
         return
     unit = api.directory.governor(pod.metadata.namespace)
     project = api.directory.watch.projects.get(unit.name) if unit else None

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import suppress
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import msgspec
 from aiohttp import ClientWebSocketResponse, WSMsgType, web
@@ -11,7 +11,7 @@ from aiohttp import ClientWebSocketResponse, WSMsgType, web
 from muster.api.history import Workload
 from muster.api.streams import guard, pods
 from muster.api.streams.settings import StreamSettings
-from muster.api.web import Call, ProblemError, Scope
+from muster.api.web import Call, Named, ProblemError
 from muster.kube import channels
 from muster.proto.api.streams import (
     HEARTBEAT_SECONDS,
@@ -27,12 +27,6 @@ from muster.proto.k8s.containers import PodContainers
 MAX_OUTCOME_BYTES = 2**16
 
 _Command = Annotated[list[Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]], msgspec.Meta(min_length=1)]
-
-
-class _Audited(NamedTuple):
-    id: str
-    name: str
-    scope: Scope
 
 
 class _Session:
@@ -161,4 +155,4 @@ def _for_kubernetes(channel: int, data: bytes, query: ExecQuery) -> bytes:
 
 
 def _audit(call: Call, workload: Workload, what: str) -> None:
-    call.about = _Audited(workload.id, f"{workload.name} ({what})", workload.scope)
+    call.about = Named(workload.id, f"{workload.name} ({what})", workload.scope)

@@ -8,7 +8,8 @@ import msgspec
 from muster import submitting
 from muster.api.assets import lend
 from muster.api.history import Workload
-from muster.api.submission.creating import check_pods, find
+from muster.api.stored import find
+from muster.api.submission.creating import check_pods
 from muster.api.submission.governing import Governor
 from muster.api.submission.terms import forbidding
 from muster.api.web import Api, ProblemError

@@ -5,6 +5,7 @@ from uuid import uuid4
 
 import structlog
 
+from muster.api.stored import find
 from muster.api.submission.spans import trace_annotations
 from muster.api.submission.terms import SERVICE
 from muster.api.web import ProblemError
@@ -30,15 +31,6 @@ _OWNERS = (RunaiJob.KIND, Deployment.KIND, *_OPERATORS)
 _KINDS = {(kind.api_version, kind.name): kind for kind in (*_OWNERS, SERVICE, _CLAIM, Job.KIND)}
 
 log = structlog.get_logger()
-
-
-async def find(kube: Client, kind: Kind, key: str) -> Manifest | None:
-    try:
-        return await kube.get(kind, key)
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
 
 
 class Creation:

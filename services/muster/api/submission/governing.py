@@ -7,12 +7,12 @@ import msgspec
 from msgspec.structs import replace
 
 from muster import assets, policies, submitting
-from muster.api.assets import usable_in
+from muster.api.assets import lent_names, usable_in
 from muster.api.policies import effective_for
 from muster.api.web import Api, ProblemError, Unit
 from muster.assets.kinds import converted
 from muster.proto.api.submission import CommonSpec, DistributedRequest, NamedAssets
-from muster.proto.resources.assets import Asset, claim_name, secret_name
+from muster.proto.resources.assets import Asset
 
 S = TypeVar("S", bound=CommonSpec)
 
@@ -46,9 +46,7 @@ class Governor:
     def borrowed(self, submission: submitting.Submission) -> list[Asset]:
         """The credentials and data volumes that its pods refer to, however they came to."""
         text = msgspec.json.encode([pod.template["spec"] for pod in submission.pods]).decode()
-        lent = {key: secret_name(key) for key, asset in self._usable.items() if assets.is_credential(asset)}
-        lent |= {key: claim_name(key) for key, asset in self._usable.items() if asset.spec.kind == "data-volume"}
-        return [self._use(self._usable[key]) for key, name in lent.items() if f'"{name}"' in text]
+        return [self._use(self._usable[key]) for key, name in lent_names(self._usable).items() if f'"{name}"' in text]
 
     def _named(self, template: str | None, named: NamedAssets) -> dict[str, Any]:
         spec: dict[str, Any] = {}

@@ -6,21 +6,18 @@ from contextlib import contextmanager, suppress
 
 import msgspec
 
-from muster.api.assets import usable_in
-from muster.api.web import Call, ProblemError, Right, Unit
-from muster.assets import is_credential
+from muster.api.assets import lent_names, usable_in
+from muster.api.web import Call, ProblemError, Unit
 from muster.proto.api.submission_parts import HostPathMount
 from muster.proto.k8s.meta import Kind, Namespace
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.labels import MADE_FOR
-from muster.proto.resources.assets import Asset, claim_name, secret_name
+from muster.proto.resources.assets import Asset
 from muster.runtime import Settings
 from muster.submitting import NotAllowedError, Terms
 from muster.submitting.terms import GIT_IMAGE, S3_IMAGE
 
 SERVICE = Kind("v1", "Service", "services", namespaced=True)
-
-_ADMINISTER = Right("cluster", "update")
 
 
 class SubmissionSettings(Settings, frozen=True):
@@ -50,15 +47,14 @@ async def terms_of(call: Call, project: Unit, name: str) -> Terms:
         submitter=call.caller.name,
         project_spec=project_spec,
         own_namespace=found.metadata.annotations.get(MADE_FOR) == project.name,
-        administrator=call.caller.may(_ADMINISTER, directory.cluster),
+        administrator=call.by_administrator,
         pools=directory.watch.current.pools.keys(),
         priorities={each.metadata.name: each.value for each in classes},
         selectors={each["metadata"]["name"]: each["spec"].get("selector") or {} for each in services},
         scheduler=call.api.settings.scheduler_names[0],
         git_image=call.api[SubmissionSettings].git_image,
         s3_image=call.api[SubmissionSettings].s3_image,
-        lent={secret_name(key) for key, asset in usable.items() if is_credential(asset)}
-        | {claim_name(key) for key, asset in usable.items() if asset.spec.kind == "data-volume"},
+        lent=set(lent_names(usable).values()),
         host_paths=list(_vouched_paths(usable.values())),
     )
 

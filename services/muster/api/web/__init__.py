@@ -12,13 +12,14 @@
 A handler takes `call` and any of `target`, `body` and `query`. Its annotations and docstring make the OpenAPI document.
 """
 
-from muster.api.web.access import TENANT, Action, Caller, Grant, Right, Scope, Target
+from muster.api.web.access import ADMINISTER, TENANT, Action, Caller, Grant, Named, Right, Scope, Target
 from muster.api.web.context import Api, ApiSettings, Call
 from muster.api.web.directory import Directory, Unit
 from muster.api.web.errors import ProblemError
 from muster.api.web.routes import On, Route, Routes
 
 __all__ = [
+    "ADMINISTER",
     "TENANT",
     "Action",
     "Api",
@@ -27,6 +28,7 @@ __all__ = [
     "Caller",
     "Directory",
     "Grant",
+    "Named",
     "On",
     "ProblemError",
     "Right",

@@ -19,6 +19,10 @@ class Right(NamedTuple):
         return f"{self.action} {self.kind}"
 
 
+ADMINISTER = Right("cluster", "update")
+"""Whoever holds it across the cluster is trusted with what reaches beyond a project, such as the nodes' own files."""
+
+
 class Grant(NamedTuple):
     """What one access rule gives."""
 
@@ -35,6 +39,14 @@ class Target(Protocol):
     def name(self) -> str: ...
     @property
     def scope(self) -> Scope: ...
+
+
+class Named(NamedTuple):
+    """A target that is nothing more."""
+
+    id: str
+    name: str
+    scope: Scope
 
 
 @runtime_checkable

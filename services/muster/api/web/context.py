@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 from aiohttp import web
 from msgspec import Meta
 
-from muster.api.web.access import ANONYMOUS, Caller, Right, Scope, Target, is_within
+from muster.api.web.access import ADMINISTER, ANONYMOUS, Caller, Right, Scope, Target, is_within
 from muster.api.web.directory import Directory
 from muster.runtime import Count, Runtime, Settings
 from muster.store import Pool
@@ -70,6 +70,10 @@ class Call:
     def scopes(self) -> list[Scope]:
         """Where the caller holds the route's right."""
         return self.caller.scopes(self.right) if self.right else []
+
+    @property
+    def by_administrator(self) -> bool:
+        return self.caller.may(ADMINISTER, self.api.directory.cluster)
 
     def visible(self, rows: Iterable[R]) -> list[R]:
         scopes = self.scopes

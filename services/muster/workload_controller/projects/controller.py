@@ -9,10 +9,10 @@ import structlog
 
 from muster.bus import ViewReader
 from muster.kube import ApiError
+from muster.kube.events import timestamp
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.resources.schema import Readiness
 from muster.proto.subjects import POOL_REPORTS, POOLS, M, View
-from muster.proto.units import format_time
 from muster.runtime import Runtime, Seconds, Settings
 from muster.workload_controller.announcing import Herald
 from muster.workload_controller.own_status import replace_status
@@ -121,8 +121,7 @@ class ProjectController:
     def _wanted(self, faults: Faults) -> Iterator[tuple[Unit, Readiness]]:
         projects, departments = self._projects.objects.values(), self._departments.objects.values()
         pools = self._node_pools.objects.values()
-        now = format_time(int(time.time()) * 1000)
-        statuses = Statuses(faults, self._reports.values, self._terms.values, now)
+        statuses = Statuses(faults, self._reports.values, self._terms.values, timestamp())
         yield from ((each, statuses.project(each, *self._namespaces.of(each.metadata.name))) for each in projects)
         yield from ((each, statuses.unit(each)) for each in departments)
         yield from ((each, statuses.node_pool(each)) for each in pools)

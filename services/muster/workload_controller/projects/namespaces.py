@@ -14,6 +14,7 @@ from muster.kube import ApiError
 from muster.kube.client import Page, collection_path, decode_answer
 from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta
 from muster.proto.k8s.pods import Pod
+from muster.proto.k8s.storage import PersistentVolumeClaim
 from muster.proto.labels import LABELLED_FOR, MADE_FOR, NAMESPACE_PROJECT
 from muster.proto.resources import Project
 from muster.queueing.organisation import NAMESPACE_PREFIX, governor, namespaces_for
@@ -21,8 +22,7 @@ from muster.runtime import Runtime
 from muster.workload_controller.turns import Turns
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
-_CLAIM = Kind("v1", "PersistentVolumeClaim", "persistentvolumeclaims", namespaced=True)
-_WORTH_KEEPING = (Pod.KIND, _CLAIM, *(owner.KIND for owner in OWNERS))
+_WORTH_KEEPING = (Pod.KIND, PersistentVolumeClaim.KIND, *(owner.KIND for owner in OWNERS))
 
 log = structlog.get_logger()
 

@@ -1,32 +1,23 @@
-"""Writing Kubernetes objects for a caller, so that other writers lose nothing and the next read sees the result."""
+"""Kubernetes objects, read and written for a caller. Other writers lose nothing, and the next read sees a write."""
 
 import copy
-import time
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any, NamedTuple, TypedDict, TypeVar
+from typing import Any, TypedDict, TypeVar, overload
 
 import msgspec
 
-from muster.api.web import Call, ProblemError, Scope
-from muster.kube import ApiError, Manifest
+from muster.api.web import Call, ProblemError
+from muster.kube import ApiError, Client, Manifest
 from muster.kube.client import collection_path, decode_answer, object_path
 from muster.kube.connection import JSON
-from muster.proto.k8s.meta import Object, ObjectMeta
-from muster.proto.units import format_time
+from muster.kube.events import timestamp
+from muster.proto.k8s.meta import Kind, Object, ObjectMeta
 
 CREATED_BY, UPDATED_BY, UPDATED_AT = (f"muster.dev/{key}" for key in ("created-by", "updated-by", "updated-at"))
 TRIES = 10
 
 T = TypeVar("T", bound=Object)
-
-
-class Named(NamedTuple):
-    """A target that is neither a department nor a project."""
-
-    id: str
-    name: str
-    scope: Scope
 
 
 class Provenance(TypedDict):
@@ -48,6 +39,20 @@ def provenance(meta: ObjectMeta, otherwise: datetime) -> Provenance:
         updated_at=updated if updated.tzinfo else created,
         updated_by=notes.get(UPDATED_BY, ""),
     )
+
+
+@overload
+async def find(kube: Client, what: type[T], key: str) -> T | None: ...
+@overload
+async def find(kube: Client, what: Kind, key: str) -> Manifest | None: ...
+async def find(kube: Client, what: type[Object] | Kind, key: str) -> Object | Manifest | None:
+    """Read afresh. None if there is no such object."""
+    try:
+        return await kube.get(what, key)
+    except ApiError as error:
+        if error.status != 404:
+            raise
+        return None
 
 
 async def create(call: Call, obj: Object, watched: Mapping[str, Object], *, dry_run: bool = False) -> Manifest:
@@ -126,7 +131,7 @@ async def _seen(call: Call, written: Manifest, watched: Mapping[str, Object]) ->
 
 
 def _signature(call: Call) -> dict[str, str]:
-    return {UPDATED_BY: call.caller.name, UPDATED_AT: format_time(int(time.time()) * 1000)}
+    return {UPDATED_BY: call.caller.name, UPDATED_AT: timestamp()}
 
 
 def _refusal(error: ApiError, status: int) -> Exception:

@@ -25,9 +25,12 @@ class StoreError(Exception):
 
 
 def migrations() -> list[str]:
-    """The scripts in order. Version N of the schema is the first N of them, so a released one never changes."""
+    """The scripts in order. Version N of the schema is the first N of them, so a released one never changes.
+
+    All that are due run in one transaction, so none may need to run outside one, as CREATE INDEX CONCURRENTLY does.
+    """
     scripts = sorted(files("muster.store").joinpath("migrations").iterdir(), key=lambda script: script.name)
-    return [script.read_text() for script in scripts if script.name.endswith(".sql")]
+    return [script.read_text(encoding="utf-8") for script in scripts if script.name.endswith(".sql")]
 
 
 class Database:
@@ -72,7 +75,8 @@ class Database:
 
     async def _prepare_schema(self, connection: Connection) -> None:
         scripts = migrations()
-        await connection.execute("BEGIN")
+        # Whatever the server's default, one who has waited for the lock must see what its holder did.
+        await connection.execute("BEGIN ISOLATION LEVEL READ COMMITTED")
         if self._migrate:
             await connection.execute("SELECT pg_advisory_xact_lock($1)", MIGRATION_LOCK)
             await connection.execute(
@@ -86,6 +90,10 @@ class Database:
             advice = "upgrade Muster" if version > len(scripts) else "upgrade the queue-manager first"
             raise StoreError(f"the database has schema version {version}, and this Muster {len(scripts)}; {advice}")
         for number, script in enumerate(scripts[version:], version + 1):
-            await connection.execute(script)
+            try:
+                await connection.execute(script)
+            except asyncpg.PostgresError as error:
+                problem = f"cannot bring the database to schema version {number}, and left it at {version}"
+                raise StoreError(f"{problem}: {error}") from None
             await connection.execute("INSERT INTO muster_migrations (version) VALUES ($1)", number)
         await connection.execute("COMMIT")

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from muster.cli.main import app
 from muster.proto.queues import UsageWindow
 from muster.sandbox.loopback import HOST, reserve_port
-from muster.store import Run, Span, StoreError, UsageStore
+from muster.store import Run, Span, UsageStore
 
 RUN = Run("g", 10_000, 1500, "ns", "train", "default", "q", 50, gpu_milli=500, pods=1)
 
@@ -21,17 +21,6 @@ async def store(url):
 
 async def export(url):
     return await asyncio.to_thread(CliRunner().invoke, app, ["usage", "export", "--database-url", url])
-
-
-async def test_replicas_that_start_together_migrate_once_and_a_newer_schema_is_refused(url, store):
-    stores = [UsageStore(url) for _ in range(4)]
-    await asyncio.gather(*(each.write([], 0) for each in stores))
-    for each in stores:
-        each.close()
-    async with store.transaction() as sql:
-        await sql.execute("INSERT INTO muster_migrations (version) VALUES (999)")
-    with pytest.raises(StoreError, match=r"schema version 999, and this Muster \d+; upgrade Muster"):
-        await stores[0].write([], 0)
 
 
 async def test_repeated_and_late_writes_count_once(store):

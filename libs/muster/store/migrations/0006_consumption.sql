@@ -14,7 +14,8 @@ CREATE TABLE usage_accounts (
     gpu_model text NOT NULL
 );
 
--- Each pod that has started. From `stale_ms` on, `usage_quarters` may not know what the row says.
+-- Each pod's run. Its wait is a row of its own, which holds nothing: from its creation until it starts or is deleted.
+-- From `stale_ms` on, `usage_quarters` may not know what a row says.
 CREATE TABLE usage_pods (
     cluster_id text NOT NULL,
     id text NOT NULL,
@@ -29,22 +30,29 @@ CREATE TABLE usage_pods (
     ended_ms bigint,
     changed_ms bigint NOT NULL,
     stale_ms bigint,
-    PRIMARY KEY (cluster_id, id)
+    node text NOT NULL DEFAULT '',
+    waiting boolean NOT NULL DEFAULT false,
+    PRIMARY KEY (cluster_id, id, waiting)
 );
 CREATE INDEX usage_pods_by_time ON usage_pods USING gist (int8range(started_ms, ended_ms, '[]'));
 CREATE INDEX usage_pods_by_end ON usage_pods (cluster_id, ended_ms);
 CREATE INDEX usage_pods_of_workload ON usage_pods (cluster_id, workload_id, started_ms);
+CREATE INDEX usage_pods_of_node ON usage_pods (cluster_id, node, started_ms) WHERE node <> '';
 CREATE INDEX usage_pods_stale ON usage_pods (cluster_id, stale_ms) WHERE stale_ms IS NOT NULL;
 
+-- A bare pod is preempted once at most, however that is learned.
 CREATE TABLE usage_preemptions (
     cluster_id text NOT NULL,
     at_ms bigint NOT NULL,
     workload_id text NOT NULL,
     account_id bigint NOT NULL,
+    bare boolean NOT NULL DEFAULT false,
     PRIMARY KEY (cluster_id, at_ms, workload_id)
 );
+CREATE UNIQUE INDEX usage_preemptions_once ON usage_preemptions (cluster_id, workload_id) WHERE bare;
+CREATE INDEX workload_events_of_evictions ON workload_events (cluster_id, stored_at) WHERE reason = 'Evicted';
 
--- What was measured of a workload's GPUs in the interval up to `at_ms`. Each figure is an amount times milliseconds.
+-- What was measured of a pod's GPUs in the interval up to `at_ms`. Each figure is an amount times milliseconds.
 CREATE TABLE usage_samples (
     cluster_id text NOT NULL,
     at_ms bigint NOT NULL,
@@ -55,8 +63,12 @@ CREATE TABLE usage_samples (
     busy float8 NOT NULL,
     gpu_memory_held float8 NOT NULL,
     gpu_memory_used float8 NOT NULL,
-    PRIMARY KEY (cluster_id, at_ms, workload_id, account_id)
+    pod_id text NOT NULL DEFAULT '',
+    node text NOT NULL DEFAULT '',
+    PRIMARY KEY (cluster_id, workload_id, at_ms, pod_id, account_id)
 );
+CREATE INDEX usage_samples_by_time ON usage_samples (cluster_id, at_ms);
+CREATE INDEX usage_samples_of_node ON usage_samples (cluster_id, node, at_ms);
 
 -- Each change to a queue's quota.
 CREATE TABLE usage_quotas (
@@ -90,6 +102,7 @@ CREATE TABLE usage_quarters (
     busy float8 NOT NULL,
     gpu_memory_held float8 NOT NULL,
     gpu_memory_used float8 NOT NULL,
+    waiting_ms float8 NOT NULL DEFAULT 0,
     PRIMARY KEY (cluster_id, at_ms, account_id)
 );
 

@@ -1,0 +1,8 @@
+from importlib.resources import files
+
+
+def test_migrations_are_numbered_without_a_gap_or_a_repeat():
+    """A script's place is its version, so one put among the others would be skipped by every existing database."""
+    names = sorted(script.name for script in files("muster.store").joinpath("migrations").iterdir())
+    assert [name[:5] for name in names] == [f"{number:04}_" for number in range(1, len(names) + 1)]
+    assert all(name.endswith(".sql") for name in names)

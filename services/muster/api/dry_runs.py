@@ -1,10 +1,8 @@
 """Takes objects through grouping and queueing here, and asks the scheduler what it would do with the result."""
 
 import asyncio
-import os
 import time
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 from msgspec.structs import replace
 
@@ -21,14 +19,9 @@ from muster.proto.dry_runs import SUBJECT, Effect, Forecast, WhatIf
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.k8s.storage import PersistentVolumeClaim
 from muster.proto.resources import Department, Project
-from muster.runtime import Settings, load_settings
 
 PATIENCE_SECONDS = 30
 MAX_PODS = 5000
-
-
-class DryRunSettings(Settings, frozen=True):
-    restrict_scheduling: bool = False
 
 
 async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
@@ -38,7 +31,8 @@ async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
         watch, units = call.api.directory.watch, (given.of(Project), given.of(Department))
         organisation = watch.with_changes(*units) if any(units) else watch.current
         classes = await call.api.runtime.kube.list(PriorityClass) if given.workloads() else []
-        context = Context(organisation, call.api.settings.scheduler_names, restrict_scheduling=_restricts())
+        settings = call.api.settings
+        context = Context(organisation, settings.scheduler_names, restrict_scheduling=settings.restrict_scheduling)
         question = await asyncio.to_thread(_question, given, context, classes)
         if any(units):
             question = replace(question, pools=tuple(organisation.pools.values()))
@@ -61,11 +55,6 @@ async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
         evicts=_shown(call, forecast.evicts),
         starts=_shown(call, forecast.starts),
     )
-
-
-@cache
-def _restricts() -> bool:
-    return load_settings(DryRunSettings, os.environ).restrict_scheduling
 
 
 def _question(given: Manifests, context: Context, classes: Sequence[PriorityClass]) -> WhatIf:

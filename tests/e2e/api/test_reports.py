@@ -174,3 +174,16 @@ async def test_the_command_gives_local_days_prices_and_csv_without_formulas(api,
     await api.get(f"{SAVED}/{saved.id}", expect=404)
     answer = document(ROUTES)["paths"][f"/api/v1{REPORT}"]["get"]["responses"]["200"]
     assert list(answer["content"]) == ["application/json", "text/csv"]
+
+
+async def test_a_new_account_does_not_inherit_the_saved_reports_of_a_deleted_namesake(api):
+    first = await api.with_role("Viewer")
+    request = {"name": "private", "start": "2020-01-01T00:00:00Z", "end": "2020-02-01T00:00:00Z", "groupBy": "Cluster"}
+    await first.post(SAVED, request, expect=201)
+    await api.delete(f"/apps/{first.app['id']}")
+    app = await api.post("/apps", {"name": first.name})
+    await api.grant("app", first.name, "Viewer")
+    namesake = await api.as_app(first.name, app["secret"])
+    count = await namesake.get(f"{SAVED}/count")
+    await api.delete(f"/apps/{app['id']}")
+    assert count == {"count": 0}

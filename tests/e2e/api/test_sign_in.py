@@ -188,10 +188,11 @@ async def test_a_flood_neither_locks_out_an_application_nor_fills_the_audit_log(
 
 
 async def test_a_name_stays_text_in_the_audit_file(api, stranger):
-    await stranger.post("/token", secret_grant('=1+1,"a"\n', "a guess"), expect=401)
+    await stranger.post("/token", secret_grant('=1+1,"é"\n', "a guess"), expect=401)
     text = await api.get("/audit/log/file", params={"filterBy": f"source_ip=={stranger.address}"})
-    [row] = csv.DictReader(io.StringIO(text))
-    assert (row["subject"], row["action"], row["result"]) == ('\'=1+1,"a"\n', "sign-in", "Failed")
+    assert text.startswith("\N{BYTE ORDER MARK}")
+    [row] = csv.DictReader(io.StringIO(text[1:]))
+    assert (row["subject"], row["action"], row["result"]) == ('\'=1+1,"é"\n', "sign-in", "Failed")
 
 
 @pytest.mark.parametrize(

@@ -114,9 +114,11 @@ async def sign_out(connection: Connection, account_id: str) -> None:
 
 
 async def delete(call: Call, account: Account) -> None:
+    """What is kept under its name goes too, or a later account of that name would inherit it."""
     async with changing(call, account) as connection:
         await connection.execute("DELETE FROM accounts WHERE id = $1", account.id)
         await connection.execute(
             "DELETE FROM access_rules WHERE subject_type = $1 AND subject_id = $2", account.type, account.name
         )
+        await connection.execute("DELETE FROM saved_reports WHERE owner = $1", f"{account.type}/{account.name}")
         await require_an_administrator(connection)

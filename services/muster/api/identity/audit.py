@@ -8,7 +8,7 @@ from aiohttp import web
 
 from muster.api.web import TENANT, Call, On, ProblemError, Right, Routes
 from muster.api.web.listing import Field, Sql, page_of
-from muster.api.web.spreadsheets import as_csv
+from muster.api.web.spreadsheets import CsvFile, as_csv
 from muster.proto.api.bodies import PageQuery
 from muster.proto.api.identity import AuditEntry, AuditFileQuery, AuditFilter, AuditPage, AuditQuery
 from muster.store.database import Record
@@ -61,11 +61,11 @@ async def download(call: Call, query: AuditFileQuery) -> web.Response:
     sql = _matching(call, query)
     page = sql.page(PageQuery(limit=query.number_of_samples, sort_order="desc"), "id")
     rows = (await call.api.database.fetch(f"{_SELECT} {page}", *sql.arguments))[: query.number_of_samples]
-    suffix = query.file_type.lower()
-    write, content_type = (_as_csv, "text/csv") if suffix == "csv" else (_as_json, "application/json")
-    headers = {"Content-Disposition": f'attachment; filename="audit.{suffix}"', "Cache-Control": "no-store"}
-    body = await asyncio.to_thread(write, rows)
-    return web.Response(body=body, content_type=content_type, charset="utf-8", headers=headers)
+    if query.file_type.lower() == "csv":
+        return CsvFile("audit", await asyncio.to_thread(as_csv, [*_FIELDS, "id"], rows))
+    headers = {"Content-Disposition": 'attachment; filename="audit.json"', "Cache-Control": "no-store"}
+    body = await asyncio.to_thread(_as_json, rows)
+    return web.Response(body=body, content_type="application/json", charset="utf-8", headers=headers)
 
 
 def _matching(call: Call, query: AuditFilter) -> Sql:
@@ -91,7 +91,3 @@ def _entry(row: Record) -> AuditEntry:
 
 def _as_json(rows: list[Record]) -> bytes:
     return msgspec.json.encode([_entry(row) for row in rows])
-
-
-def _as_csv(rows: list[Record]) -> bytes:
-    return as_csv([*_FIELDS, "id"], rows)

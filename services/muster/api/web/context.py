@@ -22,6 +22,8 @@ class ApiSettings(Settings, frozen=True, kw_only=True):
     api_port: Annotated[int, Meta(ge=1, le=65535)] = 8000
     api_url: str = ""
     trusted_proxies: Annotated[int, Meta(ge=0, le=8)] = 0
+    restrict_scheduling: bool = False
+    """As admission has it, for dry runs."""
 
 
 @dataclass

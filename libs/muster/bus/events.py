@@ -10,6 +10,7 @@ import msgspec
 from nats.js import api
 from nats.js.errors import NotFoundError
 
+from muster.bus.backlog import Backlog
 from muster.bus.codec import Packet, decode, set_aside
 from muster.bus.connection import Bus, position
 from muster.bus.log import Appender, stream_on_disk
@@ -79,9 +80,10 @@ async def follow_events(bus: Bus, start: Cursor | datetime | None = None) -> Asy
     )
     behind = max(last - max(after, stream.state.first_seq - 1), 0)
     yield Delivery(Cursor(stream_ms, after), None, behind)
+    backlog = Backlog(bus, _STREAM)
     async with aclosing(bus.deliveries(STREAM, consumer)) as deliveries:
         async for received in deliveries:
-            after, _, behind = position(received) if received else (after, 0, 0)
+            after, behind = (position(received)[0], await backlog.behind(received)) if received else (after, 0)
             yield Delivery(Cursor(stream_ms, after), decode(received, Event) if received else None, behind)
             if after % 64 == 0:
                 await asyncio.sleep(0)  # A long replay must not keep the loop to itself.

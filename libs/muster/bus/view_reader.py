@@ -9,6 +9,7 @@ from nats.aio.msg import Msg
 from nats.js import api
 
 from muster.bus import buckets
+from muster.bus.backlog import Backlog
 from muster.bus.codec import decode
 from muster.bus.connection import Bus, InterruptError, Link, position
 from muster.bus.tracing import continue_trace
@@ -38,11 +39,11 @@ class ViewReader(Link, Generic[M]):
         void_before: int | None = 0 if expiry else None
         sequence, lap_sequence, lap_started = 0, 0, time.monotonic()
         consumer = api.ConsumerConfig(ack_policy=api.AckPolicy.NONE)
+        backlog = Backlog(self._bus, buckets.stream(self._view))
         async with aclosing(self._bus.deliveries(buckets.stream_name(self._view), consumer)) as deliveries:
             async for received in deliveries:
-                pending = 0
                 if received:
-                    sequence, _, pending = position(received)
+                    sequence = position(received)[0]
                     token = received.subject.removeprefix(self._prefix)
                     if token != buckets.MARKER:
                         with timed(self.name):
@@ -54,7 +55,7 @@ class ViewReader(Link, Generic[M]):
                 if expiry and time.monotonic() - lap_started > expiry:
                     void_before, lap_sequence, lap_started = lap_sequence + 1, sequence, time.monotonic()
                 # Only when caught up: a key that was written again since the marker has moved behind it.
-                if void_before is not None and not pending and (sequence >= due or not received):
+                if void_before is not None and not (received and (sequence < due or await backlog.behind(received))):
                     self._drop_before(void_before)
                     void_before = None
                     self._working()

@@ -8,7 +8,7 @@ from muster.admitting.governing.rulebook import Rulebook
 from muster.proto import labels
 from muster.proto.resources import Department, Project, Queue, Topology
 from muster.queueing import Organisation
-from muster.queueing.organisation import SYSTEM_NAMESPACES
+from muster.queueing.organisation import is_system_namespace
 from muster.submitting.terms import GIT_IMAGE, S3_IMAGE
 
 KUBE_CONTROLLER_MANAGER = "system:kube-controller-manager"
@@ -44,7 +44,7 @@ class Context:
         return frozenset(queue.name for pool in self.organisation.pools.values() for queue in pool.queues)
 
     def is_system(self, namespace: str) -> bool:
-        return namespace in SYSTEM_NAMESPACES or namespace == self.own_namespace or namespace.startswith("kube-")
+        return is_system_namespace(namespace) or namespace == self.own_namespace
 
     def is_controller(self, user: str) -> bool:
         if not user.startswith("system:serviceaccount:"):

@@ -8,8 +8,8 @@ from muster.admitting.fields import Manifest, Section
 from muster.admitting.templates import Template
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
+from muster.submitting.process import VISIBLE_DEVICES
 
-VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 MPS_PIPES = "CUDA_MPS_PIPE_DIRECTORY"
 MPS_VOLUME = "muster-mps"
 

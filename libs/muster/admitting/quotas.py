@@ -6,7 +6,7 @@ from typing import get_args
 
 from muster.admitting.context import Context
 from muster.proto.gangs import Purpose
-from muster.proto.labels import DEFAULT_POOL, QUEUE_POOL
+from muster.proto.labels import DEFAULT_POOL
 from muster.proto.queues import MAX_QUEUE_DEPTH, UNLIMITED, Allowance
 from muster.proto.resources import Department, Project, Queue
 from muster.proto.units import InvalidFieldError
@@ -47,7 +47,7 @@ def check_queue(queue: Queue, context: Context, warnings: list[str]) -> None:
         raise InvalidFieldError(f"spec.parentQueue: {terms.parent} is a project, which has no queues below it")
     if terms.name in context.projects:
         warnings.append(f"metadata.name: a Project is named {terms.name}, so this Queue is ignored")
-    parents = {name: each.spec.parent_queue for name, each in context.queues.items() if _pool(each) == _pool(queue)}
+    parents = {name: each.spec.parent_queue for name, each in context.queues.items() if each.pool == queue.pool}
     _check_ancestry(terms.name, parents | {terms.name: terms.parent}, context, warnings)
     _warn_of_oversubscription(queue, context, warnings)
 
@@ -101,7 +101,3 @@ def _warn_of_oversubscription(changed: Project | Department | Queue, context: Co
             for queue in pool.queues
             if queue.name in heads and UNLIMITED < queue.gpu.quota < promised[queue.name]
         ]
-
-
-def _pool(queue: Queue) -> str:
-    return queue.metadata.labels.get(QUEUE_POOL) or DEFAULT_POOL

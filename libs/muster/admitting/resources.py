@@ -12,6 +12,7 @@ from muster.grouping.pod_groups import group_tree
 from muster.proto.k8s.meta import Object
 from muster.proto.resources import NodePool, PodGroup, Topology
 from muster.proto.units import InvalidFieldError
+from muster.proto.validation import field_problem
 from muster.queueing.terms import pool_terms
 
 T = TypeVar("T", bound=Object)
@@ -23,8 +24,7 @@ def typed(manifest: Section, kind: type[T]) -> T:
     try:
         return msgspec.convert({key: manifest[key].data for key in ("metadata", "spec")}, kind)
     except msgspec.ValidationError as error:
-        problem, _, path = str(error).replace("`", "").rpartition(" - at $.")
-        raise InvalidFieldError(f"{path}: {problem[:1].lower()}{problem[1:]}" if problem else path) from None
+        raise InvalidFieldError(field_problem(error)) from None
 
 
 def check_node_pool(pool: NodePool, context: Context, warnings: list[str]) -> None:

@@ -7,6 +7,7 @@ import msgspec
 from muster.proto.api.asset_kinds import KINDS, AssetKind
 from muster.proto.resources import Asset
 from muster.proto.units import InvalidFieldError
+from muster.proto.validation import field_problem
 
 __all__ = ["DATA_SOURCES", "KINDS", "AssetKind", "converted", "definition_of", "is_credential"]
 
@@ -30,5 +31,4 @@ def converted(value: object, shape: type[Any], where: str) -> Any:
     try:
         return msgspec.convert(value, shape)
     except msgspec.ValidationError as error:
-        problem, _, path = str(error).replace("`", "").partition(" - at $")
-        raise InvalidFieldError(f"{where}{path}: {problem[:1].lower()}{problem[1:300]}") from None
+        raise InvalidFieldError(field_problem(error, where)) from None

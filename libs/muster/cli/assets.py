@@ -11,9 +11,8 @@ import yaml
 
 from muster.cli.connection import connect
 from muster.cli.errors import Exit, fail
-from muster.cli.lookup import DEPARTMENTS, PROJECTS, YesOption, chosen_project
+from muster.cli.lookup import DEPARTMENTS, PROJECTS, YesOption, chosen_project, delete_if_confirmed
 from muster.cli.output import Format, FormatOption, dumped, say, show_rows
-from muster.cli.text import plain
 from muster.client.session import Session
 from muster.proto.api.asset_kinds import KINDS, AssetKind
 from muster.proto.api.assets import AssetBody, AssetList, DataVolumeBody, SharedScopes
@@ -107,7 +106,8 @@ def update(
 def delete(kind: Kind, name: Name, project: Project = "", yes: YesOption = False) -> None:
     """Delete an asset that nothing uses."""
     session, which = connect(), _kind(kind)
-    _delete(session, f"asset/{which.path}/{_find(session, which, name, project).meta.id}", f"{which.group} {name}", yes)
+    path = f"asset/{which.path}/{_find(session, which, name, project).meta.id}"
+    delete_if_confirmed(session, path, f"{which.group} {name}", yes)
 
 
 @volume.command("list")
@@ -152,7 +152,7 @@ def share(
 def delete_volume(name: Name, yes: YesOption = False) -> None:
     """Stop sharing a volume. The claim and its data stay."""
     session = connect()
-    _delete(session, _volume_path(session, name), f"data volume {name}", yes)
+    delete_if_confirmed(session, _volume_path(session, name), f"data volume {name}", yes)
 
 
 def _kind(word: str) -> AssetKind:
@@ -190,13 +190,6 @@ def _expect_one(ids: list[str], noun: str, name: str, listing: str = "asset list
         fail(f"there is no {noun} {name!r} that you may see; `muster {listing}` shows them", Exit.NOT_FOUND)
     if len(ids) > 1:
         fail(f"several are called {name}; give one of the ids {', '.join(ids[:5])}", Exit.USAGE)
-
-
-def _delete(session: Session, path: str, what: str, yes: bool) -> None:
-    if not yes and sys.stdin.isatty() and not typer.confirm(plain(f"Delete {what}?"), err=True):
-        fail("nothing was deleted")
-    session.call("DELETE", path, object)
-    say(f"Deleted {what}.")
 
 
 def _spec(kind: AssetKind, file: str, keys: list[str]) -> Any:

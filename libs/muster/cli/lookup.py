@@ -14,6 +14,7 @@ from muster.cli.output import say
 from muster.cli.text import plain
 from muster.client import ClientError
 from muster.client.session import Session
+from muster.client.transport import Query
 from muster.proto.api.organisation import DepartmentBody, ProjectBody
 
 T = TypeVar("T")
@@ -50,11 +51,14 @@ class Collection(Generic[T]):
         return f"{self.path}/{row.id}"
 
     def delete(self, session: Session, name: str, yes: bool) -> None:
-        path = self.path_of(session, name)
-        if not yes and sys.stdin.isatty() and not typer.confirm(plain(f"Delete {self.noun} {name}?"), err=True):
-            fail("nothing was deleted")
-        session.call("DELETE", path, object)
-        say(f"Deleted {self.noun} {name}.")
+        delete_if_confirmed(session, self.path_of(session, name), f"{self.noun} {name}", yes)
+
+
+def delete_if_confirmed(session: Session, path: str, what: str, yes: bool, query: Query | None = None) -> None:
+    if not yes and sys.stdin.isatty() and not typer.confirm(plain(f"Delete {what}?"), err=True):
+        fail("nothing was deleted")
+    session.call("DELETE", path, object, query=query)
+    say(f"Deleted {what}.")
 
 
 PROJECTS = Collection("project", "org-unit/projects", ProjectBody)

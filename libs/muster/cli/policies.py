@@ -1,6 +1,5 @@
 """`muster policy`."""
 
-import sys
 from enum import StrEnum
 from typing import Annotated, Any
 
@@ -9,9 +8,16 @@ import typer
 
 from muster.cli.connection import connect
 from muster.cli.errors import Exit, fail, warn
-from muster.cli.lookup import DEPARTMENTS, PROJECTS, ProjectOption, YesOption, chosen_project, completer
+from muster.cli.lookup import (
+    DEPARTMENTS,
+    PROJECTS,
+    ProjectOption,
+    YesOption,
+    chosen_project,
+    completer,
+    delete_if_confirmed,
+)
 from muster.cli.output import Format, FormatOption, age, dumped, note, say, show_rows, show_table
-from muster.cli.text import plain
 from muster.client.session import Session
 from muster.proto.api.policies import TYPES, PolicyBody, PolicyEntry, PolicyList, PolicyOrigin
 
@@ -117,11 +123,7 @@ def delete(
     """Delete a scope's policy for one type of workload."""
     kind, session = _needed(kind), connect()
     place, called = _place(session, project, department, cluster, tenant)
-    it = f"the policy of {called} for {kind.plural}"
-    if not yes and sys.stdin.isatty() and not typer.confirm(plain(f"Delete {it}?"), err=True):
-        fail("nothing was deleted")
-    session.call("DELETE", f"{PATH}/{kind.plural}", object, query=place)
-    say(f"Deleted {it}.")
+    delete_if_confirmed(session, f"{PATH}/{kind.plural}", f"the policy of {called} for {kind.plural}", yes, place)
 
 
 def _needed(kind: Type | None) -> Type:

@@ -78,7 +78,7 @@ def _pool_of(resources: PoolResources) -> str:
 
 def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
     """The `create` or `update` command."""
-    only_projects = units is not PROJECTS
+    of_departments = units is not PROJECTS
 
     def change(
         name: Annotated[str, typer.Argument(autocompletion=None if creating else completer(units))],
@@ -90,25 +90,25 @@ def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
         rank: Annotated[int | None, typer.Option(help="A higher rank borrows first.")] = None,
         node_pool: Annotated[str, typer.Option(metavar="POOL", help="Where the flags above apply; else default.")] = "",
         default_node_pools: Annotated[
-            str | None, typer.Option(hidden=only_projects, metavar="POOL,...", help="Tried in order. Empty is all.")
+            str | None, typer.Option(hidden=of_departments, metavar="POOL,...", help="Tried in order. Empty is all.")
         ] = None,
         description: Annotated[str | None, typer.Option()] = None,
         training_time_limit: _Limit = None,
         training_idle_limit: _Limit = None,
         workspace_time_limit: _Limit = None,
         workspace_idle_limit: _Limit = None,
-        department: Annotated[str, typer.Option(hidden=only_projects, autocompletion=completer(DEPARTMENTS))] = "",
+        department: Annotated[str, typer.Option(hidden=of_departments, autocompletion=completer(DEPARTMENTS))] = "",
         namespace: Annotated[
-            str, typer.Option(hidden=only_projects or not creating, help="An existing namespace to take.")
+            str, typer.Option(hidden=of_departments or not creating, help="An existing namespace to take.")
         ] = "",
         allow: Annotated[
-            str | None, typer.Option(hidden=only_projects, metavar="PRIVILEGE,...", help="Such as hostPath.")
+            str | None, typer.Option(hidden=of_departments, metavar="PRIVILEGE,...", help="Such as hostPath.")
         ] = None,
         secrets: Annotated[
-            str | None, typer.Option(hidden=only_projects, metavar="NAME,...", help="Those that workloads may use.")
+            str | None, typer.Option(hidden=of_departments, metavar="NAME,...", help="Those that workloads may use.")
         ] = None,
         service_accounts: Annotated[
-            str | None, typer.Option(hidden=only_projects, metavar="NAME,...", help="Those that workloads may use.")
+            str | None, typer.Option(hidden=of_departments, metavar="NAME,...", help="Those that workloads may use.")
         ] = None,
         dry_run: Annotated[
             bool, typer.Option("--dry-run", hidden=creating, help="Only say who would start or be evicted.")
@@ -117,7 +117,7 @@ def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
     ) -> None:
         if creating and dry_run:
             fail("--dry-run is for update: a new unit has no workloads to start", Exit.USAGE)
-        if units is not PROJECTS and default_node_pools is not None:
+        if of_departments and default_node_pools is not None:
             fail("--default-node-pools is for projects", Exit.USAGE)
         session = connect()
         old: UnitBody | None = None if creating else units.named(session, name)

@@ -20,6 +20,7 @@ from muster.proto.k8s.policy import PodDisruptionBudget, PriorityClass
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from muster.proto.resources import RESOURCES
 from muster.proto.uids import derived_uid
+from muster.proto.validation import field_problem
 
 T = TypeVar("T", bound=Object)
 
@@ -103,9 +104,7 @@ class Manifests:
         try:
             obj, ignored = convert(data, kind)
         except msgspec.ValidationError as error:
-            problem, _, path = str(error).replace("`", "").rpartition(" - at $.")
-            detail = f"{path}: {problem[:1].lower()}{problem[1:]}" if problem else path
-            raise ManifestError(f"{file}: {_describe(name, data)}: {detail}") from None
+            raise ManifestError(f"{file}: {_describe(name, data)}: {field_problem(error)}") from None
         if not obj.metadata.name:
             if not (prefix := (data.get("metadata") or {}).get("generateName")):
                 raise ManifestError(f"{file}: {name}: metadata.name is missing")

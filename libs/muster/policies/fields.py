@@ -11,6 +11,7 @@ from msgspec import inspect
 
 from muster.proto.api import submission, submission_parts
 from muster.proto.units import InvalidFieldError, parse_quantity
+from muster.proto.validation import field_problem
 
 Path = tuple[str, ...]
 Spec = dict[str, Any]
@@ -92,8 +93,7 @@ def typed(shape: Field, value: Any, where: str) -> Any:
         if shape.kind in NUMERIC and isinstance(value, str) and "got `str`" in str(error):
             wanted = "a whole number" if shape.kind == "integer" else "a number like 2 or 0.5"
             raise InvalidFieldError(f"{where}: write {wanted}, not {value[:64]!r}") from None
-        problem, _, below = str(error).replace("`", "").replace(" | null", "").partition(" - at $")
-        raise InvalidFieldError(f"{where}{below}: {problem[:1].lower()}{problem[1:200]}") from None
+        raise InvalidFieldError(field_problem(error, where).replace(" | null", "")) from None
     if value is None:
         raise InvalidFieldError(f"{where}: it has no value")
     if shape.kind == "quantity":

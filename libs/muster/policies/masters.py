@@ -4,8 +4,7 @@ from muster.policies.applying import apply
 from muster.policies.fields import Spec, put, value_at
 from muster.policies.implied import is_of_gpus
 from muster.policies.precedence import Effective, Merged
-
-_OF_THE_WHOLE = ("nodePools", "priorityClass", "preemptibility", "backoffLimit")
+from muster.proto.api.submission import OF_THE_WHOLE
 
 
 def apply_to_distributed(effective: Effective, request: Spec) -> Spec:
@@ -48,7 +47,7 @@ def _without_workers_defaults(merged: Merged, given: Spec, inherited: Spec) -> S
     kept: Spec = {}
     for path, _ in merged.shape.leaves():
         default, value = merged.defaults.get(path), value_at(inherited, path)
-        yields = default and not default.borrowed and value_at(given, path) is None and path[0] not in _OF_THE_WHOLE
+        yields = default and not default.borrowed and value_at(given, path) is None and path[0] not in OF_THE_WHOLE
         if value is not None and not yields:
             put(kept, path, value)
     return kept

@@ -55,10 +55,6 @@ class Effective:
     def __bool__(self) -> bool:
         return bool(self.policies)
 
-    @property
-    def imposed_assets(self) -> list[str]:
-        return self.imposed_on("worker")
-
     def imposed_on(self, role: Role) -> list[str]:
         return list(self.of(role).imposed)
 

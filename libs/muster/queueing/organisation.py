@@ -13,8 +13,7 @@ from muster.proto.labels import (
     DEFAULT_POOL,
     NODE_POOL,
     QUEUE_LABELS,
-    QUEUE_POOL,
-    RESERVATION_NAMESPACE,
+    RESERVATION_NAMESPACES,
 )
 from muster.proto.queues import Allowance, PoolTerms, QueueTerms
 from muster.proto.reasons import Invalid, QueueMissing
@@ -30,10 +29,14 @@ T = TypeVar("T", bound=Object)
 DEFAULT_DEPARTMENT = "default"
 NAMESPACE_PREFIX = "runai-"
 SYSTEM_NAMESPACES = frozenset(
-    {"muster", "muster-system", "runai", "runai-backend", CREDENTIALS_NAMESPACE, RESERVATION_NAMESPACE}
-    | {"kai-scheduler", "kai-resource-reservation", "gpu-operator"}
+    {"muster", "muster-system", "runai", "runai-backend", CREDENTIALS_NAMESPACE, *RESERVATION_NAMESPACES}
+    | {"kai-scheduler", "gpu-operator"}
 )
-"""No project governs these, nor any namespace whose name starts with `kube-`."""
+
+
+def is_system_namespace(namespace: str) -> bool:
+    """No project governs one."""
+    return namespace in SYSTEM_NAMESPACES or namespace.startswith("kube-")
 
 
 def namespaces_for(project: str) -> tuple[str, str]:
@@ -48,7 +51,7 @@ def projects_for(namespace: str) -> tuple[str, str]:
 
 def governor(namespace: str, projects: Mapping[str, Project]) -> str | None:
     """The name of the project that governs a namespace, if any does."""
-    if namespace in SYSTEM_NAMESPACES or namespace.startswith("kube-"):
+    if is_system_namespace(namespace):
         return None
     if (namesake := projects.get(namespace)) and namesake.spec.adopt_namespace is not False:
         return namespace
@@ -156,7 +159,7 @@ class Organisation:
             own = [entry.name for entry in project.spec.node_pools]
             asked = asked or tuple(project.spec.default_node_pools)
         else:
-            own = [_pool_of(self._queues[name])]
+            own = [self._queues[name].pool]
         objections = {pool: self._objection(name, pool, own) for pool in asked or own or [DEFAULT_POOL]}
         if all(objections.values()):
             raise _RefusedError(next(iter(objections.values())))
@@ -178,7 +181,7 @@ class Organisation:
         known = {DEFAULT_POOL, *self._node_pools, *labelled}
         units: list[Project | Department] = [*self._projects.values(), *self._departments.values()]
         mentions: list[tuple[str, Object]] = [(entry.name, unit) for unit in units for entry in unit.spec.node_pools]
-        mentions += [(_pool_of(queue), queue) for queue in self._queues.values()]
+        mentions += [(queue.pool, queue) for queue in self._queues.values()]
         self._problems.update(
             f"{_who(obj)}: pool {pool} has neither a NodePool nor a node" for pool, obj in mentions if pool not in known
         )
@@ -217,7 +220,7 @@ class Organisation:
                     tree.queues[parent] = QueueTerms(name=parent, gpu=Allowance())
 
     def _add_queue(self, queue: Queue) -> None:
-        name, parent, tree = queue.metadata.name, queue.spec.parent_queue, self._trees[_pool_of(queue)]
+        name, parent, tree = queue.metadata.name, queue.spec.parent_queue, self._trees[queue.pool]
         if name in self._projects:
             self._problems.add(f"{_who(queue)}: metadata.name: a Project has this name, so the Queue is ignored")
             return
@@ -256,10 +259,6 @@ def _check_rules(unit: Project | Department) -> None:
 
 def _by_name(objects: Iterable[T]) -> dict[str, T]:
     return {obj.metadata.name: obj for obj in objects}
-
-
-def _pool_of(queue: Queue) -> str:
-    return queue.metadata.labels.get(QUEUE_POOL) or DEFAULT_POOL
 
 
 def _who(obj: Object) -> str:

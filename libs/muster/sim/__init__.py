@@ -2,7 +2,7 @@
 
     trace ──> scenario ──> replay <──> scheduler (engine or partitions)
                              │ plans
-                          checker ──> results ──> display, page
+                          checker ──> results ──> tables ──> terminal, page
 
 Start reading at `replay`.
 """

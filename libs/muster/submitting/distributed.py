@@ -6,7 +6,14 @@ from msgspec.structs import fields, replace
 
 from muster.kinds import RunaiJob, kubeflow
 from muster.proto import labels
-from muster.proto.api.submission import EXPOSED_URLS, DistributedRequest, DistributedSpec, Framework, WorkspaceSpec
+from muster.proto.api.submission import (
+    EXPOSED_URLS,
+    OF_THE_WHOLE,
+    DistributedRequest,
+    DistributedSpec,
+    Framework,
+    WorkspaceSpec,
+)
 from muster.proto.k8s.meta import Kind
 from muster.submitting.compute import without_gpus
 from muster.submitting.fields import Manifest, absolute, needed, present, refuse
@@ -35,7 +42,6 @@ _SHAPES: dict[Framework, _Shape] = {
     "XGBoost": _Shape(kubeflow.XGBoostJob.KIND, "xgboost", "xgbReplicaSpecs"),
     "JAX": _Shape(kubeflow.JAXJob.KIND, "jax", "jaxReplicaSpecs"),
 }
-_OF_THE_WHOLE = ("nodePools", "priorityClass", "preemptibility", "backoffLimit")
 
 
 class _Role(NamedTuple):
@@ -106,7 +112,7 @@ def _master(workers: DistributedSpec, given: WorkspaceSpec, framework: Framework
         own, theirs = getattr(given, field.name), getattr(workers, field.name)
         if own is None:
             inherited[field.name] = theirs
-        elif field.encode_name in _OF_THE_WHOLE:
+        elif field.encode_name in OF_THE_WHOLE:
             refuse(own != theirs, f"masterSpec.{field.encode_name}", "it is the whole workload's, so set it in spec")
     return replace(given, **inherited)
 

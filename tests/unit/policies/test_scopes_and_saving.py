@@ -33,7 +33,7 @@ def test_different_rules_locks_and_imposed_assets_add_up():
     rules: {labels: {instances: {locked: [KEY]}}, compute: {gpuDevicesRequest: {KEY: 2}}}
     imposedAssets: [KEY]"""
     both = policy(text.replace("KEY", "max")), policy(text.replace("KEY", "min"), "project")
-    assert for_team(*both).imposed_assets == ["max", "min"]
+    assert for_team(*both).imposed_on("worker") == ["max", "min"]
     found = settled(*both)
     assert found["labels[max]", "locked"] == (True, "cluster")
     assert found["labels[min]", "locked"] == (True, "project")

@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 
 from muster.proto.k8s.meta import Fields, Kind
+from muster.proto.labels import DEFAULT_POOL, QUEUE_POOL
 from muster.proto.resources.schema import DURATION, Column, Resource, about
 
 
@@ -50,3 +51,7 @@ class Queue(Resource, kw_only=True):
         Column("Display name", ".spec.displayName", wide=True),
     )
     spec: QueueSpec = msgspec.field(default_factory=QueueSpec)
+
+    @property
+    def pool(self) -> str:
+        return self.metadata.labels.get(QUEUE_POOL) or DEFAULT_POOL

@@ -95,6 +95,8 @@ def change(
         username=username,
         sender=sender,
     )
+    if config == ChannelConfig():
+        fail("nothing to change; pass a flag such as --to", Exit.USAGE)
     session = connect()
     if creating:
         creation = ChannelCreation(name=name, type=types[0], config=config, shared=shared)

@@ -6,6 +6,7 @@ _LIST_WORKLOADS = Entry("workloads:list_", "List workloads, and why any of them 
 _LIST_PROJECTS = Entry("projects:list_", "List your projects.")
 _LIST_NODES = Entry("nodes:list_", "List nodes, and what is wrong with any.")
 _SET_PROJECT = Entry("projects:set_", "Choose the default project.")
+_UPDATE_INFERENCE = Entry("submitting.commands:update_inference", "Change an inference service by a rolling update.")
 _TOP_NODES = Entry("nodes:top", "Show what is allocated, busy and broken on each node.")
 _TOP_WORKLOADS = Entry("workloads:top", "Show what running workloads hold, most GPUs first.")
 
@@ -65,7 +66,7 @@ COMMANDS: Menu = {
     "Submit": {
         "training": _kind("training", "a training", **_TRAININGS),
         "workspace": _kind("workspace", "a workspace"),
-        "inference": _kind("inference", "an inference service"),
+        "inference": _kind("inference", "an inference service", update=_UPDATE_INFERENCE),
         "submit": Entry("submitting.commands:submit", "Submit a training, or with --interactive a workspace."),
     },
     "Work with workloads": {

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from muster.cli.errors import fail
+from muster.cli.errors import Exit, fail, warn
 from muster.cli.options import KubeconfigOption, Output, OutputOption, find_kubeconfig, scheduler_names
 
 
@@ -30,13 +30,13 @@ def plan(
     try:
         moment = datetime.fromisoformat(now) if now else datetime.now(UTC)
     except ValueError:
-        fail(f"--now: {now!r} is not an RFC 3339 time, such as 2026-01-15T12:00:00Z")
+        fail(f"--now: {now!r} is not an RFC 3339 time, such as 2026-01-15T12:00:00Z", Exit.USAGE)
     try:
         result = offline.plan(read_manifests([*files, *(more_files or ())]), to_ms(moment), scheduler_names())
     except ManifestError as error:
         fail(error)
     for warning in result.warnings:
-        typer.echo(f"warning: {warning}", err=True)
+        warn(warning)
     if output is Output.JSON:
         typer.echo(msgspec.json.format(msgspec.json.encode(result)))
         return
@@ -65,7 +65,7 @@ def snapshot(
 
     output = output or ("json" if file and file.suffix == ".json" else "yaml")
     if output not in ("yaml", "json"):
-        fail(f"--output: {output!r} is not yaml or json")
+        fail(f"--output: {output!r} is not yaml or json", Exit.USAGE)
 
     async def take(path: str) -> tuple[dict[str, Any], list[str]]:
         async with Client(path) as kube:
@@ -81,4 +81,4 @@ def snapshot(
     except (ApiError, ConfigError, OSError) as error:
         fail(error)
     for warning in warnings:
-        typer.echo(f"warning: {warning}", err=True)
+        warn(warning)

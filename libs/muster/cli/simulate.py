@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from muster.cli.errors import fail
+from muster.cli.errors import Exit, fail, warn
 from muster.cli.options import Output, OutputOption
 from muster.sim import Policy, SimulationError
 
@@ -83,7 +83,7 @@ def _scenario(path: Path, files: list[str], model: "Model") -> "Scenario":
     except (ManifestError, SimulationError) as error:
         fail(error)
     for warning in warnings:
-        typer.echo(f"warning: {warning}", err=True)
+        warn(warning)
     return Scenario(model, pool, trace)
 
 
@@ -93,15 +93,15 @@ def _duration_ms(option: str, text: str) -> int:
     try:
         duration_ms = parse_duration_ms(text)
     except InvalidFieldError as error:
-        fail(f"{option}: {error}")
+        fail(f"{option}: {error}", Exit.USAGE)
     if duration_ms <= 0:
-        fail(f"{option}: {text!r} is not above zero; the least is 1ms")
+        fail(f"{option}: {text!r} is not above zero; the least is 1ms", Exit.USAGE)
     return duration_ms
 
 
 def _check_destination(html: Path, inputs: list[Path]) -> None:
     """Before a replay that may take minutes."""
     if not html.parent.is_dir():
-        fail(f"--html: there is no folder {html.parent}")
+        fail(f"--html: there is no folder {html.parent}", Exit.USAGE)
     if html.exists() and any(path.exists() and html.samefile(path) for path in inputs):
-        fail(f"--html: {html} is one of the inputs; name another file")
+        fail(f"--html: {html} is one of the inputs; name another file", Exit.USAGE)

@@ -28,15 +28,15 @@ _RULES = {
 _Limit = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 12h, or none.")]
 
 
-def _finite(amount: float | None) -> float | None:
+def _checked(amount: float | None) -> float | None:
     """JSON has no infinity: it would be sent as null, which changes nothing."""
-    if amount is not None and not math.isfinite(1000 * amount):
-        raise typer.BadParameter("give a finite number. For a quota or limit, -1 is unlimited")
+    if amount is not None and not (math.isfinite(1000 * amount) and (amount >= 0 or amount == -1)):
+        raise typer.BadParameter("give a finite number, 0 or more. For a quota or limit, -1 is unlimited")
     return amount
 
 
 def _amount(least: float, metavar: str, text: str) -> Any:
-    return typer.Option(min=least, metavar=metavar, help=text, callback=_finite)
+    return typer.Option(min=least, metavar=metavar, help=text, callback=_checked)
 
 
 def bound(amount: float | None) -> object:

@@ -28,7 +28,10 @@ def export(
     from muster.store import StoreError, UsageStore
 
     if not database_url:
-        fail("no database: pass --database-url or set MUSTER_DATABASE_URL; `muster sandbox status` shows the sandbox's")
+        fail(
+            "no database: pass --database-url or set MUSTER_DATABASE_URL; "
+            "a sandbox's is in `muster sandbox status -o json`"
+        )
     try:
         asyncio.run(_export(UsageStore(database_url, migrate=False)))
     except StoreError as error:

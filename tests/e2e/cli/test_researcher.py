@@ -121,6 +121,12 @@ async def test_the_other_flags_and_types(sandbox, site, muster, teams):
     assert sorted(row["Workload"] for row in muster.rows("training list")) == ["d", "t"]
     assert [row["Workload"] for row in muster.rows("inference list")] == ["i"]
 
+    assert muster("inference update i -i NEWER -- --model 7b").stdout == "Updating inference i.\n"
+    container = container_of(sandbox, muster, "i")
+    assert (container["image"], container["args"]) == ("NEWER", ["--model", "7b"])
+    assert container["ports"][0]["containerPort"] == 8000
+    muster("inference update t -i NEWER", code=5)
+
     def completed(line):
         words = {"COMP_WORDS": f"muster {line}", "COMP_CWORD": str(line.count(" ") + 1)}
         return muster.with_env(_MUSTER_COMPLETE="complete_bash", **words)("").stdout.split()

@@ -28,7 +28,7 @@ class Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
 
-    do_GET = do_POST = answer  # noqa: N815
+    do_GET = do_POST = do_PATCH = answer  # noqa: N815
 
     def log_message(self, *_):
         pass

@@ -48,3 +48,20 @@ def test_columns_line_up_and_only_a_terminal_cuts_the_last():
     rows = [["模型", None, "r" * 100], ["a", 0.5, ""]]
     assert table(["Name", "GPUs", "Why"], rows) == ["Name  GPUs  Why", f"模型  -     {'r' * 100}", "a     0.5   -"]
     assert table(["Name", "GPUs", "Why"], rows, width=60)[1] == f"模型  -     {'r' * 45}..."
+
+
+@pytest.mark.parametrize(
+    ("line", "said"),
+    [
+        ("project update vision --cpu-quota -0.5", "-1 is unlimited"),
+        ("project update vision --cpu-quota inf", "finite"),
+        ("channel update alerts", "nothing to change"),
+        ("inference update llm", "nothing to change"),
+        ("inference update llm -i new serve", "arguments after --"),
+        ("inference update llm -g 5000", "--gpu-devices-request: expected"),
+        ("inference update llm --serving-port 80", "No such option"),
+    ],
+)
+def test_an_update_that_cannot_be_meant_is_never_sent(muster, server, line, said):
+    assert said in muster(line, code=2).stderr
+    assert server.requests == []

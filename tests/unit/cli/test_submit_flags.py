@@ -1,4 +1,5 @@
 import os
+from types import SimpleNamespace
 
 import msgspec
 import pytest
@@ -124,6 +125,19 @@ def test_a_master_is_like_a_worker_unless_told_otherwise(sent):
 def test_a_mistake_is_one_line_that_names_it(muster, flags, said):
     [line] = muster(f"submit a1 {flags}", code=2).stderr.splitlines()
     assert said in line
+
+
+def test_an_update_sends_only_what_its_flags_name(muster, server, monkeypatch):
+    monkeypatch.setattr(
+        commands, "find_workload", lambda _ctx, _session, _project, name: SimpleNamespace(id=7, name=name)
+    )
+    server.routes["workloads/inferences/7"] = lambda _: (202, {})
+    muster = muster.with_env(MUSTER_API_URL=server.url, MUSTER_TOKEN="token")
+    assert (
+        muster("inference update llm -i new --max-scale 3 --command -- serve -g").stdout == "Updating inference llm.\n"
+    )
+    [request] = server.requests
+    assert request.body == {"spec": {"image": "new", "command": "serve -g", "autoscaling": {"maxReplicas": 3}}}
 
 
 def test_every_flag_is_a_field_of_some_spec():

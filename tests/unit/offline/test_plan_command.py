@@ -79,3 +79,15 @@ def test_bad_input_names_its_cause(tmp_path, text, cause):
     assert isinstance(result.exception, SystemExit)
     assert result.exit_code != 0
     assert cause in result.stderr
+
+
+def test_a_warning_shows_control_characters_as_escapes(cluster, tmp_path):
+    odd = queue("odd")
+    odd["spec"]["\x1b]0;title\x07"] = 1
+    result = run("-f", cluster, "-f", save(tmp_path / "odd.yaml", odd))
+    assert r"spec.\x1b]0;title\x07 is not supported" in result.stderr
+
+
+def test_a_wrong_time_exits_as_any_wrong_value_does(cluster):
+    result = run("-f", cluster, "--now", "noon")
+    assert (result.exit_code, "--now: 'noon'" in result.stderr) == (2, True)

@@ -81,5 +81,5 @@ def test_a_trace_of_which_nothing_fits_is_still_reported(trace, tmp_path):
 def test_bad_options_are_refused_before_the_replay(trace, tmp_path, monkeypatch, option, value, message):
     monkeypatch.chdir(tmp_path)
     result = simulate(trace(("a", 1)), "--nodes", 1, option, value)
-    assert (result.exit_code, result.stdout) == (1, "")
+    assert (result.exit_code, result.stdout) == (1 if option == "-f" else 2, "")
     assert message in result.stderr

@@ -4,15 +4,16 @@ import os
 import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from muster.cli.errors import Exit, fail, warn
-from muster.cli.submitting.flags import FLAGS, Flag
+from muster.cli.submitting.flags import Flag, flags_of
 from muster.cli.submitting.values import Body, put
 from muster.proto.api import submission
 
+T = TypeVar("T")
 AnyRequest = (
     submission.TrainingRequest
     | submission.WorkspaceRequest
@@ -33,7 +34,7 @@ class Kind:
 
     @property
     def flags(self) -> list[Flag]:
-        return [flag for flag in FLAGS if flag.field in self.spec.__struct_encode_fields__]
+        return flags_of(self.spec)
 
 
 TRAINING = Kind("training", "trainings", submission.TrainingRequest, submission.TrainingSpec)
@@ -67,7 +68,9 @@ def request_of(kind: Kind, typed: Typed) -> AnyRequest:
     """It still lacks its project."""
     if typed.name and typed.name_prefix:
         warn(f"--name-prefix is not used, since the workload has the name {typed.name}")
-    spec = _spec(kind, typed)
+    if stray := next((flag for flag in typed.flags if flag not in kind.flags), None):
+        fail(f"{stray.name} does not apply to this {kind.noun}", Exit.USAGE)
+    spec = _spec(typed)
     body: Body = {
         "name": typed.name or typed.name_prefix or kind.noun.split()[0].lower(),
         "useGivenNameAsPrefix": not typed.name,
@@ -77,17 +80,25 @@ def request_of(kind: Kind, typed: Typed) -> AnyRequest:
     if kind.framework:
         body |= _master(spec, typed)
         spec["distributedFramework"] = kind.framework
+    return _converted(body, kind.request, typed)
+
+
+def update_of(typed: Typed) -> submission.InferenceUpdate:
+    if not (spec := _spec(typed)):
+        fail("nothing to change; pass a flag such as --image", Exit.USAGE)
+    return _converted({"spec": spec}, submission.InferenceUpdate, typed)
+
+
+def _converted(body: Body, shape: type[T], typed: Typed) -> T:
     try:
-        return msgspec.convert(body, kind.request)
+        return msgspec.convert(body, shape)
     except msgspec.ValidationError as error:
         fail(_in_terms_of_flags(str(error), typed), Exit.USAGE)
 
 
-def _spec(kind: Kind, typed: Typed) -> Body:
+def _spec(typed: Typed) -> Body:
     spec: Body = {}
     for flag, given in typed.flags.items():
-        if flag not in kind.flags:
-            fail(f"{flag.name} does not apply to this {kind.noun}", Exit.USAGE)
         try:
             put(spec, flag.path.removesuffix("[]"), _value(flag, given))
         except ValueError as error:

@@ -1,7 +1,7 @@
-"""A submit command for each kind of workload. Their options are made from the table of flags."""
+"""A submit command for each kind of workload, and `inference update`. Their options come from the table of flags."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Annotated, Any, get_args
 
 import typer
@@ -9,6 +9,7 @@ import typer
 from muster.cli.connection import connect
 from muster.cli.dry_runs import show_dry_run
 from muster.cli.errors import Exit, fail
+from muster.cli.finding import Name, find_workload
 from muster.cli.logs import print_logs
 from muster.cli.lookup import ProjectOption, chosen_project
 from muster.cli.menus import split_at_dashes
@@ -22,16 +23,21 @@ from muster.cli.submitting.bodies import (
     Typed,
     distributed,
     request_of,
+    update_of,
 )
-from muster.cli.submitting.flags import Flag
+from muster.cli.submitting.flags import Flag, flags_of
 from muster.cli.waiting import Goal, TimeoutOption, patience, wait_for
 from muster.proto.api.bodies import Response
 from muster.proto.api.dry_runs import DryRun
 from muster.proto.api.streams import LogsQuery
-from muster.proto.api.submission import Framework, NamedAssets, Submitted
+from muster.proto.api.submission import Framework, InferenceUpdateSpec, NamedAssets, Submitted
 
 _OF_OLD_SUBMIT = {"interactive", "inference"}
 _OF_DISTRIBUTED = {"no_master", "master_args", "master_no_gpus"}
+
+CommandOption = Annotated[
+    bool, typer.Option("--command", "-c", help="What follows -- replaces the image's entry point.")
+]
 
 
 class _Shown(Response):
@@ -46,9 +52,7 @@ def _submit(
     name_prefix: Annotated[
         str, typer.Option("--name-prefix", "--job-name-prefix", help="Without a NAME, one is made from this.")
     ] = "",
-    command: Annotated[
-        bool, typer.Option("--command", "-c", help="What follows -- replaces the image's entry point.")
-    ] = False,
+    command: CommandOption = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Only say if it would start, borrow or evict. Exits 8 if it would wait.")
     ] = False,
@@ -123,24 +127,53 @@ def _send(
         note(f"Next: muster {verb} {made.name}" + f" -p {project.name}" * bool(project_name))
 
 
+def _update(
+    ctx: typer.Context,
+    name: Name,
+    words: Annotated[list[str] | None, typer.Argument(metavar="[-- ARGUMENT...]")] = None,
+    project: ProjectOption = "",
+    command: CommandOption = False,
+    output: FormatOption = Format.TEXT,
+    *,
+    flags: dict[Flag, Any],
+) -> None:
+    """Change an inference service by a rolling update.
+
+    What no flag names stays as it is. A list, such as that of -e, is replaced whole, and so are the GPU flags together.
+    """
+    stray, rest = split_at_dashes(ctx, words or [])
+    if stray:
+        fail(f"{stray[0]!r} is not a flag; put the container's arguments after --", Exit.USAGE)
+    change, session = update_of(Typed(flags, words=rest, command=command)), connect()
+    workload = find_workload(ctx, session, project, name)
+    if not dumped(session.call("PATCH", f"workloads/{INFERENCE.path}/{workload.id}", object, change), output):
+        say(f"Updating inference {workload.name}.")
+
+
 def _command(kind: Kind | None) -> Callable[..., None]:
     """Without a kind it is the old `submit`, whose switches choose one."""
     flags = kind.flags if kind else list(dict.fromkeys([*TRAINING.flags, *INFERENCE.flags]))
     left_out = {
-        "kind",
-        "flags",
         *(_OF_OLD_SUBMIT if kind else ()),
         *(() if kind and kind.framework else _OF_DISTRIBUTED),
     }
     left_out |= set() if kind in (None, WORKSPACE) else {"jupyter"}
+    return _with_flags(_submit, flags, left_out, kind=kind)
 
-    def submit(**given: Any) -> None:
+
+def _with_flags(
+    run: Callable[..., None], flags: list[Flag], left_out: Collection[str] = (), **fixed: object
+) -> Callable[..., None]:
+    """A command with the parameters of `run` and an option for each flag. Those that are given go to it as `flags`."""
+
+    def command(**given: Any) -> None:
         chosen = {flag: value for flag in flags if (value := given.pop(flag.parameter)) is not None}
-        _submit(**given, kind=kind, flags=chosen)
+        run(**given, **fixed, flags=chosen)
 
-    own = [each for each in inspect.signature(_submit).parameters.values() if each.name not in left_out]
-    submit.__signature__ = inspect.Signature([*own, *map(_option, flags)])  # type: ignore[attr-defined]
-    return submit
+    own = [each for name, each in inspect.signature(run).parameters.items() if name not in ("flags", *fixed, *left_out)]
+    command.__signature__ = inspect.Signature([*own, *map(_option, flags)])  # type: ignore[attr-defined]
+    command.__doc__ = run.__doc__
+    return command
 
 
 def _option(flag: Flag) -> inspect.Parameter:
@@ -152,3 +185,4 @@ def _option(flag: Flag) -> inspect.Parameter:
 
 submit, training, workspace, inference = map(_command, (None, TRAINING, WORKSPACE, INFERENCE))
 pytorch, mpi, tf, xgboost, jax = (_command(distributed(name)) for name in get_args(Framework))
+update_inference = _with_flags(_update, flags_of(InferenceUpdateSpec))

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from muster.cli.submitting import values
 from muster.cli.submitting.values import Parse, cores, number, pair, record, seconds, truth, untruth, whole, words
+from muster.proto.api.submission import UpdatableSpec
 
 
 class Flag(NamedTuple):
@@ -188,3 +189,7 @@ FLAGS = (
     Flag("--metric-threshold --target", "autoscaling.metricThreshold", "N", "Its target for each replica.", whole),
 )
 # fmt: on
+
+
+def flags_of(spec: type[UpdatableSpec]) -> list[Flag]:
+    return [flag for flag in FLAGS if flag.field in spec.__struct_encode_fields__]

@@ -39,9 +39,11 @@ class Collection(Generic[T]):
         return list(session.rows(self.path, self.row, {"filterBy": list(filters)}))
 
     def named(self, session: Session, name: str) -> T:
-        for row in self.all(session, f"{self.key}=={name.lower()}"):
-            if getattr(row, self.key) == name.lower():
-                return row
+        """Most names are in lower case, but a pool that is named by a node's label need not be."""
+        for wanted in dict.fromkeys((name, name.lower())):
+            for row in self.all(session, f"{self.key}=={wanted}"):
+                if getattr(row, self.key) == wanted:
+                    return row
         raise ClientError(
             f"there is no {self.noun} {name!r} that you may see; `muster {self.noun} list` shows them", 404
         )

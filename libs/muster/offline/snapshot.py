@@ -17,7 +17,7 @@ from muster.kube import ApiError, Client
 from muster.offline.owners import read_owners
 from muster.proto import labels
 from muster.proto.api.submission import EXPOSED_URLS
-from muster.proto.k8s.devices import DEVICE_KINDS
+from muster.proto.k8s.devices import DEVICE_KINDS, ResourceClaimTemplate
 from muster.proto.k8s.meta import Object
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
@@ -27,7 +27,11 @@ from muster.proto.subjects import POOLS
 from muster.queueing import past_usage_annotation
 from muster.submitting import SPEC
 
-_SAVED: tuple[type[Object], ...] = (NodePool, Department, Project, Queue, PriorityClass, PodGroup, Job, *KINDS)
+_SAVED: tuple[type[Object], ...] = (
+    *(NodePool, Department, Project, Queue, PriorityClass, PodGroup),
+    *(Job, ResourceClaimTemplate),
+    *KINDS,
+)
 _READ_ANNOTATIONS = (
     *("muster.dev/", "kai.scheduler/", "storageclass.kubernetes.io/is-default-class"),
     *(labels.POD_GROUP, labels.GPU_FRACTION, labels.GPU_MEMORY, labels.SELECTED_NODE),
@@ -64,7 +68,7 @@ async def _list(kube: Client, kind: type[Object], warnings: list[str]) -> list[O
     except ApiError as error:
         if error.status != 404:
             raise
-        if kind not in DEVICE_KINDS:
+        if kind not in (*DEVICE_KINDS, ResourceClaimTemplate):
             warnings.append(f"the cluster has no kind {kind.KIND.name} ({kind.KIND.api_version}), so none is saved")
         return []
 

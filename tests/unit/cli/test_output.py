@@ -65,3 +65,12 @@ def test_columns_line_up_and_only_a_terminal_cuts_the_last():
 def test_an_update_that_cannot_be_meant_is_never_sent(muster, server, line, said):
     assert said in muster(line, code=2).stderr
     assert server.requests == []
+
+
+def test_a_name_with_capitals_is_found_as_written_or_else_in_lower_case(muster, server):
+    users = [user("H100") | {"id": "1"}, user("h100") | {"id": "2"}, user("other") | {"id": "3"}]
+    server.routes["users"] = lambda r: (200, [u for u in users if r.query["filterBy"] == f"username=={u['username']}"])
+    for name, number in (("H100", 1), ("OTHER", 3)):
+        server.routes[f"users/{number}/logout"] = lambda _: (200, {})
+        muster(f"user logout {name}")
+        assert server.requests[-1].path == f"users/{number}/logout"

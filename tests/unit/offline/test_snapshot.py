@@ -5,7 +5,8 @@ import msgspec
 from muster.kinds.apps import Deployment
 from muster.kube import ApiError
 from muster.offline.snapshot import take_snapshot
-from muster.proto.k8s.meta import OwnerReference
+from muster.proto.k8s.devices import ResourceClaimTemplate
+from muster.proto.k8s.meta import ObjectMeta, OwnerReference
 from tests.support.submitting import inference
 from tests.support.workloads import pod, pod_group
 
@@ -42,3 +43,9 @@ async def test_the_spec_that_an_inference_was_submitted_with_is_not_saved():
     saved, _ = await take_snapshot(ClusterWithKai(owner, replica), "", ["muster"])
     assert [text for text in ("hunter2", "private/model", "guest@") if text in json.dumps(saved)] == []
     assert saved["items"][-1]["metadata"]["annotations"] == {"muster.dev/node-pools": "default"}
+
+
+async def test_claim_templates_are_saved_for_the_new_pods_of_a_what_if():
+    template = ResourceClaimTemplate(metadata=ObjectMeta(namespace="ns", name="one-gpu"))
+    saved, _ = await take_snapshot(ClusterWithKai(template), "", ["muster"])
+    assert [item["kind"] for item in saved["items"]] == ["ResourceClaimTemplate"]

@@ -72,6 +72,7 @@ class Bus:
         self._attempts: set[asyncio.Timeout] = set()
         self._acks: dict[str, asyncio.Queue[Msg]] = {}
         self._batch_ids = itertools.count()
+        self._closer: asyncio.Task[object] | None = None
 
     @property
     def problem(self) -> str:
@@ -104,6 +105,7 @@ class Bus:
         return self
 
     async def __aexit__(self, *_: object) -> None:
+        self._closer = asyncio.current_task()
         with suppress(nats.errors.Error, OSError, RuntimeError):  # Closing flushes, even to a socket that is gone.
             async with asyncio.timeout(2):
                 await self.client.close()
@@ -232,7 +234,9 @@ class Bus:
             acks.put_nowait(ack)
 
     async def _on_error(self, error: Exception) -> None:
-        if isinstance(error, BrokenPipeError) and self._last_error:
+        if self._closer not in (None, asyncio.current_task()):
+            raise asyncio.CancelledError  # nats-py's loop of reconnecting has lost its cancellation: see `call`.
+        if isinstance(error, BrokenPipeError | ConnectionResetError) and self._last_error:
             return  # Closing TLS after a refusal fails too, which would hide why the server refused.
         if (text := str(error) or type(error).__name__) != self._last_error:
             log.warning("trouble with NATS", error=text)

@@ -238,9 +238,9 @@ async def test_a_trace_flows_from_a_consumed_message_to_those_it_causes(bus, sta
     await eventually(lambda: seen == {"traced": trace, "plain": None})
 
 
-async def test_readers_that_join_a_view_which_is_never_quiet_catch_up(bus, start, write):
+async def test_readers_that_join_a_view_which_is_never_quiet_catch_up(connect, write, private_nats):
     """Of the consumers that are made amid a burst, NATS 2.9 gives about a third a wrong count of pending messages."""
-    writer = write({})
+    writer, bus = write({}), await connect(private_nats.url)
 
     async def churn():
         for turn in itertools.count():

@@ -1,6 +1,7 @@
 """Real servers for tests. Each starts when a test first asks for it, and none outlives pytest."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 
@@ -53,7 +54,7 @@ def sandbox(server_folder):
     with Sandbox(server_folder / "sandbox") as running:
         running.up("--nodes=0")
         yield running
-        refused = [line for line in running.log("nats").splitlines() if "Violation" in line and '"events"' not in line]
+        refused = re.findall(r'^(?!.*[":]events").*Violation.*', running.log("nats"), re.MULTILINE)
         assert not refused, "NATS refused a service: enter what it reads in muster.proto.permissions"
 
 

@@ -38,7 +38,7 @@ _INDEXES = "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = 'usage_
 
 
 def run(scale):
-    env = {"MUSTER_USAGE_INTERVAL_SECONDS": "86400"}  # The quarters are summed here, to time it.
+    env = {"MUSTER_USAGE_SAMPLE_SECONDS": "86400"}  # The quarters are summed here, to time it.
     with tempfile.TemporaryDirectory(prefix="muster-bench-") as folder, Sandbox(Path(folder), env=env) as sandbox:
         sandbox.up("--nodes=0")
         return asyncio.run(_measure(sandbox, max(GROWTH * USERS, round(ROWS * scale))))

@@ -72,7 +72,7 @@ class Bus:
         self._attempts: set[asyncio.Timeout] = set()
         self._acks: dict[str, asyncio.Queue[Msg]] = {}
         self._batch_ids = itertools.count()
-        self._closer: asyncio.Task[object] | None = None
+        self._closing = False
 
     @property
     def problem(self) -> str:
@@ -105,10 +105,9 @@ class Bus:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        self._closer = asyncio.current_task()
-        with suppress(nats.errors.Error, OSError, RuntimeError):  # Closing flushes, even to a socket that is gone.
-            async with asyncio.timeout(2):
-                await self.client.close()
+        """If the server has just gone, closing may fail to flush, or be cancelled along with the reconnecting."""
+        self._closing = True
+        await asyncio.gather(asyncio.wait_for(self.client.close(), 2), return_exceptions=True)
 
     async def notify(self, notice: Notice[M], message: M) -> None:
         """Tell whoever listens now. During an outage nobody does."""
@@ -234,7 +233,7 @@ class Bus:
             acks.put_nowait(ack)
 
     async def _on_error(self, error: Exception) -> None:
-        if self._closer not in (None, asyncio.current_task()):
+        if self._closing:
             raise asyncio.CancelledError  # nats-py's loop of reconnecting has lost its cancellation: see `call`.
         if isinstance(error, BrokenPipeError | ConnectionResetError) and self._last_error:
             return  # Closing TLS after a refusal fails too, which would hide why the server refused.

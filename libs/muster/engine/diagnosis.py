@@ -47,7 +47,7 @@ def diagnose(trial: Trial, pool: Pool, pods: list[Pod]) -> Diagnosis:
             if found := check(batch):
                 return Diagnosis([*found.reasons, *batch.filtered()], found.remedy)
     with trial.what_if():
-        if place(Seats(trial, pool), pods, Steps(32)):
+        if place(Seats(trial, pool), pods, Steps()):
             return Diagnosis()
     free = pool.free()[pool.layout.working].sum(axis=0)
     for index, resource in enumerate(("gpu", "cpu", "memory")):

@@ -82,7 +82,7 @@ def _look_elsewhere(trial: Trial, gang: GangState) -> None:
     asked = total(pod.charge for pod in pods)
     for pod in pods:
         trial.move(pod, State.PENDING)
-    if place(Seats(trial, pool, at_once=True), pods, Steps(32)) and total(pod.charge for pod in pods) <= asked:
+    if place(Seats(trial, pool, at_once=True), pods, Steps()) and total(pod.charge for pod in pods) <= asked:
         pool.open_up()
     else:
         trial.roll_back(mark)

@@ -55,7 +55,8 @@ class Steps:
 
     __slots__ = ("left",)
 
-    def __init__(self, allowed: int) -> None:
+    def __init__(self, allowed: int = 32) -> None:
+        """The default is for a quick look at whether some pods fit."""
         self.left = allowed
 
     def take(self) -> bool:

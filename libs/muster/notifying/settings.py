@@ -1,4 +1,4 @@
-"""What the API and the notifier must agree on. docs/notifications.md describes these."""
+"""What the API and the notifier must agree on. docs/settings.md describes these."""
 
 from muster.runtime import Seconds, Settings
 

@@ -29,15 +29,13 @@ class AdmissionSettings(Settings, frozen=True):
     git_image: str = GIT_IMAGE
     s3_image: str = S3_IMAGE
     controller_namespaces: tuple[str, ...] = (
-        *(
-            "kubeflow",
-            "kubeflow-system",
-            "mpi-operator",
-            "knative-serving",
-            "jobset-system",
-            "lws-system",
-            "ray-system",
-        ),
+        "kubeflow",
+        "kubeflow-system",
+        "mpi-operator",
+        "knative-serving",
+        "jobset-system",
+        "lws-system",
+        "ray-system",
     )
 
 

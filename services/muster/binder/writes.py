@@ -1,10 +1,10 @@
 """Binding and evicting one pod, to a definite outcome: after any error, the pod itself says what happened."""
 
 import asyncio
-import time
 from collections.abc import Awaitable, Callable, Mapping
 
 from muster.kube import ApiError, Client
+from muster.kube.events import timestamp
 from muster.proto import labels
 from muster.proto.k8s.pods import Pod
 from muster.proto.plans import Bind, Eviction, Plan, PodRef
@@ -74,7 +74,7 @@ async def evict_pod(kube: Client, victim: Eviction, *, dry_run: bool = False) ->
                 "status": "True",
                 "reason": "PreemptionByScheduler",
                 "message": victim.message,
-                "lastTransitionTime": format_time(int(time.time()) * 1000),
+                "lastTransitionTime": timestamp(),
             }
             patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
             await kube.strategic_patch(Pod, key(pod), patch, subresource="status")

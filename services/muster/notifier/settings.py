@@ -1,4 +1,4 @@
-"""docs/notifications.md describes these."""
+"""docs/settings.md describes these."""
 
 from muster.notifying import NotifySettings
 from muster.runtime import Count, Seconds

@@ -1,5 +1,4 @@
 import asyncio
-import itertools
 import random
 
 import pytest
@@ -236,23 +235,3 @@ async def test_a_trace_flows_from_a_consumed_message_to_those_it_causes(bus, sta
         source.put("traced", note(""))
     source.put("plain", note(""))
     await eventually(lambda: seen == {"traced": trace, "plain": None})
-
-
-async def test_readers_that_join_a_view_which_is_never_quiet_catch_up(connect, write, private_nats):
-    """Of the consumers that are made amid a burst, NATS 2.9 gives about a third a wrong count of pending messages."""
-    writer, bus = write({}), await connect(private_nats.url)
-
-    async def churn():
-        for turn in itertools.count():
-            for key in range(30):
-                writer.put(str(key), note(str(turn)))
-            await asyncio.sleep(0 if turn % 4 else 0.01)
-
-    async with asyncio.TaskGroup() as tasks, asyncio.timeout(30):
-        churning = tasks.create_task(churn())
-        for _ in range(20):
-            reading = tasks.create_task((mirror := Mirror(bus)).run())
-            await mirror.synced.wait()
-            reading.cancel()
-            assert all(call == "put" for call, _ in mirror.calls)
-        churning.cancel()

@@ -129,7 +129,7 @@ def test_the_pods_of_an_elastic_job_meet_at_rank_0():
 
 @pytest.mark.parametrize(
     ("containers", "named"),
-    [("main", "spec.template.spec.containers: Expected array"), ([{"name": "a", "env": "X"}], "env of container a")],
+    [("main", "spec.template.spec.containers: expected array"), ([{"name": "a", "env": "X"}], "env of container a")],
 )
 def test_a_malformed_template_is_refused_by_name(containers, named):
     with pytest.raises(InvalidFieldError, match=named):

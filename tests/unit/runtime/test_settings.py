@@ -1,12 +1,13 @@
 import re
+from importlib import import_module
 from pathlib import Path
 
 import msgspec
 import pytest
 
-from muster.binder.service import BinderSettings
 from muster.node_agent.service import AgentSettings
 from muster.runtime import Settings, SettingsError, load_settings
+from muster.sandbox.services import SERVICES
 
 
 class Needy(Settings, kw_only=True, frozen=True):
@@ -43,7 +44,8 @@ def test_a_bad_setting_is_named(shape, environ, message):
         load_settings(shape, environ)
 
 
-@pytest.mark.parametrize("shape", [BinderSettings, AgentSettings])
-def test_every_setting_is_documented(shape):
+@pytest.mark.parametrize("name", SERVICES)
+def test_every_setting_is_documented(name):
+    shape = import_module(f"muster.{name.replace('-', '_')}.service").SERVICE.settings
     page = (Path(__file__).parents[3] / "docs" / "settings.md").read_text()
     assert [f.name for f in msgspec.structs.fields(shape) if f"`MUSTER_{f.name.upper()}`" not in page] == []

@@ -123,7 +123,7 @@ def _would_be_undone_by(request: Request, victims: list[Victim]) -> GangState | 
         return None
     for rival, rivals_queue, pods in islice(_rivals(request, victims), _MAX_RIVALS):
         with trial.what_if():
-            if place(Seats(trial, pool), pods, Steps(32)):
+            if place(Seats(trial, pool), pods, Steps()):
                 continue  # It has no need to reclaim.
         with trial.what_if():
             undone = []
@@ -132,7 +132,7 @@ def _would_be_undone_by(request: Request, victims: list[Victim]) -> GangState | 
                     undone.append(Victim.of(pod, "reclaim"))
                     undone[-1].remove(trial)
             asked = asked_in(pool, pods)
-            fits = place(Seats(trial, pool), pods, Steps(32))
+            fits = place(Seats(trial, pool), pods, Steps())
             if (
                 fits
                 and rivals_queue.admits(asked, rival.spec.preemptible, booked=True)

@@ -92,7 +92,7 @@ def would_yield_to(trial: Trial, gang: GangState, pods: list[Pod]) -> GangState 
                 if pod.gang and pod.gang.spec.preemptible:
                     trial.move(pod, State.GONE)
             admitted = line.queue.admits(line.asked, line.key.preemptible)
-            if admitted and place(Seats(trial, pool), [pod.stand_in() for pod in owner.step], Steps(32)):
+            if admitted and place(Seats(trial, pool), [pod.stand_in() for pod in owner.step], Steps()):
                 return owner
     return None
 

@@ -1,4 +1,4 @@
-"""docs/access.md describes these."""
+"""docs/settings.md describes these."""
 
 from muster.runtime import Count, Seconds, Settings
 

@@ -59,7 +59,7 @@ class Recording:
         self._recorded_from: object = None
 
     def start(self) -> None:
-        runtime, seconds = self._api.runtime, self._settings.usage_interval_seconds
+        runtime, seconds = self._api.runtime, self._settings.usage_sample_seconds
         runtime.spawn(self._gpus.run())
         runtime.spawn(self._every(QUOTA_SECONDS, self._record_quotas))
         runtime.spawn(self._every(seconds, self._sample))
@@ -113,7 +113,7 @@ class Recording:
                 for use in uses:
                     by_pod[text(use.pod_uid)].append(use)
         if samples := [(uid, *sample) for uid, own in by_pod.items() if (sample := _sample_of(own))]:
-            every_ms = 1000 * self._settings.usage_interval_seconds
+            every_ms = 1000 * self._settings.usage_sample_seconds
             await self._api.database.fetch(PUT_SAMPLES, self._cluster_id, at_ms, every_ms, *zip(*samples, strict=True))
 
     async def _roll_up(self, at_ms: int) -> None:

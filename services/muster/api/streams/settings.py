@@ -1,4 +1,4 @@
-"""docs/connecting.md describes them."""
+"""docs/settings.md describes them."""
 
 from typing import Annotated
 

@@ -11,6 +11,7 @@ from muster.proto.k8s.meta import Fields, Object
 from muster.proto.k8s.pods import Container, Named
 from muster.proto.resources.runai_jobs import RunaiJobStatus
 from muster.proto.units import InvalidFieldError
+from muster.proto.validation import field_problem
 from muster.workload_controller.runai_jobs.pods import RESTART
 
 MASTER_PORT = 29500
@@ -27,8 +28,7 @@ class WrittenJob(Object, kw_only=True):
         try:
             job = msgspec.convert({"spec": self.spec}, RunaiJob)
         except msgspec.ValidationError as error:
-            problem, _, path = str(error).replace("`", "").partition(" - at $.")
-            raise InvalidFieldError(f"{path or 'spec'}: {problem}") from None
+            raise InvalidFieldError(field_problem(error)) from None
         job.metadata = self.metadata
         return job
 

@@ -7,6 +7,7 @@ import msgspec
 
 from muster.proto.gangs import Purpose
 from muster.proto.plans import Cause
+from muster.proto.subjects import replies
 
 STREAM = "muster-events-v1"
 SUBJECT_PREFIX = "muster.event."
@@ -19,8 +20,8 @@ READER_PERMISSIONS = {
         f"$JS.API.STREAM.INFO.{STREAM}",
         f"$JS.API.CONSUMER.CREATE.{STREAM}",
         *(f"$JS.API.CONSUMER.{call}.{STREAM}.>" for call in ("CREATE", "INFO", "DELETE", "MSG.NEXT")),
-        f"$JS.ACK.{STREAM}.>",
-        f"$JS.FC.{STREAM}.>",
+        *replies("ACK", STREAM),
+        *replies("FC", STREAM),
     ],
 }
 """Of a NATS user that may follow and replay events, and nothing else."""

@@ -5,7 +5,7 @@ from collections import defaultdict
 from typing import Any, NamedTuple
 
 from muster.proto import dry_runs, events, subjects
-from muster.proto.subjects import Log, Notice, View, WorkQueue
+from muster.proto.subjects import Log, Notice, View, WorkQueue, replies
 
 INBOXES = "_MUSTER"
 """Not `_INBOX`, which is left to subscribers, so that their clients work as they come and see no service's replies."""
@@ -81,13 +81,13 @@ def _to_read(channel: Channel) -> list[str]:
         return [f"{INBOXES}.{channel.writer}.>"]
     stream = _stream(channel)
     ensure = [f"$JS.API.STREAM.{call}.{stream}" for call in ("INFO", "CREATE")]
-    flow_control = f"$JS.FC.{stream}.>"
-    durable = [f"$JS.API.CONSUMER.DURABLE.CREATE.{stream}.*", f"$JS.ACK.{stream}.>"]
+    flow_control = replies("FC", stream)
+    durable = [f"$JS.API.CONSUMER.DURABLE.CREATE.{stream}.*", *replies("ACK", stream)]
     if isinstance(channel, WorkQueue):
-        return [*ensure, *durable, flow_control, f"$JS.API.CONSUMER.DELETE.{stream}.*"]
+        return [*ensure, *durable, *flow_control, f"$JS.API.CONSUMER.DELETE.{stream}.*"]
     if isinstance(channel, Log):
         return [*ensure, *durable, f"$JS.API.CONSUMER.MSG.NEXT.{stream}.*"]
-    return [*ensure, f"$JS.API.CONSUMER.CREATE.{stream}", flow_control]
+    return [*ensure, f"$JS.API.CONSUMER.CREATE.{stream}", *flow_control]
 
 
 def _stream(channel: View[Any] | WorkQueue[Any] | Log[Any] | Events) -> str:

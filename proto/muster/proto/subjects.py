@@ -69,3 +69,11 @@ GPU_REPORTS = View("muster-report-gpus-v1", GpuReport, "node-agent")
 PLANS = WorkQueue("muster-plans-v1", "muster.plan.proposed.v1", Plan, "scheduler")
 REJECTIONS = Notice("muster.plan.rejected.v1", Rejection, "binder")
 WORKLOAD_CHANGES = Log("muster-changes-v1", "muster.report.changes.v1", WorkloadChange, "workload-controller")
+
+
+def replies(kind: str, stream: str) -> list[str]:
+    """Where a stream's consumers acknowledge (ACK) or answer flow control (FC), in both of NATS's formats.
+
+    The newer begins with a domain, `_` for none, and an account. A wildcard for the domain would match other streams.
+    """
+    return [f"$JS.{kind}.{stream}.>", f"$JS.{kind}._.*.{stream}.>"]

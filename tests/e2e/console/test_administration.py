@@ -1,3 +1,4 @@
+import asyncio
 import csv
 import secrets
 
@@ -83,3 +84,38 @@ async def test_a_report_shows_and_downloads(site, api, page):
     [row] = [row for row in csv.DictReader(lines) if (row["project"], row["pool"]) == (project, pool)]
     assert float(row["cost"]) == pytest.approx(1000 * float(row["gpuHours"]), abs=0.01)
     assert float(row["cost"]) > 0
+
+
+async def test_rules_are_paged_and_sorted_in_the_address(site, api, page):
+    groups = [site.name(f"{number:02}") for number in range(52)]
+    rules = [await api.grant("group", group, "Viewer") for group in groups]
+    subjects = page.locator("tbody td:first-child span")
+    await page.goto(f"/admin/access?search={site.name('')}")
+    await page.get_by_role("button", name="Next").click()
+    await expect(subjects).to_have_text(groups[50:])
+    await page.get_by_role("button", name="Granted").click()
+    await expect(subjects).to_have_text(groups[:50])
+    await page.get_by_role("button", name="Granted").click()
+    await page.reload()
+    await expect(subjects).to_have_text(groups[:1:-1])
+    for rule in rules:
+        await api.delete(f"/authorization/access-rules/{rule['id']}")
+
+
+async def test_escape_loses_neither_what_was_typed_nor_a_secret_on_its_way(site, api, page):
+    name, dialog, held = site.name("app"), page.get_by_role("dialog"), asyncio.Queue()
+    await page.goto("/admin/access?tab=apps")
+    await page.get_by_role("button", name="New application").click()
+    await dialog.get_by_label("Name").press_sequentially(name)
+    await page.keyboard.press("Escape")
+    await expect(dialog.get_by_role("alert")).to_contain_text("Press Escape again")
+
+    await page.route("**/apps", lambda route: held.put(route) if route.request.method == "POST" else route.continue_())
+    await page.keyboard.press("Enter")
+    request = await held.get()
+    await page.keyboard.press("Escape")
+    await expect(dialog).to_have_count(0)
+    await request.continue_()
+    assert (await api.as_app(name, await dialog.get_by_role("textbox", name="Secret").input_value())).token
+    [app] = [app for app in await api.get("/apps") if app["name"] == name]
+    await api.delete(f"/apps/{app['id']}")

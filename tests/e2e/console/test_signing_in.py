@@ -27,6 +27,18 @@ async def test_a_new_user_changes_their_password_and_lands_on_the_shared_address
     await page.keyboard.press("Enter")
     await expect(page.get_by_label("Status")).to_have_value("Failed")
     assert await page.evaluate("document.cookie + localStorage.length") == "0"
+
+    async def after_a_refused_load(route):
+        await page.wait_for_event("response", lambda answer: answer.status == 401)
+        await route.continue_()
+
+    await page.route("**/api/v1/session", after_a_refused_load)
+    await page.get_by_role("button", name="Change password").click()
+    await page.get_by_label("Current password").fill("a long enough one")
+    await page.get_by_label("New password").fill("and another long one")
+    await page.keyboard.press("Enter")
+    await expect(page.get_by_role("dialog")).to_have_count(0)
+    await expect(page.get_by_label("Status")).to_have_value("Failed")
     await api.delete(f"/users/{user['id']}")
     await expect(page.get_by_role("heading", name="Sign in to Muster")).to_be_visible()
 

@@ -5,9 +5,11 @@ import { render } from "./lib/dom.js";
 import { followEvents } from "./lib/live.js";
 import { Page } from "./lib/page.js";
 import { go, match } from "./lib/routes.js";
-import { may } from "./lib/session.js";
+import { loadSession, me } from "./lib/session.js";
 import { signIn } from "./pages/sign-in.js";
 import { shell } from "./ui/shell.js";
+
+const RIGHTS_MS = 15_000;
 
 const root = document.getElementById("app");
 let page = null;
@@ -38,7 +40,6 @@ function followLink(event) {
   const link = event.target.closest("a[href^='/']");
   if (!link || link.target || event.defaultPrevented || event.metaKey || event.ctrlKey || event.shiftKey) return;
   event.preventDefault();
-  document.querySelectorAll("dialog").forEach((dialog) => dialog.close());
   go(link.getAttribute("href"));
 }
 
@@ -55,6 +56,13 @@ function onLink(up) {
   page.refresh();
 }
 
+/** Roles are given and taken while the console is open. */
+async function followRights() {
+  const before = JSON.stringify(me.accessRules);
+  await loadSession().catch(() => {}); // The page's own load says what is wrong.
+  if (JSON.stringify(me.accessRules) !== before) page.refresh();
+}
+
 // A link that is pasted into an open tab changes only the fragment.
 addEventListener("hashchange", () => location.hash.startsWith("#link=") && location.reload());
 await signIn(root);
@@ -64,4 +72,5 @@ document.addEventListener("click", followLink);
 document.addEventListener("keydown", focusSearch);
 document.addEventListener("visibilitychange", () => document.hidden || page.nudge());
 navigate();
-if (may("read", "workloads")) followEvents(new AbortController().signal, () => page.nudge(), onLink);
+followEvents(() => page.nudge(), onLink);
+setInterval(() => document.hidden || followRights(), RIGHTS_MS);

@@ -9,6 +9,9 @@ const UNITS = [
   ["s", 1],
 ];
 
+/** A workload is called idle only after this long. */
+export const IDLE_SECONDS = 60;
+
 export const number = (value) => (value === null || value === undefined ? "–" : NUMBER.format(value));
 /** The API writes unlimited as -1. */
 export const amount = (value) => (value < 0 ? "∞" : number(value));

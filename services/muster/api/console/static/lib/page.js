@@ -37,8 +37,9 @@ export class Page {
     return Object.fromEntries(new URLSearchParams(location.search));
   }
 
-  /** Change some of the query, and load again. */
+  /** Change some of the query, and load again. A dialog or a timer may call it after the page has been left. */
   setQuery(changes) {
+    if (this.signal.aborted) return;
     go(withQuery(location.pathname, { ...this.query, ...changes }), { replace: true });
   }
 

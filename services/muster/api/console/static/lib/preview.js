@@ -8,6 +8,17 @@ export class Preview {
   error = null;
   #timer = null;
 
+  /** Whether `error` is no verdict on the question: the server was not reached, was busy or failed. */
+  get isUnanswered() {
+    const status = this.error?.status;
+    return status === 0 || status === 429 || status >= 500;
+  }
+
+  /** Whether what was asked about may be saved. A server that cannot preview does not stand in the way. */
+  get allows() {
+    return !this.waiting && (Boolean(this.result) || this.isUnanswered);
+  }
+
   /** Ask once the typing pauses, and then call `done`. */
   ask(question, done) {
     clearTimeout(this.#timer);

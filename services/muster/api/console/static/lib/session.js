@@ -10,13 +10,15 @@ let rightsOfRole = new Map();
 
 export async function loadSession() {
   const caller = await get("me");
-  const roles = caller.mustChangePassword || !caller.accessRules.length ? [] : await get("authorization/roles");
-  const rights = ({ resourceType, actions }) => actions.map((action) => `${action} ${resourceType}`);
-  rightsOfRole = new Map(
-    roles.map((role) => [role.id, new Set([...role.permissions, ...role.musterPermissions].flatMap(rights))]),
-  );
+  if (!rightsOfRole.size && caller.accessRules.length && !caller.mustChangePassword) {
+    const rights = ({ resourceType, actions }) => actions.map((action) => `${action} ${resourceType}`);
+    const roles = await get("authorization/roles");
+    rightsOfRole = new Map(roles.map((role) => [role.id, new Set(permissionsOf(role).flatMap(rights))]));
+  }
   me = caller;
 }
+
+export const permissionsOf = (role) => [...role.permissions, ...role.musterPermissions];
 
 /** may("update", "project", { projectId, departmentId }). With `{}`, across the cluster. Without a place, anywhere. */
 export function may(action, kind, place) {
@@ -26,3 +28,5 @@ export function may(action, kind, place) {
     (scopeType === "cluster" ? place !== TENANT : String(place[`${scopeType}Id`]) === scopeId);
   return me.accessRules.some((rule) => rightsOfRole.get(rule.roleId)?.has(`${action} ${kind}`) && covers(rule));
 }
+
+export const maySubmit = () => ["trainings", "workspaces", "inferences"].some((kind) => may("create", kind));

@@ -1,10 +1,10 @@
 // Signing in: with a password, an application's secret, single sign-on, or a link from `muster console`.
 
-import { get, post } from "../lib/api.js";
+import { get, post, renewSession } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { loadSession, me } from "../lib/session.js";
-import { dialog } from "../ui/dialogs.js";
+import { dialog, toast } from "../ui/dialogs.js";
 import { field } from "../ui/fields.js";
 import { notice } from "../ui/parts.js";
 
@@ -38,9 +38,12 @@ export function changePassword() {
       }),
     ],
     async submit() {
-      await post("me/password", values);
-      await post("session", { grantType: "password", username: me.name, password: values.newPassword });
+      await renewSession(async () => {
+        await post("me/password", values);
+        await post("session", { grantType: "password", username: me.name, password: values.newPassword });
+      });
       await loadSession();
+      toast("Changed your password.");
     },
   });
 }

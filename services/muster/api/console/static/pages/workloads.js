@@ -2,9 +2,9 @@
 
 import { all, download, get } from "../lib/api.js";
 import { h } from "../lib/dom.js";
-import { count, duration, number } from "../lib/format.js";
+import { count, duration, IDLE_SECONDS, number } from "../lib/format.js";
 import { go } from "../lib/routes.js";
-import { may, me } from "../lib/session.js";
+import { maySubmit, me } from "../lib/session.js";
 import { attempt } from "../ui/dialogs.js";
 import { ago, badge, card, empty, heading, phase, picker, searchBox, segments, workloadLink } from "../ui/parts.js";
 import { PAGE_ROWS, pager, table } from "../ui/table.js";
@@ -17,7 +17,6 @@ const FILTERS = {
   pool: "nodepool",
   user: "submittedBy",
 };
-const IDLE_SECONDS = 60;
 
 export default function workloads(page) {
   let choices = null;
@@ -59,8 +58,7 @@ export default function workloads(page) {
         page.query[key],
         (value) => narrow({ [key]: value }),
       );
-    const maySubmit = ["trainings", "workspaces", "inferences"].some((kind) => may("create", kind));
-    const submit = () => maySubmit && h("a.button.primary", { href: "/submit" }, "Submit");
+    const submit = () => maySubmit() && h("a.button.primary", { href: "/submit" }, "Submit");
     const save = () => attempt(() => download("workloads/file", query()[0], "workloads.csv"));
     const none = location.search
       ? empty("No workload matches", null, h("button", { onclick: () => go("/workloads") }, "Clear the filters"))

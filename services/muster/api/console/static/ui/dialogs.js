@@ -8,9 +8,10 @@ import { notice } from "./parts.js";
  * A form in a dialog. It resolves with what `submit` returns, or true; and with undefined if it is cancelled.
  *
  * `view(redraw)` gives its content, and is called again after each input. If `submit` fails, the dialog stays and says
- * why. Without `submit` there is only a button to close it.
+ * why. Without `submit` there is only a button to close it. What was submitted cannot be called back, so its outcome,
+ * which may hold a secret that is shown only once, is passed on even if the dialog is closed meanwhile.
  */
-export function dialog({
+export async function dialog({
   title,
   view,
   submit,
@@ -20,21 +21,42 @@ export function dialog({
   ready = () => true,
   oninput,
 }) {
-  const element = h("dialog", { class: wide && "wide", "aria-label": title });
-  let [busy, error, result] = [false, null, undefined];
+  // A button that fetches something first is pressed twice by a double click.
+  if ([...document.querySelectorAll("dialog[open]")].some((each) => each.ariaLabel === title)) return undefined;
+  const element = h("dialog", { class: wide && "wide", "aria-label": title, oncancel });
+  let [busy, error, outcome] = [false, null, undefined];
+  let [edited, warned] = [false, false];
 
-  async function onsubmit(event) {
+  function onsubmit(event) {
     event.preventDefault();
-    if (busy || !submit || !ready()) return;
-    [busy, error] = [true, null];
+    if (!busy && submit && ready()) outcome = save();
+  }
+
+  async function save() {
+    [busy, error, warned] = [true, null, false];
     redraw();
     try {
-      result = (await submit()) ?? true;
+      const result = (await submit()) ?? true;
       element.close();
+      return result;
     } catch (failure) {
       [busy, error] = [false, failure];
-      redraw();
+      if (element.open) redraw();
+      else toast(sentence(failure.message), "bad");
     }
+  }
+
+  function onedit() {
+    [edited, warned] = [true, false];
+    oninput?.(redraw);
+    redraw();
+  }
+
+  function oncancel(event) {
+    if (!edited || warned || busy) return;
+    event.preventDefault();
+    warned = true;
+    redraw();
   }
 
   function redraw() {
@@ -46,10 +68,11 @@ export function dialog({
       element,
       h(
         "form",
-        { onsubmit, oninput: () => (oninput?.(redraw), redraw()) },
+        { onsubmit, oninput: onedit },
         h("h2", title),
         h(".content", view(redraw)),
         error && notice("bad", sentence(error.message)),
+        warned && h(".notice.warn", { role: "alert" }, "Press Escape again to discard your changes."),
         h("footer", buttons),
       ),
     );
@@ -58,7 +81,7 @@ export function dialog({
   document.body.append(element);
   redraw();
   element.showModal();
-  return new Promise((resolve) => (element.onclose = () => (element.remove(), resolve(result))));
+  return new Promise((resolve) => (element.onclose = () => (element.remove(), resolve(outcome))));
 }
 
 export const confirm = (title, text, verb, submit) =>

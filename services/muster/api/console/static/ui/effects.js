@@ -11,7 +11,7 @@ export function effects({ evicts, starts }) {
     h(
       "li",
       verdict,
-      workloadLink(workload),
+      workloadLink(workload, { apart: true }),
       h("span.muted", [workload.projectName, count(workload.gpus, "GPU")].filter(Boolean).join(" · ")),
     );
   const some = (workloads, verdict) => [

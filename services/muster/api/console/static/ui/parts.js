@@ -31,8 +31,9 @@ export const loading = () =>
   h(".loading", { role: "status", "aria-label": "Loading" }, h("span"), h("span"), h("span"));
 export const ago = (time) =>
   time ? h("time", { datetime: time, title: moment(time) }, `${duration(secondsSince(time))} ago`) : "–";
-export const workloadLink = ({ id, name }) =>
-  id ? h("a", { href: `/workloads/${id}` }, name) : h("span.muted", "Another team's");
+/** Beside a form it is `apart`, in another tab, so that what was typed stays. */
+export const workloadLink = ({ id, name }, { apart = false } = {}) =>
+  id ? h("a", { href: `/workloads/${id}`, target: apart && "_blank" }, name) : h("span.muted", "Another team's");
 
 /** Labels and their values. One without a value is left out. */
 export function facts(pairs) {
@@ -50,9 +51,11 @@ export function segments(label, options, chosen, choose) {
   return h(".segments", { key: label, role: "group", "aria-label": label }, Object.entries(options).map(button));
 }
 
-/** A drop-down list outside a form. `options` is as for `segments`, or a list of pairs. */
+/** A drop-down list outside a form. `options` is a list of `[value, label]`. */
 export function picker(label, options, chosen, choose) {
-  const pairs = Array.isArray(options) ? options : Object.entries(options);
+  // An address may name what is gone, and a filter that is in force must show.
+  const isMissing = chosen && !options.some(([value]) => String(value) === chosen);
+  const pairs = isMissing ? [...options, [chosen, chosen]] : options;
   const props = {
     key: label,
     "aria-label": label,
@@ -72,7 +75,7 @@ let typing = null;
 export function searchBox(page, label) {
   const oninput = ({ target }) => {
     clearTimeout(typing);
-    typing = setTimeout(() => page.signal.aborted || page.setQuery({ search: target.value, offset: "" }), 250);
+    typing = setTimeout(() => page.setQuery({ search: target.value, offset: "" }), 250);
   };
   const typed = document.activeElement?.type === "search" ? document.activeElement.value : page.query.search;
   return h("input", { type: "search", "aria-label": label, placeholder: label, maxlength: 256, value: typed, oninput });

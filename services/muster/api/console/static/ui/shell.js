@@ -4,7 +4,7 @@ import { post } from "../lib/api.js";
 import { h } from "../lib/dom.js";
 import { sentence } from "../lib/format.js";
 import { ROUTES } from "../lib/routes.js";
-import { may, me } from "../lib/session.js";
+import { may, maySubmit, me } from "../lib/session.js";
 import { toggleTheme } from "../lib/theme.js";
 import { changePassword } from "../pages/sign-in.js";
 import { attempt } from "./dialogs.js";
@@ -14,9 +14,7 @@ import { empty, loading, notice } from "./parts.js";
 const FAILURES = { 0: "Disconnected", 403: "You may not see this", 404: "Not found" };
 
 export function shell(page, linked, redraw) {
-  const routes = ROUTES.filter(({ needs, creates }) =>
-    needs ? may("read", needs) : creates?.some((kind) => may("create", kind)),
-  );
+  const routes = ROUTES.filter(({ needs, submits }) => (needs ? may("read", needs) : submits && maySubmit()));
   const [admin, daily] = [true, false].map((wanted) =>
     routes.filter(({ path }) => path.startsWith("/admin") === wanted),
   );

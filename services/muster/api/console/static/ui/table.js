@@ -48,12 +48,9 @@ function head({ label, kind, sortBy }, page) {
 /** Keeps `offset` in the page's query. `total` may be unknown. */
 export function pager(page, shown, hasMore, total) {
   const offset = Number(page.query.offset ?? 0);
+  const turnTo = (to) => (page.setQuery({ offset: Math.max(to, 0) || "" }), scrollTo(0, 0));
   const move = (label, to, possible) =>
-    h(
-      "button",
-      { key: label, disabled: !possible, onclick: () => page.setQuery({ offset: Math.max(to, 0) || "" }) },
-      label,
-    );
+    h("button", { key: label, disabled: !possible, onclick: () => turnTo(to) }, label);
   if (!offset && !hasMore) return null;
   return h(
     ".pager",

@@ -1,9 +1,10 @@
-// Changing a quota, with a preview of who would start and who be evicted; and making a department or a project.
+// Changing a quota, with a preview of who would start and who be evicted; and making departments and projects.
 
 import { all, patch, post } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { count, number, sentence } from "../../lib/format.js";
 import { Preview } from "../../lib/preview.js";
+import { may } from "../../lib/session.js";
 import { dialog, toast } from "../../ui/dialogs.js";
 import { effects } from "../../ui/effects.js";
 import { field } from "../../ui/fields.js";
@@ -16,28 +17,32 @@ export const RESOURCES = {
   memory: { label: "Memory in GB", scale: 1000, more: { units: "MB" } },
 };
 
-export function editQuota(unit, pool, resource) {
+/** Only what is changed is sent, so the rest is neither rounded nor put back over what another has saved meanwhile. */
+export function editQuota(unit, pool, resource, { joins = false } = {}) {
   const { label, scale, more } = RESOURCES[resource];
   const shown = (value) => (value < 0 ? null : value / scale);
   const values = {
     deserved: shown(unit[resource].quota),
     limit: shown(unit[resource].limit),
-    weight: unit.overQuotaWeight,
+    overQuotaWeight: unit.overQuotaWeight,
   };
+  const before = joins ? {} : { ...values };
   const path = `org-unit/${unit.type}s/${unit.id}/resources`;
   const preview = new Preview();
 
   function body() {
-    const [deserved, limit] = [values.deserved, values.limit].map((value) => (value === null ? -1 : value * scale));
-    const weight = resource === "gpu" ? { overQuotaWeight: values.weight } : {};
-    return [{ nodePool: { name: pool.name }, [resource]: { deserved, limit, ...weight, ...more } }];
+    const written = (name, value) => (name === "overQuotaWeight" ? value : value === null ? -1 : value * scale);
+    const changes = Object.entries(values)
+      .filter(([name, value]) => value !== before[name])
+      .map(([name, value]) => [name, written(name, value)]);
+    return [{ nodePool: { name: pool.name }, [resource]: { ...Object.fromEntries(changes), ...more } }];
   }
 
   function outcome() {
     const { result, error, waiting } = preview;
     if (waiting) return h("p.muted", "Asking the scheduler…");
     if (error)
-      return error.status >= 500
+      return preview.isUnanswered
         ? notice("warn", `No preview: ${error.message}`)
         : notice("bad", sentence(error.message));
     if (!result) return h("p.muted", "Change a figure to see who would start and who would be evicted.");
@@ -51,7 +56,7 @@ export function editQuota(unit, pool, resource) {
     title: `Quota of ${unit.name} in pool ${pool.name}`,
     wide: true,
     oninput: (redraw) => preview.ask(() => patch(path, body(), { dryRun: true }), redraw),
-    ready: () => !preview.waiting && Boolean(preview.result || preview.error?.status >= 500),
+    ready: () => preview.allows,
     view: () => [
       h(
         ".fields",
@@ -62,7 +67,7 @@ export function editQuota(unit, pool, resource) {
         }),
         field(values, "limit", "Limit", { ...unlimited, hint: "The most, with what it borrows." }),
         resource === "gpu" &&
-          field(values, "weight", "Weight", {
+          field(values, "overQuotaWeight", "Weight", {
             type: "number",
             min: 0,
             required: true,
@@ -79,8 +84,22 @@ export function editQuota(unit, pool, resource) {
   });
 }
 
+/** Gives one of `projects`, which have no place in the pool yet, a quota there. */
+export async function addToPool(projects, pool) {
+  const values = { id: projects[0].id };
+  const options = projects.map(({ id, name }) => [id, name]);
+  const project = await dialog({
+    title: `Add a project to pool ${pool.name}`,
+    verb: "Next",
+    view: () => field(values, "id", "Project", { type: "select", options }),
+    submit: () => projects.find(({ id }) => id === values.id),
+  });
+  if (project) await editQuota({ ...project, gpu: { quota: 0, limit: -1 } }, pool, "gpu", { joins: true });
+}
+
 export async function createUnit(type, pools) {
-  const departments = type === "project" ? await all("org-unit/departments", "departments").catch(() => []) : [];
+  const visible = type === "project" ? await all("org-unit/departments", "departments") : [];
+  const departments = visible.filter(({ id }) => may("create", "project", { departmentId: id }));
   const values = { name: "", description: "", parentId: departments[0]?.id, pool: pools[0]?.name, deserved: 0 };
   return dialog({
     title: `New ${type}`,

@@ -4,18 +4,29 @@ import { get } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { amount, number } from "../../lib/format.js";
 import { may } from "../../lib/session.js";
+import { attempt } from "../../ui/dialogs.js";
 import { bar, card, empty, heading, legend, notice, picker, searchBox, segments } from "../../ui/parts.js";
 import { table } from "../../ui/table.js";
-import { createUnit, editQuota, RESOURCES } from "./dialogs.js";
+import { addToPool, createUnit, editQuota, RESOURCES } from "./dialogs.js";
 
 export default function quotas(page) {
+  const change = (open) => attempt(open).then(() => page.refresh());
+
   function view({ pools, problem }) {
     const { pool: chosen, search = "" } = page.query;
     const resource = Object.hasOwn(RESOURCES, page.query.resource) ? page.query.resource : "gpu";
     const shown = pools.filter(({ name }) => !chosen || name === chosen).sort((a, b) => b.offered.gpu - a.offered.gpu);
+    const everywhere = pools.flatMap(({ units }) => flatten(units, ""));
+    const departments = everywhere.filter(({ unit }) => unit.type === "department");
+    const mayCreate = (type) =>
+      [{}, ...(type === "project" ? departments.map(({ unit }) => ({ departmentId: unit.id })) : [])].some((place) =>
+        may("create", type, place),
+      );
     const create = (type) =>
-      may("create", type) &&
-      h("button", { key: type, onclick: () => createUnit(type, pools).then(() => page.refresh()) }, `New ${type}`);
+      mayCreate(type) &&
+      h("button", { key: type, onclick: () => change(() => createUnit(type, pools)) }, `New ${type}`);
+    const editable = everywhere.filter((row) => row.unit.type === "project" && mayEdit(row));
+    const projects = [...new Map(editable.map(({ unit }) => [unit.id, unit])).values()];
     const labels = Object.fromEntries(Object.entries(RESOURCES).map(([key, { label }]) => [key, label]));
     return [
       heading(
@@ -39,12 +50,12 @@ export default function quotas(page) {
         ),
       ),
       shown.length
-        ? shown.map((pool) => poolCard(pool, resource, search.toLowerCase()))
+        ? shown.map((pool) => poolCard(pool, resource, search.toLowerCase(), projects))
         : empty("There is no such pool"),
     ];
   }
 
-  function poolCard(pool, resource, search) {
+  function poolCard(pool, resource, search, projects) {
     const { scale, label } = RESOURCES[resource];
     const rows = flatten(pool.units, search);
     const most = Math.max(
@@ -56,21 +67,25 @@ export default function quotas(page) {
       kind: "number",
       cell: ({ unit }) => (unit[resource][name] ? amount(unit[resource][name] / scale) : h("span.muted", "0")),
     });
-    const edit = ({ unit, place }) =>
-      may("update", unit.type, place) &&
+    const edit = ({ unit, above }) =>
+      mayEdit({ unit, above }) &&
       h(
         "button",
         {
           "aria-label": `Edit ${unit.name} in ${pool.name}`,
-          onclick: () => editQuota(unit, pool, resource).then(() => page.refresh()),
+          onclick: () => change(() => editQuota(unit, pool, resource)),
         },
         "Edit",
       );
+    const present = new Set(flatten(pool.units, "").map(({ unit }) => `${unit.type} ${unit.id}`));
+    const absent = projects.filter(({ id }) => !present.has(`project ${id}`));
+    const add = { "aria-label": `Add a project to ${pool.name}`, onclick: () => change(() => addToPool(absent, pool)) };
     const used = pool.units.reduce((sum, unit) => sum + unit[resource].allocated, 0);
     return card(
       [
         `Pool ${pool.name}`,
         h("span.muted", `${label}: ${number(used / scale)} of ${number(pool.offered[resource] / scale)} in use`),
+        absent.length > 0 && h("button", add, "Add a project"),
       ],
       table(
         [
@@ -96,14 +111,16 @@ export default function quotas(page) {
   return { title: "Quotas", load: () => get("org-unit/quotas"), view };
 }
 
+/** Nobody raises their own quota, so it takes the right one level up. */
+const mayEdit = ({ unit, above }) => may("update", unit.type, above);
+
 function flatten(units, search, department) {
   return units.flatMap((unit) => {
     const matches = unit.name.includes(search);
     const children = flatten(unit.children, matches ? "" : search, unit);
-    const place =
-      unit.type === "project" ? { projectId: unit.id, departmentId: department?.id } : { departmentId: unit.id };
+    const above = { departmentId: department?.id };
     const unused = unit.type === "department" && unit.name === "default" && !unit.children.length;
-    return (matches && !unused) || children.length ? [{ unit, place, nested: Boolean(department) }, ...children] : [];
+    return (matches && !unused) || children.length ? [{ unit, above, nested: Boolean(department) }, ...children] : [];
   });
 }
 

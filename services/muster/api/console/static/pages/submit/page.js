@@ -32,7 +32,7 @@ export default function submit(page) {
   let [draft, copied, choices] = [null, null, null];
   let [unfolded, busy, failure] = [false, false, null];
   const preview = new Preview();
-  const timer = setInterval(() => document.hidden || busy || !preview.result || ask(), ASK_AGAIN_MS);
+  const timer = setInterval(() => document.hidden || busy || !preview.allows || ask(), ASK_AGAIN_MS);
   page.signal.addEventListener("abort", () => clearInterval(timer));
 
   async function load() {
@@ -41,16 +41,18 @@ export default function submit(page) {
       all("org-unit/projects", "projects"),
       may("read", "nodepools") ? all("node-pools", "nodepools") : [],
     ]);
-    if (!draft || copy !== copied?.id) [draft, copied] = await begin(copy, start);
+    const [next, source] = draft && copy === copied?.id ? [draft, copied] : await begin(copy, start);
     const projects = choices[0]
-      .filter((each) => typesIn(each).some((type) => !copied || type === copied.type))
+      .filter((each) => typesIn(each).some((type) => !source || type === source.type))
       .sort((a, b) => a.name.localeCompare(b.name));
-    const names = [wanted.project, copied?.projectName, localStorage.getItem(LAST_PROJECT)];
+    const names = [wanted.project, next.project?.name, source?.projectName, localStorage.getItem(LAST_PROJECT)];
     const project = names.map((name) => projects.find((each) => each.name === name)).find(Boolean) ?? projects[0];
     if (!project) return { projects };
-    const types = copied ? [copied.type] : typesIn(project);
+    const types = source ? [source.type] : typesIn(project);
     const type = types.includes(wanted.type) ? wanted.type : types[0];
     const [assets, origins] = await Promise.all([loadAssets(placeOf(project)), originsFor(project, type)]);
+    // Only now, since the page may be drawn at any moment, and cannot draw a draft that has no project.
+    [draft, copied] = [next, source];
     draft.enter({ project, type, assets, origins });
     draft.values.project = page.query.project === wanted.project ? project.name : page.query.project;
     ask();
@@ -90,6 +92,9 @@ export default function submit(page) {
     [busy, failure] = [true, null];
     page.redraw();
     try {
+      // What is no number reads as empty, and would take its default.
+      const garbled = [...event.target.elements].find(({ validity }) => validity.badInput);
+      if (garbled) throw new Error(`${garbled.name}: it is not a number`);
       // A project or a type may have been chosen a moment ago.
       if (draft.values.project !== draft.project.name || (page.query.type ?? draft.type) !== draft.type)
         await page.refresh();
@@ -116,7 +121,7 @@ export default function submit(page) {
       "",
       h(
         ".kind",
-        segments("Type", typeLabels, draft.type, (type) => page.setQuery({ type })),
+        segments("Type", typeLabels, draft.type, (type) => ((failure = null), page.setQuery({ type }))),
         h("span.muted", PURPOSES[draft.type]),
       ),
       h(
@@ -144,7 +149,7 @@ export default function submit(page) {
       h("footer", h("button.primary", { disabled: busy }, "Submit")),
     );
     return [
-      heading("Submit a workload", copied && ["A copy of ", workloadLink(copied)]),
+      heading("Submit a workload", copied && ["A copy of ", workloadLink(copied, { apart: true })]),
       h(
         ".submit",
         h("form", { novalidate: true, oninput, onsubmit }, form),

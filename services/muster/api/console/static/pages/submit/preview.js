@@ -9,20 +9,19 @@ import { isInForm } from "./form.js";
 
 const NAMED_NODES = 4;
 
-export function previewCard({ result, error, waiting }) {
+export function previewCard({ result, error, waiting, isUnanswered }) {
   const idle = h(
     "p.muted",
     waiting ? "Asking the scheduler…" : "Choose an image, a template or an environment to see whether it would start.",
   );
-  const outcome = error ? refusal(error) : result ? verdict(result) : idle;
+  const outcome = error ? refusal(error, isUnanswered) : result ? verdict(result) : idle;
   return card(
     "If you submit now",
     h(".preview", { class: waiting && "stale", "aria-live": "polite", "aria-busy": waiting }, outcome),
   );
 }
 
-function refusal({ status, message }) {
-  const unknown = status === 0 || status === 429 || status >= 500;
+function refusal({ message }, unknown) {
   return notice(unknown ? "warn" : "bad", h("strong", unknown ? "No preview" : "It would be refused"), h("p", message));
 }
 

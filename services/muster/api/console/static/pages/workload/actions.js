@@ -29,7 +29,7 @@ export function actions(workload, page) {
     confirm(`Delete ${name}?`, "Its pods and their logs are removed. Its history stays.", "Delete", async () => {
       await remove(path);
       toast(`Deleting ${name}.`);
-      go("/workloads");
+      if (!page.signal.aborted) go("/workloads");
     });
 
   return [

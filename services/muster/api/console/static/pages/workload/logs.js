@@ -8,6 +8,8 @@ import { card, notice, picker } from "../../ui/parts.js";
 const TAIL_LINES = 1000;
 const MOST_CHARACTERS = 500_000;
 const ESCAPES = /\x1b\[[0-9;?]*[A-Za-z]/g;
+/** What a progress bar has written over. */
+const OVERWRITTEN = /^.*\r(?=.)/gm;
 
 export class Logs {
   #stopper = null;
@@ -17,6 +19,9 @@ export class Logs {
 
   constructor(page, path) {
     [this.page, this.path] = [page, path];
+    // A browser keeps six connections to a host at most, so hidden tabs must not hold one each.
+    const onchange = () => (document.hidden ? this.stop() : page.redraw());
+    document.addEventListener("visibilitychange", onchange, { signal: page.signal });
   }
 
   stop() {
@@ -26,7 +31,7 @@ export class Logs {
 
   view(pods) {
     const { pod = "", container = "" } = this.page.query;
-    if (this.#source !== `${pod}/${container}`) this.#follow(pod, container);
+    if (!document.hidden && this.#source !== `${pod}/${container}`) this.#follow(pod, container);
     const present = pods.filter(({ deletedAt }) => !deletedAt);
     const containers = (present.find(({ name }) => name === pod) ?? present[0])?.containers ?? [];
     const choices = (first, items) => [["", first], ...items.map(({ name }) => [name, name])];
@@ -66,6 +71,7 @@ export class Logs {
     this.stop();
     [this.#stopper, this.#source, this.#text, this.#remark] = [new AbortController(), `${pod}/${container}`, "", null];
     const signal = AbortSignal.any([this.#stopper.signal, this.page.signal]);
+    const decoder = new TextDecoder();
     let ended = false;
     try {
       for await (const batch of lines(
@@ -73,7 +79,7 @@ export class Logs {
         { follow: true, tail: TAIL_LINES, pod, container },
         signal,
       )) {
-        for (const event of batch.map((line) => JSON.parse(line))) ended = this.#take(event);
+        for (const event of batch.map((line) => JSON.parse(line))) ended = this.#take(event, decoder);
         this.page.redraw();
       }
       if (!ended) throw new Error("the log was cut off");
@@ -84,11 +90,14 @@ export class Logs {
     }
   }
 
-  #take({ type, text = "", data }) {
+  #take({ type, text = "", data }, decoder) {
     if (type === "error") throw new Error(text);
     if (type === "log") {
-      const output = data ? new TextDecoder().decode(Uint8Array.from(atob(data), (sign) => sign.charCodeAt(0))) : text;
-      const all = this.#text + output.replace(ESCAPES, "");
+      const bytes = data && Uint8Array.from(atob(data), (sign) => sign.charCodeAt(0));
+      const output = bytes ? decoder.decode(bytes, { stream: true }) : text;
+      const lastLine = this.#text.lastIndexOf("\n") + 1;
+      const end = (this.#text.slice(lastLine) + output).replace(ESCAPES, "").replace(OVERWRITTEN, "");
+      const all = this.#text.slice(0, lastLine) + end;
       [this.#text, this.#remark] = [all.length > MOST_CHARACTERS ? all.slice(-MOST_CHARACTERS / 2) : all, null];
     } else if (text) {
       this.#remark = { tone: "", text };

@@ -2,7 +2,7 @@
 
 import { get } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
-import { count, duration, moment, number, secondsSince, sentence } from "../../lib/format.js";
+import { count, duration, IDLE_SECONDS, moment, number, secondsSince, sentence } from "../../lib/format.js";
 import { measurements, timeChart } from "../../ui/charts.js";
 import { ago, badge, card, empty, facts, heading, notice, phase, segments } from "../../ui/parts.js";
 import { table } from "../../ui/table.js";
@@ -12,20 +12,19 @@ import { Logs } from "./logs.js";
 const TABS = { "": "Summary", pods: "Pods", logs: "Logs", events: "Kubernetes events" };
 const MOST_PODS = 200;
 const MOST_STEPS = 100;
-const IDLE_SECONDS = 60;
 
 export default function workload(page) {
   const path = `workloads/${page.params.id}`;
   const logs = new Logs(page, path);
-  const tab = () => (Object.hasOwn(TABS, page.query.tab) ? page.query.tab : "");
 
   async function load() {
+    const tab = Object.hasOwn(TABS, page.query.tab) ? page.query.tab : "";
     const [found, pods, history] = await Promise.all([
       get(path),
       get(`${path}/pods`, { limit: MOST_PODS, includeDeleted: true, sortBy: "createdAt", sortOrder: "desc" }),
-      get(`${path}/history`, { limit: MOST_STEPS, sortOrder: "desc", withoutEvents: tab() !== "events" }),
+      get(`${path}/history`, { limit: MOST_STEPS, sortOrder: "desc", withoutEvents: tab !== "events" }),
     ]);
-    return { found, pods, history, use: tab() === "" && found.startedAt ? await useOf(found) : null };
+    return { tab, found, pods, history, use: tab === "" && found.startedAt ? await useOf(found) : null };
   }
 
   function useOf({ startedAt, completedAt, deletedAt }) {
@@ -35,8 +34,8 @@ export default function workload(page) {
     return measurements(path, types, start, end, samples).catch((error) => ({ error }));
   }
 
-  function view({ found, pods, history, use }) {
-    if (tab() !== "logs") logs.stop();
+  function view({ tab, found, pods, history, use }) {
+    if (tab !== "logs") logs.stop();
     const content = {
       "": () => [card("", summary(found)), h(".workload-columns", timeline(history), useCard(use))],
       pods: () => podsCard(pods, (pod) => page.setQuery({ tab: "logs", pod })),
@@ -51,8 +50,8 @@ export default function workload(page) {
         actions(found, page),
       ),
       standing(found),
-      segments("Section", TABS, tab(), (value) => page.setQuery({ tab: value, pod: "" })),
-      content[tab()](),
+      segments("Section", TABS, tab, (value) => page.setQuery({ tab: value, pod: "", container: "" })),
+      content[tab](),
     ];
   }
 

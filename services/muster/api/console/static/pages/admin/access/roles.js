@@ -3,11 +3,10 @@
 import { get } from "../../../lib/api.js";
 import { h } from "../../../lib/dom.js";
 import { sentence } from "../../../lib/format.js";
+import { permissionsOf } from "../../../lib/session.js";
 import { badge, card } from "../../../ui/parts.js";
 import { table } from "../../../ui/table.js";
 import { none } from "../controls.js";
-
-export const permissionsOf = (role) => [...role.permissions, ...role.musterPermissions];
 
 /** The title of each kind of thing that there are rights on. */
 export const kindsOf = (roles) =>

@@ -2,14 +2,13 @@
 
 import { get, post, remove } from "../../../lib/api.js";
 import { h } from "../../../lib/dom.js";
-import { may } from "../../../lib/session.js";
+import { may, permissionsOf } from "../../../lib/session.js";
 import { dialog, toast } from "../../../ui/dialogs.js";
 import { field } from "../../../ui/fields.js";
 import { ago, card, empty, picker, searchBox } from "../../../ui/parts.js";
 import { loadScopes, scopeField, scopeLabel, splitScope } from "../../../ui/scopes.js";
 import { PAGE_ROWS, pager, table } from "../../../ui/table.js";
 import { command, drastic, twoLines } from "../controls.js";
-import { permissionsOf } from "./roles.js";
 
 const SUBJECTS = { user: "User", group: "Group", app: "Application" };
 const SUBJECT_HINTS = {

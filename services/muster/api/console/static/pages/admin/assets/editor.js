@@ -122,6 +122,8 @@ function specOf(fields, values, before, usable) {
       );
     else setAt(spec, path, of && !isUsable(of, value) ? null : value);
   }
+  // The API keeps the fields of a claim that are left out, so one that was emptied is sent empty.
+  if (before?.claimInfo) spec.claimInfo ??= {};
   // Where only one way to ask for part of a GPU is filled in, it says the type by itself.
   if (!(spec.gpuPortionRequest && spec.gpuMemoryRequest) && !spec.migProfile) delete spec.gpuRequestType;
   return spec;

@@ -7,7 +7,7 @@ import { attempt, confirm, toast } from "../../../ui/dialogs.js";
 import { ago, badge, card, empty, heading, searchBox, segments } from "../../../ui/parts.js";
 import { loadScopes, scopeLabel } from "../../../ui/scopes.js";
 import { PAGE_ROWS, pager, table } from "../../../ui/table.js";
-import { GROUPS, listAssets, loadAssets } from "../../../lib/assets.js";
+import { GROUPS, listAssets, loadAssets, scopeOfMeta } from "../../../lib/assets.js";
 import { editAsset } from "./editor.js";
 import { KINDS, pathOf } from "./kinds.js";
 import { editVolume, shareVolume } from "./volumes.js";
@@ -45,7 +45,9 @@ export default function assets(page) {
 
   function buttons(group, asset) {
     const { meta } = asset;
-    const allows = (action) => !isBuiltIn(asset) && may(action, GROUPS[group].right, meta);
+    // `meta` is not enough: a data volume's lacks its department, and the tenant's reads as the cluster's.
+    const place = scopes.find(({ value }) => value === scopeOfMeta(meta))?.place ?? meta;
+    const allows = (action) => !isBuiltIn(asset) && may(action, GROUPS[group].right, place);
     const button = (label, onclick) =>
       h("button", { key: label, "aria-label": `${label} ${meta.name}`, onclick }, label);
     const consequence =

@@ -32,6 +32,7 @@ export async function editPolicy({ scopes, rows, mountable, scope, type, existin
         "That scope has a policy for this type already. Edit that one, or choose another scope or type.",
       );
     if (waiting) return h("p.muted", "Checking…");
+    if (check.isUnanswered) return notice("warn", `It could not be checked: ${error.message}`);
     if (error)
       return notice(
         "bad",
@@ -54,8 +55,7 @@ export async function editPolicy({ scopes, rows, mountable, scope, type, existin
     title: existing ? `${TYPES[type].label} policy: ${chosen().label}` : "New policy",
     wide: true,
     oninput: (redraw) => check.ask(async () => (values.text.trim() && !isTaken() ? send(true) : null), redraw),
-    ready: () =>
-      !isTaken() && !check.waiting && Boolean(check.result || check.error?.status === 0 || check.error?.status >= 500),
+    ready: () => !isTaken() && check.allows,
     view: () => [
       !existing &&
         h(

@@ -80,7 +80,8 @@ async def _dispatch(api: Api, route: Route, authenticate: Authenticate, http: we
 
 def _is_dry_run(route: Route, http: web.Request) -> bool:
     """It changes nothing, and the console makes one at every pause in typing."""
-    return hasattr(route.takes.get("query"), "dry_run") and http.query.getall("dryRun", []) == ["true"]
+    query, flags = route.takes.get("query"), {"dry_run": "dryRun", "validate_only": "validateOnly"}
+    return any(hasattr(query, field) and http.query.getall(name, []) == ["true"] for field, name in flags.items())
 
 
 async def _answer(call: Call, route: Route) -> web.StreamResponse:

@@ -16,6 +16,7 @@ from muster.proto.resources import Department, Project
 from muster.proto.resources.policies import WorkloadPolicy
 from tests.support.admitting import manifest, template
 from tests.support.cli import Cli
+from tests.support.identity import audited
 from tests.support.policies import EXAMPLE
 from tests.support.waiting import eventually
 
@@ -93,6 +94,14 @@ async def test_a_wider_policy_binds_a_project_whose_people_can_read_it_but_not_l
     )
     lost = await api.patch(path, {"meta": near, "policy": {"imposedAssets": ["lost"]}}, expect=400)
     assert lost["message"].startswith("imposedAssets[0]: there is no data source 'lost'")
+
+
+async def test_only_a_policy_that_is_saved_is_audited(api, project):
+    manager = await api.with_role("Department administrator", "project", project["id"])
+    body = {"meta": {"scope": "project", "projectId": project["id"]}, "text": "rules: {image: {required: true}}"}
+    for only in ("true", "false"):
+        await manager.put(f"{PATH}/trainings", body, params={"validateOnly": only})
+    assert len(await audited(api, f"subject=={manager.app['clientId']}", "action!=sign-in")) == 1
 
 
 async def test_a_policy_is_written_and_read_as_yaml(api, project):

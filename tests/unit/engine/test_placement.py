@@ -22,6 +22,14 @@ def test_fractions_fill_a_device_exactly(world):
     assert world.settle().running == {"a": 1, "b": 1, "c": 1}
 
 
+def test_a_fraction_opens_no_gpu_while_a_shared_one_on_its_node_has_room(world):
+    world.node("n", gpus=4)
+    for name, gpus in [("half", 0.5), ("quarter", 0.25), ("three", 3)]:
+        world.job(name, gpu=gpus)
+        assert world.settle().running[name] == 1
+    assert not world.evictions
+
+
 def test_a_shared_gpu_is_lost_to_whole_requests(world):
     world.node("n", gpus=2)
     world.job("part", on="n", gpu=0.1)

@@ -80,9 +80,13 @@ class Packer:
         return min(choices)
 
     def _ways_to_share(self, share: GpuShare, gpus: int, parts: _Parts) -> Iterator[tuple[_Parts, _Parts]]:
-        """The devices that the pod could use, and the shared ones as they would be afterwards."""
+        """The devices that the pod could use, and the shared ones as they would be afterwards.
+
+        It opens no more GPUs than it must: the mix may not have seen the job that will want them whole.
+        """
         slivers = share.slivers(self._device_mib)
-        devices = (*parts, *[self._whole] * min(gpus, share.devices))
+        lacking = share.devices - sum(free >= slivers for free in parts)
+        devices = (*parts, *[self._whole] * min(gpus, lacking))
         for first in range(len(devices) - share.devices + 1):
             if devices[first] >= slivers:
                 used, rest = devices[first : first + share.devices], parts[:first] + parts[first + share.devices :]

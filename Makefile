@@ -2,6 +2,8 @@ PYTHON ?= $(shell for python in python3.11 python3 python3.12 python3.13 python3
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 BIN := .venv/bin
 INSTALLED := .venv/installed
+# So that a company's package mirror is trusted if the machine trusts it.
+export UV_SYSTEM_CERTS ?= true
 
 .PHONY: help setup demo stop test test-slow chaos e2e bench lint lock generate
 

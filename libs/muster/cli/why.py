@@ -1,6 +1,8 @@
 """`muster why`: how a workload stands, asked of the API or straight of Kubernetes."""
 
 import os
+import time
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,6 +19,9 @@ from muster.proto.units import format_time
 
 if TYPE_CHECKING:
     from muster.cli.standing import Standing
+
+FRESH_SECONDS, ASKS, PAUSE_SECONDS = 10, 16, 0.25
+"""A reason follows its workload's phase by a moment, which is just when people ask."""
 
 
 def why(
@@ -35,8 +40,19 @@ def why(
         fail("-p asks Muster's API, while -n and --kubeconfig ask Kubernetes; pass one or the other", Exit.USAGE)
     if namespace or kubeconfig or not (project or find_session()):
         _from_kubernetes(kubeconfig or os.environ.get("KUBECONFIG", ""), namespace, workload, output)
-    elif not dumped(found := find_workload(ctx, connect(), project, workload), output):
+    elif not dumped(found := _with_reason(ctx, project, workload), output):
         _explain(found)
+
+
+def _with_reason(ctx: typer.Context, project: str, name: str) -> WorkloadBody:
+    session = connect()
+    for _ in range(ASKS):
+        workload = find_workload(ctx, session, project, name)
+        fresh = (datetime.now(UTC) - workload.phase_updated_at).total_seconds() < FRESH_SECONDS
+        if not (fresh and workload.phase in ("Creating", "Pending")) or workload.explanation or workload.phase_message:
+            break
+        time.sleep(PAUSE_SECONDS)
+    return workload
 
 
 def _explain(workload: WorkloadBody) -> None:

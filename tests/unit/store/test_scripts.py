@@ -1,4 +1,7 @@
+import hashlib
 from importlib.resources import files
+
+from muster.store.database import migrations
 
 
 def test_migrations_are_numbered_without_a_gap_or_a_repeat():
@@ -6,3 +9,9 @@ def test_migrations_are_numbered_without_a_gap_or_a_repeat():
     names = sorted(script.name for script in files("muster.store").joinpath("migrations").iterdir())
     assert [name[:5] for name in names] == [f"{number:04}_" for number in range(1, len(names) + 1)]
     assert all(name.endswith(".sql") for name in names)
+
+
+def test_released_migrations_never_change():
+    """Existing databases would not get the change. Add a script instead, and count it in here once it is released."""
+    released = "".join(migrations()[:8])
+    assert hashlib.sha256(released.encode()).hexdigest()[:16] == "85099d9737a49054"

@@ -34,6 +34,9 @@ class Installation:
         # Read straight from etcd, a watch of pods expires when etcd is compacted, and not when the API server restarts.
         # So a fault can expire Muster's at will, and the checker's has no gap.
         self.control_plane.api_server.command.append("--watch-cache-sizes=pods#0")
+        # After many restarts of the API server, the node controller can miss the nodes' heartbeats and take them
+        # for lost. That is a second fault, and a cause for evictions that the checker does not know of.
+        self.control_plane.controller_manager.command.append("--node-monitor-grace-period=1h")
         self.nats = nats_cluster(root, nats_servers) if nats_servers > 1 else [Nats(root)]
         self.replicas = {}
         """The processes of each service."""

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 import psutil
@@ -92,9 +92,16 @@ async def lose_nats_server(run, dice):
     killed = await _kill(lost)
 
     async def rejoin():
+        """NATS 2.9 can stall while it fetches a stream. Then it is restarted, as its startup probe would have it."""
         assert not lost.pid
         await _start(lost)
-        await whole_again(servers)
+        for _ in range(3):
+            with suppress(AssertionError):
+                return await whole_again(servers, 15)
+            print(f"     {lost.name} has not caught up, and is restarted: {lost.health_problem()}")
+            await _kill(lost)
+            await _start(lost)
+        return await whole_again(servers)
 
     run.when_recovered(rejoin)
     return f"{killed}; {leader.name} led the stream of plans"

@@ -1,12 +1,13 @@
 """NATS servers on loopback that form one cluster."""
 
+import asyncio
 import json
 
 import nats
 
 from muster.sandbox import credentials
 from muster.sandbox.files import write_private
-from muster.sandbox.loopback import HOST, reserve_port
+from muster.sandbox.loopback import HOST, http_problem, reserve_port
 from muster.sandbox.nats import Nats
 from tests.support.waiting import eventually
 
@@ -26,9 +27,15 @@ class ClusteredNats(Nats):
             "authorization": {"user": "route", "password": password},
             "routes": [f"nats://route:{password}@{HOST}:{port}" for port in ports],
         }
-        config = json.loads((folder / "server.conf").read_text()) | {"server_name": self.name, "cluster": cluster}
+        self._monitor_port = reserve_port()
+        own = {"server_name": self.name, "cluster": cluster, "http": f"{HOST}:{self._monitor_port}"}
+        config = json.loads((folder / "server.conf").read_text()) | own
         path = write_private(folder / f"{self.name}.conf", json.dumps(config, indent=2))
         self.command += [f"--config={path}", f"--store_dir={self._store}"]  # The last of each counts.
+
+    def health_problem(self):
+        """What the chart's startup probe asks. Its peers may call it current while it is still fetching a stream."""
+        return http_problem(self._monitor_port, "/healthz")
 
 
 def nats_cluster(root, size):
@@ -54,13 +61,15 @@ async def stream_info(servers, *names):
     return await eventually(ask, every=0.25)
 
 
-async def whole_again(servers):
+async def whole_again(servers, seconds=30):
     """Wait until every server has a current copy of every stream, so that another may be lost."""
 
     async def whole():
         for stream in await stream_info(servers):
             current = [peer for peer in stream.cluster.replicas or () if peer.current]
             assert len(current) == len(servers) - 1, f"{stream.config.name} is not on every server: {stream.cluster}"
+        for server in servers:
+            assert not (problem := await asyncio.to_thread(server.health_problem)), f"{server.name}: {problem}"
         return True
 
-    await eventually(whole, every=0.25)
+    await eventually(whole, seconds, every=0.25)

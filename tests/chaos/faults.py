@@ -92,14 +92,14 @@ async def lose_nats_server(run, dice):
     killed = await _kill(lost)
 
     async def rejoin():
-        """NATS 2.9 can stall while it fetches a stream. Then it is restarted, as its startup probe would have it."""
+        """NATS 2.9 can stall for good while it fetches a stream. An operator then empties that server's store."""
         assert not lost.pid
         await _start(lost)
         for _ in range(3):
             with suppress(AssertionError):
                 return await whole_again(servers, 15)
-            print(f"     {lost.name} has not caught up, and is restarted: {lost.health_problem()}")
-            await _kill(lost)
+            print(f"     {lost.name} has not caught up, and starts again empty: {lost.health_problem()}")
+            await asyncio.to_thread(lost.wipe)
             await _start(lost)
         return await whole_again(servers)
 

@@ -9,7 +9,7 @@ import pytest
 from muster.bus import Bus, LogReader, LogWriter, ViewReader, ViewWriter, WorkReader, WorkWriter
 from muster.proto.message import Amounts
 from muster.proto.subjects import Log, View, WorkQueue
-from tests.support.nats_cluster import nats_cluster, whole_again
+from tests.support.nats_cluster import nats_cluster
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -33,10 +33,14 @@ class Pipeline:
             view.complete()
 
     async def _work(self, message):
-        self._latest["queue"] = message
+        self._keep_newest("queue", [message])
 
     async def _store(self, batch):
-        self._latest["log"] = batch[-1]
+        self._keep_newest("log", batch)
+
+    def _keep_newest(self, name, messages):
+        """A message whose acknowledgement was lost comes again, after later ones."""
+        self._latest[name] = max(self._latest.get(name, Amounts()), *messages, key=lambda news: news.gpu_milli)
 
     async def carries_news(self):
         news, attempts = Amounts(next(self._numbers)), itertools.count()
@@ -72,13 +76,13 @@ async def pipeline(servers, start):
             link.task.cancel()
 
 
-async def test_work_goes_on_without_any_one_server(servers, pipeline):
-    for server in servers:
-        await asyncio.to_thread(server.kill)
-        await pipeline.carries_news()
-        await asyncio.to_thread(server.start)
-        await pipeline.carries_news()
-        await whole_again(servers)
+@pytest.mark.parametrize("lost", range(3))
+async def test_work_goes_on_without_any_one_server(servers, pipeline, lost):
+    """One loss to a cluster, since NATS 2.9 may never finish copying its streams to a server that rejoins."""
+    await asyncio.to_thread(servers[lost].kill)
+    await pipeline.carries_news()
+    await asyncio.to_thread(servers[lost].start)
+    await pipeline.carries_news()
 
 
 @pytest.mark.parametrize("fault", ["kill", "wipe"])

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import uvloop
 
+from muster.sandbox import programs
 from tests.chaos.faults import FAULTS
 from tests.chaos.installation import Installation
 from tests.chaos.run import Run, ViolationError
@@ -74,8 +75,9 @@ def main():
 
     for servers, stretch in stretches(faults, args.nats_servers).items():
         if stretch and not failures:
-            print(f"Seed {args.seed}: {len(stretch)} faults with simulated nodes, NATS x {servers}, in {folder}")
             run = Run(Installation(folder / f"nats-{servers}", servers, args.lease_seconds), args.seed)
+            version = ".".join(map(str, programs.version("nats-server", run.installation.nats[0].command[0])))
+            print(f"Seed {args.seed}: {len(stretch)} faults, simulated nodes, {servers} x NATS {version}, in {folder}")
             try:
                 uvloop.run(run.inject(stretch, report))
             except* ViolationError as group:

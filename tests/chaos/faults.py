@@ -3,7 +3,7 @@
 import asyncio
 import os
 import signal
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from functools import partial
 
 import psutil
@@ -92,16 +92,9 @@ async def lose_nats_server(run, dice):
     killed = await _kill(lost)
 
     async def rejoin():
-        """NATS 2.9 can stall for good while it fetches a stream. An operator then empties that server's store."""
         assert not lost.pid
         await _start(lost)
-        for _ in range(3):
-            with suppress(AssertionError):
-                return await whole_again(servers, 15)
-            print(f"     {lost.name} has not caught up, and starts again empty: {lost.health_problem()}")
-            await asyncio.to_thread(lost.wipe)
-            await _start(lost)
-        return await whole_again(servers)
+        await whole_again(servers)
 
     run.when_recovered(rejoin)
     return f"{killed}; {leader.name} led the stream of plans"

@@ -5,7 +5,7 @@ import json
 
 import nats
 
-from muster.sandbox import credentials
+from muster.sandbox import credentials, fetch, programs
 from muster.sandbox.files import write_private
 from muster.sandbox.loopback import HOST, http_problem, reserve_port
 from muster.sandbox.nats import Nats
@@ -15,7 +15,7 @@ from tests.support.waiting import eventually
 class ClusteredNats(Nats):
     """One of several servers with the same users, whose routes are on `ports`."""
 
-    def __init__(self, root, index, ports):
+    def __init__(self, root, index, ports, program):
         super().__init__(root)
         self.name, self.log = f"nats-{index}", self.log.with_stem(f"nats-{index}")
         folder = root / "nats"
@@ -32,16 +32,25 @@ class ClusteredNats(Nats):
         config = json.loads((folder / "server.conf").read_text()) | own
         path = write_private(folder / f"{self.name}.conf", json.dumps(config, indent=2))
         self.command += [f"--config={path}", f"--store_dir={self._store}"]  # The last of each counts.
+        self.command[0] = program or self.command[0]
 
     def health_problem(self):
         """What the chart's startup probe asks. Its peers may call it current while it is still fetching a stream."""
         return http_problem(self._monitor_port, "/healthz")
 
 
-def nats_cluster(root, size):
+def nats_cluster(root, size, program=None):
     """Not yet started."""
     ports = [reserve_port() for _ in range(size)]
-    return [ClusteredNats(root, index, ports) for index in range(size)]
+    return [ClusteredNats(root, index, ports, program) for index in range(size)]
+
+
+def nats_that_rejoins():
+    """A nats-server of 2.10 or later. In 2.9, which Debian 12 has, a server that rejoins may never catch up."""
+    if programs.version("nats-server", usual := programs.find("nats-server")) >= (2, 10):
+        return usual
+    fetch.from_debian("nats-server", prefix := programs.cache_folder() / "nats-server-trixie", release="trixie")
+    return prefix / "bin" / "nats-server"
 
 
 async def stream_info(servers, *names):

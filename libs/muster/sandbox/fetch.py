@@ -13,8 +13,9 @@ from pathlib import Path
 from muster.sandbox import SandboxError
 
 _MARKER = ".complete"
-_GET_NATS = "install nats-server 2.9 or later from https://nats.io/download and put it on PATH"
+_GET_NATS = "install nats-server from https://nats.io/download and put it on PATH"
 _GET_PROMETHEUS = "install Prometheus from https://prometheus.io/download and put it on PATH"
+_DEBIAN = "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] http://deb.debian.org/debian"
 
 
 def complete(prefix: Path) -> bool:
@@ -42,8 +43,8 @@ def from_conda_forge(package: str, prefix: Path) -> None:
     once(prefix, f"{package} from conda-forge", lambda: asyncio.run(install()))
 
 
-def from_debian(name: str, prefix: Path) -> None:
-    """Unpack a program from the system's packages as `prefix/bin/NAME`. conda-forge has none that will do."""
+def from_debian(name: str, prefix: Path, release: str = "") -> None:
+    """Unpack a program that conda-forge lacks as `prefix/bin/NAME`, from the system's packages or another release's."""
     advice = _GET_NATS if name == "nats-server" else _GET_PROMETHEUS
     packages = (name, "prometheus") if name == "promtool" else (name,)  # It has its own only since Debian 13.
     if not (shutil.which("apt-get") and shutil.which("dpkg")):
@@ -55,10 +56,13 @@ def from_debian(name: str, prefix: Path) -> None:
             def run(*command: str | Path) -> bool:
                 return subprocess.run(command, cwd=scratch, capture_output=True, check=False).returncode == 0
 
-            if not any(run("apt-get", "download", package) for package in packages):
-                # The machine's package lists are missing or stale, and are not ours to update.
-                Path(scratch, "partial").mkdir()
-                apt = ("apt-get", "-o", f"Dir::State::Lists={scratch}", "-o", f"Dir::Cache={scratch}")
+            if release or not any(run("apt-get", "download", package) for package in packages):
+                # The machine's package lists will not do, and are not ours to update.
+                Path(scratch, "lists", "partial").mkdir(parents=True)
+                apt = ["apt-get", "-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}"]
+                if release:
+                    (sources := Path(scratch, "sources.list")).write_text(f"{_DEBIAN} {release} main\n")
+                    apt += ["-o", f"Dir::Etc::SourceList={sources}", "-o", "Dir::Etc::SourceParts=-"]
                 run(*apt, "update")
                 any(run(*apt, "download", package) for package in packages)
             archive = next(Path(scratch).glob("*.deb"), None)
@@ -67,7 +71,7 @@ def from_debian(name: str, prefix: Path) -> None:
             (prefix / "bin").mkdir(parents=True)
             shutil.copy(next(Path(scratch).glob(f"files/usr/*bin/{name}")), prefix / "bin")
 
-    once(prefix, f"{name} from the system's packages", unpack)
+    once(prefix, f"{name} from Debian {release}" if release else f"{name} from the system's packages", unpack)
 
 
 def once(prefix: Path, what: str, fill: Callable[[], None]) -> None:

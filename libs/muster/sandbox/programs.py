@@ -76,10 +76,14 @@ def _candidates(name: str) -> Iterator[Path]:
 
 
 def _suits(name: str, path: Path) -> bool:
-    program = PROGRAMS[name]
+    return PROGRAMS[name].oldest <= version(name, path) < PROGRAMS[name].too_new
+
+
+def version(name: str, path: Path) -> tuple[int, ...]:
+    """Empty if the program does not run, or does not tell."""
     try:
         printed = subprocess.run(
-            [path, *program.version_arguments.split()],
+            [path, *PROGRAMS[name].version_arguments.split()],
             capture_output=True,
             text=True,
             check=True,
@@ -88,6 +92,6 @@ def _suits(name: str, path: Path) -> bool:
             **(unprivileged() if name == "postgres" else {}),
         ).stdout
     except (OSError, subprocess.SubprocessError):
-        return False
-    version = re.search(r"\d+(\.\d+)+", printed)
-    return version is not None and program.oldest <= tuple(map(int, version[0].split("."))) < program.too_new
+        return ()
+    found = re.search(r"\d+(\.\d+)+", printed)
+    return tuple(map(int, found[0].split("."))) if found else ()

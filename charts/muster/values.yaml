@@ -17,7 +17,7 @@ existingSecret: ""
 nats:
   # Whether to bundle it. Left out, it is bundled unless natsUrl or existingSecret is set.
   enabled: null
-  # Any image with nats-server 2.9 or later on its PATH.
+  # Any image with nats-server 2.9 or later on its PATH, or 2.10 for a cluster.
   image: docker.io/library/nats:2.11-alpine
   # 1, or 3 or 5 for a cluster, in which each stream has three copies. Set it for your own cluster too.
   replicas: 1

@@ -11,7 +11,7 @@ from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.nats import Nats
 from muster.sandbox.postgres import Postgres
 from muster.sandbox.services import SERVICES, ApiAccess, service, simulated_kubelet
-from tests.support.nats_cluster import nats_cluster, nats_that_rejoins
+from tests.support.nats_cluster import nats_cluster
 from tests.support.parts import kubeconfig_like
 from tests.support.relay import Relay
 from tests.support.sandbox import ONLY_OUR_RECEIVERS
@@ -37,7 +37,7 @@ class Installation:
         # After many restarts of the API server, the node controller can miss the nodes' heartbeats and take them
         # for lost. That is a second fault, and a cause for evictions that the checker does not know of.
         self.control_plane.controller_manager.command.append("--node-monitor-grace-period=1h")
-        self.nats = nats_cluster(root, nats_servers, nats_that_rejoins()) if nats_servers > 1 else [Nats(root)]
+        self.nats = nats_cluster(root, nats_servers) if nats_servers > 1 else [Nats(root)]
         self.replicas = {}
         """The processes of each service."""
         self._started, self._kept_down = [], set()

@@ -32,20 +32,20 @@ class ClusteredNats(Nats):
         config = json.loads((folder / "server.conf").read_text()) | own
         path = write_private(folder / f"{self.name}.conf", json.dumps(config, indent=2))
         self.command += [f"--config={path}", f"--store_dir={self._store}"]  # The last of each counts.
-        self.command[0] = program or self.command[0]
+        self.command[0] = program
 
     def health_problem(self):
         """What the chart's startup probe asks. Its peers may call it current while it is still fetching a stream."""
         return http_problem(self._monitor_port, "/healthz")
 
 
-def nats_cluster(root, size, program=None):
+def nats_cluster(root, size):
     """Not yet started."""
-    ports = [reserve_port() for _ in range(size)]
+    program, ports = _nats_that_rejoins(), [reserve_port() for _ in range(size)]
     return [ClusteredNats(root, index, ports, program) for index in range(size)]
 
 
-def nats_that_rejoins():
+def _nats_that_rejoins():
     """A nats-server of 2.10 or later. In 2.9, which Debian 12 has, a server that rejoins may never catch up."""
     if programs.version("nats-server", usual := programs.find("nats-server")) >= (2, 10):
         return usual
@@ -70,7 +70,7 @@ async def stream_info(servers, *names):
     return await eventually(ask, every=0.25)
 
 
-async def whole_again(servers, seconds=30):
+async def whole_again(servers):
     """Wait until every server has a current copy of every stream, so that another may be lost."""
 
     async def whole():
@@ -81,4 +81,4 @@ async def whole_again(servers, seconds=30):
             assert not (problem := await asyncio.to_thread(server.health_problem)), f"{server.name}: {problem}"
         return True
 
-    await eventually(whole, seconds, every=0.25)
+    await eventually(whole, every=0.25)

@@ -9,7 +9,7 @@ import pytest
 from muster.bus import Bus, LogReader, LogWriter, ViewReader, ViewWriter, WorkReader, WorkWriter
 from muster.proto.message import Amounts
 from muster.proto.subjects import Log, View, WorkQueue
-from tests.support.nats_cluster import nats_cluster
+from tests.support.nats_cluster import nats_cluster, whole_again
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -76,13 +76,13 @@ async def pipeline(servers, start):
             link.task.cancel()
 
 
-@pytest.mark.parametrize("lost", range(3))
-async def test_work_goes_on_without_any_one_server(servers, pipeline, lost):
-    """One loss to a cluster, since NATS 2.9 may never finish copying its streams to a server that rejoins."""
-    await asyncio.to_thread(servers[lost].kill)
-    await pipeline.carries_news()
-    await asyncio.to_thread(servers[lost].start)
-    await pipeline.carries_news()
+async def test_work_goes_on_without_any_one_server(servers, pipeline):
+    for server in servers:
+        await asyncio.to_thread(server.kill)
+        await pipeline.carries_news()
+        await asyncio.to_thread(server.start)
+        await pipeline.carries_news()
+        await whole_again(servers)
 
 
 @pytest.mark.parametrize("fault", ["kill", "wipe"])

@@ -4,17 +4,14 @@ Muster allocates a count of a class's whole GPUs, and the IMEX channels of NVLin
 resources: one for each class, and one for GPUs of any class, which is what quota pays for.
 """
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
 from typing import NamedTuple
 
 from muster.accounting.selection import attribute, selects
 from muster.proto.k8s.devices import Device, DeviceClass, ResourceClaim, ResourceSlice
 from muster.proto.k8s.pods import Pod
-from muster.proto.labels import MIG_PREFIX
 from muster.proto.units import InvalidFieldError
 
 CLAIMED_GPUS = "claimed GPUs"
@@ -124,15 +121,6 @@ class Inventory:
                         yield DeviceId(spec.driver, spec.pool.name, device.name), device
                 except InvalidFieldError as error:
                     raise InvalidFieldError(f"DeviceClass {class_name}: {error}") from None
-
-
-@lru_cache(maxsize=256)
-def gpu_milli_of(resource: str) -> int:
-    """The quota that one unit of a resource costs: a claimed GPU, or g GPUs for a MIG slice `<g>g.<m>gb`."""
-    if resource == CLAIMED_GPUS:
-        return 1000
-    match = re.match(rf"{re.escape(MIG_PREFIX)}(?:\dc\.)?(\d{{1,2}})g", resource)
-    return 1000 * int(match[1]) if match else 0
 
 
 def claim_names(pod: Pod) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ from enum import Enum, auto
 
 import msgspec
 
-from muster.accounting.devices import gpu_milli_of
+from muster.accounting.accelerators import gpu_milli_of
 from muster.accounting.sharing import GpuShare
 from muster.engine.amounts import Vector
 from muster.proto.gangs import QueueRef

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from muster.accounting.devices import gpu_milli_of
+from muster.accounting.accelerators import gpu_milli_of
 from muster.accounting.sharing import device_memory_mib, device_slivers
 from muster.engine.facts import NodeFacts, Shape, State
 from muster.proto.labels import GPU, MIG_PREFIX, NODE_MIG_STRATEGY

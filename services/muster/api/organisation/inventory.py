@@ -7,7 +7,7 @@ from functools import lru_cache
 from sys import intern
 from typing import Literal, NamedTuple
 
-from muster.accounting.devices import gpu_milli_of
+from muster.accounting.accelerators import gpu_milli_of
 from muster.accounting.requests import Requests, node_allocatable, pod_requests
 from muster.accounting.sharing import GpuShare, device_memory_mib, devices_in_use, gpu_share
 from muster.bus import ViewReader

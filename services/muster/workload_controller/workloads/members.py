@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from muster.accounting.devices import gpu_milli_of
+from muster.accounting.accelerators import gpu_milli_of
 from muster.accounting.requests import pod_requests
 from muster.accounting.sharing import GpuShare, gpu_share
 from muster.kinds import Workload

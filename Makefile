@@ -5,10 +5,10 @@ INSTALLED := .venv/installed
 # So that a company's package mirror is trusted if the machine trusts it.
 export UV_SYSTEM_CERTS ?= true
 
-.PHONY: help setup demo stop test test-slow chaos e2e bench lint lock generate
+.PHONY: help setup demo stop test test-slow test-programs chaos e2e bench lint lock generate
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-10s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
 
 setup: $(INSTALLED) ## Install Muster and its locked dependencies into .venv; other targets do this themselves
 
@@ -19,10 +19,13 @@ stop: $(INSTALLED) ## Stop the sandbox
 	@$(BIN)/muster sandbox down
 
 test: $(INSTALLED) ## Run the tests, on real Kubernetes, NATS and PostgreSQL servers
-	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow and not programs"
 
 test-slow: $(INSTALLED) ## Run the tests that need faults, fuzzing or minutes
-	$(BIN)/pytest -n 2 --dist loadgroup -m slow
+	$(BIN)/pytest -n 2 --dist loadgroup -m "slow and not programs"
+
+test-programs: $(INSTALLED) ## Install Metaflow, Airflow and other real clients, and run them against a sandbox
+	$(BIN)/pytest -m programs tests/programs
 
 chaos: $(INSTALLED) ## Inject 200 seeded faults under load, and check the outcome; ARGS=--help lists the options
 	@$(BIN)/python -m tests.chaos $(ARGS)

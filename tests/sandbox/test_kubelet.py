@@ -2,6 +2,7 @@
 
 import uuid
 from datetime import datetime
+from ipaddress import ip_address
 
 import pytest
 
@@ -102,6 +103,7 @@ async def test_a_pod_runs_until_it_is_deleted(machine):
     assert status["initContainerStatuses"][0]["state"]["terminated"]["exitCode"] == 0
     [container] = status["containerStatuses"]
     assert (container["image"], container["state"]) == ("pytorch", {"running": {"startedAt": status["startTime"]}})
+    assert ip_address(status["podIP"]).is_loopback
 
     await machine.kube.delete(Pod, key)
 

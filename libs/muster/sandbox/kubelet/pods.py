@@ -1,8 +1,10 @@
 """The life of a pod on a simulated node, told in the statuses that a kubelet would write."""
 
 import time
+import zlib
 from contextlib import suppress
 from datetime import UTC, datetime
+from ipaddress import IPv4Network
 from typing import Any
 
 import msgspec
@@ -15,6 +17,7 @@ from muster.proto.k8s.pods import Pod
 MAX_SECONDS = 10**9
 EXIT_CODE = "muster.dev/exit-code"
 TERMINATED = 143
+_POD_NETWORK = IPv4Network("127.128.0.0/9")  # Loopback, so a client that calls a pod reaches no other machine.
 _PAST_DEADLINE = {"reason": "DeadlineExceeded", "message": "The pod ran for longer than its activeDeadlineSeconds"}
 
 
@@ -130,11 +133,14 @@ def _status(pod: BoundPod, exit_code: int | None) -> dict[str, Any]:
         "ContainersReady": running,
         "Ready": running,
     }
+    address = str(_POD_NETWORK[zlib.crc32(pod.metadata.uid.encode()) % (_POD_NETWORK.num_addresses - 1)])
     return {
         "phase": "Running" if running else "Failed" if exit_code else "Succeeded",
         "reason": None,
         "message": None,
         "startTime": started,
+        "podIP": address,
+        "podIPs": [{"ip": address}],
         "conditions": [
             {"type": kind, "status": str(holds), "lastTransitionTime": started if holds else now}
             for kind, holds in conditions.items()

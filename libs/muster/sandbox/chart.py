@@ -40,8 +40,8 @@ def install_definitions(control_plane: ControlPlane) -> None:
 
 
 def install_permissions(control_plane: ControlPlane) -> None:
-    """Create the chart's namespaces, PriorityClasses, ServiceAccounts and their rights. Any kind may own pods."""
-    manifests = render("existingSecret=unused", "extraWorkloadKinds[0].group=*", "extraWorkloadKinds[0].resource=*")
+    """Create the chart's namespaces, PriorityClasses, ServiceAccounts and their rights."""
+    manifests = render("existingSecret=unused")
     control_plane.apply(yaml.safe_dump_all(manifest for manifest in manifests if manifest["kind"] in _WITHOUT_KUBELET))
 
 

@@ -6,6 +6,7 @@ import msgspec
 
 from muster.proto.k8s.meta import Condition, Fields, FrozenFields, Kind, LabelSelector, Object, ObjectMeta, Quantity
 from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm
+from muster.proto.k8s.storage import ClaimTemplate
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
@@ -91,10 +92,14 @@ class ClaimSource(Fields, kw_only=True):
     claim_name: str = ""
 
 
+class EphemeralSource(Fields, kw_only=True):
+    volume_claim_template: ClaimTemplate | None = None
+
+
 class Volume(Fields, kw_only=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Fields | None = None
+    ephemeral: EphemeralSource | None = None
 
 
 class PodResourceClaim(Fields, kw_only=True):
@@ -109,6 +114,7 @@ class PodSpec(Fields, kw_only=True):
     containers: list[Container] = []
     init_containers: list[Container] = []
     resources: Resources | None = None
+    runtime_class_name: str = ""
     overhead: dict[str, Quantity] = {}
     priority_class_name: str = ""
     priority: int | None = None

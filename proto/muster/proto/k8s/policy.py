@@ -8,6 +8,8 @@ from muster.proto.k8s.meta import Fields, Kind, LabelSelector, Object
 class PriorityClass(Object, kw_only=True):
     KIND = Kind("scheduling.k8s.io/v1", "PriorityClass", "priorityclasses")
     value: int = 0
+    global_default: bool = False
+    preemption_policy: str = "PreemptLowerPriority"
 
 
 class BudgetSpec(Fields, kw_only=True):

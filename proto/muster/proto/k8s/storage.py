@@ -2,9 +2,12 @@
 
 import msgspec
 
-from muster.proto.k8s.meta import Fields, Kind, LabelSelector, Object, OwnerReference, Quantity
+from muster.proto.k8s.meta import Fields, Kind, LabelSelector, Object, ObjectMeta, OwnerReference, Quantity
 from muster.proto.k8s.nodes import NodeSelector
-from muster.proto.k8s.pods import Resources
+
+
+class VolumeResources(Fields, kw_only=True):
+    requests: dict[str, Quantity] = {}
 
 
 class ClaimSpec(Fields, kw_only=True):
@@ -13,7 +16,12 @@ class ClaimSpec(Fields, kw_only=True):
     volume_mode: str = "Filesystem"
     access_modes: list[str] = []
     selector: LabelSelector | None = None
-    resources: Resources = msgspec.field(default_factory=Resources)
+    resources: VolumeResources = msgspec.field(default_factory=VolumeResources)
+
+
+class ClaimTemplate(Fields, kw_only=True):
+    metadata: ObjectMeta = msgspec.field(default_factory=ObjectMeta)
+    spec: ClaimSpec = msgspec.field(default_factory=ClaimSpec)
 
 
 class PersistentVolumeClaim(Object, kw_only=True):

@@ -77,7 +77,8 @@ spec:
             type: object
             properties:
               deservedGpus:
-                description: GPUs guaranteed. May be fractional; -1 is unlimited.
+                description: 'GPUs guaranteed. May be fractional; -1 is unlimited. Omitted: 0, or for a department the sum
+                  of its projects''.'
                 minimum: -1
                 type: number
               gpuLimit:
@@ -85,7 +86,7 @@ spec:
                 minimum: -1
                 type: number
               cpuQuota:
-                description: 'CPUs guaranteed, such as 64. Omitted: any.'
+                description: 'CPUs guaranteed, such as 64. Omitted: any, or for a department the sum of its projects''.'
                 pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                 x-kubernetes-int-or-string: true
               cpuLimit:
@@ -93,7 +94,7 @@ spec:
                 pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                 x-kubernetes-int-or-string: true
               memoryQuota:
-                description: 'Memory guaranteed, such as 512Gi. Omitted: any.'
+                description: 'Memory guaranteed, such as 512Gi. Omitted: any, or for a department the sum of its projects''.'
                 pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                 x-kubernetes-int-or-string: true
               memoryLimit:
@@ -101,7 +102,8 @@ spec:
                 pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                 x-kubernetes-int-or-string: true
               overQuotaWeight:
-                description: Its part of idle resources, relative to its siblings'. Default 1.
+                description: 'Its part of idle resources, relative to its siblings''. Omitted: 1, or for the department default
+                  the sum of its projects''.'
                 minimum: 0
                 type: number
               rank:
@@ -124,7 +126,8 @@ spec:
                   type: object
                   properties:
                     deservedGpus:
-                      description: GPUs guaranteed. May be fractional; -1 is unlimited.
+                      description: 'GPUs guaranteed. May be fractional; -1 is unlimited. Omitted: 0, or for a department the
+                        sum of its projects''.'
                       minimum: -1
                       type: number
                     gpuLimit:
@@ -132,7 +135,7 @@ spec:
                       minimum: -1
                       type: number
                     cpuQuota:
-                      description: 'CPUs guaranteed, such as 64. Omitted: any.'
+                      description: 'CPUs guaranteed, such as 64. Omitted: any, or for a department the sum of its projects''.'
                       pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                       x-kubernetes-int-or-string: true
                     cpuLimit:
@@ -140,7 +143,7 @@ spec:
                       pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                       x-kubernetes-int-or-string: true
                     memoryQuota:
-                      description: 'Memory guaranteed, such as 512Gi. Omitted: any.'
+                      description: 'Memory guaranteed, such as 512Gi. Omitted: any, or for a department the sum of its projects''.'
                       pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                       x-kubernetes-int-or-string: true
                     memoryLimit:
@@ -148,7 +151,8 @@ spec:
                       pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                       x-kubernetes-int-or-string: true
                     overQuotaWeight:
-                      description: Its part of idle resources, relative to its siblings'. Default 1.
+                      description: 'Its part of idle resources, relative to its siblings''. Omitted: 1, or for the department
+                        default the sum of its projects''.'
                       minimum: 0
                       type: number
                     rank:

@@ -85,7 +85,8 @@ spec:
             type: object
             properties:
               deservedGpus:
-                description: GPUs guaranteed. May be fractional; -1 is unlimited.
+                description: 'GPUs guaranteed. May be fractional; -1 is unlimited. Omitted: 0, or for a department the sum
+                  of its projects''.'
                 minimum: -1
                 type: number
               gpuLimit:
@@ -93,7 +94,7 @@ spec:
                 minimum: -1
                 type: number
               cpuQuota:
-                description: 'CPUs guaranteed, such as 64. Omitted: any.'
+                description: 'CPUs guaranteed, such as 64. Omitted: any, or for a department the sum of its projects''.'
                 pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                 x-kubernetes-int-or-string: true
               cpuLimit:
@@ -101,7 +102,7 @@ spec:
                 pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                 x-kubernetes-int-or-string: true
               memoryQuota:
-                description: 'Memory guaranteed, such as 512Gi. Omitted: any.'
+                description: 'Memory guaranteed, such as 512Gi. Omitted: any, or for a department the sum of its projects''.'
                 pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                 x-kubernetes-int-or-string: true
               memoryLimit:
@@ -109,7 +110,8 @@ spec:
                 pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                 x-kubernetes-int-or-string: true
               overQuotaWeight:
-                description: Its part of idle resources, relative to its siblings'. Default 1.
+                description: 'Its part of idle resources, relative to its siblings''. Omitted: 1, or for the department default
+                  the sum of its projects''.'
                 minimum: 0
                 type: number
               rank:
@@ -132,7 +134,8 @@ spec:
                   type: object
                   properties:
                     deservedGpus:
-                      description: GPUs guaranteed. May be fractional; -1 is unlimited.
+                      description: 'GPUs guaranteed. May be fractional; -1 is unlimited. Omitted: 0, or for a department the
+                        sum of its projects''.'
                       minimum: -1
                       type: number
                     gpuLimit:
@@ -140,7 +143,7 @@ spec:
                       minimum: -1
                       type: number
                     cpuQuota:
-                      description: 'CPUs guaranteed, such as 64. Omitted: any.'
+                      description: 'CPUs guaranteed, such as 64. Omitted: any, or for a department the sum of its projects''.'
                       pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                       x-kubernetes-int-or-string: true
                     cpuLimit:
@@ -148,7 +151,7 @@ spec:
                       pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                       x-kubernetes-int-or-string: true
                     memoryQuota:
-                      description: 'Memory guaranteed, such as 512Gi. Omitted: any.'
+                      description: 'Memory guaranteed, such as 512Gi. Omitted: any, or for a department the sum of its projects''.'
                       pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                       x-kubernetes-int-or-string: true
                     memoryLimit:
@@ -156,7 +159,8 @@ spec:
                       pattern: ^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$
                       x-kubernetes-int-or-string: true
                     overQuotaWeight:
-                      description: Its part of idle resources, relative to its siblings'. Default 1.
+                      description: 'Its part of idle resources, relative to its siblings''. Omitted: 1, or for the department
+                        default the sum of its projects''.'
                       minimum: 0
                       type: number
                     rank:
@@ -236,7 +240,7 @@ spec:
                         items:
                           type: string
               department:
-                description: 'Its department. Omitted: default, which is unlimited unless defined.'
+                description: 'Its department. Omitted: default, which need not be defined.'
                 type: string
               defaultNodePools:
                 description: 'The pools to try, in order, for a workload that names none. Omitted: all.'

@@ -1,5 +1,6 @@
 """Who may run where: the queue tree of every pool, and the queues that each gang is admitted to."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar, get_args
@@ -7,7 +8,7 @@ from typing import TypeVar, get_args
 from msgspec.structs import replace
 
 from muster.proto.gangs import AdmittedGang, Gang, Purpose, QueueRef, TopologyRule
-from muster.proto.k8s.meta import Object
+from muster.proto.k8s.meta import Object, ObjectMeta
 from muster.proto.labels import (
     CREDENTIALS_NAMESPACE,
     DEFAULT_POOL,
@@ -15,10 +16,12 @@ from muster.proto.labels import (
     QUEUE_LABELS,
     RESERVATION_NAMESPACES,
 )
-from muster.proto.queues import Allowance, PoolTerms, QueueTerms
+from muster.proto.queues import PoolTerms, QueueTerms
 from muster.proto.reasons import Invalid, QueueMissing
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.units import InvalidFieldError
+from muster.queueing.departments import DEFAULT_DEPARTMENT as DEFAULT_DEPARTMENT
+from muster.queueing.departments import summed_fields, with_sums
 from muster.queueing.past_usage import annotated_past_usage, with_past_usage
 from muster.queueing.rules import Limits, limits
 from muster.queueing.terms import pool_terms, queue_terms, unit_terms
@@ -26,7 +29,6 @@ from muster.queueing.tree import Tree
 
 T = TypeVar("T", bound=Object)
 
-DEFAULT_DEPARTMENT = "default"
 NAMESPACE_PREFIX = "runai-"
 SYSTEM_NAMESPACES = frozenset(
     {"muster", "muster-system", "runai", "runai-backend", CREDENTIALS_NAMESPACE, *RESERVATION_NAMESPACES}
@@ -88,6 +90,7 @@ class Organisation:
             self._add_queue(queue)
         for tree in self._trees.values():
             tree.prune()
+            self._sum_departments(tree)
             self._problems.update(tree.faults.values())
         self._nvlink_pools = set(map(self.pool_of_node, clique_nodes))
         self.pools: dict[str, PoolTerms] = {name: self._pool(tree) for name, tree in self._trees.items()}
@@ -217,7 +220,16 @@ class Organisation:
                 _check_rules(project)
                 tree.queues[name] = unit_terms(project, tree.pool, name, parent)
                 if department not in self._departments:
-                    tree.queues[parent] = QueueTerms(name=parent, gpu=Allowance())
+                    tree.queues[parent] = QueueTerms(name=parent)
+
+    def _sum_departments(self, tree: Tree) -> None:
+        children = defaultdict(list)
+        for queue in tree.queues.values():
+            children[queue.parent].append(queue)
+        for name, queue_name in self._department_queues.items():
+            if terms := tree.queues.get(queue_name):
+                department = self._departments.get(name) or Department(metadata=ObjectMeta(name=name))
+                tree.queues[queue_name] = with_sums(terms, summed_fields(department, tree.pool), children[queue_name])
 
     def _add_queue(self, queue: Queue) -> None:
         name, parent, tree = queue.metadata.name, queue.spec.parent_queue, self._trees[queue.pool]

@@ -9,7 +9,6 @@ from muster.proto.labels import DEFAULT_POOL
 from muster.proto.queues import UNLIMITED, Allowance, Placement, PoolTerms, QueueTerms, Sharing, UsageWindow
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.resources.node_pools import PLACEMENTS, SHARINGS, TimeBasedFairShare
-from muster.proto.resources.projects import Quotas
 from muster.proto.resources.queues import QueueResource
 from muster.proto.units import LARGEST, InvalidFieldError, parse_duration_ms, parse_quantity, to_ms
 
@@ -40,25 +39,31 @@ def queue_terms(queue: Queue) -> QueueTerms:
     )
 
 
+def stated(unit: Project | Department, pool: str, attribute: str) -> Quantity | None:
+    """What its spec says of one of the `Quotas` in a pool. The top of the spec holds for every pool, except in GPUs."""
+    spec = unit.spec
+    own: Quantity | None = next((getattr(entry, attribute) for entry in spec.node_pools if entry.name == pool), None)
+    inherits = attribute != "deserved_gpus" or (pool == DEFAULT_POOL and not spec.node_pools)
+    return getattr(spec, attribute) if own is None and inherits else own
+
+
 def unit_terms(unit: Project | Department, pool: str, name: str, parent: str) -> QueueTerms:
-    """A project's or department's queue in one pool."""
+    """A project's queue in one pool, or a department's before `departments.with_sums` fills in what it leaves out."""
     spec = unit.spec
     entries = [entry for entry in spec.node_pools if entry.name == pool]
     if len(entries) > 1:
         raise InvalidFieldError(f"spec.nodePools: pool {pool} is listed twice")
-    own = entries[0] if entries else spec if pool == DEFAULT_POOL and not spec.node_pools else Quotas()
-    own_path = f"spec.nodePools[{pool}]" if entries else "spec"
 
     def written(attribute: str, field: str) -> tuple[Quantity | None, str]:
-        value = getattr(own, attribute)
-        return (getattr(spec, attribute), f"spec.{field}") if value is None else (value, f"{own_path}.{field}")
+        in_entry = entries and getattr(entries[0], attribute) is not None
+        return stated(unit, pool, attribute), f"spec.nodePools[{pool}].{field}" if in_entry else f"spec.{field}"
 
-    def amount(attribute: str, field: str, scale: int) -> int:
+    def amount(attribute: str, field: str, scale: int, omitted: int = UNLIMITED) -> int:
         value, where = written(attribute, field)
-        return _amount(value, scale, where)
+        return omitted if value is None else _amount(value, scale, where)
 
     weight = _weight(*written("over_quota_weight", "overQuotaWeight"))
-    gpu = amount("deserved_gpus", "deservedGpus", 1000), amount("gpu_limit", "gpuLimit", 1000)
+    gpu = amount("deserved_gpus", "deservedGpus", 1000, omitted=0), amount("gpu_limit", "gpuLimit", 1000)
     cpu = amount("cpu_quota", "cpuQuota", 1000), amount("cpu_limit", "cpuLimit", 1000)
     memory = amount("memory_quota", "memoryQuota", 1), amount("memory_limit", "memoryLimit", 1)
     gpus, cpus, memories = (Allowance(quota=q, limit=most, weight_milli=weight) for q, most in (gpu, cpu, memory))

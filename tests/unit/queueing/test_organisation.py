@@ -40,7 +40,7 @@ def test_a_project_has_its_quota_in_the_default_pool_and_may_borrow_in_others():
         make(Project, "a", deservedGpus=0.29, gpuLimit=4, cpuQuota="500m", memoryLimit="1Gi"), labelled=["x"]
     )
     department, project = found.pools["default"].queues
-    assert (department.name, department.gpu, project.parent) == ("default", Allowance(), "default")
+    assert (department.name, department.gpu, project.parent) == ("default", Allowance(quota=290), "default")
     assert (project.gpu, project.cpu) == (Allowance(quota=290, limit=4000), Allowance(quota=500))
     assert project.memory == Allowance(limit=2**30)
     assert queues(found, "x")["a"].gpu == Allowance(quota=0, limit=4000)
@@ -137,7 +137,7 @@ def test_a_bad_object_costs_only_its_own_queues(objects, problem):
 def test_names_that_clash_are_settled_in_favour_of_the_project():
     found = organise(make(Project, "x", department="x", deservedGpus=1), make(Department, "x"), make(Queue, "x"))
     assert [(q.name, q.parent, q.gpu.quota) for q in found.pools["default"].queues] == [
-        ("x-department", "", 0),
+        ("x-department", "", 1000),
         ("x", "x-department", 1000),
     ]
     assert found.problems == ["Queue x: metadata.name: a Project has this name, so the Queue is ignored"]

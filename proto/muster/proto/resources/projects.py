@@ -10,19 +10,29 @@ from muster.proto.resources.schema import DURATION, LABEL_VALUE, READY_COLUMNS, 
 Privilege = Literal["hostPath", "hostNetwork", "hostIpc", "privileged", "capabilities"]
 
 _AMOUNT = r"^(-1|([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[numkMGTPE]|[KMGTPE]i)?)$"
+_OR_SUM = "or for a department the sum of its projects'."
 
 
 class Quotas(Fields, kw_only=True):
-    deserved_gpus: Annotated[float, about("GPUs guaranteed. May be fractional; -1 is unlimited.", minimum=-1)] = 0
+    deserved_gpus: Annotated[
+        float | None, about(f"GPUs guaranteed. May be fractional; -1 is unlimited. Omitted: 0, {_OR_SUM}", minimum=-1)
+    ] = None
     gpu_limit: Annotated[float | None, about("The most GPUs in use at once. Omitted or -1: none.", minimum=-1)] = None
-    cpu_quota: Annotated[Quantity | None, about("CPUs guaranteed, such as 64. Omitted: any.", pattern=_AMOUNT)] = None
+    cpu_quota: Annotated[
+        Quantity | None, about(f"CPUs guaranteed, such as 64. Omitted: any, {_OR_SUM}", pattern=_AMOUNT)
+    ] = None
     cpu_limit: Annotated[Quantity | None, about("The most CPUs in use at once.", pattern=_AMOUNT)] = None
     memory_quota: Annotated[
-        Quantity | None, about("Memory guaranteed, such as 512Gi. Omitted: any.", pattern=_AMOUNT)
+        Quantity | None, about(f"Memory guaranteed, such as 512Gi. Omitted: any, {_OR_SUM}", pattern=_AMOUNT)
     ] = None
     memory_limit: Annotated[Quantity | None, about("The most memory in use at once.", pattern=_AMOUNT)] = None
     over_quota_weight: Annotated[
-        float | None, about("Its part of idle resources, relative to its siblings'. Default 1.", minimum=0)
+        float | None,
+        about(
+            "Its part of idle resources, relative to its siblings'."
+            " Omitted: 1, or for the department default the sum of its projects'.",
+            minimum=0,
+        ),
     ] = None
     rank: Annotated[int | None, about("Higher ranks are served first. Default 100.", format="int32")] = None
 
@@ -66,7 +76,7 @@ class DepartmentSpec(Quotas, kw_only=True):
 
 
 class ProjectSpec(DepartmentSpec, kw_only=True):
-    department: Annotated[str, about("Its department. Omitted: default, which is unlimited unless defined.")] = ""
+    department: Annotated[str, about("Its department. Omitted: default, which need not be defined.")] = ""
     default_node_pools: Annotated[
         list[str], about("The pools to try, in order, for a workload that names none. Omitted: all.", maxItems=256)
     ] = []

@@ -18,6 +18,7 @@ from muster.engine.state.neighbours import term_selects
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Backoff, Place, Pod
 from muster.engine.state.pools import Pool
+from muster.engine.state.rollouts import Rollouts
 from muster.proto.gangs import AdmittedGang, Marks
 from muster.proto.labels import DEFAULT_POOL, NODE_POOL
 from muster.proto.queues import PoolTerms
@@ -49,6 +50,7 @@ class Cluster:
         self.budgets = Budgets()
         self.demand = Demand()
         self.census = Census()
+        self.rollouts = Rollouts()
         self.evicting: dict[Pod, None] = {}
         """Victims that Kubernetes does not yet show as terminating."""
         self.stand_ins: dict[Pod, int] = {}
@@ -67,8 +69,8 @@ class Cluster:
         """Replace every pool and queue tree."""
         if pools == self._pool_terms:
             return
-        self.demand.count(self._pool_terms or None, -bool(self._pool_terms))
-        self.demand.count(dict(pools) or None, +bool(pools))
+        self.demand.count_pools(self._pool_terms, -1)
+        self.demand.count_pools(pools, +1)
         reshaped = _skeleton(pools) != _skeleton(self._pool_terms)
         self._pool_terms = dict(pools)
         if reshaped:
@@ -115,9 +117,12 @@ class Cluster:
 
     def put_gang(self, admitted: AdmittedGang) -> None:
         gang = old = self.gangs.get(admitted.gang.id)
+        # Once a gang is known, the marks in memory are newer than any that come back from Kubernetes.
+        declared, marks = admitted, old.marks if old else self.demand.inherited_marks(admitted.gang)
+        if marks.surge:
+            admitted = replace(admitted, gang=replace(admitted.gang, preemptible=True))
         if gang is None or _terms(gang.admitted) != _terms(admitted):
-            # Once a gang is known, the marks in memory are newer than any that come back from Kubernetes.
-            gang = GangState(admitted, old.marks if old else admitted.gang.marks)
+            gang = GangState(admitted, marks)
             if old:
                 self.remove_gang(admitted.gang.id)
             self.gangs[admitted.gang.id] = gang
@@ -134,10 +139,17 @@ class Cluster:
                 self._members[uid] = gang, group
                 self._regroup(uid)
         self.books.stale[gang] = None
+        self.rollouts.put(declared, surge=marks.surge)
+
+    def set_surge(self, gang: GangState, surge: bool) -> None:
+        """This replaces the gang's state with a new one."""
+        gang.mark(surge=surge)
+        self.put_gang(self.rollouts.declared[gang.spec.id])
 
     def remove_gang(self, gang_id: str) -> None:
         if not (gang := self.gangs.pop(gang_id, None)):
             return
+        self.rollouts.remove(gang_id)
         for pod in list(gang.held):
             self.release(pod)
         for group in gang.spec.groups:
@@ -161,6 +173,8 @@ class Cluster:
         elif pod.facts == facts:
             return
         elif _identity(pod.facts) == _identity(facts):
+            if pod.facts.health is not facts.health and self.budgets.covering(pod):
+                self._changed(pod)
             pod.facts = facts
         else:
             self._changed(pod)

@@ -16,7 +16,7 @@ from collections.abc import Callable
 from functools import cache
 from typing import NamedTuple
 
-from muster.engine import fairshare, holds
+from muster.engine import fairshare, holds, surge
 from muster.engine.amounts import ENDLESS, NOTHING, Vector
 from muster.engine.cluster import Cluster
 from muster.engine.order import Order
@@ -96,6 +96,7 @@ class _Cycle:
             if pool.rankings and pool.rankings.mix is not mix:
                 pool.rankings = None
         holds.review(self._trial)
+        surge.review(cluster)
         cluster.refresh()
         reservations.review(self._trial)
 

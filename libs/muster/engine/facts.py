@@ -111,6 +111,14 @@ class State(Enum):
     GONE = auto()
 
 
+class Health(Enum):
+    """How far a bound pod has come, which decides whether a disruption budget protects it."""
+
+    STARTING = auto()
+    UNREADY = auto()
+    READY = auto()
+
+
 class PodFacts(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     uid: str
     namespace: str
@@ -119,6 +127,7 @@ class PodFacts(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     state: State = State.PENDING
     node: str = ""
     devices: tuple[str, ...] = ()
+    health: Health = Health.READY
     labels: dict[str, str] = {}
     managed: bool = True
     """False for another scheduler's pod."""
@@ -149,3 +158,4 @@ class BudgetFacts(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     selector: Selector
     disruptions_allowed: int
+    protects_unready: bool = True

@@ -114,7 +114,7 @@ class Outcome:
                 pool=queue.pool.name,
                 queue=queue.name,
                 at_ms=now_ms,
-                preemptible=gang.spec.preemptible,
+                preemptible=gang.spec.preemptible and not gang.marks.surge,
                 gpu_sharing=queue.pool.terms.gpu_sharing,
                 binds=tuple(binds.get((gang, queue), ())),
                 evictions=tuple(evictions.get((gang, queue), ())),
@@ -131,7 +131,7 @@ class Outcome:
 
     def _sentence(self, sentence: _Sentence) -> None:
         self._sentences[sentence.pod.facts.uid] = sentence
-        for budget in self._cluster.budgets.covering(sentence.pod):
+        for budget in self._cluster.budgets.protecting(sentence.pod):
             budget.spent.add(sentence.pod.facts.uid)
 
     def _opened(self, pool: Pool, pods: list[Pod]) -> None:
@@ -151,6 +151,7 @@ class Outcome:
         by = "" if sentence.cause == "broken" else f"{claimant.namespace}/{claimant.workload.name}"
         gang.mark(eviction=EvictionMark(at_ms=at_ms, demand=self.demand, message=message, cause=sentence.cause, by=by))
         self._cluster.evicting[pod] = None
+        self._cluster.demand.note_eviction(gang.spec, gang.marks.eviction)
         return Eviction(
             pod=_ref(pod),
             node=pod.node.name,

@@ -44,7 +44,7 @@ def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None)
         pool=queue.pool.name if queue else "",
         queue=queue.name if queue else spec.queue,
         priority=spec.priority,
-        preemptible=spec.preemptible,
+        preemptible=spec.preemptible and not gang.marks.surge,
         min_pods=_min_pods(gang.root),
         running_pods=len(running),
         pending_pod_uids=tuple(sorted(pending)),

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from muster.engine.cluster import Cluster
 from muster.engine.cycle import schedule
-from muster.engine.facts import State
+from muster.engine.facts import Health, State
 from muster.engine.state.budgets import Budget
 from muster.proto.plans import Bind, Eviction
 
@@ -43,9 +43,8 @@ class StoppedClock:
     def _bind(self, bind: Bind) -> None:
         facts = self._cluster.pods[bind.pod.uid].facts
         self.bound.add(facts.uid)
-        self._cluster.put_pod(
-            replace(facts, state=State.BOUND, node=bind.node, devices=bind.devices, started_ms=self._now_ms)
-        )
+        facts = replace(facts, state=State.BOUND, node=bind.node, devices=bind.devices, health=Health.READY)
+        self._cluster.put_pod(replace(facts, started_ms=self._now_ms))
         for budget in self._disrupted.pop(facts.uid, ()):
             budget.spent.discard(facts.uid)  # It runs again, so its budget has recovered.
             self._cluster.open_up()

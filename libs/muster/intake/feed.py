@@ -8,11 +8,11 @@ from msgspec.structs import replace
 
 from muster.accounting.devices import claim_names
 from muster.accounting.requests import node_allocatable, withdrawn_gpus
-from muster.engine import BudgetFacts, Cluster, NodeFacts, State
+from muster.engine import Cluster, NodeFacts, State
+from muster.intake.budgets import budget_facts
 from muster.intake.claims import Claims
 from muster.intake.health import BrokenGpu, placeholders
 from muster.intake.pods import pod_facts, state_of
-from muster.intake.rules import selector_of
 from muster.intake.storage import Storage
 from muster.proto.k8s.devices import DEVICE_KINDS, DeviceClass, ResourceClaim, ResourceSlice
 from muster.proto.k8s.meta import Namespace, Object
@@ -73,11 +73,7 @@ class Feed:
             case Topology():
                 self._cluster.put_topology(meta.name, ((level.node_label, level.alias) for level in obj.spec.levels))
             case PodDisruptionBudget():
-                selector, allowed = selector_of(obj.spec.selector), obj.status.disruptions_allowed or 0
-                facts = BudgetFacts(
-                    namespace=meta.namespace, name=meta.name, selector=selector, disruptions_allowed=allowed
-                )
-                self._cluster.put_budget(facts)
+                self._cluster.put_budget(budget_facts(obj))
             case DeviceClass() | ResourceSlice() | ResourceClaim():
                 self._put_devices(type(obj), meta.key, obj)
             case _:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from muster.accounting.requests import pod_requests
 from muster.accounting.sharing import devices_in_use, gpu_share
 from muster.engine import PodFacts, Shape, State
+from muster.engine.facts import Health
 from muster.intake.claims import Claims
 from muster.intake.limits import suiting_limit
 from muster.intake.rules import Namespaces, node_rules, pod_rules, selects_namespaces
@@ -28,6 +29,14 @@ def state_of(pod: Pod, managed: bool) -> State:
     if pod.spec.node_name:
         return State.LEAVING if pod.metadata.deletion_timestamp else State.BOUND
     return State.PENDING if managed and not pod.metadata.deletion_timestamp else State.GONE
+
+
+def health_of(pod: Pod) -> Health:
+    """A bound pod in a manifest that leaves out its phase, or its Ready condition, is taken to be well."""
+    if not pod.spec.node_name or pod.status.phase == "Pending":
+        return Health.STARTING
+    unready = any(condition.type == "Ready" and condition.status != "True" for condition in pod.status.conditions)
+    return Health.UNREADY if unready else Health.READY
 
 
 def pod_facts(
@@ -53,6 +62,7 @@ def pod_facts(
         state=state,
         node=pod.spec.node_name if on_node else "",
         devices=devices_in_use(meta, shape.share) if on_node and shape.share else (),
+        health=health_of(pod),
         labels=meta.labels,
         managed=managed,
         controller=owner.uid if (owner := meta.controller) else "",

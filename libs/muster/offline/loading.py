@@ -1,6 +1,5 @@
 """Manifests, taken through the stages that the live services would: admission, grouping and queueing."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -8,10 +7,10 @@ from muster import assets
 from muster.admitting import Context, Rulebook
 from muster.admitting.governing import definitions
 from muster.engine import Cluster
-from muster.engine.selectors import matches
 from muster.grouping import Grouped, Grouper
-from muster.intake import KINDS, Feed, selector_of
+from muster.intake import KINDS, Feed
 from muster.manifests import ManifestError, Manifests
+from muster.offline.budgets import budget_status
 from muster.offline.expansion import Expansion
 from muster.proto.k8s.devices import ResourceClaim
 from muster.proto.k8s.meta import Namespace, Object
@@ -57,7 +56,7 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
         cluster.put_gang(organisation.admit(gang))
     for budget in manifests.of(PodDisruptionBudget):
         if budget.status.disruptions_allowed is None:
-            budget.status.disruptions_allowed = _disruptions_allowed(budget, pods)
+            budget.status = budget_status(budget, pods)
     made: dict[type[Object], Sequence[Object]] = {Pod: pods, ResourceClaim: expansion.claims}
     feed = Feed(cluster, scheduler_names, now_ms)
     try:
@@ -86,18 +85,3 @@ def _with_policies(context: Context, manifests: Manifests) -> Context:
         except InvalidFieldError as error:
             raise ManifestError(f"{each.KIND.name} {each.metadata.name}: {error}") from None
     return context
-
-
-def _disruptions_allowed(budget: PodDisruptionBudget, pods: list[Pod]) -> int:
-    """What Kubernetes would put in the status of a budget that has none."""
-    selector, spec = selector_of(budget.spec.selector), budget.spec
-    nearby = (pod for pod in pods if pod.metadata.namespace == budget.metadata.namespace and not pod.finished)
-    covered = [pod for pod in nearby if not pod.metadata.deletion_timestamp and matches(selector, pod.metadata.labels)]
-    field, value = ("minAvailable", spec.min_available or 0)
-    if spec.max_unavailable is not None:
-        field, value = "maxUnavailable", spec.max_unavailable
-    if not (number := str(value).removesuffix("%")).isdecimal() or len(number) > 9:
-        raise ManifestError(f"PodDisruptionBudget {budget.metadata.key}: spec.{field}: {value!r} is not a count or a %")
-    count = math.ceil(int(number) * len(covered) / 100) if str(value).endswith("%") else int(number)
-    needed = count if spec.max_unavailable is None else len(covered) - count
-    return max(sum(bool(pod.spec.node_name) for pod in covered) - needed, 0)

@@ -85,6 +85,16 @@ class Marks(Message, kw_only=True, frozen=True):
     blocked_ms: int | None = None
     eviction: EvictionMark | None = None
     reservation: ReservedNodes | None = None
+    surge: bool = False
+    """That it is non-preemptible, but runs as preemptible for a rolling update until its quota has room."""
+
+
+class Revision(Message, kw_only=True, frozen=True):
+    """One version of a workload whose updates start new pods before they stop the old."""
+
+    rollout: str
+    """The UID of the object that rolls, such as a Deployment."""
+    name: str
 
 
 class Gang(Message, kw_only=True, frozen=True):
@@ -110,6 +120,9 @@ class Gang(Message, kw_only=True, frozen=True):
     """The pools asked for, in order; empty leaves the choice to the project or queue."""
     priority: int = 50
     preemptible: bool = True
+    preempts: bool = True
+    """False under `preemptionPolicy: Never`: nobody is evicted or moved for it."""
+    revision: Revision | None = None
     movable: bool = True
     """False if the owner is known to fail when its pods are evicted."""
     max_runtime_ms: int | None = None

@@ -81,6 +81,7 @@ BROKEN_SINCE = "kai.scheduler/stale-podgroup-timestamp"
 BLOCKED_SINCE = "muster.dev/blocked-since"
 LAST_EVICTION = "muster.dev/last-eviction"
 RESERVED_NODES = "muster.dev/reserved-nodes"
+SURGE = "muster.dev/surge"
 
 # On Queues and nodes.
 QUEUE_POOL = "kai.scheduler/node-pool"

@@ -178,7 +178,7 @@ class WaitingForVictims(_Reason, kw_only=True, frozen=True):
 class HeldBack(_Reason, kw_only=True, frozen=True):
     """Room that it could otherwise take is protected."""
 
-    by: Literal["minimum run time", "disruption budget", "reservation", "loop guard"]
+    by: Literal["minimum run time", "disruption budget", "reservation", "loop guard", "preemption policy"]
     name: str
     until_ms: int | None = None
 
@@ -189,6 +189,7 @@ class HeldBack(_Reason, kw_only=True, frozen=True):
             "disruption budget": f"disruption budget {self.name} protects work that it could evict",
             "reservation": f"nodes that it could use are reserved for {self.name}{until}",
             "loop guard": f"making room would start an eviction loop with {self.name}",
+            "preemption policy": "it has preemptionPolicy: Never, so nothing is evicted or moved for it",
         }[self.by]
 
 

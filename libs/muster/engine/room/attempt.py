@@ -111,7 +111,7 @@ class Attempt(ABC):
 
     def _remove(self, victim: Victim, cost: Cost) -> None:
         before = self.cost, self.freed
-        budgets = [budget for pod in victim.running for budget in self.trial.cluster.budgets.covering(pod)]
+        budgets = [budget for pod in victim.running for budget in self.trial.cluster.budgets.protecting(pod)]
 
         def undo() -> None:
             self.cost, self.freed = before

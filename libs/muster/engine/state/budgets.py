@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
-from muster.engine.facts import BudgetFacts
+from muster.engine.facts import BudgetFacts, Health
 from muster.engine.selectors import matches
 from muster.engine.state.pods import Pod
 
@@ -42,13 +42,20 @@ class Budgets:
         """A budget that does not allow these evictions on top of those that are `spent` tentatively."""
         wanted: Counter[Budget] = Counter()
         for pod in pods:
-            budgets = self.covering(pod)
+            budgets = self.protecting(pod)
             for budget in budgets:
                 wanted[budget] += 1
                 # Kubernetes refuses to evict a pod that several budgets cover.
                 if len(budgets) > 1 or spent.get(budget, 0) + wanted[budget] > budget.left:
                     return budget
         return None
+
+    def protecting(self, pod: Pod) -> tuple[Budget, ...]:
+        """The budgets that the Eviction API would charge for the pod."""
+        budgets, health = self.covering(pod), pod.facts.health
+        if health is Health.UNREADY and len(budgets) == 1 and not budgets[0].facts.protects_unready:
+            return ()
+        return () if health is Health.STARTING else budgets
 
     def covering(self, pod: Pod) -> tuple[Budget, ...]:
         if not (budgets := self._by_namespace.get(pod.facts.namespace)):

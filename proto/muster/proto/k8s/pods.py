@@ -118,6 +118,7 @@ class PodSpec(Fields, kw_only=True):
     overhead: dict[str, Quantity] = {}
     priority_class_name: str = ""
     priority: int | None = None
+    preemption_policy: str = ""
     restart_policy: str = "Always"
     active_deadline_seconds: int | None = None
     host_network: bool = False
@@ -137,7 +138,8 @@ class ContainerStatus(Fields, kw_only=True):
 
 
 class PodStatus(Fields, kw_only=True):
-    phase: str = "Pending"
+    phase: str = ""
+    """Empty only in a manifest that has no status."""
     conditions: list[Condition] = []
     start_time: datetime | None = None
     nominated_node_name: str = ""

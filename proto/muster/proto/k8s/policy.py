@@ -16,10 +16,13 @@ class BudgetSpec(Fields, kw_only=True):
     selector: LabelSelector | None = None
     min_available: int | str | None = None
     max_unavailable: int | str | None = None
+    unhealthy_pod_eviction_policy: str = "IfHealthyBudget"
 
 
 class BudgetStatus(Fields, kw_only=True):
     disruptions_allowed: int | None = None
+    current_healthy: int = 0
+    desired_healthy: int = 0
 
 
 class PodDisruptionBudget(Object, kw_only=True):

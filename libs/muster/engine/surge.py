@@ -1,0 +1,50 @@
+"""Lets a rolling update of non-preemptible work run past its quota.
+
+A new revision's pods must be ready before the old ones go, so a workload at its quota could never roll. Each running
+gang of another revision therefore lets one waiting gang start as preemptible *surge*. That gang becomes non-preemptible
+as soon as the quota has room for it, and never before, so no update can grow non-preemptible work past the quota.
+"""
+
+from __future__ import annotations
+
+from muster.engine.amounts import total
+from muster.engine.cluster import Cluster
+from muster.engine.state.gangs import GangState
+
+
+def review(cluster: Cluster) -> None:
+    """Call before placing, so that the quota that a predecessor has left goes to its successor."""
+    rollouts = cluster.rollouts
+    if not (rollouts.surging or rollouts.rolling):
+        return
+    for gang in _oldest_first(cluster, rollouts.surging):
+        if _runs_within_quota(gang):
+            cluster.set_surge(gang, False)
+    cluster.refresh()
+    wanted = {gang.spec.id for rollout in rollouts.rolling for gang in _may_surge(cluster, rollout)}
+    for gang in _oldest_first(cluster, wanted ^ rollouts.surging):
+        if not (gang.bound or gang.held):
+            cluster.set_surge(gang, gang.spec.id in wanted)
+
+
+def _runs_within_quota(gang: GangState) -> bool:
+    pods = gang.root.placed_pods()
+    charge = total(pod.charge for pod in pods)
+    return bool(not gang.held and pods and pods[0].queue and not pods[0].queue.over_quota(charge, charge))
+
+
+def _may_surge(cluster: Cluster, rollout: str) -> list[GangState]:
+    """The waiting gangs that lack quota, as many as there are running predecessors without a successor."""
+    revisions = {name: _oldest_first(cluster, ids) for name, ids in cluster.rollouts.revisions[rollout].items()}
+    running = {name: sum(bool(g.bound) for g in gangs) for name, gangs in revisions.items()}
+    chosen: list[GangState] = []
+    for name, gangs in revisions.items():
+        successors = sum(gang.marks.surge and bool(gang.bound or gang.held) for gang in gangs)
+        waiting = [gang for gang in gangs if gang.lines and not (gang.bound or gang.held)]
+        lacking = [g for g in waiting if all(line.queue.over_quota(line.asked, line.asked) for line in g.lines)]
+        chosen += lacking[: max(sum(running.values()) - running[name] - successors, 0)]
+    return chosen
+
+
+def _oldest_first(cluster: Cluster, gang_ids: set[str]) -> list[GangState]:
+    return sorted((cluster.gangs[each] for each in gang_ids), key=lambda gang: gang.age)

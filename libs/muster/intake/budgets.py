@@ -1,0 +1,17 @@
+"""A PodDisruptionBudget, as the engine sees it."""
+
+from muster.engine import BudgetFacts
+from muster.intake.rules import selector_of
+from muster.proto.k8s.policy import PodDisruptionBudget
+
+
+def budget_facts(budget: PodDisruptionBudget) -> BudgetFacts:
+    spec, status = budget.spec, budget.status
+    intact = status.current_healthy >= status.desired_healthy > 0
+    return BudgetFacts(
+        namespace=budget.metadata.namespace,
+        name=budget.metadata.name,
+        selector=selector_of(spec.selector),
+        disruptions_allowed=status.disruptions_allowed or 0,
+        protects_unready=not intact and spec.unhealthy_pod_eviction_policy != "AlwaysAllow",
+    )

@@ -57,10 +57,29 @@ def rewire(template: Template, before: Template) -> None:
         template.spec.set("runtimeClassName", runtime)
 
 
+def check_copy(template: Template, has_whole_gpus: bool, warnings: list[str]) -> None:
+    """For a pod that asks for no fraction. It may be a copy of one, with its variables but not its annotations."""
+    for container in template.containers:
+        variables = container.items("env")
+        if not any(each.data.get("name") == VISIBLE_DEVICES and _is_pointer(each) for each in variables):
+            continue
+        if has_whole_gpus:  # An empty NVIDIA_VISIBLE_DEVICES would hide them.
+            container.set("env", [each.data for each in variables if not is_wiring(each)])
+        else:
+            warnings.append(
+                f"this pod gets no GPU: it is a copy of one with part of a GPU, but lacks the annotation "
+                f"{labels.GPU_FRACTION} or {labels.GPU_MEMORY}; add that, or give kubectl debug --keep-annotations"
+            )
+
+
 def is_wiring(variable: Section) -> bool:
     """Whether `wire` would have set it so."""
     fixed = [{"name": VISIBLE_DEVICES, "value": "void"}, {"name": MPS_PIPES, "value": labels.MPS_FOLDER}]
     return variable.data in fixed or variable.data in _from_annotations(_VARIABLES | _MPS_VARIABLES)
+
+
+def _is_pointer(variable: Section) -> bool:
+    return "valueFrom" in variable.data and is_wiring(variable)
 
 
 def _may_use_mps(template: Template, meta: ObjectMeta, context: Context) -> bool:

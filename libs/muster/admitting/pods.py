@@ -29,6 +29,8 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
         template.annotations.set(labels.GPU_LIMIT, asked.limit)
     if asked.share:
         fractions.wire(template, meta, context)
+    else:
+        fractions.check_copy(template, bool(asked.whole), warnings)
     if not meta.controller and labels.POD_GROUP not in meta.annotations:  # Otherwise another object speaks for it.
         asks.check([("metadata", written_on(meta))], meta.namespace, context, warnings)
     affinity.confine(template.spec, affinity.requirements(meta, asked.wanted, context))

@@ -83,3 +83,20 @@ def test_only_muster_writes_a_top_owners_record(made, key):
     stored = written("true", by_user=False)
     for value in ("forged", None):
         assert written(value, stored=stored)["metadata"]["annotations"] == {key: "true"}
+
+
+def test_a_copy_of_a_fraction_gets_a_gpu_or_a_warning():
+    original = admitted(pod(gpus=0.5))
+    spec = original["spec"]
+
+    [warning] = admit(pod(**copy.deepcopy(spec)), context())
+    assert "gets no GPU" in warning
+    assert "--keep-annotations" in warning
+
+    kept = pod(annotations=dict(original["metadata"]["annotations"]), **copy.deepcopy(spec))
+    assert admit(kept, context()) == []
+    assert kept == original
+
+    whole = pod(containers=[container(gpus=1, env=[*spec["containers"][0]["env"], {"name": "A", "value": "b"}])])
+    assert admit(whole, context()) == []
+    assert sources(whole["spec"]["containers"][0]) == [("A", "b")]

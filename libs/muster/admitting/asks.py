@@ -15,7 +15,7 @@ from muster.queueing.organisation import namespaces_for
 
 CHECKED_ANNOTATIONS = (
     *(labels.TOPOLOGY, labels.TOPOLOGY_REQUIRED, labels.TOPOLOGY_PREFERRED),
-    *(labels.MAX_RUNTIME, labels.NODE_POOLS, labels.MIN_MEMBER),
+    *(labels.MAX_RUNTIME, labels.NODE_POOLS, labels.MIN_MEMBER, labels.RETRY_PREEMPTED),
 )
 
 

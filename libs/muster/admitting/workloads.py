@@ -33,8 +33,8 @@ def admit_workload(
         gpus.settle(template, before.get(path), warnings)
     if issubclass(adapter, RunaiJob):
         _check_runai_job(workload, meta, templates, context)
-    if jobs := disruptions.JOB_SPECS.get((kind.group, kind.name)):
-        disruptions.ignore_disruptions(workload, stored, jobs)
+    if (jobs := disruptions.JOBS.get((kind.group, kind.name))) is not None:
+        disruptions.ignore_disruptions(workload, stored, jobs, warnings)
     if meta.controller:
         return  # The rest is the top owner's to say.
     for objects in [asks.sources(meta, each) for each in templates] or [[("metadata", written_on(meta))]]:

@@ -16,8 +16,19 @@ from muster.proto.k8s.pods import Pod, PodTemplate
 from muster.proto.units import InvalidFieldError
 
 
+class ExitCodes(Fields, kw_only=True):
+    operator: str = "In"
+    values: list[int] = []
+
+    @property
+    def match_eviction(self) -> bool:
+        """Whether they match a container that SIGKILL or SIGTERM ended."""
+        return any((code in self.values) == (self.operator == "In") for code in (137, 143))
+
+
 class PodFailureRule(Fields, kw_only=True):
     action: str = ""
+    on_exit_codes: ExitCodes | None = None
     on_pod_conditions: list[Condition] = []
 
 
@@ -31,6 +42,7 @@ class JobSpec(Fields, kw_only=True):
     completion_mode: str = "NonIndexed"
     suspend: bool = False
     backoff_limit: int = 6
+    backoff_limit_per_index: int | None = None
     active_deadline_seconds: int | None = None
     pod_failure_policy: PodFailurePolicy | None = None
     template: PodTemplate = field(default_factory=PodTemplate)
@@ -76,10 +88,14 @@ class Job(Suspendable, kw_only=True):
     def survives_eviction(self) -> bool:
         """An evicted pod counts as a failure, unless the first rule about disruptions says otherwise."""
         for rule in self.spec.pod_failure_policy.rules if self.spec.pod_failure_policy else ():
+            if rule.action.startswith("Fail") and rule.on_exit_codes and rule.on_exit_codes.match_eviction:
+                return False
             if any(c.type == "DisruptionTarget" and c.status in ("True", "") for c in rule.on_pod_conditions):
                 if rule.action != "Count":
                     return rule.action == "Ignore"
                 break
+        if (per_index := self.spec.backoff_limit_per_index) is not None and self.status.failed >= per_index:
+            return False  # The status does not say which indexes the failures were of.
         return self.status.failed + self.spec.width <= self.spec.backoff_limit
 
     @property

@@ -8,6 +8,10 @@ from muster.proto.units import InvalidFieldError
 from tests.support.admitting import GPU, admitted, container, context, manifest, template
 
 DOMAIN = "muster.dev/compute-domain"
+RETRY = "muster.dev/retry-preempted"
+IGNORE_DISRUPTIONS = {
+    "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget", "status": "True"}]}]
+}
 NVLINK = {"clique_nodes": [{"nvidia.com/gpu.clique": "a"}], "compute_domains": True}
 
 
@@ -64,6 +68,51 @@ def test_jobs_ignore_disruptions_where_kubernetes_allows_it():
     assert "podFailurePolicy" not in admitted(job(restart="OnFailure"))["spec"]
     assert admitted(job(podFailurePolicy={"rules": []}))["spec"]["podFailurePolicy"] == {"rules": []}
     assert "podFailurePolicy" not in reapplied(job(), job())["spec"]
+
+
+def holding(kind, spec, annotations=None):
+    """A workload of `kind` whose Job has `spec`."""
+    made = {
+        "Job": manifest("batch/v1", "Job"),
+        "CronJob": manifest("batch/v1", "CronJob", jobTemplate={"spec": spec}),
+        "JobSet": manifest("jobset.x-k8s.io/v1alpha2", "JobSet", replicatedJobs=[{"template": {"spec": spec}}]),
+    }[kind]
+    made["metadata"]["annotations"] = annotations or {}
+    return made | {"spec": made["spec"] or spec}
+
+
+@pytest.mark.parametrize("kind", ["Job", "CronJob", "JobSet"])
+@pytest.mark.parametrize("limit", ["backoffLimit", "backoffLimitPerIndex"])
+def test_a_job_without_retries_is_left_alone_unless_it_opts_in(kind, limit):
+    spec = job(podReplacementPolicy="TerminatingOrFailed", **{limit: 0})["spec"]
+    written = holding(kind, spec)
+    assert admitted(copy.deepcopy(written)) == written
+
+    on_pods = copy.deepcopy(spec)
+    on_pods["template"]["metadata"] = {"annotations": {RETRY: "true"}}
+    admitted(holding(kind, on_pods))
+    admitted(holding(kind, spec, {RETRY: "true"}))
+    assert spec["podFailurePolicy"] == on_pods["podFailurePolicy"] == IGNORE_DISRUPTIONS
+    with pytest.raises(InvalidFieldError, match=f"metadata: annotation {RETRY}: 'yes' is neither true nor false"):
+        admitted(holding(kind, spec, {RETRY: "yes"}))
+
+
+@pytest.mark.parametrize(("kind", "kept"), [("Job", True), ("JobSet", True), ("CronJob", False)])
+def test_a_stored_policy_is_put_back_only_where_it_cannot_change(kind, kept):
+    stored = holding(kind, job(backoffLimit=0, podFailurePolicy=IGNORE_DISRUPTIONS)["spec"])
+    same, without = copy.deepcopy(stored), job(backoffLimit=0)["spec"]
+    admit(same, context(), stored=stored)
+    admit(holding(kind, without), context(), stored=stored)
+    assert same == stored
+    assert ("podFailurePolicy" in without) is kept
+
+
+def test_a_cron_job_loses_the_policy_with_its_retries():
+    stored = admitted(holding("CronJob", job()["spec"]))
+    spec = stored["spec"]["jobTemplate"]["spec"] | {"backoffLimit": 0}
+    [warning] = admit(holding("CronJob", spec), context(), stored=stored)
+    assert "podFailurePolicy is removed" in warning
+    assert "podFailurePolicy" not in spec
 
 
 def test_the_top_owners_queue_counts_before_its_templates():

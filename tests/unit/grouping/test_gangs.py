@@ -84,6 +84,11 @@ def test_pods_that_kai_grouped_are_joined_by_those_made_after_a_take_over(name, 
         ({"parallelism": 6, "status": {"failed": 1}}, False),
         ({"backoffLimit": 0}, False),
         ({"backoffLimit": 0, "podFailurePolicy": IGNORES_DISRUPTION}, True),
+        ({"backoffLimit": 2**31 - 1, "backoffLimitPerIndex": 0}, False),
+        ({"backoffLimit": 2**31 - 1, "backoffLimitPerIndex": 1}, True),
+        ({"backoffLimit": 2**31 - 1, "backoffLimitPerIndex": 1, "status": {"failed": 1}}, False),
+        ({"podFailurePolicy": {"rules": [{"action": "FailJob", "onExitCodes": {"values": [42]}}]}}, True),
+        ({"podFailurePolicy": {"rules": [{"action": "FailJob", "onExitCodes": {"values": [143]}}]}}, False),
     ],
 )
 def test_a_job_is_movable_if_it_would_survive(spec, movable):

@@ -8,7 +8,8 @@ from muster.kinds.making import counted, made_by, pod_of, tagged
 from muster.kinds.switches import Scalable
 from muster.kinds.workload import Find, Patch, Workload
 from muster.proto.k8s.meta import Fields, Kind, Object
-from muster.proto.k8s.pods import PodTemplate
+from muster.proto.k8s.pods import ClaimSource, PodTemplate, Volume
+from muster.proto.k8s.storage import ClaimTemplate, PersistentVolumeClaim
 
 NOTEBOOK_STOPPED = "kubeflow-resource-stopped"
 
@@ -39,8 +40,35 @@ class Deployment(ReplicaSet, kw_only=True):
         yield made_by(self, ReplicaSet, self.metadata.name, spec=spec)
 
 
+class Ordinals(Fields, kw_only=True):
+    start: int = 0
+
+
+class StatefulSetSpec(ReplicasSpec, kw_only=True):
+    pod_management_policy: str = "OrderedReady"
+    ordinals: Ordinals = field(default_factory=Ordinals)
+    volume_claim_templates: list[ClaimTemplate] = []
+
+
 class StatefulSet(ReplicaSet, kw_only=True):
     KIND = Kind("apps/v1", "StatefulSet", "statefulsets", namespaced=True)
+    spec: StatefulSetSpec = field(default_factory=StatefulSetSpec)
+
+    def expand(self, find: Find) -> Iterable[Object]:
+        """Each pod after its claims, which replace the template's volumes of the same names."""
+        spec, first = self.spec, self.spec.ordinals.start
+        claimed = {each.metadata.name: each for each in spec.volume_claim_templates}
+        others = [volume for volume in spec.template.spec.volumes if volume.name not in claimed]
+        for index in range(first, first + counted(spec.replicas, "spec.replicas")):
+            name, volumes = f"{self.metadata.name}-{index}", []
+            for volume, each in claimed.items():
+                claim, meta = f"{volume}-{name}", each.metadata
+                volumes.append(Volume(name=volume, persistent_volume_claim=ClaimSource(claim_name=claim)))
+                yield made_by(self, PersistentVolumeClaim, claim, meta.labels, meta.annotations, spec=each.spec)
+            labels = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": str(index)}
+            pod = pod_of(self, name, spec.template, labels)
+            pod.spec.volumes = volumes + others
+            yield pod
 
 
 class Notebook(Workload, kw_only=True):
@@ -64,4 +92,4 @@ class Notebook(Workload, kw_only=True):
         meta = self.metadata
         copied = {key: text for key, text in meta.annotations.items() if "kubectl" not in key and "notebook" not in key}
         template = tagged(self.spec.template, meta.labels | {"notebook-name": meta.name}, copied)
-        yield made_by(self, StatefulSet, meta.name, spec=ReplicasSpec(template=template))
+        yield made_by(self, StatefulSet, meta.name, spec=StatefulSetSpec(template=template))

@@ -4,17 +4,21 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
 from muster.kinds import ADAPTERS, Workload, adapter_at
+from muster.kinds.apps import Deployment
+from muster.kinds.daemon_sets import DaemonSet
 from muster.manifests.documents import ManifestError, read_documents
 from muster.manifests.fields import as_text, convert
 from muster.manifests.gpu_limits import note_gpu_limits
+from muster.manifests.gpu_requests import asks_for_gpus
 from muster.proto.k8s.devices import DEVICE_KINDS, ResourceClaimTemplate
 from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta, OwnerReference
 from muster.proto.k8s.nodes import Node
+from muster.proto.k8s.pod_defaults import LimitRange, RuntimeClass
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget, PriorityClass
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -27,6 +31,7 @@ T = TypeVar("T", bound=Object)
 _BUILT_IN: tuple[type[Object], ...] = (
     *(Namespace, Node, Pod, PriorityClass, PodDisruptionBudget),
     *(PersistentVolume, PersistentVolumeClaim, StorageClass),
+    *(LimitRange, RuntimeClass, DaemonSet),
     *DEVICE_KINDS,
     ResourceClaimTemplate,
 )
@@ -36,6 +41,18 @@ _UNVERSIONED = {name: kind for (_, name), kind in reversed(_KINDS.items()) if na
 _NAME = re.compile(r"[A-Za-z0-9_.-]{0,253}")
 _LOOKALIKES = {name.lower().removesuffix("s") for name in _UNVERSIONED}
 _OWN_GROUPS = {resource.KIND.group for resource in RESOURCES}
+_NEVER_ASK = ("ConfigMap", "Secret", "CustomResourceDefinition", "ControllerRevision", "Event")
+"""They may quote a pod, and never make one."""
+
+
+class _Other(NamedTuple):
+    """An object of an unknown kind."""
+
+    file: str
+    api_version: str
+    kind: str
+    metadata: Any
+    asks_for_gpus: bool
 
 
 class Manifests:
@@ -47,11 +64,13 @@ class Manifests:
         """The UIDs of the objects that a later one replaced."""
         self.written: dict[str, dict[str, Any]] = {}
         """By UID, the whole of each new pod and workload, since policies see more than the structs keep."""
+        self.asking: set[str] = set()
+        """The UIDs of the workloads that ask for GPUs anywhere in their manifests."""
         self._objects: dict[type[Object], dict[str, Object]] = defaultdict(dict)
-        self._others: dict[tuple[str, str, str], tuple[str, str, Any]] = {}  # File, apiVersion and metadata.
+        self._others: dict[tuple[str, str, str], _Other] = {}
         self._uids: set[str] = set()
         self._derived_uids: set[str] = set()
-        self._skipped: dict[tuple[str, str], list[str]] = defaultdict(list)
+        self._skipped: dict[int, _Other] = {}  # Those that deserve a warning, by identity.
 
     def of(self, kind: type[T]) -> list[T]:
         """The objects of one kind, in the order in which they first appeared."""
@@ -91,11 +110,13 @@ class Manifests:
         if kind := _KINDS.get((group, name)) if group else _UNVERSIONED.get(name):
             self._read_as(kind, file, data)
             return
+        other = _Other(file, version, name, meta, name not in _NEVER_ASK and asks_for_gpus(data))
         if isinstance(meta, dict):
             key = name, str(as_text(meta.get("namespace") or "default")), str(as_text(meta.get("name")))
-            self._others[key] = file, version, meta
-        if name.lower().removesuffix("s") in _LOOKALIKES or group in _OWN_GROUPS or _has_pod_template(data):
-            self._skipped[file, f"{name} ({version})"].append(_describe(name, data))
+            self._others[key] = other
+        is_near = name.lower().removesuffix("s") in _LOOKALIKES or group in _OWN_GROUPS
+        if is_near or other.asks_for_gpus or _has_pod_template(data):
+            self._skipped[id(other)] = other
 
     def _read_as(self, kind: type[Object], file: str, data: dict[str, Any]) -> None:
         name = kind.KIND.name
@@ -114,6 +135,9 @@ class Manifests:
                 raise ManifestError(f"{file}: {name}: metadata.{field}: {text[:60]!r} is not a valid Kubernetes name")
         is_new = isinstance(obj, Pod | Workload) and not obj.metadata.creation_timestamp
         self._add(obj)
+        self.asking.discard(obj.metadata.uid)
+        if isinstance(obj, Workload) and asks_for_gpus(data):
+            self.asking.add(obj.metadata.uid)
         if is_new:
             self.written[obj.metadata.uid] = data
         self.warnings += [f"{file}: {name} {obj.metadata.key}: {path} is not supported; ignored" for path in ignored]
@@ -135,11 +159,18 @@ class Manifests:
         metas = [obj.metadata for objects in self._objects.values() for obj in objects.values()]
         for meta in metas:
             for reference in meta.owner_references:
-                owner = self._owner(meta.namespace, reference, metas)
+                owner = self._owner(meta.namespace, reference, metas) or self._deployment_above(meta, reference)
                 if owner and (not reference.uid or owner.metadata.uid in self._derived_uids):
                     reference.uid = owner.metadata.uid
                 reference.uid = reference.uid or derived_uid(reference.kind, meta.namespace, reference.name)
-        for (file, kind), names in self._skipped.items():
+        idle: dict[tuple[str, str], list[str]] = defaultdict(list)
+        for other in self._skipped.values():
+            kind, name = f"{other.kind} ({other.api_version})", _describe(other.kind, {"metadata": other.metadata})
+            if other.asks_for_gpus:
+                self.warnings.append(f"{other.file}: kind {kind} is not supported; ignored {name}, which asks for GPUs")
+            else:
+                idle[other.file, kind].append(name)
+        for (file, kind), names in idle.items():
             more = f" and {len(names) - 1} more" if names[1:] else ""
             self.warnings.append(f"{file}: kind {kind} is not supported; ignored {names[0]}{more}")
 
@@ -149,11 +180,18 @@ class Manifests:
         kind = _KINDS.get((group, name)) if group else _UNVERSIONED.get(name)
         kind, key = kind or adapter_at(Kind(reference.api_version, name, "", True)), f"{namespace}/{reference.name}"
         if other := self._others.pop((name, namespace, reference.name), None):
-            file, version, meta = other
-            self._read_as(kind, file, {"metadata": meta})
+            self._read_as(kind, other.file, {"metadata": other.metadata})
             metas.append(self._objects[kind][key].metadata)
-            self._skipped.pop((file, f"{name} ({version})"), None)
+            self.asking.update([metas[-1].uid] * other.asks_for_gpus)
+            self._skipped.pop(id(other), None)
         return self.get(kind, key)
+
+    def _deployment_above(self, meta: ObjectMeta, reference: OwnerReference) -> Object | None:
+        """`kubectl get deployments,pods` leaves out the ReplicaSet between them, so the pod is given its Deployment."""
+        name = reference.name.removesuffix(f"-{meta.labels.get('pod-template-hash')}")
+        if deployment := reference.kind == "ReplicaSet" and self.get(Deployment, f"{meta.namespace}/{name}"):
+            reference.kind, reference.name, reference.uid = Deployment.KIND.name, name, deployment.metadata.uid
+        return deployment or None
 
 
 def read_manifests(paths: Iterable[str | Path]) -> Manifests:

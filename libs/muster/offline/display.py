@@ -15,9 +15,9 @@ _MAX_NODES_SHOWN = 4
 
 
 def workloads_table(result: PlanResult) -> Table:
-    """A row for each workload and outcome. Other schedulers' running pods are left out."""
+    """A row for each workload and outcome. Other schedulers' running pods are left out unless they have GPUs."""
     table = Table("Workload", "Queue", "Pods", "Outcome", "Where or why", box=box.SIMPLE_HEAD, pad_edge=False)
-    shown = [pod for pod in result.pods if pod.workload or not pod.node]
+    shown = [pod for pod in result.pods if pod.workload or pod.asks_for_gpus or not pod.node]
     for (namespace, workload), members in groupby(shown, key=lambda pod: (pod.namespace, pod.workload or pod.name)):
         by_outcome: dict[str, list[PodResult]] = {}
         for pod in members:
@@ -59,7 +59,8 @@ def _outcome(pod: PodResult) -> str:
 def _detail(pods: list[PodResult]) -> str:
     nodes = list(dict.fromkeys(pod.node for pod in pods if pod.node))
     more = f" and {len(nodes) - _MAX_NODES_SHOWN} more" if len(nodes) > _MAX_NODES_SHOWN else ""
-    lines = (", ".join(nodes[:_MAX_NODES_SHOWN]) + more, pods[0].eviction_reason, pods[0].reason)
+    placer = f" ({pods[0].scheduler})" if nodes and not pods[0].workload else ""
+    lines = (", ".join(nodes[:_MAX_NODES_SHOWN]) + more + placer, pods[0].eviction_reason, pods[0].reason)
     return "\n".join(filter(None, lines))
 
 

@@ -1,6 +1,6 @@
 """Manifests, taken through the stages that the live services would: admission, grouping and queueing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from muster import assets
@@ -10,13 +10,18 @@ from muster.engine import Cluster
 from muster.grouping import Grouped, Grouper
 from muster.intake import KINDS, Feed
 from muster.manifests import ManifestError, Manifests
+from muster.offline import api_server
 from muster.offline.budgets import budget_status
+from muster.offline.daemon_pods import bind_daemon_pods
 from muster.offline.expansion import Expansion
+from muster.offline.node_taints import with_condition_taints
+from muster.offline.start_order import StartOrder
 from muster.proto.k8s.devices import ResourceClaim
 from muster.proto.k8s.meta import Namespace, Object
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget, PriorityClass
+from muster.proto.k8s.storage import PersistentVolumeClaim
 from muster.proto.labels import NODE_CLIQUE, NODE_POOL
 from muster.proto.resources import Asset, Department, NodePool, PodGroup, Project, Queue, Topology, WorkloadPolicy
 from muster.proto.units import InvalidFieldError
@@ -28,6 +33,11 @@ class Loaded:
     cluster: Cluster
     pods: list[Pod]
     warnings: list[str]
+    refused: list[tuple[Pod, str]]
+    order: StartOrder
+    """Holds back those of `pods` that are not in `cluster` yet."""
+    update: Callable[[list[Pod], list[Pod]], None]
+    """Takes the pods that have been bound, and those that are made in turn."""
 
 
 def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> Loaded:
@@ -44,8 +54,12 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
         namespace_annotations={each.metadata.name: each.metadata.annotations for each in manifests.of(Namespace)},
         topologies={each.metadata.name: each for each in manifests.of(Topology)},
     )
-    expansion = Expansion(manifests, context, governed=_with_policies(context, manifests))
-    pods = expansion.pods
+    server = api_server.ApiServer(obj for kind in api_server.KINDS for obj in manifests.of(kind))
+    expansion = Expansion(manifests, server, context, governed=_with_policies(context, manifests))
+    bind_daemon_pods(expansion.pods, manifests.of(Node), scheduler_names)
+    order = StartOrder(expansion.sequences)
+    held = order.held()
+    pods = [pod for pod in expansion.pods if pod.metadata.uid not in held]
     cluster = Cluster()
     cluster.set_pools(organisation.pools)
     grouper = Grouper(scheduler_names, now_ms=now_ms)
@@ -58,6 +72,8 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
         if budget.status.disruptions_allowed is None:
             budget.status = budget_status(budget, pods)
     made: dict[type[Object], Sequence[Object]] = {Pod: pods, ResourceClaim: expansion.claims}
+    made[Node] = list(map(with_condition_taints, manifests.of(Node)))
+    made[PersistentVolumeClaim] = list(expansion.volume_claims.values())
     feed = Feed(cluster, scheduler_names, now_ms)
     try:
         for kind in KINDS:
@@ -66,8 +82,19 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
         feed.settle()
     except InvalidFieldError as error:
         raise ManifestError(str(error)) from None
-    nothing = [] if pods else ["the input has no pods or workloads to plan"]
-    return Loaded(cluster, pods, [*manifests.warnings, *expansion.warnings, *organisation.problems, *nothing])
+
+    def update(bound: list[Pod], new: list[Pod]) -> None:
+        for pod in (*bound, *new):
+            grouper.put(pod)
+        for gang in filter(None, grouper.changes().values()):
+            cluster.put_gang(organisation.admit(gang))
+        for pod in new:
+            feed.put(pod)
+        feed.settle()
+
+    nothing = [] if pods or expansion.refused else ["the input has no pods or workloads to plan"]
+    warnings = [*manifests.warnings, *expansion.warnings, *organisation.problems, *nothing]
+    return Loaded(cluster, expansion.pods, warnings, expansion.refused, order, update)
 
 
 def _with_policies(context: Context, manifests: Manifests) -> Context:

@@ -35,6 +35,8 @@ class PodResult(_Result, kw_only=True):
     workload: str | None = None
     """Its gang's name; null for another scheduler's pod."""
     queue: str | None = None
+    scheduler: str = ""
+    asks_for_gpus: bool = False
     eviction_reason: str | None = None
     explanation: Explanation | None = None
 

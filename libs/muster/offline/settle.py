@@ -2,10 +2,13 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from muster.engine import Cluster, State, explain, pool_reports
 from muster.engine.stopped_clock import StoppedClock
 from muster.manifests import Manifests
-from muster.offline.loading import load
+from muster.manifests.gpu_requests import pod_asks_for_gpus
+from muster.offline.loading import Loaded, load
 from muster.offline.result import PlanResult, PodResult, Quantities, QueueResult
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import SCHEDULER_NAMES
@@ -15,7 +18,7 @@ from muster.proto.reasons import Explanation
 def plan(manifests: Manifests, now_ms: int, scheduler_names: Sequence[str] = SCHEDULER_NAMES) -> PlanResult:
     loaded = load(manifests, scheduler_names, now_ms)
     cluster, world = loaded.cluster, StoppedClock(loaded.cluster, now_ms)
-    settled = world.settle()
+    settled = _settle(loaded, world)
     explanations = explain(cluster, now_ms)
     live = (pod for pod in loaded.pods if not pod.finished and not pod.metadata.deletion_timestamp)
     queues = [
@@ -31,14 +34,44 @@ def plan(manifests: Manifests, now_ms: int, scheduler_names: Sequence[str] = SCH
         for pool in pool_reports(cluster)
         for queue in pool.queues
     ]
-    pods = [_fate(cluster, world, pod, explanations) for pod in live]
+    held = loaded.order.held()
+    pods = [_absent(pod, f"{refusal.removesuffix('.')}.") for pod, refusal in loaded.refused]
+    for pod in live:
+        if awaited := held.get(pod.metadata.uid):
+            pods.append(_absent(pod, f"Not made yet: its controller waits for {awaited.metadata.name} to run."))
+        else:
+            pods.append(_fate(cluster, world, pod, explanations))
+            if not manifests.get(Pod, pod.metadata.key):  # A daemon's pod comes with a node.
+                pods[-1].previous_node = None
     pods.sort(key=lambda pod: (pod.namespace, pod.workload or pod.name, len(pod.name), pod.name))
     return PlanResult(settled=settled, pods=pods, queues=queues, warnings=loaded.warnings)
 
 
+def _settle(loaded: Loaded, world: StoppedClock) -> bool:
+    def node_of(pod: Pod) -> str:
+        known = loaded.cluster.pods.get(pod.metadata.uid)
+        return known.facts.node if known and known.state is State.BOUND else ""
+
+    while world.settle():
+        awaited, made = loaded.order.advance(node_of)
+        if not made:
+            return True
+        loaded.update([replace(pod, spec=replace(pod.spec, node_name=node_of(pod))) for pod in awaited], made)
+    return False
+
+
+def _result(pod: Pod) -> PodResult:
+    meta, scheduler, asks = pod.metadata, pod.spec.scheduler_name, pod_asks_for_gpus(pod)
+    return PodResult(namespace=meta.namespace, name=meta.name, node=None, scheduler=scheduler, asks_for_gpus=asks)
+
+
+def _absent(pod: Pod, reason: str) -> PodResult:
+    return replace(_result(pod), workload=(pod.metadata.controller or pod.metadata).name, reason=reason)
+
+
 def _fate(cluster: Cluster, world: StoppedClock, manifest: Pod, explanations: dict[str, Explanation]) -> PodResult:
     meta, pod = manifest.metadata, cluster.pods.get(manifest.metadata.uid)
-    result = PodResult(namespace=meta.namespace, name=meta.name, node=None)
+    result = _result(manifest)
     result.previous_node = manifest.spec.node_name or None
     result.evictions, result.eviction_reason = world.evictions[meta.uid], world.messages.get(meta.uid)
     if pod and pod.gang:

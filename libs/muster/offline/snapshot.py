@@ -10,15 +10,19 @@ from typing import Any
 
 import msgspec
 
+from muster.admitting.context import ENFORCEMENT_SWITCHES
 from muster.bus import Bus, ViewReader
 from muster.intake import KINDS
 from muster.kinds import Job
+from muster.kinds.daemon_sets import DaemonSet
+from muster.kinds.trainer import ClusterTrainingRuntime, TrainingRuntime
 from muster.kube import ApiError, Client
 from muster.offline.owners import read_owners
 from muster.proto import labels
 from muster.proto.api.submission import EXPOSED_URLS
 from muster.proto.k8s.devices import DEVICE_KINDS, ResourceClaimTemplate
 from muster.proto.k8s.meta import Object
+from muster.proto.k8s.pod_defaults import LimitRange, RuntimeClass
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.queues import PoolTerms
@@ -27,13 +31,18 @@ from muster.proto.subjects import POOLS
 from muster.queueing import past_usage_annotation
 from muster.submitting import SPEC
 
+_RUNTIMES = (TrainingRuntime, ClusterTrainingRuntime)
+_FOR_NEW_PODS: tuple[type[Object], ...] = (LimitRange, RuntimeClass, DaemonSet, *_RUNTIMES)
+"""Only a what-if needs these, so a user who may not list them still gets a snapshot."""
 _SAVED: tuple[type[Object], ...] = (
     *(NodePool, Department, Project, Queue, PriorityClass, PodGroup),
     *(Job, ResourceClaimTemplate),
+    *_FOR_NEW_PODS,
     *KINDS,
 )
 _READ_ANNOTATIONS = (
     *("muster.dev/", "kai.scheduler/", "storageclass.kubernetes.io/is-default-class"),
+    *(*ENFORCEMENT_SWITCHES, "storageclass.beta.kubernetes.io/", "volume.beta.kubernetes.io/storage-class"),
     *(labels.POD_GROUP, labels.GPU_FRACTION, labels.GPU_MEMORY, labels.SELECTED_NODE),
     *("scheduling.k8s.io/", "scheduling.volcano.sh/", "volcano.sh/", "kueue.x-k8s.io/", "kubeflow-resource-stopped"),
     *("alpha.jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/", "autoscaling.knative.dev/"),
@@ -49,7 +58,8 @@ async def take_snapshot(
     """A `kind: List`, and warnings. Past usage is on the bus alone, so it is left out without `nats_url`."""
     warnings: list[str] = []
     objects = [obj for kind in _SAVED for obj in await _list(kube, kind, warnings)]
-    objects += await read_owners(kube, "", [obj for obj in objects if isinstance(obj, Pod | Job)], scheduler_names)
+    known = [obj for obj in objects if isinstance(obj, Pod | Job | DaemonSet)]
+    objects += await read_owners(kube, "", known, scheduler_names)
     timed = [obj for obj in objects if isinstance(obj, NodePool) and obj.spec.time_based_fair_share is not None]
     pools = await _pools(nats_url) if timed and nats_url else {}
     for node_pool in timed:
@@ -66,9 +76,11 @@ async def _list(kube: Client, kind: type[Object], warnings: list[str]) -> list[O
     try:
         return await kube.list(kind)
     except ApiError as error:
-        if error.status != 404:
+        if error.status == 403 and kind in _FOR_NEW_PODS:
+            warnings.append(f"you may not list {kind.KIND.plural}, so a what-if on this snapshot goes without them")
+        elif error.status != 404:
             raise
-        if kind not in (*DEVICE_KINDS, ResourceClaimTemplate):
+        elif kind not in (*DEVICE_KINDS, ResourceClaimTemplate, *_RUNTIMES):
             warnings.append(f"the cluster has no kind {kind.KIND.name} ({kind.KIND.api_version}), so none is saved")
         return []
 

@@ -13,11 +13,12 @@ from muster.bus.questions import UnansweredError, ask
 from muster.grouping import Grouped, Grouper
 from muster.kube import Manifest
 from muster.manifests import ManifestError, Manifests, manifests_of
+from muster.offline import api_server
 from muster.offline.expansion import Expansion
 from muster.proto.api.dry_runs import AffectedWorkload, DryRun
 from muster.proto.dry_runs import SUBJECT, Effect, Forecast, WhatIf
+from muster.proto.k8s.meta import Object
 from muster.proto.k8s.policy import PriorityClass
-from muster.proto.k8s.storage import PersistentVolumeClaim
 from muster.proto.resources import Department, Project
 
 PATIENCE_SECONDS = 30
@@ -30,10 +31,12 @@ async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
         given = manifests_of(("the request", manifest) for manifest in manifests)
         watch, units = call.api.directory.watch, (given.of(Project), given.of(Department))
         organisation = watch.with_changes(*units) if any(units) else watch.current
-        classes = await call.api.runtime.kube.list(PriorityClass) if given.workloads() else []
+        defaults = [
+            obj for kind in [PriorityClass] if given.workloads() for obj in await call.api.runtime.kube.list(kind)
+        ]
         settings = call.api.settings
         context = Context(organisation, settings.scheduler_names, restrict_scheduling=settings.restrict_scheduling)
-        question = await asyncio.to_thread(_question, given, context, classes)
+        question = await asyncio.to_thread(_question, given, context, defaults)
         if any(units):
             question = replace(question, pools=tuple(organisation.pools.values()))
         forecast = await ask(call.api.runtime.bus, SUBJECT, question, Forecast, PATIENCE_SECONDS)
@@ -57,8 +60,11 @@ async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
     )
 
 
-def _question(given: Manifests, context: Context, classes: Sequence[PriorityClass]) -> WhatIf:
-    expansion = Expansion(given, context, MAX_PODS)
+def _question(given: Manifests, context: Context, defaults: Sequence[Object]) -> WhatIf:
+    expansion = Expansion(given, api_server.ApiServer(defaults), context, MAX_PODS)
+    if expansion.refused:
+        raise ManifestError(expansion.refused[0][1])
+    classes = [obj for obj in defaults if isinstance(obj, PriorityClass)]
     for pod in expansion.pods:  # Its ComputeDomain is made only when the workload is.
         pod.spec.resource_claims = [claim for claim in pod.spec.resource_claims if claim.name != CLAIM]
     grouper = Grouper(context.scheduler_names, now_ms=time.time_ns() // 10**6)
@@ -66,7 +72,7 @@ def _question(given: Manifests, context: Context, classes: Sequence[PriorityClas
     for source in sources:
         grouper.put(source)
     gangs = tuple(context.organisation.admit(gang) for gang in grouper.changes().values() if gang)
-    return WhatIf(gangs=gangs, pods=tuple(expansion.pods), claims=tuple(given.of(PersistentVolumeClaim)))
+    return WhatIf(gangs=gangs, pods=tuple(expansion.pods), claims=tuple(expansion.volume_claims.values()))
 
 
 def _shown(call: Call, effects: Iterable[Effect]) -> list[AffectedWorkload]:

@@ -269,5 +269,6 @@ def test_a_plan_has_a_policys_defaults_and_tells_of_its_refusals(tmp_path):
     documents.append(pod(name="bad", containers=[container(env=[{"name": "A", "value": 1}])]))
     (file := tmp_path / "all.yaml").write_text("".join(f"---\n{json.dumps(each)}\n" for each in documents))
     loaded = load(read_manifests([file]), ["muster"], 0)
-    assert [str(each.spec.containers[0].resources.limits.get(GPU)) for each in loaded.pods] == ["2", "None"]
+    assert [str(each.spec.containers[0].resources.limits.get(GPU)) for each in loaded.pods] == ["2"]
+    assert [each.metadata.name for each, _ in loaded.refused] == ["bad"]
     assert any("Pod red/bad would be refused: spec.environmentVariables" in each for each in loaded.warnings)

@@ -57,7 +57,9 @@ def test_a_single_strategy_slice_is_a_gpu_that_cannot_be_shared(plan):
     ],
 )
 def test_a_bad_pod_says_why_and_harms_only_itself(plan, fields, cause):
-    pods = plan(node("n"), pod("bad", **fields), pod("good"))
+    bad = pod("bad", **fields)
+    bad["metadata"]["creationTimestamp"] = "2026-01-01T00:00:00Z"  # It exists, so admission has no say.
+    pods = plan(node("n"), bad, pod("good"))
     assert cause in pods["bad"].reason
     assert pods["good"].node == "n"
 

@@ -130,14 +130,14 @@ def test_a_renamed_copy_gets_a_uid_of_its_own(read):
 def test_what_is_not_honoured_is_named(read):
     found = read(
         "{kind: Project, metadata: {name: p, finalizers: []}, spec: {nodePools: [{name: a, deservedGPUs: 1}]}}",
-        "{apiVersion: apps/v1, kind: DaemonSet, metadata: {name: d}, spec: {template: {spec: {containers: []}}}}",
+        "{apiVersion: apps/v1, kind: CloneSet, metadata: {name: d}, spec: {template: {spec: {containers: []}}}}",
         "{apiVersion: example.com/v1, kind: Job, metadata: {name: v}}",
         "{apiVersion: v1, kind: node, metadata: {name: n}}",
         "{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}",
     )
     assert [warning.partition(".yaml: ")[2] for warning in found.warnings] == [
         "Project p: spec.nodePools[0].deservedGPUs is not supported; ignored",
-        "kind DaemonSet (apps/v1) is not supported; ignored DaemonSet d",
+        "kind CloneSet (apps/v1) is not supported; ignored CloneSet d",
         "kind Job (example.com/v1) is not supported; ignored Job v",
         "kind node (v1) is not supported; ignored node n",
     ]

@@ -8,6 +8,7 @@ from functools import cached_property
 
 import numpy as np
 
+from muster.accounting.accelerators import offered_gpu_milli
 from muster.engine.facts import Shape
 from muster.engine.placing.filters import Company, is_sociable
 from muster.engine.placing.gangs import place
@@ -143,7 +144,9 @@ class _Batch:
 
     def filtered(self) -> list[Reason]:
         rules, nodes = self._shape.node_rules, self._layout.nodes
-        lost = Counter(ruled_out_by(rules, nodes[index].facts) or "MIG" for index in np.flatnonzero(~self._allowed))
+        lost = Counter(
+            ruled_out_by(rules, nodes[i].facts) or nodes[i].unshareable for i in np.flatnonzero(~self._allowed)
+        )
         lost += self._objections
         return [why.NodesFiltered(nodes=len(nodes), lost=dict(lost.most_common()))] if lost else []
 
@@ -201,6 +204,9 @@ class _Batch:
         return {node: count for node, count in self._room_for.items() if node not in self._kept}
 
     def _free(self, name: str) -> list[int]:
+        if name == "gpu" and not self._layout.uniform:
+            rooms = (node.room for node in self._open_nodes)
+            return [room.row()[0] - offered_gpu_milli(room.extended, room.replicas) for room in rooms]
         if name in (columns := ("gpu", "cpu", "memory", "pods")):
             return [int(left) for left in self._pool.free()[self._allowed, columns.index(name)].tolist()]
         return [_amount_in(node.room, name) for node in self._open_nodes]
@@ -208,7 +214,7 @@ class _Batch:
     def _largest_gpu(self, node: Node) -> int:
         room = node.room
         if not self._shape.share:
-            return 1000 * max(room.gpus, 0)
+            return room.whole_gpu_milli()
         return 1000 if room.gpus > 0 else max(room.shared.values(), default=0) // (room.device_mib or 1)
 
     def _best_domain(self, group: GroupState) -> tuple[int, str, float]:
@@ -232,7 +238,7 @@ def _pods(count: int) -> str:
 
 
 def _amount_in(room: Room, name: str) -> int:
-    basic = {"gpu": 1000 * room.gpus, "cpu": room.cpu_milli, "memory": room.memory_bytes, "pods": room.slots}
+    basic = {"gpu": room.whole_gpu_milli(), "cpu": room.cpu_milli, "memory": room.memory_bytes, "pods": room.slots}
     return max(basic.get(name, room.extended.get(name, 0)), 0)
 
 

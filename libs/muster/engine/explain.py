@@ -89,9 +89,8 @@ class _Explainer:
                 self._diagnoses[key] = diagnose(self._trial, queue.pool, line.gangs[0].step)
             bounds, found = list(_bounds(line, line.asked)), self._diagnoses[key]
             if not bounds and all(isinstance(reason, why.NoArrangement) for reason in found.reasons):
-                # There is room, but GPU memory costs more on smaller GPUs.
-                smallest_mib = min(queue.pool.layout.device_sizes, default=0)
-                bounds = list(_bounds(line, total(pod.shape.charge(smallest_mib) for pod in line.gangs[0].step)))
+                # There is room, but only on GPUs where it costs more.
+                bounds = list(_bounds(line, _dearest(line)))
             reasons = [reason for reason, _ in bounds]
             reasons += (reason for reason in found.reasons if not (bounds and isinstance(reason, why.NoArrangement)))
             remedy = "; and ".join(filter(None, [*(way for _, way in bounds), found.remedy]))
@@ -135,6 +134,13 @@ def _incomplete(gang: GangState) -> Reason:
     leaves = [group for group in gang.groups.values() if not group.children]
     short = max(leaves, key=lambda leaf: (existing(leaf) < leaf.needed, existing(leaf)))
     return why.GangIncomplete(existing=existing(short), needed=short.needed, group=short.name)
+
+
+def _dearest(line: Line) -> Vector:
+    """The most that the line's step can cost. Each replica may have lost up to a milli-GPU to rounding."""
+    shapes = [(pod.shape, line.queue.pool.layout.profile(pod.shape)) for pod in line.gangs[0].step]
+    lost = sum(shape.gpus + sum(dict(shape.extended).values()) for shape, profile in shapes if profile.rounded)
+    return plus(total(profile.dearest for _, profile in shapes), (lost, 0, 0))
 
 
 def _bounds(line: Line, asked: Vector) -> Iterator[tuple[Reason, str]]:

@@ -1,16 +1,18 @@
 """What the engine is told about pods, nodes and disruption budgets: immutable values, already parsed."""
 
 from enum import Enum, auto
+from fractions import Fraction
 
 import msgspec
 
-from muster.accounting.accelerators import gpu_milli_of
+from muster.accounting.accelerators import Replicas, exact_gpu_milli, gpu_milli_of, least_gpu_milli
 from muster.accounting.sharing import GpuShare
 from muster.engine.amounts import Vector
 from muster.proto.gangs import QueueRef
 from muster.proto.k8s.meta import Requirement
 from muster.proto.k8s.nodes import NodeSelector, Taint
 from muster.proto.k8s.pods import PreferredNodeTerm, Toleration
+from muster.proto.labels import GPU
 
 Selector = tuple[Requirement, ...]
 
@@ -87,17 +89,27 @@ class Shape(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
     memory_bytes: int = 0
     extended: tuple[tuple[str, int], ...] = ()
     share: GpuShare | None = None
+    slots: int = 1
+    """0 for a reservation pod, whose slot is counted with its shared GPU."""
     node_rules: NodeRules = NodeRules()
     pod_rules: PodRules | None = None
 
-    def charge(self, device_mib: int) -> Vector:
-        """What the pod costs its queue on a node whose GPUs have this much memory."""
+    def charge(self, device_mib: int, replicas: Replicas = ()) -> Vector:
+        """What the pod costs its queue on a node whose GPUs have this much memory and these replicas."""
         gpu_milli = 1000 * self.gpus
+        if replicas:
+            gpu_milli = least_gpu_milli(((GPU, self.gpus), *self.extended), replicas)
+        else:
+            for name, count in self.extended:
+                gpu_milli += count * gpu_milli_of(name)
         if self.share:
             gpu_milli += self.share.charge_milli(device_mib)
-        for name, count in self.extended:
-            gpu_milli += count * gpu_milli_of(name)
         return gpu_milli, self.cpu_milli, self.memory_bytes
+
+    def remainder(self, replicas: Replicas) -> Fraction:
+        """The milli-GPUs that `charge` rounds off."""
+        counts = (GPU, self.gpus), *self.extended
+        return Fraction(exact_gpu_milli(counts, replicas) - least_gpu_milli(counts, replicas))
 
 
 class State(Enum):
@@ -147,6 +159,7 @@ class PodFacts(msgspec.Struct, frozen=True, kw_only=True, gc=False):
 class NodeFacts(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     allocatable: dict[str, int]
+    replicas: Replicas = ()
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     ready: bool = True

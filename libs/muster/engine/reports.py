@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
-from muster.accounting.devices import CLAIMED_GPUS
+from math import ceil
+
+from muster.accounting.accelerators import offered_gpu_milli
 from muster.engine import fairshare
-from muster.engine.amounts import ENDLESS, Vector, total
+from muster.engine.amounts import ENDLESS, Vector, plus, total
 from muster.engine.cluster import Cluster
 from muster.engine.facts import State
 from muster.engine.state.gangs import GroupState
+from muster.engine.state.nodes import Room
+from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool
 from muster.engine.state.queues import Queue
+from muster.proto.labels import MIG_PREFIX
 from muster.proto.message import Amounts
 from muster.proto.queues import UNLIMITED
 from muster.proto.reasons import Explanation
@@ -49,7 +54,7 @@ def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None)
         running_pods=len(running),
         pending_pod_uids=tuple(sorted(pending)),
         other_pod_uids=tuple(uid for group in spec.groups for uid in group.pod_uids if uid not in pending),
-        allocated=_amounts(total(pod.charge for pod in running)),
+        allocated=_amounts(_allocated(running)),
         max_runtime_ms=spec.max_runtime_ms,
         marks=gang.marks,
         explanation=explanation,
@@ -64,8 +69,19 @@ def _free_gpus(pool: Pool) -> FreeGpus:
     return FreeGpus(
         gpu_milli=int(free.sum()),
         fragmented_gpu_milli=int(free[free < layout.capacity[:, 0]].sum()),
-        largest_pod_gpus=max((max(room.gpus, room.extended.get(CLAIMED_GPUS, 0)) for room in rooms), default=0),
+        largest_pod_gpus=max(map(_largest_pod_gpus, rooms), default=0),
     )
+
+
+def _largest_pod_gpus(room: Room) -> int:
+    """A MIG slice is no whole GPU, whatever it costs."""
+    others = ({name: count} for name, count in room.extended.items() if not name.startswith(MIG_PREFIX))
+    return max([room.whole_gpu_milli(), *(offered_gpu_milli(each, room.replicas) for each in others)]) // 1000
+
+
+def _allocated(pods: list[Pod]) -> Vector:
+    remainder = sum(p.shape.remainder(p.node.room.replicas) for p in pods if p.node and p.node.room.replicas)
+    return plus(total(pod.charge for pod in pods), (ceil(remainder), 0, 0))
 
 
 def _queue_report(queue: Queue) -> QueueReport:

@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from muster.accounting.accelerators import replicas_of
 from muster.accounting.devices import claim_names
 from muster.accounting.requests import node_allocatable, withdrawn_gpus
 from muster.engine import Cluster, NodeFacts, State
@@ -168,6 +169,7 @@ class Feed:
         self._nodes[meta.name] = NodeFacts(
             name=meta.name,
             allocatable=allocatable,
+            replicas=replicas_of(meta.labels, node.status.capacity or node.status.allocatable),
             labels={"kubernetes.io/hostname": meta.name} | meta.labels,
             taints=tuple(node.spec.taints),
             ready=node.ready and not meta.deletion_timestamp,

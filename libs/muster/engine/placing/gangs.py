@@ -60,11 +60,9 @@ class _Search:
         self._layout, self._pods = seats.pool.layout, pods
         self._clingy = any(pod.shape.pod_rules and pod.shape.pod_rules.affinity for pod in pods)
         self._mixed = len({pod.shape for pod in pods}) > 1
-        self._by_memory = len(self._layout.device_sizes) > 1 and any(
-            pod.shape.share and pod.shape.share.memory_mib for pod in pods
-        )
+        self._price_varies = any(self._layout.price_varies(pod.shape) for pod in pods)
         self._nodes_alike = len({pod.shape.node_rules for pod in pods}) == 1 and not (
-            self._by_memory or seats.pool.reserved or any(map(is_sociable, pods))
+            self._price_varies or self._layout.sliced or seats.pool.reserved or any(map(is_sociable, pods))
         )
 
     def ways_for(self, part: _Part, scope: Ints | None) -> _Ways:
@@ -108,7 +106,7 @@ class _Search:
         tried -= own
 
     def _seat(self, pod: Pod, scope: Ints | None, tried: set[Node]) -> bool:
-        if self._by_memory:
+        if self._price_varies:
             self._seats.still_to_pay = asked_in(
                 self._seats.pool, [p for p in self._pods if not p.placed and p is not pod]
             )

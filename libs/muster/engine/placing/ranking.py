@@ -39,9 +39,12 @@ class Ranking:
             self._allowed = np.zeros_like(self._allowed)
             self._allowed[scope] = profile.eligibility.allowed[scope]
         self._has_gpus = layout.has_gpus
+        self._other_accelerator = not (self._cpu_only or shape.gpus or shape.share)
         self._rebuild()
 
     def choice(self, node: Node, room: Room) -> Choice:
+        if self._other_accelerator:
+            return Choice((room.row()[0], room.cpu_milli) if self._packers else (-room.row()[0], -room.cpu_milli))
         return self._packers[node.index].rate(self._shape, room) if self._packers else spread(self._shape, room)
 
     def best(self, accept: Callable[[Node], bool] | None, *, at_once: bool) -> Node | None:

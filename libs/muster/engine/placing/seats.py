@@ -117,26 +117,27 @@ class Seats:
     ) -> Callable[[Node], bool] | None:
         """The checks that a ranking cannot make in advance, if there are any."""
         reserved, gang = self.pool.reserved, pod.gang
-        by_memory = bool(pod.shape.share and pod.shape.share.memory_mib)
-        if not (company or avoid or reserved or by_memory):
+        price_varies = self.pool.layout.price_varies(pod.shape)
+        if not (company or avoid or reserved or price_varies):
             return None
 
         def accept(node: Node) -> bool:
             owner = reserved.get(node.name, gang)
             if node in avoid or (owner and owner is not gang and not (backfill and self.may_backfill(pod, owner))):
                 return False
-            if by_memory and not self._affordable(pod, node):
+            if price_varies and not self._affordable(pod, node):
                 return False
             return not (company and company.objection(node, at_once=self.at_once))
 
         return accept
 
     def _affordable(self, pod: Pod, node: Node) -> bool:
-        """GPU memory costs more quota on a small GPU, which may be more than the queue has left."""
+        """A small GPU's memory, or a GPU that has fewer replicas, may cost more than the queue has left."""
         queue = pod.gang.queue_in(self.pool) if pod.gang else None
-        if not (pod.gang and queue) or node.room.device_mib == self.pool.layout.largest_device_mib:
+        if not (pod.gang and queue):
             return True
-        return queue.admits(plus(pod.shape.charge(node.room.device_mib), self.still_to_pay), pod.gang.spec.preemptible)
+        asked, remainder = plus(node.room.charge(pod.shape), self.still_to_pay), pod.shape.remainder(node.room.replicas)
+        return queue.admits_exactly(asked, remainder, pod.gang.spec.preemptible)
 
     def _devices(self, pod: Pod, node: Node, ranking: Ranking) -> tuple[str, ...]:
         """Name the GPUs for a fraction, preferring those that it can have at once."""

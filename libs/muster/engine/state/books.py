@@ -104,11 +104,14 @@ class Books:
 
     def _enter_in_queue(self, pod: Pod, node: Node, sign: int) -> None:
         if sign > 0:
-            pod.charge = pod.shape.charge(node.room.device_mib)
+            pod.charge = node.room.charge(pod.shape)
             pod.queue = self._payer(pod, node)
         if queue := pod.queue:
             spec = pod.gang.spec if pod.gang else None
             queue.charge(pod.charge, spec is not None and spec.preemptible, sign)
+            if node.room.replicas:
+                remainder = sign * pod.shape.remainder(node.room.replicas)
+                queue.charge_remainder(remainder, spec is not None and spec.preemptible)
             if spec and (spec.preemptible or pod.state is _HELD):
                 queue.count_priority(spec.priority, sign)
             if sign > 0:

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from muster.accounting.accelerators import Replicas, gpu_milli_of
 from muster.engine.amounts import Floats, Ints, Mask, Vector
 from muster.engine.facts import NodeRules, Shape
 from muster.engine.selectors import liking, ruled_out_by
 from muster.engine.state.nodes import Node
+from muster.proto.labels import GPU
 
 _MAX_CACHED_RULES = 1024
 _MAX_CACHED_SHAPES = 32_768
@@ -29,9 +31,21 @@ class Profile(NamedTuple):
 
     eligibility: Eligibility
     charge: Vector
-    """The least that it can cost, which is on the GPUs with the most memory."""
+    """The least that it can cost, which is on the GPUs with the most memory or replicas."""
     possible: bool
     """Whether some node could take it, if empty."""
+    dearest: Vector
+    """The most that it can cost."""
+    gpu_milli: Floats | None
+    """Its part of each node's `Room.row`, if nodes differ in their accelerators. Infinite where it has none."""
+    rounded: bool
+    """Whether a remainder can come on top of its charge."""
+
+
+class _Hardware(NamedTuple):
+    accelerators: frozenset[str]
+    device_mib: int
+    replicas: Replicas
 
 
 class Domains(NamedTuple):
@@ -54,9 +68,15 @@ class Layout:
         gpu, cpu, memory, _ = self.capacity[self.working].sum(axis=0).tolist()
         self.offered: Vector = (int(gpu), int(cpu), int(memory))
         self.has_gpus: list[bool] = (self.capacity[:, 0] > 0).tolist()
-        self.device_sizes = {node.empty.device_mib for node in self.nodes if node.empty.gpus}
-        self.largest_device_mib = max(self.device_sizes, default=0)
-        self._unshareable: Mask = np.array([node.mig for node in self.nodes], bool)
+        hardware = [_Hardware(n.empty.accelerators(), n.empty.device_mib, n.empty.replicas) for n in self.nodes]
+        numbers = {each: number for number, each in enumerate(dict.fromkeys(hardware))}
+        self._hardware = list(numbers)
+        self._hardware_of_node: Ints = np.array([numbers[each] for each in hardware], np.int64)
+        self.device_sizes = {each.device_mib for each in numbers if GPU in each.accelerators}
+        self.sliced = any(each.replicas for each in numbers)
+        self.uniform = not self.sliced and len({each.accelerators for each in numbers if each.accelerators}) <= 1
+        """Whether all its GPUs are whole, and asked for by the same names."""
+        self._unshareable: Mask = np.array([bool(node.unshareable) for node in self.nodes], bool)
         self._eligibility: dict[tuple[NodeRules, bool], Eligibility] = {}
         self._profiles: dict[Shape, Profile] = {}
         self._domains: dict[tuple[str, ...], Domains] = {}
@@ -65,19 +85,46 @@ class Layout:
         if (profile := self._profiles.get(shape)) is None:
             if len(self._profiles) >= _MAX_CACHED_SHAPES:
                 self._profiles.clear()
-            eligibility = self.eligibility(shape.node_rules, bool(shape.share))
-            charge = shape.charge(self.largest_device_mib)
-            roomy = np.flatnonzero(eligibility.allowed & (_counts(shape, charge, self.capacity) > 0))
+            profile = self._priced(shape, self.eligibility(shape.node_rules, bool(shape.share)))
+            roomy = np.flatnonzero(profile.eligibility.allowed & (_counts(shape, profile, self.capacity) > 0))
             possible = any(self.nodes[index].empty.fits(shape) for index in roomy)
-            profile = self._profiles[shape] = Profile(eligibility, charge, possible)
+            profile = self._profiles[shape] = profile._replace(possible=possible)
         return profile
+
+    def price_varies(self, shape: Shape) -> bool:
+        """Whether a pod may cost more than its profile's charge."""
+        if not (self.sliced or (shape.share and shape.share.memory_mib)):
+            return False
+        profile = self.profile(shape)
+        return profile.rounded or profile.dearest != profile.charge
+
+    def _priced(self, shape: Shape, eligibility: Eligibility) -> Profile:
+        charge = shape.charge(max(self.device_sizes, default=0))
+        if not charge[0] or (self.uniform and not (shape.share and shape.share.memory_mib)):
+            return Profile(eligibility, charge, False, charge, None, False)
+        needed = {name for name, _ in shape.extended if gpu_milli_of(name)}
+        needed |= {GPU} if shape.gpus or shape.share else set()
+        memory_mib = shape.share.memory_mib if shape.share else 0
+        hardware = {
+            number: each
+            for number in np.unique(self._hardware_of_node[eligibility.allowed]).tolist()
+            if needed <= (each := self._hardware[number]).accelerators and memory_mib <= each.device_mib
+        }
+        if not hardware:
+            return Profile(eligibility, charge, False, charge, None, False)
+        charges = {number: shape.charge(each.device_mib, each.replicas) for number, each in hardware.items()}
+        rounded = any(shape.remainder(each.replicas) for each in hardware.values())
+        parts = np.full(len(self._hardware), np.inf)
+        parts[list(charges)] = [least_room(shape, each)[0] or 1e-3 for each in charges.values()]
+        cheapest, dearest = min(charges.values()), max(charges.values())
+        return Profile(eligibility, cheapest, False, dearest, parts[self._hardware_of_node], rounded)
 
     def counts(self, shape: Shape, free: Floats, scope: Ints | None = None) -> Floats:
         """At most how many pods of a shape fit on each node (of `scope`), given what is free on every node."""
         profile = self.profile(shape)
         if scope is None:
-            return _counts(shape, profile.charge, free) * profile.eligibility.allowed
-        return _counts(shape, profile.charge, free[scope]) * profile.eligibility.allowed[scope]
+            return _counts(shape, profile, free) * profile.eligibility.allowed
+        return _counts(shape, profile, free[scope], scope) * profile.eligibility.allowed[scope]
 
     def may_hold(self, wanted: Mapping[Shape, int], free: Floats, scope: Ints | None = None) -> bool:
         """False if arithmetic alone shows that these pods do not fit."""
@@ -114,9 +161,11 @@ def least_room(shape: Shape, charge: Vector) -> tuple[float, float, float, float
     return float(charge[0] - rounded), float(charge[1]), float(charge[2]), 1.0
 
 
-def _counts(shape: Shape, charge: Vector, free: Floats) -> Floats:
+def _counts(shape: Shape, profile: Profile, free: Floats, scope: Ints | None = None) -> Floats:
     counts = free[:, 3]
-    for column, amount in enumerate(least_room(shape, charge)[:3]):
+    if (parts := profile.gpu_milli) is not None:
+        counts = np.minimum(counts, free[:, 0] / (parts if scope is None else parts[scope]))
+    for column, amount in enumerate(least_room(shape, profile.charge)[:3]):
         if amount:
             counts = np.minimum(counts, free[:, column] / amount)
     return np.floor(counts)

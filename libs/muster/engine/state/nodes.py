@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-from muster.accounting.accelerators import gpu_milli_of
+from muster.accounting.accelerators import Replicas, gpu_milli_of, offered_gpu_milli
 from muster.accounting.sharing import device_memory_mib, device_slivers
+from muster.engine.amounts import Vector
 from muster.engine.facts import NodeFacts, Shape, State
 from muster.proto.labels import GPU, MIG_PREFIX, NODE_MIG_STRATEGY
 
@@ -18,20 +19,20 @@ if TYPE_CHECKING:
 class Room:
     """What is free. It goes negative when a node shrinks under its pods."""
 
-    __slots__ = ("cpu_milli", "device_mib", "extended", "gpus", "memory_bytes", "shared", "slots")
+    __slots__ = ("cpu_milli", "device_mib", "extended", "gpus", "memory_bytes", "replicas", "shared", "slots")
 
-    def __init__(self, allocatable: Mapping[str, int], device_mib: int) -> None:
+    def __init__(self, allocatable: Mapping[str, int], device_mib: int, replicas: Replicas = ()) -> None:
         self.extended = dict(allocatable)
         self.gpus = self.extended.pop(GPU, 0)
         self.cpu_milli = self.extended.pop("cpu", 0)
         self.memory_bytes = self.extended.pop("memory", 0)
         self.slots = self.extended.pop("pods", 110)
-        self.device_mib = device_mib
+        self.device_mib, self.replicas = device_mib, replicas
         self.shared: dict[str, int] = {}
         """The free slivers of each GPU that fractions are using."""
 
     def copy(self) -> Room:
-        room = Room(self.extended, self.device_mib)
+        room = Room(self.extended, self.device_mib, self.replicas)
         room.gpus, room.cpu_milli, room.memory_bytes = self.gpus, self.cpu_milli, self.memory_bytes
         room.slots, room.shared = self.slots, dict(self.shared)
         return room
@@ -64,7 +65,7 @@ class Room:
 
     def change(self, shape: Shape, devices: tuple[str, ...], sign: int) -> None:
         """Take a pod's room (-1) or give it back (+1)."""
-        self.slots += sign
+        self.slots += sign * shape.slots
         self.gpus += sign * shape.gpus
         self.cpu_milli += sign * shape.cpu_milli
         self.memory_bytes += sign * shape.memory_bytes
@@ -75,24 +76,50 @@ class Room:
             for device in devices:
                 before = self.shared.pop(device, whole)
                 after = before + sign * shape.share.slivers(self.device_mib)
-                self.gpus += (after == whole) - (before == whole)
+                freed = (after == whole) - (before == whole)
+                self.gpus += freed
+                self.slots += freed  # Its reservation pod's.
                 if after != whole:
                     self.shared[device] = after
 
+    def charge(self, shape: Shape) -> Vector:
+        """What a pod costs its queue here."""
+        return shape.charge(self.device_mib, self.replicas)
+
+    def whole_gpu_milli(self) -> int:
+        """The physical GPUs behind the free `nvidia.com/gpu`."""
+        return offered_gpu_milli({GPU: self.gpus}, self.replicas) if self.replicas else 1000 * max(self.gpus, 0)
+
+    def accelerators(self) -> frozenset[str]:
+        """The resources that it has any of, and that cost GPUs."""
+        return frozenset(n for n, count in ((GPU, self.gpus), *self.extended.items()) if count > 0 and gpu_milli_of(n))
+
     def row(self) -> tuple[int, int, int, int]:
         """Free milli-GPUs in any form, millicores, bytes and slots: an upper bound on what can fit."""
-        gpu_milli = 1000 * max(self.gpus, 0)
+        gpu_milli = self.whole_gpu_milli()
         for free in self.shared.values():
             gpu_milli += max(-(-free // (self.device_mib or 1)), 0)
-        for name, count in self.extended.items():
-            gpu_milli += gpu_milli_of(name) * max(count, 0)
+        if self.extended:
+            gpu_milli += offered_gpu_milli(self.extended, self.replicas)
         return gpu_milli, max(self.cpu_milli, 0), max(self.memory_bytes, 0), max(self.slots, 0)
 
 
 class Node:
     """Exists while Kubernetes has the node (`known`), or a pod names it."""
 
-    __slots__ = ("empty", "facts", "index", "known", "leaving", "mig", "name", "pods", "pool", "room", "version")
+    __slots__ = (
+        "empty",
+        "facts",
+        "index",
+        "known",
+        "leaving",
+        "name",
+        "pods",
+        "pool",
+        "room",
+        "unshareable",
+        "version",
+    )
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -108,11 +135,13 @@ class Node:
         """Set what the node offers. Its pods must be out of the books meanwhile."""
         self.known = facts is not None
         self.facts = facts or NodeFacts(name=self.name, allocatable={}, ready=False)
-        self.empty = Room(self.facts.allocatable, device_memory_mib(self.facts.labels))
+        self.empty = Room(self.facts.allocatable, device_memory_mib(self.facts.labels), self.facts.replicas)
         self.room = self.empty.copy()
         """What is free once the leaving pods have gone and the held ones have come."""
         slices = any(name.startswith(MIG_PREFIX) and count for name, count in self.empty.extended.items())
-        self.mig = slices or _single_strategy_slices(self.facts.labels)
+        mig = slices or _single_strategy_slices(self.facts.labels)
+        self.unshareable = "MIG" if mig else "time-slicing" if GPU in dict(self.facts.replicas) else ""
+        """Why no fraction runs here. A reservation pod would get a replica, and with it no GPU to itself."""
 
     def idle_room(self) -> Room:
         """What a new pod can have at once, without waiting for anyone to leave or taking held room."""

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable
 from enum import IntEnum
+from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
 from muster.engine.amounts import ENDLESS, NOTHING, Vector, minus, most, overflow, plus
+from muster.engine.state.remainders import Remainder
 from muster.proto.queues import QueueTerms
 from muster.proto.reasons import Reason
 
@@ -84,6 +86,7 @@ class Queue:
         self.allocated = NOTHING
         self.fixed = NOTHING
         """The non-preemptible part of `allocated`."""
+        self._remainder, self._fixed_remainder = Remainder(), Remainder()
         self.pending = NOTHING
         self.lines: dict[LineKey, Line] = {}
         self.priorities: Counter[int] = Counter()
@@ -110,6 +113,21 @@ class Queue:
             queue.allocated = change(queue.allocated, amount)
             if not preemptible:
                 queue.fixed = change(queue.fixed, amount)
+
+    def charge_remainder(self, gpu_milli: Fraction, preemptible: bool) -> None:
+        for queue in self.lineage:
+            queue.allocated = plus(queue.allocated, (queue._remainder.add(gpu_milli), 0, 0))
+            if not preemptible:
+                queue.fixed = plus(queue.fixed, (queue._fixed_remainder.add(gpu_milli), 0, 0))
+
+    def admits_exactly(self, asked: Vector, remainder: Fraction, preemptible: bool) -> bool:
+        """`admits`, for a charge from which `remainder` was rounded off."""
+        if not remainder:
+            return self.admits(asked, preemptible)
+        self.charge_remainder(remainder, preemptible)
+        admitted = self.admits(asked, preemptible)
+        self.charge_remainder(-remainder, preemptible)
+        return admitted
 
     def count_priority(self, priority: int, sign: int) -> None:
         self.priorities[priority] += sign

@@ -37,7 +37,7 @@ def needs(gang: GangState) -> Hashable:
         parts.append((group.name, group.parent and group.parent.name, missing, group.topology, kinds))
         if group.topology and (gang.bound or gang.held):
             parts.append(gang.spec.id)  # Its running members tie it to their domain.
-        if any(shape.share and shape.share.memory_mib for _, shape, _ in group.pending):
+        if any(q.pool.layout.price_varies(shape) for _, shape, _ in group.pending for q in gang.queues):
             parts.append(gang.admitted.queues)  # The GPUs that it can afford depend on its queue.
     if gang.marks.reservation:
         parts.append(gang.spec.id)

@@ -19,7 +19,7 @@ from muster.engine import (
     schedule,
 )
 from muster.engine.facts import PodRules, Term
-from muster.proto.gangs import ROOT, AdmittedGang, Gang, Group, QueueRef, TopologyRule, WorkloadRef
+from muster.proto.gangs import ROOT, AdmittedGang, Gang, Group, Marks, QueueRef, TopologyRule, WorkloadRef
 from muster.proto.k8s.meta import Requirement
 from muster.proto.queues import Allowance, PoolTerms, QueueTerms
 from tests.support.referee import Referee
@@ -106,6 +106,8 @@ class World:
         refs = tuple(QueueRef(pool=pool, name=queue) for pool in more.pop("pools", ["default"]))
         levels = {key: more.pop(key) for key in ("required", "preferred") if key in more}
         nodes = on.split()
+        if nodes or (not isinstance(pods, int) and any("on" in pod for pod in pods)):
+            spec.setdefault("marks", Marks(started_ms=0))
         members = [{}] * max(pods, len(nodes)) if isinstance(pods, int) else pods
         root = group(ROOT, len(members) if min_pods is None else min_pods, min_groups=min_groups, **levels)
         gang = Gang(
@@ -146,8 +148,11 @@ class World:
             )
         )
 
-    def budget(self, app, allowed):
-        self.budgets[app] = BudgetFacts(namespace="ns", name=app, selector=having(app=app), disruptions_allowed=allowed)
+    def budget(self, app, allowed, **more):
+        selector = having(app=app)
+        self.budgets[app] = BudgetFacts(
+            namespace="ns", name=app, selector=selector, disruptions_allowed=allowed, **more
+        )
         self.cluster.put_budget(self.budgets[app])
 
     def put_node(self, facts):
@@ -283,5 +288,14 @@ class World:
         self.put_gang(replace(admitted, gang=replace(admitted.gang, groups=groups)))
 
 
-_GANG_FIELDS = ("priority", "preemptible", "movable", "max_runtime_ms", "broken_grace_ms", "marks")
-_POD_FIELDS = ("state", "controller", "order", "problem", "nominated_node")
+_GANG_FIELDS = (
+    "priority",
+    "preemptible",
+    "preempts",
+    "revision",
+    "movable",
+    "max_runtime_ms",
+    "broken_grace_ms",
+    "marks",
+)
+_POD_FIELDS = ("state", "health", "controller", "order", "problem", "nominated_node")

@@ -246,6 +246,8 @@ class _Cycle:
                 gang.mark(broken_ms=(since_ms := self._now_ms))
             grace_ms = gang.spec.broken_grace_ms
             grace_ms = cluster.options.broken_grace_ms if grace_ms is None else grace_ms
+            if not gang.has_met_minimum():
+                continue
             if 0 <= grace_ms <= self._now_ms - since_ms:
                 overdue.append(gang)
             elif grace_ms >= 0:
@@ -257,7 +259,7 @@ class _Cycle:
         for gang in self._cluster.touched:
             if gang.marks.blocked_ms is None and gang.lines and gang.lines[0].key.stage is not Stage.GROW:
                 gang.mark(blocked_ms=self._now_ms)
-            if gang.marks.started_ms is None and gang.bound:
+            if gang.marks.started_ms is None and gang.bound and gang.has_met_minimum():
                 gang.mark(started_ms=gang.started_ms())
 
     def _wake(self, *moments_ms: int) -> None:

@@ -99,6 +99,8 @@ class _Explainer:
                 remedy = " or ".join(filter(None, (remedy, _more_quota(line, unfair))))
             if line.asked[0] and reasons and reasons[0].LACKS_NODES and (broken := self._broken_gpus(queue.pool)):
                 reasons.append(why.BrokenGpus(pool=queue.pool.name, gpus=len(broken), first=broken[0]))
+            if not (line.gangs[0].spec.preempts or found.never):
+                reasons.append(why.HeldBack(by="preemption policy", name=""))
             reasons += filter(None, [*line.notes[:_MAX_NOTES], line.cut_short])
             self._verdicts[line] = reasons or [why.NoArrangement(pods=len(line.gangs[0].step))], remedy
         return self._verdicts[line]

@@ -27,9 +27,11 @@ def urgency(report: GangReport | None, pod_group: PodGroup | None) -> Urgency | 
     if pod_group is None:
         if report is None or not _needs_pod_group(report):
             return None
-        return Urgency.MARKS if report.marks.eviction or report.marks.reservation else Urgency.GANG
+        marks = report.marks
+        return Urgency.MARKS if marks.eviction or marks.reservation or marks.surge else Urgency.GANG
     if stale := marks_patch(report, pod_group):
-        return Urgency.MARKS if labels.LAST_EVICTION in stale or labels.RESERVED_NODES in stale else Urgency.GANG
+        urgent = stale.keys() & {labels.LAST_EVICTION, labels.RESERVED_NODES, labels.SURGE}
+        return Urgency.MARKS if urgent else Urgency.GANG
     if _is_left_over(report, pod_group):
         return Urgency.FIGURES  # Not at once: the gang may be back as soon as its pods are recreated.
     wanted = status(report)

@@ -76,8 +76,8 @@ class Seats:
         assert pod.gang
         spec = pod.gang.spec
         # A larger gang would lose more by yielding than the reservation is worth.
-        smaller = pod.gang.asked_milli <= owner.asked_milli
-        if pod.gang is owner or (spec.preemptible and smaller and not self.trial.cluster.budgets.covering(pod)):
+        yields = spec.preemptible and owner.spec.preempts and pod.gang.asked_milli <= owner.asked_milli
+        if pod.gang is owner or (yields and not self.trial.cluster.budgets.covering(pod)):
             return True
         spare_ms = self.pool.reservers[owner].ready_ms - self.trial.now_ms
         return spec.max_runtime_ms is not None and spec.max_runtime_ms <= spare_ms

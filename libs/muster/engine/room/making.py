@@ -40,6 +40,8 @@ class Clearance:
 def has_prospects(line: Line, pool_free: Vector) -> bool:
     """False if arithmetic alone shows that no room can be made for the line's gangs."""
     queue, asked = line.queue, line.asked
+    if not line.gangs[0].spec.preempts:
+        return False
     if line.flexible or line.gangs[0] in queue.pool.reservers or _outranks_some(queue, line.key.priority):
         return True
     if not line.key.preemptible and queue.over_quota(asked, asked):
@@ -52,6 +54,8 @@ def has_prospects(line: Line, pool_free: Vector) -> bool:
 def make_room(request: Request, needs: Hashable, pool_free: Vector) -> Clearance | None:
     """Place the step at others' expense, or change nothing."""
     gang, queue, asked = request.gang, request.queue, request.asked
+    if not gang.spec.preempts:
+        return None
     entitled = within(plus(queue.allocated, asked), queue.entitled)
     outranks = _outranks_some(queue, gang.spec.priority)
     if not gang.spec.preemptible and queue.over_quota(asked, asked) and not (outranks and request.trial.fresh):
@@ -121,7 +125,8 @@ def _would_be_undone_by(request: Request, victims: list[Victim]) -> GangState | 
     protected = any(above.terms.reclaim_min_runtime_ms for above in queue.lineage)
     if not request.gang.spec.preemptible or protected or within(queue.allocated, queue.assured):
         return None
-    for rival, rivals_queue, pods in islice(_rivals(request, victims), _MAX_RIVALS):
+    rivals = (rival for rival in _rivals(request, victims) if rival[0].spec.preempts)
+    for rival, rivals_queue, pods in islice(rivals, _MAX_RIVALS):
         with trial.what_if():
             if place(Seats(trial, pool), pods, Steps()):
                 continue  # It has no need to reclaim.

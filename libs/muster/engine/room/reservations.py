@@ -85,7 +85,7 @@ def would_yield_to(trial: Trial, gang: GangState, pods: list[Pod]) -> GangState 
     for owner in dict.fromkeys(pool.reserved.get(pod.node.name) for pod in pods if pod.node):
         if not (owner and owner is not gang and owner.marks.reservation and (line := _waits_in(owner, pool))):
             continue
-        if line.queue is queue and gang.spec.priority > owner.spec.priority:
+        if not owner.spec.preempts or (line.queue is queue and gang.spec.priority > owner.spec.priority):
             continue
         with trial.what_if():
             for pod in backfill(trial, owner):

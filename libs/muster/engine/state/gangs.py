@@ -164,6 +164,12 @@ class GangState:
                 groups += group.children
         return found
 
+    def has_met_minimum(self) -> bool:
+        """False for pods that another scheduler started one by one, and that have never been a whole gang."""
+        if self.marks.started_ms is not None or not (broken := self.broken_pods()):
+            return True
+        return any(pod.facts.bound_queue for pod in broken)
+
     def __repr__(self) -> str:
         return f"<Gang {self.title}>"
 

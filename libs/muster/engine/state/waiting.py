@@ -32,7 +32,7 @@ def refresh(gang: GangState, topologies: Topologies) -> None:
         if gang.bound and gang.broken_pods():
             stage = Stage.REPAIR
         # Only reserved nodes tell these gangs apart: non-preemptible work may use them if it ends in time.
-        wanted = wanted, spec.preemptible or spec.max_runtime_ms
+        wanted = wanted, spec.preemptible or spec.max_runtime_ms, spec.preempts
         for choice, queue in enumerate(queues):
             key = LineKey(spec.priority, stage, spec.preemptible, choice, wanted)
             if key not in queue.lines:

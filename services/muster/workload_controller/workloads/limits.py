@@ -33,10 +33,10 @@ def deadlines(
     if running_limit_ms and not recurs:
         yield Deadline(since + running_limit_ms - report.earlier_running_ms, running_limit_ms, rule)
     for gang in parts.gangs:
-        if not gang.running_pods or gang.marks.started_ms is None:
+        if not gang.running_pods or (gang.marks.started_ms is None and gang.marks.broken_ms is None):
             continue
         # After a quick resume, the report may still be of the run before.
-        started, run = max(gang.marks.started_ms, since), gang if recurs else None
+        started, run = max(gang.marks.started_ms or 0, since), gang if recurs else None
         if running_limit_ms and recurs:
             yield Deadline(started + running_limit_ms, running_limit_ms, rule, run)
         if gang.max_runtime_ms and not _others_enforce(gang, parts, objects):

@@ -9,7 +9,6 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from fractions import Fraction
 from functools import lru_cache
-from math import ceil
 from typing import NamedTuple
 
 from muster.accounting.devices import CLAIMED_GPUS
@@ -101,6 +100,12 @@ def offered_gpu_milli(offer: Mapping[str, int], replicas: Replicas = ()) -> int:
     return int(amount) + neuron
 
 
+def whole_devices(capacity: Mapping[str, Quantity], replicas: Replicas) -> int:
+    """How many accelerators a node has, apart from those that MIG has split."""
+    offer = {name: _number(count) for name, count in capacity.items() if not name.startswith(MIG_PREFIX)}
+    return offered_gpu_milli(offer, replicas) // 1000
+
+
 def replicas_of(labels: Mapping[str, str], capacity: Mapping[str, Quantity]) -> Replicas:
     """From the labels of GPU Feature Discovery or GKE. Where they do not say, a replica counts as a whole device."""
     found = []
@@ -130,9 +135,6 @@ class NodeGpus(NamedTuple):
     def exact_milli(self, counts: Counts, share: GpuShare | None = None) -> Fraction | int:
         """Add these up before rounding up, or three thirds would be more than a GPU."""
         return exact_gpu_milli(counts, self.replicas) + (share.charge_milli(self.device_mib) if share else 0)
-
-    def milli(self, counts: Counts, share: GpuShare | None = None) -> int:
-        return ceil(self.exact_milli(counts, share))
 
 
 def accelerators_in(requests: Mapping[str, int]) -> tuple[tuple[str, int], ...]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from muster.proto.k8s.meta import Quantity
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Container, ContainerStatus, Pod
-from muster.proto.labels import GPU, GPU_GROUP, RESERVATION_NAMESPACES
+from muster.proto.labels import GPU
 from muster.proto.units import InvalidFieldError, parse_quantity
 
 Requests = dict[str, int]
@@ -46,8 +46,6 @@ def pod_requests(pod: Pod) -> Requests:
         total |= _parse(pod.spec.resources.requests, "spec.resources.requests")
     _add(total, _parse(pod.spec.overhead, "spec.overhead"))
     total["pods"] = 1
-    if pod.metadata.namespace in RESERVATION_NAMESPACES and GPU_GROUP in pod.metadata.labels:
-        total.pop(GPU, None)  # It holds a shared GPU, which the books already count through that GPU's users.
     return total
 
 

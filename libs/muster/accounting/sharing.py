@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import NamedTuple
 
+from muster.accounting.container_memory import DEVICES_SUFFIX, PREFIX, ContainerMemory, container_memory
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.units import InvalidFieldError, parse_quantity
@@ -50,6 +51,9 @@ def device_memory_mib(node_labels: Mapping[str, str]) -> int:
 def gpu_share(annotations: Mapping[str, str]) -> GpuShare | None:
     """The part of a GPU that a pod asks for, if any. Raises `InvalidFieldError` if it is malformed."""
     fraction, memory = annotations.get(labels.GPU_FRACTION), annotations.get(labels.GPU_MEMORY)
+    if sized := container_memory(annotations):
+        _check_agreement(sized, annotations)
+        memory = str(sized.request_mib) if fraction is None else memory
     if fraction is None and memory is None:
         return None
     if fraction is not None and memory is not None:
@@ -62,6 +66,18 @@ def gpu_share(annotations: Mapping[str, str]) -> GpuShare | None:
             f"annotation {labels.GPU_FRACTION}: {fraction[:40]!r} is not a number above 0 and below 1, such as 0.5"
         )
     return GpuShare(milli=math.ceil(Fraction(fraction) * 1000), devices=devices)
+
+
+def gpu_container(annotations: Mapping[str, str]) -> str:
+    """The container that gets the share, or nothing for the first. Raises `InvalidFieldError`."""
+    sized = container_memory(annotations)
+    return sized.container if sized else annotations.get(labels.GPU_CONTAINER, "")
+
+
+def gpu_limit(annotations: Mapping[str, str]) -> str:
+    """What a pod with a well-formed share may grow to: a fraction, a size, or nothing."""
+    sized = container_memory(annotations)
+    return f"{sized.limit_mib}Mi" if sized and sized.limit_mib else annotations.get(labels.GPU_LIMIT, "")
 
 
 def request_and_limit_mib(share: GpuShare, limit: str, device_mib: int) -> tuple[int, int]:
@@ -84,6 +100,16 @@ def devices_in_use(meta: ObjectMeta, share: GpuShare) -> tuple[str, ...]:
         named = [value for key, value in meta.labels.items() if key.partition("/")[0] == labels.GPU_GROUP]
     named = list(dict.fromkeys(named))[: share.devices]
     return (*named, *(f"{meta.uid}-{index}" for index in range(len(named), share.devices)))
+
+
+def _check_agreement(sized: ContainerMemory, annotations: Mapping[str, str]) -> None:
+    """KAI adds the per-container form to pods that use the others: in admission for memory, and at the bind."""
+    ours = f"annotations {PREFIX}{sized.container}.gpu-memory.*"
+    if labels.GPU_FRACTION in annotations and f"{PREFIX}{sized.container}{DEVICES_SUFFIX}" not in annotations:
+        raise InvalidFieldError(f"{ours} and {labels.GPU_FRACTION} are both set; keep one")
+    for key, meant in ((labels.GPU_MEMORY, str(sized.request_mib)), (labels.GPU_CONTAINER, sized.container)):
+        if (said := annotations.get(key, meant)).strip() != meant:
+            raise InvalidFieldError(f"{ours} come to {meant!r}, but {key} says {said[:63]!r}; keep one")
 
 
 def _count(annotation: str, text: str, most: int) -> int:

@@ -191,7 +191,8 @@ class Feed:
     def _keep_off_broken(self, node: str) -> None:
         cluster, broken = self._cluster, self._broken.get(node, ()) if node in self._nodes else ()
         broken = tuple(g._replace(held=False) if g.user and self._node_of(g.user) != node else g for g in broken)
-        pods = {facts.uid: facts for facts in placeholders(node, broken, self._withdrawn[node])} if broken else {}
+        replicas = dict(self._nodes[node].replicas).get(GPU, 1) if broken else 1
+        pods = {p.uid: p for p in placeholders(node, broken, self._withdrawn[node], replicas)} if broken else {}
         for uid in self._placeholders.pop(node, set()) - pods.keys():
             cluster.remove_pod(uid)
         for facts in pods.values():

@@ -28,8 +28,8 @@ def broken_gpus(report: GpuReport) -> tuple[BrokenGpu, ...]:
     )
 
 
-def placeholders(node: str, broken: tuple[BrokenGpu, ...], withdrawn: int) -> list[PodFacts]:
-    """`withdrawn` is how many the device plugin has already taken out of the node's allocatable."""
+def placeholders(node: str, broken: tuple[BrokenGpu, ...], withdrawn: int, replicas: int) -> list[PodFacts]:
+    """Each GPU is offered `replicas` times, and the device plugin has already taken back `withdrawn` of those."""
 
     def pod(name: str, shape: Shape, devices: tuple[str, ...] = ()) -> PodFacts:
         uid = f"broken/{node}/{name}"
@@ -38,5 +38,5 @@ def placeholders(node: str, broken: tuple[BrokenGpu, ...], withdrawn: int) -> li
         )
 
     pods = [pod(gpu.shared_as, Shape(share=GpuShare(milli=1000)), (gpu.shared_as,)) for gpu in broken if gpu.shared_as]
-    idle = sum(not gpu.held and not gpu.shared_as for gpu in broken) - withdrawn
+    idle = replicas * sum(not gpu.held and not gpu.shared_as for gpu in broken) - withdrawn
     return [*pods, pod("idle", Shape(gpus=idle))] if idle > 0 else pods

@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from muster.accounting.requests import pod_requests
-from muster.accounting.sharing import devices_in_use, gpu_share
+from muster.accounting.footprint import BOTH_KINDS, Footprint, footprint
+from muster.accounting.sharing import devices_in_use, gpu_limit
 from muster.engine import PodFacts, Shape, State
 from muster.engine.facts import Health
 from muster.intake.claims import Claims
@@ -80,22 +80,13 @@ def _shape(
     pod: Pod, managed: bool, storage: Storage, claims: Claims, namespaces: Namespaces, gpu_sizes: Collection[str]
 ) -> tuple[Shape, str, bool]:
     """As much of the shape as can be read, since a running pod takes room whatever else is wrong with it."""
-    spec, shape, final = pod.spec, Shape(), not pod.spec.volumes
+    spec, taken, final = pod.spec, footprint(pod, managed), not pod.spec.volumes
+    shape = _resources(taken, terminating=pod.metadata.deletion_timestamp is not None)
     try:
-        requests = pod_requests(pod)
-        del requests["pods"]
-        shape = Shape(
-            gpus=requests.pop(labels.GPU, 0),
-            cpu_milli=requests.pop("cpu", 0),
-            memory_bytes=requests.pop("memory", 0),
-            extended=tuple(sorted(item for item in requests.items() if item[1])),
-        )
         if spec.resource_claims:
             shape = replace(shape, extended=tuple(sorted([*shape.extended, *claims.needs(pod).items()])))
-        if managed and (share := gpu_share(pod.metadata.annotations)):
-            if shape.charge(0)[0]:
-                raise InvalidFieldError("it asks for both part of a GPU and whole GPUs or MIG slices; keep one")
-            shape = replace(shape, share=share)
+        if taken.problem or (shape.share and replace(shape, share=None).charge(0)[0]):
+            raise InvalidFieldError(taken.problem or BOTH_KINDS)
         shape = replace(shape, pod_rules=pod_rules(pod, (), namespaces))
         needs = storage.needs(pod) if managed and spec.volumes else VolumeNeeds()
         final = needs.final and not selects_namespaces(spec)
@@ -103,7 +94,7 @@ def _shape(
             shape = replace(shape, pod_rules=pod_rules(pod, tuple(needs.open_claims), namespaces))
         if managed:
             shape = replace(shape, node_rules=node_rules(spec, tuple(needs.affinities)))
-        if shape.share and (limit := pod.metadata.annotations.get(labels.GPU_LIMIT)):
+        if shape.share and (limit := gpu_limit(pod.metadata.annotations)):
             final = False
             sizes = suiting_limit(shape.share, limit, gpu_sizes)
             shape = replace(shape, node_rules=replace(shape.node_rules, gpu_sizes=sizes))
@@ -112,6 +103,20 @@ def _shape(
     if spec.scheduling_gates:
         return shape, f"it is held by scheduling gate {spec.scheduling_gates[0].name}", final
     return shape, "", final
+
+
+def _resources(taken: Footprint, *, terminating: bool) -> Shape:
+    """A reservation pod's GPU and slot count through that GPU's users, and as its own while it terminates."""
+    requests = taken.requests
+    del requests["pods"]
+    return Shape(
+        gpus=int(terminating) if taken.reserves else requests.pop(labels.GPU, 0),
+        slots=int(terminating or not taken.reserves),
+        cpu_milli=requests.pop("cpu", 0),
+        memory_bytes=requests.pop("memory", 0),
+        extended=tuple(sorted(item for item in requests.items() if item[1])),
+        share=taken.share,
+    )
 
 
 def _started_ms(pod: Pod) -> int:

@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from muster.accounting import container_memory
 from muster.admitting.context import ENFORCEMENT_SWITCHES
 from muster.bus import Bus, ViewReader
 from muster.intake import KINDS
@@ -43,7 +44,7 @@ _SAVED: tuple[type[Object], ...] = (
 _READ_ANNOTATIONS = (
     *("muster.dev/", "kai.scheduler/", "storageclass.kubernetes.io/is-default-class"),
     *(*ENFORCEMENT_SWITCHES, "storageclass.beta.kubernetes.io/", "volume.beta.kubernetes.io/storage-class"),
-    *(labels.POD_GROUP, labels.GPU_FRACTION, labels.GPU_MEMORY, labels.SELECTED_NODE),
+    *(labels.POD_GROUP, labels.GPU_FRACTION, labels.GPU_MEMORY, container_memory.PREFIX, labels.SELECTED_NODE),
     *("scheduling.k8s.io/", "scheduling.volcano.sh/", "volcano.sh/", "kueue.x-k8s.io/", "kubeflow-resource-stopped"),
     *("alpha.jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/", "autoscaling.knative.dev/"),
 )

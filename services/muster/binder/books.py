@@ -1,12 +1,13 @@
 """What runs where, from the binder's own watch and the binds that it has under way. Nothing here is the engine's."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from muster.accounting.bind_claims import BIND_CLAIM, BindClaim
 from muster.accounting.devices import claim_names
-from muster.accounting.requests import node_allocatable, pod_requests
-from muster.accounting.sharing import device_memory_mib, device_slivers, devices_in_use, gpu_share
+from muster.accounting.footprint import footprint
+from muster.accounting.requests import node_allocatable
+from muster.accounting.sharing import device_memory_mib, device_slivers, devices_in_use, gpu_limit
 from muster.binder.entries import Fraction, Holder, NodeEntry, PodEntry, SharedGpu
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
@@ -30,7 +31,8 @@ class NotYetError(MisfitError):
 
 
 class Books:
-    def __init__(self) -> None:
+    def __init__(self, scheduler_names: Collection[str] = labels.SCHEDULER_NAMES) -> None:
+        self._scheduler_names = scheduler_names
         self.pods: dict[str, PodEntry] = {}
         """Unfinished pods, by UID. A terminating pod keeps its room until it is gone."""
         self.stray_claims: dict[str, ObjectMeta] = {}
@@ -54,24 +56,21 @@ class Books:
         self._nodes.pop(name, None)
 
     def put_pod(self, pod: Pod) -> None:
-        meta = pod.metadata
+        meta, taken = pod.metadata, footprint(pod, pod.spec.scheduler_name in self._scheduler_names)
         entry = PodEntry(
-            {"pods": 1}, controller=WorkloadRef.to_controller(meta), terminating=meta.deletion_timestamp is not None
+            taken.requests, controller=WorkloadRef.to_controller(meta), terminating=meta.deletion_timestamp is not None
         )
         entry.says_if_disruptable = not meta.annotations.keys().isdisjoint(DO_NOT_DISRUPT)
         entry.resource_claims = claim_names(pod) if pod.spec.resource_claims else ()
-        try:
-            entry.requests = pod_requests(pod)
-            if share := gpu_share(meta.annotations):
-                entry.fraction = Fraction(_reference(meta), share, meta.annotations.get(labels.GPU_LIMIT, ""))
-            entry.problem = "has scheduling gates" if pod.spec.scheduling_gates else ""
-        except InvalidFieldError as error:
-            entry.problem = f"is invalid: {error}"
+        if taken.share:
+            entry.fraction = Fraction(_reference(meta), taken.share, gpu_limit(meta.annotations))
+        if taken.problem or pod.spec.scheduling_gates:
+            entry.problem = f"is invalid: {taken.problem}" if taken.problem else "has scheduling gates"
         before = self.drop_pod(meta.uid)
         self.pods[meta.uid] = entry
         entry.terminating |= bool(before and before.terminating)
         if pod.spec.node_name:
-            self._place_bound(entry, pod)
+            self._place_bound(entry, pod, taken.reserves)
             return
         if entry.fraction and BindClaim.parse(meta.annotations.get(BIND_CLAIM, "")):
             entry.fraction.claimed = meta
@@ -191,15 +190,15 @@ class Books:
             return "the reservation pod of a GPU that is no longer shared has not ended"
         return ""
 
-    def _place_bound(self, entry: PodEntry, pod: Pod) -> None:
+    def _place_bound(self, entry: PodEntry, pod: Pod, reserves: str) -> None:
         meta, devices = pod.metadata, tuple[str, ...]()
         if entry.fraction:
             devices = devices_in_use(meta, entry.fraction.share)
             gpus = meta.annotations.get(labels.BOUND_GPU_UUIDS, "").split(",")
             entry.fraction.gpus = dict(zip(devices, gpus, strict=False))
-        elif meta.namespace in labels.RESERVATION_NAMESPACES and (device := meta.labels.get(labels.GPU_GROUP)):
+        elif reserves:
             gpu = meta.annotations.get(labels.RESERVED_GPU, "")
-            entry.holder = Holder(_reference(meta), device, gpu, pod.status.phase == "Running", entry.terminating)
+            entry.holder = Holder(_reference(meta), reserves, gpu, pod.status.phase == "Running", entry.terminating)
         self._place(entry, pod.spec.node_name, devices)
 
     def _place_claimed(self, pod: PodEntry) -> None:

@@ -34,7 +34,7 @@ class BinderSettings(Settings, frozen=True):
 
 
 async def run(runtime: Runtime, settings: BinderSettings) -> None:
-    books, events = Books(), Events(runtime.kube)
+    books, events = Books(settings.scheduler_names), Events(runtime.kube)
     terms = ReservationTerms(
         settings.reservation_image,
         settings.reservation_seconds,

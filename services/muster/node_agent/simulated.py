@@ -4,8 +4,10 @@ Their use and faults come from annotations. No annotation names a process, so no
 """
 
 import re
+from collections import Counter
 from contextlib import suppress
 
+from muster.accounting.accelerators import replicas_of, whole_devices
 from muster.accounting.sharing import device_memory_mib
 from muster.node_agent.checkpoint import Checkpoint
 from muster.node_agent.claims import Claims, Offers
@@ -17,6 +19,7 @@ from muster.proto.k8s.nodes import Node
 from muster.proto.units import InvalidFieldError, parse_quantity
 
 MAX_GPUS = 1024
+RESOURCES = (labels.GPU, f"{labels.GPU}.shared")
 UTILIZATION = "muster.dev/gpu-utilization"
 MEMORY_USED = "muster.dev/gpu-memory-used"
 FAULTS = "muster.dev/gpu-faults"
@@ -34,8 +37,11 @@ class SimulatedNode:
     async def holders(self) -> Holders:
         tenants, (uuids, faults, _) = self._host.tenants, self._inventory()
         given = {tenant.uid: kept for tenant in tenants.values() if (kept := self._kept(tenant, uuids))}
-        taken = {uuid for kept in given.values() for uuid in kept}
-        free = [uuid for index, uuid in enumerate(uuids) if uuid not in taken and not faults.get(index)]
+        taken = Counter(uuid for kept in given.values() for uuid in kept)
+        node = self._host.node or Node()
+        sliced = replicas_of(node.metadata.labels, node.status.capacity or node.status.allocatable)
+        replicas = max((count for name, count in sliced if name in RESOURCES), default=1)
+        free = [uuid for index, uuid in enumerate(uuids) if not faults.get(index) for _ in range(taken[uuid], replicas)]
         for tenant in tenants.values():
             if tenant.uid not in given and 0 < (count := _asked(tenant)) <= len(free):
                 given[tenant.uid], free = tuple(free[:count]), free[count:]
@@ -44,7 +50,10 @@ class SimulatedNode:
             self._checkpoint.save(given)
         offered = self._offers.on(self._host.name)
         self._holders = {
-            key: (*given.get(tenant.uid, ()), *(offered[n] for n in self._claims.of(tenant.uid) if n in offered))
+            key: (
+                *dict.fromkeys(given.get(tenant.uid, ())),
+                *(offered[n] for n in self._claims.of(tenant.uid) if n in offered),
+            )
             for key, tenant in tenants.items()
         }
         return self._holders
@@ -81,7 +90,9 @@ class SimulatedNode:
         """The device plugin's GPUs, faults by index, and what is wrong with the Node."""
         node = self._host.node or Node()
         try:
-            count = parse_quantity((node.status.capacity or node.status.allocatable).get(labels.GPU, 0))
+            capacity = node.status.capacity or node.status.allocatable
+            offer = {name: parse_quantity(capacity.get(name, 0)) for name in RESOURCES}
+            count = whole_devices(offer, replicas_of(node.metadata.labels, capacity))
             if count > MAX_GPUS:
                 raise InvalidFieldError(f"{count} is more than the {MAX_GPUS} GPUs that a node can simulate")
         except InvalidFieldError as error:
@@ -97,7 +108,8 @@ class SimulatedNode:
 
 def _asked(tenant: Tenant) -> int:
     with suppress(InvalidFieldError):
-        return sum(parse_quantity(each.resources.limits.get(labels.GPU, 0)) for each in tenant.bound.spec.containers)
+        containers = tenant.bound.spec.containers
+        return sum(parse_quantity(each.resources.limits.get(name, 0)) for each in containers for name in RESOURCES)
     return 0
 
 

@@ -21,7 +21,11 @@ def pod(name, gpus=0, on="", share=None, meta=None, spec=None, **requests):
     metadata = {"namespace": "a", "name": name, "uid": name, "annotations": share or {}} | (meta or {})
     containers = [{"resources": {"requests": {"nvidia.com/gpu": gpus} | requests}}]
     return msgspec.convert(
-        {"metadata": metadata, "spec": {"nodeName": on, "containers": containers} | (spec or {})}, Pod
+        {
+            "metadata": metadata,
+            "spec": {"schedulerName": "muster", "nodeName": on, "containers": containers} | (spec or {}),
+        },
+        Pod,
     )
 
 

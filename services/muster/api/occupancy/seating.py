@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from typing import NamedTuple
 
+from muster.accounting.accelerators import least_gpu_milli
 from muster.accounting.sharing import device_memory_mib
 from muster.api.organisation.inventory import GpuPod, KnownNode
 from muster.proto.labels import GPU, MIG_PREFIX, NODE_MIG_STRATEGY
@@ -48,6 +49,8 @@ def seat(node: KnownNode, report: GpuReport, pods: Collection[GpuPod]) -> list[S
     uses: dict[str, dict[str, GpuUse]] = defaultdict(dict)
     for use in report.uses:
         uses[use.pod_uid][use.uuid] = use
+    on_parts = [pod for pod in pods if _part_milli(node, pod)]
+    pods = [_with_plain_names(pod) for pod in pods if not _part_milli(node, pod)]
     given = {pod.uid: [uuid for uuid in pod.uuids or uses[pod.uid] if uuid in slots] for pod in pods}
     _give_the_rest(given, pods, slots)
     seats: dict[int, list[Seat]] = {device.index: [] for device in devices}
@@ -55,11 +58,37 @@ def seat(node: KnownNode, report: GpuReport, pods: Collection[GpuPod]) -> list[S
         milli = pod.share and min(pod.share.charge_milli(device_memory_mib(node.labels)) // pod.share.devices, 1000)
         for uuid in given[pod.uid]:
             seats[slots[uuid].device.index].append(Seat(pod, milli or slots[uuid].milli, uses[pod.uid].get(uuid)))
+    for pod in sorted(on_parts, key=lambda pod: not uses[pod.uid]):
+        _seat_parts(pod, _part_milli(node, pod), devices, uses[pod.uid], seats)
     withdrawn = _withdrawn(node, devices, seats)
     return [
         SeatedGpu(device.index, WITHDRAWN if device.index in withdrawn else device.problem, seats[device.index])
         for device in devices
     ]
+
+
+def _part_milli(node: KnownNode, pod: GpuPod) -> int:
+    """Of a pod that asks for replicas or cores of a device: what part of it each is."""
+    parts = (
+        least_gpu_milli([(name, 1)], node.gpus.replicas) for name, _ in pod.asks if not name.startswith(MIG_PREFIX)
+    )
+    return next((milli for milli in parts if milli < 1000), 0)
+
+
+def _with_plain_names(pod: GpuPod) -> GpuPod:
+    return pod._replace(asks=tuple((name if name.startswith(MIG_PREFIX) else GPU, count) for name, count in pod.asks))
+
+
+def _seat_parts(
+    pod: GpuPod, milli: int, devices: Sequence[GpuDevice], uses: dict[str, GpuUse], seats: dict[int, list[Seat]]
+) -> None:
+    left = sum(count for _, count in pod.asks)
+    used = [device for device in devices if device.uuid in uses]
+    for position, device in enumerate(used or devices, 1):
+        room = (1000 - sum(each.milli for each in seats[device.index])) // milli
+        if (count := min(room, left - max(len(used) - position, 0))) > 0:
+            seats[device.index].append(Seat(pod, count * milli, uses.get(device.uuid)))
+            left -= count
 
 
 def _give_the_rest(given: dict[str, list[str]], pods: Collection[GpuPod], slots: dict[str, _Slot]) -> None:

@@ -10,4 +10,4 @@ ROUTES: list[Route] = [
 
 
 async def start(api: Api) -> None:
-    api.add(Inventory(api.runtime))
+    api.add(Inventory(api.runtime, api.settings.scheduler_names))

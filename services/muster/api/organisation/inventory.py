@@ -1,25 +1,28 @@
 """What the Directory does not watch: nodes, what pods hold of them, topologies, and the reports on the bus."""
 
 from collections import Counter, defaultdict
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
+from math import ceil
 from sys import intern
 from typing import Literal, NamedTuple
 
-from muster.accounting.accelerators import gpu_milli_of
-from muster.accounting.requests import Requests, node_allocatable, pod_requests
-from muster.accounting.sharing import GpuShare, device_memory_mib, devices_in_use, gpu_share
+from muster.accounting.accelerators import NodeGpus, accelerators_in, offered_gpu_milli, whole_devices
+from muster.accounting.footprint import footprint
+from muster.accounting.requests import node_allocatable
+from muster.accounting.sharing import GpuShare, devices_in_use
 from muster.bus import ViewReader
 from muster.proto.k8s.meta import Condition, Namespace
 from muster.proto.k8s.nodes import Node, Taint
 from muster.proto.k8s.pods import Pod
-from muster.proto.labels import BOUND_GPU_UUIDS, GPU, MIG_PREFIX, SIMULATED
+from muster.proto.labels import BOUND_GPU_UUIDS, SIMULATED
 from muster.proto.message import Amounts
 from muster.proto.reports import GpuReport, PoolReport, QueueReport
 from muster.proto.resources import Topology
 from muster.proto.subjects import GPU_REPORTS, POOL_REPORTS
-from muster.proto.units import InvalidFieldError, parse_quantity
+from muster.proto.units import InvalidFieldError
 from muster.runtime import Runtime
 
 _ON_A_NODE = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
@@ -38,13 +41,14 @@ class KnownNode(NamedTuple):
     allocatable: Amounts
     created_at: datetime
     seen_at: datetime
+    gpus: NodeGpus = NodeGpus()
 
 
 class GpuPod(NamedTuple):
     uid: str
     key: str
     asks: tuple[tuple[str, int], ...]
-    """How many whole GPUs and MIG instances, by resource."""
+    """How many GPUs, replicas, MIG instances and other accelerators, by resource."""
     share: GpuShare | None
     shared_as: tuple[str, ...]
     uuids: tuple[str, ...]
@@ -52,14 +56,17 @@ class GpuPod(NamedTuple):
 
 
 class _Holding(NamedTuple):
-    whole: Amounts
+    cpu_milli: int
+    memory_bytes: int
+    accelerators: tuple[tuple[str, int], ...]
     share: GpuShare | None
 
 
 class Inventory:
     """Nothing waits for the views, the service's readiness included: without them only figures are missing."""
 
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, scheduler_names: Collection[str]) -> None:
+        self._scheduler_names = scheduler_names
         self.nodes: dict[str, KnownNode] = {}
         self.gpus: dict[str, GpuReport] = {}
         self.offered: dict[str, Amounts] = {}
@@ -87,22 +94,23 @@ class Inventory:
         return self._queues.get(pool, {})
 
     def allocated(self, node: KnownNode) -> Amounts:
-        gpu = cpu = memory = 0
-        for (whole, share), pods in self._held.get(node.name, {}).items():
-            gpu += pods * (whole.gpu_milli + (share.charge_milli(device_memory_mib(node.labels)) if share else 0))
-            cpu += pods * whole.cpu_milli
-            memory += pods * whole.memory_bytes
-        return Amounts(gpu, cpu, memory)
+        held = self._held.get(node.name, {}).items()
+        return Amounts(
+            ceil(sum(pods * node.gpus.exact_milli(each.accelerators, each.share) for each, pods in held)),
+            sum(pods * each.cpu_milli for each, pods in held),
+            sum(pods * each.memory_bytes for each, pods in held),
+        )
 
     def gpu_pods(self, node: str) -> list[GpuPod]:
         return sorted(self._gpu_pods.get(node, {}).values())
 
     def _put_node(self, node: Node) -> None:
         meta, conditions, now = node.metadata, node.status.conditions, datetime.now(UTC)
-        allocatable, gpu_count = Amounts(), 0
+        allocatable, capacity = Amounts(), node.status.capacity or node.status.allocatable
+        gpus = NodeGpus.of(meta.labels, capacity)
         with suppress(InvalidFieldError):
-            allocatable = _amounts(node_allocatable(node))
-            gpu_count = parse_quantity((node.status.capacity or node.status.allocatable).get(GPU, 0))
+            offer = node_allocatable(node)
+            allocatable = Amounts(offered_gpu_milli(offer, gpus.replicas), offer.get("cpu", 0), offer.get("memory", 0))
         silent = any(each.type == "Ready" and each.status == "Unknown" for each in conditions)
         self.nodes[meta.name] = KnownNode(
             uid=meta.uid,
@@ -113,22 +121,22 @@ class Inventory:
             simulated=meta.annotations.get(SIMULATED) == "true",
             troubles=tuple(each for each in conditions if (each.type == "Ready") != (each.status == "True")),
             taints=tuple(node.spec.taints),
-            gpu_count=gpu_count,
+            gpu_count=whole_devices(capacity, gpus.replicas),
             allocatable=allocatable,
             created_at=meta.creation_timestamp or now,
             seen_at=now,
+            gpus=gpus,
         )
 
     def _put_pod(self, pod: Pod) -> None:
         self._delete_pod(pod.metadata.key)
-        with suppress(InvalidFieldError):
-            node = intern(pod.spec.node_name)
-            requests = pod_requests(pod)
-            holding = _holding(_amounts(requests), gpu_share(pod.metadata.annotations))
-            self._pods[pod.metadata.key] = node, holding
-            self._held[node][holding] += 1
-            if holding.whole.gpu_milli or holding.share or pod.spec.resource_claims:
-                self._gpu_pods[node][pod.metadata.key] = _gpu_pod(pod, requests, holding.share)
+        node = intern(pod.spec.node_name)
+        requests, share, *_ = footprint(pod, pod.spec.scheduler_name in self._scheduler_names)
+        holding = _shared(_Holding(requests.get("cpu", 0), requests.get("memory", 0), accelerators_in(requests), share))
+        self._pods[pod.metadata.key] = node, holding
+        self._held[node][holding] += 1
+        if holding.accelerators or share or pod.spec.resource_claims:
+            self._gpu_pods[node][pod.metadata.key] = _gpu_pod(pod, holding.accelerators, share)
 
     def _delete_pod(self, key: str, _uid: str = "") -> None:
         if known := self._pods.pop(key, None):
@@ -146,20 +154,14 @@ class Inventory:
 
 
 @lru_cache(maxsize=4096)
-def _holding(whole: Amounts, share: GpuShare | None) -> _Holding:
+def _shared(holding: _Holding) -> _Holding:
     """Pods of one size share one value."""
-    return _Holding(whole, share)
+    return holding
 
 
-def _gpu_pod(pod: Pod, requests: Requests, share: GpuShare | None) -> GpuPod:
+def _gpu_pod(pod: Pod, asks: tuple[tuple[str, int], ...], share: GpuShare | None) -> GpuPod:
     meta = pod.metadata
-    asks = tuple((intern(name), n) for name, n in requests.items() if name == GPU or name.startswith(MIG_PREFIX))
     if not share:
         return GpuPod(meta.uid, meta.key, asks, None, (), ())
     uuids = tuple(dict.fromkeys(filter(None, meta.annotations.get(BOUND_GPU_UUIDS, "").split(","))))
     return GpuPod(meta.uid, meta.key, (), share, devices_in_use(meta, share), uuids)
-
-
-def _amounts(requests: Requests) -> Amounts:
-    gpu_milli = sum(count * (1000 if name == GPU else gpu_milli_of(name)) for name, count in requests.items())
-    return Amounts(gpu_milli, requests.get("cpu", 0), requests.get("memory", 0))

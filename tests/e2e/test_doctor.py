@@ -37,7 +37,7 @@ async def test_a_sound_installation_passes_with_warnings_about_labels_and_quotas
     assert verdicts == dict.fromkeys(sound, "ok") | {"GPU labels": "warning", "quotas": "warning"}
     said = " ".join(each["message"] for each in result)
     assert f"{site.name('bare')}: no usable nvidia.com/gpu.memory" in said
-    assert f"in pool {site.name('main')} add up to 3 GPUs, and its ready nodes offer 2" in said
+    assert f"in pool {site.name('main')} add up to 3 GPUs, but its ready nodes offer 2" in said
 
 
 async def _passing(doctor):

@@ -1,7 +1,6 @@
 """Another replica of the sandbox's API, and users to sign in to it."""
 
 import secrets
-import sys
 from contextlib import asynccontextmanager, contextmanager
 
 import aiohttp
@@ -22,7 +21,7 @@ def replica(sandbox, folder, port=None, **settings):
     own = {"http_port": reserve_port(), "api_port": port, "api_url": url} | settings
     env = psutil.Process(sandbox.process("api")["pid"]).environ()
     env |= {f"MUSTER_{name.upper()}": str(value) for name, value in own.items()}
-    with Process("api", folder, [sys.executable, "-m", "muster", "serve", "api"], lambda: connect_problem(port), env):
+    with Process("api", folder, [*sandbox.muster, "serve", "api"], lambda: connect_problem(port), env):
         yield url
 
 

@@ -31,6 +31,10 @@ class Relay:
     def mend(self):
         self._open = True
 
+    def retarget(self, url):
+        """Send new connections to a server that has moved."""
+        self._target = URL(url)
+
     def silence(self):
         """Leave today's connections open, but let nothing more through them."""
         self._silenced |= self._sockets

@@ -1,7 +1,6 @@
 """Checks of Projects, Departments and Queues, each against the tree that it joins."""
 
 import re
-from collections import defaultdict
 from typing import get_args
 
 from muster.admitting.context import Context
@@ -11,6 +10,7 @@ from muster.proto.queues import MAX_QUEUE_DEPTH, UNLIMITED, Allowance
 from muster.proto.resources import Department, Project, Queue
 from muster.proto.units import InvalidFieldError
 from muster.queueing import Organisation
+from muster.queueing.guarantees import overpromises
 from muster.queueing.organisation import DEFAULT_DEPARTMENT, namespaces_for
 from muster.queueing.rules import limits
 from muster.queueing.terms import queue_terms, unit_terms
@@ -92,12 +92,4 @@ def _warn_of_oversubscription(changed: Project | Department | Queue, context: Co
     )
     for pool in organisation.pools.values():
         heads = {each for queue in pool.queues if queue.name == name for each in (name, queue.parent)}
-        promised: dict[str, int] = defaultdict(int)
-        for queue in pool.queues:
-            promised[queue.parent] += max(queue.gpu.quota, 0)
-        warnings += [
-            f"in pool {pool.name}, the quotas below {queue.name} add up to {promised[queue.name] / 1000:g} GPUs, "
-            f"but it has {queue.gpu.quota / 1000:g}; not all can be met at once"
-            for queue in pool.queues
-            if queue.name in heads and UNLIMITED < queue.gpu.quota < promised[queue.name]
-        ]
+        warnings += [str(each) for each in overpromises(pool) if each.parent in heads]

@@ -11,7 +11,7 @@ from muster.cli.errors import warn
 from muster.cli.output import Format, FormatOption, dumped, show_table, size
 from muster.proto.api.organisation import QuotaFigures, QuotaTree, QuotaUnit
 
-HEADER = ("Name", "Kind", "Quota", "Limit", "Fair Share", "In Use", "Borrowed", "Demand", "Pending")
+HEADER = ("Name", "Kind", "Quota", "Guaranteed", "Limit", "Fair Share", "In Use", "Borrowed", "Demand", "Pending")
 
 
 class Resource(StrEnum):
@@ -37,7 +37,7 @@ def rows_of(tree: QuotaTree, resource: Resource) -> Iterator[list[object]]:
     for pool in tree.pools:
         used = sum(getattr(unit, resource).allocated for unit in pool.units)
         offered = _amount(getattr(pool.offered, resource), resource)
-        yield [pool.name, "pool", offered, "", "", _amount(used, resource), "", "", ""]
+        yield [pool.name, "pool", offered, "", "", "", _amount(used, resource), "", "", ""]
         yield from _branches(pool.units, resource, "")
 
 
@@ -45,13 +45,15 @@ def _branches(units: list[QuotaUnit], resource: Resource, stem: str) -> Iterator
     for unit in units:
         last = unit is units[-1]
         own: QuotaFigures = getattr(unit, resource)
-        amounts = (own.quota, own.limit, own.fair_share, own.allocated, own.borrowed, own.demand)
+        amounts = (own.quota, own.guaranteed, own.limit, own.fair_share, own.allocated, own.borrowed, own.demand)
         name = f"{stem}{'└─' if last else '├─'} {unit.name}"
         yield [name, unit.type, *(_amount(amount, resource) for amount in amounts), unit.pending_workloads]
         yield from _branches(unit.children, resource, stem + ("   " if last else "│  "))
 
 
-def _amount(amount: float, resource: Resource) -> object:
+def _amount(amount: float | None, resource: Resource) -> object:
+    if amount is None:
+        return ""
     if amount < 0:
         return "unlimited"
     return {Resource.GPU: amount, Resource.CPU: amount / 1000, Resource.MEMORY: size(amount * 10**6)}[resource]

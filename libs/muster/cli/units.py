@@ -13,7 +13,7 @@ from muster.cli.errors import Exit, fail
 from muster.cli.lookup import DEPARTMENTS, PROJECTS, Collection, completer
 from muster.cli.output import Format, FormatOption, dumped, heading, say, show_facts, show_rows
 from muster.proto.api.dry_runs import DryRun
-from muster.proto.api.organisation import PoolResources, ResourceQuota, UnitBody
+from muster.proto.api.organisation import DepartmentBody, PoolResources, ResourceQuota, Summed, UnitBody
 from muster.proto.units import InvalidFieldError, format_duration, parse_duration_ms, parse_quantity
 
 Body = dict[str, Any]
@@ -25,6 +25,7 @@ _RULES = {
     "interactiveJobMaxIdleDurationSeconds": "Workspace idle limit",
     "interactiveJobPreemptIdleDurationSeconds": "Preemptible workspace idle limit",
 }
+_SUMMABLE: dict[str, Summed] = {"gpu": "gpu", "cpu": "cpu", "memory": "memory", "weight": "overQuotaWeight"}
 _Limit = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 12h, or none.")]
 
 
@@ -41,6 +42,10 @@ def _amount(least: float, metavar: str, text: str) -> Any:
 
 def bound(amount: float | None) -> object:
     return "unlimited" if amount is None or amount < 0 else amount
+
+
+def _sums(unit: UnitBody | None, pool: str) -> list[Summed]:
+    return unit.sum_of_projects.get(pool, []) if isinstance(unit, DepartmentBody) else []
 
 
 def describe_unit(unit: UnitBody, facts: dict[str, object]) -> None:
@@ -68,7 +73,8 @@ def describe_unit(unit: UnitBody, facts: dict[str, object]) -> None:
                 if r.memory and bound(r.memory.deserved) != "unlimited"
                 else "unlimited"
             ),
-        },
+        }
+        | ({"Sum of Projects": lambda r: _sums(unit, _pool_of(r))} if isinstance(unit, DepartmentBody) else {}),
     )
 
 
@@ -87,6 +93,14 @@ def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
         cpu_quota: Annotated[float | None, _amount(-1, "CORES", "-1 is unlimited.")] = None,
         memory_quota: Annotated[str | None, typer.Option(metavar="SIZE", help="Such as 512G, or -1.")] = None,
         over_quota_weight: Annotated[float | None, _amount(0, "WEIGHT", "Its part of what is idle.")] = None,
+        sum_of_projects: Annotated[
+            str | None,
+            typer.Option(
+                hidden=creating or not of_departments,
+                metavar="WHAT,...",
+                help="Stop stating gpu, cpu, memory or, for default, weight, so that it follows the projects'.",
+            ),
+        ] = None,
         rank: Annotated[int | None, typer.Option(help="A higher rank borrows first.")] = None,
         node_pool: Annotated[str, typer.Option(metavar="POOL", help="Where the flags above apply; else default.")] = "",
         default_node_pools: Annotated[
@@ -119,6 +133,9 @@ def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
             fail("--dry-run is for update: a new unit has no workloads to start", Exit.USAGE)
         if of_departments and default_node_pools is not None:
             fail("--default-node-pools is for projects", Exit.USAGE)
+        sums = list(dict.fromkeys(_split(sum_of_projects) or []))
+        if unknown := [each for each in sums if each not in _SUMMABLE]:
+            fail(f"--sum-of-projects: {unknown[0]!r} is not one of {', '.join(_SUMMABLE)}", Exit.USAGE)
         session = connect()
         old: UnitBody | None = None if creating else units.named(session, name)
         quota = {
@@ -131,7 +148,7 @@ def changer(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
             {
                 "name": name if creating else None,
                 "description": description,
-                "resources": _resources(old, node_pool, quota, rank),
+                "resources": _resources(old, node_pool, quota, rank, sums),
                 "defaultNodePools": _split(default_node_pools),
                 "schedulingRules": _rules(old, _given(dict(zip(_RULES, limits, strict=False)))),
                 "parentId": DEPARTMENTS.named(session, department).id if department else None,
@@ -161,13 +178,22 @@ def _split(text: str | None) -> list[str] | None:
     return None if text is None else text.replace(",", " ").split()
 
 
-def _resources(old: UnitBody | None, pool: str, quota: dict[str, Body], rank: int | None) -> list[Body] | None:
+def _resources(
+    old: UnitBody | None, pool: str, quota: dict[str, Body], rank: int | None, sums: list[str]
+) -> list[Body] | None:
     """The API replaces the list whole, so what was not asked to change is sent back as it was."""
-    if not pool and rank is None and not any(quota.values()):
+    if not pool and rank is None and not any(quota.values()) and not sums:
         return None
     pool = pool or "default"
     pools = {_pool_of(each): msgspec.to_builtins(each) for each in (old.resources if old else ())}
     entry = pools.setdefault(pool, {"nodePool": {"name": pool}})
+    for name, each in pools.items():
+        asked = [_SUMMABLE[what] for what in sums] if name == pool else []
+        if unstated := {*_sums(old, name), *asked}:
+            each["sumOfProjects"] = asked  # Even if empty, it makes every figure that is sent a stated one.
+        for what in unstated:
+            resource, field = ("gpu", what) if what == "overQuotaWeight" else (what, "deserved")
+            each.get(resource, {}).pop(field, None)
     entry |= {resource: entry.get(resource, {}) | amounts for resource, amounts in quota.items() if amounts}
     if rank is not None:
         entry["priority"] = str(rank)

@@ -9,11 +9,12 @@ from muster.doctor.findings import Finding, ok, some, warning
 from muster.kube import Client
 from muster.proto.k8s.nodes import Node
 from muster.proto.labels import GPU, MIG_PREFIX, NODE_GPU_MEMORY, NODE_GPU_PRODUCT, NODE_POOL
-from muster.proto.queues import UNLIMITED, PoolTerms
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.units import InvalidFieldError
 from muster.queueing import Organisation
+from muster.queueing.guarantees import quota_warnings
 
+_MEND_QUOTAS = "lower the quotas, or raise what they share; `muster quota` shows what each is guaranteed"
 _DISCOVERY = "run NVIDIA's GPU Feature Discovery, which the GPU Operator includes, or label them"
 
 
@@ -59,27 +60,5 @@ async def quotas(kube: Client, _namespace: str) -> list[Finding]:
             offered[organisation.pool_of_node(node.metadata.labels)] += 1000 * _allocatable(node).get(GPU, 0)
     findings = [warning("quotas", problem, "mend that object") for problem in organisation.problems]
     for pool in organisation.pools.values():
-        findings += _overpromised(pool, offered[pool.name])
+        findings += [warning("quotas", text, _MEND_QUOTAS) for text in quota_warnings(pool, offered[pool.name])]
     return findings or [ok("quotas", "every quota can be kept")]
-
-
-def _overpromised(pool: PoolTerms, offered_milli: int) -> list[Finding]:
-    """A queue with an unlimited quota promises what its children do."""
-    below: Counter[str] = Counter()
-    for queue in reversed(pool.queues):
-        below[queue.parent] += below[queue.name] if queue.gpu.quota == UNLIMITED else queue.gpu.quota
-    bounds = [("", f"its ready nodes offer {offered_milli / 1000:g}", offered_milli)] + [
-        (queue.name, f"its own is {queue.gpu.quota / 1000:g}", queue.gpu.quota)
-        for queue in pool.queues
-        if queue.gpu.quota != UNLIMITED
-    ]
-    return [
-        warning(
-            "quotas",
-            f"the quotas {f'below {name} ' if name else ''}in pool {pool.name}"
-            f" add up to {below[name] / 1000:g} GPUs, and {has}",
-            "lower them, or raise what they share; until then they are not guaranteed",
-        )
-        for name, has, bound in bounds
-        if below[name] > bound
-    ]

@@ -22,6 +22,7 @@ from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.units import InvalidFieldError
 from muster.queueing.departments import DEFAULT_DEPARTMENT as DEFAULT_DEPARTMENT
 from muster.queueing.departments import summed_fields, with_sums
+from muster.queueing.migration import migrated
 from muster.queueing.past_usage import annotated_past_usage, with_past_usage
 from muster.queueing.rules import Limits, limits
 from muster.queueing.terms import pool_terms, queue_terms, unit_terms
@@ -78,7 +79,7 @@ class Organisation:
         clique_nodes: Iterable[Mapping[str, str]] = (),
     ) -> None:
         """`clique_nodes` are the labels of the nodes that are in an NVLink clique."""
-        self._projects, self._departments = _by_name(projects), _by_name(departments)
+        self._projects, self._departments = _by_name(projects), _by_name(map(migrated, departments))
         self._queues, self._node_pools = _by_name(queues), _by_name(node_pools)
         self._problems: set[str] = set()
         self._department_queues = self._name_department_queues()
@@ -102,6 +103,9 @@ class Organisation:
     def queue_of_department(self, name: str) -> str:
         """It has another name if a project or Queue has the department's."""
         return self._department_queues.get(name, name)
+
+    def queue(self, pool: str, name: str) -> QueueTerms | None:
+        return self._trees[pool].queues.get(name)
 
     def pool_of_node(self, labels: Mapping[str, str]) -> str:
         specs = ((name, self._node_pools[name].spec) for name in sorted(self._node_pools))

@@ -13,8 +13,8 @@ from muster.kube.client import collection_path, decode_answer, object_path
 from muster.kube.connection import JSON
 from muster.kube.events import timestamp
 from muster.proto.k8s.meta import Kind, Object, ObjectMeta
+from muster.proto.resources.schema import CREATED_BY, UPDATED_AT, UPDATED_BY
 
-CREATED_BY, UPDATED_BY, UPDATED_AT = (f"muster.dev/{key}" for key in ("created-by", "updated-by", "updated-at"))
 TRIES = 10
 
 T = TypeVar("T", bound=Object)
@@ -57,7 +57,7 @@ async def find(kube: Client, what: type[Object] | Kind, key: str) -> Object | Ma
 
 async def create(call: Call, obj: Object, watched: Mapping[str, Object], *, dry_run: bool = False) -> Manifest:
     """`watched` is the cache that reads are answered from."""
-    obj.metadata.annotations = {CREATED_BY: call.caller.name, **_signature(call)}
+    obj.metadata.annotations |= {CREATED_BY: call.caller.name, **_signature(call)}
     manifest = {"apiVersion": obj.KIND.api_version, "kind": obj.KIND.name, **msgspec.to_builtins(obj)}
     written = await _write(call, "POST", collection_path(obj.KIND), manifest, dry_run)
     if not dry_run:
@@ -79,7 +79,8 @@ async def edit(
             raise gone(kind, name)
         change(after := copy.deepcopy(before))
         patch = _difference(msgspec.to_builtins(before), msgspec.to_builtins(after))
-        patch["metadata"] = {"resourceVersion": before.metadata.resource_version, "annotations": _signature(call)}
+        annotations = _difference(before.metadata.annotations, after.metadata.annotations) | _signature(call)
+        patch["metadata"] = {"resourceVersion": before.metadata.resource_version, "annotations": annotations}
         try:
             written = await _write(call, "PATCH", object_path(kind, name), patch, dry_run)
         except ApiError as error:

@@ -7,6 +7,7 @@ import structlog
 
 from muster.proto.gangs import Gang
 from muster.proto.subjects import ADMITTED_GANGS, GANGS, POOLS
+from muster.queue_manager.migration import migrate_departments
 from muster.queue_manager.recorder import Recorder
 from muster.queue_manager.spans import QueueSpans
 from muster.queueing import Organisation, with_past_usage
@@ -47,6 +48,7 @@ class QueueManager:
         self._publish_pools()
         self._pools.complete()
         runtime.spawn(self._follow_organisation())
+        runtime.spawn(migrate_departments(runtime.kube, self._watch.departments))
         await gangs.synced.wait()
         self._admitted.complete()
 

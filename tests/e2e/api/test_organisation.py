@@ -175,6 +175,25 @@ async def test_kubectl_and_the_api_keep_each_others_edits(api, runai, site, kube
     await api.post(PROJECTS, {"name": name}, expect=409)
 
 
+async def test_a_department_that_states_no_quota_follows_its_projects_through_any_edit(api, runai, site, kube):
+    name, pool = site.name("lab"), (await api.post("/node-pools", {"name": site.name("fast")}))["name"]
+    lab = await api.post(DEPARTMENTS, {"name": name})
+    path = f"{DEPARTMENTS}/{lab['id']}"
+    resources = [gpus("default", 1), gpus(pool, 2)]
+    await api.post(PROJECTS, {"name": site.name("team"), "parentId": lab["id"], "resources": resources})
+
+    async def state():
+        return (await kube.get(Department.KIND, name))["spec"], (await api.get(path))["totalResources"]["gpuQuota"]
+
+    echoed = await api.get(path) | {"description": "x"}
+    runai.departments.update_department(lab["id"], models.DepartmentUpdateRequest.from_dict(echoed))
+    assert await state() == ({"description": "x"}, 3)
+    await api.patch(f"{path}/resources", [gpus("default", 0)])
+    assert await state() == ({"description": "x", "deservedGpus": 0}, 2)
+    await api.patch(f"{path}/resources", [{"sumOfProjects": ["gpu"]}])
+    assert await state() == ({"description": "x"}, 3)
+
+
 async def test_nobody_raises_their_own_quota_or_sees_another_unit(api, site, kube, sandbox):
     ours, theirs = [await api.post(DEPARTMENTS, {"name": site.name(each)}) for each in ("ours", "theirs")]
     head = await api.with_role("Department administrator", "department", ours["id"])

@@ -6,6 +6,7 @@ import webbrowser
 import requests
 
 from muster.client import single_sign_on
+from muster.proto.resources import Department
 from muster.sandbox.loopback import reserve_port
 from tests.support import oidc
 from tests.support.cli import Cli
@@ -120,7 +121,21 @@ async def test_pools_departments_and_quotas(site, muster):
     assert "2h" in muster(f"project describe {team}").stdout
     assert team in muster(f"department describe {lab}").stdout
     assert team in muster("department list").stdout
+
+    def promised():
+        rows = muster.rows(f"quota --node-pool {pool}")
+        return [(row["Name"], row["Quota"], row["Guaranteed"]) for row in rows if row.get("Kind") == "department"]
+
     assert f"└─ {team}" in muster(f"quota --node-pool {pool}").stdout
+    muster(f"department update {lab} --node-pool {pool} --gpu-quota 6")
+    await eventually(lambda: promised() == [(f"└─ {lab}", "6", "4")])
+    muster(f"department update {lab} --node-pool {pool} --sum-of-projects gpu")
+    muster(f"department update {lab} --node-pool {pool} --gpu-limit 9")
+    assert (await site.kube.get(Department.KIND, lab))["spec"] == {"nodePools": [{"name": pool, "gpuLimit": 9}]}
+    assert promised() == [(f"└─ {lab}", "1", "1")]
+    assert "gpu,cpu,memory" in muster(f"department describe {lab}").stdout
+    muster(f"department update {lab} --node-pool {pool} --gpu-quota 1")
+    assert muster.json(f"department describe {lab}")["sumOfProjects"] == {pool: ["cpu", "memory"]}
 
     muster(f"department delete {lab}", code=6)
     await site.kube.delete(await site.kube.discover("v1", "Node"), site.name("node"))

@@ -7,3 +7,5 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - {apiGroups: [run.ai], resources: [projects, departments, nodepools], verbs: [list, watch]}
   - {apiGroups: [scheduling.run.ai], resources: [queues], verbs: [list, watch]}
+  # To migrate Departments that an earlier release saved.
+  - {apiGroups: [run.ai], resources: [departments], verbs: [patch]}

@@ -17,6 +17,8 @@ _ObjectNames = Annotated[
     list[Annotated[str, Meta(max_length=253, pattern=r"^(\*|[a-z0-9]([-a-z0-9.]*[a-z0-9])?)$")]], Meta(max_length=256)
 ]
 _Amount = Annotated[float, Meta(ge=-1, le=10**9)]
+Summed = Literal["gpu", "cpu", "memory", "overQuotaWeight"]
+"""A quota or weight of a department that can be the sum of its projects'."""
 _Seconds = Annotated[int, Meta(ge=1, le=3 * 10**9)]
 
 
@@ -45,6 +47,9 @@ class PoolResources(Request, kw_only=True):
     cpu: ResourceQuota | None = None
     memory: MemoryQuota | None = None
     priority: Annotated[Word, Meta(description="Its rank: a whole number, or a word such as Normal or High.")] = ""
+    sum_of_projects: (
+        Annotated[list[Summed], Meta(max_length=4, description="In a request, what a department stops stating.")] | None
+    ) = None
 
 
 class TimeRules(Request, kw_only=True):
@@ -154,6 +159,8 @@ class UnitBody(Response, kw_only=True):
 
 class DepartmentBody(UnitBody, kw_only=True):
     children: list[UnitReference]
+    sum_of_projects: dict[str, list[Summed]] = {}
+    """By pool, the figures in `resources` that it does not state."""
 
 
 class EffectiveRules(Response, kw_only=True):
@@ -219,6 +226,8 @@ class QuotasQuery(Request, kw_only=True):
 
 class QuotaFigures(Response, kw_only=True):
     quota: float
+    guaranteed: float | None = None
+    """What it can count on. Less than `quota` where more has been promised than exists."""
     limit: float
     fair_share: float
     allocated: float
@@ -234,6 +243,8 @@ class QuotaUnit(Response, kw_only=True):
     description: str
     rank: int
     over_quota_weight: float
+    sum_of_projects: list[Summed] = []
+    """What a department does not state."""
     gpu: QuotaFigures
     cpu: QuotaFigures
     memory: QuotaFigures

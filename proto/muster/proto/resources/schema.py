@@ -11,6 +11,9 @@ DURATION = f"^{_SPANS}$"
 SIGNED_DURATION = f"^-?{_SPANS}$"
 LABEL_VALUE = r"^[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$"
 
+CREATED_BY, UPDATED_BY, UPDATED_AT = (f"muster.dev/{key}" for key in ("created-by", "updated-by", "updated-at"))
+"""The annotations with which the API signs the resources that it saves."""
+
 
 class Column(NamedTuple):
     """A column of `kubectl get`. A wide one shows only with `-o wide`."""

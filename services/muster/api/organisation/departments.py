@@ -20,7 +20,6 @@ from muster.proto.api.organisation import (
     PoolResources,
     UnitChangeQuery,
 )
-from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.resources import Department
 
 ROUTES = Routes()
@@ -61,7 +60,7 @@ async def create_department(call: Call, body: DepartmentCreation) -> DepartmentB
     directory = call.api.directory
     if body.name in directory.departments:
         raise ProblemError(409, f"name: department {body.name} already exists")
-    unit_specs.update(department := Department(metadata=ObjectMeta(name=body.name)), body, units.known_pools(directory))
+    unit_specs.update(department := units.new_department(body.name), body, units.known_pools(directory))
     await stored.create(call, department, directory.watch.departments)
     call.about = unit = units.listed(directory.departments, body.name)
     return department_body(call, unit)
@@ -75,7 +74,9 @@ async def update_department(
 
     Its resources and rules need this right across the cluster.
     """
-    edit = partial(unit_specs.update, body=body, pools=units.known_pools(call.api.directory))
+    directory = call.api.directory
+    held = units.held_terms(directory, units.department_of(directory, target.name))
+    edit = partial(unit_specs.update, body=body, pools=units.known_pools(directory), held=held)
     return await _change(call, target, edit, query) or department_body(call, target)
 
 
@@ -89,7 +90,8 @@ async def set_department_resources(
     PUT replaces them all, and PATCH changes only what it is given. Both need this right across the cluster.
     """
     directory, whole = call.api.directory, call.http.method == "PUT"
-    edit = partial(unit_specs.set_resources, resources=body, pools=units.known_pools(directory), whole=whole)
+    pools, held = units.known_pools(directory), units.held_terms(directory, units.department_of(directory, target.name))
+    edit = partial(unit_specs.set_resources, resources=body, pools=pools, held=held, whole=whole)
     return await _change(call, target, edit, query) or resources(call, units.department_of(directory, target.name))
 
 
@@ -97,7 +99,7 @@ async def set_department_resources(
 async def delete_department(call: Call, target: Unit) -> None:
     """Delete a department that has no projects.
 
-    It needs this right across the cluster. Deleting `default` makes it unlimited again.
+    It needs this right across the cluster. Deleting `default` gives it the sum of its projects' quotas again.
     """
     directory = call.api.directory
     units.require(call, _DELETE, directory.cluster, "deleting a department")

@@ -5,20 +5,23 @@ from collections import defaultdict
 from muster.api.organisation.inventory import Inventory
 from muster.api.organisation.measures import GPU, MB, MILLICORE, measured, summed
 from muster.api.organisation.pools import pool_id
-from muster.api.organisation.unit_specs import Stored, pools_of
-from muster.api.organisation.units import queue_of
+from muster.api.organisation.unit_specs import Stored, pools_of, sums_of
+from muster.api.organisation.units import department_of, exists, queue_of
 from muster.api.web import Call, On, ProblemError, Right, Routes, Scope, Unit
 from muster.proto.api.organisation import QuotaFigures, QuotaPool, QuotasQuery, QuotaTree, QuotaUnit
 from muster.proto.message import Amounts
-from muster.proto.queues import UNLIMITED, Allowance, PoolTerms, QueueTerms
+from muster.proto.queues import UNLIMITED, Allowance, PoolTerms
 from muster.proto.reports import QueueReport
+from muster.queueing.guarantees import guaranteed
 
 ROUTES = Routes()
+
+_RESOURCES = {"gpu": ("gpu_milli", GPU), "cpu": ("cpu_milli", MILLICORE), "memory": ("memory_bytes", MB)}
 
 
 @ROUTES.get("/api/v1/org-unit/quotas", Right("project", "read"), on=On.ROWS)
 async def get_quotas(call: Call, query: QuotasQuery) -> QuotaTree:
-    """Show quota, limit, fair share, use, borrowing and demand, by pool, department and project."""
+    """Show quota, guarantee, limit, fair share, use, borrowing and demand, by pool, department and project."""
     pools = call.api.directory.watch.current.pools
     if query.node_pool and query.node_pool not in pools:
         raise ProblemError(404, f"nodePool: there is no node pool {query.node_pool!r}")
@@ -32,6 +35,8 @@ def _pool(call: Call, pool: PoolTerms) -> QuotaPool:
     """A unit appears where it lists the pool, has work in it or has a project that appears."""
     directory, inventory = call.api.directory, call.api[Inventory]
     queues, reports = {queue.name: queue for queue in pool.queues}, inventory.queues(pool.name)
+    has = inventory.offered.get(pool.name, Amounts(UNLIMITED, UNLIMITED, UNLIMITED))  # Until the scheduler reports.
+    sure = {name: guaranteed(pool, name, getattr(has, field)) for name, (field, _) in _RESOURCES.items()}
 
     def row(unit: Unit, obj: Stored | None, children: list[QuotaUnit]) -> QuotaUnit | None:
         queue = queue_of(directory, unit)
@@ -39,7 +44,25 @@ def _pool(call: Call, pool: PoolTerms) -> QuotaPool:
             return None
         report = reports.get(queue) or QueueReport(name=queue)
         belongs = children or report.demand != Amounts() or (obj and pool.name in pools_of(obj))
-        return _unit(unit, obj.spec.description if obj else "", queues[queue], report, children) if belongs else None
+        if not belongs:
+            return None
+        terms = queues[queue]
+        gpu, cpu, memory = (_figures(name, getattr(terms, name), sure[name][queue], report) for name in _RESOURCES)
+        is_department = unit.type == "department" and exists(directory, unit)
+        return QuotaUnit(
+            type=unit.type,
+            id=unit.id,
+            name=unit.name,
+            description=obj.spec.description if obj else "",
+            rank=terms.rank,
+            over_quota_weight=terms.gpu.weight_milli / 1000,
+            sum_of_projects=sums_of(department_of(directory, unit.name), pool.name) if is_department else [],
+            gpu=gpu,
+            cpu=cpu,
+            memory=memory,
+            pending_workloads=report.waiting_gangs,
+            children=children,
+        )
 
     below: dict[Scope, list[QuotaUnit]] = defaultdict(list)
     for name, project in sorted(directory.projects.items()):
@@ -53,26 +76,12 @@ def _pool(call: Call, pool: PoolTerms) -> QuotaPool:
     return QuotaPool(id=pool_id(directory.cluster_id, pool.name), name=pool.name, offered=offered, units=tops)
 
 
-def _unit(unit: Unit, description: str, terms: QueueTerms, report: QueueReport, children: list[QuotaUnit]) -> QuotaUnit:
-    return QuotaUnit(
-        type=unit.type,
-        id=unit.id,
-        name=unit.name,
-        description=description,
-        rank=terms.rank,
-        over_quota_weight=terms.gpu.weight_milli / 1000,
-        gpu=_figures(terms.gpu, report, "gpu_milli", GPU),
-        cpu=_figures(terms.cpu, report, "cpu_milli", MILLICORE),
-        memory=_figures(terms.memory, report, "memory_bytes", MB),
-        pending_workloads=report.waiting_gangs,
-        children=children,
-    )
-
-
-def _figures(allowance: Allowance, report: QueueReport, resource: str, unit: int) -> QuotaFigures:
-    share, held, demand = (getattr(each, resource) for each in (report.fair_share, report.allocated, report.demand))
+def _figures(resource: str, allowance: Allowance, sure: int, report: QueueReport) -> QuotaFigures:
+    field, unit = _RESOURCES[resource]
+    share, held, demand = (getattr(each, field) for each in (report.fair_share, report.allocated, report.demand))
     return QuotaFigures(
         quota=measured(allowance.quota, unit),
+        guaranteed=measured(sure, unit),
         limit=measured(allowance.limit, unit),
         fair_share=measured(share, unit),
         allocated=held / unit,

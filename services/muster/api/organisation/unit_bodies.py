@@ -9,14 +9,14 @@ from muster.api.organisation.clusters import CLUSTER_NAME
 from muster.api.organisation.inventory import Inventory
 from muster.api.organisation.measures import GPU, MB, MILLICORE, measured, summed, total
 from muster.api.organisation.pools import pool_id
-from muster.api.organisation.unit_specs import RANKS, Stored, default_pools_of, pools_of, terms_of
-from muster.api.organisation.units import department_of, project_of, queue_of
+from muster.api.organisation.unit_specs import RANKS, Stored, default_pools_of, pools_of, sums_of, terms_of
+from muster.api.organisation.units import department_of, held_terms, project_of, queue_of
 from muster.api.web import Call, Right, Unit
 from muster.proto.api import organisation as bodies
 from muster.proto.message import Amounts
 from muster.proto.queues import QueueTerms
 from muster.proto.reports import QueueReport
-from muster.proto.resources import Project
+from muster.proto.resources import Department, Project
 from muster.proto.units import InvalidFieldError
 from muster.queueing.organisation import DEFAULT_DEPARTMENT
 from muster.queueing.rules import Limits, limits
@@ -28,8 +28,12 @@ def department_body(call: Call, unit: Unit) -> bodies.DepartmentBody:
     directory, read = call.api.directory, Right("project", "read")
     projects = (each for each in directory.projects.values() if each.scope[:-1] == unit.scope)
     children = [_reference(each) for each in projects if call.caller.may(read, each.scope)]
-    common = _unit_body(call, unit, department_of(directory, unit.name))
-    return bodies.DepartmentBody(**asdict(common), children=sorted(children, key=lambda child: child.name))
+    department = department_of(directory, unit.name)
+    return bodies.DepartmentBody(
+        **asdict(_unit_body(call, unit, department)),
+        children=sorted(children, key=lambda child: child.name),
+        sum_of_projects={pool: sums for pool in pools_of(department) if (sums := sums_of(department, pool))},
+    )
 
 
 def project_body(call: Call, unit: Unit) -> bodies.ProjectBody:
@@ -65,18 +69,19 @@ def project_body(call: Call, unit: Unit) -> bodies.ProjectBody:
 
 
 def resources(call: Call, obj: Stored) -> list[bodies.PoolResources]:
-    return [_resources(call, pool, terms_of(obj, pool)) for pool in pools_of(obj)]
+    terms = _terms(call, obj)
+    return [_resources(call, pool, terms[pool]) for pool in pools_of(obj)]
 
 
 def _unit_body(call: Call, unit: Unit, obj: Stored) -> bodies.UnitBody:
-    terms = [terms_of(obj, pool) for pool in pools_of(obj)]
+    terms = _terms(call, obj).values()
     times, node_types = _rules([obj])
     return bodies.UnitBody(
         id=unit.id,
         name=unit.name,
         cluster_id=call.api.directory.cluster_id,
         description=obj.spec.description,
-        resources=[_resources(call, pool, each) for pool, each in zip(pools_of(obj), terms, strict=True)],
+        resources=resources(call, obj),
         total_resources=bodies.TotalResources(
             gpu_quota=total((each.gpu.quota for each in terms), GPU),
             cpu_quota=total((each.cpu.quota for each in terms), MILLICORE),
@@ -88,6 +93,13 @@ def _unit_body(call: Call, unit: Unit, obj: Stored) -> bodies.UnitBody:
         status=_status(call, obj, _reports(call, unit, obj)),
         **stored.provenance(obj.metadata, call.api[Inventory].founded_at),
     )
+
+
+def _terms(call: Call, obj: Stored) -> dict[str, QueueTerms]:
+    """In the pools that it lists, and for a department wherever else its projects give it GPU quota."""
+    listed = {pool: terms_of(obj, pool) for pool in pools_of(obj)}
+    held = held_terms(call.api.directory, obj) if isinstance(obj, Department) else {}
+    return listed | {pool: terms for pool, terms in held.items() if pool in listed or terms.gpu.quota}
 
 
 def _resources(call: Call, pool: str, terms: QueueTerms) -> bodies.PoolResources:

@@ -18,6 +18,7 @@ from muster.proto.api.organisation import (
     PoolReference,
     PoolResources,
     ResourceQuota,
+    Summed,
     TimeRules,
 )
 from muster.proto.k8s.meta import Quantity
@@ -27,15 +28,24 @@ from muster.proto.resources import Department, Project
 from muster.proto.resources.projects import PoolQuotas, Quotas, Rules, SchedulingRules
 from muster.proto.resources.schema import LABEL_VALUE
 from muster.proto.units import InvalidFieldError, parse_duration_ms
+from muster.queueing.departments import DEFAULT_DEPARTMENT, QUOTA_FIELDS, WEIGHT_FIELD, summed_fields
 from muster.queueing.terms import unit_terms
 
 RANKS = {"VeryLow": 25, "Low": 50, "MediumLow": 75, "Normal": 100, "MediumHigh": 125, "High": 150, "VeryHigh": 175}
 
 _BYTES = {"Mib": 2**20, "MB": MB, "GB": 10**9}
+_SUMMED_FIELDS: dict[Summed, str] = {
+    "gpu": QUOTA_FIELDS["gpu"],
+    "cpu": QUOTA_FIELDS["cpu"],
+    "memory": QUOTA_FIELDS["memory"],
+    "overQuotaWeight": WEIGHT_FIELD,
+}
 
 Stored = Project | Department
 Pools = Mapping[str, str]
 """The name of each pool that exists, by its id and by that name."""
+Held = Mapping[str, QueueTerms]
+"""A department's queue in each pool, with its sums as they stand."""
 
 
 def pools_of(unit: Stored) -> list[str]:
@@ -54,11 +64,17 @@ def terms_of(unit: Stored, pool: str) -> QueueTerms:
         return QueueTerms(name=unit.metadata.name)
 
 
-def update(unit: Stored, body: DepartmentUpdate, pools: Pools) -> None:
+def sums_of(unit: Stored, pool: str) -> list[Summed]:
+    """What it leaves to be the sum of its projects'. `terms_of` has no figure for these."""
+    fields = summed_fields(unit, pool) if isinstance(unit, Department) else set()
+    return [name for name, field in _SUMMED_FIELDS.items() if field in fields]
+
+
+def update(unit: Stored, body: DepartmentUpdate, pools: Pools, held: Held | None = None) -> None:
     if body.description is not None:
         unit.spec.description = body.description
     if body.resources is not None:
-        set_resources(unit, body.resources, pools, whole=True)
+        set_resources(unit, body.resources, pools, held, whole=True)
     if isinstance(unit, Project):
         before = [] if body.default_node_pools == [] else unit.spec.default_node_pools
         unit.spec.default_node_pools = [pool for pool in before if pool in pools_of(unit)]
@@ -70,7 +86,9 @@ def update(unit: Stored, body: DepartmentUpdate, pools: Pools) -> None:
         _set_node_types(unit, body.node_types)
 
 
-def set_resources(unit: Stored, resources: Sequence[PoolResources], pools: Pools, *, whole: bool) -> None:
+def set_resources(
+    unit: Stored, resources: Sequence[PoolResources], pools: Pools, held: Held | None = None, *, whole: bool
+) -> None:
     """With `whole`, pools that are left out go, and fields that are left out take their defaults."""
     if len(resources) > MAX_POOLS:
         raise InvalidFieldError(f"resources: it lists at most {MAX_POOLS} pools")
@@ -84,8 +102,49 @@ def set_resources(unit: Stored, resources: Sequence[PoolResources], pools: Pools
     _list_pools(unit, list(dict.fromkeys([*kept, *asked])))
     entries: dict[str, Quotas] = {entry.name: entry for entry in unit.spec.node_pools}
     for pool, (given, where) in asked.items():
-        now = terms_of(unit, pool)
-        _write(entries.get(pool, unit.spec), now, _wanted(QueueTerms(name=now.name) if whole else now, given, where))
+        now, written = terms_of(unit, pool), entries.get(pool, unit.spec)
+        were_sums = {_SUMMED_FIELDS[name] for name in sums_of(unit, pool)}
+        sums = _wanted_sums(unit, pool, given, where, whole=whole)
+        wanted = _wanted(QueueTerms(name=now.name) if whole else now, given, where)
+        if held and pool in held and _is_sent_back(given):
+            sums |= {field for field, (changed, _) in _values(held[pool], wanted).items() if not changed} & were_sums
+        for field, (changed, value) in _values(now, wanted).items():
+            if field in sums:
+                _leave_out(unit, written, field)
+            elif changed or field in were_sums:
+                setattr(written, field, value)
+
+
+def _is_sent_back(given: PoolResources) -> bool:
+    """Whether it is whole, as a GET answers it. Run:ai's clients cannot mark a sum, and send a missing one as 0."""
+    return bool(given.gpu and given.cpu and given.memory) and given.sum_of_projects is None
+
+
+def _wanted_sums(unit: Stored, pool: str, given: PoolResources, where: str, *, whole: bool) -> set[str]:
+    """The fields to leave out of its spec."""
+    parts: dict[Summed, ResourceQuota | None] = {"gpu": given.gpu, "cpu": given.cpu, "memory": given.memory}
+    figures = {name for name, part in parts.items() if part and part.deserved is not None}
+    if any(part and part.over_quota_weight is not None for part in parts.values()):
+        figures.add("overQuotaWeight")
+    possible = sums_of(type(unit)(metadata=unit.metadata), pool)
+    for name in given.sum_of_projects or ():
+        if name not in possible:
+            who = f"the department {DEFAULT_DEPARTMENT}" if name == "overQuotaWeight" else "a department"
+            raise InvalidFieldError(f"{where}.sumOfProjects: only {who} can have the sum of its projects' {name}")
+        if name in figures:
+            raise InvalidFieldError(f"{where}.sumOfProjects: {name} is also given a figure; give one or the other")
+    unstated = {*(possible if whole else sums_of(unit, pool)), *(given.sum_of_projects or ())}
+    return {_SUMMED_FIELDS[name] for name in unstated - figures}
+
+
+def _leave_out(unit: Stored, written: Quotas, field: str) -> None:
+    """A value that the pool would inherit from the top of the spec moves into the other pools' entries."""
+    if (inherited := getattr(unit.spec, field)) is not None and field != QUOTA_FIELDS["gpu"]:
+        for entry in unit.spec.node_pools:
+            if getattr(entry, field) is None:
+                setattr(entry, field, inherited)
+        setattr(unit.spec, field, None)
+    setattr(written, field, None)
 
 
 def _pool(reference: PoolReference | None, pools: Pools, where: str) -> str:
@@ -105,7 +164,7 @@ def _list_pools(unit: Stored, names: list[str]) -> None:
         return
     entries = spec.node_pools or [PoolQuotas(name=DEFAULT_POOL, deserved_gpus=spec.deserved_gpus)]
     by_name = {entry.name: entry for entry in entries}
-    spec.node_pools, spec.deserved_gpus = [by_name.get(name) or PoolQuotas(name=name) for name in names], 0
+    spec.node_pools, spec.deserved_gpus = [by_name.get(name) or PoolQuotas(name=name) for name in names], None
 
 
 def _put_first(unit: Stored, names: list[str], pools: Pools) -> None:
@@ -154,20 +213,22 @@ def _rank(priority: str, where: str) -> int:
     return RANKS[priority]
 
 
-def _write(written: Quotas, now: QueueTerms, wanted: QueueTerms) -> None:
+def _values(now: QueueTerms, wanted: QueueTerms) -> dict[str, tuple[bool, Quantity]]:
+    """For each field of the spec, whether it is to change, and its wanted value as a spec spells it."""
     thousandths = partial(measured, unit=1000)
-    for field, old, new, spelled in (
-        ("deserved_gpus", now.gpu.quota, wanted.gpu.quota, thousandths),
-        ("gpu_limit", now.gpu.limit, wanted.gpu.limit, thousandths),
-        ("cpu_quota", now.cpu.quota, wanted.cpu.quota, _cpus),
-        ("cpu_limit", now.cpu.limit, wanted.cpu.limit, _cpus),
-        ("memory_quota", now.memory.quota, wanted.memory.quota, _memory),
-        ("memory_limit", now.memory.limit, wanted.memory.limit, _memory),
-        ("over_quota_weight", now.gpu.weight_milli, wanted.gpu.weight_milli, thousandths),
-        ("rank", now.rank, wanted.rank, int),
-    ):
-        if old != new:
-            setattr(written, field, spelled(new))
+    return {
+        field: (old != new, spelled(new))
+        for field, old, new, spelled in (
+            ("deserved_gpus", now.gpu.quota, wanted.gpu.quota, thousandths),
+            ("gpu_limit", now.gpu.limit, wanted.gpu.limit, thousandths),
+            ("cpu_quota", now.cpu.quota, wanted.cpu.quota, _cpus),
+            ("cpu_limit", now.cpu.limit, wanted.cpu.limit, _cpus),
+            ("memory_quota", now.memory.quota, wanted.memory.quota, _memory),
+            ("memory_limit", now.memory.limit, wanted.memory.limit, _memory),
+            ("over_quota_weight", now.gpu.weight_milli, wanted.gpu.weight_milli, thousandths),
+            ("rank", now.rank, wanted.rank, int),
+        )
+    }
 
 
 def _cpus(millicores: int) -> Quantity:

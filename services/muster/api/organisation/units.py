@@ -10,14 +10,14 @@ from msgspec.structs import replace
 from muster.api import stored
 from muster.api.dry_runs import try_out
 from muster.api.organisation.pools import pool_id
-from muster.api.organisation.unit_specs import Pools, Stored
+from muster.api.organisation.unit_specs import Held, Pools, Stored, terms_of
 from muster.api.web import Call, Directory, ProblemError, Right, Scope, Unit
 from muster.api.web.listing import Field
 from muster.proto.api.dry_runs import DryRun
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.queues import UNLIMITED
 from muster.proto.resources import Department, Project
-from muster.proto.resources.projects import DepartmentSpec, PoolQuotas
+from muster.queueing.departments import summed_fields, with_sums
+from muster.queueing.migration import EXPLICIT_QUOTAS, migrated
 from muster.queueing.organisation import DEFAULT_DEPARTMENT
 
 S = TypeVar("S", Project, Department)
@@ -53,15 +53,29 @@ def project_of(directory: Directory, name: str) -> Project:
 
 
 def department_of(directory: Directory, name: str) -> Department:
-    """Until it is defined, `default` is an object without a UID that is unlimited in every pool."""
+    """Until it is defined, `default` is an object without a UID that states nothing."""
     if name != DEFAULT_DEPARTMENT or name in directory.watch.departments:
-        return stored.present(directory.watch.departments, Department, name)
-    pools = [PoolQuotas(name=pool, deserved_gpus=UNLIMITED) for pool in directory.watch.current.pools]
-    return Department(metadata=ObjectMeta(name=name), spec=DepartmentSpec(node_pools=pools))
+        return migrated(stored.present(directory.watch.departments, Department, name))
+    return new_department(name)
+
+
+def new_department(name: str) -> Department:
+    return Department(metadata=ObjectMeta(name=name, annotations={EXPLICIT_QUOTAS: "true"}))
 
 
 def queue_of(directory: Directory, unit: Unit) -> str:
     return directory.watch.current.queue_of_department(unit.name) if unit.type == "department" else unit.name
+
+
+def held_terms(directory: Directory, department: Department) -> Held:
+    """Where it has no queue, as `default` has none without projects, its sums are of nothing."""
+    organisation = directory.watch.current
+    queue = organisation.queue_of_department(department.metadata.name)
+    return {
+        pool: organisation.queue(pool, queue)
+        or with_sums(terms_of(department, pool), summed_fields(department, pool), [])
+        for pool in organisation.pools
+    }
 
 
 def known_pools(directory: Directory) -> Pools:
@@ -80,6 +94,9 @@ async def change(
     """Nobody raises their own quota: any change to a unit's terms needs the right one level up."""
 
     def checked(unit: S) -> None:
+        if isinstance(unit, Department):
+            unit.spec = migrated(unit).spec
+            unit.metadata.annotations[EXPLICIT_QUOTAS] = "true"
         before = _terms(unit)
         edit(unit)
         if _terms(unit) != before:

@@ -71,7 +71,9 @@ def _news(queue: str, owner: Owner, pool: str, before: Quota, after: Quota, now_
         before=before,
         after=after,
     )
-    return News("quota.changed", f"{meta.uid}/{meta.generation}/{facts.message}", queue, now_ms, facts)
+    # A department's quota can follow its projects', and so change in the same way twice within one generation.
+    version = meta.resource_version if isinstance(owner, Department) else meta.generation
+    return News("quota.changed", f"{meta.uid}/{version}/{facts.message}", queue, now_ms, facts)
 
 
 def _amount(value: float) -> str:

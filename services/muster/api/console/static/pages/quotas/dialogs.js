@@ -10,6 +10,8 @@ import { effects } from "../../ui/effects.js";
 import { field } from "../../ui/fields.js";
 import { notice } from "../../ui/parts.js";
 
+const SUM = "Sum of its projects";
+
 /** `scale` is how many of the API's units make one that is shown. */
 export const RESOURCES = {
   gpu: { label: "GPUs", scale: 1 },
@@ -20,22 +22,32 @@ export const RESOURCES = {
 /** Only what is changed is sent, so the rest is neither rounded nor put back over what another has saved meanwhile. */
 export function editQuota(unit, pool, resource, { joins = false } = {}) {
   const { label, scale, more } = RESOURCES[resource];
-  const shown = (value) => (value < 0 ? null : value / scale);
+  const sums = unit.sumOfProjects;
+  // Where an empty field means something else, an unlimited quota is written as -1.
+  const emptyQuota = unit.type === "department" ? SUM : resource === "gpu" ? undefined : "Unlimited";
+  const shown = (value, unlimited) => (value < 0 ? unlimited : value / scale);
   const values = {
-    deserved: shown(unit[resource].quota),
-    limit: shown(unit[resource].limit),
-    overQuotaWeight: unit.overQuotaWeight,
+    deserved: sums.includes(resource) ? null : shown(unit[resource].quota, emptyQuota === "Unlimited" ? null : -1),
+    limit: shown(unit[resource].limit, null),
+    overQuotaWeight: sums.includes("overQuotaWeight") ? null : unit.overQuotaWeight,
   };
+  const sumsWeight = unit.type === "department" && unit.name === "default";
   const before = joins ? {} : { ...values };
   const path = `org-unit/${unit.type}s/${unit.id}/resources`;
   const preview = new Preview();
 
   function body() {
-    const written = (name, value) => (name === "overQuotaWeight" ? value : value === null ? -1 : value * scale);
-    const changes = Object.entries(values)
-      .filter(([name, value]) => value !== before[name])
-      .map(([name, value]) => [name, written(name, value)]);
-    return [{ nodePool: { name: pool.name }, [resource]: { ...Object.fromEntries(changes), ...more } }];
+    const [changes, sumOfProjects] = [{ ...more }, []];
+    for (const [name, value] of Object.entries(values)) {
+      if (value === before[name]) continue;
+      if (name === "overQuotaWeight") {
+        if (value === null && sumsWeight) sumOfProjects.push(name);
+        else changes[name] = value;
+      } else if (name === "deserved" && value === null && emptyQuota !== "Unlimited") {
+        if (emptyQuota === SUM) sumOfProjects.push(resource);
+      } else changes[name] = value === null || value === -1 ? -1 : value * scale;
+    }
+    return [{ nodePool: { name: pool.name }, [resource]: changes, sumOfProjects }];
   }
 
   function outcome() {
@@ -51,7 +63,6 @@ export function editQuota(unit, pool, resource, { joins = false } = {}) {
     return effects(result);
   }
 
-  const unlimited = { type: "number", min: 0, placeholder: "Unlimited" };
   return dialog({
     title: `Quota of ${unit.name} in pool ${pool.name}`,
     wide: true,
@@ -61,16 +72,25 @@ export function editQuota(unit, pool, resource, { joins = false } = {}) {
       h(
         ".fields",
         field(values, "deserved", `Quota (${label})`, {
-          ...unlimited,
+          type: "number",
+          min: -1,
+          placeholder: emptyQuota,
+          required: !emptyQuota,
           autofocus: true,
-          hint: `Guaranteed. The pool has ${number(pool.offered[resource] / scale)}.`,
+          hint: `Guaranteed. The pool has ${number(pool.offered[resource] / scale)}; -1 is unlimited.`,
         }),
-        field(values, "limit", "Limit", { ...unlimited, hint: "The most, with what it borrows." }),
+        field(values, "limit", "Limit", {
+          type: "number",
+          min: 0,
+          placeholder: "Unlimited",
+          hint: "The most, with what it borrows.",
+        }),
         resource === "gpu" &&
           field(values, "overQuotaWeight", "Weight", {
             type: "number",
             min: 0,
-            required: true,
+            placeholder: sumsWeight ? SUM : undefined,
+            required: !sumsWeight,
             hint: "Its part of what is idle.",
           }),
       ),
@@ -100,7 +120,8 @@ export async function addToPool(projects, pool) {
 export async function createUnit(type, pools) {
   const visible = type === "project" ? await all("org-unit/departments", "departments") : [];
   const departments = visible.filter(({ id }) => may("create", "project", { departmentId: id }));
-  const values = { name: "", description: "", parentId: departments[0]?.id, pool: pools[0]?.name, deserved: 0 };
+  const values = { name: "", description: "", parentId: departments[0]?.id, pool: pools[0]?.name };
+  values.deserved = type === "project" ? 0 : null;
   return dialog({
     title: `New ${type}`,
     verb: "Create",
@@ -120,7 +141,11 @@ export async function createUnit(type, pools) {
       h(
         ".fields",
         field(values, "pool", "Pool", { type: "select", options: pools.map(({ name }) => [name, name]) }),
-        field(values, "deserved", "Quota (GPUs)", { type: "number", min: 0, required: true }),
+        field(values, "deserved", "Quota (GPUs)", {
+          type: "number",
+          min: 0,
+          ...(type === "project" ? { required: true } : { placeholder: SUM }),
+        }),
       ),
     ],
     async submit() {

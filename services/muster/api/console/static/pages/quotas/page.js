@@ -87,12 +87,14 @@ export default function quotas(page) {
         h("span.muted", `${label}: ${number(used / scale)} of ${number(pool.offered[resource] / scale)} in use`),
         absent.length > 0 && h("button", add, "Add a project"),
       ],
+      flatten(pool.units, "").some(({ unit }) => fallsShort(unit[resource])) &&
+        notice("warn", "More is promised here than exists, so some quotas are guaranteed only in part."),
       table(
         [
           { label: "Department and project", kind: "unit", cell: name },
           { label: "Use", kind: "wide", cell: ({ unit }) => useBar(unit[resource], most, scale) },
           figure("In use", "allocated"),
-          figure("Quota", "quota"),
+          { label: "Quota", kind: "number", cell: ({ unit }) => quotaCell(unit, resource, scale) },
           figure("Fair share", "fairShare"),
           figure("Borrowed", "borrowed"),
           figure("Limit", "limit"),
@@ -131,6 +133,18 @@ function name({ unit, nested }) {
     { class: nested ? "nested" : unit.type },
     h("a", { href }, unit.name),
     unit.description && h("small.muted", { title: unit.description }, unit.description),
+  );
+}
+
+const fallsShort = ({ quota, guaranteed }) => guaranteed >= 0 && guaranteed < quota;
+
+function quotaCell(unit, resource, scale) {
+  const { quota, guaranteed } = unit[resource];
+  return h(
+    ".quota-cell",
+    quota ? amount(quota / scale) : h("span.muted", "0"),
+    unit.sumOfProjects.includes(resource) && h("small.muted", "sum of projects"),
+    fallsShort(unit[resource]) && h("small.short", `${number(guaranteed / scale)} guaranteed`),
   );
 }
 

@@ -12,19 +12,23 @@ from muster.sim import Policy, SimulationError
 
 if TYPE_CHECKING:
     from muster.sim.scenario import Model, Scenario
+    from muster.sim.trace import Trace
 
 MAX_NODES = 20_000
 MAX_GPUS_PER_NODE = 128
 
 
 def simulate(
-    trace: Annotated[Path, typer.Argument(help="CSV in the Philly layout, or from `muster usage export`.")],
+    trace: Annotated[
+        Path, typer.Argument(help="From `sacct -P` or `muster usage export`, or an SWF, Acme or Philly trace.")
+    ],
     nodes: Annotated[int, typer.Option(min=1, max=MAX_NODES, metavar="N", help="How many nodes to simulate.")],
     gpus_per_node: Annotated[int, typer.Option(min=1, max=MAX_GPUS_PER_NODE, metavar="N")] = 8,
     files: Annotated[
         list[str] | None,
         typer.Option("--filename", "-f", metavar="FILE", help="Queues and pool settings. Default: quota by use."),
     ] = None,
+    tenant: Annotated[str, typer.Option(metavar="COLUMN", help="The column that names a job's tenant.")] = "",
     policy: Annotated[Policy, typer.Option(metavar="POLICY", help=f"One of {', '.join(Policy)}.")] = Policy.MUSTER,
     compare: Annotated[
         list[Policy] | None, typer.Option(metavar="POLICY", help="Another policy to show beside it. Repeatable.")
@@ -50,7 +54,7 @@ def simulate(
         grace_ms=_duration_ms("--grace", grace),
         declare_runtimes=declare_runtimes,
     )
-    scenario = _scenario(trace, files or [], model)
+    jobs, scenario = _scenario(trace, tenant, files or [], model)
     if html:
         _check_destination(html, [trace, *map(Path, files or ())])
     with terminal.progress_bars() as bars:
@@ -58,7 +62,7 @@ def simulate(
             each: bars.add_task(each, total=len(scenario.jobs)) for each in dict.fromkeys([policy, *(compare or ())])
         }
         outcomes = [policies.simulate(scenario, each, partial(bars.advance, task)) for each, task in tasks.items()]
-    report = results.report(scenario, outcomes)
+    report = results.report(jobs, scenario, outcomes)
     if output is Output.JSON:
         typer.echo(msgspec.json.format(msgspec.json.encode(report)))
     else:
@@ -72,19 +76,20 @@ def simulate(
             fail(f"--html: {html}: {error.strerror}")
 
 
-def _scenario(path: Path, files: list[str], model: "Model") -> "Scenario":
+def _scenario(path: Path, tenant: str, files: list[str], model: "Model") -> tuple["Trace", "Scenario"]:
     from muster.manifests import ManifestError, read_manifests
+    from muster.sim.formats import read_trace
     from muster.sim.scenario import Scenario, pool_by_use, pool_from
-    from muster.sim.trace import read_trace
 
     try:
-        trace = read_trace(path)
-        pool, warnings = pool_from(read_manifests(files), trace) if files else (pool_by_use(trace, model), [])
+        trace = read_trace(path, tenant)
+        pool, warnings = pool_from(read_manifests(files), trace.jobs) if files else (pool_by_use(trace.jobs, model), [])
     except (ManifestError, SimulationError) as error:
         fail(error)
-    for warning in warnings:
+    trace.warnings += warnings
+    for warning in trace.warnings:
         warn(warning)
-    return Scenario(model, pool, trace)
+    return trace, Scenario(model, pool, trace.jobs)
 
 
 def _duration_ms(option: str, text: str) -> int:

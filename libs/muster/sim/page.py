@@ -42,7 +42,7 @@ def render(report: Report, title: str) -> str:
     return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
         title=title,
         setting=tables.setting(report),
-        notes=list(tables.notes(report)),
+        notes=[*(f"Warning: {each}." for each in report.warnings), *tables.notes(report)],
         summary=tables.summary(report),
         by_size=tables.waits_by_size(report),
         by_tenant=tables.waits_by_tenant(report),

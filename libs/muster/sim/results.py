@@ -13,6 +13,7 @@ from muster.sim.checker import Checker
 from muster.sim.partitions import partition_sizes
 from muster.sim.replay import Replay
 from muster.sim.scenario import Model, Scenario
+from muster.sim.trace import LeftOut, Trace
 from muster.sim.world import Workload
 
 TIMELINE_POINTS = 200
@@ -88,12 +89,15 @@ class Report(_Result, kw_only=True):
     violations: int
     """Like `completed`, of the first policy."""
     never_fit: list[SkippedJob]
+    left_out: list[LeftOut]
+    """Rows of the file that are not among `jobs`."""
+    warnings: list[str]
     model: Model
     tenants: dict[str, Tenant]
     policies: list[PolicyResult]
 
 
-def report(scenario: Scenario, results: list[PolicyResult]) -> Report:
+def report(trace: Trace, scenario: Scenario, results: list[PolicyResult]) -> Report:
     return Report(
         jobs=len(scenario.trace),
         completed=results[0].completed,
@@ -103,6 +107,8 @@ def report(scenario: Scenario, results: list[PolicyResult]) -> Report:
             for job in scenario.trace
             if (reason := scenario.obstacle(job))
         ],
+        left_out=list(trace.left_out.values()),
+        warnings=trace.warnings,
         model=scenario.model,
         tenants={
             name: Tenant(quota_gpus=-1 if quota < 0 else quota / 1000, partition_nodes=nodes)

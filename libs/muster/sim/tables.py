@@ -45,7 +45,8 @@ def waits_by_tenant(report: Report) -> Table:
 
 
 def notes(report: Report) -> Iterator[str]:
-    """The jobs that were left out, and the violations."""
+    """The rows and jobs that were left out, and the violations."""
+    yield from (f"{rows}." for rows in report.left_out)
     for job in report.never_fit[:MAX_NOTES]:
         yield f"Line {job.line} ({job.workload or job.tenant}, {job.gpus:,.10g} GPUs) was left out: {job.reason}."
     if len(report.never_fit) > MAX_NOTES:

@@ -45,6 +45,17 @@ def test_manifests_give_the_queues(trace, tmp_path):
     assert [(job["line"], job["reason"]) for job in report["neverFit"]] == [(4, "it is over the limit of a, 4 GPUs")]
 
 
+def test_rows_that_are_no_jobs_are_counted_in_the_table_the_json_and_the_page(tmp_path):
+    rows = ("7|a|ann|{0}|{0}|01:00|gres/gpu=2", "7.0|a||{0}|{0}|01:00|gres/gpu=2", "8|a|bob|{0}|None|00:00|")
+    text = "\n".join(("JobID|Account|User|Submit|Start|Elapsed|AllocTRES", *rows)).format("2026-01-15T00:00:00")
+    (path := tmp_path / "jobs.txt").write_text(text)
+    report = json.loads(simulate(path, "--nodes", 1, "--tenant", "user", "-o", "json").stdout)
+    assert (report["jobs"], list(report["tenants"])) == (1, ["ann"])
+    assert [(each["rows"], each["firstLine"]) for each in report["leftOut"]] == [(1, 3), (1, 4)]
+    shown = simulate(path, "--nodes", 1, "--html", page := tmp_path / "report.html").stdout
+    assert all("1 row (line 4) was left out: the job never started." in each for each in (shown, page.read_text()))
+
+
 def test_a_tenant_missing_from_the_manifests_is_an_error(trace, tmp_path):
     (manifests := tmp_path / "a.yaml").write_text(PROJECT)
     result = simulate(trace(("a", 1), ("b", 1)), "--nodes", 1, "-f", manifests)

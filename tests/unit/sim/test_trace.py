@@ -1,8 +1,9 @@
 import pytest
 
 from muster.sim import SimulationError
+from muster.sim.formats import read_trace
 from muster.sim.sheet import MAX_FILE_BYTES
-from muster.sim.trace import Job, read_trace
+from muster.sim.trace import Job
 
 AT_MS = 1_768_485_900_000  # 2026-01-15 14:05:00 UTC
 HEADER = "timestamp,duration,num_gpus,gpu_time,cluster\n"
@@ -14,7 +15,7 @@ def read(tmp_path):
     def read(content):
         path = tmp_path / "trace.csv"
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_trace(path)
+        return read_trace(path).jobs
 
     return read
 
@@ -100,8 +101,8 @@ def test_other_rows_settle_a_number_with_two_readings(read, other, duration_ms):
         (HEADER + "2026-01-15,1", "line 2: 2 cells"),
         pytest.param(HEADER + '2026-01-15,1,1,1,"' + "a\n" * 100_000, "line 2: .* quote", id="open quote"),
         ("submitted,duration,gpus,queue,pods\n2026-01-15,1,1,a,1.5", "pods '1.5' is not a whole number"),
-        ("timestamp,duration,cluster\n", "no header .*: num_gpus or gpus$"),
-        ("timestamp,duration,gpus,queue,cluster\n", r"columns 4 \(queue\) and 5 \(cluster\)"),
+        ("timestamp,duration,cluster\n", "no header .*: num_gpus or gpus or gpu_num. "),
+        ("timestamp,duration,gpus,queue,cluster\n2026-01-15,1,1,a,b", r"columns 4 \(queue\) and 5 \(cluster\)"),
         (HEADER, "no jobs"),
         ("", "no header"),
         (b"PK\x03\x04", "save it as CSV"),

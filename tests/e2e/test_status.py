@@ -49,6 +49,10 @@ class Team:
         found = await self.kube.get(adapter, key)
         await self.kube.merge_patch(adapter, key, found.stop_patch("now") if stop else found.resume_patch())
 
+    async def resume(self, kind, name):
+        patch = {"metadata": {"annotations": {labels.RESUME: "now"}}}
+        await self.kube.merge_patch(await self.kube.discover(*kind), f"{self.namespace}/{name}", patch)
+
     def reports(self):
         return {report.workload.name: report for report in self.view.values() if report.namespace == self.namespace}
 
@@ -137,7 +141,11 @@ async def test_a_deployment_is_stopped_at_its_limit_and_resumes_at_its_size(team
     assert json.loads(shown[labels.RECORD])["earlierRunningMs"] >= 1000
 
     await team.limit(inference={"maxRunning": "1h"})
-    await team.switch(DEPLOYMENT, "web", stop=False)
+    async with team.site.sandbox.without_admission():
+        await team.switch(DEPLOYMENT, "web", stop=False)
+        assert await eventually(lambda: team.events("StoppedAgain")) == [("web", shown[labels.STOP_REASON])]
+    assert (await team.get(DEPLOYMENT, "web"))["spec"]["replicas"] == 0
+    await team.resume(DEPLOYMENT, "web")
     assert labels.STOP_REASON not in await team.shows(DEPLOYMENT, "web", "Degraded", "6")
     assert team.reports()["web"].earlier_running_ms < 1000
 
@@ -170,7 +178,7 @@ async def test_a_declared_run_time_stops_each_kind_in_its_own_way(team):
     assert (await team.get(JOB, "nightly-1"))["spec"]["suspend"]
     assert not (await team.get(("batch/v1", "CronJob"), "nightly"))["spec"]["suspend"]
     await team.site.end("a", "lab-0")
-    await team.switch(notebook_kind, "lab", stop=False)
+    await team.resume(notebook_kind, "lab")
     assert labels.STOP_REASON not in await team.shows(notebook_kind, "lab", "Pending")
 
 

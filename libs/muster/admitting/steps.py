@@ -1,7 +1,7 @@
 """The one way in: which steps an object of each kind goes through."""
 
 from muster import assets
-from muster.admitting import marks, quotas, resources
+from muster.admitting import marks, quotas, resources, stops
 from muster.admitting.context import Context
 from muster.admitting.fields import Manifest, Section
 from muster.admitting.governing import definitions
@@ -50,6 +50,8 @@ def admit(
         marks.guard_top_owner(new["metadata"], old["metadata"] if old else None, warnings)
         if context.rulebook.policies:
             govern(new, old, _OWNERS.get(kind), context, by_controller=by_controller)
+        if old and kind in _OWNERS:
+            stops.keep_stopped(new, old, _OWNERS[kind], warnings)
     if kind == ("", "Pod") and old:
         admit_pod_change(new, old, context, warnings)
     elif kind == ("", "Pod"):

@@ -11,7 +11,7 @@ import typer
 
 from muster.cli.connection import connect
 from muster.cli.errors import Exit, fail, warn
-from muster.cli.finding import find_workload
+from muster.cli.finding import find_workload_or_evicted
 from muster.cli.lookup import PROJECTS
 from muster.cli.options import Output, duration_seconds
 from muster.cli.output import note, say, when
@@ -38,7 +38,7 @@ def events(
     query: dict[str, object] = {"type": types or [], "since": _moment(since), "follow": follow}
     session = connect()
     if name:
-        query["workloadId"] = find_workload(ctx, session, project, name).id
+        query["workloadId"] = find_workload_or_evicted(ctx, session, project, name).id
     elif project:
         query["project"] = PROJECTS.named(session, project).name
     count = 0

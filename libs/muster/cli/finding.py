@@ -27,12 +27,14 @@ def _group(ctx: typer.Context) -> str:
 
 
 def workloads_of(
-    ctx: typer.Context, session: Session, project: ProjectBody | None, *filters: str
+    ctx: typer.Context, session: Session, project: ProjectBody | None, *filters: str, deleted: bool = False
 ) -> list[WorkloadBody]:
     """Oldest first, so that what is submitted meanwhile does not shift the pages."""
 
     def listed(*more: str) -> Iterator[WorkloadBody]:
-        return session.rows("workloads", WorkloadBody, {"filterBy": [*filters, *more]})
+        return session.rows(
+            "workloads", WorkloadBody, {"filterBy": [*filters, *more]} | ({"deleted": "true"} if deleted else {})
+        )
 
     types = _TYPES.get(_group(ctx))
     found = listed(f"projectId=={project.id}") if project else listed()
@@ -54,6 +56,20 @@ def workload_named(ctx: typer.Context, session: Session, project: ProjectBody, w
 
 def find_workload(ctx: typer.Context, session: Session, project: str, wanted: str) -> WorkloadBody:
     return workload_named(ctx, session, chosen_project(session, project), wanted)
+
+
+def find_workload_or_evicted(ctx: typer.Context, session: Session, project: str, wanted: str) -> WorkloadBody:
+    """An eviction deletes a bare pod, and that is when its user asks what became of it."""
+    chosen = chosen_project(session, project)
+    try:
+        return workload_named(ctx, session, chosen, wanted)
+    except ClientError as error:
+        kind, _, name = wanted.rpartition("/")
+        if error.status == 404 and kind.lower() in ("", "pod"):
+            pods = workloads_of(ctx, session, chosen, f"name=={name}", "kind==Pod", deleted=True)
+            if pods and pods[-1].last_eviction:
+                return pods[-1]
+        raise
 
 
 def complete_workload(ctx: typer.Context, incomplete: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from datetime import datetime
 from typing import Literal
 
 import msgspec
@@ -10,14 +11,15 @@ from muster.grouping import Grouper
 from muster.kinds import OWNERS, Job, Workload
 from muster.proto import labels
 from muster.proto.gangs import EvictionMark, Gang
+from muster.proto.k8s.meta import Kind, Object
 from muster.proto.k8s.pods import Pod
 from muster.proto.reasons import Explanation
 from muster.proto.resources import PodGroup
 from muster.proto.resources.pod_groups import PodGroupStatus
-from muster.proto.units import format_time
+from muster.proto.units import format_time, to_ms
 
 Subject = Workload | PodGroup | Pod
-State = Literal["waiting", "running", "finished", "suspended", "empty", "foreign"]
+State = Literal["waiting", "running", "finished", "suspended", "empty", "foreign", "evicted"]
 
 MAX_NODES_SHOWN = 8
 _KINDS: dict[str, type[Subject]] = {kind.KIND.name.lower(): kind for kind in reversed(OWNERS)}
@@ -29,11 +31,18 @@ _HEADLINES = {
     "suspended": "is suspended",
     "empty": "has no pod that runs or waits",
     "foreign": "is not scheduled by Muster",
+    "evicted": "was evicted, and is gone",
 }
 
 
 class NotFoundError(Exception):
     """There is no such workload."""
+
+
+class EvictionEvent(Object, kw_only=True):
+    KIND = Kind("v1", "Event", "events", namespaced=True)
+    message: str = ""
+    last_timestamp: datetime
 
 
 class Standing(msgspec.Struct, rename="camel", kw_only=True):
@@ -88,7 +97,16 @@ def standing_of(wanted: str, namespace: str, objects: Sequence[Subject], schedul
             standing.message = status.message or _said_by(waiting) or "Muster has not reported on it yet."
         elif standing.state == "empty" and isinstance(target, Job):
             standing.message = gang.problem or f"Its controller has made none; see `kubectl describe job {meta.name}`."
+    if standing.state == "suspended":
+        standing.message = meta.annotations.get(labels.STOP_REASON, "")
     return standing
+
+
+def evicted_standing(namespace: str, name: str, events: Sequence[EvictionEvent]) -> Standing | None:
+    if not (last := max(events, key=lambda event: event.last_timestamp, default=None)):
+        return None
+    mark = EvictionMark(at_ms=to_ms(last.last_timestamp), demand=0, message=last.message)
+    return Standing(kind="Pod", namespace=namespace, name=name, state="evicted", last_eviction=mark)
 
 
 def describe(standing: Standing) -> str:

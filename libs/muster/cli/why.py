@@ -9,7 +9,7 @@ import typer
 
 from muster.cli.connection import connect, find_session
 from muster.cli.errors import Exit, fail
-from muster.cli.finding import complete_workload, find_workload
+from muster.cli.finding import complete_workload, find_workload_or_evicted
 from muster.cli.lookup import ProjectOption
 from muster.cli.options import find_kubeconfig, scheduler_names
 from muster.cli.output import Format, FormatOption, dumped, say, when
@@ -19,6 +19,7 @@ from muster.proto.units import format_time
 
 if TYPE_CHECKING:
     from muster.cli.standing import Standing
+    from muster.kube import Client
 
 FRESH_SECONDS, ASKS, PAUSE_SECONDS = 10, 16, 0.25
 """A reason follows its workload's phase by a moment, which is just when people ask."""
@@ -47,15 +48,24 @@ def why(
 def _with_reason(ctx: typer.Context, project: str, name: str) -> WorkloadBody:
     session = connect()
     for _ in range(ASKS):
-        workload = find_workload(ctx, session, project, name)
+        workload = find_workload_or_evicted(ctx, session, project, name)
         fresh = (datetime.now(UTC) - workload.phase_updated_at).total_seconds() < FRESH_SECONDS
-        if not (fresh and workload.phase in ("Creating", "Pending")) or workload.explanation or workload.phase_message:
+        if (
+            workload.deleted_at
+            or not (fresh and workload.phase in ("Creating", "Pending"))
+            or workload.explanation
+            or workload.phase_message
+        ):
             break
         time.sleep(PAUSE_SECONDS)
     return workload
 
 
 def _explain(workload: WorkloadBody) -> None:
+    if workload.deleted_at and (eviction := workload.last_eviction):
+        say(f"Pod {workload.name} in project {workload.project_name} is gone, and no controller makes it again.")
+        say(f"Evicted at {when(eviction.at)}: {eviction.message}")
+        return
     where = f" on {cell(workload.nodes)}" if workload.running_pods else ""
     say(f"{workload.type} {workload.name} in project {workload.project_name} is {workload.phase}{where}.")
     if explanation := workload.explanation:
@@ -91,7 +101,7 @@ def _from_kubernetes(kubeconfig: str, namespace: str, workload: str, output: For
 async def _ask(kubeconfig: str, namespace: str, workload: str) -> "Standing":
     from kubernetes_asyncio.config.kube_config import list_kube_config_contexts
 
-    from muster.cli.standing import kind_called, standing_of
+    from muster.cli.standing import NotFoundError, kind_called, standing_of
     from muster.kinds import Job, RunaiJob, Workload
     from muster.kube import ApiError, Client
     from muster.offline.owners import list_workloads, read_owners
@@ -112,4 +122,22 @@ async def _ask(kubeconfig: str, namespace: str, workload: str) -> "Standing":
             if kind and issubclass(kind, Workload):
                 workloads += await list_workloads(kube, kind.KIND.api_version, kind.KIND.name, namespace)
         workloads += await read_owners(kube, namespace, [*workloads, *pods], scheduler_names())
-    return standing_of(workload, namespace, [*workloads, *pod_groups, *pods], scheduler_names())
+        try:
+            return standing_of(workload, namespace, [*workloads, *pod_groups, *pods], scheduler_names())
+        except NotFoundError:
+            if kind_called(workload) in (None, Pod) and (evicted := await _evicted_pod(kube, namespace, workload)):
+                return evicted
+            raise
+
+
+async def _evicted_pod(kube: "Client", namespace: str, wanted: str) -> "Standing | None":
+    """Only its Event is left of it, for as long as Kubernetes keeps that."""
+    from muster.cli.standing import EvictionEvent, evicted_standing
+    from muster.kube import ApiError
+
+    name = wanted.rpartition("/")[2]
+    fields = f"involvedObject.kind=Pod,involvedObject.name={name},reason=Evicted,source=muster"
+    try:
+        return evicted_standing(namespace, name, await kube.list(EvictionEvent, namespace, fields=fields))
+    except ApiError:
+        return None

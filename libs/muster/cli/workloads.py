@@ -6,7 +6,7 @@ import typer
 
 from muster.cli.connection import connect
 from muster.cli.errors import Exit, complain, fail
-from muster.cli.finding import Name, Names, find_workload, workload_named, workloads_of
+from muster.cli.finding import Name, Names, find_workload_or_evicted, workload_named, workloads_of
 from muster.cli.lookup import ProjectOption, chosen_project
 from muster.cli.output import (
     Columns,
@@ -96,7 +96,7 @@ def _listed(ctx: typer.Context, name: str, everywhere: bool, *filters: str) -> t
 
 def describe(ctx: typer.Context, name: Name, project: ProjectOption = "", output: FormatOption = Format.TEXT) -> None:
     session = connect()
-    workload = find_workload(ctx, session, project, name)
+    workload = find_workload_or_evicted(ctx, session, project, name)
     path = f"workloads/{workload.id}"
     pods = list(session.rows(f"{path}/pods", PodBody, {}))
     latest = {"sortOrder": "desc", "limit": RECORDS_SHOWN}
@@ -126,7 +126,7 @@ def _facts(workload: WorkloadBody) -> dict[str, object]:
         "Type": f"{workload.type} ({workload.kind})",
         "Project": workload.project_name,
         "Namespace": workload.namespace,
-        "Status": workload.phase,
+        "Status": f"Deleted at {when(workload.deleted_at)}" if workload.deleted_at else workload.phase,
         "Reason": workload.phase_message,
         "Pods": f"{workload.running_pods} of {workload.requested_pods.number} running",
         "GPUs": f"{cell(workload.allocated_resources.gpu)} allocated, {cell(asked.gpu.request)} requested",

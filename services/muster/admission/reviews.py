@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import msgspec
 import structlog
@@ -12,7 +12,10 @@ from prometheus_client import Counter
 from muster.admission.knowledge import Knowledge
 from muster.admission.patches import json_patch
 from muster.admitting import admit, admit_scaling
+from muster.admitting.fields import Section
 from muster.admitting.governing.definitions import check_asset_deletion
+from muster.admitting.stops import keep_scaled_down
+from muster.kinds import OWNERS, Workload, adapter_at
 from muster.kube import ApiError, Client, Manifest
 from muster.kube.client import decode
 from muster.metrics import declare_stage, timed
@@ -48,6 +51,8 @@ class _GroupKind(Fields):
 
 
 class _Resource(Fields):
+    group: str = ""
+    version: str = ""
     resource: str = ""
 
 
@@ -97,8 +102,7 @@ class Reviewer:
         await self._knowledge.await_saved()
         try:
             if request.kind.kind == "Scale":
-                scale, stored = _decode_manifest(request.object), _decode_manifest(request.old_object)
-                admit_scaling(request.resource.resource, scale, stored, self._knowledge.context)
+                patch, warnings = await self._admit_scale(request)
             elif request.operation == "DELETE" and request.kind.kind == "Asset":
                 check_asset_deletion(
                     decode(request.old_object, _Stored).metadata.name, self._knowledge.context.rulebook
@@ -132,6 +136,25 @@ class Reviewer:
         if kind == ("run.ai", "Project") and not request.dry_run:
             self._knowledge.expect_project(request.name)
         return list(json_patch(written, manifest)), warnings
+
+    async def _admit_scale(self, request: _Request) -> tuple[list[Manifest], list[str]]:
+        written, scale, stored = map(_decode_manifest, (request.object, request.object, request.old_object))
+        resource, warnings = request.resource, list[str]()
+        if not Section(stored)["spec"].data.get("replicas") and (workload := await self._scaled(request)):
+            keep_scaled_down(Section(scale), workload, warnings)
+        if resource.resource in ("deployments", "statefulsets") and not warnings:
+            admit_scaling(resource.resource, scale, stored, self._knowledge.context)
+        return list(json_patch(written, scale)), warnings
+
+    async def _scaled(self, request: _Request) -> Workload | None:
+        """A `Scale` lacks its workload's annotations. If they cannot be read, the workload-controller steps in."""
+        resource = request.resource
+        for adapter in OWNERS:
+            if (adapter.KIND.group, adapter.KIND.plural) == (resource.group, resource.resource):
+                served = adapter_at(adapter.KIND._replace(api_version=f"{resource.group}/{resource.version}"), adapter)
+                with suppress(ApiError):
+                    return await self._kube.get(served, f"{request.namespace}/{request.name}")
+        return None
 
     async def _check_project_deletion(self, project: _Stored) -> list[str]:
         name, context, warnings = project.metadata.name, self._knowledge.context, []

@@ -13,7 +13,7 @@ from muster.admitting.asks import CHECKED_ANNOTATIONS
 from muster.admitting.gpus import SHARE_ANNOTATIONS
 from muster.admitting.marks import NAMESPACE_MARKS, OWNER_MARKS, POD_GROUP_MARKS, POD_MARKS
 from muster.kinds import OWNERS, RunaiJob
-from muster.kinds.apps import Deployment
+from muster.kinds.switches import Scalable
 from muster.kube import Manifest
 from muster.proto import labels
 from muster.proto.k8s.meta import Namespace, Object
@@ -104,7 +104,7 @@ def _by_namespace(
 ) -> list[_Hook]:
     """Each is matched in its turn. The second may name Muster's scheduler, and a namespace may get its label."""
     rules, usual = _rules(kinds, ["CREATE", "UPDATE"]), _not_system(scope)
-    others = [usual, _IN_NO_PROJECT, *([] if scope.everywhere else [_ENFORCED])]
+    others = _outside_projects(scope)
     return [
         _Hook(f"named-{name}", rules, {"touched": touched, "ours": ours}, [usual, _IN_NO_PROJECT]),
         _Hook(f"other-{name}", _rules(kinds, elsewhere), {"touched": touched, "other": f"!({ours})"}, others, False),
@@ -116,7 +116,6 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
     writes, spec = ["CREATE", "UPDATE"], cel.changed("spec")
     units = _rules([Project, Department, NodePool, Queue, Topology], writes)
     units += _rules([WorkloadPolicy, Asset], writes) + _rules([Project, Asset], ["DELETE"])
-    scales = _updates_of(Deployment, "deployments/scale", "statefulsets/scale")
     additions = _updates_of(Pod, "pods/ephemeralcontainers", "pods/resize")
     marks = [cel.tags_changed(part, POD_GROUP_MARKS) for part in ("labels", "annotations")]
     label = f'.metadata.?labels[?"{labels.NAMESPACE_PROJECT}"]'
@@ -129,11 +128,27 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
     return [
         _Hook("resources", units, {"touched": cel.new_or(spec, cel.tags_changed("labels", [labels.QUEUE_POOL]))}),
         _Hook("runai-jobs", _rules([RunaiJob], writes), {"touched": job}),
-        _Hook("scaling", scales, {"by-user": by_user, "touched": cel.grew("spec.replicas")}, [*usual, _IN_PROJECT]),
+        *_for_scaling(scope, by_user),
         _Hook("running-pods", additions, {"by-user": by_user}, [*usual, _IN_PROJECT]),
         _Hook("pod-groups", _rules([PodGroup], writes), {"by-user": by_user, "touched": group}, usual),
         _Hook("namespaces", _rules([Namespace], writes), {"by-user": by_user, "touched": relabelled}, usual),
     ]
+
+
+def _for_scaling(scope: Scope, by_user: str) -> list[_Hook]:
+    """Outside projects no policy holds, so only a workload that Muster may have stopped matters."""
+    kinds = [adapter for adapter in OWNERS if issubclass(adapter, Scalable)]
+    rules = [rule for each in kinds for rule in _updates_of(each, f"{each.KIND.plural}/scale")]
+    grew = {"by-user": by_user, "touched": cel.grew("spec.replicas")}
+    from_zero = grew | {"stopped": "oldObject.?spec.?replicas.orValue(0) == 0"}
+    return [
+        _Hook("scaling", rules, grew, [_not_system(scope), _IN_PROJECT]),
+        _Hook("other-scaling", rules, from_zero, _outside_projects(scope), False),
+    ]
+
+
+def _outside_projects(scope: Scope) -> list[Manifest]:
+    return [_not_system(scope), _IN_NO_PROJECT, *([] if scope.everywhere else [_ENFORCED])]
 
 
 def _owner_marks_changed() -> str:
@@ -142,7 +157,9 @@ def _owner_marks_changed() -> str:
 
 def _owner_changed(by_user: str) -> str:
     changes = cel.any_of(_owner_marks_changed(), cel.tags_changed("labels", _POLICY_LABELS), *map(cel.grew, _SIZES))
-    return f"{by_user} && ({changes})"
+    stopped = f'oldObject.metadata.?annotations[?"{labels.STOP_REASON}"].hasValue()'
+    restarted = cel.any_of(cel.changed("spec"), cel.changed("metadata.annotations"))
+    return f"{by_user} && ({changes} || {stopped} && ({restarted}))"
 
 
 def _asks_changed() -> list[str]:

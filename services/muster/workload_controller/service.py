@@ -9,15 +9,16 @@ from muster.proto.resources import PodGroup
 from muster.proto.subjects import GANG_REPORTS
 from muster.runtime import Runtime, Seconds, Service
 from muster.workload_controller import projects, runai_jobs
-from muster.workload_controller.announcing import EventSettings, Herald
+from muster.workload_controller.announcing import Herald
 from muster.workload_controller.pod_groups import PodGroups
 from muster.workload_controller.pods import PodConditions
 from muster.workload_controller.slim_pod import SlimPod
 from muster.workload_controller.workloads import Workloads
+from muster.workload_controller.workloads.rounds import WorkloadSettings
 from muster.workload_controller.writer import Writer
 
 
-class ControllerSettings(EventSettings, frozen=True):
+class ControllerSettings(WorkloadSettings, frozen=True):
     status_delay_seconds: Seconds = 1
     status_refresh_seconds: Seconds = 30
     status_writes_per_second: Annotated[float, msgspec.Meta(ge=0.1, le=1e6)] = 50

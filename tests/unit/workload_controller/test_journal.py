@@ -66,7 +66,10 @@ def test_after_a_wipe_every_pod_is_told_again_in_bounded_messages():
 
 
 def test_what_came_and_went_between_two_rounds_is_seen_once():
-    roster, marks = Roster(["muster"]), Marks(eviction=EvictionMark(at_ms=1, demand=1, message="Preempted"))
+    roster, marks = (
+        Roster(["muster"], lambda _: False),
+        Marks(eviction=EvictionMark(at_ms=1, demand=1, message="Preempted")),
+    )
     report = gang_report("p", name="p", namespace="ns", kind="Pod", other_pod_uids=("p",), marks=marks)
     roster.put_pod(pod("p", "Running"))
     roster.change_report(None, report)

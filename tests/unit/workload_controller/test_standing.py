@@ -35,7 +35,7 @@ def job(kind=Job, status=None, scheduler="muster", **spec):
 
 
 def filed(owner, *pods, **gang):
-    roster = Roster(["muster"])
+    roster = Roster(["muster"], lambda meta: meta.namespace == "project")
     roster.put_object(owner)
     for each in pods:
         roster.put_pod(each)

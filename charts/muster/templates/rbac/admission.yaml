@@ -11,6 +11,10 @@ rules:
   - {apiGroups: [muster.dev], resources: [workloadpolicies, assets], verbs: [list, watch]}
   # To see whether a project that is being deleted has work running.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
+  # To see whether a workload that is being scaled up was stopped at a limit.
+  - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
+  - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+  - {apiGroups: [grove.io], resources: [podcliquesets], verbs: [get]}
   # For NVLink domains.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - apiGroups: [apiextensions.k8s.io]

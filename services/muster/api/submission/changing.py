@@ -1,6 +1,7 @@
 """Suspends, resumes, updates and deletes a workload's top owner. Each write names its UID, so a namesake is safe."""
 
 import asyncio
+import time
 from dataclasses import replace
 
 import msgspec
@@ -11,6 +12,7 @@ from muster.api.history import Workload
 from muster.api.stored import find
 from muster.api.submission.creating import check_pods
 from muster.api.submission.governing import Governor
+from muster.api.submission.grouped_pods import bare_pods_of, delete_pods
 from muster.api.submission.terms import forbidding
 from muster.api.web import Api, ProblemError
 from muster.kinds import Workload as Adapter
@@ -21,6 +23,7 @@ from muster.kube.events import timestamp
 from muster.proto import labels
 from muster.proto.api.submission import InferenceSpec, InferenceUpdateSpec
 from muster.proto.k8s.meta import Kind
+from muster.proto.units import format_time
 
 TRIES = 8
 """Controllers write to a top owner too, so an update may have to start again."""
@@ -46,16 +49,21 @@ async def switch(kube: Client, workload: Workload, *, on: bool) -> None:
     if found.outcome:
         raise ProblemError(409, f"{workload.name} has {found.outcome.lower()}; submit it again")
     patch["metadata"] = patch.get("metadata", {}) | {"uid": workload.id}
+    if on and labels.STOP_REASON in found.metadata.annotations:
+        patch["metadata"].setdefault("annotations", {})[labels.RESUME] = format_time(time.time_ns() // 10**6)
     await kube.merge_patch(found.KIND, found.metadata.key, patch)
 
 
-async def delete(kube: Client, workload: Workload) -> None:
+async def delete(api: Api, workload: Workload) -> None:
+    kube = api.runtime.kube
     kind = await kube.discover(workload.ref.api_version, workload.ref.kind)
     # A pod may name anything as its owner, and the API may also delete Projects, Services and claims.
     if not kind.namespaced or (not kind.group and kind.name != "Pod"):
         raise ProblemError(409, f"Muster does not delete a {kind.name} as a workload; use kubectl")
     if not await _read(kube, kind, workload):
         raise _gone(workload)
+    # The owner goes last, so that a request that is cut short can be repeated.
+    await delete_pods(kube, [pod for pod in await bare_pods_of(api, workload) if pod.metadata.uid != workload.id])
     await kube.delete(kind, f"{workload.namespace}/{workload.name}", uid=workload.id)
 
 

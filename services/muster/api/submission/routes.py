@@ -151,7 +151,7 @@ def _declare_changes(path: str, rights: str, finder: Finder) -> None:
     @ROUTES.delete(path, Right(rights, "delete"), on=finder, status=202)
     async def delete(call: Call, target: Workload) -> Accepted:
         """Delete a workload, with its pods and whatever else it owns."""
-        await changing.delete(call.api.runtime.kube, target)
+        await changing.delete(call.api, target)
         return Accepted(code=202, message=f"{target.name} is being deleted")
 
     @ROUTES.post(f"{path}/suspend", Right(rights, "update"), on=finder, status=202, audited_as="suspend")

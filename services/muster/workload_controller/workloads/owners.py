@@ -1,7 +1,7 @@
 """Watches the kinds that top owners are of.
 
-At the start these are the installed kinds that have pod templates, and any other that has owned a gang before. A
-ConfigMap remembers the latter, so that their workloads are found after a restart even if they have no pods.
+These are the known kinds, as soon as they are installed, and any other that has owned a gang before. A ConfigMap
+remembers the latter, so that their workloads are found after a restart even if they have no pods.
 """
 
 import asyncio
@@ -11,6 +11,7 @@ import structlog
 
 from muster.kinds import OWNERS, Workload, adapter_at, adapter_for
 from muster.kube import ApiError, OnDemand, Watch
+from muster.kube.discovery import served_kinds
 from muster.proto.gangs import WorkloadRef
 from muster.proto.k8s.meta import Kind, Object, ObjectMeta
 from muster.runtime import Runtime
@@ -19,6 +20,7 @@ from muster.workload_controller.workloads.roster import Roster
 MEMORY = "muster-workload-kinds"
 MAX_KINDS = 1000
 RETRY_SECONDS = 30
+DISCOVERY_SECONDS = 3
 LOADING_SECONDS = 30
 """How long one kind that cannot be listed may hold up the rest."""
 
@@ -49,8 +51,9 @@ class Owners:
 
     async def load(self) -> None:
         self._remembered = await self._recall()
-        usual = {(kind.KIND.api_version, kind.KIND.name) for kind in OWNERS if kind.TEMPLATES}
-        watches = await asyncio.gather(*map(self._watch, usual | self._remembered), return_exceptions=True)
+        names = self._remembered | await self._newly_installed()
+        watches = await asyncio.gather(*map(self._watch, names), return_exceptions=True)
+        self._runtime.spawn(self._follow_installations())
         waits = [self._runtime.spawn(watch.answered.wait()) for watch in watches if isinstance(watch, Watch)]
         if waits:
             await asyncio.wait(waits, timeout=LOADING_SECONDS)
@@ -63,6 +66,23 @@ class Owners:
             self._tried_at.clear()
         self._runtime.spawn(self._add(name, first_try=name not in self._tried_at))
         self._tried_at[name] = now
+
+    async def _follow_installations(self) -> None:
+        while True:
+            await asyncio.sleep(DISCOVERY_SECONDS)
+            await asyncio.gather(*map(self._watch, await self._newly_installed()), return_exceptions=True)
+
+    async def _newly_installed(self) -> set[KindName]:
+        """The known kinds that are served and not yet watched, in their adapter's version if the cluster has that."""
+        followed = {(api_version.rpartition("/")[0], kind) for api_version, kind in self._followed}
+        missing = {(each.KIND.group, each.KIND.name): each.KIND.api_version for each in OWNERS}
+        missing = {key: api_version for key, api_version in missing.items() if key not in followed}
+        found: dict[tuple[str, str], str] = {}
+        for api_version, kind in await served_kinds(self._runtime.kube, {group for group, _ in missing}):
+            key = api_version.rpartition("/")[0], kind
+            if key in missing and (key not in found or api_version == missing[key]):
+                found[key] = api_version
+        return {(api_version, kind) for (_, kind), api_version in found.items()}
 
     async def _add(self, name: KindName, first_try: bool) -> None:
         try:

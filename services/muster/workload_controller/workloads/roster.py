@@ -8,13 +8,15 @@ import asyncio
 from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
-from muster.kinds import RunaiJob, Workload
+from muster.admitting.templates import DEFAULT_SCHEDULER
+from muster.kinds import RunaiJob, Workload, adapter_for
 from muster.proto import labels
 from muster.proto.gangs import EvictionMark, WorkloadRef
+from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.reports import GangReport
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.slim_pod import SlimPod
@@ -22,6 +24,14 @@ from muster.workload_controller.workloads.idleness import Spell
 from muster.workload_controller.workloads.members import BarePod, Member
 from muster.workload_controller.workloads.record import Record
 from muster.workload_controller.workloads.standing import Parts
+
+
+class Stop(NamedTuple):
+    """A stop at a limit."""
+
+    message: str
+    resume_value: str
+    """What the resume annotation said at the time. Only another value ends the stop."""
 
 
 @dataclass(slots=True)
@@ -42,6 +52,7 @@ class Entry:
     report: WorkloadReport | None = None
     said: set[str] = field(default_factory=set)
     """The causes that it has been warned of."""
+    stop: Stop | None = None
     pod_stops: int = 0
     copies_annotations: bool = False
     spells: dict[str, Spell] = field(default_factory=dict)
@@ -49,12 +60,13 @@ class Entry:
 
 
 class Roster:
-    def __init__(self, scheduler_names: Collection[str]) -> None:
+    def __init__(self, scheduler_names: Collection[str], is_routed: Callable[[ObjectMeta], bool]) -> None:
+        """`is_routed` tells whether an object's pods come to Muster without naming it."""
         self.entries: dict[str, Entry] = {}
         self.objects: dict[str, Workload] = {}
         """Every object of the kinds that are watched, by UID."""
         self.wake = asyncio.Event()
-        self._scheduler_names = scheduler_names
+        self._scheduler_names, self._is_routed = scheduler_names, is_routed
         self._changed: dict[str, None] = {}
         self._new_pods: dict[str, SlimPod | None] = {}
         self._new_reports: dict[str, tuple[GangReport | None, GangReport | None]] = {}  # As filed, and as it is now.
@@ -70,6 +82,12 @@ class Roster:
     def touch(self, uid: str) -> None:
         self._changed[uid] = None
         self.wake.set()
+
+    def touch_unlisted(self) -> None:
+        """Look again at the objects that were not Muster's, whose namespace may have become a project's."""
+        for uid, found in self.objects.items():
+            if uid not in self.entries and not found.metadata.controller and self._is_routed(found.metadata):
+                self.touch(uid)
 
     def touch_pods(self, uids: Iterable[str]) -> None:
         for home in filter(None, map(self._homes.get, uids)):
@@ -218,15 +236,25 @@ class Roster:
             return True
         if isinstance(owner, BarePod):
             return entry.pods[meta.uid].finished and meta.annotations.get(labels.BOUND_GANG, meta.uid) == meta.uid
-        return isinstance(owner, RunaiJob) or any(name in self._scheduler_names for name in _schedulers(owner))
+        specs = list(_pod_specs(owner))
+        if isinstance(owner, RunaiJob) or any(spec.get("schedulerName") in self._scheduler_names for spec in specs):
+            return True
+        if not specs and not adapter_for(owner.KIND.api_version, owner.KIND.name):
+            return False
+        if not specs and meta.labels.get(labels.QUEUE_LABELS[0]):
+            return True
+        return (not specs or any(map(_leaves_choice, specs))) and self._is_routed(meta)
 
 
-def _schedulers(owner: Workload) -> Iterator[str]:
-    """Those that its pod templates name."""
+def _leaves_choice(spec: dict[str, Any]) -> bool:
+    return spec.get("schedulerName") in (None, "", DEFAULT_SCHEDULER) and not spec.get("nodeName")
+
+
+def _pod_specs(owner: Workload) -> Iterator[dict[str, Any]]:
     body = msgspec.to_builtins(owner) if owner.TEMPLATES else {}
     for path in owner.TEMPLATES:
         found: list[Any] = [body]
-        for step in f"{path}{'' if path.endswith('podSpec') else '.spec'}.schedulerName".split("."):
+        for step in f"{path}{'' if path.endswith('podSpec') else '.spec'}".split("."):
             if step == "*":
                 found = [item for each in found for item in (each.values() if isinstance(each, dict) else each)]
             else:

@@ -41,14 +41,21 @@ MAX_WARNINGS = 10
 """For one workload, whose problem may name another pod each time."""
 
 
+class WorkloadSettings(EventSettings, frozen=True):
+    enforce_scheduler_name: bool = True
+    """As admission has it."""
+
+
 class Workloads:
-    def __init__(self, runtime: Runtime, settings: EventSettings, writer: Writer, herald: Herald) -> None:
+    def __init__(self, runtime: Runtime, settings: WorkloadSettings, writer: Writer, herald: Herald) -> None:
         self._herald, self._news, self._lookout = herald, WorkloadNews(), Lookout(runtime, settings, herald)
         self._idle_event_ms = round(1000 * settings.idle_event_seconds)
-        self.roster = roster = Roster(settings.scheduler_names)
+        self.roster = roster = Roster(settings.scheduler_names, lambda meta: self._surroundings.is_routed(meta))
         self._runtime, self._writer = runtime, writer
         self._owners = Owners(runtime, roster, settings.namespace)
-        self._surroundings = Surroundings(runtime, roster.wake.set, self._lookout)
+        self._surroundings: Surroundings = Surroundings(
+            runtime, roster.wake.set, self._lookout, settings.enforce_scheduler_name
+        )
         self._events = Events(writer)
         self._annotations = Annotations(writer, roster)
         self._domains = ComputeDomains(runtime, writer, roster)
@@ -71,6 +78,7 @@ class Workloads:
         while True:
             if self._surroundings.refresh():
                 self._touch_all()
+                self.roster.touch_unlisted()
             for take in (self.roster.take_changed, self.roster.take_departed):
                 for count, uid in enumerate(take(), 1):
                     self._review(uid, time.time_ns() // 10**6)
@@ -105,6 +113,7 @@ class Workloads:
             self._time_idleness(entry, parts, now_ms)
             self._sum_up(entry, parts, now_ms)
             self._warn_of_problem(entry, parts)
+            self._stopper.keep_stopped(entry)
             self._enforce_limits(entry, parts, now_ms)
             self._announce_idleness(entry, uid)
             self._enforce_idle_limit(entry, parts, now_ms)

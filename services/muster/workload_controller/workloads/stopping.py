@@ -11,7 +11,7 @@ from muster.proto.reports import GangReport
 from muster.workload_controller.backlog import Urgency
 from muster.workload_controller.events import Events
 from muster.workload_controller.workloads.members import BarePod
-from muster.workload_controller.workloads.roster import Entry, Roster
+from muster.workload_controller.workloads.roster import Entry, Roster, Stop
 from muster.workload_controller.writer import Writer
 
 MAX_POD_STOPS = 3
@@ -44,7 +44,8 @@ class Stopper:
         if switch and switch.metadata.namespace == parts.namespace and switch.stop_patch(timestamp()) is not None:
             what = f" {switch.KIND.name} {switch.metadata.name}" if gang else ""
             if not switch.stopped:
-                self._order(_Order(switch, parts.ref, reason, f"Stopped{what}: {why}", cause))
+                how = _resume_command(switch, entry.report.project if entry.report and not gang else "")
+                self._order(_Order(switch, parts.ref, reason, f"Stopped{what}: {why}. To resume it: {how}", cause))
             return
         uids = set(gang.pod_uids) if gang else entry.pods
         pods = [pod for pod in parts.pods if pod.live and pod.node and pod.meta.uid in uids and not pod.stop_reason]
@@ -60,6 +61,21 @@ class Stopper:
                 f"Should be stopped: {why}. Muster cannot suspend a {parts.ref.kind}, whose pods would be replaced"
             )
             self._events.add(warning(parts.namespace, parts.ref, reason, message, cause="cannot"))
+
+    def keep_stopped(self, entry: Entry) -> None:
+        """Stop a workload again if it was started without a resume. Admission prevents that where it is asked."""
+        if not entry.parts or not (owner := entry.parts.owner):
+            return
+        annotations = owner.metadata.annotations
+        value = annotations.get(labels.RESUME, "")
+        if owner.stopped:
+            if not entry.stop and labels.STOP_REASON in annotations:
+                entry.stop = Stop(annotations[labels.STOP_REASON], value)
+        elif entry.stop and value in ("", entry.stop.resume_value):
+            stop = entry.stop
+            self._order(_Order(owner, entry.parts.ref, "StoppedAgain", stop.message, stop.resume_value or "first"))
+        else:
+            entry.stop = None
 
     def _order(self, order: _Order) -> None:
         self._orders[order.target.metadata.uid] = order
@@ -84,10 +100,12 @@ class Stopper:
             self._events.add(warning(namespace, order.about, order.reason, order.message, order.cause))
 
     async def _suspend(self, order: _Order) -> bool:
-        """It is read afresh, since its size is about to be remembered, and it may have ended by itself."""
+        """It is read afresh, since its size is about to be remembered, and it may have ended or been resumed."""
         kube, meta = self._writer.kube, order.target.metadata
         found = await self._writer.paced(kube.get(type(order.target), meta.key))
         if found.metadata.uid != meta.uid or found.stopped or found.outcome:
+            return False
+        if found.metadata.annotations.get(labels.RESUME) != meta.annotations.get(labels.RESUME):
             return False
         patch = found.stop_patch(timestamp()) or {}
         annotations = patch.get("metadata", {}).get("annotations", {}) | {labels.STOP_REASON: order.message}
@@ -104,3 +122,12 @@ class Stopper:
         }
         await self._writer.paced(self._writer.kube.merge_patch(BarePod, meta.key, patch))
         return True
+
+
+def _resume_command(workload: Workload, project: str) -> str:
+    """The CLI knows only the top owners in projects."""
+    kind, meta = workload.KIND, workload.metadata
+    if project:
+        return f"muster resume {meta.name} -p {project}"
+    where = f"-n {meta.namespace} {kind.plural}.{kind.group}/{meta.name}"
+    return f'kubectl annotate --overwrite {where} {labels.RESUME}="$(date)"'

@@ -4,6 +4,8 @@ from collections.abc import Callable
 from sys import intern
 
 from muster.accounting.sharing import device_memory_mib
+from muster.admitting import Context
+from muster.proto.k8s.meta import Namespace, ObjectMeta
 from muster.proto.labels import NODE_GPU_MEMORY, NODE_GPU_PRODUCT
 from muster.queueing import Organisation
 from muster.queueing.organisation import DEFAULT_DEPARTMENT
@@ -14,8 +16,11 @@ from muster.workload_controller.announcing.lookout import Lookout
 
 
 class Surroundings:
-    def __init__(self, runtime: Runtime, on_change: Callable[[], object], lookout: Lookout) -> None:
-        self._lookout = lookout
+    def __init__(
+        self, runtime: Runtime, on_change: Callable[[], object], lookout: Lookout, enforce_scheduler_name: bool
+    ) -> None:
+        self._lookout, self._enforce_scheduler_name = lookout, enforce_scheduler_name
+        self._namespaces = runtime.cache(Namespace).objects
         self.device_mib: dict[str, int] = {}
         self.organisation = Organisation()
         self._watch = OrganisationWatch(runtime, on_change)
@@ -26,6 +31,19 @@ class Surroundings:
         """Whether the organisation has changed since this was last called."""
         before, self.organisation = self.organisation, self._watch.current
         return self.organisation is not before
+
+    def is_routed(self, meta: ObjectMeta) -> bool:
+        """Whether admission sends an object's pods to Muster. One older than its project may have pods elsewhere."""
+        project = self._watch.projects.get(self.organisation.governs(meta.namespace) or "")
+        since = project and project.metadata.creation_timestamp
+        if not since or not meta.creation_timestamp or meta.creation_timestamp < since:
+            return False
+        namespace = self._namespaces.get(meta.namespace)
+        annotations = {meta.namespace: namespace.metadata.annotations} if namespace else {}
+        context = Context(
+            self.organisation, namespace_annotations=annotations, enforce_scheduler_name=self._enforce_scheduler_name
+        )
+        return context.enforces(meta.namespace)
 
     def project_uid(self, name: str) -> str:
         project = self._watch.projects.get(name)

@@ -1,0 +1,65 @@
+"""Keeps a workload stopped once Muster has stopped it at a limit, until somebody resumes it on purpose.
+
+GitOps tools and autoscalers would start it again at once. Their writes are corrected with a warning rather than
+refused, since a refusal would hold up the rest of a release.
+"""
+
+from muster.admitting.fields import Section
+from muster.admitting.resources import typed
+from muster.kinds import Workload
+from muster.kinds.workload import Patch
+from muster.proto import labels
+
+
+def keep_stopped(new: Section, stored: Section, adapter: type[Workload], warnings: list[str]) -> None:
+    """Undo an update's attempt to start the workload, or resume it if its resume annotation has a new value."""
+    earlier, annotations = stored["metadata"]["annotations"].data, new["metadata"]["annotations"]
+    if labels.STOP_REASON not in earlier or not is_stopped_at_limit(before := typed(stored, adapter)):
+        return
+    annotations.set(labels.STOP_REASON, earlier[labels.STOP_REASON])
+    for key in earlier.keys() & {labels.STOPPED_REPLICAS, labels.RESUME}:
+        annotations.data.setdefault(key, earlier[key])
+    after = typed(new, adapter)
+    if annotations.text(labels.RESUME) not in ("", earlier.get(labels.RESUME)):
+        _merge(new, after.resume_patch() or {})
+        if after.metadata.controller:  # The workload-controller clears it only from a top owner.
+            del annotations.data[labels.STOP_REASON]
+    elif not after.stopped:
+        patch = after.stop_patch("") or {}
+        _merge(new, patch)
+        for key, text in patch.get("metadata", {}).get("annotations", {}).items():
+            annotations.set(key, text or earlier.get(key, ""))  # The time of the stop stays as it was.
+        warnings.append(_warning(before))
+
+
+def keep_scaled_down(scale: Section, workload: Workload, warnings: list[str]) -> None:
+    """The same for a write to the workload's `scale` subresource."""
+    if is_stopped_at_limit(workload):
+        scale["spec"].set("replicas", 0)
+        warnings.append(_warning(workload))
+
+
+def is_stopped_at_limit(workload: Workload) -> bool:
+    """Muster stops top owners and a CronJob's Jobs. Anything else has only inherited the annotation."""
+    meta = workload.metadata
+    stoppable = not meta.controller or meta.controller.kind == "CronJob"
+    return stoppable and labels.STOP_REASON in meta.annotations and workload.stopped
+
+
+def _warning(workload: Workload) -> str:
+    kind, meta = workload.KIND, workload.metadata
+    command = "" if meta.controller else f"run `muster resume {meta.name}`, or "
+    return (
+        f"{kind.name} {meta.name} stays stopped, since it reached a time or idle limit; "
+        f"to resume it, {command}give its annotation {labels.RESUME} a new value"
+    )
+
+
+def _merge(section: Section, patch: Patch) -> None:
+    for key, value in patch.items():
+        if value is None:
+            section.data.pop(key, None)
+        elif isinstance(value, dict):
+            _merge(section[key], value)
+        else:
+            section.set(key, value)

@@ -16,6 +16,8 @@
   (list "nvidia.com" "dynamographdeployments" "dynamocomponentdeployments")
   (list "argoproj.io" "workflows" "cronworkflows")
   (list "tekton.dev" "taskruns" "pipelineruns")
+  (list "kubernetes.dask.org" "daskjobs" "daskclusters" "daskworkergroups")
+  (list "apps.nvidia.com" "nimpipelines" "nimservices")
   (list "batch.volcano.sh" "jobs")
   (list "scheduling.volcano.sh" "podgroups")
   (list "scheduling.x-k8s.io" "podgroups")

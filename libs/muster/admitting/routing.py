@@ -14,6 +14,10 @@ def is_unclaimed(template: Template, meta: ObjectMeta) -> bool:
     return template.scheduler == DEFAULT_SCHEDULER and not on_every_node and not template.spec.text("nodeName")
 
 
+def wants_gpus(template: Template) -> bool:
+    return bool(requests_of(template) or template.annotations.data.keys() & {labels.GPU_FRACTION, labels.GPU_MEMORY})
+
+
 def refuse_bypass(template: Template, meta: ObjectMeta, context: Context) -> None:
     """In a namespace that Muster schedules, GPUs that it did not grant would make quotas voluntary."""
     if template.spec.text("nodeName"):
@@ -22,7 +26,7 @@ def refuse_bypass(template: Template, meta: ObjectMeta, context: Context) -> Non
         field, remedy = "schedulerName", f"set it to {context.scheduler_names[0]}"
     else:
         return
-    if requests_of(template) or template.annotations.data.keys() & {labels.GPU_FRACTION, labels.GPU_MEMORY}:
+    if wants_gpus(template):
         raise InvalidFieldError(
             f"{template.spec.at(field)}: in namespace {meta.namespace}, GPUs come only through Muster; {remedy}"
         )

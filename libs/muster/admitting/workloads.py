@@ -2,13 +2,14 @@
 
 from collections.abc import Collection
 
-from muster.admitting import asks, disruptions, gpus, marks, nvlink, routing
+from muster.admitting import asks, disruptions, gpus, marks, nvlink, routing, volcano
 from muster.admitting.context import Context
 from muster.admitting.fields import Section, meta_of
 from muster.admitting.resources import typed
 from muster.admitting.templates import Template, templates_of
 from muster.grouping.asks import written_on
 from muster.kinds import RunaiJob, Workload
+from muster.kinds.volcano import VolcanoJob
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.units import InvalidFieldError
@@ -26,6 +27,8 @@ def admit_workload(
     if kind.name == "ReplicaSet" and meta.controller:
         return  # A Deployment knows its ReplicaSet by the template, and makes another if that differs.
     templates = by_path.values()
+    if adapter is VolcanoJob:
+        volcano.route(workload, stored, templates, context, warnings)
     if not _is_for_muster(adapter, meta, templates, context):
         return
     before = templates_of(stored, adapter) if stored else {}
@@ -55,7 +58,8 @@ def _is_for_muster(
     if context.enforces(meta.namespace):
         for template in templates:
             routing.refuse_bypass(template, meta, context)
-        if not templates or any(routing.is_unclaimed(template, meta) for template in templates):
+        unclaimed = any(routing.is_unclaimed(template, meta) for template in templates)
+        if not templates or (unclaimed and adapter is not VolcanoJob):  # Its pods inherit the Job's scheduler.
             return True
     return issubclass(adapter, RunaiJob) or any(each.scheduler in context.scheduler_names for each in templates)
 

@@ -98,7 +98,7 @@ class Draft:
                 crew = Crew(members, list(below), bool(asks.get(fields.TOPOLOGY, bool)), asks.min_member)
                 groups = self._anchor.adapter.groups(self._key.part, crew)
             elif self._named:
-                groups = (leaf(ROOT, self._minimum_in_tags(self._named), members),)
+                groups = (leaf(ROOT, self._minimum_in_tags(self._named, members), members),)
             else:
                 groups = self._alone(members[0])
             return groups and self._with_topology(_checked(groups))
@@ -110,9 +110,11 @@ class Draft:
         self._asks.min_member(1, "one, and a gang of several pods needs a Job or a PodGroup")
         return None if pod.succeeded else (Group(pod_uids=(pod.uid,)),)
 
-    def _minimum_in_tags(self, name: Name) -> int:
+    def _minimum_in_tags(self, name: Name, members: list[Member]) -> int:
         assert self._eldest
         convention = naming(self._eldest, name)
+        if convention.minimum_of:
+            return convention.minimum_of(members)
         if text := self._eldest.tag(convention.minimum_tag):
             try:
                 return fields.pod_count(text)
@@ -151,7 +153,7 @@ class Draft:
 
     def _purpose(self, traits: Traits | None) -> Purpose:
         for adapter in (owner.adapter for owner in self._owners):
-            if labelled_purpose(adapter.metadata) or adapter.PURPOSE != "training":
+            if labelled_purpose(adapter.metadata) or adapter.PURPOSE != "training" or adapter.PRIORITY_CLASS:
                 return purpose_of(adapter)
         return traits.purpose if traits else "training"
 

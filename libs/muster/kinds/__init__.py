@@ -9,16 +9,19 @@ import msgspec
 
 from muster.kinds import (
     apps,
+    dask,
     dynamo,
     grove,
     jobs,
     jobsets,
     knative,
     kubeflow,
+    nim,
     other_schedulers,
     pipelines,
     ray,
     trainer,
+    volcano,
 )
 from muster.kinds.jobs import Job
 from muster.kinds.leader_worker import LeaderWorkerSet
@@ -36,7 +39,7 @@ OWNERS: tuple[type[Workload], ...] = (
     *(grove.PodCliqueSet, grove.PodCliqueScalingGroup, grove.PodClique),
     *(dynamo.DynamoGraphDeployment, dynamo.DynamoComponentDeployment),
     *(pipelines.Workflow, pipelines.CronWorkflow, pipelines.TaskRun, pipelines.PipelineRun),
-    other_schedulers.VolcanoJob,
+    *(dask.DaskJob, dask.DaskCluster, dask.DaskWorkerGroup, nim.NIMPipeline, nim.NIMService, volcano.VolcanoJob),
 )
 """The kinds that own pods, directly or through others."""
 NAMED: tuple[type[Workload], ...] = (

@@ -1,9 +1,11 @@
-"""How pods name their gang for Volcano, Kueue and the coscheduling plugin."""
+"""How pods name their gang for Volcano, Kueue, the coscheduling plugin and SkyPilot."""
 
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec import field
 
+from muster.kinds import skypilot
 from muster.kinds.making import counted
 from muster.kinds.roles import leaf
 from muster.kinds.workload import Crew, Member, Wishes, Workload
@@ -36,16 +38,14 @@ class CoschedulingPodGroup(VolcanoPodGroup, kw_only=True):
     KIND = Kind("scheduling.x-k8s.io/v1alpha1", "PodGroup", "podgroups", namespaced=True)
 
 
-class VolcanoJob(Workload, kw_only=True):
-    KIND = Kind("batch.volcano.sh/v1alpha1", "Job", "jobs", namespaced=True)
-
-
 class Convention(NamedTuple):
     """The tag that names a gang, and where its minimum is: in an object of that name, else in another tag."""
 
     name_tag: str
     kind: type[Workload] | None
     minimum_tag: str = ""
+    minimum_of: Callable[[Sequence[Member]], int] | None = None
+    """Where nothing states the minimum, how it follows from the pods."""
 
 
 _VOLCANO_MINIMUM = "scheduling.volcano.sh/group-min-member"
@@ -56,6 +56,7 @@ CONVENTIONS = (
     Convention("scheduling.x-k8s.io/pod-group", CoschedulingPodGroup),
     Convention("pod-group.scheduling.sigs.k8s.io/name", None, _LEGACY_MINIMUM),
     Convention("kueue.x-k8s.io/pod-group-name", None, "kueue.x-k8s.io/pod-group-total-count"),
+    *(Convention(label, None, minimum_of=skypilot.cluster_size) for label in skypilot.CLUSTER_LABELS),
 )
 
 

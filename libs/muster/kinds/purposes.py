@@ -2,6 +2,7 @@
 
 from typing import cast, get_args
 
+from muster.kinds.dask import CLUSTER_NAME as DASK_CLUSTER
 from muster.kinds.grove import POD_CLIQUE
 from muster.kinds.leader_worker import NAME as LEADER_WORKER_SET
 from muster.kinds.workload import Workload
@@ -10,11 +11,18 @@ from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.labels import PURPOSE
 
 DEFAULT_CLASSES: dict[Purpose, str] = {"training": "train", "workspace": "build", "inference": "inference"}
+JUPYTERHUB_SERVER = "hub.jupyter.org/servername"
+"""KubeSpawner labels each notebook's pod with it. Its value is empty for a user's default server."""
+JUPYTERHUB_COMPONENT = "component"
 
 
 def labelled_purpose(meta: ObjectMeta) -> Purpose | None:
-    text = meta.labels.get(PURPOSE)
-    return cast("Purpose", text) if text in get_args(Purpose) else None
+    """What Muster's own label says, or else JupyterHub's."""
+    labels = meta.labels
+    if (text := labels.get(PURPOSE)) in get_args(Purpose):
+        return cast("Purpose", text)
+    is_notebook = JUPYTERHUB_SERVER in labels or labels.get(JUPYTERHUB_COMPONENT) == "singleuser-server"
+    return "workspace" if is_notebook else None
 
 
 def purpose_of(workload: Workload) -> Purpose:
@@ -28,7 +36,7 @@ def purpose_of_pod(meta: ObjectMeta) -> Purpose:
     owner, labels = meta.controller, meta.labels
     if owner and owner.kind == "StatefulSet" and "notebook-name" in labels:
         return "workspace"
-    deployed = owner and owner.kind == "ReplicaSet" and "pod-template-hash" in labels
+    deployed = owner and owner.kind == "ReplicaSet" and "pod-template-hash" in labels and DASK_CLUSTER not in labels
     serves = any(key in labels for key in (LEADER_WORKER_SET, POD_CLIQUE, "ray.io/serve"))
     return "inference" if deployed or serves else "training"
 

@@ -17,33 +17,36 @@ class Suspendable(Workload, kw_only=True):
         return bool(_read(self, self.SUSPEND))
 
     def stop_patch(self, now: str) -> Patch | None:
-        return self._setting(True)
+        return _setting(self.SUSPEND, True)
 
     def resume_patch(self) -> Patch | None:
-        return self._setting(False)
-
-    def _setting(self, value: Any) -> Patch:
-        for name in reversed(self.SUSPEND):
-            value = {"runPolicy" if name == "run_policy" else name: value}
-        return dict(value)
+        return _setting(self.SUSPEND, False)
 
 
 class Scalable(Workload, kw_only=True):
     """A kind that is stopped by scaling it to nothing. An annotation remembers its size."""
 
+    REPLICAS: ClassVar[tuple[str, ...]] = ("spec", "replicas")
+
     @property
     def stopped(self) -> bool:
-        return not _read(self, ("spec", "replicas"))
+        return not _read(self, self.REPLICAS)
 
     def stop_patch(self, now: str) -> Patch | None:
-        size = {} if self.stopped else {STOPPED_REPLICAS: str(_read(self, ("spec", "replicas")))}
-        return {"metadata": {"annotations": size}, "spec": {"replicas": 0}}
+        size = {} if self.stopped else {STOPPED_REPLICAS: str(_read(self, self.REPLICAS))}
+        return {"metadata": {"annotations": size}} | _setting(self.REPLICAS, 0)
 
     def resume_patch(self) -> Patch | None:
         was = self.metadata.annotations.get(STOPPED_REPLICAS, "")
-        replicas = _read(self, ("spec", "replicas")) or (int(was) if was.isdecimal() and len(was) < 10 else 1)
-        return {"metadata": {"annotations": {STOPPED_REPLICAS: None}}, "spec": {"replicas": replicas}}
+        replicas = _read(self, self.REPLICAS) or (int(was) if was.isdecimal() and len(was) < 10 else 1)
+        return {"metadata": {"annotations": {STOPPED_REPLICAS: None}}} | _setting(self.REPLICAS, replicas)
 
 
 def _read(workload: Workload, path: tuple[str, ...]) -> Any:
     return reduce(getattr, path, workload)
+
+
+def _setting(path: tuple[str, ...], value: Any) -> Patch:
+    for name in reversed(path):
+        value = {"runPolicy" if name == "run_policy" else name: value}
+    return dict(value)

@@ -66,7 +66,7 @@ class Workload(Object, kw_only=True):
 
     PURPOSE: ClassVar[Purpose] = "training"
     PRIORITY_CLASS: ClassVar[str] = ""
-    """Its pods' default, if not `train`."""
+    """Its pods' default. A kind that names one also settles the type, whatever it makes its pods with."""
     TEMPLATES: ClassVar[tuple[str, ...]] = ()
     """The paths of its pod templates; `*` is each item of a list or map. One that ends in `podSpec` is a bare spec."""
     TAGS: ClassVar[tuple[str, ...]] = ()
@@ -75,6 +75,8 @@ class Workload(Object, kw_only=True):
     """Those of them that mark a pod whose bind its controller waits for."""
     RECURS: ClassVar[bool] = False
     """Whether what it makes is a new submission each time, with an age of its own."""
+    STOPPED_WITH: ClassVar[tuple[type["Workload"], ...]] = ()
+    """The kinds of other objects that must be stopped and resumed with it. `stops_with_it` picks them."""
 
     @property
     def outcome(self) -> Outcome:
@@ -84,6 +86,11 @@ class Workload(Object, kw_only=True):
     def distributed(self) -> bool:
         """Whether it has gangs of several pods that work together."""
         return False
+
+    @property
+    def workers(self) -> int | None:
+        """Its `numWorkers` for policies, if that is not the `replicas` beside each `template`."""
+        return None
 
     @property
     def survives_eviction(self) -> bool:
@@ -102,6 +109,13 @@ class Workload(Object, kw_only=True):
         return None
 
     def resume_patch(self) -> Patch | None:
+        return None
+
+    def stops_with_it(self, other: "Workload") -> bool:
+        return False
+
+    def command(self, *, stop: bool) -> Patch | None:
+        """An object to create as well as the patch, if that is how its controller is told to stop or resume."""
         return None
 
     def part_of(self, member: Member) -> str | None:

@@ -36,6 +36,8 @@ class AdmissionSettings(Settings, frozen=True):
         "jobset-system",
         "lws-system",
         "ray-system",
+        "dask-operator",
+        "volcano-system",
     )
 
 

@@ -14,6 +14,7 @@ from muster.grouping import Awaited, Grouped, Grouper
 from muster.kinds import Job, Workload, adapter_at, adapter_for
 from muster.kube import ApiError, OnDemand
 from muster.metrics import timed
+from muster.pod_grouper.arrivals import Arrivals
 from muster.pod_grouper.spans import GroupSpans
 from muster.proto.gangs import Gang
 from muster.proto.k8s.meta import ObjectMeta
@@ -35,13 +36,15 @@ class PodGrouper:
         self._grouper = Grouper(settings.scheduler_names, await_owners=True)
         self._changed = asyncio.Event()
         self._spans = GroupSpans()
+        self._arrivals = Arrivals(self._put)
         self._kinds: OnDemand[Workload] = OnDemand(runtime.kube, runtime.spawn, self._put, self._remove, self._spoil)
         self._lookups: dict[Awaited, asyncio.Task[None]] = {}
 
     async def run(self) -> None:
-        kinds: tuple[type[Grouped], ...] = (PriorityClass, PodGroup, Job, Pod)
+        kinds: tuple[type[Grouped], ...] = (PriorityClass, PodGroup, Job)
         for kind in kinds:
             self._runtime.watch(kind, self._put, partial(self._remove, kind))
+        self._runtime.watch(Pod, self._arrivals.put, partial(self._remove, Pod))
         await self._runtime.synced()
         gangs, changes = self._runtime.write(GANGS), self._changes()
         # Running gangs should be in the first view as they were, but trouble with one kind must not stop all work.
@@ -85,6 +88,7 @@ class PodGrouper:
     def _remove(self, kind: type[Grouped], key: str, uid: str) -> None:
         namespace, _, name = key.rpartition("/")
         self._spans.forget(uid)
+        self._arrivals.forget(uid)
         self._grouper.remove(kind(metadata=ObjectMeta(namespace=namespace, name=name, uid=uid)))
         self._changed.set()
 

@@ -6,10 +6,13 @@ from typing import NamedTuple, cast
 
 from muster.admitting.fields import Manifest, Section, meta_of
 from muster.admitting.governing.paths import get
+from muster.admitting.resources import typed
 from muster.admitting.templates import Template, template_of, templates_of
 from muster.kinds import OWNERS, RunaiJob, Workload, jobsets, knative, kubeflow, purpose_of_pod, ray, trainer
+from muster.kinds.dask import DaskKind
 from muster.kinds.purposes import labelled_purpose
 from muster.kinds.spark import SparkApplication
+from muster.kinds.volcano import VolcanoJob
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
 
@@ -25,9 +28,12 @@ VOUCHING = frozenset(
 """The kinds whose templates tell all about their pods. Spark's have fields beside the templates, which count first."""
 
 _TYPES = {"training": "trainings", "workspace": "workspaces", "inference": "inferences"}
-_DISTRIBUTED = (kubeflow.TrainingJob, jobsets.JobSet, trainer.TrainJob, ray.RayCluster, ray.RayJob, SparkApplication)
+_DISTRIBUTED = (
+    *(kubeflow.TrainingJob, jobsets.JobSet, trainer.TrainJob, ray.RayCluster, ray.RayJob, SparkApplication),
+    *(DaskKind, VolcanoJob),
+)
 _BY_KIND = {adapter.KIND.name: adapter for adapter in reversed(OWNERS)}
-_LEADS = re.compile(r"\b(master|chief|launcher|head|leader|driver)", re.IGNORECASE)
+_LEADS = re.compile(r"\b(master|chief|launcher|head|leader|driver|scheduler)", re.IGNORECASE)
 _ROLE_LABELS = (labels.ROLE, kubeflow.REPLICA_TYPE, kubeflow.JOB_ROLE, "ray.io/node-type", "spark-role")
 
 
@@ -50,6 +56,8 @@ def types_of(workload: Section, adapter: type[Workload] | None, meta: ObjectMeta
     by_kind = next((each for each in purposes if each != "training"), "training")
     if RunaiJob in (adapter, owner):
         by_kind = labelled or by_kind
+    if owner and issubclass(owner, DaskKind):
+        by_kind = "training"
     distributed = any(each and issubclass(each, _DISTRIBUTED) for each in (adapter, owner)) or (
         get(workload.data, "spec.distributedTraining") is not None or (owner is RunaiJob and labels.ROLE in meta.labels)
     )
@@ -75,7 +83,9 @@ def parts_of(workload: Section, adapter: type[Workload] | None, workload_type: s
 
 
 def _leads(workload: Section, path: str) -> bool:
-    jobs = workload["spec"].items("replicatedJobs")
+    if path == "spec.job.spec":  # A DaskJob's runner.
+        return True
+    jobs = [*workload["spec"].items("replicatedJobs"), *workload["spec"].items("tasks")]
     return bool(_LEADS.search(next((job.text("name") for job in jobs if path.startswith(job.path)), path)))
 
 
@@ -130,6 +140,8 @@ def _sized(part: Part, parts: list[Part], adapter: type[Workload], workload_type
 
 
 def _workers(workload: Section, adapter: type[Workload], parts: list[Part]) -> Manifest:
+    if adapter.workers is not Workload.workers:
+        return {"numWorkers": typed(workload, adapter).workers}
     spec, paths = workload["spec"], [part.template.spec.path for part in parts if not part.leads]
     if adapter is RunaiJob:
         groups = [spec["distributedTraining"]["workers"]]

@@ -1,0 +1,154 @@
+"""Dask's operator. A cluster is one gang: its scheduler is the minimum, and the workers of every group are elastic.
+
+The operator makes a Deployment for each worker, but the work is training. A DaskJob's runner is a gang by itself.
+"""
+
+from collections.abc import Iterable
+
+from msgspec import field
+
+from muster.kinds.apps import Deployment, ReplicasSpec
+from muster.kinds.making import counted, made_by, pod_of, tagged
+from muster.kinds.roles import by_role, tree
+from muster.kinds.switches import Scalable
+from muster.kinds.workload import Crew, Find, Member, Outcome, Patch, Workload
+from muster.proto.gangs import Group
+from muster.proto.k8s.meta import Fields, Kind, Object
+from muster.proto.k8s.pods import PodTemplate
+from muster.proto.labels import STOPPED_REPLICAS
+from muster.proto.units import InvalidFieldError
+
+CLUSTER_NAME, COMPONENT = "dask.org/cluster-name", "dask.org/component"
+SUSPENDED = "muster.dev/suspended-at"
+_API = "kubernetes.dask.org/v1"
+
+
+class Workers(PodTemplate, kw_only=True):
+    replicas: int = 1
+
+
+class DaskKind(Workload, kw_only=True):
+    PRIORITY_CLASS = "train"
+
+    @property
+    def survives_eviction(self) -> bool:
+        return False  # The scheduler and the workers hold the computation in memory, and a runner is not replaced.
+
+    def _template(self, template: PodTemplate, cluster: str, component: str) -> PodTemplate:
+        """The operator copies an object's labels and annotations to what it makes."""
+        own, meta = self.metadata, template.metadata
+        labels = own.labels | meta.labels | {CLUSTER_NAME: cluster, COMPONENT: component}
+        return tagged(template, labels, own.annotations | meta.annotations)
+
+
+class WorkerGroupSpec(Fields, kw_only=True):
+    cluster: str = ""
+    worker: Workers = field(default_factory=Workers)
+
+
+class DaskWorkerGroup(DaskKind, Scalable, kw_only=True):
+    KIND = Kind(_API, "DaskWorkerGroup", "daskworkergroups", namespaced=True)
+    TEMPLATES = ("spec.worker",)
+    REPLICAS = ("spec", "worker", "replicas")
+    spec: WorkerGroupSpec = field(default_factory=WorkerGroupSpec)
+
+    @property
+    def workers(self) -> int | None:
+        return self.spec.worker.replicas
+
+    def resume_patch(self) -> Patch | None:
+        """A group that was empty when its cluster was suspended stays empty."""
+        return super().resume_patch() if STOPPED_REPLICAS in self.metadata.annotations else {}
+
+    def expand(self, find: Find) -> Iterable[Object]:
+        """The operator gives a group that is written by hand to the cluster that it names."""
+        cluster = find(DaskCluster, f"{self.metadata.namespace}/{self.spec.cluster}")
+        spec = ReplicasSpec(template=self._template(self.spec.worker, self.spec.cluster, "worker"))
+        for index in range(counted(self.spec.worker.replicas, "spec.worker.replicas")):
+            yield made_by(cluster or self, Deployment, f"{self.metadata.name}-worker-{index}", spec=spec)
+
+
+class _Suspended(DaskKind, kw_only=True):
+    """Dask has no switch, so each worker group is scaled to zero. The scheduler and a job's runner stay."""
+
+    @property
+    def stopped(self) -> bool:
+        return SUSPENDED in self.metadata.annotations
+
+    def stop_patch(self, now: str) -> Patch | None:
+        return {"metadata": {"annotations": {SUSPENDED: now}}}
+
+    def resume_patch(self) -> Patch | None:
+        return {"metadata": {"annotations": {SUSPENDED: None}}}
+
+    def stops_with_it(self, other: Workload) -> bool:
+        """A job's cluster has the job's name."""
+        return self.metadata.name == (other.spec.cluster if isinstance(other, DaskWorkerGroup) else other.metadata.name)
+
+
+class ClusterSpec(Fields, kw_only=True):
+    scheduler: PodTemplate = field(default_factory=PodTemplate)
+    worker: Workers = field(default_factory=Workers)
+
+
+class DaskCluster(_Suspended, kw_only=True):
+    KIND = Kind(_API, "DaskCluster", "daskclusters", namespaced=True)
+    TEMPLATES = ("spec.scheduler", "spec.worker")
+    TAGS = GATING_TAGS = (COMPONENT,)
+    STOPPED_WITH = (DaskWorkerGroup,)
+    spec: ClusterSpec = field(default_factory=ClusterSpec)
+
+    @property
+    def workers(self) -> int | None:
+        return self.spec.worker.replicas
+
+    def part_of(self, member: Member) -> str | None:
+        return "" if member.tag(COMPONENT) in ("scheduler", "worker") else None
+
+    def groups(self, part: str, crew: Crew) -> tuple[Group, ...] | None:
+        roles = by_role(crew.members, lambda member: member.tag(COMPONENT))
+        if self.stopped and not all(worker.bound for worker in roles.get("worker", ())):
+            raise InvalidFieldError("it is suspended, so no worker starts until it is resumed")
+        return tree({"scheduler": 1, "worker": 0}, roles)
+
+    def expand(self, find: Find) -> Iterable[Object]:
+        meta = self.metadata
+        scheduler = ReplicasSpec(template=self._template(self.spec.scheduler, meta.name, "scheduler"))
+        yield made_by(self, Deployment, f"{meta.name}-scheduler", spec=scheduler)
+        workers = WorkerGroupSpec(cluster=meta.name, worker=self.spec.worker)
+        yield made_by(self, DaskWorkerGroup, f"{meta.name}-default", meta.labels, meta.annotations, spec=workers)
+
+
+class ClusterTemplate(Fields, kw_only=True):
+    spec: ClusterSpec = field(default_factory=ClusterSpec)
+
+
+class DaskJobSpec(Fields, kw_only=True):
+    job: PodTemplate = field(default_factory=PodTemplate)
+    cluster: ClusterTemplate = field(default_factory=ClusterTemplate)
+
+
+class DaskJobStatus(Fields, kw_only=True):
+    job_status: str = ""
+
+
+class DaskJob(_Suspended, kw_only=True):
+    KIND = Kind(_API, "DaskJob", "daskjobs", namespaced=True)
+    TEMPLATES = ("spec.job", "spec.cluster.spec.scheduler", "spec.cluster.spec.worker")
+    STOPPED_WITH = (DaskCluster, DaskWorkerGroup)
+    spec: DaskJobSpec = field(default_factory=DaskJobSpec)
+    status: DaskJobStatus = field(default_factory=DaskJobStatus)
+
+    @property
+    def outcome(self) -> Outcome:
+        state = self.status.job_status
+        return "Completed" if state == "Successful" else "Failed" if state == "Failed" else ""
+
+    @property
+    def workers(self) -> int | None:
+        return self.spec.cluster.spec.worker.replicas
+
+    def expand(self, find: Find) -> Iterable[Object]:
+        meta = self.metadata
+        yield made_by(self, DaskCluster, meta.name, meta.labels, meta.annotations, spec=self.spec.cluster.spec)
+        yield pod_of(self, f"{meta.name}-runner", self._template(self.spec.job, meta.name, "job-runner"))

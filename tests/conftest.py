@@ -13,6 +13,8 @@ from muster.sandbox.nats import Nats
 from muster.sandbox.postgres import Postgres
 from tests.support.sandbox import Sandbox
 
+VALUES = Path(__file__).with_name("support") / "values.yaml"
+
 
 @pytest.fixture(scope="session")
 def server_folder():
@@ -48,11 +50,11 @@ def sandbox(server_folder):
     With MUSTER_TEST_SANDBOX, the one in that folder is used and left running, which saves starting it for each run.
     """
     if folder := os.environ.get("MUSTER_TEST_SANDBOX"):
-        (kept := Sandbox(Path(folder))).up("--nodes=0")
+        (kept := Sandbox(Path(folder))).up("--nodes=0", f"--values={VALUES}")
         yield kept
         return
     with Sandbox(server_folder / "sandbox") as running:
-        running.up("--nodes=0")
+        running.up("--nodes=0", f"--values={VALUES}")
         yield running
         refused = re.findall(r'^(?!.*[":]events").*Violation.*', running.log("nats"), re.MULTILINE)
         assert not refused, "NATS refused a service: enter what it reads in muster.proto.permissions"

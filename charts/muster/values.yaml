@@ -108,7 +108,8 @@ env: {}
 priorityClasses: true
 
 # Kinds that own pods, besides those that Muster knows, each as {group: example.com, resource: trainers}. Muster then
-# reads their queue labels and writes their status annotations.
+# reads their queue labels, writes their status annotations and can delete them. An entry can also give the kind's type,
+# pod templates, gang and suspend field: docs/workloads.md describes how.
 extraWorkloadKinds: []
 
 # Keep GPU pods on nodes with the role runai-gpu-worker, others on runai-cpu-worker, and Muster on runai-system.

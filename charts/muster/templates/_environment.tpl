@@ -57,6 +57,9 @@
 - {name: MUSTER_NOTIFY_ALLOW, value: {{ join "," .allow | quote }}}
 {{- end }}
 {{- end }}
+{{- if and $values.extraWorkloadKinds (has $name (list "admission" "pod-grouper" "workload-controller" "api")) }}
+- {name: MUSTER_EXTRA_WORKLOAD_KINDS, value: {{ toJson $values.extraWorkloadKinds | quote }}}
+{{- end }}
 {{- if has $name (list "admission" "api") }}
 - {name: MUSTER_RESTRICT_SCHEDULING, value: {{ quote $values.restrictScheduling }}}
 {{- end }}

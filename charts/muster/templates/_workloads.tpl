@@ -25,7 +25,12 @@
 {{- range $known }}
   - {apiGroups: [{{ first . }}], resources: {{ toJson (rest .) }}, verbs: {{ toJson $.verbs }}}
 {{- end }}
-{{- range .Values.extraWorkloadKinds }}
+{{- range $extra := .Values.extraWorkloadKinds }}
+{{- range $known }}
+{{- if and $extra.kind (eq (first .) $extra.group) (has $extra.resource (rest .)) }}
+{{- fail (printf "extraWorkloadKinds: Muster knows %s.%s already; remove its entry" $extra.resource $extra.group) }}
+{{- end }}
+{{- end }}
   - {apiGroups: [{{ quote .group }}], resources: [{{ quote .resource }}], verbs: {{ toJson $.verbs }}}
 {{- end }}
 {{- end }}

@@ -19,6 +19,21 @@ OutputOption = Annotated[Output, typer.Option("--output", "-o")]
 KubeconfigOption = Annotated[str, typer.Option(envvar="KUBECONFIG", metavar="FILE", help="Default: ~/.kube/config.")]
 PodOption = Annotated[str, typer.Option("--pod", help="Default: the leader.")]
 ContainerOption = Annotated[str, typer.Option("--container", "-c", help="Default: the first.")]
+ValuesOption = Annotated[
+    Path | None,
+    typer.Option("--values", envvar="MUSTER_VALUES", metavar="FILE", help="Helm values, for their extraWorkloadKinds."),
+]
+
+
+def use_workload_kinds(values: Path | None) -> object:
+    """The `extraWorkloadKinds` of a values file, which this process then knows. None without a file."""
+    from muster.manifests import ManifestError
+    from muster.manifests import values as files
+
+    try:
+        return files.use_workload_kinds(values) if values else None
+    except ManifestError as error:
+        fail(error)
 
 
 def find_kubeconfig(paths: str) -> str:

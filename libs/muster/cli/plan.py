@@ -6,7 +6,15 @@ from typing import Annotated, Any
 import typer
 
 from muster.cli.errors import Exit, fail, warn
-from muster.cli.options import KubeconfigOption, Output, OutputOption, find_kubeconfig, scheduler_names
+from muster.cli.options import (
+    KubeconfigOption,
+    Output,
+    OutputOption,
+    ValuesOption,
+    find_kubeconfig,
+    scheduler_names,
+    use_workload_kinds,
+)
 
 
 def plan(
@@ -14,6 +22,7 @@ def plan(
     more_files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", help="More of the same.")] = None,
     output: OutputOption = Output.TEXT,
     now: Annotated[str, typer.Option(metavar="RFC3339", help="The time to plan at. Default: now.")] = "",
+    values: ValuesOption = None,
 ) -> None:
     """Schedule manifests until nothing changes, and show who starts, waits or is evicted.
 
@@ -27,6 +36,7 @@ def plan(
     from muster.manifests import ManifestError, read_manifests
     from muster.proto.units import to_ms
 
+    use_workload_kinds(values)
     try:
         moment = datetime.fromisoformat(now) if now else datetime.now(UTC)
     except ValueError:
@@ -54,6 +64,7 @@ def snapshot(
     kubeconfig: KubeconfigOption = "",
     output: Annotated[str, typer.Option("--output", "-o", metavar="yaml|json", help="Default: by the name.")] = "",
     nats_url: Annotated[str, typer.Option(envvar="MUSTER_NATS_URL", help="To include past usage.")] = "",
+    values: ValuesOption = None,
 ) -> None:
     """Save what scheduling depends on, for `muster plan`. No secrets, environment, commands or images are saved."""
     import asyncio
@@ -63,6 +74,7 @@ def snapshot(
     from muster.kube import ApiError, Client, ConfigError
     from muster.offline.snapshot import take_snapshot
 
+    use_workload_kinds(values)
     output = output or ("json" if file and file.suffix == ".json" else "yaml")
     if output not in ("yaml", "json"):
         fail(f"--output: {output!r} is not yaml or json", Exit.USAGE)

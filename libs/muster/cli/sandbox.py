@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from muster.cli.errors import fail
-from muster.cli.options import Output, OutputOption
+from muster.cli.options import Output, OutputOption, ValuesOption, use_workload_kinds
 from muster.client import ClientError
 
 if TYPE_CHECKING:
@@ -36,12 +36,13 @@ def up(
     gpus_per_node: Annotated[
         int | None, typer.Option(min=0, max=128, help="Simulated GPUs on each.", show_default="8, or as before")
     ] = None,
+    values: ValuesOption = None,
 ) -> None:
     """Start the sandbox, and return when it is ready."""
     from muster.sandbox import lifecycle
 
     with sandbox_folder(folder) as root:
-        ready = lifecycle.up(root, nodes, gpus_per_node)
+        ready = lifecycle.up(root, nodes, gpus_per_node, use_workload_kinds(values) if values else None)
     typer.echo(f"The sandbox in {root} is up. Its nodes and GPUs are simulated.\n")
     typer.echo(f"{signing_in(root)}  muster top nodes\n{how_to_use(ready)}")
 

@@ -23,13 +23,16 @@ from muster.kinds import (
     trainer,
     volcano,
 )
+from muster.kinds.described import Description, adapter_from
 from muster.kinds.jobs import Job
 from muster.kinds.leader_worker import LeaderWorkerSet
-from muster.kinds.purposes import purpose_of, purpose_of_pod
+from muster.kinds.purposes import DESCRIBED_PURPOSES, purpose_of, purpose_of_pod
 from muster.kinds.runai import RunaiJob
 from muster.kinds.spark import SparkApplication
 from muster.kinds.workload import Workload
 from muster.proto.k8s.meta import Kind
+from muster.proto.units import InvalidFieldError
+from muster.proto.validation import field_problem
 
 OWNERS: tuple[type[Workload], ...] = (
     *(Job, jobs.CronJob, RunaiJob, apps.Deployment, apps.ReplicaSet, apps.StatefulSet, apps.Notebook),
@@ -51,11 +54,45 @@ NAMED: tuple[type[Workload], ...] = (
 ADAPTERS: tuple[type[Workload], ...] = (*OWNERS, *NAMED, trainer.TrainingRuntime, trainer.ClusterTrainingRuntime)
 
 _BY_NAME = {(adapter.KIND.group, adapter.KIND.name): adapter for adapter in ADAPTERS}
+_described: dict[tuple[str, str], type[Workload]] = {}
+
+
+def describe(entries: object) -> None:
+    """Set this process's kinds beyond the built-in ones, from `extraWorkloadKinds`. Raises `InvalidFieldError`."""
+    try:
+        descriptions = msgspec.convert(entries, list[Description])
+    except msgspec.ValidationError as error:
+        raise InvalidFieldError(field_problem(error, "extraWorkloadKinds")) from None
+    made: dict[tuple[str, str], type[Workload]] = {}
+    for index, each in enumerate(descriptions):
+        if each == Description(group=each.group, resource=each.resource):
+            continue
+        try:
+            adapter = adapter_from(each)
+            if (name := (adapter.KIND.group, adapter.KIND.name)) in _BY_NAME | made:
+                raise InvalidFieldError(f"{each.kind} in {each.group} is known already; remove this entry")
+        except InvalidFieldError as error:
+            raise InvalidFieldError(f"extraWorkloadKinds[{index}]: {error}") from None
+        made[name] = adapter
+    _described.clear()
+    _described.update(made)
+    DESCRIBED_PURPOSES.clear()
+    DESCRIBED_PURPOSES.update({kind: adapter.PURPOSE for (_, kind), adapter in made.items()})
+
+
+def described_owners() -> tuple[type[Workload], ...]:
+    """The kinds that own pods besides `OWNERS`."""
+    return tuple(_described.values())
+
+
+def described_owner(group: str, kind: str) -> type[Workload] | None:
+    return _described.get((group, kind))
 
 
 def adapter_for(api_version: str, kind: str) -> type[Workload] | None:
     """The adapter of a known kind, which reads and writes the version given."""
-    adapter = _BY_NAME.get((api_version.rpartition("/")[0], kind))
+    name = api_version.rpartition("/")[0], kind
+    adapter = _BY_NAME.get(name) or _described.get(name)
     return adapter and adapter_at(adapter.KIND._replace(api_version=api_version), adapter)
 
 
@@ -78,6 +115,9 @@ __all__ = [
     "Workload",
     "adapter_at",
     "adapter_for",
+    "describe",
+    "described_owner",
+    "described_owners",
     "purpose_of",
     "purpose_of_pod",
 ]

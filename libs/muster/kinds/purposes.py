@@ -11,6 +11,8 @@ from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.labels import PURPOSE
 
 DEFAULT_CLASSES: dict[Purpose, str] = {"training": "train", "workspace": "build", "inference": "inference"}
+DESCRIBED_PURPOSES: dict[str, Purpose] = {}
+"""By kind. `kinds.describe` fills it."""
 JUPYTERHUB_SERVER = "hub.jupyter.org/servername"
 """KubeSpawner labels each notebook's pod with it. Its value is empty for a user's default server."""
 JUPYTERHUB_COMPONENT = "component"
@@ -34,6 +36,8 @@ def purpose_of_pod(meta: ObjectMeta) -> Purpose:
     if purpose := labelled_purpose(meta):
         return purpose
     owner, labels = meta.controller, meta.labels
+    if owner and (purpose := DESCRIBED_PURPOSES.get(owner.kind, "training")) != "training":
+        return purpose
     if owner and owner.kind == "StatefulSet" and "notebook-name" in labels:
         return "workspace"
     deployed = owner and owner.kind == "ReplicaSet" and "pod-template-hash" in labels and DASK_CLUSTER not in labels

@@ -86,7 +86,8 @@ def _option(value: Any, union: inspect.UnionType) -> inspect.Type:
     """The member of a union that `value` is meant as. A quantity that is not whole keeps its exact text."""
     if isinstance(value, dict):
         structs = [option for option in union.types if isinstance(option, inspect.StructType)]
-        return next((s for s in structs if s.tag == value.get(s.tag_field)), union.types[0])
+        other = next((option for option in union.types if isinstance(option, inspect.DictType)), union.types[0])
+        return next((s for s in structs if s.tag == value.get(s.tag_field)), other)
     whole = type(value.value if isinstance(value, Unquoted) else value) is int
     wanted = inspect.IntType if whole else inspect.StrType
     return next((option for option in union.types if isinstance(option, wanted)), union.types[0])

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 
 import msgspec
 
-from muster.kinds import ADAPTERS, Workload, adapter_at
+from muster.kinds import ADAPTERS, Workload, adapter_at, described_owner
 from muster.kinds.apps import Deployment
 from muster.kinds.daemon_sets import DaemonSet
 from muster.manifests.documents import ManifestError, read_documents
@@ -107,7 +107,7 @@ class Manifests:
 
     def _read_object(self, file: str, data: dict[str, Any], version: str, name: str) -> None:
         group, meta = version.rpartition("/")[0], data.get("metadata")
-        if kind := _KINDS.get((group, name)) if group else _UNVERSIONED.get(name):
+        if kind := _kind_called(group, name):
             self._read_as(kind, file, data)
             return
         other = _Other(file, version, name, meta, name not in _NEVER_ASK and asks_for_gpus(data))
@@ -177,7 +177,7 @@ class Manifests:
     def _owner(self, namespace: str, reference: OwnerReference, metas: list[ObjectMeta]) -> Object | None:
         """An owner of an unknown kind is read now, and added to `metas`."""
         group, name = reference.api_version.rpartition("/")[0], reference.kind
-        kind = _KINDS.get((group, name)) if group else _UNVERSIONED.get(name)
+        kind = _kind_called(group, name)
         kind, key = kind or adapter_at(Kind(reference.api_version, name, "", True)), f"{namespace}/{reference.name}"
         if other := self._others.pop((name, namespace, reference.name), None):
             self._read_as(kind, other.file, {"metadata": other.metadata})
@@ -206,6 +206,10 @@ def manifests_of(documents: Iterable[tuple[str, Any]]) -> Manifests:
         manifests._read(file, document)
     manifests._finish()
     return manifests
+
+
+def _kind_called(group: str, name: str) -> type[Object] | None:
+    return (_KINDS.get((group, name)) or described_owner(group, name)) if group else _UNVERSIONED.get(name)
 
 
 def _uid_kind(kind: type[Object]) -> str:

@@ -18,7 +18,7 @@ from muster.bus import Bus, BusError
 from muster.kube import Client, ConfigError, Election, LeadershipLostError
 from muster.proto import health
 from muster.runtime import logs, traces
-from muster.runtime.settings import S, SettingsError, nats_login
+from muster.runtime.settings import S, SettingsError, nats_login, use_workload_kinds
 from muster.runtime.status import status_server
 from muster.runtime.tasks import Runtime
 
@@ -42,6 +42,7 @@ class Service(Generic[S]):
 def serve(service: Service[S], settings: S) -> int:
     """Run until SIGTERM or a failure, and return the exit status. Raises `SettingsError` if it cannot start."""
     logs.configure(service.name, settings.log_level)
+    use_workload_kinds(settings)
     tune_interpreter()
     try:
         with traces.exporting(service.name):

@@ -9,7 +9,9 @@ import msgspec
 from msgspec import Meta
 
 from muster.bus.connection import Login
+from muster.kinds import describe
 from muster.proto.labels import SCHEDULER_NAMES
+from muster.proto.units import InvalidFieldError
 
 Seconds = Annotated[float, Meta(gt=0, le=1e9)]
 Count = Annotated[int, Meta(ge=1, le=10**9)]
@@ -34,6 +36,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     http_port: Annotated[int, Meta(ge=0, le=65535)] = 8080
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     scheduler_names: Annotated[tuple[str, ...], Meta(min_length=1)] = SCHEDULER_NAMES
+    extra_workload_kinds: str = "[]"
     lease_seconds: Annotated[float, Meta(ge=1, le=3600)] = 15
     identity: str = msgspec.field(default_factory=socket.gethostname)
 
@@ -51,6 +54,13 @@ def load_settings(shape: type[S], environ: Mapping[str, str]) -> S:
         elif field.required:
             raise SettingsError(f"{variable} is not set")
     return shape(**values)
+
+
+def use_workload_kinds(settings: Settings) -> None:
+    try:
+        describe(msgspec.json.decode(settings.extra_workload_kinds))
+    except (msgspec.DecodeError, InvalidFieldError) as error:
+        raise SettingsError(f"MUSTER_EXTRA_WORKLOAD_KINDS: {error}") from None
 
 
 def nats_login(settings: Settings) -> Login:

@@ -14,15 +14,22 @@ from muster.sandbox.control_plane import NAMESPACE, ControlPlane
 _PACKAGED = Path(__file__).with_name("charts") / "muster"
 CHART = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[3] / "charts" / "muster"
 
+KINDS_FILE = "extra-workload-kinds.json"
+
 _RBAC = {"ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
 _LIMITS = {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
 _WITHOUT_KUBELET = {"Namespace", "PriorityClass", *_RBAC, *_LIMITS}
 
 
-def render(*values: str) -> list[dict[str, Any]]:
-    """The chart's objects, given `name=value` settings."""
+def extra_kinds(root: Path) -> str:
+    """The `extraWorkloadKinds` of the sandbox in `root`, as JSON."""
+    return (root / KINDS_FILE).read_text() if (root / KINDS_FILE).exists() else "[]"
+
+
+def render(*values: str, kinds: str = "[]") -> list[dict[str, Any]]:
+    """The chart's objects, given `name=value` settings and `extraWorkloadKinds` as JSON."""
     command: list[str | Path] = [programs.find("helm"), "template", "muster", CHART, "--namespace", NAMESPACE]
-    command += [f"--set={value}" for value in values]
+    command += [f"--set-json=extraWorkloadKinds={kinds}", *(f"--set={value}" for value in values)]
     result = subprocess.run(command, env={"KUBECONFIG": "/dev/null"}, capture_output=True, text=True, check=False)
     if result.returncode:
         cause = " ".join(result.stderr.partition("\n\n")[0].split())
@@ -39,9 +46,9 @@ def install_definitions(control_plane: ControlPlane) -> None:
         control_plane.kubectl("wait", "--for=condition=Established", "--timeout=60s", "-f", CHART / "definitions")
 
 
-def install_permissions(control_plane: ControlPlane) -> None:
+def install_permissions(control_plane: ControlPlane, kinds: str = "[]") -> None:
     """Create the chart's namespaces, PriorityClasses, ServiceAccounts and their rights."""
-    manifests = render("existingSecret=unused")
+    manifests = render("existingSecret=unused", kinds=kinds)
     control_plane.apply(yaml.safe_dump_all(manifest for manifest in manifests if manifest["kind"] in _WITHOUT_KUBELET))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import fcntl
+import json
 import subprocess
 import sys
 import time
@@ -11,24 +12,31 @@ from pathlib import Path
 
 import psutil
 
-from muster.sandbox import SandboxError, programs
+from muster.sandbox import SandboxError, chart, programs
+from muster.sandbox.files import write_private
 from muster.sandbox.process import last_line
 from muster.sandbox.state import Identity, State, Status
 
 STOP_TIMEOUT_SECONDS = 60
 _PROGRAMS = ("nats-server", "etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "postgres")
 _LOCK = "sandbox.lock"
-_CONTENTS = ("api", "kubeconfig", "kubernetes", "logs", "nats", "postgres", "size.json", "state.json")
+_CONTENTS = ("api", "kubeconfig", "kubernetes", "logs", "nats", "postgres", "size.json", "state.json", chart.KINDS_FILE)
 
 
-def up(root: Path, nodes: int | None = None, gpus_per_node: int | None = None) -> Status:
-    """Start the sandbox unless it is running, and return once it is ready. A size left out stays as it was."""
+def up(root: Path, nodes: int | None = None, gpus_per_node: int | None = None, kinds: object = None) -> Status:
+    """Start the sandbox unless it is running, and return once it is ready. What is left out stays as it was.
+
+    `kinds` is the chart's `extraWorkloadKinds`. A change to it restarts the sandbox.
+    """
     root = root.resolve()
     taken = [root / name for name in _CONTENTS if (root / name).exists()]
     if taken and not (root / _LOCK).exists():
         raise SandboxError(f"{taken[0]} is not a sandbox's, and would be overwritten: choose another --dir")
     root.mkdir(mode=0o700, parents=True, exist_ok=True)
     with _one_command_at_a_time(root):
+        if kinds is not None and (text := json.dumps(kinds)) != chart.extra_kinds(root):
+            _stop(root)
+            write_private(root / chart.KINDS_FILE, text)
         ready = _running(root) or _start(root)
         from muster.sandbox.nodes import resize  # the Kubernetes client is slow to import, and only `up` needs it
 

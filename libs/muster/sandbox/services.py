@@ -44,6 +44,7 @@ def service(
         "MUSTER_NATS_URL": nats_url,
         "MUSTER_HTTP_HOST": HOST,
         "MUSTER_HTTP_PORT": str(port),
+        "MUSTER_EXTRA_WORKLOAD_KINDS": chart.extra_kinds(root),
         # The same after a restart, so that the service takes its Lease back without waiting for it to expire.
         "MUSTER_IDENTITY": "sandbox",
     }

@@ -47,7 +47,7 @@ class Supervisor:
         self._start_together(stops, control_plane.api_server, postgres)
         self._start_together(stops, control_plane.controller_manager)
         chart.install_definitions(control_plane)
-        chart.install_permissions(control_plane)
+        chart.install_permissions(control_plane, chart.extra_kinds(root))
         api = ApiAccess(root)
         services = [service(name, root, control_plane, nats.url_for(name), postgres.url, api) for name in SERVICES]
         self._start_together(stops, simulated_kubelet(root, control_plane), *services)

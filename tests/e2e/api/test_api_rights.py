@@ -9,8 +9,6 @@ from muster.proto.k8s.meta import Namespace
 from muster.proto.labels import LABELLED_FOR
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.usefixtures("default_api_rights")
-
 SIZE = {"storage": "1Gi"}
 MODES = {"accessModes": ["ReadOnlyMany"], "storageClassName": ""}
 NFS = {"nfs": {"server": "nas", "path": "/", "readOnly": True}, "capacity": SIZE} | MODES

@@ -21,8 +21,6 @@ from tests.support.cli import Cli
 from tests.support.sandbox import query
 from tests.support.waiting import eventually
 
-pytestmark = pytest.mark.usefixtures("default_api_rights")
-
 GENERIC = "credentials/generic-secret"
 NFS = {"server": "nas", "path": "/exports", "mountPath": "/data"}
 

@@ -8,8 +8,20 @@ from muster.admitting.fields import Manifest, Section, meta_of
 from muster.admitting.governing.paths import get
 from muster.admitting.resources import typed
 from muster.admitting.templates import Template, template_of, templates_of
-from muster.kinds import OWNERS, RunaiJob, Workload, jobsets, knative, kubeflow, purpose_of_pod, ray, trainer
+from muster.kinds import (
+    OWNERS,
+    RunaiJob,
+    Workload,
+    described_owners,
+    jobsets,
+    knative,
+    kubeflow,
+    purpose_of_pod,
+    ray,
+    trainer,
+)
 from muster.kinds.dask import DaskKind
+from muster.kinds.described import Described
 from muster.kinds.purposes import labelled_purpose
 from muster.kinds.spark import SparkApplication
 from muster.kinds.volcano import VolcanoJob
@@ -51,18 +63,26 @@ class Part(NamedTuple):
 
 def types_of(workload: Section, adapter: type[Workload] | None, meta: ObjectMeta) -> list[str]:
     """The first that has a policy counts. `adapter` is None for a pod."""
-    labelled, owner = labelled_purpose(meta), _BY_KIND.get(meta.controller.kind) if meta.controller else None
+    labelled, owner = labelled_purpose(meta), _adapter_called(meta.controller.kind) if meta.controller else None
     purposes = [each.PURPOSE for each in (adapter, owner) if each] + [purpose_of_pod(meta)] * bool(meta.controller)
     by_kind = next((each for each in purposes if each != "training"), "training")
     if RunaiJob in (adapter, owner):
         by_kind = labelled or by_kind
     if owner and issubclass(owner, DaskKind):
         by_kind = "training"
-    distributed = any(each and issubclass(each, _DISTRIBUTED) for each in (adapter, owner)) or (
+    distributed = any(each and _is_distributed(each) for each in (adapter, owner)) or (
         get(workload.data, "spec.distributedTraining") is not None or (owner is RunaiJob and labels.ROLE in meta.labels)
     )
     types = _TYPES | {"training": "distributed"} if distributed else _TYPES
     return [types[purpose] for purpose in dict.fromkeys((labelled or by_kind, by_kind))]
+
+
+def _adapter_called(kind: str) -> type[Workload] | None:
+    return _BY_KIND.get(kind) or next((each for each in described_owners() if each.KIND.name == kind), None)
+
+
+def _is_distributed(adapter: type[Workload]) -> bool:
+    return adapter.DESCRIPTION.gang if issubclass(adapter, Described) else issubclass(adapter, _DISTRIBUTED)
 
 
 def parts_of(workload: Section, adapter: type[Workload] | None, workload_type: str) -> list[Part]:
@@ -140,7 +160,7 @@ def _sized(part: Part, parts: list[Part], adapter: type[Workload], workload_type
 
 
 def _workers(workload: Section, adapter: type[Workload], parts: list[Part]) -> Manifest:
-    if adapter.workers is not Workload.workers:
+    if issubclass(adapter, DaskKind | Described):
         return {"numWorkers": typed(workload, adapter).workers}
     spec, paths = workload["spec"], [part.template.spec.path for part in parts if not part.leads]
     if adapter is RunaiJob:

@@ -9,7 +9,7 @@ from collections.abc import Callable
 
 import structlog
 
-from muster.kinds import OWNERS
+from muster.kinds import OWNERS, described_owners
 from muster.kube import ApiError
 from muster.kube.client import Page, collection_path, decode_answer
 from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta
@@ -154,7 +154,7 @@ class Namespaces:
         definition = await self._kube.get(_Definition, f"{Project.KIND.plural}.{Project.KIND.group}")
         if definition.metadata.deletion_timestamp:
             return "every Project is going, along with their definition"
-        for kind in _WORTH_KEEPING:
+        for kind in (*_WORTH_KEEPING, *(owner.KIND for owner in described_owners())):
             try:
                 answer = await self._kube.request("GET", collection_path(kind, name), {"limit": 1})
             except ApiError as error:

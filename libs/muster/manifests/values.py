@@ -1,0 +1,22 @@
+"""The part of a Helm values file that commands share with an installation."""
+
+from pathlib import Path
+
+from muster.kinds import describe
+from muster.manifests.documents import ManifestError, read_documents
+from muster.manifests.fields import plain
+from muster.proto.units import InvalidFieldError
+
+
+def use_workload_kinds(values_file: Path) -> object:
+    """Give this process the kinds in the file's `extraWorkloadKinds`, and return those. Raises `ManifestError`."""
+    entries: object = []
+    for name, values in read_documents([values_file]):
+        if not isinstance(values, dict) or "apiVersion" in values:
+            raise ManifestError(f"{name}: expected the values of Muster's Helm chart")
+        entries = plain(values.get("extraWorkloadKinds")) or []
+    try:
+        describe(entries)
+    except InvalidFieldError as error:
+        raise ManifestError(f"{values_file}: {error}") from None
+    return entries

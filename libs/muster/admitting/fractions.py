@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 
 from muster.admitting.context import Context
 from muster.admitting.fields import Manifest, Section
+from muster.admitting.gpus import holder_of
 from muster.admitting.templates import Template
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
@@ -27,7 +28,7 @@ _MPS_VARIABLES = {
 
 
 def wire(template: Template, meta: ObjectMeta, context: Context) -> None:
-    name = template.annotations.text(labels.GPU_CONTAINER)
+    name = holder_of(template)
     user = next((each for each in template.containers if not name or each.text("name") == name), None)
     for container in template.containers:
         if container is not user:  # CUDA images ask for every GPU of the node.

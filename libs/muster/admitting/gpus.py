@@ -5,7 +5,9 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
-from muster.accounting.sharing import GpuShare, gpu_share
+from muster.accounting import container_memory
+from muster.accounting.accelerators import gpu_milli_of
+from muster.accounting.sharing import GpuShare, gpu_container, gpu_limit, gpu_share
 from muster.admitting.fields import Section
 from muster.admitting.templates import Template
 from muster.proto import labels
@@ -16,7 +18,7 @@ _MIB = 2**20
 
 
 class Request(NamedTuple):
-    """GPUs or MIG slices in a container's limits or requests."""
+    """GPUs, MIG slices or other accelerators in a container's limits or requests."""
 
     container: Section
     amounts: Section
@@ -26,6 +28,11 @@ class Request(NamedTuple):
     @property
     def path(self) -> str:
         return f"{self.amounts.path}[{self.name}]"
+
+    @property
+    def has_own_field(self) -> bool:
+        """In Run:ai's workload spec, where other accelerators are extended resources."""
+        return self.name == labels.GPU or self.name.startswith(labels.MIG_PREFIX)
 
 
 class Gpus(NamedTuple):
@@ -45,9 +52,20 @@ def requests_of(template: Template) -> list[Request]:
         resources = container["resources"]
         for amounts in (resources["limits"], resources["requests"]):
             for name in amounts.data:
-                if (name == labels.GPU or name.startswith(labels.MIG_PREFIX)) and (milli := _milli(amounts, name)):
+                if gpu_milli_of(name) and (milli := _milli(amounts, name)):
                     found.append(Request(container, amounts, name, milli))
     return found
+
+
+def share_annotations(template: Template) -> dict[str, str]:
+    """Those that say what part of a GPU it asks for."""
+    tags = template.annotations
+    return {k: tags.text(k) for k in tags.data if k in SHARE_ANNOTATIONS or k.startswith(container_memory.PREFIX)}
+
+
+def holder_of(template: Template) -> str:
+    """The name of the container that gets the share, or nothing for the first."""
+    return gpu_container(share_annotations(template))
 
 
 def settle(template: Template, before: Template | None, warnings: list[str]) -> Gpus:
@@ -58,18 +76,22 @@ def settle(template: Template, before: Template | None, warnings: list[str]) -> 
         _drop_earlier_fraction(template, before, warnings if whole else [])
     if len(whole) < len(requests):
         _rewrite(template, [request for request in requests if request.milli % 1000])
+    said = share_annotations(template)
     try:
-        share = gpu_share({key: annotations.text(key) for key in SHARE_ANNOTATIONS if key in annotations.data})
+        share = gpu_share(said)
     except InvalidFieldError as error:
         raise InvalidFieldError(f"{template.metadata.path}: {error}") from None
+    for key in (key for key in said if container_memory.COMPUTE in key):
+        if not share:
+            raise InvalidFieldError(f"{annotations.path}[{key}]: alone it gets no GPU; ask for GPU memory too")
+        warnings.append(f"{annotations.path}[{key}] has no effect: the pool's gpuSharing says how compute is shared")
     if not share:
         idle = (key for key in SHARE_ANNOTATIONS if key in annotations.data)
         warnings += [f"{annotations.path}[{key}] has no effect without gpu-fraction or gpu-memory" for key in idle]
         return Gpus(whole, None, "")
     if whole:
         raise InvalidFieldError(f"{whole[0].path}: a pod has either whole GPUs or part of one; remove one of the two")
-    holder = annotations.text(labels.GPU_CONTAINER)
-    return Gpus([], share, limit_of(template, holder, share, warnings) if template.containers else "")
+    return Gpus([], share, limit_of(template, gpu_container(said), share, warnings) if template.containers else "")
 
 
 def _milli(amounts: Section, name: str) -> int:
@@ -99,7 +121,7 @@ def _rewrite(template: Template, parts: list[Request]) -> None:
     first, annotations = parts[0], template.annotations
     for part in parts:
         if part.name != labels.GPU:
-            raise InvalidFieldError(f"{part.path}: MIG slices come whole")
+            raise InvalidFieldError(f"{part.path}: only {labels.GPU} comes in parts; ask for a whole number")
         if part.milli > 1000:
             raise InvalidFieldError(
                 f"{part.path}: {part.milli / 1000} is neither whole nor below 1; "
@@ -123,17 +145,20 @@ def _rewrite(template: Template, parts: list[Request]) -> None:
 
 def limit_of(template: Template, name: str, share: GpuShare, warnings: list[str]) -> str:
     """What the container called `name`, or else the first, may grow to."""
+    said = share_annotations(template)
     container = next((each for each in template.containers if not name or each.text("name") == name), None)
     if container is None:
-        where = f"{template.annotations.path}[{labels.GPU_CONTAINER}]"
-        raise InvalidFieldError(f"{where}: there is no container {name[:63]!r}")
+        key = next((key for key in said if key.startswith(f"{container_memory.PREFIX}{name}.")), labels.GPU_CONTAINER)
+        raise InvalidFieldError(f"{template.annotations.path}[{key}]: there is no container {name[:63]!r}")
     variables = [each for each in container.items("env") if each.data.get("name") == labels.GPU_LIMIT_VARIABLE]
     where = f"{container.at('env')}[{labels.GPU_LIMIT_VARIABLE}]"
     if variables and variables[-1].data.get("valueFrom"):
         warnings.append(f"{where}: only a literal value is read, so the limit is the request")
     if not variables or not (text := variables[-1].text("value").strip()):
-        return ""
+        return gpu_limit(said)
     milli, size = _as_milli(text), _as_bytes(text)
+    if (annotated := gpu_limit(said)) and annotated != f"{-(-size // _MIB)}Mi":
+        raise InvalidFieldError(f"{where}: the container's gpu-memory.limit annotation says {annotated}; keep one")
     if not 0 < milli <= 1000 and size < _MIB:
         raise InvalidFieldError(f"{where}: {text[:40]!r} is neither a fraction up to 1 nor a size such as 12G")
     # A fraction and a size can be compared only once the device is known.

@@ -2,6 +2,7 @@
 
 import copy
 
+from muster.accounting.container_memory import COMPUTE, DEVICES_SUFFIX
 from muster.admitting import affinity, asks, fractions, gpus, marks, routing
 from muster.admitting.context import Context
 from muster.admitting.fields import Section, meta_of
@@ -21,6 +22,8 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
         return
     template.annotations.data.pop(labels.GPU_LIMIT, None)
     marks.strip(template.annotations, marks.POD_MARKS, warnings)
+    devices = [key for key in gpus.share_annotations(template) if key.endswith(DEVICES_SUFFIX)]
+    marks.strip(template.annotations, devices, warnings)
     marks.strip(tags := template.metadata["labels"], marks.gpu_groups(tags), warnings)
     if template.scheduler not in context.scheduler_names:
         return
@@ -46,16 +49,18 @@ def admit_pod_change(pod: Section, stored: Section, context: Context, warnings: 
     if ours and any(request.milli % 1000 for request in gpus.requests_of(template)):
         gpus.settle(template, before, [])
     why = "a pod's part of a GPU cannot change; make a new pod"
-    marks.keep(template.annotations, before.annotations, gpus.SHARE_ANNOTATIONS, warnings, why)
+    shared = gpus.share_annotations(before)
+    fixed = [key for key in gpus.share_annotations(template) | shared if COMPUTE not in key]
+    marks.keep(template.annotations, before.annotations, fixed, warnings, why)
     if not ours:
         return
-    if before.annotations.data.keys() & gpus.SHARE_ANNOTATIONS:
+    if shared:
         fractions.rewire(template, before)
     asks.check_relabelling(template.metadata, before.metadata, meta.namespace, context)
     if template.scheduler == DEFAULT_SCHEDULER:
         template.spec.set("schedulerName", before.scheduler)
     if template.spec.data.get("affinity") != (confined := before.spec.data.get("affinity")):
-        has_gpus = bool(gpus.requests_of(before) or before.annotations.data.keys() & gpus.SHARE_ANNOTATIONS)
+        has_gpus = bool(gpus.requests_of(before) or shared)
         trial = Section({"affinity": copy.deepcopy(template.spec.data.get("affinity"))}, "spec")
         affinity.confine(trial, affinity.requirements(meta, has_gpus, context))
         if trial.data["affinity"] == confined:

@@ -2,8 +2,8 @@
 
 from typing import Any, NamedTuple
 
+from muster.accounting.accelerators import gpu_milli_of
 from muster.policies.fields import Field, Path, Spec, exact, value_at
-from muster.proto import labels
 
 DEVICES, PORTION, TYPE = (("compute", f"gpu{name}") for name in ("DevicesRequest", "PortionRequest", "RequestType"))
 WAYS = {"portion": PORTION, "memory": ("compute", "gpuMemoryRequest"), "migProfile": ("compute", "migProfile")}
@@ -61,7 +61,7 @@ def gpu_count(spec: Spec) -> int:
     extended = sum(
         exact(each.get("quantity") or 0, "compute.extendedResources")
         for each in value_at(spec, ("compute", "extendedResources")) or ()
-        if not each.get("exclude") and (each.get("resource") or "").startswith((labels.GPU, labels.MIG_PREFIX))
+        if not each.get("exclude") and gpu_milli_of(each.get("resource") or "")
     )
     return int(-(-asked // 1) + extended)
 

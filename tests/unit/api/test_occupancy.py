@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 
+from muster.accounting.accelerators import NodeGpus
 from muster.accounting.sharing import GpuShare
 from muster.api.occupancy.seating import WITHDRAWN, seat
 from muster.api.occupancy.survey import Survey
@@ -66,3 +67,10 @@ def test_only_what_is_measured_idle_is_idle():
     pods, same = (whole("a"), whole("b"), half("c", "x")), {"total": 4, "allocated": 2.5, "broken": 1}
     assert counted(NODE, told, *pods) == GpuCounts(busy=1, idle=1, unmeasured=0.5, free=0.5, **same)
     assert counted(NODE._replace(status="Unknown"), told, *pods) == GpuCounts(unmeasured=2.5, unavailable=0.5, **same)
+
+
+def test_other_accelerators_take_whole_gpus_and_replicas_their_part():
+    assert seated(GpuReport(node="n"), whole("a", 2, "amd.com/gpu")) == [{"a": 1000}, {"a": 1000}, {}, {}]
+    sliced = NODE._replace(gpus=NodeGpus(replicas=((GPU, 4),)))
+    found = seat(sliced, GpuReport(node="n"), [whole("a", 3), whole("b", 2)])
+    assert [{s.pod.uid: s.milli for s in gpu.seats} for gpu in found] == [{"a": 750, "b": 250}, {"b": 250}, {}, {}]

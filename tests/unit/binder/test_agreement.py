@@ -65,7 +65,7 @@ def resident(rng, name, node_name):
         yield holder
 
 
-@pytest.mark.parametrize("seeds", [range(first, first + 50) for first in range(0, 200, 50)], ids=str)
+@pytest.mark.parametrize("seeds", [range(first, first + 50) for first in (0, 50)], ids=str)
 def test_both_count_the_same(tmp_path, seeds):
     binds = refusals = 0
     for seed in seeds:

@@ -168,3 +168,23 @@ def test_in_mixed_pools_no_limit_is_passed_and_no_affordable_replica_idles(run, 
         assert used <= limit
         if any(p.queue == name for p in waiting):
             assert all(used + Fraction(1, replicas[each]) > limit for each in free)
+
+
+@pytest.mark.parametrize(
+    "sizes",
+    [
+        {"main.gpu-memory.request": "16Gi", "main.gpu-memory.limit": "24Gi"},
+        {"main.gpu-memory.limit": "16Gi"},
+    ],
+)
+def test_container_memory_costs_its_part_of_the_gpu(run, sizes):
+    annotations = {f"nvidia.com/container.{key}": size for key, size in sizes.items()}
+    pods = (pod(f"p{n}", annotations=annotations) for n in range(3))
+    running, _, queues = run(limited(), node("n", gpus=1, labels={"nvidia.com/gpu.memory": "40960"}), *pods)
+    assert (len(running), allocated(queues)) == (2, 0.8)
+
+
+def test_a_fraction_that_kai_bound_keeps_its_charge(run):
+    bound = {"nvidia.com/container.main.gpu-memory.request": "20Gi", "nvidia.com/container.main.gpus.devices": "GPU-1"}
+    _, _, queues = run(limited(), node("n"), pod("old", nodeName="n", annotations=bound | {"gpu-fraction": "0.5"}))
+    assert allocated(queues) == 0.5

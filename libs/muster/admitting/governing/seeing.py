@@ -63,7 +63,7 @@ _OWN_VARIABLES = ("RUNAI_PROJECT", "RUNAI_JOB_NAME", labels.GPU_LIMIT_VARIABLE)
 _OWN_TAGS = re.compile(
     r"(.*\.)?(muster\.dev|run\.ai|runai|kai\.scheduler|kubeflow\.org|knative\.dev)/.*"
     r"|(kubectl|deployment|batch|statefulset|apps)\.kubernetes\.io/.*"
-    r"|runai-.*|gpu-(fraction.*|memory)|project|priorityClassName|pod-group-name"
+    r"|runai-.*|gpu-(fraction.*|memory)|nvidia\.com/container\..*|project|priorityClassName|pod-group-name"
     r"|pod-template-hash|controller-uid|controller-revision-hash|job-name"
 )
 _OWN_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
@@ -168,7 +168,9 @@ def _tolerations(spec: Section) -> Iterator[Manifest]:
 
 def _gpus(part: Part) -> Manifest:
     """Summed over the pod, as Kubernetes sums them: an init container has ended before the next one starts."""
-    template, requests = part.template, gpus.requests_of(part.template)
+    template = part.template
+    # The first container's other accelerators are seen as its extended resources, and counted from there.
+    requests = [r for r in gpus.requests_of(template) if r.has_own_field or r.container is not template.containers[0]]
     each = {(request.container.path, request.name): request for request in reversed(requests)}.values()
     starting, running = [0], 0
     for container in [*template.spec.items("initContainers"), *template.spec.items("containers")]:
@@ -179,10 +181,10 @@ def _gpus(part: Part) -> Manifest:
             running += milli
     milli = max(running, *starting)
     if milli >= 1000:
-        slices = sorted(request.name for request in each if request.name != labels.GPU)
+        slices = sorted(request.name for request in each if request.name.startswith(labels.MIG_PREFIX))
         profile = slices[-1].removeprefix(labels.MIG_PREFIX) if slices else None
         return {"compute.gpuDevicesRequest": -(-milli // 1000), "compute.migProfile": profile}
-    said = {key: template.annotations.text(key) for key in gpus.SHARE_ANNOTATIONS if key in template.annotations.data}
+    said = gpus.share_annotations(template)
     try:
         share = gpu_share(said | ({labels.GPU_FRACTION: str(milli / 1000)} if milli else {}))
     except InvalidFieldError as error:
@@ -195,7 +197,7 @@ def _gpus(part: Part) -> Manifest:
         view |= {"compute.gpuRequestType": "memory", "compute.gpuMemoryRequest": f"{share.memory_mib}Mi"}
     else:
         view |= {"compute.gpuRequestType": "portion", "compute.gpuPortionRequest": share.milli / 1000}
-    holder = requests[0].container.text("name") if requests else said.get(labels.GPU_CONTAINER, "")
+    holder = requests[0].container.text("name") if requests else gpus.holder_of(template)
     if limit := gpus.limit_of(template, holder, share, []):
         is_portion = re.fullmatch(r"0*(\.[0-9]+|1(\.0*)?)", limit)
         view |= {"compute.gpuPortionLimit": float(limit)} if is_portion else {"compute.gpuMemoryLimit": limit}

@@ -116,8 +116,8 @@ def _write_gpus(view: Manifest, final: Manifest, part: Part, terms: Terms) -> No
     if before.owner.data == after.owner.data:
         return
     template, source = part.template, after.template.containers[0]
-    requests, named = gpus.requests_of(template), template.annotations.text(labels.GPU_CONTAINER)
-    named = requests[0].container.text("name") if requests else named
+    requests = [request for request in gpus.requests_of(template) if request.has_own_field]
+    named = requests[0].container.text("name") if requests else gpus.holder_of(template)
     holder = next((each for each in template.containers if each.text("name") == named), template.containers[0])
     for request in requests:
         del request.amounts.data[request.name]

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
-from typing import TypeVar, cast, get_args
+from typing import NamedTuple, TypeVar, cast, get_args
 
 from muster.kinds import other_schedulers
 from muster.proto import labels
@@ -62,6 +62,13 @@ _LABELS, _ANNOTATIONS = (
 )
 
 
+class Priority(NamedTuple):
+    """What a PriorityClass says."""
+
+    value: int
+    never_preempts: bool
+
+
 def written_on(meta: ObjectMeta, *fields: tuple[str, str]) -> Written:
     """The labels and annotations that bear on grouping, and those of `fields` that are set."""
     return (
@@ -97,9 +104,9 @@ class Asks:
                         return None
         return None
 
-    def priority(self, classes: Mapping[str, int], pod_priority: int | None, default_class: str) -> int:
+    def priority(self, classes: Mapping[str, Priority], pod_priority: int | None, default_class: str) -> int:
         def value_of(name: str) -> int:
-            value = classes.get(name, SHIPPED_PRIORITIES.get(name, pod_priority))
+            value = classes[name].value if name in classes else SHIPPED_PRIORITIES.get(name, pod_priority)
             if value is None:
                 raise InvalidFieldError(f"there is no PriorityClass {name[:253]!r}")
             return value
@@ -108,6 +115,11 @@ class Asks:
         if priority is None:
             priority = value_of(default_class) if pod_priority is None else pod_priority
         return max(-(2**31), min(priority, 2**31 - 1))
+
+    def never_preempts(self, classes: Mapping[str, Priority]) -> bool:
+        """A class that is named in a label or on a PodGroup leaves no trace in the pod's spec."""
+        named = classes.get(self.get(PRIORITY_CLASS, str) or "")
+        return named is not None and named.never_preempts
 
     def preemptible(self, priority: int) -> bool:
         said = self.get(PREEMPTIBILITY, _preemptibility)

@@ -7,7 +7,7 @@ from itertools import takewhile
 from msgspec.structs import replace
 
 from muster.grouping import asks as fields
-from muster.grouping.asks import Asks, Written
+from muster.grouping.asks import Asks, Priority, Written
 from muster.grouping.belonging import Key, Name, naming
 from muster.grouping.members import Member, Owner, Traits
 from muster.grouping.ownership import Chain, Ownership
@@ -16,7 +16,7 @@ from muster.kinds import Job, RunaiJob, purpose_of
 from muster.kinds.purposes import DEFAULT_CLASSES, labelled_purpose
 from muster.kinds.roles import leaf
 from muster.kinds.workload import Crew
-from muster.proto.gangs import MAX_GANG_PODS, MAX_GROUPS, ROOT, Clique, Gang, Group, Purpose
+from muster.proto.gangs import MAX_GANG_PODS, MAX_GROUPS, ROOT, Clique, Gang, Group, Purpose, Revision
 from muster.proto.uids import derived_uid
 from muster.proto.units import InvalidFieldError, parse_duration_ms
 
@@ -41,7 +41,7 @@ class Draft:
         self._owner_sources: list[tuple[str, Written]] = [owner.source for owner in self._owners]
         self._asks = Asks(*self._owner_sources, *(pod.source for pod in self._samples))
 
-    def gang(self, classes: Mapping[str, int]) -> Gang | None:
+    def gang(self, classes: Mapping[str, Priority]) -> Gang | None:
         """None if the gang is over."""
         asks, anchor, speaker, named, part = self._asks, self._anchor, self._speaker, self._named, self._key.part
         asks.note(self._chain.problem)
@@ -71,6 +71,8 @@ class Draft:
             pools=asks.get(fields.POOLS, fields.pool_names) or (),
             priority=priority,
             preemptible=asks.preemptible(priority),
+            preempts=not (asks.never_preempts(classes) or any(pod.traits.never_preempts for pod in self._samples)),
+            revision=self._revision(),
             movable=all(owner.adapter.survives_eviction for chain in present for owner in chain.owners),
             max_runtime_ms=asks.max_runtime_ms(self._deadline_seconds(chains)),
             broken_grace_ms=-1 if never_broken and grace_ms is None else grace_ms,
@@ -143,6 +145,15 @@ class Draft:
             whole = next(iter(rules.values()))
         own = (replace(g, topology=rule) if (rule := rules.get(g.name)) not in (None, whole) else g for g in others)
         return replace(root, topology=whole), *own
+
+    def _revision(self) -> Revision | None:
+        """By the highest owner that rolls: Knative's revisions each have a Deployment, which does not."""
+        found, below = None, None
+        for link in self._chain.links:
+            if isinstance(link, Owner) and self._eldest and (name := link.adapter.revision_of(self._eldest, below)):
+                found = Revision(rollout=link.uid, name=name)
+            below = link.reference
+        return found
 
     def _created_ms(self) -> int:
         """When the workload was submitted. Each run of a recurring one is submitted anew."""

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from muster.grouping.asks import Priority
 from muster.grouping.belonging import Key, Name, key_of
 from muster.grouping.drafting import Draft
 from muster.grouping.marks import marks_from_annotations
@@ -51,7 +52,7 @@ class Grouper:
         self._now_ms, self._await_owners = now_ms, await_owners
         self._ownership = Ownership()
         self._named: dict[Name, Owner] = {}
-        self._classes: dict[str, int] = {}
+        self._classes: dict[str, Priority] = {}
         self._marks: dict[tuple[str, str], Marks] = {}  # By namespace and gang id.
         self._marked: dict[str, str] = {}  # The gang whose marks a PodGroup holds, by the PodGroup's key.
         self._awaited: dict[str, Awaited] = {}
@@ -72,7 +73,7 @@ class Grouper:
         elif isinstance(obj, PodGroup):
             self._set_pod_group(obj, exists=True)
         elif isinstance(obj, PriorityClass):
-            self._set_class(obj.metadata.name, obj.value)
+            self._set_class(obj.metadata.name, Priority(obj.value, obj.preemption_policy == "Never"))
         elif type(obj) in NAMED:
             self._set_named(type(obj), obj.metadata, owner_of(obj, self._now_ms, problem))
         else:
@@ -173,7 +174,7 @@ class Grouper:
     def _touch(self, anchor: str | Name) -> None:
         self._dirty |= {Key(anchor, part): None for part in self._sources.get(anchor, ())}
 
-    def _set_class(self, name: str, value: int | None) -> None:
+    def _set_class(self, name: str, value: Priority | None) -> None:
         if self._classes.pop(name, None) != value:
             for anchor in self._sources:
                 self._touch(anchor)

@@ -18,6 +18,7 @@ MARK_ANNOTATIONS = (
     labels.BLOCKED_SINCE,
     labels.LAST_EVICTION,
     labels.RESERVED_NODES,
+    labels.SURGE,
 )
 _TIMES_MS = range(2**47)  # Past the year 6000, and short of what a datetime can hold.
 
@@ -28,7 +29,8 @@ def annotations_from_marks(marks: Marks) -> dict[str, str]:
         None if record is None else msgspec.json.encode(record, order="deterministic").decode()
         for record in (marks.eviction, marks.reservation)
     ]
-    return {key: text for key, text in zip(MARK_ANNOTATIONS, times + records, strict=True) if text}
+    texts = [*times, *records, "true" if marks.surge else None]
+    return {key: text for key, text in zip(MARK_ANNOTATIONS, texts, strict=True) if text}
 
 
 def marks_from_annotations(annotations: Mapping[str, str]) -> Marks:
@@ -41,6 +43,7 @@ def marks_from_annotations(annotations: Mapping[str, str]) -> Marks:
         blocked_ms=_time(annotations.get(labels.BLOCKED_SINCE)),
         eviction=eviction if eviction and eviction.at_ms in _TIMES_MS else None,
         reservation=reserved if reserved and all(ms in _TIMES_MS for ms in reserved.since_ms.values()) else None,
+        surge=annotations.get(labels.SURGE) == "true",
     )
 
 

@@ -35,6 +35,7 @@ class Traits(NamedTuple):
     tags: tuple[tuple[str, str], ...]
     written: Written
     priority: int | None
+    never_preempts: bool
     purpose: Purpose
     default_class: str
     deadline_seconds: int | None
@@ -104,6 +105,7 @@ def traits_of(namespace: str, meta: ObjectMeta, spec: PodSpec) -> Traits:
             written_on_pod(meta, spec),
             # The API server gives priority 0 to every pod that names no class, which is not a choice of the user's.
             spec.priority if spec.priority or spec.priority_class_name else None,
+            spec.preemption_policy == "Never",
             purpose_of_pod(meta),
             default_class_of_pod(meta),
             spec.active_deadline_seconds,

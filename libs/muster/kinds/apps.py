@@ -33,6 +33,7 @@ class Deployment(ReplicaSet, kw_only=True):
     KIND = Kind("apps/v1", "Deployment", "deployments", namespaced=True)
     PURPOSE = "inference"
     PRIORITY_CLASS = "inference"
+    REVISIONS = "ReplicaSet"
 
     def expand(self, find: Find) -> Iterable[Object]:
         template = tagged(self.spec.template, {"pod-template-hash": "planned"})

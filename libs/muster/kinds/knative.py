@@ -60,6 +60,7 @@ class ServiceSpec(Fields, kw_only=True):
 class Configuration(_Serving, kw_only=True):
     KIND = Kind(_API, "Configuration", "configurations", namespaced=True)
     TEMPLATES = ("spec.template",)
+    REVISIONS = "Revision"
     spec: ServiceSpec = field(default_factory=ServiceSpec)
 
     def expand(self, find: Find) -> Iterable[Object]:

@@ -8,14 +8,14 @@ from muster.kinds.making import counted, pod_of
 from muster.kinds.roles import by_role, once_there, tree
 from muster.kinds.switches import Scalable
 from muster.kinds.workload import Crew, Find, Member
-from muster.proto.gangs import Group
+from muster.proto.gangs import Group, WorkloadRef
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import PodTemplate
 from muster.proto.units import InvalidFieldError
 
-NAME, GROUP_INDEX, WORKER_INDEX, SIZE, EXCLUSIVE = (
+NAME, GROUP_INDEX, WORKER_INDEX, SIZE, EXCLUSIVE, REVISION = (
     f"leaderworkerset.sigs.k8s.io/{name}"
-    for name in ("name", "group-index", "worker-index", "size", "exclusive-topology")
+    for name in ("name", "group-index", "worker-index", "size", "exclusive-topology", "template-revision-hash")
 )
 
 
@@ -35,7 +35,7 @@ class LeaderWorkerSet(Scalable, kw_only=True):
     KIND = Kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets", namespaced=True)
     PURPOSE = "inference"
     TEMPLATES = ("spec.leaderWorkerTemplate.leaderTemplate", "spec.leaderWorkerTemplate.workerTemplate")
-    TAGS = (GROUP_INDEX, WORKER_INDEX, SIZE)
+    TAGS = (GROUP_INDEX, WORKER_INDEX, SIZE, REVISION)
     GATING_TAGS = (GROUP_INDEX,)
     spec: LeaderWorkerSpec = field(default_factory=LeaderWorkerSpec)
 
@@ -46,6 +46,9 @@ class LeaderWorkerSet(Scalable, kw_only=True):
     def part_of(self, member: Member) -> str | None:
         index = member.tag(GROUP_INDEX)
         return index if index.isdecimal() and len(index) < 10 else None
+
+    def revision_of(self, member: Member, child: WorkloadRef | None) -> str:
+        return member.tag(REVISION)
 
     def groups(self, part: str, crew: Crew) -> tuple[Group, ...] | None:
         if not crew.members and int(part) >= self.spec.replicas:

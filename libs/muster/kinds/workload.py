@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
-from muster.proto.gangs import Group, Purpose
+from muster.proto.gangs import Group, Purpose, WorkloadRef
 from muster.proto.k8s.meta import Condition, Fields, Object
 
 Outcome = Literal["", "Completed", "Failed"]
@@ -73,6 +73,8 @@ class Workload(Object, kw_only=True):
     """The labels and annotations of its pods that it reads."""
     GATING_TAGS: ClassVar[tuple[str, ...]] = ()
     """Those of them that mark a pod whose bind its controller waits for."""
+    REVISIONS: ClassVar[str] = ""
+    """The kind of its children, if an update makes a new one and keeps the old until that is ready."""
     RECURS: ClassVar[bool] = False
     """Whether what it makes is a new submission each time, with an age of its own."""
     STOPPED_WITH: ClassVar[tuple[type["Workload"], ...]] = ()
@@ -121,6 +123,10 @@ class Workload(Object, kw_only=True):
     def part_of(self, member: Member) -> str | None:
         """Which of its gangs a pod below it is in: empty if it has only one. None leaves the pod to others."""
         return None
+
+    def revision_of(self, member: Member, child: WorkloadRef | None) -> str:
+        """Which of its revisions a pod below it is of, if it updates by rolling."""
+        return child.uid if child and child.kind == self.REVISIONS else ""
 
     def groups(self, part: str, crew: Crew) -> tuple[Group, ...] | None:
         """One gang's tree, or None if that gang is over. Raises `InvalidFieldError`.

@@ -16,6 +16,7 @@ _LEFT_OUT: dict[Path, Any] = {
     TYPE: "portion",
     ("security", "seccompProfileType"): "RuntimeDefault",
     ("distributedFramework",): "PyTorch",
+    ("numWorkers",): 1,
     ("storage", "hostPath", "attributes", "readOnly"): True,
     ("storage", "nfs", "attributes", "readOnly"): True,
     ("ports", "attributes", "serviceType"): "ClusterIP",

@@ -16,7 +16,7 @@ from muster.proto.api.submission import (
 )
 from muster.proto.k8s.meta import Kind
 from muster.submitting.compute import without_gpus
-from muster.submitting.fields import Manifest, absolute, needed, present, refuse
+from muster.submitting.fields import Manifest, absolute, present, refuse
 from muster.submitting.pods import Pod, pod_of, selector
 from muster.submitting.submission import Submission, exposed_urls, owner_of, services_of
 from muster.submitting.terms import Terms
@@ -83,7 +83,7 @@ def _check_applies(spec: DistributedSpec, framework: Framework) -> None:
 def _roles(request: DistributedRequest, framework: Framework, terms: Terms) -> list[_Role]:
     """The one that leads comes first."""
     spec, shape = request.spec, _SHAPES[framework]
-    workers = needed(spec.max_replicas or spec.num_workers, "spec.numWorkers")
+    workers = spec.max_replicas or spec.num_workers or 1
     refuse((spec.num_workers or 0) > workers, "spec.maxReplicas", "it is less than numWorkers")
     master: WorkspaceSpec | None = None
     if request.master_spec_same_as_worker:

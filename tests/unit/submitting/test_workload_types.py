@@ -60,7 +60,7 @@ def test_pytorch_is_elastic_between_its_bounds():
     [
         ("TF", None, {"minReplicas": 1}, "spec.minReplicas"),
         ("PyTorch", None, {"slotsPerWorker": 8}, "spec.slotsPerWorker"),
-        ("PyTorch", None, {"numWorkers": None}, "spec.numWorkers"),
+        ("PyTorch", None, {"numWorkers": None, "minReplicas": 2}, "spec.minReplicas"),
         ("PyTorch", {"masterSpec": {"priorityClass": "high"}}, {}, "masterSpec.priorityClass"),
         ("JAX", {"masterSpec": {}}, {}, "masterSpec"),
     ],

@@ -78,7 +78,7 @@ def request_of(kind: Kind, typed: Typed) -> AnyRequest:
         "spec": spec,
     }
     if kind.framework:
-        body |= _master(spec, typed)
+        body |= _master(spec, typed, kind.framework)
         spec["distributedFramework"] = kind.framework
     return _converted(body, kind.request, typed)
 
@@ -152,16 +152,19 @@ def _settle_gpus(compute: Body) -> None:
         compute["gpuDevicesRequest"] = int(devices)
 
 
-def _master(spec: Body, typed: Typed) -> Body:
+def _master(spec: Body, typed: Typed, framework: str) -> Body:
+    """JAX has no master, and MPI's is a launcher, which the API makes without GPUs."""
     differs = typed.master_args is not None or typed.master_no_gpus
     if typed.no_master and differs:
         fail("--no-master cannot go with --master-args or --master-no-gpus", Exit.USAGE)
-    if not differs:
-        return {"masterSpecSameAsWorker": not typed.no_master}
+    if framework == "JAX" and differs:
+        fail("JAX has no master, so --master-args and --master-no-gpus do not apply", Exit.USAGE)
+    if not differs or (framework == "MPI" and typed.master_args is None):
+        return {"masterSpecSameAsWorker": not typed.no_master and framework not in ("JAX", "MPI")}
     master = {name: spec[name] for name in submission.WorkspaceSpec.__struct_encode_fields__ if name in spec}
     if typed.master_args is not None:
         master["args"] = typed.master_args
-    if typed.master_no_gpus:
+    if typed.master_no_gpus or framework == "MPI":
         master["compute"] = {
             name: v for name, v in spec.get("compute", {}).items() if not name.startswith(("gpu", "mig"))
         }

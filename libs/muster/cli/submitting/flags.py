@@ -175,7 +175,7 @@ FLAGS = (
     Flag("--completions --runs", "completions", "N", "Runs in a sweep.", whole),
     Flag("--parallelism", "parallelism", "N", "Runs at a time.", whole),
 
-    Flag("--workers", "numWorkers", "N", "Worker pods, besides the master.", whole),
+    Flag("--workers", "numWorkers", "N", "Worker pods, besides the master. Default: 1.", whole),
     Flag("--min-replicas", "minReplicas", "N", "The fewest workers of an elastic training.", whole),
     Flag("--max-replicas", "maxReplicas", "N", "The most workers of an elastic training.", whole),
     Flag("--slots-per-worker", "slotsPerWorker", "N", "MPI slots on each worker.", whole),

@@ -38,7 +38,7 @@ async def test_a_claim_is_allocated_charged_and_released(site, claims):
     assert [user["name"] for user in status["reservedFor"]] == ["first"]
 
     await site.pod("a", "second", 0, resourceClaims=from_template("two"))
-    await site.waits("a", "second", "2 claimed GPUs")
+    await site.waits("a", "second", "2 devices of class")
     await site.end("a", "first")
     await site.runs("a", "second")
     assert [status["reservedFor"][0]["name"] for status in await claims()] == ["second"]

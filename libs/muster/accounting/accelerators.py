@@ -11,7 +11,6 @@ from fractions import Fraction
 from functools import lru_cache
 from typing import NamedTuple
 
-from muster.accounting.devices import CLAIMED_GPUS
 from muster.accounting.sharing import GpuShare, device_memory_mib
 from muster.proto.k8s.meta import Quantity
 from muster.proto.labels import GPU, MIG_PREFIX
@@ -63,7 +62,7 @@ def configure(entries: Iterable[str]) -> None:
 @lru_cache(maxsize=1024)
 def gpu_milli_of(resource: str) -> int:
     """What one device of a resource costs, or 0 if it is no accelerator. A MIG slice `<g>g.<m>gb` costs g GPUs."""
-    if resource in (GPU, CLAIMED_GPUS):
+    if resource == GPU:
         return 1000
     names = resource.lower(), resource.lower().removesuffix(_SHARED)
     for pattern, milli in _costs:

@@ -1,57 +1,66 @@
-"""A DeviceClass's selectors, which are CEL expressions."""
+"""Whether a device meets the CEL selectors of a DeviceClass or a request."""
 
-from functools import cache, lru_cache
+import re
+from functools import lru_cache
 from typing import Any
 
 from muster.proto.k8s.devices import Device
 from muster.proto.units import InvalidFieldError
 
-_Attributes = tuple[tuple[str, str | int | bool], ...]
+MAX_EXPRESSION = 10_240
+"""Kubernetes' limit, in characters."""
+
+Values = dict[tuple[str, str], tuple[str, Any]]
+"""The type and value of each attribute, by its domain and name."""
+
+_READS_ANY_NAME = re.compile(r"\b(size|all|exists|exists_one|map|filter)\s*\(|\+|\bin\s+device\.\w+(?![\w\[])")
 
 
-def attribute(device: Device, name: str) -> str | int | bool | None:
-    return next(iter(device.attributes.get(name, {}).values()), None)
+def attributes_of(driver: str, device: Device) -> Values:
+    typed = ((name, next(iter(value.items()), ("", None))) for name, value in device.attributes.items())
+    return {_qualified(driver, name): pair for name, pair in typed if isinstance(pair[1], str | int)}
 
 
-def selects(expression: str, driver: str, device: Device) -> bool:
-    """Raises `InvalidFieldError` for an expression that goes beyond a device's driver and attributes."""
-    # Evaluating takes milliseconds. Without what it never mentions, such as a UUID, most devices are the same.
-    mentioned = (name for name in device.attributes if name.rpartition("/")[2] in expression)
-    values = ((name, attribute(device, name)) for name in mentioned)
-    verdict = _evaluate(expression, driver, tuple(pair for pair in values if isinstance(pair[1], str | int)))
-    if verdict is None:
-        raise InvalidFieldError(f"the selector {expression[:120]!r} is not understood")
-    return verdict
+def capacity_of(driver: str, device: Device) -> Values:
+    return {_qualified(driver, name): ("quantity", amount.value) for name, amount in device.capacity.items()}
+
+
+def check(expression: str) -> None:
+    """Raises `InvalidFieldError` for a selector that could not be evaluated on any device."""
+    # The library takes a second to load, which a cluster without device classes is spared.
+    from muster.accounting import cel
+
+    try:
+        if len(expression) > MAX_EXPRESSION:
+            raise InvalidFieldError(f"it is longer than the limit of {MAX_EXPRESSION} characters")
+        cel.parse(expression)
+    except InvalidFieldError as error:
+        raise InvalidFieldError(f"the selector {expression[:120]!r} is not understood: {error}") from None
+
+
+def selects(expression: str, driver: str, *values: Values) -> bool | str:
+    """True, false, or why the expression fails on this device."""
+    # Evaluating takes a millisecond. Without what it never mentions, such as a UUID, most devices are the same.
+    everything = _reads_any_name(expression)
+    mentioned = tuple(item for each in values for item in each.items() if everything or item[0][1] in expression)
+    return _evaluate(expression, driver, mentioned)
+
+
+def _qualified(driver: str, name: str) -> tuple[str, str]:
+    domain, _, name = name.rpartition("/")
+    return domain or driver, name
+
+
+@lru_cache(maxsize=1024)
+def _reads_any_name(expression: str) -> bool:
+    return bool(_READS_ANY_NAME.search(expression))
 
 
 @lru_cache(maxsize=65_536)
-def _evaluate(expression: str, driver: str, attributes: _Attributes) -> bool | None:
-    # The library takes a second to load, which a cluster without device classes is spared.
-    from celpy.adapter import json_to_cel
-    from celpy.celparser import CELParseError
-    from celpy.evaluation import CELEvalError
+def _evaluate(expression: str, driver: str, values: tuple[tuple[tuple[str, str], tuple[str, Any]], ...]) -> bool | str:
+    from muster.accounting import cel
 
-    domains: dict[str, dict[str, Any]] = {driver: {}}
-    for qualified, value in attributes:
-        domain, _, name = qualified.rpartition("/")
-        domains.setdefault(domain or driver, {})[name] = value
-    device = json_to_cel({"driver": driver, "attributes": domains})
     try:
-        return bool(_program(expression).evaluate({"device": device}))
-    except CELEvalError as error:
-        lacks_attribute = str(error.args[0]).startswith("no such") and "capacity" not in expression
-        return False if lacks_attribute else None
-    except (CELParseError, RecursionError):
-        return None
-
-
-@lru_cache(maxsize=256)
-def _program(expression: str) -> Any:
-    return _environment().program(_environment().compile(expression))
-
-
-@cache
-def _environment() -> Any:
-    import celpy
-
-    return celpy.Environment()
+        return cel.evaluate(expression, driver, values)
+    except InvalidFieldError as error:
+        return f"the selector {expression[:120]!r} fails: {error}"

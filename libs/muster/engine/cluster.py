@@ -279,6 +279,8 @@ class Cluster:
 
     def _changed(self, pod: Pod) -> None:
         """Note that the room where a pod stands may be opening up."""
+        if pod.devices and not isinstance(pod.devices[-1], str):
+            self.open_up()  # A shared claim, or a device on the network, concerns every pool.
         if pod.node and pod.node.pool:
             pod.node.pool.shares_stale = True
             pod.node.pool.open_up(pod.node)
@@ -367,7 +369,8 @@ class Cluster:
     def _rebuild_pools(self) -> None:
         with self.books.lifted(pod for node in self.nodes.values() for pod in node.pods):
             self.pools.clear()
-            self.pools.update({name: Pool(terms) for name, terms in sorted(self._pool_terms.items())})
+            claims = self.books.device_claims
+            self.pools.update({name: Pool(terms, claims) for name, terms in sorted(self._pool_terms.items())})
             self._layouts.clear()
             for node in self.nodes.values():
                 self._join_pool(node)
@@ -393,4 +396,5 @@ def _identity(facts: PodFacts) -> object:
 
 
 def _offer(facts: NodeFacts) -> object:
-    return facts.name, facts.allocatable, facts.ready, facts.cordoned
+    offer = facts.name, facts.allocatable, facts.ready, facts.cordoned
+    return (*offer, len(facts.devices.devices)) if facts.devices else offer

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from muster.accounting.accelerators import offered_gpu_milli
+from muster.engine import device_reasons
 from muster.engine.facts import Shape
 from muster.engine.placing.filters import Company, is_sociable
 from muster.engine.placing.gangs import place
@@ -21,7 +22,7 @@ from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool
 from muster.engine.trial import Steps, Trial
 from muster.proto import reasons as why
-from muster.proto.labels import NODE_GPU_MEMORY
+from muster.proto.labels import GPU, NODE_GPU_MEMORY
 from muster.proto.reasons import Reason, amount
 
 _MAX_SHAPES = 8
@@ -67,6 +68,9 @@ class _Batch:
         profile = pool.layout.profile(self._shape)
         self._allowed, self._possible = profile.eligibility.allowed, profile.possible
         gpu_milli = 0 if self._shape.extended and not (self._shape.gpus or self._shape.share) else profile.charge[0]
+        if self._shape.claims:
+            gpu_milli = self._shape.charge(0)[0] if self._shape.gpus or self._shape.share else 0
+        self._claims = pool.device_claims
         asks = {"gpu": gpu_milli, "cpu": self._shape.cpu_milli, "memory": self._shape.memory_bytes}
         self._asks = {name: count for name, count in (asks | dict(self._shape.extended) | {"pods": 1}).items() if count}
         self._company = Company(trial.cluster.books, pool, self._pod) if is_sociable(self._pod) else None
@@ -78,6 +82,8 @@ class _Batch:
                 return self._never("it has no nodes", f"add a node to pool {self._pool.name}")
             detail = "none of its nodes passes the filters"
             return self._never(detail, "relax its selectors or tolerations, or add a suitable node")
+        if self._shape.claims and (unmet := device_reasons.never_met(self._claims, self._shape, self._open_nodes)):
+            return self._never(unmet, "")
         if not self._possible:
             rooms = [layout.nodes[index].empty for index in np.flatnonzero(self._allowed)]
             share, mib = self._shape.share, max(room.device_mib for room in rooms)
@@ -110,10 +116,10 @@ class _Batch:
             why.ShortOf(pool=self._pool.name, resource=name, asked=asked * count, free=sum(free[name]))
             for name, asked in self._asks.items()
             if sum(free[name]) < asked * count
-        ]:
+        ] + device_reasons.shortages(self._claims, self._shape, count, self._open_nodes, self._pool.name):
             more = " and ".join(amount(reason.resource, reason.asked - reason.free) for reason in short)
             return Diagnosis(list(short), " or ".join(filter(None, (f"free or add {more}", fewer))))
-        if self._company and self._objections:
+        if self._objections:
             return Diagnosis([], fewer)
         name = min(self._asks, key=lambda name: sum(left // self._asks[name] for left in free[name]))
         by_device = name == "gpu" and bool(self._shape.gpus or self._shape.share)
@@ -156,13 +162,16 @@ class _Batch:
     @cached_property
     def _objections(self) -> Counter[str]:
         """Nodes by the filter that other pods make them fail. Some let in only one of the gang's own pods."""
-        if not self._company:
+        if not (self._company or self._shape.claims):
             return Counter()
-        nodes = (self._layout.nodes[index] for index in np.flatnonzero(self._allowed))
-        found = Counter(filter(None, map(self._company.objection, nodes)))
+        found = Counter(filter(None, map(self._objection, self._open_nodes)))
         if self._solitary and len(self._pods) > 1:
             found[f"{self._solitary} within the gang"] = len(self._fits)
         return +found
+
+    def _objection(self, node: Node) -> str:
+        objection = self._company.objection(node) if self._company else ""
+        return objection or device_reasons.objection(self._claims, self._shape, node)
 
     @cached_property
     def _solitary(self) -> str:
@@ -183,9 +192,9 @@ class _Batch:
         most = 1 if self._solitary else len(self._pods)
         for index in np.flatnonzero(self._layout.counts(self._shape, self._pool.free())):
             node = self._layout.nodes[index]
-            if not (self._company and self._company.objection(node)) and (
-                count := _count(node.room, self._shape, most)
-            ):
+            rest, needs = node.room.claimed.split(self._shape)
+            limit = device_reasons.pods_that_fit(self._claims, self._shape, node, most) if needs else most
+            if not self._objection(node) and (count := _count(node.room, rest, limit)):
                 counts[node] = count
         return counts
 
@@ -206,7 +215,7 @@ class _Batch:
     def _free(self, name: str) -> list[int]:
         if name == "gpu" and not self._layout.uniform:
             rooms = (node.room for node in self._open_nodes)
-            return [room.row()[0] - offered_gpu_milli(room.extended, room.replicas) for room in rooms]
+            return [_amount_in(room, name) + room.row()[0] - _unshared_gpu_milli(room) for room in rooms]
         if name in (columns := ("gpu", "cpu", "memory", "pods")):
             return [int(left) for left in self._pool.free()[self._allowed, columns.index(name)].tolist()]
         return [_amount_in(node.room, name) for node in self._open_nodes]
@@ -214,7 +223,7 @@ class _Batch:
     def _largest_gpu(self, node: Node) -> int:
         room = node.room
         if not self._shape.share:
-            return room.whole_gpu_milli()
+            return _amount_in(room, "gpu")
         return 1000 if room.gpus > 0 else max(room.shared.values(), default=0) // (room.device_mib or 1)
 
     def _best_domain(self, group: GroupState) -> tuple[int, str, float]:
@@ -239,7 +248,12 @@ def _pods(count: int) -> str:
 
 def _amount_in(room: Room, name: str) -> int:
     basic = {"gpu": room.whole_gpu_milli(), "cpu": room.cpu_milli, "memory": room.memory_bytes, "pods": room.slots}
-    return max(basic.get(name, room.extended.get(name, 0)), 0)
+    claimable = 1000 * room.claimed.free(GPU) if name == "gpu" else room.claimed.free(name)
+    return max(basic.get(name, room.extended.get(name, 0)), 0) + claimable
+
+
+def _unshared_gpu_milli(room: Room) -> int:
+    return room.whole_gpu_milli() + offered_gpu_milli(room.extended, room.replicas) + room.claimed.free_gpu_milli()
 
 
 def _count(room: Room, shape: Shape, most: int) -> int:

@@ -6,8 +6,11 @@ from fractions import Fraction
 import msgspec
 
 from muster.accounting.accelerators import Replicas, exact_gpu_milli, gpu_milli_of, least_gpu_milli
+from muster.accounting.claims import ClaimNeed
+from muster.accounting.devices import NodeDevices
 from muster.accounting.sharing import GpuShare
 from muster.engine.amounts import Vector
+from muster.proto.allocations import ClaimAllocation
 from muster.proto.gangs import QueueRef
 from muster.proto.k8s.meta import Requirement
 from muster.proto.k8s.nodes import NodeSelector, Taint
@@ -15,6 +18,8 @@ from muster.proto.k8s.pods import PreferredNodeTerm, Toleration
 from muster.proto.labels import GPU
 
 Selector = tuple[Requirement, ...]
+Devices = tuple[str | ClaimAllocation, ...]
+"""What a placed pod has: the names of the GPUs that it shares, and an allocation for each of its claims."""
 
 
 class NodeRules(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
@@ -89,6 +94,8 @@ class Shape(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
     memory_bytes: int = 0
     extended: tuple[tuple[str, int], ...] = ()
     share: GpuShare | None = None
+    claims: tuple[ClaimNeed, ...] = ()
+    """What these cost depends on the devices chosen, so `charge` leaves them out."""
     slots: int = 1
     """0 for a reservation pod, whose slot is counted with its shared GPU."""
     node_rules: NodeRules = NodeRules()
@@ -138,7 +145,7 @@ class PodFacts(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     shape: Shape
     state: State = State.PENDING
     node: str = ""
-    devices: tuple[str, ...] = ()
+    devices: Devices = ()
     health: Health = Health.READY
     labels: dict[str, str] = {}
     managed: bool = True
@@ -160,6 +167,7 @@ class NodeFacts(msgspec.Struct, frozen=True, kw_only=True):
     name: str
     allocatable: dict[str, int]
     replicas: Replicas = ()
+    devices: NodeDevices | None = None
     labels: dict[str, str] = {}
     taints: tuple[Taint, ...] = ()
     ready: bool = True

@@ -127,7 +127,11 @@ class Starter:
         room = self._rooms[node]
         fits = room.fits(pod.shape, pod.devices)
         # A GPU that is not free yet must not look open to other fractions.
-        devices = pod.devices if fits else tuple(device for device in pod.devices if device in room.shared)
+        devices = (
+            pod.devices
+            if fits
+            else tuple(device for device in pod.devices if device in room.shared or not isinstance(device, str))
+        )
         room.change(pod.shape, devices, -1)
         room.gpus -= len(pod.devices) - len(devices)
         return fits

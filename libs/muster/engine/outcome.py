@@ -11,6 +11,7 @@ from muster.engine.room import reservations
 from muster.engine.room.attempt import Request
 from muster.engine.room.making import Clearance
 from muster.engine.room.victims import Victim, reprieve
+from muster.engine.state.devices import allocations_in, shared_gpus_in
 from muster.engine.state.gangs import GangState
 from muster.engine.state.pods import Pod, by_age
 from muster.engine.state.pools import Pool
@@ -171,7 +172,8 @@ class Outcome:
             reservations.exempt(self._trial, pod, node)
         pod.started_ms = self._trial.now_ms
         books.bind(pod)
-        return Bind(pod=_ref(pod), node=node.name, devices=pod.devices, claims=claims)
+        shared, allocations = shared_gpus_in(pod.devices), tuple(allocations_in(pod.devices))
+        return Bind(pod=_ref(pod), node=node.name, devices=shared, claims=claims, allocations=allocations)
 
 
 def _ref(pod: Pod) -> PodRef:

@@ -76,7 +76,16 @@ def _free_gpus(pool: Pool) -> FreeGpus:
 def _largest_pod_gpus(room: Room) -> int:
     """A MIG slice is no whole GPU, whatever it costs."""
     others = ({name: count} for name, count in room.extended.items() if not name.startswith(MIG_PREFIX))
-    return max([room.whole_gpu_milli(), *(offered_gpu_milli(each, room.replicas) for each in others)]) // 1000
+    return (
+        max(
+            [
+                room.whole_gpu_milli(),
+                room.claimed.free_gpu_milli(),
+                *(offered_gpu_milli(each, room.replicas) for each in others),
+            ]
+        )
+        // 1000
+    )
 
 
 def _allocated(pods: list[Pod]) -> Vector:

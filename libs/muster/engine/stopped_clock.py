@@ -43,7 +43,8 @@ class StoppedClock:
     def _bind(self, bind: Bind) -> None:
         facts = self._cluster.pods[bind.pod.uid].facts
         self.bound.add(facts.uid)
-        facts = replace(facts, state=State.BOUND, node=bind.node, devices=bind.devices, health=Health.READY)
+        devices = (*bind.devices, *bind.allocations)
+        facts = replace(facts, state=State.BOUND, node=bind.node, devices=devices, health=Health.READY)
         self._cluster.put_pod(replace(facts, started_ms=self._now_ms))
         for budget in self._disrupted.pop(facts.uid, ()):
             budget.spent.discard(facts.uid)  # It runs again, so its budget has recovered.

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from muster.engine.cluster import Cluster
-from muster.engine.facts import State
+from muster.engine.facts import Devices, State
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Pod
 
@@ -21,9 +21,9 @@ class Trial:
         """Pods placed in this cycle on room that was free. They have not started, so displacing them costs nothing."""
         self._move = cluster.books.move
         self._callbacks: list[tuple[int, Callable[[], object]]] = []
-        self._log: list[tuple[Pod, State, Node | None, tuple[str, ...]]] = []
+        self._log: list[tuple[Pod, State, Node | None, Devices]] = []
 
-    def move(self, pod: Pod, state: State, node: Node | None = None, devices: tuple[str, ...] = ()) -> None:
+    def move(self, pod: Pod, state: State, node: Node | None = None, devices: Devices = ()) -> None:
         self._log.append((pod, pod.state, pod.node, pod.devices))
         self._move(pod, state, node, devices)
 

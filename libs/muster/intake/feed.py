@@ -4,10 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from msgspec.structs import replace
-
 from muster.accounting.accelerators import replicas_of
-from muster.accounting.devices import claim_names
 from muster.accounting.requests import node_allocatable, withdrawn_gpus
 from muster.engine import Cluster, NodeFacts, State
 from muster.intake.budgets import budget_facts
@@ -43,8 +40,7 @@ class Feed:
         self._scheduler_names = frozenset(scheduler_names)
         self._now_ms = now_ms
         self._storage = Storage()
-        self._claims = Claims()
-        self._claimants: dict[str, set[str]] = {}  # The UIDs of the pods that name each ResourceClaim.
+        self._claims = Claims(cluster)
         self._nodes: dict[str, NodeFacts] = {}  # As they describe themselves, without their ResourceSlices.
         self._gpu_sizes: Counter[str] = Counter()  # The nodes with GPUs, by their memory label.
         self._withdrawn: dict[str, int] = {}
@@ -82,7 +78,8 @@ class Feed:
 
     def remove(self, kind: type[Object], key: str, uid: str) -> None:
         if kind is Pod:
-            self._forget(uid)
+            self._dependent.pop(uid, None)
+            self._claims.forget(uid)
             node = self._node_of(uid)
             self._cluster.remove_pod(uid)
             self._recount_broken(node)
@@ -107,27 +104,30 @@ class Feed:
         self._keep_off_broken(node)
 
     def settle(self) -> None:
-        for name in sorted(self._stale_nodes & self._nodes.keys()) if self._stale_nodes else ():
-            self._offer(self._nodes[name])
+        if self._stale_nodes:
+            for name in sorted(self._nodes if "" in self._stale_nodes else self._stale_nodes & self._nodes.keys()):
+                self._offer(self._nodes[name])
+        self._stale_pods |= self._claims.stale_pods()
         stale = list(self._dependent) if self._dependencies_changed else sorted(self._stale_pods)
         self._dependencies_changed, self._stale_nodes, self._stale_pods = False, set(), set()
         for uid in stale:
             if pod := self._dependent.get(uid):
                 self._put_pod(pod)
+        self._claims.settle()
 
     def _put_pod(self, pod: Pod) -> None:
         uid, managed = pod.metadata.uid, pod.spec.scheduler_name in self._scheduler_names
         if state_of(pod, managed) is State.GONE:
             self.remove(Pod, "", uid)
             return
-        facts, final = pod_facts(
-            pod, managed, self._storage, self._claims, self._namespaces, self._gpu_sizes, self._now_ms
-        )
-        self._forget(uid)
-        if not pod.finished and (pod.spec.resource_claims or not final):
+        facts, final = pod_facts(pod, managed, self._storage, self._namespaces, self._gpu_sizes, self._now_ms)
+        if self._claims.concerns(pod, facts):
+            facts, final = self._claims.complete(pod, facts), False
+        else:
+            self._claims.forget(uid)
+        self._dependent.pop(uid, None)
+        if not (pod.finished or final):
             self._dependent[uid] = pod
-            for key in _claim_keys(pod):
-                self._claimants.setdefault(key, set()).add(uid)
         node = self._node_of(uid)
         self._cluster.put_pod(facts)
         if node != facts.node:
@@ -141,22 +141,13 @@ class Feed:
         if node in self._broken:
             self._keep_off_broken(node)
 
-    def _forget(self, uid: str) -> None:
-        if pod := self._dependent.pop(uid, None):
-            for key in _claim_keys(pod):
-                self._claimants[key].remove(uid)
-                if not self._claimants[key]:
-                    del self._claimants[key]
-
     def _put_devices(self, kind: type[Object], key: str, obj: Any) -> None:
         if kind is ResourceClaim:
-            self._claims.claims.pop(key, None)
-            self._claims.claims |= {key: obj} if obj else {}
-            self._stale_pods.update(self._claimants.get(key, ()))
+            self._claims.put(key, obj)
         else:
             inventory = self._claims.inventory
             self._stale_nodes.update((inventory.put_class if kind is DeviceClass else inventory.put_slice)(key, obj))
-            self._dependencies_changed = True
+            self._claims.devices_changed()
 
     def _put_node(self, node: Node) -> None:
         meta = node.metadata
@@ -202,15 +193,10 @@ class Feed:
             self._placeholders[node], cluster.broken_gpus[node] = set(pods), tuple(gpu.cause for gpu in broken)
 
     def _offer(self, facts: NodeFacts) -> None:
-        devices = self._claims.inventory.offer(facts.name)
-        self._cluster.put_node(replace(facts, allocatable=facts.allocatable | devices) if devices else facts)
+        self._cluster.put_node(self._claims.with_devices(facts))
 
     def _put_dependency(self, obj: Object) -> None:
         key = obj.metadata.key
         labels = {"kubernetes.io/metadata.name": key} | obj.metadata.labels
         self._dependencies[type(obj)][key] = labels if isinstance(obj, Namespace) else obj
         self._dependencies_changed = True
-
-
-def _claim_keys(pod: Pod) -> list[str]:
-    return [f"{pod.metadata.namespace}/{name}" for name in claim_names(pod)]

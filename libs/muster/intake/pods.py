@@ -12,7 +12,6 @@ from muster.accounting.footprint import BOTH_KINDS, Footprint, footprint
 from muster.accounting.sharing import devices_in_use, gpu_limit
 from muster.engine import PodFacts, Shape, State
 from muster.engine.facts import Health
-from muster.intake.claims import Claims
 from muster.intake.limits import suiting_limit
 from muster.intake.rules import Namespaces, node_rules, pod_rules, selects_namespaces
 from muster.intake.storage import Storage, VolumeNeeds
@@ -43,14 +42,13 @@ def pod_facts(
     pod: Pod,
     managed: bool,
     storage: Storage,
-    claims: Claims,
     namespaces: Namespaces,
     gpu_sizes: Collection[str],
     now_ms: int,
 ) -> tuple[PodFacts, bool]:
     """The facts, and whether they are final: that is, whether they stay the same as long as the pod does."""
     meta, state = pod.metadata, state_of(pod, managed)
-    shape, problem, final = _shape(pod, managed, storage, claims, namespaces, gpu_sizes)
+    shape, problem, final = _shape(pod, managed, storage, namespaces, gpu_sizes)
     on_node = state in (State.BOUND, State.LEAVING)
     created_ms = to_ms(meta.creation_timestamp) if meta.creation_timestamp else now_ms
     order = meta.labels.get(labels.POD_ORDER, "")
@@ -77,14 +75,12 @@ def pod_facts(
 
 
 def _shape(
-    pod: Pod, managed: bool, storage: Storage, claims: Claims, namespaces: Namespaces, gpu_sizes: Collection[str]
+    pod: Pod, managed: bool, storage: Storage, namespaces: Namespaces, gpu_sizes: Collection[str]
 ) -> tuple[Shape, str, bool]:
     """As much of the shape as can be read, since a running pod takes room whatever else is wrong with it."""
     spec, taken, final = pod.spec, footprint(pod, managed), not pod.spec.volumes
     shape = _resources(taken, terminating=pod.metadata.deletion_timestamp is not None)
     try:
-        if spec.resource_claims:
-            shape = replace(shape, extended=tuple(sorted([*shape.extended, *claims.needs(pod).items()])))
         if taken.problem or (shape.share and replace(shape, share=None).charge(0)[0]):
             raise InvalidFieldError(taken.problem or BOTH_KINDS)
         shape = replace(shape, pod_rules=pod_rules(pod, (), namespaces))

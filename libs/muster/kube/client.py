@@ -51,7 +51,8 @@ class Client(Connection):
         self, what: Kind, namespace: str = "", *, labels: str = "", fields: str = ""
     ) -> builtins.list[Manifest]: ...
     async def list(self, what: What, namespace: str = "", *, labels: str = "", fields: str = "") -> builtins.list[Any]:
-        pages = self.pages(collection_path(what, namespace), {"labelSelector": labels, "fieldSelector": fields})
+        path = collection_path(await self.served(what), namespace)
+        pages = self.pages(path, {"labelSelector": labels, "fieldSelector": fields})
         return [_decode_object(item, what) async for page in pages for item in page.items or ()]
 
     async def pages(self, path: str, query: Query) -> AsyncIterator[Page]:
@@ -124,6 +125,20 @@ class Client(Connection):
         if (api_version, kind) not in self._kinds:
             raise ApiError(404, "NotFound", f"the cluster has no kind {kind} in {api_version}")
         return self._kinds[api_version, kind]
+
+    async def served(self, what: What, *, afresh: bool = False) -> Kind:
+        """The kind at the newest of its versions that the server has."""
+        kind = what if isinstance(what, Kind) else what.KIND
+        if kind.older_versions and (afresh or kind not in self._served):
+            group = decode_answer(await self.request("GET", f"/apis/{kind.group}"), Manifest)
+            present = {each["groupVersion"] for each in group["versions"]}
+            version = next((v for v in (kind.api_version, *kind.older_versions) if v in present), kind.api_version)
+            self._served[kind] = kind._replace(api_version=version, older_versions=())
+        return self._served.get(kind, kind)
+
+    @cached_property
+    def _served(self) -> dict[Kind, Kind]:
+        return {}
 
     @cached_property
     def _kinds(self) -> dict[tuple[str, str], Kind]:

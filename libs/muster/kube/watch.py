@@ -60,7 +60,8 @@ class Watch(Generic[T]):
         """Set once the first list has been delivered, or has been refused as absent or forbidden."""
         self._client, self._kind = client, kind
         self._on_change, self._on_delete, self._on_invalid = on_change, on_delete, options.get("on_invalid")
-        self._path = collection_path(kind, options.get("namespace", ""))
+        self._namespace = options.get("namespace", "")
+        self._path = collection_path(kind, self._namespace)
         self._selectors = {"labelSelector": options.get("labels", ""), "fieldSelector": options.get("fields", "")}
         self._silence_seconds = options.get("silence_seconds", 30)
         self._optional = options.get("optional", False)
@@ -112,6 +113,8 @@ class Watch(Generic[T]):
         self._error = error
 
     async def _list(self) -> None:
+        if self._kind.KIND.older_versions:  # An upgrade of the cluster changes which of them it serves.
+            self._path = collection_path(await self._client.served(self._kind, afresh=True), self._namespace)
         missing = set(self._known)
         async for page in self._client.pages(self._path, self._selectors):
             for item in page.items or ():

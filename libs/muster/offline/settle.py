@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from muster.engine import Cluster, State, explain, pool_reports
+from muster.engine.state.devices import shared_gpus_in
 from muster.engine.stopped_clock import StoppedClock
 from muster.manifests import Manifests
 from muster.manifests.gpu_requests import pod_asks_for_gpus
@@ -79,7 +80,7 @@ def _fate(cluster: Cluster, world: StoppedClock, manifest: Pod, explanations: di
         queue = pod.queue if pod.state is State.BOUND else next(iter(pod.gang.queues), None)
         result.queue = queue.name if queue else None
     if pod and pod.state is State.BOUND:
-        result.node, result.devices = pod.facts.node, pod.devices
+        result.node, result.devices = pod.facts.node, shared_gpus_in(pod.devices)
     elif pod and pod.gang:
         result.explanation = explanations[pod.gang.spec.id]
         result.reason = str(result.explanation)

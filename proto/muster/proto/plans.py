@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+from muster.proto.allocations import ClaimAllocation
 from muster.proto.message import Message
 from muster.proto.queues import Sharing
 
@@ -27,6 +28,7 @@ class Bind(Message, kw_only=True, frozen=True):
     devices: tuple[str, ...] = ()
     """The shared GPUs that a fraction goes on. The ids are unique in the cluster."""
     claims: tuple[ClaimChoice, ...] = ()
+    allocations: tuple[ClaimAllocation, ...] = ()
 
 
 class Eviction(Message, kw_only=True, frozen=True):

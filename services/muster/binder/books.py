@@ -4,12 +4,13 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 
 from muster.accounting.bind_claims import BIND_CLAIM, BindClaim
-from muster.accounting.devices import claim_names
+from muster.accounting.claims import claim_names
 from muster.accounting.footprint import footprint
 from muster.accounting.requests import node_allocatable
 from muster.accounting.sharing import device_memory_mib, device_slivers, devices_in_use, gpu_limit
 from muster.binder.entries import Fraction, Holder, NodeEntry, PodEntry, SharedGpu
 from muster.proto import labels
+from muster.proto.allocations import EXTENDED
 from muster.proto.gangs import WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.nodes import Node
@@ -61,7 +62,7 @@ class Books:
             taken.requests, controller=WorkloadRef.to_controller(meta), terminating=meta.deletion_timestamp is not None
         )
         entry.says_if_disruptable = not meta.annotations.keys().isdisjoint(DO_NOT_DISRUPT)
-        entry.resource_claims = claim_names(pod) if pod.spec.resource_claims else ()
+        entry.resource_claims = claim_names(pod) if pod.spec.resource_claims else None
         if taken.share:
             entry.fraction = Fraction(_reference(meta), taken.share, gpu_limit(meta.annotations))
         if taken.problem or pod.spec.scheduling_gates:
@@ -150,7 +151,7 @@ class Books:
         needed = pod.fraction.share.devices if pod.fraction else 0
         if not needed == len(bind.devices) == len(set(bind.devices)):
             return f"the pod shares {needed} GPUs, but the plan names {list(bind.devices)}"
-        if "" in pod.resource_claims:
+        if pod.resource_claims and "" in pod.resource_claims.values():
             return "one of the pod's ResourceClaims has not been made yet"
         return pod.problem and f"the pod {pod.problem}"
 
@@ -166,7 +167,10 @@ class Books:
             held = {device for device, each in shared.items() if each.holders}
             requests = requests | {GPU: requests.get(GPU, 0) + len(bind.devices - in_use.keys())}
             requests["pods"] += len({*bind.devices, *in_use} - held)  # Reservation pods that are still to come.
+        claimed = {device.request for each in bind.allocations if each.claim == EXTENDED for device in each.devices}
         for resource, asked in requests.items():
+            if resource in claimed and not node.allocatable.get(resource):
+                continue  # Its devices are checked when its claim is written.
             used = load[resource] + (len(in_use) if resource == GPU else 0)
             if asked > (free := max(node.allocatable.get(resource, 0) - used, 0)):
                 unit = "m" if resource == "cpu" else ""

@@ -38,7 +38,7 @@ class PodEntry:
     holder: Holder | None = None
     controller: WorkloadRef | None = None
     terminating: bool = False
-    resource_claims: tuple[str, ...] = ()
+    resource_claims: dict[str, str] | None = None
     says_if_disruptable: bool = False
     """Whether it has an autoscaler's mark of its own, which stands."""
     problem: str = ""

@@ -18,7 +18,7 @@ from muster.binder.keeper import Surroundings
 from muster.binder.portions import portion_annotations
 from muster.binder.reservation_pods import ReservationTerms
 from muster.binder.reservations import Reservations
-from muster.binder.resource_claims import Allocator
+from muster.binder.resource_claims import Allocator, PodClaims
 from muster.binder.spans import traced
 from muster.binder.writes import RefusedError, bind_pod, evict_pod
 from muster.kube import Client
@@ -81,16 +81,17 @@ class Binder:
             binds, evictions = self._books.outstanding(plan)
             return self._reject(plan, [*binds, *evictions], str(misfit))
         done: set[str] = set()
-        claims = [(bind, name) for bind in binds for name in self._books.pods[bind.pod.uid].resource_claims]
+        names = ((bind, self._books.pods[bind.pod.uid].resource_claims) for bind in binds)
+        claims = [PodClaims(bind, named or {}, []) for bind, named in names if named or bind.allocations]
         try:
             await self._write(plan, binds, evictions, claims, done)
         except ExceptionGroup as group:
             refusals = [error for error in group.exceptions if isinstance(error, RefusedError)]
             if len(refusals) < len(group.exceptions):
                 raise
-            for bind, name in claims:
-                if bind.pod.uid not in done:
-                    await self.allocator.release(f"{bind.pod.namespace}/{name}", bind.pod.uid)
+            for bind, _, written in claims:
+                for key in written if bind.pod.uid not in done else ():
+                    await self.allocator.release(key, bind.pod.uid)
             steps: list[Bind | Eviction] = [*binds, *evictions]
             culprits = tuple(refusal.culprit_uid for refusal in refusals if refusal.culprit_uid)
             return self._reject(plan, [s for s in steps if s.pod.uid not in done], str(refusals[0]), culprits)
@@ -114,7 +115,7 @@ class Binder:
             delay = min(2 * delay, 0.1)
 
     async def _write(
-        self, plan: Plan, binds: list[Bind], evictions: list[Eviction], claims: list[tuple[Bind, str]], done: set[str]
+        self, plan: Plan, binds: list[Bind], evictions: list[Eviction], claims: list[PodClaims], done: set[str]
     ) -> None:
         fractions = [one for one in binds if one.devices]
         portions: dict[str, dict[str, str]] = {}
@@ -144,7 +145,7 @@ class Binder:
         if binds:
             await self._each(volumes.choices(plan), lambda choice: volumes.settle(self._kube, *choice))
         if claims:
-            await self._each(claims, lambda claim: self.allocator.reserve(*claim))
+            await self._each(claims, self.allocator.reserve)
         # The first bind goes alone. Like a dry run, it finds a policy that refuses the gang, but costs no request.
         await self._each(binds[:1], bind)
         await self._each(binds[1:], bind)

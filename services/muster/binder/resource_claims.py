@@ -1,26 +1,41 @@
-"""Allocates a pod's ResourceClaims and reserves them for it, before its bind. Kubernetes frees them when it ends."""
+"""Writes a plan's devices into a pod's ResourceClaims, and reserves them for it. Kubernetes frees them when it ends."""
 
 import asyncio
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 import msgspec
 
-from muster.accounting.devices import DeviceId, Inventory, allocated, requests
+from muster.accounting.claims import need_of, options_of
+from muster.accounting.devices import DeviceId, Inventory, exclusive
+from muster.binder.extended_claims import ANNOTATION, extended_claim
 from muster.binder.writes import RefusedError
 from muster.kube import ApiError, Client, Manifest
+from muster.proto.allocations import EXTENDED, ClaimAllocation
 from muster.proto.k8s.devices import DeviceClass, ResourceClaim
+from muster.proto.k8s.pods import Pod
 from muster.proto.plans import Bind
 from muster.proto.units import InvalidFieldError
 
 FINALIZER = "resource.kubernetes.io/delete-protection"
 ALLOCATED_BY = "muster.dev/allocated-by"
 RETRY_SECONDS = 1
+CONFLICTS_TRIED = 5
 
-Results = list[tuple[str, DeviceId]]
-"""Each device, with the request that it meets."""
+
+class PodClaims(NamedTuple):
+    bind: Bind
+    names: Mapping[str, str]
+    """The claim for each name in the pod's `spec.resourceClaims`."""
+    written: list[str]
+    """The keys of the claims that `reserve` may have changed."""
+
+
+class _OutdatedError(Exception):
+    """The plan was made from another state of the claim or its devices."""
 
 
 class Allocator:
@@ -30,30 +45,35 @@ class Allocator:
         self._seen: dict[str, ResourceClaim] = {}  # The allocated claims.
         self._chosen: dict[str, set[DeviceId]] = {}  # Our allocations that the watch has yet to show.
         self._in_use: Counter[DeviceId] = Counter()
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     def put_claim(self, key: str, claim: ResourceClaim | None) -> None:
         if before := self._seen.pop(key, None):
-            self._count(allocated(before), -1)
+            self._count(_held(before), -1)
         if claim and claim.status.allocation:
             self._seen[key] = claim
-            self._count(allocated(claim), +1)
-        if not claim or allocated(claim) == self._chosen.get(key):
+            self._count(_held(claim), +1)
+        if not claim or (claim.status.allocation and _held(claim) == self._chosen.get(key)):
             self._count(self._chosen.pop(key, ()), -1)
 
-    async def reserve(self, bind: Bind, name: str) -> None:
-        """Raises `RefusedError`. Call `release` if the pod is not bound after all, even then."""
-        key, step = f"{bind.pod.namespace}/{name}", f"allocate claim {name} of"
+    async def reserve(self, claims: PodClaims) -> None:
+        """Raises `RefusedError`. Release what is `written` if the pod is not bound after all, even then."""
+        bind, names, written = claims
+        planned = {each.claim: each for each in bind.allocations}
+        keys = {f"{bind.pod.namespace}/{name}": entry for entry, name in names.items()}
+        step = "allocate the devices of"
         try:
-            await self._free(key, bind.pod.uid)  # An earlier attempt may have been for another node.
-            manifest = await self._kube.get(ResourceClaim.KIND, key)
-            claim = msgspec.convert(manifest, ResourceClaim)
-            if claim.status.allocation or key in self._chosen:
-                raise RefusedError(bind.pod, step, "it is allocated for another pod", blame=True)
-            if (results := await self._choose(claim, bind.node)) is None:
-                raise RefusedError(bind.pod, step, f"too few of its devices are free on {bind.node}", blame=False)
-            await self._write(manifest, claim, bind, results)
-        except InvalidFieldError as error:
-            raise RefusedError(bind.pod, step, error, blame=True) from None
+            for key, entry in keys.items():
+                step = f"allocate claim {names[entry]} of"
+                if not (allocation := planned.get(key) or planned.get(entry)):
+                    raise _OutdatedError("the plan names no devices for it")
+                written.append(key)
+                await self._reserve(key, bind, allocation)
+            if EXTENDED in planned:
+                step = "claim the extended resources of"
+                await self._reserve_extended(bind, planned[EXTENDED], written)
+        except (_OutdatedError, InvalidFieldError) as error:
+            raise RefusedError(bind.pod, step, error, blame=isinstance(error, InvalidFieldError)) from None
         except ApiError as error:
             raise RefusedError(bind.pod, step, error.message, blame=error.status not in (404, 409)) from None
 
@@ -61,7 +81,8 @@ class Allocator:
         """This waits out an outage, since a device that stays allocated is lost to everyone."""
         while True:
             try:
-                await self._free(key, pod_uid)
+                async with self._lock(key):
+                    await self._free(key, pod_uid)
                 return
             except ApiError as error:
                 if not (error.transient or error.status == 409):
@@ -71,74 +92,142 @@ class Allocator:
     async def release_abandoned(self, is_unbound: Callable[[str], bool]) -> None:
         """Free what an earlier leader allocated for pods that it never bound."""
         for key, claim in list(self._seen.items()):
-            users = claim.status.reserved_for
-            if ALLOCATED_BY in claim.metadata.annotations and len(users) == 1 and is_unbound(users[0].uid):
-                await self.release(key, users[0].uid)
+            for user in claim.status.reserved_for if ALLOCATED_BY in claim.metadata.annotations else ():
+                if is_unbound(user.uid):
+                    await self.release(key, user.uid)
 
-    async def _choose(self, claim: ResourceClaim, node: str) -> Results | None:
-        """A pod's devices come free a moment after the pod has gone, so that is waited for."""
-        deadline = time.monotonic() + self._catch_up_seconds
-        while (results := self._pick(claim, node)) is None and time.monotonic() < deadline:  # noqa: ASYNC110
-            await asyncio.sleep(0.05)
-        if results is not None:
-            self._chosen[claim.metadata.key] = devices = {device for _, device in results}
-            self._count(devices, +1)
-        return results
+    async def _reserve_extended(self, bind: Bind, planned: ClaimAllocation, written: list[str]) -> None:
+        pod_key, kind = f"{bind.pod.namespace}/{bind.pod.name}", await self._kube.served(ResourceClaim)
+        pod = await self._kube.get(Pod, pod_key)
+        if pod.metadata.uid != bind.pod.uid:
+            raise _OutdatedError("the pod has been replaced")
+        manifest, devices, mappings = extended_claim(pod, planned, self.inventory, kind.api_version)
+        name = (await self._kube.create(manifest))["metadata"]["name"]
+        key = f"{bind.pod.namespace}/{name}"
+        written.append(key)
+        await self._reserve(key, bind, msgspec.structs.replace(planned, devices=devices))
+        status = {"extendedResourceClaimStatus": {"resourceClaimName": name, "requestMappings": mappings}}
+        patch = {"metadata": {"uid": bind.pod.uid}, "status": status}
+        stored = await self._kube.merge_patch(Pod, pod_key, patch, subresource="status")
+        if "extendedResourceClaimStatus" not in stored["status"]:
+            raise InvalidFieldError("the API server's feature gate DRAExtendedResource is off")
 
-    def _pick(self, claim: ResourceClaim, node: str) -> Results | None:
-        options = [(request, self.inventory.devices(node, request.device_class)) for request in requests(claim)]
-        picked: dict[DeviceId, str] = {}
-        for request, devices in sorted(options, key=lambda option: len(option[1])):
-            free = [device for device in devices if device not in self._in_use and device not in picked]
-            if len(free) < request.devices:
-                return None
-            picked |= dict.fromkeys(free[: request.devices], request.name)
-        return [(name, device) for device, name in picked.items()]
+    async def _reserve(self, key: str, bind: Bind, planned: ClaimAllocation) -> None:
+        """Kubernetes' controller also writes to a shared claim, whenever one of its pods ends."""
+        async with self._lock(key):
+            for tries_left in reversed(range(CONFLICTS_TRIED)):
+                try:
+                    await self._write(key, bind, planned)
+                    return
+                except ApiError as error:
+                    if error.status != 409 or not tries_left:
+                        raise
 
-    async def _write(self, manifest: Manifest, claim: ResourceClaim, bind: Bind, results: Results) -> None:
-        key, meta = claim.metadata.key, manifest["metadata"]
-        on_node = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": [bind.node]}]}
-        devices = [{"request": name, "driver": d.driver, "pool": d.pool, "device": d.name} for name, d in results]
-        protection = {
-            "resourceVersion": meta["resourceVersion"],
-            "finalizers": list(dict.fromkeys([*meta.get("finalizers", ()), FINALIZER])),
-            "annotations": {ALLOCATED_BY: "muster"},
-        }
-        try:
-            status = {
-                "allocation": {
-                    "devices": {"results": devices, "config": await self._config(manifest, claim)},
-                    "nodeSelector": {"nodeSelectorTerms": [on_node]},
-                },
-                "reservedFor": [{"resource": "pods", "name": bind.pod.name, "uid": bind.pod.uid}],
+    async def _write(self, key: str, bind: Bind, planned: ClaimAllocation) -> None:
+        kind = await self._kube.served(ResourceClaim)
+        manifest = await self._kube.get(kind, key)
+        claim, version = msgspec.convert(manifest, ResourceClaim), manifest["metadata"]["resourceVersion"]
+        consumers = manifest.get("status", {}).get("reservedFor", [])
+        if all(each["uid"] != bind.pod.uid for each in consumers):
+            consumers.append({"resource": "pods", "name": bind.pod.name, "uid": bind.pod.uid})
+        status: dict[str, Any] = {"reservedFor": consumers}
+        if claim.metadata.deletion_timestamp:
+            raise _OutdatedError("it is being deleted")
+        if allocation := claim.status.allocation:
+            same = {(d.driver, d.pool, d.device) for d in allocation.devices.results} == {
+                (d.driver, d.pool, d.device) for d in planned.devices
             }
-            protected = await self._kube.merge_patch(ResourceClaim, key, {"metadata": protection})
-            patch = {"metadata": {"resourceVersion": protected["metadata"]["resourceVersion"]}, "status": status}
-            await self._kube.merge_patch(ResourceClaim, key, patch, subresource="status")
-        except ApiError:
-            await self.release(key, bind.pod.uid)
-            self._count(self._chosen.pop(key, ()), -1)
-            raise
+            if not same or allocation.node_selector != planned.node_selector:
+                raise _OutdatedError("it has been given other devices")
+        else:
+            await self._take(key, claim, planned, bind.node)
+            status["allocation"] = await self._allocation(manifest, claim, planned)
+            finalizers = list(dict.fromkeys([*manifest["metadata"].get("finalizers", ()), FINALIZER]))
+            meta = {"resourceVersion": version, "finalizers": finalizers, "annotations": {ALLOCATED_BY: "muster"}}
+            version = (await self._kube.merge_patch(kind, key, {"metadata": meta}))["metadata"]["resourceVersion"]
+        patch = {"metadata": {"resourceVersion": version}, "status": status}
+        await self._kube.merge_patch(kind, key, patch, subresource="status")
 
-    async def _config(self, manifest: Manifest, claim: ResourceClaim) -> list[dict[str, Any]]:
+    async def _take(self, key: str, claim: ResourceClaim, planned: ClaimAllocation, node: str) -> None:
+        """A pod's devices come free a moment after the pod has gone, so that is waited for."""
+        self._count(self._chosen.pop(key, ()), -1)
+        deadline = time.monotonic() + self._catch_up_seconds
+        while problem := self._problem(claim, planned, node):
+            if time.monotonic() >= deadline:
+                raise _OutdatedError(problem)
+            await asyncio.sleep(0.05)
+        self._chosen[key] = set(exclusive(planned.devices))
+        self._count(self._chosen[key], +1)
+
+    def _problem(self, claim: ResourceClaim, planned: ClaimAllocation, node: str) -> str:
+        need = need_of(planned.claim, claim, self.inventory.classes)
+        requests = {option.name: option for options in need.requests for option in options}
+        for each in planned.devices:
+            device = self.inventory.device(DeviceId(each.driver, each.pool, each.device))
+            if not device or device.node not in ("", node):
+                return f"device {each.device} is not on offer on {node}"
+            if each.request not in requests or not device.suits(requests[each.request].filter):
+                return f"device {each.device} does not suit request {each.request}"
+            if device.id in self._in_use and not each.admin_access:
+                return f"device {each.device} on {node} is in use"
+        if self.inventory.overdraws(set(exclusive(planned.devices)), self._in_use):
+            return f"its devices on {node} overlap others that are in use"
+        return ""
+
+    async def _allocation(self, manifest: Manifest, claim: ResourceClaim, planned: ClaimAllocation) -> dict[str, Any]:
         """The driver reads its settings from the allocation, such as which NVLink domain a channel is for."""
+        options = {name: o for request in claim.spec.devices.requests for name, o in options_of(request).items()}
+        chosen = list(dict.fromkeys(each.request for each in planned.devices))
         config = []
-        for request in requests(claim):
-            device_class = await self._kube.get(DeviceClass.KIND, request.device_class)
+        for name in chosen:
+            device_class = await self._kube.get(await self._kube.served(DeviceClass), options[name].device_class_name)
             written = device_class["spec"].get("config", ())
-            config += [each | {"source": "FromClass", "requests": [request.name]} for each in written]
-        return config + [each | {"source": "FromClaim"} for each in manifest["spec"]["devices"].get("config", ())]
+            config += [each | {"source": "FromClass", "requests": [name]} for each in written]
+        used = {*chosen, *(name.partition("/")[0] for name in chosen)}
+        for each in manifest["spec"].get("devices", {}).get("config", ()):
+            if not each.get("requests") or used.intersection(each["requests"]):
+                config.append(each | {"source": "FromClaim"})
+        results = [
+            # Kubernetes evicts a pod from a tainted device by the tolerations that it finds here.
+            msgspec.to_builtins(each) | {"tolerations": _tolerations(manifest, each.request)}
+            for each in planned.devices
+        ]
+        return {"devices": {"results": results, "config": config}, "nodeSelector": planned.node_selector}
 
     async def _free(self, key: str, pod_uid: str) -> None:
-        claim = await self._kube.get(ResourceClaim, key)
-        if [user.uid for user in claim.status.reserved_for] == [pod_uid]:
-            cleared = {"allocation": None, "reservedFor": None, "devices": None}
-            patch = {"metadata": {"resourceVersion": claim.metadata.resource_version}, "status": cleared}
-            await self._kube.merge_patch(ResourceClaim, key, patch, subresource="status")
+        kind = await self._kube.served(ResourceClaim)
+        manifest = await self._kube.get(kind, key)
+        meta, consumers = manifest["metadata"], manifest.get("status", {}).get("reservedFor", [])
+        others = [each for each in consumers if each["uid"] != pod_uid]
+        allocated = "allocation" in manifest.get("status", {})
+        if others != consumers:
+            status: dict[str, Any] = {"reservedFor": others}
+            if not others and ALLOCATED_BY in meta.get("annotations", {}):
+                status, allocated = {"allocation": None, "reservedFor": None, "devices": None}, False
+            patch = {"metadata": {"resourceVersion": meta["resourceVersion"]}, "status": status}
+            await self._kube.merge_patch(kind, key, patch, subresource="status")
+        if not allocated:
             self._count(self._chosen.pop(key, ()), -1)
+            if ANNOTATION in meta.get("annotations", {}):
+                await self._kube.delete(kind, key, uid=meta["uid"])
+
+    def _lock(self, key: str) -> asyncio.Lock:
+        return self._locks.setdefault(key, asyncio.Lock())
 
     def _count(self, devices: Iterable[DeviceId], sign: int) -> None:
         for device in devices:
             self._in_use[device] += sign
             if not self._in_use[device]:
                 del self._in_use[device]
+
+
+def _held(claim: ResourceClaim) -> set[DeviceId]:
+    return set(exclusive(claim.status.allocation.devices.results if claim.status.allocation else ()))
+
+
+def _tolerations(manifest: Manifest, name: str) -> list[dict[str, Any]]:
+    """As they were written, with the seconds for which each lasts."""
+    outer, _, inner = name.partition("/")
+    request = next(each for each in manifest["spec"]["devices"]["requests"] if each["name"] == outer)
+    asked = next((each for each in request.get("firstAvailable", ()) if each["name"] == inner), None)
+    return list((asked or request.get("exactly", request)).get("tolerations", ()))

@@ -16,6 +16,8 @@ rules:
   # To allocate ResourceClaims.
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}
+  # To make the claim behind a pod's extended resources. The pod's status names it.
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [create, delete]}
   # To claim a fraction before binding it.
   - {apiGroups: [""], resources: [pods], verbs: [patch]}
 ---

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
-from muster.engine.amounts import Ints
+from muster.engine.amounts import Ints, total
 from muster.engine.facts import Shape
 from muster.engine.placing.domains import DomainSearch
 from muster.engine.placing.filters import is_sociable
@@ -15,7 +15,6 @@ from muster.engine.placing.seats import Seats
 from muster.engine.state.gangs import GroupState
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Pod, by_age
-from muster.engine.state.waiting import asked_in
 from muster.engine.trial import Steps
 
 _Ways = Iterator[None]
@@ -59,10 +58,16 @@ class _Search:
         self._seats, self._trial, self._steps = seats, seats.trial, steps
         self._layout, self._pods = seats.pool.layout, pods
         self._clingy = any(pod.shape.pod_rules and pod.shape.pod_rules.affinity for pod in pods)
+        self._clingy |= any(need.shared for pod in pods for need in pod.shape.claims)
         self._mixed = len({pod.shape for pod in pods}) > 1
         self._price_varies = any(self._layout.price_varies(pod.shape) for pod in pods)
         self._nodes_alike = len({pod.shape.node_rules for pod in pods}) == 1 and not (
-            self._price_varies or self._layout.sliced or seats.pool.reserved or any(map(is_sociable, pods))
+            self._price_varies
+            or self._layout.sliced
+            or self._layout.has_devices
+            or any(p.shape.claims for p in pods)
+            or seats.pool.reserved
+            or any(map(is_sociable, pods))
         )
 
     def ways_for(self, part: _Part, scope: Ints | None) -> _Ways:
@@ -107,9 +112,8 @@ class _Search:
 
     def _seat(self, pod: Pod, scope: Ints | None, tried: set[Node]) -> bool:
         if self._price_varies:
-            self._seats.still_to_pay = asked_in(
-                self._seats.pool, [p for p in self._pods if not p.placed and p is not pod]
-            )
+            later = (p for p in self._pods if not p.placed and p is not pod)
+            self._seats.still_to_pay = total(self._layout.profile(p.shape).charge for p in later)
         return self._seats.seat(pod, scope, tried)
 
     def _twins(self, node: Node, scope: Ints | None) -> set[Node]:
@@ -130,5 +134,13 @@ class _Search:
                 follows = bool(shape.pod_rules and not pod.terms.issuperset(shape.pod_rules.affinity))
                 gpu, cpu, memory = self._layout.profile(shape).charge
                 places = self._layout.counts(shape, free, scope).sum()
-                hardness[shape] = follows, places, -gpu, -cpu, -memory, by_age(pod)
+                hardness[shape] = (
+                    follows,
+                    self._layout.profile(shape).device_choices,
+                    places,
+                    -gpu,
+                    -cpu,
+                    -memory,
+                    by_age(pod),
+                )
         return sorted(pods, key=lambda pod: (hardness[pod.shape], by_age(pod)))

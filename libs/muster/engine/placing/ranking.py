@@ -17,6 +17,7 @@ from muster.engine.placing.mix import Mix
 from muster.engine.placing.packing import Choice, Packer, packers, spread
 from muster.engine.state.nodes import Node, Room
 from muster.engine.state.pools import Pool
+from muster.proto.labels import GPU
 
 _MAX_RANKINGS = 256
 
@@ -43,7 +44,7 @@ class Ranking:
         self._rebuild()
 
     def choice(self, node: Node, room: Room) -> Choice:
-        if self._other_accelerator:
+        if self._other_accelerator or (self._shape.gpus and GPU in room.claimed.offer.backed):
             return Choice((room.row()[0], room.cpu_milli) if self._packers else (-room.row()[0], -room.cpu_milli))
         return self._packers[node.index].rate(self._shape, room) if self._packers else spread(self._shape, room)
 

@@ -10,11 +10,13 @@ from muster.engine.amounts import NOTHING, Floats, Ints, plus
 from muster.engine.facts import Shape, State
 from muster.engine.placing.filters import Company, is_sociable
 from muster.engine.placing.ranking import Ranking, Rankings
+from muster.engine.state.devices import own_charge
 from muster.engine.state.gangs import GangState
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool
 from muster.engine.trial import Trial
+from muster.proto.allocations import ClaimAllocation
 
 
 class Seats:
@@ -68,8 +70,9 @@ class Seats:
 
     def put(self, pod: Pod, node: Node, ranking: Ranking | None = None) -> None:
         devices = self._devices(pod, node, ranking or self._rankings.of(pod.shape)) if pod.shape.share else ()
+        allocations = self._allocations(pod, node) if self.pool.layout.uses_devices(pod.shape) else ()
         pod.started_ms = self.trial.now_ms
-        self.trial.move(pod, State.HELD, node, devices)
+        self.trial.move(pod, State.HELD, node, (*devices, *allocations) if allocations else devices)
 
     def may_backfill(self, pod: Pod, owner: GangState) -> bool:
         """Whether the pod may use a node that is reserved for `owner`."""
@@ -118,26 +121,39 @@ class Seats:
         """The checks that a ranking cannot make in advance, if there are any."""
         reserved, gang = self.pool.reserved, pod.gang
         price_varies = self.pool.layout.price_varies(pod.shape)
-        if not (company or avoid or reserved or price_varies):
+        uses_devices = self.pool.layout.uses_devices(pod.shape)
+        if not (company or avoid or reserved or price_varies or uses_devices):
             return None
 
         def accept(node: Node) -> bool:
             owner = reserved.get(node.name, gang)
             if node in avoid or (owner and owner is not gang and not (backfill and self.may_backfill(pod, owner))):
                 return False
-            if price_varies and not self._affordable(pod, node):
+            allocations = self._allocations(pod, node) if uses_devices else ()
+            if allocations is None or ((price_varies or allocations) and not self._affordable(pod, node, allocations)):
                 return False
             return not (company and company.objection(node, at_once=self.at_once))
 
         return accept
 
-    def _affordable(self, pod: Pod, node: Node) -> bool:
+    def _affordable(self, pod: Pod, node: Node, allocations: tuple[ClaimAllocation, ...]) -> bool:
         """A small GPU's memory, or a GPU that has fewer replicas, may cost more than the queue has left."""
         queue = pod.gang.queue_in(self.pool) if pod.gang else None
         if not (pod.gang and queue):
             return True
-        asked, remainder = plus(node.room.charge(pod.shape), self.still_to_pay), pod.shape.remainder(node.room.replicas)
+        shared_milli = self.pool.device_claims.added_gpu_milli(pod, allocations, self.trial.now_ms)
+        charge = plus(own_charge(pod.shape, allocations, node.room), (shared_milli, 0, 0))
+        if not self.pool.layout.price_varies(pod.shape) and not shared_milli:
+            return True
+        asked, remainder = plus(charge, self.still_to_pay), pod.shape.remainder(node.room.replicas)
         return queue.admits_exactly(asked, remainder, pod.gang.spec.preemptible)
+
+    def _allocations(self, pod: Pod, node: Node) -> tuple[ClaimAllocation, ...] | None:
+        """Devices for the pod's claims, preferring those that it can have at once."""
+        chosen = self.pool.device_claims.choose(pod.shape, node, node.idle_room().claimed)
+        if chosen is None and node.leaving and not self.at_once:
+            return self.pool.device_claims.choose(pod.shape, node, node.room.claimed)
+        return chosen
 
     def _devices(self, pod: Pod, node: Node, ranking: Ranking) -> tuple[str, ...]:
         """Name the GPUs for a fraction, preferring those that it can have at once."""

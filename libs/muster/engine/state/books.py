@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import TypeVar
 
 from muster.engine.amounts import minus, plus
-from muster.engine.facts import State
+from muster.engine.facts import Devices, State
 from muster.engine.state.claims import Claims
+from muster.engine.state.devices import DeviceClaims, allocations_in, own_charge
 from muster.engine.state.gangs import GangState
 from muster.engine.state.neighbours import Neighbours
 from muster.engine.state.nodes import Node
@@ -28,12 +29,13 @@ class Books:
         self.claims = Claims()
         self.stale: dict[GangState, None] = {}
         """Gangs whose pods have changed since their place in line was worked out."""
+        self.device_claims = DeviceClaims(self.stale)
         self.holding: dict[GangState, None] = {}
         """Gangs with held pods."""
         self.emptying: dict[Node, None] = {}
         """Nodes with leaving pods."""
 
-    def move(self, pod: Pod, state: State, node: Node | None = None, devices: tuple[str, ...] = ()) -> None:
+    def move(self, pod: Pod, state: State, node: Node | None = None, devices: Devices = ()) -> None:
         self.enter(pod, -1)
         pod.state, pod.node, pod.devices = state, node, devices
         self.enter(pod, +1)
@@ -70,6 +72,8 @@ class Books:
         if pod.gang:
             self._enter_in_gang(pod, pod.gang, sign)
         if node is None:
+            if pod.shape.claims or pod.devices:
+                self.device_claims.enter(pod, sign)
             return
         if state is _LEAVING:
             _keep(node.leaving, pod, sign > 0)
@@ -78,6 +82,8 @@ class Books:
             _keep(node.pods, pod, sign > 0)
             node.room.change(pod.shape, pod.devices, -sign)
             self._enter_in_queue(pod, node, sign)
+        if pod.devices:
+            self._enter_claims(pod, sign)
         if node.pool:
             node.pool.touch(node)
         rules = pod.shape.pod_rules
@@ -85,6 +91,20 @@ class Books:
             self.neighbours.count(pod, node, sign)
             if rules and rules.claims and state is not _LEAVING:
                 self.claims.count(rules.claims, node, sign)
+
+    def _enter_claims(self, pod: Pod, sign: int) -> None:
+        """The charge for a shared claim passes from one user to another as they come and go."""
+        claims = self.device_claims
+        claims.enter(pod, sign)
+        for claim in (each.claim for each in allocations_in(pod.devices) if each.shared):
+            before, after = claims.payers.pop(claim, None), claims.due(claim)
+            claims.payers |= {claim: after} if after else {}
+            if before is not after:
+                claims.touch(claim)
+                for user in (before, after):
+                    if user and user.node and (user is not pod or sign > 0):
+                        self._enter_in_queue(user, user.node, -1)
+                        self._enter_in_queue(user, user.node, +1)
 
     def _enter_in_gang(self, pod: Pod, gang: GangState, sign: int) -> None:
         state, group = pod.state, pod.group
@@ -105,6 +125,9 @@ class Books:
     def _enter_in_queue(self, pod: Pod, node: Node, sign: int) -> None:
         if sign > 0:
             pod.charge = node.room.charge(pod.shape)
+            if pod.devices and not isinstance(pod.devices[-1], str):
+                shared_milli = self.device_claims.shared_gpu_milli(pod)
+                pod.charge = plus(own_charge(pod.shape, pod.devices, node.room), (shared_milli, 0, 0))
             pod.queue = self._payer(pod, node)
         if queue := pod.queue:
             spec = pod.gang.spec if pod.gang else None

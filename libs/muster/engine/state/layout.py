@@ -5,13 +5,15 @@ A layout is thrown away when a node joins, leaves or changes, so nothing cached 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from muster.accounting.accelerators import Replicas, gpu_milli_of
-from muster.engine.amounts import Floats, Ints, Mask, Vector
+from muster.accounting.allocation import gpu_milli_range
+from muster.engine.amounts import Floats, Ints, Mask, Vector, plus
 from muster.engine.facts import NodeRules, Shape
 from muster.engine.selectors import liking, ruled_out_by
 from muster.engine.state.nodes import Node
@@ -40,6 +42,8 @@ class Profile(NamedTuple):
     """Its part of each node's `Room.row`, if nodes differ in their accelerators. Infinite where it has none."""
     rounded: bool
     """Whether a remainder can come on top of its charge."""
+    device_choices: float = np.inf
+    """How many devices suit the choosiest of its claims' requests."""
 
 
 class _Hardware(NamedTuple):
@@ -74,7 +78,11 @@ class Layout:
         self._hardware_of_node: Ints = np.array([numbers[each] for each in hardware], np.int64)
         self.device_sizes = {each.device_mib for each in numbers if GPU in each.accelerators}
         self.sliced = any(each.replicas for each in numbers)
+        offers = [node.facts.devices for node in self.nodes if node.facts.devices]
+        self.has_devices = bool(offers)
+        self._backed = {name for offer in offers for name in offer.backed}
         self.uniform = not self.sliced and len({each.accelerators for each in numbers if each.accelerators}) <= 1
+        self.uniform &= not any(offer.gpu_milli for offer in offers)
         """Whether all its GPUs are whole, and asked for by the same names."""
         self._unshareable: Mask = np.array([bool(node.unshareable) for node in self.nodes], bool)
         self._eligibility: dict[tuple[NodeRules, bool], Eligibility] = {}
@@ -91,15 +99,23 @@ class Layout:
             profile = self._profiles[shape] = profile._replace(possible=possible)
         return profile
 
+    def uses_devices(self, shape: Shape) -> bool:
+        """Whether a pod has claims, or asks for a resource that some nodes provide through one."""
+        if shape.claims or not self._backed:
+            return bool(shape.claims)
+        return bool(shape.gpus and GPU in self._backed) or any(name in self._backed for name, _ in shape.extended)
+
     def price_varies(self, shape: Shape) -> bool:
         """Whether a pod may cost more than its profile's charge."""
-        if not (self.sliced or (shape.share and shape.share.memory_mib)):
+        if not (self.sliced or self.has_devices or (shape.share and shape.share.memory_mib)):
             return False
         profile = self.profile(shape)
         return profile.rounded or profile.dearest != profile.charge
 
     def _priced(self, shape: Shape, eligibility: Eligibility) -> Profile:
         charge = shape.charge(max(self.device_sizes, default=0))
+        if self.uses_devices(shape):
+            return self._priced_by_devices(shape, eligibility, charge)
         if not charge[0] or (self.uniform and not (shape.share and shape.share.memory_mib)):
             return Profile(eligibility, charge, False, charge, None, False)
         needed = {name for name, _ in shape.extended if gpu_milli_of(name)}
@@ -118,6 +134,23 @@ class Layout:
         parts[list(charges)] = [least_room(shape, each)[0] or 1e-3 for each in charges.values()]
         cheapest, dearest = min(charges.values()), max(charges.values())
         return Profile(eligibility, cheapest, False, dearest, parts[self._hardware_of_node], rounded)
+
+    def _priced_by_devices(self, shape: Shape, eligibility: Eligibility, fallback: Vector) -> Profile:
+        """Another pod may be paying for a shared claim, so it is no part of the least."""
+        parts, costs, choices = np.full(len(self.nodes), np.inf), [], Counter[object]()
+        for index in np.flatnonzero(eligibility.allowed).tolist():
+            room = self.nodes[index].empty
+            rest, needs = room.claimed.split(shape)
+            own = gpu_milli_range((need for need in needs if not need.shared), room.claimed.offer)
+            if own and room.fits(rest):
+                shared = gpu_milli_range((need for need in needs if need.shared), room.claimed.offer) or (0, 0)
+                least = plus(room.charge(rest), (own[0], 0, 0))
+                costs += [least, plus(room.charge(rest), (own[1] + shared[1], 0, 0))]
+                parts[index] = least_room(shape, least)[0]
+                for options in (options for need in needs for options in need.requests):
+                    choices[options] += sum(len(room.claimed.offer.usable(each.filter)) for each in options)
+        cheapest, dearest = min(costs, default=fallback), max(costs, default=fallback)
+        return Profile(eligibility, cheapest, False, dearest, parts, self.sliced, min(choices.values(), default=np.inf))
 
     def counts(self, shape: Shape, free: Floats, scope: Ints | None = None) -> Floats:
         """At most how many pods of a shape fit on each node (of `scope`), given what is free on every node."""
@@ -164,7 +197,8 @@ def least_room(shape: Shape, charge: Vector) -> tuple[float, float, float, float
 def _counts(shape: Shape, profile: Profile, free: Floats, scope: Ints | None = None) -> Floats:
     counts = free[:, 3]
     if (parts := profile.gpu_milli) is not None:
-        counts = np.minimum(counts, free[:, 0] / (parts if scope is None else parts[scope]))
+        parts = parts if scope is None else parts[scope]
+        counts = np.minimum(counts, np.divide(free[:, 0], parts, out=counts.copy(), where=parts > 0))
     for column, amount in enumerate(least_room(shape, profile.charge)[:3]):
         if amount:
             counts = np.minimum(counts, free[:, column] / amount)

@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from muster.accounting.accelerators import Replicas, gpu_milli_of, offered_gpu_milli
+from muster.accounting.claims import ClaimNeed
 from muster.accounting.sharing import device_memory_mib, device_slivers
 from muster.engine.amounts import Vector
-from muster.engine.facts import NodeFacts, Shape, State
+from muster.engine.facts import Devices, NodeFacts, Shape, State
+from muster.engine.state.devices import NO_DEVICES, DeviceRoom, shared_gpus_in
 from muster.proto.labels import GPU, MIG_PREFIX, NODE_MIG_STRATEGY
 
 if TYPE_CHECKING:
@@ -19,7 +21,17 @@ if TYPE_CHECKING:
 class Room:
     """What is free. It goes negative when a node shrinks under its pods."""
 
-    __slots__ = ("cpu_milli", "device_mib", "extended", "gpus", "memory_bytes", "replicas", "shared", "slots")
+    __slots__ = (
+        "claimed",
+        "cpu_milli",
+        "device_mib",
+        "extended",
+        "gpus",
+        "memory_bytes",
+        "replicas",
+        "shared",
+        "slots",
+    )
 
     def __init__(self, allocatable: Mapping[str, int], device_mib: int, replicas: Replicas = ()) -> None:
         self.extended = dict(allocatable)
@@ -30,15 +42,21 @@ class Room:
         self.device_mib, self.replicas = device_mib, replicas
         self.shared: dict[str, int] = {}
         """The free slivers of each GPU that fractions are using."""
+        self.claimed = NO_DEVICES
 
     def copy(self) -> Room:
         room = Room(self.extended, self.device_mib, self.replicas)
         room.gpus, room.cpu_milli, room.memory_bytes = self.gpus, self.cpu_milli, self.memory_bytes
         room.slots, room.shared = self.slots, dict(self.shared)
+        if self.claimed is not NO_DEVICES:
+            room.claimed = self.claimed.copy()
         return room
 
-    def fits(self, shape: Shape, devices: tuple[str, ...] = ()) -> bool:
-        """Whether a pod fits, on the given shared GPUs if any are given. Only what it asks for counts."""
+    def fits(self, shape: Shape, devices: Devices = ()) -> bool:
+        """Whether a pod fits, on the given devices if any are given. Only what it asks for counts."""
+        needs: tuple[ClaimNeed, ...] = ()
+        if shape.claims or self.claimed is not NO_DEVICES:
+            shape, needs = self.claimed.split(shape)
         if (
             self.slots < 1
             or (shape.gpus > self.gpus and shape.gpus)
@@ -49,13 +67,15 @@ class Room:
         for name, count in shape.extended:
             if count > self.extended.get(name, 0):
                 return False
+        if needs and not self.claimed.fits(needs, devices):
+            return False
         if not shape.share:
             return True
         slivers = shape.share.slivers(self.device_mib)
-        if devices:
-            if any(self.shared.get(device, slivers) < slivers for device in devices):
+        if names := shared_gpus_in(devices) if devices else ():
+            if any(self.shared.get(device, slivers) < slivers for device in names):
                 return False
-            unopened = sum(device not in self.shared for device in devices)
+            unopened = sum(device not in self.shared for device in names)
         else:
             unopened = shape.share.devices - sum(free >= slivers for free in self.shared.values())
         # Each GPU that it opens gets a reservation pod, which takes a slot.
@@ -63,8 +83,11 @@ class Room:
             unopened <= min(self.gpus, self.slots - 1) and slivers <= device_slivers(self.device_mib)
         )
 
-    def change(self, shape: Shape, devices: tuple[str, ...], sign: int) -> None:
+    def change(self, shape: Shape, devices: Devices, sign: int) -> None:
         """Take a pod's room (-1) or give it back (+1)."""
+        if self.claimed is not NO_DEVICES:
+            shape, _ = self.claimed.split(shape)
+            self.claimed.change(devices, sign)
         self.slots += sign * shape.slots
         self.gpus += sign * shape.gpus
         self.cpu_milli += sign * shape.cpu_milli
@@ -73,7 +96,7 @@ class Room:
             self.extended[name] = self.extended.get(name, 0) + sign * count
         if shape.share:
             whole = device_slivers(self.device_mib)
-            for device in devices:
+            for device in shared_gpus_in(devices):
                 before = self.shared.pop(device, whole)
                 after = before + sign * shape.share.slivers(self.device_mib)
                 freed = (after == whole) - (before == whole)
@@ -101,6 +124,8 @@ class Room:
             gpu_milli += max(-(-free // (self.device_mib or 1)), 0)
         if self.extended:
             gpu_milli += offered_gpu_milli(self.extended, self.replicas)
+        if self.claimed is not NO_DEVICES:
+            gpu_milli += self.claimed.free_gpu_milli()
         return gpu_milli, max(self.cpu_milli, 0), max(self.memory_bytes, 0), max(self.slots, 0)
 
 
@@ -136,6 +161,7 @@ class Node:
         self.known = facts is not None
         self.facts = facts or NodeFacts(name=self.name, allocatable={}, ready=False)
         self.empty = Room(self.facts.allocatable, device_memory_mib(self.facts.labels), self.facts.replicas)
+        self.empty.claimed = DeviceRoom(self.facts.devices) if self.facts.devices else NO_DEVICES
         self.room = self.empty.copy()
         """What is free once the leaving pods have gone and the held ones have come."""
         slices = any(name.startswith(MIG_PREFIX) and count for name, count in self.empty.extended.items())
@@ -162,10 +188,10 @@ class Node:
 
     def overdrawn(self, held: Pod) -> bool:
         """Whether there is too little of something that a held pod asks for."""
-        if self.room.gpus < 0 and held.devices:
+        if self.room.gpus < 0 and held.shape.share:
             # Held fractions that share a GPU must not vouch for each other.
             in_use = {device for pod in self.pods if pod.state is State.BOUND for device in pod.devices}
-            if not in_use.issuperset(held.devices):
+            if not in_use.issuperset(shared_gpus_in(held.devices)):
                 return True
         room = self.room.copy()
         room.change(held.shape, held.devices, +1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, NamedTuple
 
 from muster.engine.amounts import NOTHING
-from muster.engine.facts import PodFacts, State, Term
+from muster.engine.facts import Devices, PodFacts, State, Term
 
 if TYPE_CHECKING:
     from muster.engine.state.gangs import GangState, GroupState
@@ -18,7 +18,7 @@ NO_TERMS: frozenset[Term] = frozenset()
 class Place(NamedTuple):
     state: State
     node: Node | None = None
-    devices: tuple[str, ...] = ()
+    devices: Devices = ()
 
 
 class Backoff(NamedTuple):
@@ -53,7 +53,7 @@ class Pod:
         self.shape = facts.shape
         self.state = State.GONE
         self.node: Node | None = None
-        self.devices: tuple[str, ...] = ()
+        self.devices: Devices = ()
         self.started_ms = facts.started_ms
         self.gang: GangState | None = None
         self.group: GroupState | None = None

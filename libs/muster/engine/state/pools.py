@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from muster.engine.amounts import NOTHING, Floats, Vector, minus, most
+from muster.engine.state.devices import DeviceClaims
 from muster.engine.state.layout import Layout
 from muster.engine.state.nodes import Node
 from muster.engine.state.occupants import Occupants
@@ -26,7 +27,8 @@ class Reservation(NamedTuple):
 
 
 class Pool:
-    def __init__(self, terms: PoolTerms) -> None:
+    def __init__(self, terms: PoolTerms, device_claims: DeviceClaims) -> None:
+        self.device_claims = device_claims
         self.name = terms.name
         self.terms = terms
         self.queues: dict[str, Queue] = {}

@@ -33,6 +33,8 @@ def refresh(gang: GangState, topologies: Topologies) -> None:
             stage = Stage.REPAIR
         # Only reserved nodes tell these gangs apart: non-preemptible work may use them if it ends in time.
         wanted = wanted, spec.preemptible or spec.max_runtime_ms, spec.preempts
+        if any(pod.shape.claims for pod in gang.step):  # Their cost changes when a claim gets its first user.
+            wanted = wanted, tuple(asked_in(queue.pool, gang.step) for queue in queues)
         for choice, queue in enumerate(queues):
             key = LineKey(spec.priority, stage, spec.preemptible, choice, wanted)
             if key not in queue.lines:
@@ -53,7 +55,13 @@ def withdraw(gang: GangState) -> None:
 def asked_in(pool: Pool, pods: list[Pod]) -> Vector:
     """The least that pods can cost in a pool."""
     profile = pool.layout.profile
-    return total(profile(pod.shape).charge for pod in pods)
+    return _with_shared_claims(total(profile(pod.shape).charge for pod in pods), pool, pods)
+
+
+def _with_shared_claims(cost: Vector, pool: Pool, pods: list[Pod]) -> Vector:
+    if not (pool.layout.has_devices and pods):
+        return cost
+    return plus(cost, (pool.device_claims.unpaid_gpu_milli(pods, pool.layout), 0, 0))
 
 
 def _open_queues(gang: GangState) -> list[Queue]:
@@ -75,13 +83,14 @@ def _queue_up(gang: GangState, lines: list[Line]) -> None:
 
 
 def _pending_demand(gang: GangState, queue: Queue) -> Vector:
-    demand = NOTHING
+    demand, claimants = NOTHING, list[Pod]()
     for group in gang.groups.values():
         for (_, shape, _), pods in group.pending.items():
             profile = queue.pool.layout.profile(shape)
             if profile.possible and all(within(profile.charge, above.limit) for above in queue.lineage):
                 demand = plus(demand, times(profile.charge, len(pods)))
-    return demand
+                claimants += pods[:1] if shape.claims else ()
+    return _with_shared_claims(demand, queue.pool, claimants)
 
 
 def _demand(gang: GangState, demands: list[tuple[Queue, Vector]]) -> None:

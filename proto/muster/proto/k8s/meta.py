@@ -23,6 +23,8 @@ class Kind(NamedTuple):
     name: str
     plural: str
     namespaced: bool = False
+    older_versions: tuple[str, ...] = ()
+    """What a cluster may serve in place of `api_version`, newest first."""
 
     @property
     def group(self) -> str:

@@ -137,6 +137,10 @@ class ContainerStatus(Fields, kw_only=True):
     allocated_resources: dict[str, Quantity] = {}
 
 
+class ExtendedClaimStatus(Fields, kw_only=True):
+    resource_claim_name: str = ""
+
+
 class PodStatus(Fields, kw_only=True):
     phase: str = ""
     """Empty only in a manifest that has no status."""
@@ -146,6 +150,7 @@ class PodStatus(Fields, kw_only=True):
     container_statuses: list[ContainerStatus] = []
     init_container_statuses: list[ContainerStatus] = []
     resource_claim_statuses: list[PodResourceClaim] = []
+    extended_resource_claim_status: ExtendedClaimStatus | None = None
 
 
 class Pod(Object, kw_only=True):

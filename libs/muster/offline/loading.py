@@ -68,9 +68,10 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
         grouper.put(source)
     for gang in filter(None, grouper.changes().values()):
         cluster.put_gang(organisation.admit(gang))
+    owners = {each.metadata.uid: each for each in expansion.workloads}
     for budget in manifests.of(PodDisruptionBudget):
         if budget.status.disruptions_allowed is None:
-            budget.status = budget_status(budget, pods)
+            budget.status = budget_status(budget, pods, owners)
     made: dict[type[Object], Sequence[Object]] = {Pod: pods, ResourceClaim: expansion.claims}
     made[Node] = list(map(with_condition_taints, manifests.of(Node)))
     made[PersistentVolumeClaim] = list(expansion.volume_claims.values())

@@ -100,6 +100,9 @@ notifications:
   # Name your own where manifests are rendered away from the cluster, or the secrets become unreadable at each render.
   keySecret: ""
 
+# Resources that count as GPUs, besides the built-in ones: NAME, or NAME=GPUS for what one of it costs.
+accelerators: []
+
 # MUSTER_* and OTEL_* settings for every service, which overrule the chart's own. Each is a value, or
 # {secretKeyRef: {name: ..., key: ...}}.
 env: {}

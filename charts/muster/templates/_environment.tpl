@@ -24,6 +24,9 @@
 - {name: MUSTER_HTTP_HOST, value: 0.0.0.0}
 - {name: MUSTER_HTTP_PORT, value: "8080"}
 - {name: MUSTER_IDENTITY, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
+{{- with $values.accelerators }}
+- {name: MUSTER_ACCELERATORS, value: {{ join "," . | quote }}}
+{{- end }}
 {{- if ne $name "admission" }}
 {{- include "muster.natsEnv" . }}
 {{- end }}

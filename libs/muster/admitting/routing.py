@@ -1,7 +1,7 @@
 """Which scheduler a pod goes to."""
 
 from muster.admitting.context import Context
-from muster.admitting.gpus import requests_of
+from muster.admitting.gpus import requests_of, share_annotations
 from muster.admitting.templates import DEFAULT_SCHEDULER, Template
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
@@ -15,7 +15,9 @@ def is_unclaimed(template: Template, meta: ObjectMeta) -> bool:
 
 
 def wants_gpus(template: Template) -> bool:
-    return bool(requests_of(template) or template.annotations.data.keys() & {labels.GPU_FRACTION, labels.GPU_MEMORY})
+    return bool(
+        requests_of(template) or share_annotations(template).keys() - {labels.GPU_DEVICES, labels.GPU_CONTAINER}
+    )
 
 
 def refuse_bypass(template: Template, meta: ObjectMeta, context: Context) -> None:

@@ -21,7 +21,9 @@ PodOption = Annotated[str, typer.Option("--pod", help="Default: the leader.")]
 ContainerOption = Annotated[str, typer.Option("--container", "-c", help="Default: the first.")]
 ValuesOption = Annotated[
     Path | None,
-    typer.Option("--values", envvar="MUSTER_VALUES", metavar="FILE", help="Helm values, for their extraWorkloadKinds."),
+    typer.Option(
+        "--values", envvar="MUSTER_VALUES", metavar="FILE", help="Helm values, for their kinds and accelerators."
+    ),
 ]
 
 
@@ -52,6 +54,19 @@ def duration_seconds(option: str, text: str) -> int:
         return abs(parse_duration_ms(f"{text}s" if text.isdigit() else text)) // 1000
     except InvalidFieldError as error:
         fail(f"{option}: {error}", Exit.USAGE)
+
+
+def configure_accelerators(values: Path | None = None) -> None:
+    """Count those of `MUSTER_ACCELERATORS`, or else of a values file that has been read without error."""
+    from muster.accounting import accelerators
+    from muster.manifests.values import listed_accelerators
+    from muster.proto.units import InvalidFieldError
+
+    entries = [entry for entry in os.environ.get("MUSTER_ACCELERATORS", "").split(",") if entry.strip()]
+    try:
+        accelerators.configure(entries or (listed_accelerators(values) if values else ()))
+    except InvalidFieldError as error:
+        fail(f"MUSTER_ACCELERATORS: {error}" if entries else f"{values}: accelerators: {error}", Exit.USAGE)
 
 
 def scheduler_names() -> tuple[str, ...]:

@@ -11,6 +11,7 @@ from muster.cli.options import (
     Output,
     OutputOption,
     ValuesOption,
+    configure_accelerators,
     find_kubeconfig,
     scheduler_names,
     use_workload_kinds,
@@ -37,6 +38,7 @@ def plan(
     from muster.proto.units import to_ms
 
     use_workload_kinds(values)
+    configure_accelerators(values)
     try:
         moment = datetime.fromisoformat(now) if now else datetime.now(UTC)
     except ValueError:

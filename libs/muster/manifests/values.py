@@ -20,3 +20,11 @@ def use_workload_kinds(values_file: Path) -> object:
     except InvalidFieldError as error:
         raise ManifestError(f"{values_file}: {error}") from None
     return entries
+
+
+def listed_accelerators(values_file: Path) -> list[str]:
+    """The entries of its `accelerators`, unchecked."""
+    entries: object = []
+    for _, values in read_documents([values_file]):
+        entries = plain(values.get("accelerators")) or []
+    return [str(entry) for entry in (entries if isinstance(entries, list) else [entries])]

@@ -14,9 +14,11 @@ import structlog
 import uvloop
 from prometheus_client import Gauge
 
+from muster.accounting import accelerators
 from muster.bus import Bus, BusError
 from muster.kube import Client, ConfigError, Election, LeadershipLostError
 from muster.proto import health
+from muster.proto.units import InvalidFieldError
 from muster.runtime import logs, traces
 from muster.runtime.settings import S, SettingsError, nats_login, use_workload_kinds
 from muster.runtime.status import status_server
@@ -43,6 +45,10 @@ def serve(service: Service[S], settings: S) -> int:
     """Run until SIGTERM or a failure, and return the exit status. Raises `SettingsError` if it cannot start."""
     logs.configure(service.name, settings.log_level)
     use_workload_kinds(settings)
+    try:
+        accelerators.configure(settings.accelerators)
+    except InvalidFieldError as error:
+        raise SettingsError(f"MUSTER_ACCELERATORS: {error}") from None
     tune_interpreter()
     try:
         with traces.exporting(service.name):

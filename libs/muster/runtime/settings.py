@@ -37,6 +37,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     log_level: Literal["debug", "info", "warning", "error"] = "info"
     scheduler_names: Annotated[tuple[str, ...], Meta(min_length=1)] = SCHEDULER_NAMES
     extra_workload_kinds: str = "[]"
+    accelerators: tuple[str, ...] = ()
     lease_seconds: Annotated[float, Meta(ge=1, le=3600)] = 15
     identity: str = msgspec.field(default_factory=socket.gethostname)
 

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterable, Sequence
 
+from muster.accounting import container_memory
 from muster.admitting.context import KUBE_CONTROLLER_MANAGER
 from muster.proto import labels
 
@@ -29,10 +30,10 @@ def tags_changed(part: str, keys: Sequence[str]) -> str:
     return f"{json.dumps(keys)}.exists(k, object.metadata.?{part}[?k] != oldObject.metadata.?{part}[?k])"
 
 
-def labels_changed(prefix: str) -> str:
-    differs = f'k.startsWith("{prefix}") && object.metadata.?labels[?k] != oldObject.metadata.?labels[?k]'
+def prefixed_tags_changed(part: str, prefix: str) -> str:
+    differs = f'k.startsWith("{prefix}") && object.metadata.?{part}[?k] != oldObject.metadata.?{part}[?k]'
     sides = ("object", "oldObject")
-    return any_of(*(f"has({side}.metadata.labels) && {side}.metadata.labels.exists(k, {differs})" for side in sides))
+    return any_of(*(f"has({side}.metadata.{part}) && {side}.metadata.{part}.exists(k, {differs})" for side in sides))
 
 
 def has_fractional_gpu() -> str:
@@ -44,7 +45,8 @@ def has_fractional_gpu() -> str:
 def rewired_fraction() -> str:
     shares = json.dumps([labels.GPU_FRACTION, labels.GPU_MEMORY])
     parts = (changed(f"spec.{part}") for part in ("containers", "initContainers", "volumes", "runtimeClassName"))
-    return f"{shares}.exists(k, oldObject.metadata.?annotations[?k].hasValue()) && ({any_of(*parts)})"
+    asks = f'oldObject.metadata.annotations.exists(k, k in {shares} || k.startsWith("{container_memory.PREFIX}"))'
+    return f"has(oldObject.metadata.annotations) && {asks} && ({any_of(*parts)})"
 
 
 def names_scheduler(names: Sequence[str], root: str, spec_paths: Iterable[str]) -> str:

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from muster.accounting import container_memory
 from muster.admission import conditions as cel
 from muster.admitting.asks import CHECKED_ANNOTATIONS
 from muster.admitting.gpus import SHARE_ANNOTATIONS
@@ -73,7 +74,8 @@ def _for_pods(scope: Scope, by_user: str) -> list[_Hook]:
         cel.tags_changed("annotations", [*POD_MARKS, *SHARE_ANNOTATIONS]),
         _owner_marks_changed(),
         cel.tags_changed("labels", labels.QUEUE_LABELS),
-        cel.labels_changed(labels.GPU_GROUP),
+        cel.prefixed_tags_changed("labels", labels.GPU_GROUP),
+        cel.prefixed_tags_changed("annotations", container_memory.PREFIX),
         # Its file is being applied again, which undoes what was done to it.
         *(cel.has_fractional_gpu(), cel.changed("spec.schedulerName"), cel.changed("spec.affinity")),
         cel.rewired_fraction(),

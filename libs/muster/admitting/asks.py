@@ -29,7 +29,11 @@ def check(objects: Iterable[tuple[str, Written]], namespace: str, context: Conte
     if not (objects := [each for each in objects if each[1]]):
         return
     asks = Asks(*objects)
-    asks.get(fields.QUEUE, lambda name: check_queue(name, namespace, context, warnings))
+    queue = asks.get(fields.QUEUE, str) or ""
+    ignored = asks.fallback_queue() is not None and context.organisation.ignores_project_label(namespace, queue)
+    asks.get(
+        fields.QUEUE[:-1] if ignored else fields.QUEUE, lambda name: check_queue(name, namespace, context, warnings)
+    )
     asks.get(fields.POOLS, fields.pool_names)
     asks.get(fields.CLIQUE, fields.clique)
     asks.get(fields.POOL_TOPOLOGY, fields.yes_or_no)

@@ -65,6 +65,7 @@ def _first_pool_has_nvlink(meta: ObjectMeta, asked: fields.Asks, context: Contex
         created_ms=0,
         groups=(Group(name=""),),
         queue=asked.get(fields.QUEUE, str) or "",
+        fallback_queue=asked.fallback_queue(),
         pools=asked.get(fields.POOLS, fields.pool_names) or (),
     )
     queues = context.organisation.admit(gang).queues

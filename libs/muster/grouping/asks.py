@@ -104,6 +104,11 @@ class Asks:
                         return None
         return None
 
+    def fallback_queue(self) -> str | None:
+        """None unless the queue is from a `project` label. Then the one that is asked for otherwise, or empty."""
+        source = next((field for _, written in self._objects for field in QUEUE if field in written), None)
+        return (self.get(QUEUE[:-1], str) or "") if source == QUEUE[-1] else None
+
     def priority(self, classes: Mapping[str, Priority], pod_priority: int | None, default_class: str) -> int:
         def value_of(name: str) -> int:
             value = classes[name].value if name in classes else SHIPPED_PRIORITIES.get(name, pod_priority)

@@ -67,6 +67,7 @@ class Draft:
             created_ms=self._created_ms(),
             pod_group=named.name[:253] if named and named.kind is OwnPodGroup else "",
             queue=asks.get(fields.QUEUE, str) or "",
+            fallback_queue=asks.fallback_queue(),
             foreign_queue=asks.get(fields.FOREIGN_QUEUE, str) or "",
             pools=asks.get(fields.POOLS, fields.pool_names) or (),
             priority=priority,

@@ -122,10 +122,15 @@ class Organisation:
         except InvalidFieldError:
             return Limits()
 
+    def ignores_project_label(self, namespace: str, text: str) -> bool:
+        """In a project's namespace, a `project` label that names no queue is somebody else's, such as Flyte's."""
+        return bool(self.governs(namespace)) and text not in self._projects and text not in self._queues
+
     def admit(self, gang: Gang) -> AdmittedGang:
         """A gang with a `problem` gets its queues too, so that any pods of it that run are still charged."""
         project = self.governs(gang.namespace)
-        name = gang.queue or project or gang.foreign_queue
+        ignored = gang.fallback_queue is not None and self.ignores_project_label(gang.namespace, gang.queue)
+        name = (gang.fallback_queue if ignored else gang.queue) or project or gang.foreign_queue
         try:
             self._check_ownership(name, project, gang.namespace)
             queues = self._leaves(name, gang.pools)

@@ -114,6 +114,8 @@ class Gang(Message, kw_only=True, frozen=True):
     """The name of the user's own PodGroup, if there is one."""
     queue: str = ""
     """The queue asked for; empty means the namespace's project."""
+    fallback_queue: str | None = None
+    """Set if `queue` is only from a `project` label, which may be somebody else's: what is asked for without it."""
     foreign_queue: str = ""
     """A queue named for another scheduler. It counts only where there is no project."""
     pools: tuple[str, ...] = ()

@@ -74,12 +74,12 @@ def test_a_refusal_names_the_field(manifest, message):
 
 def test_a_project_label_that_means_something_else_is_told_the_way_out():
     with pytest.raises(InvalidFieldError, match=r"label project: .* set the label runai/queue=red"):
-        admitted(pod(labels={"project": "billing"}))
-    assert admit(pod(labels={"project": "billing", "runai/queue": "red"}), context()) == []
+        admitted(pod(labels={"project": "blue"}))
+    assert admit(pod(labels={"project": "blue", "runai/queue": "red"}), context()) == []
 
 
 def test_an_owners_queue_counts_so_its_pods_label_is_not_judged():
-    manifest = pod(labels={"project": "my-app"}, owners=[{"kind": "Job", "name": "j", "controller": True}])
+    manifest = pod(labels={"project": "blue"}, owners=[{"kind": "Job", "name": "j", "controller": True}])
     assert admit(manifest, context()) == []
 
 

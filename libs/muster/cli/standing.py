@@ -17,6 +17,7 @@ from muster.proto.reasons import Explanation
 from muster.proto.resources import PodGroup
 from muster.proto.resources.pod_groups import PodGroupStatus
 from muster.proto.units import format_time, to_ms
+from muster.queueing.resource_quotas import Wait
 
 Subject = Workload | PodGroup | Pod
 State = Literal["waiting", "running", "finished", "suspended", "empty", "foreign", "evicted"]
@@ -98,7 +99,8 @@ def standing_of(wanted: str, namespace: str, objects: Sequence[Subject], schedul
         elif standing.state == "empty" and isinstance(target, Job):
             standing.message = gang.problem or f"Its controller has made none; see `kubectl describe job {meta.name}`."
     if standing.state == "suspended":
-        standing.message = meta.annotations.get(labels.STOP_REASON, "")
+        wait = Wait.of(meta)
+        standing.message = str(wait.reason) if wait.reason else meta.annotations.get(labels.STOP_REASON, "")
     return standing
 
 

@@ -4,7 +4,7 @@ from functools import reduce
 from typing import Any, ClassVar
 
 from muster.kinds.workload import Patch, Workload
-from muster.proto.labels import STOPPED_REPLICAS
+from muster.proto.labels import STOPPED_REPLICAS, WAITS_FOR_QUOTA
 
 
 class Suspendable(Workload, kw_only=True):
@@ -17,10 +17,20 @@ class Suspendable(Workload, kw_only=True):
         return bool(_read(self, self.SUSPEND))
 
     def stop_patch(self, now: str) -> Patch | None:
-        return _setting(self.SUSPEND, True)
+        return _setting(self.SUSPEND, True) | self._ending_wait()
 
     def resume_patch(self) -> Patch | None:
-        return _setting(self.SUSPEND, False)
+        return _setting(self.SUSPEND, False) | self._ending_wait()
+
+    def _ending_wait(self) -> Patch:
+        """Whoever stops it now means it to stay stopped, also once its ResourceQuota has room."""
+        waits = WAITS_FOR_QUOTA in self.metadata.annotations
+        return {"metadata": {"annotations": {WAITS_FOR_QUOTA: None}}} if waits else {}
+
+
+def waits_for_quota(workload: Workload) -> bool:
+    """Whether it is suspended only until its pods fit a ResourceQuota."""
+    return WAITS_FOR_QUOTA in workload.metadata.annotations and isinstance(workload, Suspendable) and workload.stopped
 
 
 class Scalable(Workload, kw_only=True):

@@ -56,6 +56,40 @@ class GangIncomplete(_Reason, kw_only=True, frozen=True):
         return f"only {self.existing} of the {self.needed} pods that {whose} needs exist"
 
 
+class OverResourceQuota(_Reason, kw_only=True, frozen=True):
+    """A ResourceQuota of its namespace has no room for the pods that it needs."""
+
+    quota: str
+    resource: str
+    """As the quota writes it, such as `requests.cpu`."""
+    asked: int
+    used: int
+    """By other workloads, with what is kept for those ahead of it."""
+    hard: int
+    suspended: bool = False
+
+    @property
+    def never(self) -> bool:
+        return self.asked > self.hard
+
+    @property
+    def remedy(self) -> str:
+        enough = self._amount(self.asked + self.used * (not self.never))
+        return f"raise {self.resource} in ResourceQuota {self.quota} to {enough}"
+
+    def _amount(self, value: int) -> str:
+        name = self.resource.removeprefix("requests.").removeprefix("limits.").removeprefix("count/")
+        return f"{value} pod{'s' * (value != 1)}" if name == "pods" else amount(name, value)
+
+    def __str__(self) -> str:
+        asked, used, hard = map(self._amount, (self.asked, self.used, self.hard))
+        paused = ", so Muster has suspended it until they fit" * self.suspended
+        if self.never:
+            return f"can never fit ResourceQuota {self.quota}: its pods need {asked}, and it allows {hard}{paused}"
+        figures = f"they need {asked}, and others have {used} of the {hard} that it allows"
+        return f"ResourceQuota {self.quota} keeps its pods from being made: {figures}{paused}"
+
+
 class _QueueBound(_Reason, kw_only=True, frozen=True):
     queue: str
     resource: str
@@ -219,6 +253,7 @@ Reason = (
     Invalid
     | QueueMissing
     | GangIncomplete
+    | OverResourceQuota
     | OverLimit
     | NonPreemptibleOverQuota
     | OverFairShare

@@ -15,6 +15,7 @@ from muster.proto.workloads import Phase, WorkloadReport
 _OWN_DOING = (
     reasons.Invalid,
     reasons.GangIncomplete,
+    reasons.OverResourceQuota,
     reasons.NeverFits,
     reasons.NodesFiltered,
     reasons.OverLimit,

@@ -12,6 +12,7 @@ from muster.workload_controller import projects, runai_jobs
 from muster.workload_controller.announcing import Herald
 from muster.workload_controller.pod_groups import PodGroups
 from muster.workload_controller.pods import PodConditions
+from muster.workload_controller.resource_quotas import QuotaController
 from muster.workload_controller.slim_pod import SlimPod
 from muster.workload_controller.workloads import Workloads
 from muster.workload_controller.workloads.rounds import WorkloadSettings
@@ -34,11 +35,12 @@ async def run(runtime: Runtime, settings: ControllerSettings) -> None:
     conditions, pod_groups = PodConditions(writer), PodGroups(writer)
     workloads = Workloads(runtime, settings, writer, herald)
     reports: dict[str, GangReport] = {}
+    quotas = QuotaController(runtime, workloads.roster, lambda gang_id: put_report(gang_id, reports.get(gang_id)))
 
     def put_report(gang_id: str, report: GangReport | None = None) -> None:
         before = reports.pop(gang_id, None)
         if report:
-            reports[gang_id] = report
+            report = reports[gang_id] = quotas.explained(report)
         for part in (conditions, pod_groups, workloads.roster):
             part.change_report(before, report)
 
@@ -56,6 +58,7 @@ async def run(runtime: Runtime, settings: ControllerSettings) -> None:
     runtime.read(GANG_REPORTS, put_report, put_report)
     await runtime.synced()
     runtime.spawn(workloads.run())
+    runtime.spawn(quotas.run())
     await writer.run()
 
 

@@ -3,6 +3,7 @@
 import msgspec
 import pytest
 
+from muster.accounting.accelerators import NodeGpus
 from muster.kinds import Job
 from muster.kinds.jobs import CronJob
 from muster.proto import labels
@@ -44,7 +45,7 @@ def filed(owner, *pods, **gang):
     roster.take_changed()
     if entry := roster.assemble("w"):
         entry.record = standing.advanced(Record(uid="w"), entry.parts, 5000, watched=True)
-        entry.report = standing.report(entry.parts, entry.record, "team", {"a": 1000, "b": 2000})
+        entry.report = standing.report(entry.parts, entry.record, "team", {"a": NodeGpus(1000), "b": NodeGpus(2000)})
     return roster, entry
 
 

@@ -9,6 +9,7 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [scheduling.run.ai], resources: [podgroups], verbs: [list, watch, create, patch]}
   - {apiGroups: [scheduling.run.ai], resources: [podgroups/status], verbs: [patch]}
+  - {apiGroups: [""], resources: [resourcequotas], verbs: [list, watch]}
   # For RunaiJobs.
   - {apiGroups: [""], resources: [pods, services], verbs: [get, create, delete]}
   - {apiGroups: [run.ai], resources: [runaijobs/status], verbs: [patch]}

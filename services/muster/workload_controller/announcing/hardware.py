@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import msgspec
 
 from muster.proto.events import HardwareFacts
-from muster.proto.k8s.meta import Condition, Fields, Object
+from muster.proto.k8s.meta import Condition, Fields, Object, Quantity
 from muster.proto.k8s.nodes import Node
 from muster.proto.labels import SIMULATED
 from muster.proto.reports import GpuReport
@@ -24,6 +24,8 @@ class _Condition(Condition, kw_only=True):
 
 class _Status(Fields, kw_only=True):
     conditions: list[_Condition] = []
+    capacity: dict[str, Quantity] = {}
+    allocatable: dict[str, Quantity] = {}
 
 
 class NodeHealth(Object, kw_only=True):

@@ -3,10 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import sha256
+from math import ceil
 
 import msgspec
 from msgspec.structs import replace
 
+from muster.accounting.accelerators import NodeGpus
+from muster.proto.message import Amounts
 from muster.proto.units import to_ms
 from muster.proto.workloads import RUNNING_PHASES, PodExit, PodReport, Step, WorkloadChange, WorkloadReport
 from muster.workload_controller.workloads.members import Member
@@ -28,11 +31,11 @@ class Journal:
         append: Callable[[WorkloadChange, str], object],
         pod_exists: Callable[[str], bool],
         exits: Mapping[str, PodExit],
-        device_mib: Mapping[str, int],
+        nodes: Mapping[str, NodeGpus],
         pool_and_model: Callable[[str], tuple[str, str]],
     ) -> None:
         self._pool_and_model = pool_and_model
-        self._append, self._pod_exists, self._exits, self._device_mib = append, pod_exists, exits, device_mib
+        self._append, self._pod_exists, self._exits, self._nodes = append, pod_exists, exits, nodes
         self._told: dict[str, _Told] = {}
 
     def start_afresh(self) -> None:
@@ -63,13 +66,11 @@ class Journal:
         """For each pod with claims. Only the workload's total is known."""
         if not (claiming := sum(pod.has_claims and not pod.finished for pod in members)):
             return 0
-        plain = sum(
-            pod.gpu_milli(self._device_mib.get(pod.node, 0)) for pod in members if pod.node and not pod.finished
-        )
+        plain = ceil(sum(pod.gpu_milli(self._nodes) for pod in members if pod.node and not pod.finished))
         return max(report.allocated.gpu_milli - plain, 0) // claiming
 
     def _describe(self, pod: Member, before: PodReport | None, claimed_gpu_milli: int) -> PodReport:
-        meta, device_mib = pod.meta, self._device_mib.get(pod.node, 0)
+        meta = pod.meta
         pool, model = (before.pool, before.gpu_model) if before and before.pool else self._pool_and_model(pod.node)
         claims = pod.has_claims and bool(pod.node) and not pod.finished
         return PodReport(
@@ -81,9 +82,9 @@ class Journal:
             pool=pool,
             gpu_model=model,
             containers=pod.containers,
-            requested=replace(pod.whole, gpu_milli=pod.gpu_milli(device_mib)),
+            requested=Amounts(ceil(pod.gpu_milli(self._nodes)), pod.cpu_milli, pod.memory_bytes),
             claimed_gpu_milli=max(claimed_gpu_milli * claims, before.claimed_gpu_milli if before else 0),
-            gpu_memory_mib=pod.gpu_memory_mib(device_mib),
+            gpu_memory_mib=pod.gpu_memory_mib(self._nodes),
             created_ms=to_ms(meta.creation_timestamp) if meta.creation_timestamp else 0,
             started_ms=pod.started_ms or None,
             exit=self._exits.get(meta.uid) or (before.exit if before else None),

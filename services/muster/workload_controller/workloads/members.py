@@ -1,17 +1,20 @@
 """A pod, as one of a workload's. Pure."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 
-from muster.accounting.accelerators import gpu_milli_of
-from muster.accounting.requests import pod_requests
-from muster.accounting.sharing import GpuShare, gpu_share
+from muster.accounting.accelerators import NodeGpus, accelerators_in
+from muster.accounting.footprint import footprint
+from muster.accounting.sharing import GpuShare
 from muster.kinds import Workload
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import Pod, PodSpec
-from muster.proto.message import Amounts
-from muster.proto.units import InvalidFieldError, to_ms
+from muster.proto.units import to_ms
 from muster.workload_controller.slim_pod import SlimPod
+
+_UNKNOWN = NodeGpus()
 
 
 class BarePod(Workload, kw_only=True):
@@ -33,11 +36,12 @@ class Member:
     """Whether it is meant never to end, so that its controller would only replace it."""
     has_claims: bool
     priority_class: str
-    whole: Amounts
-    """What it asks for, apart from `share`."""
+    cpu_milli: int
+    memory_bytes: int
+    accelerators: tuple[tuple[str, int], ...]
     share: GpuShare | None
     devices: int
-    """How many GPUs or MIG slices it has at the least."""
+    """How many GPUs, replicas or MIG slices it has at the least."""
 
     @classmethod
     def of(cls, pod: SlimPod) -> "Member":
@@ -68,20 +72,21 @@ class Member:
         """Set once Muster has told its kubelet to end it."""
         return self.meta.annotations.get(labels.STOP_REASON, "") if self.deadline_seconds == 1 else ""
 
-    def gpu_milli(self, device_mib: int) -> int:
+    def gpu_milli(self, nodes: Mapping[str, NodeGpus]) -> Fraction | int:
         """A request by memory is no number of GPUs until the size of the device is known."""
-        known = self.share and (device_mib or not self.share.memory_mib)
-        return self.whole.gpu_milli + (self.share.charge_milli(device_mib) if self.share and known else 0)
+        gpus = nodes.get(self.node, _UNKNOWN)
+        known = self.share and (gpus.device_mib or not self.share.memory_mib)
+        return gpus.exact_milli(self.accelerators, self.share if known else None)
 
     @property
     def asked_memory_mib(self) -> int:
         return self.share.memory_mib * self.share.devices if self.share else 0
 
-    def gpu_memory_mib(self, device_mib: int) -> int:
-        return self.asked_memory_mib or self.gpu_milli(device_mib) * device_mib // 1000
+    def gpu_memory_mib(self, nodes: Mapping[str, NodeGpus]) -> int:
+        return self.asked_memory_mib or self.gpu_milli(nodes) * nodes.get(self.node, _UNKNOWN).device_mib // 1000
 
 
-def _asked(pod: SlimPod) -> tuple[Amounts, GpuShare | None, int]:
+def _asked(pod: SlimPod) -> tuple[int, int, tuple[tuple[str, int], ...], GpuShare | None, int]:
     """A request that cannot be read counts as nothing. The scheduler says what is wrong with it."""
     slim = pod.spec
     spec = PodSpec(
@@ -90,12 +95,7 @@ def _asked(pod: SlimPod) -> tuple[Amounts, GpuShare | None, int]:
         resources=slim.resources,
         overhead=slim.overhead,
     )
-    try:
-        asked, share = pod_requests(Pod(metadata=pod.metadata, spec=spec)), gpu_share(pod.metadata.annotations)
-    except InvalidFieldError:
-        return Amounts(), None, 0
-    slices = {name: count for name, count in asked.items() if name.startswith(labels.MIG_PREFIX)}
-    gpus = asked.get(labels.GPU, 0)
-    gpu_milli = 1000 * gpus + sum(count * gpu_milli_of(name) for name, count in slices.items())
-    devices = max(gpus + sum(slices.values()), share.devices if share else 0, bool(slim.resource_claims))
-    return Amounts(gpu_milli, asked.get("cpu", 0), asked.get("memory", 0)), share, devices
+    asked, share, *_ = footprint(Pod(metadata=pod.metadata, spec=spec), managed=True)
+    accelerators = accelerators_in(asked)
+    devices = max(sum(count for _, count in accelerators), share.devices if share else 0, bool(slim.resource_claims))
+    return asked.get("cpu", 0), asked.get("memory", 0), accelerators, share, devices

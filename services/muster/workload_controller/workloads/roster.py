@@ -14,9 +14,11 @@ import msgspec
 
 from muster.admitting.templates import DEFAULT_SCHEDULER
 from muster.kinds import RunaiJob, Workload, adapter_for
+from muster.kinds.switches import waits_for_quota
 from muster.proto import labels
 from muster.proto.gangs import EvictionMark, WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.reasons import Explanation
 from muster.proto.reports import GangReport
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.slim_pod import SlimPod
@@ -67,6 +69,7 @@ class Roster:
         """Every object of the kinds that are watched, by UID."""
         self.wake = asyncio.Event()
         self._scheduler_names, self._is_routed = scheduler_names, is_routed
+        self._quota_waits: dict[str, Explanation] = {}
         self._changed: dict[str, None] = {}
         self._new_pods: dict[str, SlimPod | None] = {}
         self._new_reports: dict[str, tuple[GangReport | None, GangReport | None]] = {}  # As filed, and as it is now.
@@ -114,10 +117,16 @@ class Roster:
     def put_object(self, found: Workload) -> None:
         uid = found.metadata.uid
         self.objects[uid] = found
-        if found.stopped and not found.RECURS and uid in self.entries:
+        if found.stopped and not (found.RECURS or waits_for_quota(found)) and uid in self.entries:
             self.entries[uid].seen_stopped = True
         if uid in self.entries or not found.metadata.controller:
             self.touch(uid)
+
+    def put_quota_waits(self, waits: dict[str, Explanation]) -> None:
+        """Why workloads have no pods at all, by UID."""
+        for uid, _ in waits.items() ^ self._quota_waits.items():
+            self.touch(uid)
+        self._quota_waits = waits
 
     def delete_object(self, uid: str) -> None:
         self.after_next_round(partial(self._drop_object, uid))
@@ -224,7 +233,7 @@ class Roster:
         gangs = [gang for gang in gangs if gang.namespace == namespace]
         pods = [pod for pod in entry.pods.values() if pod.meta.namespace == namespace]
         if gangs or (owner and self._is_ours(owner, entry)):
-            return Parts(ref, namespace, owner, gangs, pods, entry.deleted)
+            return Parts(ref, namespace, owner, gangs, pods, entry.deleted, self._quota_waits.get(uid))
         return None
 
     def _is_ours(self, owner: Workload, entry: Entry) -> bool:

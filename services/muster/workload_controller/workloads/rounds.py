@@ -65,9 +65,7 @@ class Workloads:
         self._log = LogWriter(runtime.bus, WORKLOAD_CHANGES, self._tell_all_again)
         exits = Exits(runtime, roster, settings.scheduler_names)
         around = self._surroundings
-        self._journal = Journal(
-            self._log.append, roster.has_pod, exits.by_pod, around.device_mib, around.pool_and_model
-        )
+        self._journal = Journal(self._log.append, roster.has_pod, exits.by_pod, around.gpus, around.pool_and_model)
         runtime.read(GPU_REPORTS, self._measured, self._measured)
 
     async def run(self) -> None:
@@ -147,7 +145,7 @@ class Workloads:
         entry.seen_stopped, entry.evictions = False, ()
         entry.record = standing.advanced(record, parts, now_ms, watched=before is not None)
         project = around.organisation.governs(parts.namespace) or ""
-        report = standing.report(parts, entry.record, project, around.device_mib)
+        report = standing.report(parts, entry.record, project, around.gpus)
         if spell := entry.spells.get(""):
             report = replace(report, idle_since_ms=spell.since_ms)
         report = replace(

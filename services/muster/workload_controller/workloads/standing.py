@@ -1,17 +1,20 @@
 """How a workload stands, from its top owner, its gangs' reports and its pods. Pure."""
 
 from collections.abc import Mapping, Sequence
+from math import ceil
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from muster.accounting.accelerators import NodeGpus
 from muster.grouping.asks import SHIPPED_PRIORITIES
 from muster.kinds import OWNERS, Workload, purpose_of
 from muster.kinds.purposes import DEFAULT_CLASSES
+from muster.kinds.switches import waits_for_quota
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
 from muster.proto.message import Amounts
-from muster.proto.reasons import Invalid
+from muster.proto.reasons import Explanation, Invalid
 from muster.proto.reports import GangReport
 from muster.proto.units import to_ms
 from muster.proto.workloads import ENDED_PHASES, RUNNING_PHASES, Phase, WorkloadReport
@@ -34,6 +37,8 @@ class Parts(NamedTuple):
     """The eldest first."""
     pods: Sequence[Member]
     deleted: bool = False
+    quota_wait: Explanation | None = None
+    """Set while a ResourceQuota lets it have no pods."""
 
     @property
     def problem(self) -> str:
@@ -66,8 +71,8 @@ def advanced(record: Record, parts: Parts, now_ms: int, *, watched: bool) -> Rec
     )
 
 
-def report(parts: Parts, record: Record, project: str, device_mib: Mapping[str, int]) -> WorkloadReport:
-    """`record` has been advanced. `device_mib` is the memory of each node's GPUs."""
+def report(parts: Parts, record: Record, project: str, nodes: Mapping[str, NodeGpus]) -> WorkloadReport:
+    """`record` has been advanced. `nodes` has what to assume for an unbound pod under the empty name."""
     owner, ended = parts.owner, record.phase in ENDED_PHASES
     created = owner and owner.metadata.creation_timestamp
     gangs = () if ended else parts.gangs
@@ -75,8 +80,8 @@ def report(parts: Parts, record: Record, project: str, device_mib: Mapping[str, 
     # A pod that is being deleted still holds what it was given.
     placed = [] if ended else [pod for pod in parts.pods if pod.node and not pod.finished]
     running = sum(pod.phase == "Running" for pod in live)
-    explanation = next((gang.explanation for gang in gangs if gang.explanation), None)
-    requested, allocated = _total(live, device_mib), _total(placed, device_mib)
+    explanation = next((gang.explanation for gang in gangs if gang.explanation), None if ended else parts.quota_wait)
+    requested, allocated = _total(live, nodes), _total(placed, nodes)
     if has_claims := any(pod.has_claims for pod in placed):  # Only the scheduler knows how many GPUs a claim is for.
         allocated = replace(allocated, gpu_milli=max(allocated.gpu_milli, sum(g.allocated.gpu_milli for g in gangs)))
     return WorkloadReport(
@@ -107,7 +112,7 @@ def report(parts: Parts, record: Record, project: str, device_mib: Mapping[str, 
         requested=replace(requested, gpu_milli=max(requested.gpu_milli, allocated.gpu_milli * has_claims)),
         allocated=allocated,
         requested_gpu_memory_mib=sum(pod.asked_memory_mib for pod in live),
-        allocated_gpu_memory_mib=sum(pod.gpu_memory_mib(device_mib.get(pod.node, 0)) for pod in placed),
+        allocated_gpu_memory_mib=sum(pod.gpu_memory_mib(nodes) for pod in placed),
         nodes=tuple(sorted({pod.node for pod in placed})),
         last_eviction=record.last_eviction,
     )
@@ -123,13 +128,16 @@ def _phase(parts: Parts, record: Record) -> Phase:
         return "Deleting"
     if owner and owner.outcome:
         return "Stopped" if owner.outcome == "Failed" and _ended_by_us(parts) else owner.outcome
+    if owner and waits_for_quota(owner):
+        return "Pending"
     if owner and owner.stopped and not (owner.RECURS and live):  # What a CronJob has started runs on.
         return "Stopped"
     if live:
         return _live_phase(parts, live)
     if ending := _ending(parts, record):
         return ending
-    return "Pending" if record.started_ms or parts.problem or (owner and owner.RECURS) else "Creating"
+    waits = record.started_ms or parts.problem or parts.quota_wait or (owner and owner.RECURS)
+    return "Pending" if waits else "Creating"
 
 
 def _live_phase(parts: Parts, live: Sequence[Member]) -> Phase:
@@ -179,10 +187,6 @@ def _stop_reason(parts: Parts) -> str:
     return (own or next((pod.stop_reason for pod in parts.pods if pod.stop_reason), ""))[:1024]
 
 
-def _total(pods: Sequence[Member], device_mib: Mapping[str, int]) -> Amounts:
-    gpu = cpu = memory = 0
-    for pod in pods:
-        gpu += pod.gpu_milli(device_mib.get(pod.node, 0))
-        cpu += pod.whole.cpu_milli
-        memory += pod.whole.memory_bytes
-    return Amounts(gpu, cpu, memory)
+def _total(pods: Sequence[Member], nodes: Mapping[str, NodeGpus]) -> Amounts:
+    gpu_milli = ceil(sum(pod.gpu_milli(nodes) for pod in pods))
+    return Amounts(gpu_milli, sum(pod.cpu_milli for pod in pods), sum(pod.memory_bytes for pod in pods))

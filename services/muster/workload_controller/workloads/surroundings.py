@@ -1,12 +1,13 @@
 """What bears on every workload: the projects' scheduling rules, and each node's pool and GPUs."""
 
+from collections import Counter
 from collections.abc import Callable
 from sys import intern
 
-from muster.accounting.sharing import device_memory_mib
+from muster.accounting.accelerators import NodeGpus, gpu_milli_of
 from muster.admitting import Context
 from muster.proto.k8s.meta import Namespace, ObjectMeta
-from muster.proto.labels import NODE_GPU_MEMORY, NODE_GPU_PRODUCT
+from muster.proto.labels import NODE_GPU_PRODUCT
 from muster.queueing import Organisation
 from muster.queueing.organisation import DEFAULT_DEPARTMENT
 from muster.runtime import Runtime
@@ -21,7 +22,10 @@ class Surroundings:
     ) -> None:
         self._lookout, self._enforce_scheduler_name = lookout, enforce_scheduler_name
         self._namespaces = runtime.cache(Namespace).objects
-        self.device_mib: dict[str, int] = {}
+        self.gpus: dict[str, NodeGpus] = {}
+        """By node. Under the empty name, the fewest replicas that an unbound pod may find."""
+        self._offers: dict[str, list[tuple[str, int]]] = {}  # Each node's accelerators, with their replicas.
+        self._offer_counts = Counter[tuple[str, int]]()
         self.organisation = Organisation()
         self._watch = OrganisationWatch(runtime, on_change)
         self._labels: dict[str, dict[str, str]] = {}  # By node.
@@ -61,10 +65,21 @@ class Surroundings:
     def _put_node(self, node: NodeHealth) -> None:
         name, labels = node.metadata.name, node.metadata.labels
         self._labels[name] = {intern(key): intern(value) for key, value in labels.items()}
-        self.device_mib[name] = device_memory_mib(labels) if NODE_GPU_MEMORY in labels else 0
+        capacity = node.status.capacity or node.status.allocatable
+        gpus = self.gpus[name] = NodeGpus.of(labels, capacity)
+        offered = (resource for resource, count in capacity.items() if gpu_milli_of(resource) and str(count) != "0")
+        self._put_offer(name, [(resource, dict(gpus.replicas).get(resource, 1)) for resource in offered])
         self._lookout.put_node(node, self.organisation.pool_of_node(labels))
+
+    def _put_offer(self, node: str, offer: list[tuple[str, int]]) -> None:
+        self._offer_counts -= Counter(self._offers.pop(node, ()))
+        self._offer_counts.update(offer)
+        self._offers |= {node: offer} if offer else {}
+        fewest = dict(sorted(self._offer_counts, reverse=True))
+        self.gpus[""] = NodeGpus(replicas=tuple(pair for pair in fewest.items() if pair[1] > 1))
 
     def _delete_node(self, name: str, _uid: str) -> None:
         self._labels.pop(name, None)
-        self.device_mib.pop(name, None)
+        self.gpus.pop(name, None)
+        self._put_offer(name, [])
         self._lookout.delete_node(name)

@@ -1,0 +1,159 @@
+"""Suspends the workloads that hold part of a ResourceQuota in another's way, and resumes each when all of it fits."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import msgspec
+import structlog
+from msgspec.structs import replace
+
+from muster.accounting.resource_quotas import ResourceQuotas
+from muster.kinds import Workload
+from muster.kube import ApiError
+from muster.kube.events import timestamp, warning
+from muster.proto import labels
+from muster.proto.gangs import WorkloadRef
+from muster.proto.k8s.pods import Pod, PodSpec
+from muster.proto.k8s.resource_quotas import ResourceQuota
+from muster.proto.reasons import Explanation, GangIncomplete, OverResourceQuota
+from muster.proto.reports import GangReport
+from muster.proto.units import InvalidFieldError
+from muster.queueing.resource_quotas import Applicant, Verdict, Wait, grant
+from muster.runtime import Runtime
+from muster.workload_controller.resource_quotas.applicants import Candidate, applicant, candidates, planned_pods
+from muster.workload_controller.workloads.roster import Roster
+
+ROUND_SECONDS = 1
+SETTLE_SECONDS = 2
+"""A quota's use, the pods and the scheduler's reports arrive apart, so a workload must be in the way for this long."""
+STALL_SECONDS = 90
+"""Controllers try again within a minute. One that makes no pods for longer, though it could, loses its turn."""
+
+log = structlog.get_logger()
+
+
+@dataclass
+class _Case:
+    """What is kept of a candidate between rounds. All of it can be learnt again."""
+
+    generation: int = -1
+    planned: list[PodSpec] | None = None
+    in_the_way_since: float | None = None
+    unhindered_since: float | None = None
+
+
+class QuotaController:
+    def __init__(
+        self,
+        runtime: Runtime,
+        roster: Roster,
+        on_gang_reason: Callable[[str], object],
+    ) -> None:
+        """`on_gang_reason` gets the id of a gang whose report must go through `explained` again."""
+        self._kube, self._roster, self._on_gang_reason = runtime.kube, roster, on_gang_reason
+        self._quotas = runtime.cache(ResourceQuota).objects
+        self._cases: dict[str, _Case] = {}
+        self._pods: dict[str, PodSpec] = {}  # Of the incomplete gangs, by UID.
+        self._gang_reasons: dict[str, OverResourceQuota] = {}
+
+    def explained(self, report: GangReport) -> GangReport:
+        """An incomplete gang's report, with the ResourceQuota as its first reason for as long as it is one."""
+        if not report.explanation or not isinstance(last := report.explanation.reasons[-1], GangIncomplete):
+            return report
+        reason = self._gang_reasons.get(report.id)
+        explanation = Explanation(reasons=(reason, last), remedy=reason.remedy) if reason else Explanation(reasons=(last,))
+        return replace(report, explanation=explanation)
+
+    async def run(self) -> None:
+        while True:
+            await asyncio.sleep(ROUND_SECONDS)
+            await self._round()
+
+    async def _round(self) -> None:
+        quotas: dict[str, list[ResourceQuota]] = defaultdict(list)
+        for quota in self._quotas.values():
+            quotas[quota.metadata.namespace].append(quota)
+        marked = [each for each in self._roster.objects.values() if labels.WAITS_FOR_QUOTA in each.metadata.annotations]
+        namespaces = quotas.keys() | {each.metadata.namespace for each in marked}
+        found = candidates(self._roster, namespaces) if namespaces else {}
+        self._cases = {uid: self._cases.get(uid) or _Case() for each in found.values() for uid in each}
+        waiting = {uid for each in found.values() for c in each.values() for g in c.gangs for uid in g.pending_pod_uids}
+        self._pods = {uid: spec for uid, spec in self._pods.items() if uid in waiting}
+        reasons: list[tuple[Candidate, OverResourceQuota]] = []
+        for namespace, own in found.items():
+            try:
+                reasons += await self._review(namespace, ResourceQuotas(quotas[namespace]), own) if own else ()
+            except (ApiError, InvalidFieldError) as error:
+                log.warning("cannot review a ResourceQuota", namespace=namespace, error=str(error))
+        self._publish(reasons)
+        for each in marked:
+            if not each.stopped:  # Someone else has resumed it.
+                await self._patch(each, {}, None)
+
+    async def _review(
+        self, namespace: str, quotas: ResourceQuotas, found: dict[str, Candidate]
+    ) -> list[tuple[Candidate, OverResourceQuota]]:
+        waiting = {uid for each in found.values() for gang in each.gangs for uid in gang.pending_pod_uids}
+        if not waiting <= self._pods.keys():
+            unbound = await self._kube.list(Pod, namespace, fields="spec.nodeName=")
+            self._pods |= {pod.metadata.uid: pod.spec for pod in unbound if pod.metadata.uid in waiting}
+        applicants = {uid: applicant(uid, each, quotas, self._pods, self._planned) for uid, each in found.items()}
+        now = time.monotonic()
+        active = [each for uid, each in applicants.items() if not self._is_stalled(each, found[uid], quotas, now)]
+        reasons = []
+        for uid, verdict in grant(quotas.hard, quotas.used, active).items():
+            candidate, reason = found[uid], verdict.reason
+            await self._act(candidate, applicants[uid], verdict, now)
+            if reason:
+                reasons.append((candidate, replace(reason, suspended=candidate.suspended)))
+        return reasons
+
+    def _planned(self, target: Workload) -> list[PodSpec]:
+        meta, case = target.metadata, self._cases[target.metadata.uid]
+        if case.planned is None or case.generation != meta.generation:
+            case.planned, case.generation = planned_pods(target, self._roster.objects.values()), meta.generation
+        return case.planned
+
+    def _is_stalled(self, each: Applicant, candidate: Candidate, quotas: ResourceQuotas, now: float) -> bool:
+        case, lacking = self._cases[each.uid], each.needs - each.holds
+        if candidate.suspended or any(quotas.used[key] + more > quotas.hard[key] for key, more in lacking.items()):
+            case.unhindered_since = None
+            return False
+        case.unhindered_since = case.unhindered_since or now
+        return now - case.unhindered_since > STALL_SECONDS
+
+    async def _act(self, candidate: Candidate, each: Applicant, verdict: Verdict, now: float) -> None:
+        target, case = candidate.target, self._cases[each.uid]
+        case.in_the_way_since = case.in_the_way_since or now if verdict.must_yield else None
+        if target and candidate.suspended and verdict.granted and not verdict.reason:
+            await self._patch(target, target.resume_patch() or {}, None)
+        elif target and verdict.reason and case.in_the_way_since and now - case.in_the_way_since >= SETTLE_SECONDS:
+            case.in_the_way_since = None
+            needs = tuple((*key, amount) for key, amount in sorted(each.needs.items()))
+            wait = Wait(priority=each.priority, needs=needs, reason=replace(verdict.reason, suspended=True))
+            if await self._patch(target, target.stop_patch(timestamp()) or {}, msgspec.json.encode(wait).decode()):
+                event = warning(target.metadata.namespace, WorkloadRef.to(target), verdict.reason.code, str(wait.reason))
+                await self._kube.create(event)
+
+    async def _patch(self, target: Workload, patch: dict[str, object], wait: str | None) -> bool:
+        """Only if the object is still as it was judged. If not, the next round looks again."""
+        meta = target.metadata
+        marks = {"resourceVersion": meta.resource_version, "annotations": {labels.WAITS_FOR_QUOTA: wait}}
+        try:
+            await self._kube.merge_patch(target.KIND, meta.key, patch | {"metadata": marks})
+        except ApiError as error:
+            if error.status not in (404, 409):
+                log.warning("cannot suspend or resume", kind=target.KIND.name, object=meta.key, error=str(error))
+            return False
+        return True
+
+    def _publish(self, reasons: list[tuple[Candidate, OverResourceQuota]]) -> None:
+        before = self._gang_reasons
+        self._gang_reasons = {gang.id: reason for each, reason in reasons for gang in each.gangs}
+        for gang_id in {gang_id for gang_id, _ in before.items() ^ self._gang_reasons.items()}:
+            self._on_gang_reason(gang_id)
+        podless = ((each.workload_uid, reason) for each, reason in reasons if not each.gangs)
+        self._roster.put_quota_waits({uid: Explanation(reasons=(why,), remedy=why.remedy) for uid, why in podless})

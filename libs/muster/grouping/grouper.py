@@ -73,7 +73,9 @@ class Grouper:
         elif isinstance(obj, PodGroup):
             self._set_pod_group(obj, exists=True)
         elif isinstance(obj, PriorityClass):
-            self._set_class(obj.metadata.name, Priority(obj.value, obj.preemption_policy == "Never"))
+            # The chart's classes say Never to kube-scheduler alone.
+            is_shipped = obj.metadata.labels.get("app.kubernetes.io/name") == "muster"
+            self._set_class(obj.metadata.name, Priority(obj.value, obj.preemption_policy == "Never" and not is_shipped))
         elif type(obj) in NAMED:
             self._set_named(type(obj), obj.metadata, owner_of(obj, self._now_ms, problem))
         else:

@@ -105,7 +105,8 @@ def traits_of(namespace: str, meta: ObjectMeta, spec: PodSpec) -> Traits:
             written_on_pod(meta, spec),
             # The API server gives priority 0 to every pod that names no class, which is not a choice of the user's.
             spec.priority if spec.priority or spec.priority_class_name else None,
-            spec.preemption_policy == "Never",
+            # Only the class itself shows whether one with a shipped name is the chart's.
+            spec.preemption_policy == "Never" and spec.priority_class_name not in asks.SHIPPED_PRIORITIES,
             purpose_of_pod(meta),
             default_class_of_pod(meta),
             spec.active_deadline_seconds,

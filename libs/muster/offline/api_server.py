@@ -18,8 +18,9 @@ KINDS: tuple[type[Object], ...] = (PriorityClass, RuntimeClass, LimitRange)
 
 _SYSTEM_PRIORITIES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
 _PRESENT_CLASSES = {
-    name: PriorityClass(metadata=ObjectMeta(name=name), value=value)
-    for name, value in (SHIPPED_PRIORITIES | _SYSTEM_PRIORITIES).items()
+    name: PriorityClass(metadata=ObjectMeta(name=name), value=value, preemption_policy=policy)
+    for policy, values in (("Never", SHIPPED_PRIORITIES), ("PreemptLowerPriority", _SYSTEM_PRIORITIES))
+    for name, value in values.items()
 }
 _DEFAULT_TOLERATIONS = tuple(
     Toleration(key=f"node.kubernetes.io/{name}", operator="Exists", effect="NoExecute")

@@ -11,6 +11,7 @@ from muster.grouping import Grouped, Grouper
 from muster.intake import KINDS, Feed
 from muster.manifests import ManifestError, Manifests
 from muster.offline import api_server
+from muster.offline.ages import give_ages
 from muster.offline.budgets import budget_status
 from muster.offline.daemon_pods import bind_daemon_pods
 from muster.offline.expansion import Expansion
@@ -57,6 +58,7 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
     server = api_server.ApiServer(obj for kind in api_server.KINDS for obj in manifests.of(kind))
     expansion = Expansion(manifests, server, context, governed=_with_policies(context, manifests))
     bind_daemon_pods(expansion.pods, manifests.of(Node), scheduler_names)
+    give_ages([*expansion.workloads, *expansion.pods], manifests.written, now_ms)
     order = StartOrder(expansion.sequences)
     held = order.held()
     pods = [pod for pod in expansion.pods if pod.metadata.uid not in held]

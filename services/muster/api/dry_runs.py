@@ -32,7 +32,7 @@ async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
         watch, units = call.api.directory.watch, (given.of(Project), given.of(Department))
         organisation = watch.with_changes(*units) if any(units) else watch.current
         defaults = [
-            obj for kind in [PriorityClass] if given.workloads() for obj in await call.api.runtime.kube.list(kind)
+            obj for kind in api_server.KINDS if given.workloads() for obj in await call.api.runtime.kube.list(kind)
         ]
         settings = call.api.settings
         context = Context(organisation, settings.scheduler_names, restrict_scheduling=settings.restrict_scheduling)

@@ -20,7 +20,8 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [list, watch]}
   - {apiGroups: [""], resources: [services, persistentvolumeclaims], verbs: [get, list, create, patch, delete]}
   # For dry runs, which read what the scheduler does.
-  - {apiGroups: [""], resources: [persistentvolumes], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumes, limitranges], verbs: [list]}
+  - {apiGroups: [node.k8s.io], resources: [runtimeclasses], verbs: [list]}
   - {apiGroups: [storage.k8s.io], resources: [storageclasses], verbs: [list]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   - {apiGroups: [scheduling.k8s.io], resources: [priorityclasses], verbs: [get, list]}

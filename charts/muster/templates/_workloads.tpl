@@ -25,6 +25,10 @@
 {{- range $known }}
   - {apiGroups: [{{ first . }}], resources: {{ toJson (rest .) }}, verbs: {{ toJson $.verbs }}}
 {{- end }}
+{{- if has "patch" .verbs }}
+  # A Volcano Job is suspended and resumed by a Command.
+  - {apiGroups: [bus.volcano.sh], resources: [commands], verbs: [create]}
+{{- end }}
 {{- range $extra := .Values.extraWorkloadKinds }}
 {{- range $known }}
 {{- if and $extra.kind (eq (first .) $extra.group) (has $extra.resource (rest .)) }}

@@ -9,7 +9,7 @@ from muster.admitting.governing.judging import govern
 from muster.admitting.pods import admit_pod, admit_pod_change
 from muster.admitting.resources import typed
 from muster.admitting.workloads import admit_workload
-from muster.kinds import OWNERS
+from muster.kinds import OWNERS, Workload, described_owner
 from muster.proto.resources import (
     RESOURCES,
     Asset,
@@ -45,21 +45,22 @@ def admit(
     """
     new, old = Section(manifest), None if stored is None else Section(stored)
     kind = new.text("apiVersion").rpartition("/")[0], new.text("kind")
+    adapter = _owner(*kind)
     warnings: list[str] = []
-    if by_user and (kind == ("", "Pod") or kind in _OWNERS):
+    if by_user and (kind == ("", "Pod") or adapter):
         marks.guard_top_owner(new["metadata"], old["metadata"] if old else None, warnings)
         if context.rulebook.policies:
-            govern(new, old, _OWNERS.get(kind), context, by_controller=by_controller)
-        if old and kind in _OWNERS:
-            stops.keep_stopped(new, old, _OWNERS[kind], warnings)
+            govern(new, old, adapter, context, by_controller=by_controller)
+        if old and adapter:
+            stops.keep_stopped(new, old, adapter, warnings)
     if kind == ("", "Pod") and old:
         admit_pod_change(new, old, context, warnings)
     elif kind == ("", "Pod"):
         admit_pod(new, context, warnings)
     elif kind == ("", "Namespace"):
         marks.guard_namespace(new["metadata"], old["metadata"] if old else None, context, warnings)
-    elif kind in _OWNERS:
-        admit_workload(new, old, _OWNERS[kind], context, nonce, warnings)
+    elif adapter:
+        admit_workload(new, old, adapter, context, nonce, warnings)
     elif kind in _RESOURCES:
         _admit_resource(new, old, _RESOURCES[kind], context, warnings)
     return list(dict.fromkeys(warnings))
@@ -68,7 +69,7 @@ def admit(
 def apply_policies(manifest: Manifest, context: Context) -> None:
     """The first of `admit`'s steps alone, for a new pod or workload."""
     new = Section(manifest)
-    govern(new, None, _OWNERS.get((new.text("apiVersion").rpartition("/")[0], new.text("kind"))), context)
+    govern(new, None, _owner(new.text("apiVersion").rpartition("/")[0], new.text("kind")), context)
 
 
 def admit_scaling(plural: str, scale: Manifest, stored: Manifest, context: Context) -> None:
@@ -77,6 +78,10 @@ def admit_scaling(plural: str, scale: Manifest, stored: Manifest, context: Conte
     rest = {"replicas": 0, "template": {"spec": {"containers": [{}]}}}
     new, old = (Section(each | {"spec": rest | Section(each)["spec"].data}) for each in (scale, stored))
     govern(new, old, adapter, context)
+
+
+def _owner(group: str, kind: str) -> type[Workload] | None:
+    return _OWNERS.get((group, kind)) or described_owner(group, kind)
 
 
 def _admit_resource(

@@ -11,7 +11,7 @@ from muster.cli.connection import connect, find_session
 from muster.cli.errors import Exit, fail
 from muster.cli.finding import complete_workload, find_workload_or_evicted
 from muster.cli.lookup import ProjectOption
-from muster.cli.options import find_kubeconfig, scheduler_names
+from muster.cli.options import ValuesOption, find_kubeconfig, scheduler_names, use_workload_kinds
 from muster.cli.output import Format, FormatOption, dumped, say, when
 from muster.cli.text import cell
 from muster.proto.api.history import WorkloadBody
@@ -31,6 +31,7 @@ def why(
     project: ProjectOption = "",
     namespace: Annotated[str, typer.Option("--namespace", "-n", help="Ask Kubernetes, in this namespace.")] = "",
     kubeconfig: Annotated[str, typer.Option(metavar="FILE", help="Ask Kubernetes, with this file.")] = "",
+    values: ValuesOption = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
     """Say why a workload waits and what would start it, or where it runs.
@@ -40,6 +41,7 @@ def why(
     if project and (namespace or kubeconfig):
         fail("-p asks Muster's API, while -n and --kubeconfig ask Kubernetes; pass one or the other", Exit.USAGE)
     if namespace or kubeconfig or not (project or find_session()):
+        use_workload_kinds(values)
         _from_kubernetes(kubeconfig or os.environ.get("KUBECONFIG", ""), namespace, workload, output)
     elif not dumped(found := _with_reason(ctx, project, workload), output):
         _explain(found)

@@ -60,6 +60,10 @@ class NIMService(Scalable, kw_only=True):
     spec: NimSpec = field(default_factory=NimSpec)
 
     @property
+    def scheduler_name(self) -> str:
+        return self.spec.scheduler_name
+
+    @property
     def stopped(self) -> bool:
         return not self.spec.scale.enabled and super().stopped
 

@@ -67,6 +67,10 @@ class VolcanoJob(Workload, kw_only=True):
         return False  # Its policies may restart or end the whole Job when it loses a pod.
 
     @property
+    def scheduler_name(self) -> str:
+        return self.spec.scheduler_name or SCHEDULER
+
+    @property
     def wishes(self) -> Wishes:
         return Wishes(self.spec.queue, self.spec.priority_class_name)
 
@@ -119,7 +123,7 @@ class VolcanoJob(Workload, kw_only=True):
         unnamed = own.scheduler_name == PodSpec().scheduler_name
         return replace(
             own,
-            scheduler_name=(self.spec.scheduler_name or SCHEDULER) if unnamed else own.scheduler_name,
+            scheduler_name=self.scheduler_name if unnamed else own.scheduler_name,
             priority_class_name=own.priority_class_name or self.spec.priority_class_name,
         )
 

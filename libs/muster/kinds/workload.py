@@ -90,6 +90,11 @@ class Workload(Object, kw_only=True):
         return False
 
     @property
+    def scheduler_name(self) -> str:
+        """The one that its pods inherit, if it has a field for that outside their templates."""
+        return ""
+
+    @property
     def workers(self) -> int | None:
         """Its `numWorkers` for policies, if that is not the `replicas` beside each `template`."""
         return None

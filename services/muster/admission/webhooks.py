@@ -13,7 +13,8 @@ from muster.admission import conditions as cel
 from muster.admitting.asks import CHECKED_ANNOTATIONS
 from muster.admitting.gpus import SHARE_ANNOTATIONS
 from muster.admitting.marks import NAMESPACE_MARKS, OWNER_MARKS, POD_GROUP_MARKS, POD_MARKS
-from muster.kinds import OWNERS, RunaiJob
+from muster.kinds import OWNERS, RunaiJob, Workload, described_owners
+from muster.kinds.purposes import JUPYTERHUB_COMPONENT, JUPYTERHUB_SERVER
 from muster.kinds.switches import Scalable
 from muster.kube import Manifest
 from muster.proto import labels
@@ -25,7 +26,7 @@ from muster.queueing.organisation import SYSTEM_NAMESPACES
 CLOSED_TIMEOUT_SECONDS, OPEN_TIMEOUT_SECONDS = 10, 2
 
 _FOREIGN_OWNERS = [adapter for adapter in OWNERS if adapter is not RunaiJob]
-_POLICY_LABELS = (labels.PURPOSE, labels.PRIORITY_CLASS, labels.PREEMPTIBILITY)
+_POLICY_LABELS = (labels.PURPOSE, labels.PRIORITY_CLASS, labels.PREEMPTIBILITY, JUPYTERHUB_SERVER, JUPYTERHUB_COMPONENT)
 _SIZES = ("spec.replicas", "spec.parallelism", "spec.completions", "spec.backoffLimit")
 _IN_PROJECT = {"key": labels.NAMESPACE_PROJECT, "operator": "Exists"}
 _IN_NO_PROJECT = {"key": labels.NAMESPACE_PROJECT, "operator": "DoesNotExist"}
@@ -49,6 +50,8 @@ class _Hook(NamedTuple):
 
 def webhooks(scope: Scope, own_user: str, client_config: Manifest) -> list[Manifest]:
     by_user = cel.from_a_user(scope.own_namespace, own_user)
+    hooks = [*_for_pods(scope, by_user), *_for_workloads(scope, by_user), *_for_resources(scope, by_user)]
+    hooks += [hook for adapter in described_owners() for hook in _for_described(adapter, scope, by_user)]
     return [
         {
             "name": f"{hook.name}.muster.dev",
@@ -64,7 +67,7 @@ def webhooks(scope: Scope, own_user: str, client_config: Manifest) -> list[Manif
             "sideEffects": "None",
             "admissionReviewVersions": ["v1"],
         }
-        for hook in (*_for_pods(scope, by_user), *_for_workloads(scope, by_user), *_for_resources(scope, by_user))
+        for hook in hooks
     ]
 
 
@@ -95,10 +98,19 @@ def _for_workloads(scope: Scope, by_user: str) -> list[_Hook]:
     of_deployment = (
         f'request.kind.kind == "ReplicaSet" && has(object.metadata.ownerReferences) && {cel.from_kubernetes()}'
     )
-    ours = cel.names_scheduler(scope.scheduler_names, "object", specs)
+    ours = cel.names_scheduler(scope.scheduler_names, "object", [*specs, "spec"])  # Volcano's and NIM's is in `spec`.
     return _by_namespace(
         "workloads", _FOREIGN_OWNERS, f"!({of_deployment}) && ({touched})", ours, scope, ["CREATE", "UPDATE"]
     )
+
+
+def _for_described(adapter: type[Workload], scope: Scope, by_user: str) -> list[_Hook]:
+    """A field such as `spec.replicas` may hold anything in such a kind, so `spec` is compared whole."""
+    touched = cel.new_or(cel.changed("spec"), *_asks_changed(), _owner_changed(by_user, sizes=()))
+    specs = [f"{path}.spec" for path in adapter.TEMPLATES]
+    ours = cel.names_scheduler(scope.scheduler_names, "object", specs) or "false"
+    name = f"{adapter.KIND.plural}.{adapter.KIND.group}"
+    return _by_namespace(name, [adapter], touched, ours, scope, ["CREATE", "UPDATE"])
 
 
 def _by_namespace(
@@ -157,8 +169,8 @@ def _owner_marks_changed() -> str:
     return cel.tags_changed("annotations", OWNER_MARKS)
 
 
-def _owner_changed(by_user: str) -> str:
-    changes = cel.any_of(_owner_marks_changed(), cel.tags_changed("labels", _POLICY_LABELS), *map(cel.grew, _SIZES))
+def _owner_changed(by_user: str, sizes: Sequence[str] = _SIZES) -> str:
+    changes = cel.any_of(_owner_marks_changed(), cel.tags_changed("labels", _POLICY_LABELS), *map(cel.grew, sizes))
     stopped = f'oldObject.metadata.?annotations[?"{labels.STOP_REASON}"].hasValue()'
     restarted = cel.any_of(cel.changed("spec"), cel.changed("metadata.annotations"))
     return f"{by_user} && ({changes} || {stopped} && ({restarted}))"

@@ -14,6 +14,8 @@ rules:
   # To see whether a workload that is being scaled up was stopped at a limit.
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
+  - {apiGroups: [apps.nvidia.com], resources: [nimservices], verbs: [get]}
+  - {apiGroups: [kubernetes.dask.org], resources: [daskworkergroups], verbs: [get]}
   - {apiGroups: [grove.io], resources: [podcliquesets], verbs: [get]}
   # For NVLink domains.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}

@@ -20,6 +20,7 @@ from muster.kinds import adapter_for
 from muster.kinds.knative import KnativeService
 from muster.kube import ApiError, Client, Manifest
 from muster.kube.events import timestamp
+from muster.kube.suspension import switch_dependents
 from muster.proto import labels
 from muster.proto.api.submission import InferenceSpec, InferenceUpdateSpec
 from muster.proto.k8s.meta import Kind
@@ -51,6 +52,7 @@ async def switch(kube: Client, workload: Workload, *, on: bool) -> None:
     patch["metadata"] = patch.get("metadata", {}) | {"uid": workload.id}
     if on and labels.STOP_REASON in found.metadata.annotations:
         patch["metadata"].setdefault("annotations", {})[labels.RESUME] = format_time(time.time_ns() // 10**6)
+    await switch_dependents(kube, found, stop=not on)
     await kube.merge_patch(found.KIND, found.metadata.key, patch)
 
 
@@ -128,7 +130,17 @@ def _replacing(old: object, new: object) -> object:
 
 
 async def _read(kube: Client, kind: Kind, workload: Workload) -> Manifest | None:
-    found = await find(kube, kind, f"{workload.namespace}/{workload.name}")
+    try:
+        found = await find(kube, kind, f"{workload.namespace}/{workload.name}")
+    except ApiError as error:
+        if error.status != 403:
+            raise
+        entry = f"{{group: {kind.group}, resource: {kind.plural}}}"
+        raise ProblemError(
+            409,
+            f"Muster has no rights over {kind.name} {workload.name}; use kubectl, or ask an administrator to add "
+            f"{entry} to extraWorkloadKinds in the chart's values",
+        ) from None
     return found if found and found["metadata"]["uid"] == workload.id else None
 
 

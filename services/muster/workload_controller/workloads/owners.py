@@ -9,7 +9,7 @@ import time
 
 import structlog
 
-from muster.kinds import OWNERS, Workload, adapter_at, adapter_for
+from muster.kinds import OWNERS, Workload, adapter_at, adapter_for, described_owners
 from muster.kube import ApiError, OnDemand, Watch
 from muster.kube.discovery import served_kinds
 from muster.proto.gangs import WorkloadRef
@@ -75,7 +75,7 @@ class Owners:
     async def _newly_installed(self) -> set[KindName]:
         """The known kinds that are served and not yet watched, in their adapter's version if the cluster has that."""
         followed = {(api_version.rpartition("/")[0], kind) for api_version, kind in self._followed}
-        missing = {(each.KIND.group, each.KIND.name): each.KIND.api_version for each in OWNERS}
+        missing = {(each.KIND.group, each.KIND.name): each.KIND.api_version for each in (*OWNERS, *described_owners())}
         missing = {key: api_version for key, api_version in missing.items() if key not in followed}
         found: dict[tuple[str, str], str] = {}
         for api_version, kind in await served_kinds(self._runtime.kube, {group for group, _ in missing}):

@@ -14,6 +14,7 @@ import msgspec
 
 from muster.admitting.templates import DEFAULT_SCHEDULER
 from muster.kinds import RunaiJob, Workload, adapter_for
+from muster.kinds.dask import DaskWorkerGroup
 from muster.kinds.switches import waits_for_quota
 from muster.proto import labels
 from muster.proto.gangs import EvictionMark, WorkloadRef
@@ -239,13 +240,15 @@ class Roster:
     def _is_ours(self, owner: Workload, entry: Entry) -> bool:
         """Whether an object that has no gang just now is a workload of Muster's."""
         meta = owner.metadata
-        if meta.controller:
+        if meta.controller or isinstance(owner, DaskWorkerGroup):  # A group's cluster is about to adopt it.
             return False
         if entry.parts or Record.of(meta):
             return True
         if isinstance(owner, BarePod):
             return entry.pods[meta.uid].finished and meta.annotations.get(labels.BOUND_GANG, meta.uid) == meta.uid
         specs = list(_pod_specs(owner))
+        if inherited := owner.scheduler_name:
+            specs = [{"schedulerName": inherited} | spec for spec in specs or [{}]]
         if isinstance(owner, RunaiJob) or any(spec.get("schedulerName") in self._scheduler_names for spec in specs):
             return True
         if not specs and not adapter_for(owner.KIND.api_version, owner.KIND.name):

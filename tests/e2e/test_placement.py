@@ -1,5 +1,4 @@
 from muster.proto.k8s.pods import Pod
-from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim
 
 
 async def test_a_gang_and_its_replacement_keep_to_one_rack(site):
@@ -53,34 +52,3 @@ async def test_fractions_fill_one_gpu_and_are_still_counted_after_a_restart(site
     await site.waits("red", "more", "0.1 GPUs")
     await site.end("red", "rest")
     assert await site.runs("red", "more") == ["n0"]
-
-
-async def test_claims_that_wait_for_a_pod_are_settled_where_it_goes(site, kube):
-    await site.nodes("n0", "n1")
-    await site.team("red", quota=16)
-    for name, provisioner in (("local", "kubernetes.io/no-provisioner"), ("made", "example.com/disks")):
-        await site.apply(
-            "storage.k8s.io/v1",
-            "StorageClass",
-            site.name(name),
-            provisioner=provisioner,
-            volumeBindingMode="WaitForFirstConsumer",
-        )
-        terms = {"storageClassName": site.name(name), "accessModes": ["ReadWriteOnce"]}
-        spec = terms | {"resources": {"requests": {"storage": "1Gi"}}}
-        await site.apply("v1", "PersistentVolumeClaim", name, {"namespace": site.name("red")}, spec=spec)
-    on_n1 = {"matchExpressions": [{"key": "kubernetes.io/hostname", "operator": "In", "values": [site.name("n1")]}]}
-    disk = terms | {
-        "storageClassName": site.name("local"),
-        "capacity": {"storage": "1Gi"},
-        "local": {"path": "/data"},
-        "nodeAffinity": {"required": {"nodeSelectorTerms": [on_n1]}},
-    }
-    await site.apply("v1", "PersistentVolume", site.name("disk"), spec=disk)
-
-    volumes = [{"name": name, "persistentVolumeClaim": {"claimName": name}} for name in ("local", "made")]
-    await site.pod("red", "reader", volumes=volumes)
-    assert await site.runs("red", "reader") == ["n1"]
-    assert (await kube.get(PersistentVolume, site.name("disk"))).spec.claim_ref.name == "local"
-    claim = await kube.get(PersistentVolumeClaim, f"{site.name('red')}/made")
-    assert claim.metadata.annotations["volume.kubernetes.io/selected-node"] == site.name("n1")

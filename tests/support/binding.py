@@ -10,6 +10,7 @@ from muster.binder.events import Events
 from muster.binder.plans import Binder
 from muster.binder.reservation_pods import ReservationTerms
 from muster.binder.service import UNFINISHED
+from muster.binder.volumes import ClaimVersion
 from muster.kube import Client, Election, Watch
 from muster.kube.election import LEASE
 from muster.proto.k8s.meta import Kind
@@ -82,6 +83,7 @@ class Leader:
         self.kube, self.books, self._cluster = kube, Books(), cluster
         self._election, self._events = Election(kube, LEASE_KEY, "test", 3600), Events(kube)
         options = {"terms": ReservationTerms("none", wait_seconds), "catch_up_seconds": catch_up_seconds}
+        options["volume_seconds"] = wait_seconds
         self.binder = Binder(
             kube, self.books, self._events, width=1, confirm_lead=lambda: self._election.confirm(kube), **options
         )
@@ -99,7 +101,8 @@ class Leader:
 
         nodes = Watch(self.kube, Node, self.books.put_node, lambda name, _: self.books.drop_node(name))
         async with asyncio.TaskGroup() as tasks:
-            for watch in (nodes, Watch(self.kube, Pod, put, drop, fields=UNFINISHED)):
+            claims = Watch(self.kube, ClaimVersion, self.binder.volumes.put_claim, self.binder.volumes.drop_claim)
+            for watch in (nodes, claims, Watch(self.kube, Pod, put, drop, fields=UNFINISHED)):
                 tasks.create_task(watch.run())
                 await watch.synced.wait()
             for work in (self.binder.claims.run(), self.binder.reservations.run(), self._events.run(self.binder.idle)):

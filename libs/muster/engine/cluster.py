@@ -19,6 +19,7 @@ from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Backoff, Place, Pod
 from muster.engine.state.pools import Pool
 from muster.engine.state.rollouts import Rollouts
+from muster.engine.volume_facts import NodeVolumes
 from muster.proto.gangs import AdmittedGang, Marks
 from muster.proto.labels import DEFAULT_POOL, NODE_POOL
 from muster.proto.queues import PoolTerms
@@ -41,7 +42,7 @@ class Cluster:
         self.options = options or Options()
         self.books = Books()
         self.pools = self.books.pools
-        self.nodes: dict[str, Node] = {}
+        self.nodes = self.books.nodes
         self.pods: dict[str, Pod] = {}
         self.gangs: dict[str, GangState] = {}
         self.topologies: dict[str, tuple[tuple[str, str], ...]] = {}
@@ -113,6 +114,12 @@ class Cluster:
             self._describe(node, None)
             self._drop_if_unused(node)
 
+    def put_node_volumes(self, name: str, volumes: NodeVolumes | None) -> None:
+        before = self.books.volumes.of_node.pop(name, None)
+        self.books.volumes.of_node |= {name: volumes} if volumes else {}
+        if before != volumes and (node := self.nodes.get(name)) and node.pool:
+            node.pool.open_up(node)
+
     # Gangs.
 
     def put_gang(self, admitted: AdmittedGang) -> None:
@@ -165,6 +172,8 @@ class Cluster:
     # Pods.
 
     def put_pod(self, facts: PodFacts) -> None:
+        if not facts.managed and self.books.nominations.put(facts.uid, facts):
+            self.open_up()
         pod = self.pods.get(facts.uid)
         if pod is None:
             pod = self.pods[facts.uid] = Pod(facts)
@@ -187,6 +196,8 @@ class Cluster:
             self._follow_facts(pod)
 
     def remove_pod(self, uid: str) -> None:
+        if self.books.nominations.by_node and self.books.nominations.put(uid, None):
+            self.open_up()
         if pod := self.pods.pop(uid, None):
             self._relocate(pod, Place(State.GONE))
             self.evicting.pop(pod, None)
@@ -356,6 +367,8 @@ class Cluster:
                 node.pool.forget_layout()
             node.describe(facts)
             self._join_pool(node)
+        if self.books.neighbours.terms:
+            self.open_up()  # Affinity and spread look at the nodes of every pool.
 
     def _join_pool(self, node: Node) -> None:
         labels = node.facts.labels

@@ -11,10 +11,10 @@ import numpy as np
 from muster.accounting.accelerators import offered_gpu_milli
 from muster.engine import device_reasons
 from muster.engine.facts import Shape
-from muster.engine.placing.filters import Company, is_sociable
+from muster.engine.placing.filters import company_of
 from muster.engine.placing.gangs import place
 from muster.engine.placing.seats import Seats
-from muster.engine.selectors import ruled_out_by
+from muster.engine.selectors import VOLUME_AFFINITY, ruled_out_by, selects
 from muster.engine.state.gangs import GroupState
 from muster.engine.state.levels import paths, required_level
 from muster.engine.state.nodes import Node, Room
@@ -56,7 +56,19 @@ def diagnose(trial: Trial, pool: Pool, pods: list[Pod]) -> Diagnosis:
         if (asked := sum(pool.layout.profile(pod.shape).charge[index] for pod in pods)) > free[index]:
             short = why.ShortOf(pool=pool.name, resource=resource, asked=asked, free=int(free[index]))
             return Diagnosis([short], f"free or add {amount(resource, asked - short.free)}")
-    return Diagnosis([why.NoArrangement(pods=len(pods))])
+    return Diagnosis([why.NoArrangement(pods=len(pods)), *_volumes_within(trial, pool, pods)])
+
+
+def _volumes_within(trial: Trial, pool: Pool, pods: list[Pod]) -> list[Reason]:
+    """The filters that the first pod to be left over fails, if its volumes may clash with its fellows'."""
+    if not any((rules := pod.shape.pod_rules) and (rules.claims or rules.volumes) for pod in pods):
+        return []
+    with trial.what_if():
+        seats = Seats(trial, pool)
+        for pod in pods:
+            if not seats.seat(pod, None):
+                return _Batch(trial, pool, [pod]).filtered()
+    return []
 
 
 class _Batch:
@@ -73,7 +85,7 @@ class _Batch:
         self._claims = pool.device_claims
         asks = {"gpu": gpu_milli, "cpu": self._shape.cpu_milli, "memory": self._shape.memory_bytes}
         self._asks = {name: count for name, count in (asks | dict(self._shape.extended) | {"pods": 1}).items() if count}
-        self._company = Company(trial.cluster.books, pool, self._pod) if is_sociable(self._pod) else None
+        self._company = company_of(trial.cluster.books, self._pod)
 
     def never_fits(self) -> Diagnosis | None:
         layout, count = self._layout, len(self._pods)
@@ -149,12 +161,17 @@ class _Batch:
         return None
 
     def filtered(self) -> list[Reason]:
-        rules, nodes = self._shape.node_rules, self._layout.nodes
-        lost = Counter(
-            ruled_out_by(rules, nodes[i].facts) or nodes[i].unshareable for i in np.flatnonzero(~self._allowed)
-        )
+        nodes = self._layout.nodes
+        lost = Counter(self._ruled_out_by(nodes[i]) or nodes[i].unshareable for i in np.flatnonzero(~self._allowed))
         lost += self._objections
         return [why.NodesFiltered(nodes=len(nodes), lost=dict(lost.most_common()))] if lost else []
+
+    def _ruled_out_by(self, node: Node) -> str:
+        rules = self._shape.node_rules
+        if (cause := ruled_out_by(rules, node.facts)) != VOLUME_AFFINITY:
+            return cause
+        causes = zip(rules.volume_affinities, self._shape.volume_causes, strict=False)
+        return next((named for nodes, named in causes if not selects(nodes, node.facts)), cause)
 
     def _never(self, detail: str, remedy: str) -> Diagnosis:
         return Diagnosis([why.NeverFits(pool=self._pool.name, detail=detail)], remedy)

@@ -10,6 +10,7 @@ from muster.accounting.claims import ClaimNeed
 from muster.accounting.devices import NodeDevices
 from muster.accounting.sharing import GpuShare
 from muster.engine.amounts import Vector
+from muster.engine.volume_facts import OpenClaim, VolumeUse
 from muster.proto.allocations import ClaimAllocation
 from muster.proto.gangs import QueueRef
 from muster.proto.k8s.meta import Requirement
@@ -58,17 +59,6 @@ class HostPort(msgspec.Struct, frozen=True):
     """Empty means every address."""
 
 
-class OpenClaim(msgspec.Struct, frozen=True, kw_only=True):
-    """A `WaitForFirstConsumer` claim that has no volume yet."""
-
-    namespace: str
-    name: str
-    volumes: tuple[tuple[str, NodeSelector | None], ...] = ()
-    """Free volumes that would do, smallest first, with the nodes that reach each."""
-    provisionable: bool = True
-    provisionable_on: NodeSelector | None = None
-
-
 class PodRules(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
     """The part of a pod's wishes that depends on where other pods are."""
 
@@ -79,6 +69,7 @@ class PodRules(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
     """Weights are negative for preferred anti-affinity."""
     spread: tuple[Spread, ...] = ()
     claims: tuple[OpenClaim, ...] = ()
+    volumes: VolumeUse | None = None
 
     @property
     def terms(self) -> set[Term]:
@@ -100,6 +91,10 @@ class Shape(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
     """0 for a reservation pod, whose slot is counted with its shared GPU."""
     node_rules: NodeRules = NodeRules()
     pod_rules: PodRules | None = None
+    volume_causes: tuple[str, ...] = ()
+    """What to blame for each of the rules' `volume_affinities`. Apart, so that many claims can share those rules."""
+    priority: int = 0
+    """The pod's `spec.priority`, which decides whose nomination it must leave room for."""
 
     def charge(self, device_mib: int, replicas: Replicas = ()) -> Vector:
         """What the pod costs its queue on a node whose GPUs have this much memory and these replicas."""

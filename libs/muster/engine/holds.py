@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from muster.engine.amounts import NOTHING, Vector, overflow, plus, total
 from muster.engine.cluster import Cluster
 from muster.engine.facts import State
-from muster.engine.placing.filters import conflict, is_sociable, lacks_partner
+from muster.engine.placing.filters import conflict, displaces, is_sociable, lacks_partner
 from muster.engine.placing.gangs import place
 from muster.engine.placing.seats import Seats
 from muster.engine.state.gangs import GangState, GroupState
@@ -62,6 +62,7 @@ def _still_good(cluster: Cluster, pod: Pod) -> bool:
         and queue.pool.layout.profile(pod.shape).eligibility.allowed[node.index]
         and not node.overdrawn(pod)
         and not (is_sociable(pod) and _in_bad_company(cluster, pod, node))
+        and not (node.name in cluster.books.nominations.by_node and _in_nominees_way(cluster, pod, node))
         and queue.admits(pod.charge, gang.spec.preemptible, booked=True)
         and all(above.surplus >= 0 for above in group.lineage())
     )
@@ -72,6 +73,11 @@ def _in_bad_company(cluster: Cluster, pod: Pod, node: Node) -> bool:
     books = cluster.books
     with books.lifted([pod]):
         return lacks_partner(books, pod, node) or bool(conflict(books, pod, node, staying=True, leaving=False))
+
+
+def _in_nominees_way(cluster: Cluster, pod: Pod, node: Node) -> bool:
+    with cluster.books.lifted([pod]):
+        return displaces(cluster.books, pod, node)
 
 
 def _look_elsewhere(trial: Trial, gang: GangState) -> None:

@@ -8,6 +8,7 @@ from muster.proto.k8s.meta import Requirement
 from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm, Taint
 
 OPERATORS = ("In", "NotIn", "Exists", "DoesNotExist", "Gt", "Lt")
+VOLUME_AFFINITY = "volume affinity"
 
 _CORDON = Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _INTEGER = re.compile(r"[+-]?[0-9]{1,19}")
@@ -46,7 +47,7 @@ def ruled_out_by(rules: NodeRules, node: NodeFacts) -> str:
     if not selects(rules.affinity, node):
         return "node affinity"
     if rules.volume_affinities and not all(selects(selector, node) for selector in rules.volume_affinities):
-        return "volume affinity"
+        return VOLUME_AFFINITY
     return ""
 
 

@@ -12,19 +12,19 @@ from muster.intake.claims import Claims
 from muster.intake.health import BrokenGpu, placeholders
 from muster.intake.pods import pod_facts, state_of
 from muster.intake.storage import Storage
+from muster.intake.storage_index import STORAGE_KINDS
 from muster.proto.k8s.devices import DEVICE_KINDS, DeviceClass, ResourceClaim, ResourceSlice
 from muster.proto.k8s.meta import Namespace, Object
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget
-from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from muster.proto.labels import GPU, NODE_GPU_MEMORY
 from muster.proto.resources import Topology
 from muster.proto.units import InvalidFieldError
 
 KINDS: tuple[type[Object], ...] = (
     *(Namespace, Node, Topology, PodDisruptionBudget),
-    *(StorageClass, PersistentVolume, PersistentVolumeClaim),
+    *STORAGE_KINDS,
     *DEVICE_KINDS,
     Pod,
 )
@@ -39,7 +39,7 @@ class Feed:
         self._cluster = cluster
         self._scheduler_names = frozenset(scheduler_names)
         self._now_ms = now_ms
-        self._storage = Storage()
+        self.storage = Storage()
         self._claims = Claims(cluster)
         self._nodes: dict[str, NodeFacts] = {}  # As they describe themselves, without their ResourceSlices.
         self._gpu_sizes: Counter[str] = Counter()  # The nodes with GPUs, by their memory label.
@@ -51,12 +51,6 @@ class Feed:
         self._namespaces: dict[str, dict[str, str]] = {}
         self._dependent: dict[str, Pod] = {}
         """Pods whose facts depend on claims, storage, namespaces or GPU sizes, and so are kept to be read again."""
-        self._dependencies: dict[type[Object], dict[str, Any]] = {
-            StorageClass: self._storage.classes,
-            PersistentVolume: self._storage.volumes,
-            PersistentVolumeClaim: self._storage.claims,
-            Namespace: self._namespaces,
-        }
         self._dependencies_changed = False
 
     def put(self, obj: Object) -> None:
@@ -73,13 +67,17 @@ class Feed:
                 self._cluster.put_budget(budget_facts(obj))
             case DeviceClass() | ResourceSlice() | ResourceClaim():
                 self._put_devices(type(obj), meta.key, obj)
+            case Namespace():
+                self._namespaces[meta.name] = {"kubernetes.io/metadata.name": meta.name} | meta.labels
+                self._dependencies_changed = True
             case _:
-                self._put_dependency(obj)
+                self.storage.put(type(obj), meta.key, obj)
 
     def remove(self, kind: type[Object], key: str, uid: str) -> None:
         if kind is Pod:
             self._dependent.pop(uid, None)
             self._claims.forget(uid)
+            self.storage.forget(uid)
             node = self._node_of(uid)
             self._cluster.remove_pod(uid)
             self._recount_broken(node)
@@ -94,9 +92,11 @@ class Feed:
             self._cluster.put_topology(key, ())
         elif kind is PodDisruptionBudget:
             self._cluster.remove_budget(*key.split("/", 1))
-        else:
-            self._dependencies[kind].pop(key, None)
+        elif kind is Namespace:
+            self._namespaces.pop(key, None)
             self._dependencies_changed = True
+        else:
+            self.storage.put(kind, key, None)
 
     def put_broken_gpus(self, node: str, broken: tuple[BrokenGpu, ...]) -> None:
         self._broken.pop(node, None)
@@ -104,6 +104,10 @@ class Feed:
         self._keep_off_broken(node)
 
     def settle(self) -> None:
+        readers, node_volumes = self.storage.changes()
+        self._stale_pods |= readers
+        for name, volumes in node_volumes.items():
+            self._cluster.put_node_volumes(name, volumes)
         if self._stale_nodes:
             for name in sorted(self._nodes if "" in self._stale_nodes else self._stale_nodes & self._nodes.keys()):
                 self._offer(self._nodes[name])
@@ -120,7 +124,8 @@ class Feed:
         if state_of(pod, managed) is State.GONE:
             self.remove(Pod, "", uid)
             return
-        facts, final = pod_facts(pod, managed, self._storage, self._namespaces, self._gpu_sizes, self._now_ms)
+        self.storage.forget(uid)
+        facts, final = pod_facts(pod, managed, self.storage, self._namespaces, self._gpu_sizes, self._now_ms)
         if self._claims.concerns(pod, facts):
             facts, final = self._claims.complete(pod, facts), False
         else:
@@ -194,9 +199,3 @@ class Feed:
 
     def _offer(self, facts: NodeFacts) -> None:
         self._cluster.put_node(self._claims.with_devices(facts))
-
-    def _put_dependency(self, obj: Object) -> None:
-        key = obj.metadata.key
-        labels = {"kubernetes.io/metadata.name": key} | obj.metadata.labels
-        self._dependencies[type(obj)][key] = labels if isinstance(obj, Namespace) else obj
-        self._dependencies_changed = True

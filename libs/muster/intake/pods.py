@@ -14,7 +14,7 @@ from muster.engine import PodFacts, Shape, State
 from muster.engine.facts import Health
 from muster.intake.limits import suiting_limit
 from muster.intake.rules import Namespaces, node_rules, pod_rules, selects_namespaces
-from muster.intake.storage import Storage, VolumeNeeds
+from muster.intake.storage import Storage, has_storage
 from muster.proto import labels
 from muster.proto.gangs import QueueRef
 from muster.proto.k8s.pods import Pod
@@ -22,12 +22,13 @@ from muster.proto.units import InvalidFieldError, to_ms
 
 
 def state_of(pod: Pod, managed: bool) -> State:
-    """GONE for a pod that takes no room and is not Muster's to place."""
+    """GONE for a pod that takes no room and is neither Muster's to place nor nominated to a node."""
     if pod.finished:
         return State.SUCCEEDED if managed and pod.status.phase == "Succeeded" else State.GONE
     if pod.spec.node_name:
         return State.LEAVING if pod.metadata.deletion_timestamp else State.BOUND
-    return State.PENDING if managed and not pod.metadata.deletion_timestamp else State.GONE
+    waits = managed or pod.status.nominated_node_name
+    return State.PENDING if waits and not pod.metadata.deletion_timestamp else State.GONE
 
 
 def health_of(pod: Pod) -> Health:
@@ -78,18 +79,20 @@ def _shape(
     pod: Pod, managed: bool, storage: Storage, namespaces: Namespaces, gpu_sizes: Collection[str]
 ) -> tuple[Shape, str, bool]:
     """As much of the shape as can be read, since a running pod takes room whatever else is wrong with it."""
-    spec, taken, final = pod.spec, footprint(pod, managed), not pod.spec.volumes
-    shape = _resources(taken, terminating=pod.metadata.deletion_timestamp is not None)
+    spec, taken, stores = pod.spec, footprint(pod, managed), has_storage(pod) and not pod.finished
+    final = not stores
+    shape = _resources(taken, spec.priority or 0, terminating=pod.metadata.deletion_timestamp is not None)
     try:
         if taken.problem or (shape.share and replace(shape, share=None).charge(0)[0]):
             raise InvalidFieldError(taken.problem or BOTH_KINDS)
-        shape = replace(shape, pod_rules=pod_rules(pod, (), namespaces))
-        needs = storage.needs(pod) if managed and spec.volumes else VolumeNeeds()
-        final = needs.final and not selects_namespaces(spec)
-        if needs.open_claims:
-            shape = replace(shape, pod_rules=pod_rules(pod, tuple(needs.open_claims), namespaces))
+        shape = replace(shape, pod_rules=pod_rules(pod, namespaces))
+        final = final and not selects_namespaces(spec)
+        if stores:
+            shape = storage.with_use(shape, pod)
         if managed:
-            shape = replace(shape, node_rules=node_rules(spec, tuple(needs.affinities)))
+            shape = replace(shape, node_rules=node_rules(spec))
+        if managed and stores:
+            shape = storage.with_needs(shape, pod)
         if shape.share and (limit := gpu_limit(pod.metadata.annotations)):
             final = False
             sizes = suiting_limit(shape.share, limit, gpu_sizes)
@@ -101,7 +104,7 @@ def _shape(
     return shape, "", final
 
 
-def _resources(taken: Footprint, *, terminating: bool) -> Shape:
+def _resources(taken: Footprint, priority: int, *, terminating: bool) -> Shape:
     """A reservation pod's GPU and slot count through that GPU's users, and as its own while it terminates."""
     requests = taken.requests
     del requests["pods"]
@@ -112,6 +115,7 @@ def _resources(taken: Footprint, *, terminating: bool) -> Shape:
         memory_bytes=requests.pop("memory", 0),
         extended=tuple(sorted(item for item in requests.items() if item[1])),
         share=taken.share,
+        priority=priority,
     )
 
 

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 
-from muster.engine.facts import HostPort, NodeRules, OpenClaim, PodRules, Selector, Spread, Term
+from muster.engine.facts import HostPort, NodeRules, PodRules, Selector, Spread, Term
 from muster.engine.selectors import OPERATORS, matches
 from muster.proto.k8s.meta import LabelSelector, Requirement
-from muster.proto.k8s.nodes import NodeSelector
 from muster.proto.k8s.pods import Affinity, NodeAffinity, Pod, PodAffinity, PodAffinityTerm, PodSpec
 from muster.proto.units import InvalidFieldError
 
@@ -18,8 +17,8 @@ _NOTHING = (Requirement(key="", operator="In"),)
 """What an absent label selector selects."""
 
 
-def node_rules(spec: PodSpec, volume_affinities: tuple[NodeSelector, ...]) -> NodeRules:
-    if not (spec.node_selector or spec.affinity or spec.tolerations or volume_affinities):
+def node_rules(spec: PodSpec) -> NodeRules:
+    if not (spec.node_selector or spec.affinity or spec.tolerations):
         return _NO_NODE_RULES
     affinity = (spec.affinity and spec.affinity.node_affinity) or NodeAffinity()
     required = affinity.required.node_selector_terms if affinity.required else ()
@@ -34,25 +33,23 @@ def node_rules(spec: PodSpec, volume_affinities: tuple[NodeSelector, ...]) -> No
         affinity=affinity.required,
         preferences=affinity.preferred,
         tolerations=spec.tolerations,
-        volume_affinities=volume_affinities,
     )
 
 
-def pod_rules(pod: Pod, claims: tuple[OpenClaim, ...], namespaces: Namespaces) -> PodRules | None:
+def pod_rules(pod: Pod, namespaces: Namespaces) -> PodRules | None:
     spec = pod.spec
     ports = _host_ports(spec)
-    if not (ports or claims or spec.affinity or spec.topology_spread_constraints):
+    if not (ports or spec.affinity or spec.topology_spread_constraints):
         return None
     affinity = spec.affinity or Affinity()
     near, far = affinity.pod_affinity or PodAffinity(), affinity.pod_anti_affinity or PodAffinity()
     weighted = [(w, 1) for w in near.preferred] + [(w, -1) for w in far.preferred]
     rules = PodRules(
         ports=ports,
-        affinity=tuple(_term(pod, term, namespaces) for term in near.required),
+        affinity=_partners([_term(pod, term, namespaces) for term in near.required]),
         anti_affinity=tuple(_term(pod, term, namespaces) for term in far.required),
         preferences=tuple((_term(pod, w.pod_affinity_term, namespaces), sign * w.weight) for w, sign in weighted),
         spread=tuple(_spreads(pod)),
-        claims=claims,
     )
     return None if rules == _NO_POD_RULES else rules
 
@@ -97,6 +94,14 @@ def _term(pod: Pod, term: PodAffinityTerm, namespaces: Namespaces) -> Term:
     return Term(selector=selector, namespaces=chosen, key=term.topology_key)
 
 
+def _partners(terms: list[Term]) -> tuple[Term, ...]:
+    """To Kubernetes, a pod satisfies a required affinity term only if it matches all the others too."""
+    selector = tuple(dict.fromkeys(requirement for term in terms for requirement in term.selector))
+    listed = [term.namespaces for term in terms if term.namespaces is not None]
+    chosen = frozenset.intersection(*listed) if listed else None
+    return tuple(dict.fromkeys(Term(selector=selector, namespaces=chosen, key=term.key) for term in terms))
+
+
 def _spreads(pod: Pod) -> Iterable[Spread]:
     for constraint in pod.spec.topology_spread_constraints:
         selector = selector_of(constraint.label_selector) + _exactly(_own(pod, constraint.match_label_keys))
@@ -116,7 +121,7 @@ def _spreads(pod: Pod) -> Iterable[Spread]:
 def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
     running = (*spec.containers, *(c for c in spec.init_containers if c.restart_policy == "Always"))
     return tuple(
-        HostPort(number, port.protocol, "" if port.host_ip in ("0.0.0.0", "::") else port.host_ip)
+        HostPort(number, port.protocol, "" if port.host_ip == "0.0.0.0" else port.host_ip)
         for container in running
         for port in container.ports
         if (number := port.host_port or (port.container_port if spec.host_network else 0))

@@ -15,6 +15,7 @@ from muster.manifests.documents import ManifestError, read_documents
 from muster.manifests.fields import as_text, convert
 from muster.manifests.gpu_limits import note_gpu_limits
 from muster.manifests.gpu_requests import asks_for_gpus
+from muster.proto.k8s.csi import CSI_KINDS
 from muster.proto.k8s.devices import DEVICE_KINDS, ResourceClaimTemplate
 from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta, OwnerReference
 from muster.proto.k8s.nodes import Node
@@ -32,6 +33,7 @@ _BUILT_IN: tuple[type[Object], ...] = (
     *(Namespace, Node, Pod, PriorityClass, PodDisruptionBudget),
     *(PersistentVolume, PersistentVolumeClaim, StorageClass),
     *(LimitRange, RuntimeClass, DaemonSet),
+    *CSI_KINDS,
     *DEVICE_KINDS,
     ResourceClaimTemplate,
 )

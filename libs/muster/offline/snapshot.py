@@ -26,6 +26,7 @@ from muster.proto.k8s.meta import Object
 from muster.proto.k8s.pod_defaults import LimitRange, RuntimeClass
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
+from muster.proto.k8s.storage import STORAGE_ANNOTATIONS
 from muster.proto.queues import PoolTerms
 from muster.proto.resources import Department, NodePool, PodGroup, Project, Queue
 from muster.proto.subjects import POOLS
@@ -42,9 +43,9 @@ _SAVED: tuple[type[Object], ...] = (
     *KINDS,
 )
 _READ_ANNOTATIONS = (
-    *("muster.dev/", "kai.scheduler/", "storageclass.kubernetes.io/is-default-class"),
+    *("muster.dev/", "kai.scheduler/", *STORAGE_ANNOTATIONS),
     *(*ENFORCEMENT_SWITCHES, "storageclass.beta.kubernetes.io/", "volume.beta.kubernetes.io/storage-class"),
-    *(labels.POD_GROUP, labels.GPU_FRACTION, labels.GPU_MEMORY, container_memory.PREFIX, labels.SELECTED_NODE),
+    *(labels.POD_GROUP, labels.GPU_FRACTION, labels.GPU_MEMORY, container_memory.PREFIX),
     *("scheduling.k8s.io/", "scheduling.volcano.sh/", "volcano.sh/", "kueue.x-k8s.io/", "kubeflow-resource-stopped"),
     *("alpha.jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/", "autoscaling.knative.dev/"),
 )

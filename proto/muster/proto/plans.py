@@ -20,6 +20,8 @@ class ClaimChoice(Message, kw_only=True, frozen=True):
 
     claim: str
     volume: str = ""
+    node: str = ""
+    """The node to provision it for, if not the pod's own. The pods that share a claim all name the same one."""
 
 
 class Bind(Message, kw_only=True, frozen=True):
@@ -60,6 +62,17 @@ class Plan(Message, kw_only=True, frozen=True):
     attempt: int = 0
     """Counts resends, so that the bus does not drop one as a duplicate."""
 
+    @property
+    def needs_volumes(self) -> bool:
+        """Whether the binder must wait for volumes, which can take minutes."""
+        return any(bind.claims for bind in self.binds)
+
+
+class VolumeFailure(Message, kw_only=True, frozen=True):
+    claim: str
+    """As `namespace/name`."""
+    node: str
+
 
 class Rejection(Message, kw_only=True, frozen=True):
     """The parts of a plan that the binder did not carry out and never will."""
@@ -71,3 +84,5 @@ class Rejection(Message, kw_only=True, frozen=True):
     message: str
     culprit_uids: tuple[str, ...] = ()
     """Those of them that Kubernetes itself refused, which should not be tried again at once."""
+    volume_failures: tuple[VolumeFailure, ...] = ()
+    """The volumes that could not be made, for which other nodes should be tried."""

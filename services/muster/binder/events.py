@@ -1,4 +1,4 @@
-"""Kubernetes Events that tell a victim's owner who displaced it. They are written one at a time, behind the binds."""
+"""Kubernetes Events about evictions and failed volumes. They are written one at a time, behind the binds."""
 
 import asyncio
 from contextlib import suppress
@@ -8,7 +8,7 @@ import structlog
 from muster.kube import ApiError, Client, Manifest
 from muster.kube.events import warning
 from muster.proto.gangs import WorkloadRef
-from muster.proto.plans import Eviction
+from muster.proto.plans import Eviction, PodRef
 
 MAX_WAITING = 50_000
 YIELD_SECONDS = 0.2
@@ -31,6 +31,12 @@ class Events:
                 self._waiting[target.uid, victim.message] = warning(
                     victim.pod.namespace, target, "Evicted", victim.message
                 )
+        self._wake.set()
+
+    def no_volume(self, pod: PodRef, message: str) -> None:
+        target = WorkloadRef(api_version="v1", kind="Pod", name=pod.name, uid=pod.uid)
+        if len(self._waiting) < MAX_WAITING:
+            self._waiting[pod.uid, message] = warning(pod.namespace, target, "FailedScheduling", message)
         self._wake.set()
 
     async def run(self, idle: asyncio.Event) -> None:

@@ -1,4 +1,4 @@
-"""From plan to pod: check and reserve the whole plan, evict, get its shared GPUs, then bind. A refusal stops it."""
+"""From plan to pod: check and reserve the whole plan, evict, get its volumes and shared GPUs, then bind."""
 
 import asyncio
 import time
@@ -10,7 +10,6 @@ import msgspec
 import structlog
 from prometheus_client import Counter
 
-from muster.binder import volumes
 from muster.binder.books import Books, MisfitError, NotYetError
 from muster.binder.claims import Claims
 from muster.binder.events import Events
@@ -20,10 +19,11 @@ from muster.binder.reservation_pods import ReservationTerms
 from muster.binder.reservations import Reservations
 from muster.binder.resource_claims import Allocator, PodClaims
 from muster.binder.spans import traced
+from muster.binder.volumes import NoVolumeError, Volumes, wanted_by
 from muster.binder.writes import RefusedError, bind_pod, evict_pod
 from muster.kube import Client
 from muster.proto.labels import BOUND_GPU_UUIDS, DO_NOT_DISRUPT
-from muster.proto.plans import Bind, Eviction, Plan, Rejection
+from muster.proto.plans import Bind, Eviction, Plan, Rejection, VolumeFailure
 from muster.proto.units import InvalidFieldError
 
 REMEMBERED_REJECTIONS = 10_000
@@ -44,6 +44,7 @@ class Binder:
         *,
         width: int,
         catch_up_seconds: float,
+        volume_seconds: float,
         terms: ReservationTerms,
         confirm_lead: Callable[[], Awaitable[None]],
     ) -> None:
@@ -52,6 +53,7 @@ class Binder:
         """Set while no plan is being carried out."""
         self._kube, self._books, self._events = kube, books, events
         self.allocator = Allocator(kube, catch_up_seconds)
+        self.volumes = Volumes(kube, books, volume_seconds)
         self.claims = Claims(kube, books, confirm_lead)
         self.reservations = Reservations(Surroundings(kube, books, terms, confirm_lead, self._evict))
         self._width, self._catch_up_seconds, self._reservation_seconds = width, catch_up_seconds, terms.wait_seconds
@@ -94,7 +96,11 @@ class Binder:
                     await self.allocator.release(key, bind.pod.uid)
             steps: list[Bind | Eviction] = [*binds, *evictions]
             culprits = tuple(refusal.culprit_uid for refusal in refusals if refusal.culprit_uid)
-            return self._reject(plan, [s for s in steps if s.pod.uid not in done], str(refusals[0]), culprits)
+            failures: tuple[VolumeFailure, ...] = ()
+            if isinstance(refusals[0], NoVolumeError):
+                failures = refusals[0].failures
+                self._events.no_volume(refusals[0].pod, str(refusals[0]))
+            return self._reject(plan, [s for s in steps if s.pod.uid not in done], str(refusals[0]), culprits, failures)
         finally:
             self._books.release(bind for bind in binds if bind.pod.uid not in done)
         return None
@@ -140,15 +146,19 @@ class Binder:
         if len(evictions) > 1:  # A lone eviction is its own trial.
             await self._each(evictions, lambda victim: evict_pod(self._kube, victim, dry_run=True))
         await self._each(evictions, evict)
+        await self._get_volumes(binds)
         if fractions:
             await self._each([fractions], share)
-        if binds:
-            await self._each(volumes.choices(plan), lambda choice: volumes.settle(self._kube, *choice))
         if claims:
             await self._each(claims, self.allocator.reserve)
         # The first bind goes alone. Like a dry run, it finds a policy that refuses the gang, but costs no request.
         await self._each(binds[:1], bind)
         await self._each(binds[1:], bind)
+
+    async def _get_volumes(self, binds: list[Bind]) -> None:
+        if wanted := wanted_by(binds):
+            await self._each(wanted, self.volumes.request)
+            await self._each([wanted], lambda claims: self.volumes.wait(binds, claims))
 
     def _portion(self, plan: Plan, bind: Bind) -> dict[str, str]:
         pod = self._books.pods.get(bind.pod.uid)
@@ -186,7 +196,12 @@ class Binder:
             raise ExceptionGroup("steps of a plan failed", errors)
 
     def _reject(
-        self, plan: Plan, undone: list[Bind | Eviction], message: str, culprits: tuple[str, ...] = ()
+        self,
+        plan: Plan,
+        undone: list[Bind | Eviction],
+        message: str,
+        culprits: tuple[str, ...] = (),
+        failures: tuple[VolumeFailure, ...] = (),
     ) -> Rejection:
         REJECTED.inc()
         log.warning("plan rejected", plan=plan.id, gang=plan.gang_id, why=message)
@@ -196,6 +211,7 @@ class Binder:
             pod_uids=tuple(step.pod.uid for step in undone),
             message=message,
             culprit_uids=culprits,
+            volume_failures=failures,
         )
         if len(self._rejected) > REMEMBERED_REJECTIONS:
             self._rejected.popitem(last=False)

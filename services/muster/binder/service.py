@@ -10,6 +10,7 @@ from muster.binder.events import Events
 from muster.binder.plans import Binder
 from muster.binder.reservation_pods import ReservationTerms
 from muster.binder.resource_claims import Allocator
+from muster.binder.volumes import ClaimVersion
 from muster.proto.k8s.devices import DeviceClass, ResourceClaim, ResourceSlice
 from muster.proto.k8s.meta import Object
 from muster.proto.k8s.nodes import Node
@@ -28,6 +29,7 @@ class BinderSettings(Settings, frozen=True):
     plan_concurrency: Count = 256
     catch_up_seconds: Seconds = 2
     reservation_seconds: Seconds = 120
+    volume_seconds: Seconds = 600
     reservation_image: str = "muster"
     reservation_pull_secrets: tuple[str, ...] = ()
     reservation_runtime_class: str = ""
@@ -47,6 +49,7 @@ async def run(runtime: Runtime, settings: BinderSettings) -> None:
         events,
         width=settings.kube_concurrency,
         catch_up_seconds=settings.catch_up_seconds,
+        volume_seconds=settings.volume_seconds,
         terms=terms,
         confirm_lead=runtime.confirm_lead,
     )
@@ -62,14 +65,15 @@ async def run(runtime: Runtime, settings: BinderSettings) -> None:
             log.exception("plan set aside", plan=plan.id)
 
     async def handle(plan: Plan) -> None:
-        # One that may wait for a kubelet gives up its turn. The room that it is planned into bounds their number.
-        if books.may_wait(plan):
+        # One that may wait for a kubelet or a volume gives up its turn. The room that it takes bounds their number.
+        if plan.needs_volumes or books.may_wait(plan):
             runtime.spawn(carry_out_aside(plan))
         else:
             await carry_out(plan)
 
     runtime.watch(Node, books.put_node, lambda name, _: books.drop_node(name))
     runtime.watch(Pod, books.put_pod, lambda _, uid: books.drop_pod(uid), fields=UNFINISHED)
+    runtime.watch(ClaimVersion, binder.volumes.put_claim, binder.volumes.drop_claim)
     _watch_devices(runtime, binder.allocator)
     await runtime.synced()
     await binder.allocator.release_abandoned(books.is_unbound)

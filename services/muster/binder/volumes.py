@@ -1,55 +1,183 @@
-"""Telling Kubernetes where a `WaitForFirstConsumer` claim belongs. The kubelet waits for the volume; we do not."""
+"""Gets the volumes of `WaitForFirstConsumer` claims, and waits for them, before any pod of a plan is bound."""
 
+import asyncio
+import time
+from contextlib import suppress
+from dataclasses import dataclass
+
+from muster.binder.books import Books, MisfitError
 from muster.binder.writes import RefusedError
 from muster.kube import ApiError, Client
+from muster.proto.k8s.meta import Object, Requirement
+from muster.proto.k8s.nodes import NodeMetadata
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim
 from muster.proto.labels import SELECTED_NODE
-from muster.proto.plans import Bind, ClaimChoice, Plan
+from muster.proto.plans import Bind, ClaimChoice, VolumeFailure
 
 BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 """Says that no administrator set the volume's claimRef, so Kubernetes may clear it again."""
+_LONGEST_PAUSE_SECONDS = 0.25
+_SELECTOR_SYNTAX = {
+    "In": "{key} in ({values})",
+    "NotIn": "{key} notin ({values})",
+    "Exists": "{key}",
+    "DoesNotExist": "!{key}",
+    "Gt": "{key}>{values}",
+    "Lt": "{key}<{values}",
+}
 
 
-def choices(plan: Plan) -> list[tuple[Bind, ClaimChoice]]:
-    """Each claim once. Among pods that share one, the first decides."""
-    first = {(bind.pod.namespace, c.claim): (bind, c) for bind in reversed(plan.binds) for c in bind.claims}
-    return list(first.values())
+class ClaimVersion(Object, kw_only=True):
+    """A claim, for a watch that only has to show when it changes."""
+
+    KIND = PersistentVolumeClaim.KIND
 
 
-async def settle(kube: Client, bind: Bind, choice: ClaimChoice) -> None:
-    step = f"settle claim {choice.claim} of"
-    try:
-        claim = await kube.get(PersistentVolumeClaim, f"{bind.pod.namespace}/{choice.claim}")
-        problem = await (_take(kube, claim, choice.volume) if choice.volume else _select(kube, claim, bind.node))
-    except ApiError as error:
-        raise RefusedError(bind.pod, step, error.message, blame=error.status not in (404, 409)) from None
-    if problem:
-        raise RefusedError(bind.pod, step, problem, blame=False)
+@dataclass(slots=True)
+class Wanted:
+    """A claim, and the first pod of a plan that needs it."""
+
+    bind: Bind
+    choice: ClaimChoice
+    node: str
+    """The node that its volume is made for."""
+    seen_version: str | None = None
+
+    @property
+    def key(self) -> str:
+        return f"{self.bind.pod.namespace}/{self.choice.claim}"
+
+    def refused(self, cause: str, *, blame: bool = False) -> RefusedError:
+        return RefusedError(self.bind.pod, f"settle claim {self.choice.claim} of", cause, blame=blame)
 
 
-async def _select(kube: Client, claim: PersistentVolumeClaim, node: str) -> str:
-    meta = claim.metadata
-    if selected := meta.annotations.get(SELECTED_NODE):
-        return "" if selected == node else f"it is already meant for node {selected}"
-    if claim.spec.volume_name:
-        return f"it already has volume {claim.spec.volume_name}"
-    patch = {"metadata": {"resourceVersion": meta.resource_version, "annotations": {SELECTED_NODE: node}}}
-    await kube.merge_patch(PersistentVolumeClaim, meta.key, patch)
-    return ""
+class NoVolumeError(RefusedError):
+    """Volumes could not be made for their nodes, and may be for others."""
+
+    def __init__(self, claims: list[Wanted], cause: str) -> None:
+        what = f"the volume of claim {claims[0].choice.claim} could not be made for node {claims[0].node}"
+        super().__init__(claims[0].bind.pod, "bind", f"{what}: {cause}", blame=False)
+        self.pod = claims[0].bind.pod
+        self.failures = tuple(VolumeFailure(claim=wanted.key, node=wanted.node) for wanted in claims)
 
 
-async def _take(kube: Client, claim: PersistentVolumeClaim, name: str) -> str:
-    meta = claim.metadata
-    if claim.spec.volume_name:
-        return "" if claim.spec.volume_name == name else f"it already has volume {claim.spec.volume_name}"
-    volume = await kube.get(PersistentVolume, name)
-    if held := volume.spec.claim_ref:
-        ours = (held.namespace, held.name) == (meta.namespace, meta.name) and held.uid in ("", meta.uid)
-        return "" if ours else f"volume {name} belongs to claim {held.namespace}/{held.name}"
-    reference = {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "namespace": meta.namespace, "name": meta.name}
-    patch = {
-        "metadata": {"resourceVersion": volume.metadata.resource_version, "annotations": {BOUND_BY_CONTROLLER: "yes"}},
-        "spec": {"claimRef": reference | {"uid": meta.uid}},
-    }
-    await kube.merge_patch(PersistentVolume, name, patch)
-    return ""
+def wanted_by(binds: list[Bind]) -> list[Wanted]:
+    """Each claim once."""
+    every = (Wanted(bind, choice, choice.node or bind.node) for bind in reversed(binds) for choice in bind.claims)
+    return list({wanted.key: wanted for wanted in every}.values())
+
+
+class Volumes:
+    def __init__(self, kube: Client, books: Books, wait_seconds: float) -> None:
+        self._kube, self._books, self._wait_seconds = kube, books, wait_seconds
+        self._versions: dict[str, str] = {}
+
+    def put_claim(self, claim: ClaimVersion) -> None:
+        self._versions[claim.metadata.key] = claim.metadata.resource_version
+
+    def drop_claim(self, key: str, _uid: str) -> None:
+        self._versions.pop(key, None)
+
+    async def request(self, wanted: Wanted) -> None:
+        """Reserve the chosen volume for the claim, or tell its provisioner the node."""
+        try:
+            claim = await self._kube.get(PersistentVolumeClaim, wanted.key)
+            if not claim.spec.volume_name:
+                await (self._take(wanted, claim) if wanted.choice.volume else self._select(wanted, claim))
+        except ApiError as error:
+            raise wanted.refused(error.message, blame=error.status not in (404, 409)) from None
+
+    async def wait(self, binds: list[Bind], claims: list[Wanted]) -> None:
+        """Until every claim is bound to a volume that its pods' nodes reach. Their room stays reserved meanwhile."""
+        deadline, pause = time.monotonic() + self._wait_seconds, 0.01
+        while claims := [wanted for wanted in claims if not await self._has_come(wanted, binds)]:
+            self._check_pods(binds)
+            if time.monotonic() > deadline:
+                raise await self._give_up(claims)
+            await asyncio.sleep(pause)
+            pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
+        self._check_pods(binds)
+        self._books.release(binds)
+        try:  # Another scheduler, which does not know of the reservation, may have filled the node.
+            self._books.reserve(binds, [])
+        except MisfitError as misfit:
+            raise RefusedError(binds[0].pod, "bind", f"after the wait for volumes, {misfit}", blame=False) from None
+
+    def _check_pods(self, binds: list[Bind]) -> None:
+        for bind in binds:
+            if not (pod := self._books.pods.get(bind.pod.uid)) or pod.terminating:
+                raise RefusedError(bind.pod, "bind", "it has been deleted", blame=False)
+            if not self._books.is_ready(bind.node):
+                raise RefusedError(bind.pod, "bind", f"node {bind.node} is no longer ready", blame=False)
+
+    async def _has_come(self, wanted: Wanted, binds: list[Bind]) -> bool:
+        """The watch may be behind our own write, so it only says when to read the claim."""
+        if (version := self._versions.get(wanted.key, "")) == wanted.seen_version:
+            return False
+        try:
+            claim = await self._kube.get(PersistentVolumeClaim, wanted.key)
+            if claim.is_bound:
+                await self._check_reach(wanted, await self._kube.get(PersistentVolume, claim.spec.volume_name), binds)
+                return True
+        except ApiError as error:
+            if 400 <= error.status < 500 and error.status != 429:
+                raise wanted.refused(error.message, blame=error.status != 404) from None
+            return False
+        wanted.seen_version = version
+        if claim.metadata.deletion_timestamp:
+            raise wanted.refused("it is being deleted")
+        if not wanted.choice.volume and not claim.spec.volume_name and claim.selected_node != wanted.node:
+            raise NoVolumeError([wanted], "its provisioner gave up; the claim's Events say why")
+        return False
+
+    async def _check_reach(self, wanted: Wanted, volume: PersistentVolume, binds: list[Bind]) -> None:
+        """Nobody knew which nodes would reach a volume before it was made."""
+        if not (affinity := volume.spec.node_affinity and volume.spec.node_affinity.required):
+            return
+        users = (bind for bind in binds if any(choice.claim == wanted.choice.claim for choice in bind.claims))
+        for node in sorted({bind.node for bind in users}):
+            for term in affinity.node_selector_terms:
+                labels = ",".join(map(_as_label_selector, term.match_expressions))
+                if await self._kube.list(NodeMetadata, labels=labels, fields=f"metadata.name={node}"):
+                    break
+            else:
+                raise wanted.refused(f"node {node} does not reach its volume {volume.metadata.name}")
+
+    async def _give_up(self, claims: list[Wanted]) -> RefusedError:
+        late = f"after {self._wait_seconds:g} s"
+        if not (unmade := [wanted for wanted in claims if not wanted.choice.volume]):
+            return claims[0].refused(f"it is not bound to volume {claims[0].choice.volume} {late}", blame=True)
+        for wanted in unmade:
+            with suppress(ApiError):  # The claim then stays tied to its node, which is tried again later.
+                claim = await self._kube.get(PersistentVolumeClaim, wanted.key)
+                if claim.selected_node == wanted.node and not claim.spec.volume_name:
+                    await self._annotate(claim, None)
+        return NoVolumeError(unmade, f"it is not there {late}")
+
+    async def _select(self, wanted: Wanted, claim: PersistentVolumeClaim) -> None:
+        if not claim.selected_node:
+            await self._annotate(claim, wanted.node)
+        elif claim.is_shareable:
+            wanted.node = claim.selected_node
+        elif claim.selected_node != wanted.node:
+            raise wanted.refused(f"it is already meant for node {claim.selected_node}")
+
+    async def _annotate(self, claim: PersistentVolumeClaim, node: str | None) -> None:
+        metadata = {"resourceVersion": claim.metadata.resource_version, "annotations": {SELECTED_NODE: node}}
+        await self._kube.merge_patch(PersistentVolumeClaim, claim.metadata.key, {"metadata": metadata})
+
+    async def _take(self, wanted: Wanted, claim: PersistentVolumeClaim) -> None:
+        meta, name = claim.metadata, wanted.choice.volume
+        volume = await self._kube.get(PersistentVolume, name)
+        if held := volume.spec.claim_ref:
+            if (held.namespace, held.name) != (meta.namespace, meta.name) or held.uid not in ("", meta.uid):
+                raise wanted.refused(f"volume {name} belongs to claim {held.namespace}/{held.name}")
+            return
+        reference = {"apiVersion": "v1", "kind": claim.KIND.name, "namespace": meta.namespace, "name": meta.name}
+        metadata = {"resourceVersion": volume.metadata.resource_version, "annotations": {BOUND_BY_CONTROLLER: "yes"}}
+        patch = {"metadata": metadata, "spec": {"claimRef": reference | {"uid": meta.uid}}}
+        await self._kube.merge_patch(PersistentVolume, name, patch)
+
+
+def _as_label_selector(requirement: Requirement) -> str:
+    return _SELECTOR_SYNTAX[requirement.operator].format(key=requirement.key, values=",".join(requirement.values))

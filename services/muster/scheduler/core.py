@@ -19,6 +19,8 @@ class Core:
     def __init__(self, options: Options, scheduler_names: tuple[str, ...], resend_ms: int) -> None:
         self.cluster = Cluster(options)
         self.in_flight = InFlight(self.cluster, resend_ms)
+        self._awaiting_volumes = InFlight(self.cluster, resend_ms)
+        """Apart, since these plans are slow by nature: they are no sign of a backlog, or of a binder that is stuck."""
         self.reporter = Reporter(self.cluster)
         self.feed = Feed(self.cluster, scheduler_names)
         self._pools: dict[str, PoolTerms] = {}
@@ -48,20 +50,26 @@ class Core:
     def reject(self, rejection: Rejection, now_ms: int) -> None:
         log.info("plan rejected", plan=rejection.plan_id, pods=len(rejection.pod_uids), cause=rejection.message)
         self.in_flight.reject(rejection, now_ms)
+        self._awaiting_volumes.reject(rejection, now_ms)
+        for failure in rejection.volume_failures:
+            self.feed.storage.note_failure(failure.claim, failure.node, now_ms)
 
     def decide(self, now_ms: int) -> list[Plan]:
         """The plans to send, new and repeated."""
         if self._pools_changed:
             self._pools_changed = False
             self.cluster.set_pools(self._pools)
+        self.feed.storage.expire_failures(now_ms)
         self.feed.settle()
-        resends = self.in_flight.resends(now_ms)
+        resends = self.in_flight.resends(now_ms) + self._awaiting_volumes.resends(now_ms)
         plans, self._wake_ms, changed = schedule(self.cluster, now_ms)
         self.reporter.changed.update(changed)
         for eviction in (eviction for plan in plans for eviction in plan.evictions):
             log.info("evicting", pod=f"{eviction.pod.namespace}/{eviction.pod.name}", cause=eviction.message)
-        return [*resends, *(self.in_flight.add(plan, now_ms) for plan in plans)]
+        sent = ((self._awaiting_volumes if plan.needs_volumes else self.in_flight).add(plan, now_ms) for plan in plans)
+        return [*resends, *sent]
 
     def wake_ms(self) -> int | None:
         """When to decide again even if nothing changes."""
-        return min(filter(None, (self._wake_ms, self.in_flight.wake_ms())), default=None)
+        waits = self.in_flight, self._awaiting_volumes, self.feed.storage.failures
+        return min(filter(None, (self._wake_ms, *(each.wake_ms() for each in waits))), default=None)

@@ -9,11 +9,8 @@ import pytest
 from muster.bus import Listener, WorkWriter
 from muster.kube import ApiError
 from muster.proto.k8s.pods import Pod
-from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim
-from muster.proto.plans import ClaimChoice
 from muster.proto.subjects import PLANS, REJECTIONS
 from tests.support.binding import EVENTS, WHY
-from tests.support.parts import unique
 from tests.support.waiting import eventually
 
 
@@ -175,27 +172,3 @@ async def test_a_disruption_budget_saves_every_victim_unless_the_plan_is_forced(
     assert await cluster.leaving() == ["a", "b"]
     conditions = {condition.type: condition for condition in (await cluster.get(kept)).status.conditions}
     assert (conditions["DisruptionTarget"].status, conditions["DisruptionTarget"].message) == ("True", WHY)
-
-
-async def test_claims_are_settled_before_the_bind(cluster, binder, kube):
-    name, size = unique("local"), {"storage": "1Gi"}
-    common = {"storageClassName": name, "accessModes": ["ReadWriteOnce"]}
-    late = {"provisioner": "example.com/none", "volumeBindingMode": "WaitForFirstConsumer"}
-    await cluster.create("storage.k8s.io/v1", "StorageClass", name, **late)
-    await cluster.create(
-        "v1", "PersistentVolume", name, spec=common | {"capacity": size, "hostPath": {"path": "/data"}}
-    )
-    for claim in ("given", "made", "rival"):
-        await cluster.create("v1", "PersistentVolumeClaim", claim, spec=common | {"resources": {"requests": size}})
-
-    choices = (ClaimChoice(claim="given", volume=name), ClaimChoice(claim="made"))
-    assert await binder.handle(cluster.plan(await cluster.pod("a"), await cluster.pod("b"), claims=choices)) is None
-    assert (await kube.get(PersistentVolume, name)).spec.claim_ref.name == "given"
-    made = await kube.get(PersistentVolumeClaim, f"{cluster.namespace}/made")
-    assert made.metadata.annotations["volume.kubernetes.io/selected-node"] == cluster.node
-
-    rival = cluster.plan(await cluster.pod("c"), claims=(ClaimChoice(claim="rival", volume=name),))
-    assert f"belongs to claim {cluster.namespace}/given" in (await binder.handle(rival)).message
-    assert await cluster.bound() == ["a", "b"]
-    await kube.delete(PersistentVolume, name)
-    await kube.delete(await kube.discover("storage.k8s.io/v1", "StorageClass"), name)

@@ -159,7 +159,7 @@ def test_a_pod_goes_where_its_volume_can_be(plan, storage, expected):
     [
         ([], "PersistentVolumeClaim data does not exist"),
         ([claim("data"), storage_class(mode="Immediate")], "PersistentVolumeClaim data is not bound yet"),
-        ([claim("data"), LOCAL], "2 by volumes"),
+        ([claim("data"), LOCAL], "2 by the lack of a volume for claim data"),
     ],
 )
 def test_a_pod_waits_for_its_storage(plan, storage, cause):

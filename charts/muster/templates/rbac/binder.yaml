@@ -13,6 +13,7 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   # To settle WaitForFirstConsumer claims.
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get, patch]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [list, watch]}
   # To allocate ResourceClaims.
   - {apiGroups: [resource.k8s.io], resources: [deviceclasses, resourceslices, resourceclaims], verbs: [get, list, watch]}
   - {apiGroups: [resource.k8s.io], resources: [resourceclaims, resourceclaims/status, resourceclaims/binding], verbs: [patch]}

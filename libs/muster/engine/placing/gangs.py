@@ -118,6 +118,8 @@ class _Search:
 
     def _twins(self, node: Node, scope: Ints | None) -> set[Node]:
         """The node, and those that would lead to the same dead end."""
+        if self._trial.cluster.books.nominations.by_node:
+            return {node}
         if not self._nodes_alike or scope is not None or node.room.shared or node.room.extended or node.leaving:
             return {node}
         free, nodes = self._seats.pool.free(), self._layout.nodes

@@ -8,7 +8,7 @@ from itertools import count
 
 from muster.engine.amounts import NOTHING, Floats, Ints, plus
 from muster.engine.facts import Shape, State
-from muster.engine.placing.filters import Company, is_sociable
+from muster.engine.placing.filters import Company, company_of
 from muster.engine.placing.ranking import Ranking, Rankings
 from muster.engine.state.devices import own_charge
 from muster.engine.state.gangs import GangState
@@ -113,7 +113,7 @@ class Seats:
         return best[1] if best else None
 
     def _company(self, pod: Pod) -> Company | None:
-        return Company(self.trial.cluster.books, self.pool, pod) if is_sociable(pod) else None
+        return company_of(self.trial.cluster.books, pod)
 
     def _acceptance(
         self, pod: Pod, company: Company | None, avoid: Container[Node], *, backfill: bool

@@ -57,6 +57,7 @@ def find_room(attempt: Attempt) -> bool:
         if found or not steps.ran_out:
             return found
     steps = Steps(allowed := allowed + _STEPS_PER_POD * len(request.pods))
+    _free_exclusive_claims(attempt, candidates)
     _relieve_queue(attempt, candidates)
     if attempt.shortfall() == NOTHING and place(_Clearing(attempt, candidates, reach, steps), request.pods, steps):
         return True
@@ -133,6 +134,16 @@ def _try_every_set(attempt: Attempt, pods: list[Pod], steps: Steps) -> bool:
     if isinstance(attempt, Displacement):
         attempt.lenient = False
     return False
+
+
+def _free_exclusive_claims(attempt: Attempt, candidates: _Candidates) -> None:
+    """Take the pods that have the step's `ReadWriteOncePod` claims. They are in its way on every node."""
+    volumes = attempt.trial.cluster.books.volumes
+    holders = {holder for pod in attempt.request.pods for _, holder in volumes.holders(pod)}
+    if holders and isinstance(attempt, Displacement):
+        for pod in sorted(holders.intersection(candidates.pods[at] for at in candidates.positions), key=by_age):
+            if pod.placed:
+                attempt.take(pod)
 
 
 def _relieve_queue(attempt: Attempt, candidates: _Candidates) -> None:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 from muster.engine.amounts import NOTHING, Vector, total
 from muster.engine.facts import State
-from muster.engine.placing.filters import conflict, is_sociable
+from muster.engine.placing.filters import conflict, is_sociable, kept_for_nominees
 from muster.engine.state.gangs import GangState, GroupState
+from muster.engine.state.nominations import room_beside
 from muster.engine.state.pods import Place, Pod, by_age
 from muster.engine.state.queues import Queue
 from muster.engine.trial import Trial
@@ -72,7 +73,7 @@ def _put_back(trial: Trial, victim: Victim, acceptable: Callable[[], bool]) -> b
     for pod, (state, node, devices) in victim.places.items():
         assert node
         clash = is_sociable(pod) and conflict(books, pod, node, staying=True, leaving=False)
-        if pod.placed or clash or not node.room.fits(pod.shape, devices):
+        if pod.placed or clash or not room_beside(kept_for_nominees(books, node), node.room).fits(pod.shape, devices):
             break
         trial.move(pod, state, node, devices)
     else:

@@ -13,9 +13,11 @@ from muster.engine.state.devices import DeviceClaims, allocations_in, own_charge
 from muster.engine.state.gangs import GangState
 from muster.engine.state.neighbours import Neighbours
 from muster.engine.state.nodes import Node
+from muster.engine.state.nominations import Nominations
 from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool
 from muster.engine.state.queues import Queue
+from muster.engine.state.volumes import Volumes
 
 T = TypeVar("T")
 
@@ -25,6 +27,9 @@ _PENDING, _HELD, _BOUND, _LEAVING, _SUCCEEDED, _GONE = State
 class Books:
     def __init__(self) -> None:
         self.pools: dict[str, Pool] = {}
+        self.nodes: dict[str, Node] = {}
+        self.nominations = Nominations()
+        self.volumes = Volumes()
         self.neighbours = Neighbours()
         self.claims = Claims()
         self.stale: dict[GangState, None] = {}
@@ -89,6 +94,7 @@ class Books:
         rules = pod.shape.pod_rules
         if pod.terms or rules:
             self.neighbours.count(pod, node, sign)
+            self.volumes.count(pod, sign)
             if rules and rules.claims and state is not _LEAVING:
                 self.claims.count(rules.claims, node, sign)
 

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from muster.engine.facts import OpenClaim
 from muster.engine.selectors import selects
 from muster.engine.state.nodes import Node
+from muster.engine.volume_facts import OpenClaim
+from muster.proto.plans import ClaimChoice
 
 
 @dataclass(slots=True)
@@ -21,14 +22,19 @@ class Claims:
         self._promises: dict[tuple[str, str], _Promise] = {}
         self._taken: set[str] = set()
 
-    def choose(self, claims: tuple[OpenClaim, ...], node: Node) -> list[str] | None:
-        """A volume for each claim, or "" to provision one. None if the node cannot serve them all."""
+    def objection(self, claims: tuple[OpenClaim, ...], node: Node) -> str:
+        """Why the node cannot have a volume for each of the claims, or nothing."""
         chosen: list[str] = []
         for claim in claims:
-            if (volume := self._choose(claim, node, chosen)) is None:
-                return None
-            chosen.append(volume)
-        return chosen
+            if (volume := self._choose(claim, node, chosen)) is not None:
+                chosen.append(volume)
+            elif (claim.namespace, claim.name) in self._promises:
+                return f"another pod's use of new claim {claim.name} on another node"
+            elif node.name in claim.failed_on:
+                return f"a failure to make the volume of claim {claim.name}"
+            else:
+                return f"the lack of a volume for claim {claim.name}"
+        return ""
 
     def count(self, claims: tuple[OpenClaim, ...], node: Node, sign: int) -> None:
         for claim in claims:
@@ -41,14 +47,18 @@ class Claims:
                 self._taken.discard(self._promises.pop(key).volume)
 
     def volume_for(self, claim: OpenClaim) -> str:
-        return self._promises[claim.namespace, claim.name].volume
+        return self.choice(claim).volume
+
+    def choice(self, claim: OpenClaim) -> ClaimChoice:
+        promise = self._promises[claim.namespace, claim.name]
+        return ClaimChoice(claim=claim.name, volume=promise.volume, node="" if promise.volume else promise.node.name)
 
     def _choose(self, claim: OpenClaim, node: Node, avoid: list[str]) -> str | None:
+        """A volume, or "" to provision one."""
         if promise := self._promises.get((claim.namespace, claim.name)):
-            # Nobody knows yet which nodes will reach a volume that is still to be made.
-            reach = promise.volume and selects(dict(claim.volumes).get(promise.volume), node.facts)
-            return promise.volume if reach or promise.node is node else None
+            reach = dict(claim.volumes).get(promise.volume) if promise.volume else claim.shareable_on
+            return promise.volume if promise.node is node or selects(reach, node.facts) else None
         for volume, nodes in claim.volumes:
             if volume not in self._taken and volume not in avoid and selects(nodes, node.facts):
                 return volume
-        return "" if claim.provisionable and selects(claim.provisionable_on, node.facts) else None
+        return "" if node.name not in claim.failed_on and selects(claim.provisionable_on, node.facts) else None

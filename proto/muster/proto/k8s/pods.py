@@ -4,6 +4,7 @@ from datetime import datetime
 
 import msgspec
 
+from muster.proto.k8s.disks import DiskSources
 from muster.proto.k8s.meta import Condition, Fields, FrozenFields, Kind, LabelSelector, Object, ObjectMeta, Quantity
 from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm
 from muster.proto.k8s.storage import ClaimTemplate
@@ -96,7 +97,7 @@ class EphemeralSource(Fields, kw_only=True):
     volume_claim_template: ClaimTemplate | None = None
 
 
-class Volume(Fields, kw_only=True):
+class Volume(DiskSources, kw_only=True):
     name: str = ""
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None

@@ -1,0 +1,73 @@
+"""Volumes in use: attach limits, `ReadWriteOncePod` claims, and in-tree disks that cannot be shared."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from muster.engine.facts import Shape, State
+from muster.engine.state.nodes import Node
+from muster.engine.state.pods import Pod
+from muster.engine.volume_facts import Attachment, NodeVolumes, VolumeUse
+
+_NO_USE = VolumeUse()
+
+
+class Volumes:
+    def __init__(self) -> None:
+        self.of_node: dict[str, NodeVolumes] = {}
+        self._holders: dict[str, dict[Pod, None]] = {}
+
+    def count(self, pod: Pod, sign: int) -> None:
+        """Count a placed or leaving pod in or out."""
+        for claim in _use(pod.shape).exclusive_claims:
+            if sign > 0:
+                self._holders.setdefault(claim, {})[pod] = None
+            else:
+                del self._holders[claim][pod]
+                if not self._holders[claim]:
+                    del self._holders[claim]
+
+    def holders(self, pod: Pod) -> Iterator[tuple[str, Pod]]:
+        """The other pods, on any node, that have one of the pod's `ReadWriteOncePod` claims."""
+        for claim in _use(pod.shape).exclusive_claims:
+            yield from ((claim, holder) for holder in self._holders.get(claim, ()) if holder is not pod)
+
+    def conflict(self, pod: Pod, node: Node, *, leaving: bool, nominated: Iterable[Shape] = ()) -> str:
+        """What keeps the pod's volumes off the node, or nothing. `leaving` also counts terminating pods."""
+        use = _use(pod.shape)
+        for claim, holder in self.holders(pod):
+            if leaving or holder.state is not State.LEAVING:
+                return _held(claim)
+        present = [*node.pods, *node.leaving] if leaving else node.pods
+        others = [*(_use(other.shape) for other in present if other is not pod), *map(_use, nominated)]
+        for other in others:
+            if shared := next((c for c in use.exclusive_claims if c in other.exclusive_claims), None):
+                return _held(shared)
+            for disk in use.disks:
+                if any(disk.name == taken.name and not (disk.read_only and taken.read_only) for taken in other.disks):
+                    return f"another pod's use of {disk.name}"
+        # Room that is held stays so while its victims' volumes are detached, or more victims would be sought.
+        return self._over_limit(use, node, others, lingering=leaving or pod.state is not State.HELD)
+
+    def _over_limit(self, use: VolumeUse, node: Node, others: list[VolumeUse], *, lingering: bool) -> str:
+        if not use.attachments or not (volumes := self.of_node.get(node.name)):
+            return ""
+        in_use = frozenset[Attachment]().union(*(other.attachments for other in others))
+        new = use.attachments - in_use
+        counts = Counter(attachment.driver for attachment in (*in_use, *new))
+        if lingering and volumes.attached:
+            podless = volumes.attached.difference(in_use, *(_use(pod.shape).attachments for pod in node.leaving))
+            counts.update(attachment.driver for attachment in podless)
+        for driver in sorted({attachment.driver for attachment in new} & volumes.limits.keys()):
+            if counts[driver] > volumes.limits[driver]:
+                return f"the attach limit of {driver} ({volumes.limits[driver]})"
+        return ""
+
+
+def _use(shape: Shape) -> VolumeUse:
+    return (shape.pod_rules and shape.pod_rules.volumes) or _NO_USE
+
+
+def _held(claim: str) -> str:
+    return f"another pod's use of ReadWriteOncePod claim {claim.partition('/')[2]}"

@@ -34,7 +34,7 @@ def daemon_pods(daemon_set: DaemonSet, nodes: Iterable[Node], existing: Iterable
     template = daemon_set.spec.template
     tolerations = template.spec.tolerations + _TOLERATIONS + (_NO_NETWORK,) * template.spec.host_network
     spec = replace(template.spec, tolerations=tolerations)
-    rules, covered = node_rules(spec, ()), {_node_of(pod) for pod in existing}
+    rules, covered = node_rules(spec), {_node_of(pod) for pod in existing}
     for node in nodes:
         name = node.metadata.name
         labels = {"kubernetes.io/hostname": name} | node.metadata.labels

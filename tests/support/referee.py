@@ -7,12 +7,13 @@ from fractions import Fraction
 from msgspec.structs import replace
 
 from muster.engine import State
+from muster.engine.facts import Health
 
 GPU = "nvidia.com/gpu"
 
 
 class Referee:
-    """Make it before the cycle. Of the engine it asks only where held pods are to go."""
+    """Make it before the cycle. Of the engine it asks only where held pods are to go, and which gangs are surge."""
 
     def __init__(self, world):
         self.world = world
@@ -21,6 +22,9 @@ class Referee:
 
     def judge(self, plans):
         pods = self.world.pods
+        surge = (gang.spec.id for gang in self.world.cluster.gangs.values() if gang.marks.surge)
+        for gang in (self.world.gangs[name].gang for name in surge):
+            self.gang_of |= dict.fromkeys(_uids(gang, gang.groups[0]), replace(gang, preemptible=True))
         binds = [(plan, bind) for plan in plans for bind in plan.binds]
         evictions = [(plan, eviction) for plan in plans for eviction in plan.evictions]
         uids = [action.pod.uid for _, action in binds + evictions]
@@ -131,8 +135,12 @@ class Referee:
             assert not rest or self.whole(gang, group, left), f"{gang.id}/{group.name} is left below its minimum"
 
     def _check_budgets(self, evictions):
-        for app, count in Counter(self.running[eviction.pod.uid].labels["app"] for eviction in evictions).items():
-            assert app not in self.world.budgets or count <= self.world.budgets[app].disruptions_allowed
+        pods = [self.running[eviction.pod.uid] for eviction in evictions]
+        for app, budget in self.world.budgets.items():
+            protected = {Health.READY, Health.UNREADY} if budget.protects_unready else {Health.READY}
+            assert (
+                sum(pod.labels["app"] == app and pod.health in protected for pod in pods) <= budget.disruptions_allowed
+            )
 
     def _check_need(self, evictions, staying):
         """Some pod that each gang loses must be in the way of the pods that start or are waiting to."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from muster.engine.amounts import ENDLESS, Vector, most, plus, total
+from muster.engine.amounts import ENDLESS, Vector, most, plus, total, within
 from muster.engine.state.pools import Pool
 from muster.engine.state.queues import Queue
 from muster.proto.queues import UsageWindow
@@ -24,7 +24,19 @@ def divide(pool: Pool) -> None:
             (gpu, cpu, memory), limit = queue.demand, queue.limit
             wants[queue] = min(gpu, limit[0]), min(cpu, limit[1]), min(memory, limit[2])
         _divide_among(pool.roots, pool.offered, wants, pool.terms.time_based)
-        pool.standings = hash(tuple((q.entitled, q.assured, not q.lines) for q in pool.queues.values()))
+        _check_backing(pool.roots, pool.layout.offered, backed=True)
+        pool.standings = hash(tuple((q.entitled, q.assured, q.backed, not q.lines) for q in pool.queues.values()))
+
+
+def _check_backing(siblings: list[Queue], available: Vector, *, backed: bool) -> None:
+    """Unlimited CPU and memory are the default, so they promise nothing."""
+    quotas = [queue.quota for queue in siblings]
+    promised = total((gpu, cpu * (cpu < ENDLESS), memory * (memory < ENDLESS)) for gpu, cpu, memory in quotas)
+    backed = backed and within(promised, available)
+    for queue in siblings:
+        queue.backed = backed
+        if queue.children:
+            _check_backing(queue.children, queue.quota, backed=backed)
 
 
 def _divide_among(siblings: list[Queue], offered: Vector, wants: dict[Queue, Vector], past: UsageWindow | None) -> None:
@@ -53,6 +65,8 @@ def _divide_resource(
             quota = quotas[queue] = min(queue.quota[resource], cap)
             share = shares[queue] = min(offered if quota == ENDLESS else quota, wants[queue][resource])
             left -= share
+            if resource and queue.quota[0] and queue.quota[resource] == ENDLESS:
+                quotas[queue] = ENDLESS  # Or a higher rank's demand for CPUs would void its quota of GPUs.
         cap = max(left, 0)
     for rank in ranks:
         if left > 0 and (hungry := {q: more for q in rank if (more := wants[q][resource] - shares[q])}):

@@ -36,7 +36,9 @@ class Outcome:
         self._trial, self._cluster = trial, trial.cluster
         self.demand = trial.cluster.demand.fingerprint
         self._sentences: dict[str, _Sentence] = {}
-        self._reclaimed: list[Victim] = []
+        self._evicted: list[Victim] = []
+        self._moves: list[tuple[Victim, Pod]] = []
+        """Each running pod that is being moved, with its stand-in."""
         self._reclaimers: set[Queue] = set()
         self._pools_with_victims: set[Pool] = set()
 
@@ -56,16 +58,20 @@ class Outcome:
         expires_ms = self._trial.now_ms + self._cluster.options.replacement_wait_ms
         for double in clearance.stand_ins:
             self._cluster.keep_stand_in(double, expires_ms)
-        forced = set(clearance.forced)
+        forced, doubles = set(clearance.forced), {double.facts.uid: double for double in clearance.stand_ins}
         for victim in clearance.victims:
             for pod in victim.running:
                 self._sentence(_Sentence(pod, request.gang, request.queue, victim.cause, victim in forced))
             for pod in victim.places:
                 if pod.stands_in and pod.state is State.GONE:  # A move has become an eviction.
                     self._cluster.release(pod)
-                    self._sentences[pod.facts.uid].cause = victim.cause
-            if victim.cause == "reclaim" and len(victim.running) == len(victim.places):
-                self._reclaimed.append(victim)
+                    moved = self._sentences[pod.facts.uid].pod
+                    self._sentence(_Sentence(moved, request.gang, request.queue, victim.cause, force=False))
+            if victim.cause == "consolidate" and victim.running:
+                self._moves.append((victim, doubles[victim.running[0].facts.uid]))
+            if victim.cause in ("reclaim", "preempt") and len(victim.running) == len(victim.places):
+                self._evicted.append(victim)
+            if victim.cause == "reclaim":
                 self._reclaimers.add(request.queue)
         for lender in {victim.queue for victim in clearance.victims if victim.cause == "reclaim" and victim.running}:
             self._keep_what_was_counted(lender)
@@ -83,10 +89,12 @@ class Outcome:
 
     def reprieve(self) -> None:
         """Spare the victims whose room a later, larger eviction has made needless."""
-        if len(self._reclaimed) < 2:
+        if len(self._evicted) < 2 and not self._moves:
             return
         settled = [queue for queue in self._reclaimers if within(queue.allocated, queue.entitled)]
-        reprieve(self._trial, self._reclaimed, lambda: all(within(q.allocated, q.entitled) for q in settled))
+        reprieve(self._trial, self._evicted, lambda: all(within(q.allocated, q.entitled) for q in settled))
+        while any(self._undo_move(victim, double) for victim, double in self._moves):
+            pass  # One pod may have been moved to make way for another.
         for uid, sentence in list(self._sentences.items()):
             if sentence.pod.state is State.BOUND:
                 del self._sentences[uid]
@@ -122,6 +130,20 @@ class Outcome:
             )
             for gang, queue in {**evictions, **binds}
         ]
+
+    def _undo_move(self, victim: Victim, double: Pod) -> bool:
+        """A pod that others' affinity or spread selects still moves, since they were placed by where it will be."""
+        if double.state is not State.HELD or double.terms or double.shape.pod_rules:
+            return False
+        mark = self._trial.mark()
+        self._trial.move(double, State.GONE)
+        if reprieve(self._trial, [victim]):
+            self._trial.roll_back(mark)
+            return False
+        self._cluster.release(double)
+        self._trial.fresh.pop(double, None)
+        self._opened(victim.queue.pool, [double])
+        return True
 
     def _keep_what_was_counted(self, lender: Queue) -> None:
         """If its unstarted pods are what made a queue a lender, displacing them later would make this unfair."""

@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 
 from muster.engine.amounts import ENDLESS, NOTHING, Floats, Mask, Vector, plus
+from muster.engine.placing.gangs import place
+from muster.engine.placing.seats import Seats
 from muster.engine.room.victims import Victim
 from muster.engine.state import occupants as column
 from muster.engine.state.budgets import Budget
 from muster.engine.state.gangs import GangState
 from muster.engine.state.pods import Pod
 from muster.engine.state.queues import Queue
-from muster.engine.trial import Trial
+from muster.engine.trial import Steps, Trial
 from muster.proto.reasons import HeldBack, Reason
 
 
@@ -91,6 +93,10 @@ class Attempt(ABC):
     def shortfall(self) -> Vector:
         """What must be given up within the queue's own branch, wherever it runs."""
         return NOTHING
+
+    def place_step(self, steps: Steps) -> bool:
+        """Place the step on the room that is free now, and do what the victims are owed."""
+        return place(Seats(self.trial, self.pool), self.request.pods, steps) and self.rehouse(self.victims)
 
     def rehouse(self, victims: list[Victim]) -> bool:
         """Do whatever these victims are owed, now that their room is taken."""

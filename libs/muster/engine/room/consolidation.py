@@ -57,10 +57,25 @@ class Consolidation(Attempt):
         self._remove(victim, self._harm(victim)._replace(essential_pods=0))
         return True
 
+    def place_step(self, steps: Steps) -> bool:
+        mark, pods = self.trial.mark(), self.request.pods
+        if not place(Seats(self.trial, self.pool), pods, steps):
+            return False
+        if self.rehouse(self.victims):
+            return True
+        # The step's best places may be the only ones for the movers, so search for both at once.
+        self.trial.roll_back(mark)
+        return len(pods) > 1 and self._place(self._movers(self.victims), beside=pods)
+
     def rehouse(self, victims: list[Victim]) -> bool:
-        movers = [self._double(pod) if victim.running else pod for victim in victims for pod in victim.places]
-        if not movers or not place(Seats(self.trial, self.pool), movers, Steps(_REHOUSING_STEPS)):
-            return not movers
+        return not victims or self._place(self._movers(victims), beside=[])
+
+    def _movers(self, victims: list[Victim]) -> list[Pod]:
+        return [self._double(pod) if victim.running else pod for victim in victims for pod in victim.places]
+
+    def _place(self, movers: list[Pod], beside: list[Pod]) -> bool:
+        if not place(Seats(self.trial, self.pool), [*beside, *movers], Steps(_REHOUSING_STEPS)):
+            return False
         # A queue may be past a limit that was lowered, and GPU memory costs more on a smaller GPU.
         return all(p.queue.admits(p.charge, p.gang.spec.preemptible, booked=True) for p in movers if p.queue and p.gang)
 

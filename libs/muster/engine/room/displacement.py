@@ -22,10 +22,17 @@ class Displacement(Attempt):
     """With neither `reclaim` nor `preempt`, it takes only the pods that backfilled the gang's reservation."""
 
     def __init__(
-        self, request: Request, *, reclaim: bool = False, preempt: bool = False, unreserved: bool = False
+        self,
+        request: Request,
+        *,
+        reclaim: bool = False,
+        preempt: bool = False,
+        unreserved: bool = False,
+        by_quota: bool = False,
     ) -> None:
-        """`unreserved` keeps it off the nodes that other gangs have reserved."""
+        """`unreserved` keeps it off the nodes that other gangs have reserved. For `by_quota`, see `may_take`."""
         super().__init__(request)
+        self._by_quota, self._owed = by_quota, self.queue.is_owed(request.asked)
         self._reclaim, self._preempt, self._unreserved = reclaim, preempt, unreserved
         self._priority = request.gang.spec.priority
         reservation = request.gang.marks.reservation if request.gang in self.pool.reservers else None
@@ -72,8 +79,13 @@ class Displacement(Attempt):
         for queue, ending in self._ends.items():
             short = most(short, overflow(ending, asked, queue.limit))
         if self._reclaim:
-            short = most(short, minus(self._ends[self.queue], self.queue.entitled))
+            short = most(short, minus(self._ends[self.queue], self.ceiling))
         return short
+
+    @property
+    def ceiling(self) -> Vector:
+        """The most that its queue may end with, if it reclaims."""
+        return self.queue.assured if self._by_quota else self.queue.entitled
 
     def relieves(self, queue: Queue) -> bool:
         """Whether a victim from this queue would reduce the shortfall."""
@@ -85,6 +97,8 @@ class Displacement(Attempt):
         victim = Victim.of(pod, self._cause(pod))
         queue, cause = victim.queue, victim.cause
         if cause == "reclaim" and not self._may_lend(queue, victim):
+            return False
+        if cause == "reservation" and self._would_take_back(victim):
             return False
         tier = drop = 0
         if cause != "reservation":
@@ -102,21 +116,35 @@ class Displacement(Attempt):
         self.trial.on_roll_back(undo)
         self._remove(victim, self._harm(victim, tier, drop))
         self._ends = {q: minus(ending, victim.freed) if q in queue.lineage else ending for q, ending in ends.items()}
-        if cause != "reclaim":
+        if queue is self.queue:
             return True
         self._last_steps = last_steps | {q: most(last_steps.get(q, NOTHING), victim.last_step) for q in queue.lineage}
-        if may_take(self.queue, self._ending, queue, self._last_steps.__getitem__):
+        if cause == "reservation" or may_take(
+            self.queue, self._ending, queue, self._last_steps.__getitem__, by_quota=self._by_quota
+        ):
             return True
         self.trial.roll_back(mark)
         return False
 
     def holds(self, victims: list[Victim] | None = None) -> bool:
-        return super().holds() and is_fair(self.queue, self.victims if victims is None else victims)
+        return super().holds() and is_fair(
+            self.queue, self.victims if victims is None else victims, by_quota=self._by_quota
+        )
 
     def overrides_budgets(self, victim: Victim) -> bool:
         """A pool can let a queue that is only taking its quota back ignore disruption budgets."""
         allowed = self.pool.terms.quota_overrides_budgets and victim.cause == "reclaim"
         return allowed and within(self._ends[self.queue], self.queue.assured)
+
+    def _was_just_evicted(self, victim: Victim) -> bool:
+        """Quota comes first. That starts no loop, since a gang loses the right once it has been evicted itself."""
+        own = self.request.gang.marks.eviction
+        owed = self._owed and self.queue.backed and not (own and own.demand == self.request.demand)
+        return not (owed and victim.cause == "reclaim") and super()._was_just_evicted(victim)
+
+    def _would_take_back(self, victim: Victim) -> bool:
+        """Backfill within its quota does not yield to a borrower, from which it could at once reclaim."""
+        return victim.queue is not self.queue and not self._owed and victim.queue.is_owed(victim.freed, booked=True)
 
     def _cause(self, pod: Pod) -> Cause:
         assert pod.node
@@ -140,6 +168,8 @@ class Displacement(Attempt):
             return False
         if victim is None and within(queue.allocated, queue.assured):
             return False
+        if self._by_quota:
+            return True
         mine, theirs = self.queue.sides(queue)
         alone = mine is self.queue and not self._preempt
         mark = theirs.assured if within(self._ends[mine] if alone else self.request.asked, mine.assured) else None

@@ -12,13 +12,18 @@ Ends = Callable[[Queue], Vector]
 """What the reclaimer's queue, or one of its ancestors, has in the end."""
 
 
-def may_take(reclaimer: Queue, ends: Ends, lender: Queue, last_step: Callable[[Queue], Vector]) -> bool:
+def may_take(
+    reclaimer: Queue, ends: Ends, lender: Queue, last_step: Callable[[Queue], Vector], *, by_quota: bool = False
+) -> bool:
     """Whether `lender` may be left as the books now have it.
 
     Only the last step may take a queue below its mark, so what counts is where it stood before that step.
+    `by_quota` compares the two leaves with their quotas, and leaves their departments out of it.
     """
     if within(plus(lender.allocated, last_step(lender)), lender.assured):
         return False
+    if by_quota:
+        return within(ends(reclaimer), reclaimer.assured)
     mine, theirs = reclaimer.sides(lender)
     ending = ends(mine)
     mark = theirs.assured if within(ending, mine.assured) else theirs.entitled
@@ -29,19 +34,23 @@ def may_take(reclaimer: Queue, ends: Ends, lender: Queue, last_step: Callable[[Q
     )
 
 
-def is_fair(reclaimer: Queue, victims: Iterable[Victim]) -> bool:
+def is_fair(reclaimer: Queue, victims: Iterable[Victim], *, by_quota: bool = False) -> bool:
     """Judge a final set of victims, with them gone from the books and the reclaimer in."""
-    reclaimed = [victim for victim in victims if victim.cause == "reclaim"]
-    ended = {victim.gang for victim in reclaimed if victim.essential}
+    others = [victim for victim in victims if victim.queue is not reclaimer]
+    reclaimed = [victim for victim in others if victim.cause == "reclaim"]
+    ended = {victim.gang for victim in others if victim.essential}
     last: dict[Queue, Vector] = {}
-    for victim in reclaimed:
+    for victim in others:
         if victim.essential or victim.gang not in ended:
             for queue in victim.queue.lineage:
                 last[queue] = most(last.get(queue, NOTHING), victim.last_step)
     if reclaimed and not within(reclaimer.allocated, reclaimer.entitled):
         return False
     lenders = {victim.queue for victim in reclaimed}
-    return all(may_take(reclaimer, lambda queue: queue.allocated, lender, last.__getitem__) for lender in lenders)
+    return all(
+        may_take(reclaimer, lambda queue: queue.allocated, lender, last.__getitem__, by_quota=by_quota)
+        for lender in lenders
+    )
 
 
 def drop_below_share(queue: Queue, freed: Vector) -> int:

@@ -14,7 +14,7 @@ from muster.engine.room.attempt import Request
 from muster.engine.room.consolidation import Consolidation
 from muster.engine.room.displacement import Displacement
 from muster.engine.room.fairness import is_fair
-from muster.engine.room.reservations import backfill, would_yield_to
+from muster.engine.room.reservations import backfill, borrowers_reservations, set_aside, would_yield_to
 from muster.engine.room.search import find_room
 from muster.engine.room.victims import Victim, reprieve
 from muster.engine.state.gangs import GangState
@@ -63,13 +63,37 @@ def make_room(request: Request, needs: Hashable, pool_free: Vector) -> Clearance
     yielding = total(pod.charge for pod in backfill(request.trial, gang)) if gang in queue.pool.reservers else None
     if yielding is not None and within(asked, plus(pool_free, yielding)) and (clearance := _displace(request)):
         return clearance
+    overruled = borrowers_reservations(queue) if queue.pool.reserved and queue.is_owed(asked) else []
+    with set_aside(queue.pool, overruled):
+        if overruled and _place_on_free_room(request):
+            return Clearance([], [], [])
     if within(asked, pool_free) and (clearance := _consolidate(request, needs, entitled)):
         return clearance
+    with set_aside(queue.pool, overruled):
+        return _evict(request, entitled=entitled, outranks=outranks)
+
+
+def _place_on_free_room(request: Request) -> bool:
+    trial, queue, mark = request.trial, request.queue, request.trial.mark()
+    placed = place(Seats(trial, queue.pool), request.pods, Steps(trial.cluster.options.search_steps))
+    if placed and queue.admits(request.asked, request.gang.spec.preemptible, booked=True):
+        return True
+    trial.roll_back(mark)
+    return False
+
+
+def _evict(request: Request, *, entitled: bool, outranks: bool) -> Clearance | None:
+    queue, asked = request.queue, request.asked
     if entitled and (clearance := _displace(request, reclaim=True)):
         return clearance
     if outranks and (clearance := _displace(request, preempt=True)):
         return clearance
-    return _displace(request, reclaim=True, preempt=True) if outranks and within(asked, queue.entitled) else None
+    if outranks and within(asked, queue.entitled) and (clearance := _displace(request, reclaim=True, preempt=True)):
+        return clearance
+    # The only borrowers in its way may be in a department that is within its own quota.
+    if queue.backed and queue.is_owed(asked) and len(queue.pool.roots) < len(queue.pool.queues):
+        return _displace(request, reclaim=True, by_quota=True)
+    return None
 
 
 def _outranks_some(queue: Queue, priority: int) -> bool:
@@ -99,17 +123,18 @@ def _consolidate(request: Request, needs: Hashable, entitled: bool) -> Clearance
 
 
 def _displace(
-    request: Request, *, reclaim: bool = False, preempt: bool = False, unreserved: bool = False
+    request: Request, *, reclaim: bool = False, preempt: bool = False, unreserved: bool = False, by_quota: bool = False
 ) -> Clearance | None:
     trial, queue = request.trial, request.queue
-    mark, attempt = trial.mark(), Displacement(request, reclaim=reclaim, preempt=preempt, unreserved=unreserved)
+    rules = {"reclaim": reclaim, "preempt": preempt, "by_quota": by_quota}
+    mark, attempt = trial.mark(), Displacement(request, unreserved=unreserved, **rules)
     if not find_room(attempt):
         return None
-    victims = reprieve(trial, attempt.victims, lambda: not reclaim or within(queue.allocated, queue.entitled))
+    victims = reprieve(trial, attempt.victims, lambda: not reclaim or within(queue.allocated, attempt.ceiling))
     if owner := would_yield_to(trial, request.gang, request.pods):
         trial.roll_back(mark)
         request.held_back(HeldBack(by="reservation", name=owner.title))
-        return None if unreserved else _displace(request, reclaim=reclaim, preempt=preempt, unreserved=True)
+        return None if unreserved else _displace(request, unreserved=True, **rules)
     if attempt.holds(victims):
         rival = _would_be_undone_by(request, victims) if reclaim or preempt else None
         if rival is None:

@@ -8,7 +8,8 @@ queue's work while no other queue waits.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 
 from muster.engine import fairshare
 from muster.engine.amounts import ENDLESS, NOTHING, Vector, plus, total, within
@@ -74,6 +75,24 @@ def backfill(trial: Trial, owner: GangState) -> list[Pod]:
     """The pods that have come to a gang's nodes since it reserved them."""
     since_ms, nodes = owner.marks.reservation.since_ms if owner.marks.reservation else {}, trial.cluster.nodes
     return [p for name, ms in since_ms.items() if name in nodes for p in nodes[name].pods if p.started_ms >= ms]
+
+
+def borrowers_reservations(queue: Queue) -> list[GangState]:
+    """The gangs of other queues that have reserved nodes in order to run above their quota."""
+    lines = ((gang, _waits_in(gang, queue.pool)) for gang in queue.pool.reservers)
+    return [gang for gang, line in lines if line and line.queue is not queue and not line.queue.is_owed(line.asked)]
+
+
+@contextmanager
+def set_aside(pool: Pool, owners: list[GangState]) -> Iterator[None]:
+    """Treat the nodes of some reservations as unreserved."""
+    reserved = pool.reserved
+    if owners:
+        pool.reserved = {name: owner for name, owner in reserved.items() if owner not in owners}
+    try:
+        yield
+    finally:
+        pool.reserved = reserved
 
 
 def would_yield_to(trial: Trial, gang: GangState, pods: list[Pod]) -> GangState | None:

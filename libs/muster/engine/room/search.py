@@ -107,8 +107,7 @@ def _try_every_set(attempt: Attempt, pods: list[Pod], steps: Steps) -> bool:
     request, trial, pool = attempt.request, attempt.trial, attempt.pool
 
     def complete() -> bool:
-        placed = place(Seats(trial, pool), request.pods, steps)
-        return placed and attempt.rehouse(attempt.victims) and attempt.holds()
+        return attempt.place_step(steps) and attempt.holds()
 
     def works() -> bool:
         with trial.what_if():

@@ -8,7 +8,7 @@ from enum import IntEnum
 from fractions import Fraction
 from typing import TYPE_CHECKING, NamedTuple
 
-from muster.engine.amounts import ENDLESS, NOTHING, Vector, minus, most, overflow, plus
+from muster.engine.amounts import ENDLESS, NOTHING, Vector, minus, most, overflow, plus, within
 from muster.engine.state.remainders import Remainder
 from muster.proto.queues import QueueTerms
 from muster.proto.reasons import Reason
@@ -96,6 +96,8 @@ class Queue:
         self.share = NOTHING
         self.assured = self.quota
         """The quota, capped at what higher ranks leave."""
+        self.backed = False
+        """Whether, at its level and all above, no more is promised than exists."""
         self.entitled = self.quota
         """The larger of `assured` and `share`."""
 
@@ -150,6 +152,11 @@ class Queue:
         """Whether limits and quotas allow `asked`, which may already be `booked`."""
         more = NOTHING if booked else asked
         return self.over_limit(asked, more) == NOTHING and (preemptible or not self.over_quota(asked, more))
+
+    def is_owed(self, asked: Vector, *, booked: bool = False) -> bool:
+        """Whether `asked`, which may already be `booked`, would end within a quota that somebody has given it."""
+        stated = any(amount and quota < ENDLESS for amount, quota in zip(asked, self.quota, strict=True))
+        return stated and within(self.allocated if booked else plus(self.allocated, asked), self.assured)
 
     def sides(self, other: Queue) -> tuple[Queue, Queue]:
         """The two siblings where the paths to this leaf and another part."""

@@ -1,0 +1,73 @@
+"""Quota is a guarantee."""
+
+from random import Random
+
+import pytest
+
+from tests.support.guarantee import Company, denied
+from tests.support.world import MINUTE, having
+
+
+@pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 400), marks=pytest.mark.slow)])
+def test_work_within_quota_starts_in_any_organisation_that_promises_no_more_than_exists(seeds):
+    for seed in seeds:
+        random = Random(seed)
+        company = Company(random, random.choice([2, 2, 3, 3, 4, 5]))
+        for _ in range(12):
+            company.change()
+            assert denied(company.settle()) == [], seed
+
+
+def test_the_checker_notices_an_engine_that_does_not_reclaim(monkeypatch):
+    monkeypatch.setattr("muster.engine.room.making._evict", lambda *_, **__: None)
+    companies = [Company(Random(seed), 3) for seed in range(10)]
+    for company in companies * 12:
+        company.change()
+        company.settle()
+    assert any(map(denied, companies))
+
+
+@pytest.fixture
+def two_departments(world):
+    world.node("special", labels={"model": "a"})
+    world.node("plain")
+    for name, quota, parent in [("d", 8, ""), ("e", 8, ""), ("busy", 4, "d"), ("idle", 4, "d"), ("owner", 8, "e")]:
+        world.queue(name, quota, parent=parent)
+    world.job("borrower", "busy", on="special", gpu=8, movable=False)
+    world.job("picky", "owner", gpu=8, selector=having(model="a"))
+    return world
+
+
+def test_a_department_within_its_quota_does_not_shield_a_project_above_its_own(two_departments):
+    assert two_departments.settle().where("picky") == "special"
+    assert two_departments.where("borrower") == "plain"
+
+
+def test_where_more_is_promised_than_exists_a_department_keeps_its_quota(two_departments):
+    two_departments.queue("e", 9)
+    assert two_departments.settle().running == {"borrower": 1}
+
+
+def test_a_higher_ranks_demand_for_cpus_does_not_void_a_quota_of_gpus(world):
+    world.node("n", cpu=16)
+    world.queue("high", 1, rank=200)
+    world.queue("low", 7)
+    world.job("borrower", "high", on="n", gpu=8)
+    world.job("hungry", "high", pods=4, gpu=0, cpu=16)
+    world.job("owed", "low", gpu=7)
+    assert world.settle().running == {"owed": 1}
+
+
+@pytest.mark.parametrize("priority", [50, 100])
+def test_a_borrowers_reservation_does_not_keep_out_work_within_quota(world, priority):
+    world.node("n")
+    world.queue("owner", 4)
+    world.job("short", on="n", gpu=4, preemptible=False)
+    world.job("large", gpu=8)
+    world.settle().settle(after=6 * MINUTE)
+    assert world.marks("large").reservation
+    world.job("owed", "owner", gpu=2, priority=priority)
+    assert world.settle().running == {"short": 1, "owed": 1}
+    world.finish("short")
+    assert world.settle().running == {"owed": 1}
+    assert not world.evicted

@@ -21,9 +21,7 @@ PodOption = Annotated[str, typer.Option("--pod", help="Default: the leader.")]
 ContainerOption = Annotated[str, typer.Option("--container", "-c", help="Default: the first.")]
 ValuesOption = Annotated[
     Path | None,
-    typer.Option(
-        "--values", envvar="MUSTER_VALUES", metavar="FILE", help="Helm values, for their kinds and accelerators."
-    ),
+    typer.Option("--values", envvar="MUSTER_VALUES", metavar="FILE", help="The Helm values of the installation."),
 ]
 
 

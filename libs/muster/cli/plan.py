@@ -35,6 +35,7 @@ def plan(
 
     from muster import offline
     from muster.manifests import ManifestError, read_manifests
+    from muster.manifests.values import restricts_scheduling
     from muster.proto.units import to_ms
 
     use_workload_kinds(values)
@@ -44,7 +45,11 @@ def plan(
     except ValueError:
         fail(f"--now: {now!r} is not an RFC 3339 time, such as 2026-01-15T12:00:00Z", Exit.USAGE)
     try:
-        result = offline.plan(read_manifests([*files, *(more_files or ())]), to_ms(moment), scheduler_names())
+        manifests, restricted = (
+            read_manifests([*files, *(more_files or ())]),
+            bool(values and restricts_scheduling(values)),
+        )
+        result = offline.plan(manifests, to_ms(moment), scheduler_names(), restrict_scheduling=restricted)
     except ManifestError as error:
         fail(error)
     for warning in result.warnings:

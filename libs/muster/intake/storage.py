@@ -117,7 +117,7 @@ class Storage:
         for name, ephemeral in names.items():
             yield name, self._index.get(PersistentVolumeClaim, f"{pod.metadata.namespace}/{name}"), ephemeral
 
-    def _class_name(self, claim: PersistentVolumeClaim) -> str:
+    def class_name(self, claim: PersistentVolumeClaim) -> str:
         """Kubernetes gives a claim that names no class the newest default."""
         if claim.class_name is not None:
             return claim.class_name
@@ -129,19 +129,19 @@ class Storage:
         if claim.spec.volume_name and (volume := self._index.get(PersistentVolume, claim.spec.volume_name)):
             csi = volume.spec.csi
             return Attachment(csi.driver, csi.volume_handle) if csi else migrated(volume.spec)
-        if not (storage_class := self._index.get(StorageClass, self._class_name(claim))):
+        if not (storage_class := self._index.get(StorageClass, self.class_name(claim))):
             return None
         driver = MIGRATED_PROVISIONERS.get(storage_class.provisioner, storage_class.provisioner)
         return Attachment(driver, f"claim {claim.metadata.key}")
 
     def _open(self, claim: PersistentVolumeClaim, affinities: _Affinities) -> OpenClaim:
         """It also adds the nodes that could ever serve the claim to `affinities`, so that searches skip the rest."""
-        meta, class_name = claim.metadata, self._class_name(claim)
+        meta, class_name = claim.metadata, self.class_name(claim)
         storage_class = self._index.get(StorageClass, class_name)
         if not storage_class or storage_class.volume_binding_mode != "WaitForFirstConsumer" or claim.spec.volume_name:
             missing = f", and StorageClass {class_name} does not exist" if class_name and not storage_class else " yet"
             raise InvalidFieldError(f"PersistentVolumeClaim {meta.name} is not bound{missing}")
-        offers = [] if claim.selected_node else self._offers(claim, class_name)
+        offers = [] if claim.selected_node else self.offers(claim, class_name)
         allowed = NOWHERE if offers and offers[0].spec.claim_ref else allowed_nodes(storage_class)
         roomy = intersection(allowed, self._with_capacity(storage_class, claim))
         selected = named(claim.selected_node) if claim.selected_node else None
@@ -160,7 +160,7 @@ class Storage:
             failed_on=self.failures.nodes(meta.key),
         )
 
-    def _offers(self, claim: PersistentVolumeClaim, class_name: str) -> list[PersistentVolume]:
+    def offers(self, claim: PersistentVolumeClaim, class_name: str) -> list[PersistentVolume]:
         """The volume that is reserved for the claim, or else the free ones that suit it, smallest first."""
         for volume in sorted(self._index.group(PersistentVolume, RESERVED_FOR, claim.metadata.key), key=_by_size):
             ours = volume.spec.claim_ref and volume.spec.claim_ref.uid in ("", claim.metadata.uid)

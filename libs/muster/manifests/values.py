@@ -28,3 +28,7 @@ def listed_accelerators(values_file: Path) -> list[str]:
     for _, values in read_documents([values_file]):
         entries = plain(values.get("accelerators")) or []
     return [str(entry) for entry in (entries if isinstance(entries, list) else [entries])]
+
+
+def restricts_scheduling(values_file: Path) -> bool:
+    return any(plain(values.get("restrictScheduling")) is True for _, values in read_documents([values_file]))

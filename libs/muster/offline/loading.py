@@ -17,12 +17,13 @@ from muster.offline.daemon_pods import bind_daemon_pods
 from muster.offline.expansion import Expansion
 from muster.offline.node_taints import with_condition_taints
 from muster.offline.start_order import StartOrder
+from muster.offline.volume_binding import VolumeBinding
 from muster.proto.k8s.devices import ResourceClaim
 from muster.proto.k8s.meta import Namespace, Object
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget, PriorityClass
-from muster.proto.k8s.storage import PersistentVolumeClaim
+from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim
 from muster.proto.labels import NODE_CLIQUE, NODE_POOL
 from muster.proto.resources import Asset, Department, NodePool, PodGroup, Project, Queue, Topology, WorkloadPolicy
 from muster.proto.units import InvalidFieldError
@@ -41,7 +42,9 @@ class Loaded:
     """Takes the pods that have been bound, and those that are made in turn."""
 
 
-def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> Loaded:
+def load(
+    manifests: Manifests, scheduler_names: Sequence[str], now_ms: int, *, restrict_scheduling: bool = False
+) -> Loaded:
     """Raises `ManifestError` for an object that cannot be used and is not a workload, which would get a reason."""
     labelled = {pool for node in manifests.of(Node) if (pool := node.metadata.labels.get(NODE_POOL))}
     cliques = [node.metadata.labels for node in manifests.of(Node) if NODE_CLIQUE in node.metadata.labels]
@@ -51,6 +54,7 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
     context = Context(
         organisation=organisation,
         scheduler_names=tuple(scheduler_names),
+        restrict_scheduling=restrict_scheduling,
         namespace_labels={each.metadata.name: each.metadata.labels for each in manifests.of(Namespace)},
         namespace_annotations={each.metadata.name: each.metadata.annotations for each in manifests.of(Namespace)},
         topologies={each.metadata.name: each for each in manifests.of(Topology)},
@@ -76,7 +80,8 @@ def load(manifests: Manifests, scheduler_names: Sequence[str], now_ms: int) -> L
             budget.status = budget_status(budget, pods, owners)
     made: dict[type[Object], Sequence[Object]] = {Pod: pods, ResourceClaim: expansion.claims}
     made[Node] = list(map(with_condition_taints, manifests.of(Node)))
-    made[PersistentVolumeClaim] = list(expansion.volume_claims.values())
+    storage = VolumeBinding(manifests, expansion.volume_claims.values())
+    made[PersistentVolumeClaim], made[PersistentVolume] = storage.claims, storage.volumes
     feed = Feed(cluster, scheduler_names, now_ms)
     try:
         for kind in KINDS:

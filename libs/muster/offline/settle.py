@@ -16,8 +16,14 @@ from muster.proto.labels import SCHEDULER_NAMES
 from muster.proto.reasons import Explanation
 
 
-def plan(manifests: Manifests, now_ms: int, scheduler_names: Sequence[str] = SCHEDULER_NAMES) -> PlanResult:
-    loaded = load(manifests, scheduler_names, now_ms)
+def plan(
+    manifests: Manifests,
+    now_ms: int,
+    scheduler_names: Sequence[str] = SCHEDULER_NAMES,
+    *,
+    restrict_scheduling: bool = False,
+) -> PlanResult:
+    loaded = load(manifests, scheduler_names, now_ms, restrict_scheduling=restrict_scheduling)
     cluster, world = loaded.cluster, StoppedClock(loaded.cluster, now_ms)
     settled = _settle(loaded, world)
     explanations = explain(cluster, now_ms)

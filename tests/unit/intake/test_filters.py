@@ -158,7 +158,7 @@ def test_a_pod_goes_where_its_volume_can_be(plan, storage, expected):
     ("storage", "cause"),
     [
         ([], "PersistentVolumeClaim data does not exist"),
-        ([claim("data"), storage_class(mode="Immediate")], "PersistentVolumeClaim data is not bound yet"),
+        ([claim("data") | {"status": {"phase": "Pending"}}, storage_class(mode="Immediate")], "data is not bound yet"),
         ([claim("data"), LOCAL], "2 by the lack of a volume for claim data"),
     ],
 )

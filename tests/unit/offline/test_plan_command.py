@@ -39,6 +39,14 @@ def test_a_second_file_shows_who_would_start_and_who_would_go(cluster, tmp_path)
     assert "Reclaimed by ns/train" in shown
 
 
+def test_the_charts_values_can_keep_gpu_pods_on_gpu_workers(tmp_path):
+    worker = node("worker", gpus=8, labels={"node-role.kubernetes.io/runai-gpu-worker": "true"})
+    state = save(tmp_path / "state.yaml", node("plain"), worker, queue(), job("train"))
+    values = save(tmp_path / "values.yaml", {"restrictScheduling": True})
+    answers = (json.loads(run("-f", state, "-o", "json", *more).stdout) for more in ((), ("--values", values)))
+    assert [answer["pods"][0]["node"] for answer in answers] == ["plain", "worker"]
+
+
 def test_a_changed_job_gets_new_pods(tmp_path):
     old_pod = pod("old", gpus=8)
     old_pod["metadata"]["ownerReferences"] = [{"kind": "Job", "name": "train", "controller": True}]

@@ -1,0 +1,66 @@
+"""`muster plan` against what the real API server, controllers and services do with the same manifests."""
+
+import msgspec
+import pytest
+
+from muster.offline.budgets import budget_status
+from muster.offline.snapshot import take_snapshot
+from muster.proto.k8s.pods import Pod
+from muster.proto.k8s.policy import PodDisruptionBudget
+from muster.proto.labels import SCHEDULER_NAMES
+from tests.support import plan_cases
+from tests.support.live_plan import Live, planned, read
+from tests.support.manifests import kind
+from tests.support.plan_cases import CASES, Case, job, pod, pod_spec, replicated
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.slow
+
+
+async def snapshot(site):
+    saved, _ = await take_snapshot(site.kube, "", SCHEDULER_NAMES)
+    return msgspec.json.decode(msgspec.json.encode(saved))
+
+
+@pytest.mark.parametrize("name", CASES)
+async def test_a_cluster_does_what_plan_says_of_the_files_and_of_a_snapshot(site, name):
+    live, (cluster, workloads) = Live(site), plan_cases.objects(CASES[name], site.name("lab"))
+    await live.set_up(cluster)
+    before = await snapshot(site)
+    for count, workload in enumerate(workloads, 1):
+        await live.submit(workload)
+        await live.agrees(cluster, workloads[:count])
+    assert planned([before], workloads) == planned(cluster, workloads)
+    await live.withdraw(workloads)
+
+
+async def test_a_budget_gets_the_status_that_kubernetes_gives_it(site):
+    bare = pod("bare", gpus=0)
+    bare["metadata"]["labels"] = {"app": "bare"}
+    case = Case([], [replicated("Deployment", "web", pod_spec(0), replicas=3), job("train", 2, gpus=0), bare], {})
+    live, (cluster, workloads) = Live(site), plan_cases.objects(case, namespace := site.name("lab"))
+    await live.set_up(cluster)
+    for workload in workloads:
+        await live.submit(workload)
+    specs = ({"minAvailable": 1}, {"minAvailable": "50%"}, {"maxUnavailable": 1}, {"maxUnavailable": "40%"}, {})
+    for app in ("web", "train", "bare"):
+        for index, spec in enumerate(specs):
+            spec = spec | {"selector": {"matchLabels": {"app": app}}}
+            await live.submit(
+                kind("policy/v1", "PodDisruptionBudget", f"{app}-{index}", namespace=namespace, spec=spec)
+            )
+
+    async def agree():
+        saved = read([await snapshot(site)])
+        budgets = [each for each in saved.of(PodDisruptionBudget) if each.metadata.namespace == namespace]
+        owners = {each.metadata.uid: each for each in saved.workloads()}
+        allowed = {each.metadata.name: each.status.disruptions_allowed for each in budgets}
+        assert allowed == {
+            each.metadata.name: budget_status(each, saved.of(Pod), owners).disruptions_allowed for each in budgets
+        }
+        return {name: count for name, count in allowed.items() if count} == {
+            "web-0": 2, "web-1": 1, "web-2": 1, "web-3": 2, "train-0": 1,
+        }  # fmt: skip
+
+    await eventually(agree, every=0.3)
+    await live.withdraw(workloads)

@@ -7,7 +7,7 @@ DASK = "kubernetes.dask.org/v1"
 
 def dask_spec(workers, gpus=1):
     service = {"type": "ClusterIP", "selector": {"dask.org/component": "scheduler"}, "ports": [{"port": 8786}]}
-    return {"scheduler": template() | {"service": service}, "worker": template(gpus) | {"replicas": workers}}
+    return {"scheduler": template() | {"service": service}, "worker": template(str(gpus)) | {"replicas": workers}}
 
 
 def dask_cluster(workers, gpus=1, **metadata):
@@ -21,7 +21,7 @@ def dask_job(workers, **metadata):
 
 
 def dask_workers(workers, cluster="x", **metadata):
-    worker = template(1) | {"replicas": workers}
+    worker = template("1") | {"replicas": workers}
     return manifest(DASK, "DaskWorkerGroup", "extra", **metadata, cluster=cluster, worker=worker)
 
 

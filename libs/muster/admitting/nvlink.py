@@ -22,7 +22,7 @@ def wants_domain(
     workload: Section, adapter: type[Workload], meta: ObjectMeta, templates: Collection[Template], context: Context
 ) -> bool:
     """Whether a workload that is being created is to have a domain."""
-    if not context.compute_domains or not (with_gpus := [each for each in templates if requests_of(each)]):
+    if not context.compute_domains or not (with_gpus := [each for each in templates if _nvidia_users(each)]):
         return False
     asked = fields.Asks(*asks.sources(meta, with_gpus[0]))
     if (wish := asked.get(fields.CLIQUE, fields.clique)) == "None":
@@ -42,11 +42,16 @@ def domain_name(meta: ObjectMeta, nonce: str) -> str:
 def set_claims(templates: Collection[Template], domain: str) -> None:
     """Give each container with GPUs a claim on `domain`, in place of any that it was copied with."""
     for template in templates:
-        users = [request.container for request in requests_of(template)] if domain else []
+        users = _nvidia_users(template) if domain else []
         claim = {"name": CLAIM, "resourceClaimTemplateName": domain}
         _set_claim(template.spec, "resourceClaims", claim if users else None)
         for container in template.containers:
             _set_claim(container["resources"], "claims", {"name": CLAIM} if container in users else None)
+
+
+def _nvidia_users(template: Template) -> list[Section]:
+    """The containers with NVIDIA's GPUs. Other accelerators have no NVLink."""
+    return [request.container for request in requests_of(template) if request.name.startswith("nvidia.com/")]
 
 
 def _set_claim(holder: Section, key: str, claim: dict[str, str] | None) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from contextlib import suppress
 
+from muster.accounting.accelerators import offered_gpu_milli, replicas_of
 from muster.accounting.requests import node_allocatable
 from muster.accounting.sharing import device_memory_mib
 from muster.doctor.findings import Finding, ok, some, warning
@@ -34,13 +35,21 @@ async def labels(kube: Client, _namespace: str) -> list[Finding]:
         for found, lack, fix in lacks
         if found
     ]
+    if not findings and not offering and (others := sum(_gpu_milli(node) > 0 for node in nodes)):
+        return [ok("GPU labels", f"none are needed on the {others} nodes with other accelerators")]
     if not findings and not offering:
         return [warning("GPU labels", f"no node offers {GPU}", "install NVIDIA's GPU Operator or device plugin")]
     return findings or [ok("GPU labels", f"all {len(offering)} GPU nodes have them")]
 
 
 def _offers_gpus(node: Node) -> bool:
-    return any(count for name, count in _allocatable(node).items() if name == GPU or name.startswith(MIG_PREFIX))
+    names = GPU, f"{GPU}.shared"
+    return any(count for name, count in _allocatable(node).items() if name in names or name.startswith(MIG_PREFIX))
+
+
+def _gpu_milli(node: Node) -> int:
+    replicas = replicas_of(node.metadata.labels, node.status.capacity or node.status.allocatable)
+    return offered_gpu_milli(_allocatable(node), replicas)
 
 
 def _allocatable(node: Node) -> dict[str, int]:
@@ -57,7 +66,7 @@ async def quotas(kube: Client, _namespace: str) -> list[Finding]:
     offered: Counter[str] = Counter()
     for node in nodes:
         if node.ready and not node.spec.unschedulable:
-            offered[organisation.pool_of_node(node.metadata.labels)] += 1000 * _allocatable(node).get(GPU, 0)
+            offered[organisation.pool_of_node(node.metadata.labels)] += _gpu_milli(node)
     findings = [warning("quotas", problem, "mend that object") for problem in organisation.problems]
     for pool in organisation.pools.values():
         findings += [warning("quotas", text, _MEND_QUOTAS) for text in quota_warnings(pool, offered[pool.name])]

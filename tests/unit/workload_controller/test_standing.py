@@ -18,6 +18,7 @@ from muster.workload_controller.workloads.roster import Roster
 from tests.support.reports import gang_report
 
 WAITS = Explanation(reasons=(ShortOf(pool="p", resource="gpu", asked=1000, free=0),))
+SLICED = NodeGpus(3000, ((labels.GPU, 3),))
 RUNS = {"node": "a", "phase": "Running"}
 
 
@@ -45,7 +46,9 @@ def filed(owner, *pods, **gang):
     roster.take_changed()
     if entry := roster.assemble("w"):
         entry.record = standing.advanced(Record(uid="w"), entry.parts, 5000, watched=True)
-        entry.report = standing.report(entry.parts, entry.record, "team", {"a": NodeGpus(1000), "b": NodeGpus(2000)})
+        entry.report = standing.report(
+            entry.parts, entry.record, "team", {"a": NodeGpus(1000), "b": NodeGpus(2000), "sliced": SLICED}
+        )
     return roster, entry
 
 
@@ -66,6 +69,11 @@ def filed(owner, *pods, **gang):
 )
 def test_phases(phase, owner, pods, gang):
     assert filed(owner, *pods, **gang)[1].report.phase == phase
+
+
+def test_replicas_add_up_to_physical_gpus():
+    report = filed(job(), *(pod(str(n), "sliced", "Running", 1) for n in range(3)))[1].report
+    assert (report.allocated.gpu_milli, report.allocated_gpu_memory_mib) == (1000, 3000)
 
 
 def test_another_schedulers_job_is_no_workload():

@@ -55,5 +55,5 @@ def install_permissions(control_plane: ControlPlane, kinds: str = "[]") -> None:
 def install_webhook(control_plane: ControlPlane) -> None:
     """Create the webhook configuration and the Secret. They have no effect until admission fills them in."""
     kinds = ("MutatingWebhookConfiguration", "Secret")
-    manifests = render("existingSecret=unused", "api.adminSecret=unused")
+    manifests = render("existingSecret=unused", "api.adminSecret=unused", "notifications.keySecret=unused")
     control_plane.apply(yaml.safe_dump_all(each for each in manifests if each["kind"] in kinds))

@@ -31,6 +31,7 @@ from muster.proto.queues import PoolTerms
 from muster.proto.resources import Department, NodePool, PodGroup, Project, Queue
 from muster.proto.subjects import POOLS
 from muster.queueing import past_usage_annotation
+from muster.queueing.migration import migrated
 from muster.submitting import SPEC
 
 _RUNTIMES = (TrainingRuntime, ClusterTrainingRuntime)
@@ -103,6 +104,7 @@ async def _pools(nats_url: str) -> dict[str, PoolTerms]:
 
 
 def _manifest(obj: Object) -> dict[str, Any]:
+    obj = migrated(obj) if isinstance(obj, Department) else obj  # It goes by an annotation that is not saved.
     manifest = {"apiVersion": obj.KIND.api_version, "kind": obj.KIND.name, **msgspec.to_builtins(obj)}
     manifest["metadata"].pop("resourceVersion", None)
     _strip(manifest)

@@ -52,7 +52,7 @@ class Claims:
         if not devices:
             return facts
         if (node := self._cluster.nodes.get(facts.name)) and node.facts.devices != devices:
-            self._unallocated.update(pod.facts.uid for pod in (*node.pods, *node.leaving))
+            self._unallocated.update(pod.facts.uid for pod in (*node.pods, *node.leaving) if pod.facts.namespace)
         return replace(facts, devices=devices)
 
     def concerns(self, pod: Pod, facts: PodFacts) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import shlex
 import shutil
 import signal
 import sys
@@ -42,7 +43,7 @@ class Supervisor:
 
     def _start(self, stops: contextlib.ExitStack) -> Status:
         root = self._root
-        control_plane, nats, postgres = ControlPlane(root), Nats(root), Postgres(root)
+        control_plane, nats, postgres = ControlPlane(root, *_api_server_flags()), Nats(root), Postgres(root)
         self._start_together(stops, control_plane.etcd, nats)
         self._start_together(stops, control_plane.api_server, postgres)
         self._start_together(stops, control_plane.controller_manager)
@@ -90,6 +91,13 @@ class Supervisor:
         if self._state.status:
             self._state.status.processes = [ProcessStatus(p.name, p.pid, p.metrics_url) for p in self._processes]
         self._state.write(self._root)
+
+
+def _api_server_flags() -> list[str]:
+    """A DeviceClass's `extendedResourceName` is behind a gate, which Kubernetes knows from 1.34."""
+    has_gate = programs.version("kube-apiserver", programs.find("kube-apiserver")) >= (1, 34)
+    given = shlex.split(os.environ.get("MUSTER_SANDBOX_API_SERVER_FLAGS", ""))
+    return ["--feature-gates=DRAExtendedResource=true", *given] if has_gate else given
 
 
 def _stop_together(*processes: Process) -> None:

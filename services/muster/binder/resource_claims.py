@@ -154,10 +154,20 @@ class Allocator:
         deadline = time.monotonic() + self._catch_up_seconds
         while problem := self._problem(claim, planned, node):
             if time.monotonic() >= deadline:
+                await self._check_chosen(set(exclusive(planned.devices)))
                 raise _OutdatedError(problem)
             await asyncio.sleep(0.05)
         self._chosen[key] = set(exclusive(planned.devices))
         self._count(self._chosen[key], +1)
+
+    async def _check_chosen(self, wanted: set[DeviceId]) -> None:
+        """The watch never shows a choice of ours that lost a race, or that came and went while it was listing."""
+        for key, devices in list(self._chosen.items()):
+            if devices & wanted and not self._lock(key).locked():
+                namespace, name = key.split("/")
+                found = await self._kube.list(ResourceClaim, namespace, fields=f"metadata.name={name}")
+                if self._chosen.get(key) is devices and [_held(each) for each in found] != [devices]:
+                    self._count(self._chosen.pop(key), -1)
 
     def _problem(self, claim: ResourceClaim, planned: ClaimAllocation, node: str) -> str:
         need = need_of(planned.claim, claim, self.inventory.classes)

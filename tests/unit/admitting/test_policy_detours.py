@@ -40,11 +40,17 @@ def test_under_a_limit_on_gpus_none_come_through_a_claim():
     cluster = under(policy(rules=TWO_GPUS))
     assert refusal(job(**claiming()), cluster) == (
         "spec.template.spec.resourceClaims[0]: a claim could get round the limit on compute.gpuDevicesRequest; "
-        "ask for GPUs in resources.limits (rule max, in the policy of project red)"
+        "ask for nvidia.com/gpu instead (rule max, in the policy of project red)"
     )
     assert "resourceClaims[0]" in refusal(job(**claiming()), cluster, stored=job())
     assert not refusal(job(**claiming()), cluster, stored=job(**claiming()))
     assert not refusal(job(**claiming()), under(policy(rules=ONE_IMAGE)))
+
+
+def test_nor_through_the_resource_that_names_a_device_class():
+    asking = {"name": "main", "image": "none", "resources": {"limits": {"deviceclass.resource.kubernetes.io/gpu": 8}}}
+    refused = refusal(pod(containers=[asking]), under(policy(rules=TWO_GPUS)))
+    assert refused.startswith("spec.containers[0].resources.limits: a claim could get round the limit")
 
 
 def test_only_a_known_controller_is_believed_about_musters_own_claim():

@@ -1,6 +1,7 @@
 """Ways to what a policy limits that a manifest has and the API lacks."""
 
 from muster import policies
+from muster.accounting.devices import CLASS_RESOURCE_PREFIX
 from muster.admitting import gpus, nvlink
 from muster.admitting.fields import Manifest, Section
 from muster.admitting.governing import seeing
@@ -20,6 +21,8 @@ def judge(verdict: Verdict, before: Section, *, believed: bool) -> None:
     for claim in _added(spec.items("resourceClaims"), before.items("resourceClaims")):
         if not (has_domain and claim.text("name") == nvlink.CLAIM):
             _judge_claim(claim, merged)
+    for asked in _added(_class_requests(spec), _class_requests(before)):
+        _judge_claim(asked, merged)
     for port in _added(_host_ports(spec), _host_ports(before)):
         opened = {"name": "hostPort", "container": port.data.get("containerPort"), "external": port.data["hostPort"]}
         _judge_as(verdict, {"ports": [opened | {"serviceType": "NodePort"}]}, port.at("hostPort"))
@@ -34,6 +37,13 @@ def judge(verdict: Verdict, before: Section, *, believed: bool) -> None:
 def _added(now: list[Section], before: list[Section]) -> list[Section]:
     known = [each.data for each in before]
     return [each for each in now if each.data not in known]
+
+
+def _class_requests(spec: Section) -> list[Section]:
+    """The resources that name a DeviceClass, from which the binder makes a claim."""
+    containers = spec.items("containers") + spec.items("initContainers")
+    amounts = (each["resources"][side] for each in containers for side in ("limits", "requests"))
+    return [each for each in amounts if any(name.startswith(CLASS_RESOURCE_PREFIX) for name in each.data)]
 
 
 def _host_ports(spec: Section) -> list[Section]:
@@ -54,7 +64,7 @@ def _judge_claim(claim: Section, merged: Merged) -> None:
     for path, rule in merged.rules.items():
         limits = [name for name in ("max", "options") if name in rule] + ["canEdit"] * says(rule, "canEdit", False)
         if limits and is_of_gpus(path):
-            problem = f"a claim could get round the limit on {'.'.join(path)}; ask for GPUs in resources.limits"
+            problem = f"a claim could get round the limit on {'.'.join(path)}; ask for nvidia.com/gpu instead"
             raise refusal(claim.path, problem, limits[0], rule[limits[0]].scope)
 
 

@@ -16,7 +16,7 @@ async def test_a_gang_starts_on_two_nodes_once_its_shared_volume_is_made(site, k
     await site.team("red", quota=24)
     provisioner = await new_claim(site, "shared", "ReadWriteMany")
     await site.gang("red", "train", 2, 8, volumes=mounts("shared"))
-    await provisioner.asked()
+    await site.waits("red", "train-1", "waits for the volume of claim shared")
     await site.pod("red", "other", 8)
     await site.runs("red", "other")
     assert await site.placements("red") == {"other": "n2", "train-0": None, "train-1": None}

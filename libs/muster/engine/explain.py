@@ -28,7 +28,11 @@ def explain(cluster: Cluster, now_ms: int) -> dict[str, Explanation]:
     """An explanation for every gang that has a pod that is not bound, by gang id. Call it after `schedule`."""
     explainer = _Explainer(cluster, now_ms)
     waiting = (gang for gang in cluster.gangs.values() if next(gang.waiting_pods(), None))
-    return {gang.spec.id: explainer.explain(gang) for gang in sorted(waiting, key=lambda gang: gang.age)}
+    found = {gang.spec.id: explainer.explain(gang) for gang in sorted(waiting, key=lambda gang: gang.age)}
+    for pod, claim in sorted(cluster.books.volumes.awaited(), key=lambda awaited: awaited[1], reverse=True):
+        if pod.gang:
+            found[pod.gang.spec.id] = Explanation(reasons=(why.WaitingForVolume(claim=claim),))
+    return found
 
 
 class _Explainer:

@@ -17,7 +17,7 @@ from muster.engine.state.queues import Queue
 from muster.proto.labels import MIG_PREFIX
 from muster.proto.message import Amounts
 from muster.proto.queues import UNLIMITED
-from muster.proto.reasons import Explanation
+from muster.proto.reasons import Explanation, WaitingForVolume
 from muster.proto.reports import FreeGpus, GangReport, PoolReport, QueueReport
 
 
@@ -37,6 +37,8 @@ def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None)
     spec, running = gang.spec, [pod for pod in gang.root.placed_pods() if pod.state is State.BOUND]
     queue = running[0].queue if running else next(iter(gang.queues), None)
     pending = {pod.facts.uid for pod in gang.waiting_pods()}
+    if explanation and isinstance(explanation.reasons[0], WaitingForVolume):
+        pending.update(pod.facts.uid for pod in running if pod.facts.state is State.PENDING)
     return GangReport(
         id=spec.id,
         namespace=spec.namespace,
@@ -51,7 +53,7 @@ def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None)
         priority=spec.priority,
         preemptible=spec.preemptible and not gang.marks.surge,
         min_pods=_min_pods(gang.root),
-        running_pods=len(running),
+        running_pods=sum(pod.facts.uid not in pending for pod in running),
         pending_pod_uids=tuple(sorted(pending)),
         other_pod_uids=tuple(uid for group in spec.groups for uid in group.pod_uids if uid not in pending),
         allocated=_amounts(_allocated(running)),

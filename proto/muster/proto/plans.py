@@ -58,6 +58,8 @@ class Plan(Message, kw_only=True, frozen=True):
     gpu_sharing: Sharing = "monitored"
     binds: tuple[Bind, ...] = ()
     evictions: tuple[Eviction, ...] = ()
+    after: str = ""
+    """The id of the plan that starts the gang, if it still waits for volumes. This one stands or falls with it."""
     id: str = ""
     attempt: int = 0
     """Counts resends, so that the bus does not drop one as a duplicate."""
@@ -65,7 +67,7 @@ class Plan(Message, kw_only=True, frozen=True):
     @property
     def needs_volumes(self) -> bool:
         """Whether the binder must wait for volumes, which can take minutes."""
-        return any(bind.claims for bind in self.binds)
+        return bool(self.after) or any(bind.claims for bind in self.binds)
 
 
 class VolumeFailure(Message, kw_only=True, frozen=True):

@@ -209,6 +209,13 @@ class WaitingForVictims(_Reason, kw_only=True, frozen=True):
         return f"has its room, and waits for {self.pods} terminating pod{'s' * (self.pods != 1)} to exit"
 
 
+class WaitingForVolume(_Reason, kw_only=True, frozen=True):
+    claim: str
+
+    def __str__(self) -> str:
+        return f"has its room, and waits for the volume of claim {self.claim}"
+
+
 class HeldBack(_Reason, kw_only=True, frozen=True):
     """Room that it could otherwise take is protected."""
 
@@ -265,6 +272,7 @@ Reason = (
     | NoDomainFits
     | NoArrangement
     | WaitingForVictims
+    | WaitingForVolume
     | HeldBack
     | Reserved
     | SearchCutShort

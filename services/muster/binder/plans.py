@@ -146,7 +146,8 @@ class Binder:
         if len(evictions) > 1:  # A lone eviction is its own trial.
             await self._each(evictions, lambda victim: evict_pod(self._kube, victim, dry_run=True))
         await self._each(evictions, evict)
-        await self._get_volumes(binds)
+        if binds and plan.needs_volumes:
+            plan = await self._get_volumes(plan, binds)
         if fractions:
             await self._each([fractions], share)
         if claims:
@@ -155,10 +156,18 @@ class Binder:
         await self._each(binds[:1], bind)
         await self._each(binds[1:], bind)
 
-    async def _get_volumes(self, binds: list[Bind]) -> None:
-        if wanted := wanted_by(binds):
-            await self._each(wanted, self.volumes.request)
-            await self._each([wanted], lambda claims: self.volumes.wait(binds, claims))
+    async def _get_volumes(self, plan: Plan, binds: list[Bind]) -> Plan:
+        """Returns the plan with a later start time, since the wait is no part of its pods' run time."""
+
+        def is_behind() -> bool:
+            if earlier := self._rejected.get(plan.after):
+                raise RefusedError(binds[0].pod, "bind", f"its gang has not started: {earlier.message}", blame=False)
+            return plan.after in self._attempts
+
+        began = time.monotonic()
+        await self._each(wanted := wanted_by(binds), self.volumes.request)
+        await self._each([wanted], lambda claims: self.volumes.wait(binds, claims, is_behind))
+        return msgspec.structs.replace(plan, at_ms=plan.at_ms + round(1000 * (time.monotonic() - began)))
 
     def _portion(self, plan: Plan, bind: Bind) -> dict[str, str]:
         pod = self._books.pods.get(bind.pod.uid)

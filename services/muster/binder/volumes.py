@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -87,16 +88,18 @@ class Volumes:
         except ApiError as error:
             raise wanted.refused(error.message, blame=error.status not in (404, 409)) from None
 
-    async def wait(self, binds: list[Bind], claims: list[Wanted]) -> None:
+    async def wait(self, binds: list[Bind], claims: list[Wanted], is_behind: Callable[[], bool]) -> None:
         """Until every claim is bound to a volume that its pods' nodes reach. Their room stays reserved meanwhile."""
         deadline, pause = time.monotonic() + self._wait_seconds, 0.01
-        while claims := [wanted for wanted in claims if not await self._has_come(wanted, binds)]:
+        while True:
+            claims = [wanted for wanted in claims if not await self._has_come(wanted, binds)]
             self._check_pods(binds)
-            if time.monotonic() > deadline:
+            if not is_behind() and not claims:
+                break
+            if claims and time.monotonic() > deadline:
                 raise await self._give_up(claims)
             await asyncio.sleep(pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
-        self._check_pods(binds)
         self._books.release(binds)
         try:  # Another scheduler, which does not know of the reservation, may have filled the node.
             self._books.reserve(binds, [])

@@ -1,8 +1,9 @@
 """The scheduler without its I/O: changes in, plans and reports out."""
 
 import structlog
+from msgspec.structs import replace
 
-from muster.engine import Cluster, Options, schedule
+from muster.engine import Cluster, Options, State, schedule
 from muster.intake import Feed
 from muster.proto.gangs import AdmittedGang
 from muster.proto.k8s.meta import Object
@@ -66,8 +67,17 @@ class Core:
         self.reporter.changed.update(changed)
         for eviction in (eviction for plan in plans for eviction in plan.evictions):
             log.info("evicting", pod=f"{eviction.pod.namespace}/{eviction.pod.name}", cause=eviction.message)
+        if plans and (first := self._awaiting_volumes.first_plans()):
+            plans = [self._behind(first.get(plan.gang_id, ""), plan) for plan in plans]
         sent = ((self._awaiting_volumes if plan.needs_volumes else self.in_flight).add(plan, now_ms) for plan in plans)
         return [*resends, *sent]
+
+    def _behind(self, earlier_id: str, plan: Plan) -> Plan:
+        """Pods beyond a gang's minimum must not start while that minimum waits for volumes."""
+        if not (earlier_id and plan.binds):
+            return plan
+        started = any(pod.facts.state is State.BOUND for pod in self.cluster.gangs[plan.gang_id].root.placed_pods())
+        return plan if started else replace(plan, after=earlier_id)
 
     def wake_ms(self) -> int | None:
         """When to decide again even if nothing changes."""

@@ -68,6 +68,11 @@ class InFlight:
         """For how long there have been plans, and none has been done or rejected."""
         return now_ms - self._progress_ms if self._sent else 0
 
+    def first_plans(self) -> dict[str, str]:
+        """By gang, the id of a plan that has binds left and follows no other."""
+        plans = (sent.plan for sent in self._sent.values())
+        return {plan.gang_id: plan.id for plan in plans if plan.binds and not plan.after}
+
     def wake_ms(self) -> int | None:
         return next((self._due_ms(sent) for sent in self._sent.values()), None)
 

@@ -26,7 +26,7 @@ async def provisioner(cluster, kube):
 async def waiting(cluster, binder, provisioner):
     """The plan of a gang of two, of which only the second needs the volume."""
     first, second = cluster.plan(await cluster.pod("a")), cluster.plan(await cluster.pod("b"), claims=NEW)
-    task = binder.begin(replace(first, binds=first.binds + second.binds))
+    task = binder.begin(replace(first, id=cluster.namespace, binds=first.binds + second.binds))
     assert await provisioner.asked() == cluster.node
     return task
 
@@ -47,6 +47,16 @@ async def test_the_room_is_freed_when_the_provisioner_gives_up(cluster, binder, 
     assert await binder.handle(cluster.plan(await cluster.pod("whole", 4))) is None
     [event] = await eventually(lambda: kube.list(EVENTS, cluster.namespace, fields="reason=FailedScheduling"))
     assert f"the volume of claim data could not be made for node {cluster.node}" in event["message"]
+
+
+@pytest.mark.parametrize(("outcome", "bound"), [("provide", ["a", "b", "extra"]), ("give_up", [])])
+async def test_a_later_member_stands_or_falls_with_its_gang(cluster, binder, provisioner, waiting, outcome, bound):
+    extra = await cluster.pod("extra")
+    later = binder.begin(replace(cluster.plan(extra), after=cluster.namespace))
+    await eventually(lambda: extra.uid in binder.books.pods and binder.books.pods[extra.uid].node)
+    await getattr(provisioner, outcome)()
+    await later
+    assert await cluster.bound() == bound
 
 
 async def test_the_node_is_withdrawn_when_time_is_up(cluster, elect, provisioner):

@@ -11,10 +11,10 @@ from muster.proto.k8s.csi import VolumeAttachment
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.plans import Rejection, VolumeFailure
-from muster.proto.resources import Queue
+from muster.proto.resources import PodGroup, Queue
 from muster.queueing import Organisation
 from muster.scheduler.core import Core
-from tests.support.manifests import NOW, NOW_MS, node, pod, queue
+from tests.support.manifests import NOW, NOW_MS, kind, node, pod, queue
 from tests.support.storage import DRIVER, STORAGE, attach_limit, bound, claim, mounts, storage_class
 
 
@@ -31,10 +31,11 @@ class Scheduler:
         for manifest in manifests:
             meta = manifest["metadata"] | {"uid": manifest["metadata"]["name"]} | metadata
             obj = msgspec.convert(
-                manifest | {"metadata": meta}, next(k for k in KINDS if k.KIND.name == manifest["kind"])
+                manifest | {"metadata": meta}, next(k for k in (*KINDS, PodGroup) if k.KIND.name == manifest["kind"])
             )
-            self.core.put_object(obj)
-            if isinstance(obj, Pod):
+            if type(obj) in KINDS:
+                self.core.put_object(obj)
+            if isinstance(obj, Pod | PodGroup):
                 self._grouper.put(obj)
         for gang_id, gang in self._grouper.changes().items():
             self.core.put_gang(gang_id, gang and self._organisation.admit(gang))
@@ -62,6 +63,7 @@ def provisioning():
 
 def test_every_node_is_tried_for_a_volume_and_later_tried_again(provisioning):
     assert provisioning.decide() == ["a"]
+    assert "waits for the volume of claim data" in provisioning.reason()
     provisioning.fail(0)
     assert provisioning.decide(1000) == ["b"]
     provisioning.fail(1000)
@@ -85,6 +87,17 @@ def test_a_plan_that_waits_for_volumes_is_no_sign_of_a_stall_but_is_sent_again(p
     provisioning.decide()
     assert [plan.attempt for plan in provisioning.core.decide(NOW_MS + 500_000)] == [1]
     assert provisioning.core.in_flight.silence_ms(NOW_MS + 500_000) == 0
+
+
+def test_a_later_member_follows_the_plan_that_starts_its_gang():
+    member = {"annotations": {"pod-group-name": "g"}}
+    group = kind("scheduling.run.ai/v2alpha2", "PodGroup", "g", namespace="ns", spec={"minMember": 1, "queue": "q"})
+    scheduler = Scheduler(node("a"), storage_class(), claim("data"), group, pod("p", volumes=mounts("data"), **member))
+    scheduler.decide()
+    [first] = scheduler.plans
+    scheduler.put(pod("extra", **member), pod("stranger"))
+    scheduler.decide()
+    assert {plan.binds[0].pod.name: plan.after for plan in scheduler.plans} == {"extra": first.id, "stranger": ""}
 
 
 def test_a_terminating_pod_keeps_its_read_write_once_pod_claim():

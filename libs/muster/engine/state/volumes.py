@@ -16,10 +16,15 @@ _NO_USE = VolumeUse()
 class Volumes:
     def __init__(self) -> None:
         self.of_node: dict[str, NodeVolumes] = {}
+        self._with_open_claims: dict[Pod, None] = {}
         self._holders: dict[str, dict[Pod, None]] = {}
 
     def count(self, pod: Pod, sign: int) -> None:
         """Count a placed or leaving pod in or out."""
+        if sign < 0:
+            self._with_open_claims.pop(pod, None)
+        elif pod.shape.pod_rules and pod.shape.pod_rules.claims:
+            self._with_open_claims[pod] = None
         for claim in _use(pod.shape).exclusive_claims:
             if sign > 0:
                 self._holders.setdefault(claim, {})[pod] = None
@@ -27,6 +32,12 @@ class Volumes:
                 del self._holders[claim][pod]
                 if not self._holders[claim]:
                     del self._holders[claim]
+
+    def awaited(self) -> Iterator[tuple[Pod, str]]:
+        """The pods whose bind has been planned but waits for volumes, each with the name of one such claim."""
+        for pod in self._with_open_claims:
+            if pod.state is State.BOUND and pod.facts.state is State.PENDING and pod.shape.pod_rules:
+                yield pod, pod.shape.pod_rules.claims[0].name
 
     def holders(self, pod: Pod) -> Iterator[tuple[str, Pod]]:
         """The other pods, on any node, that have one of the pod's `ReadWriteOncePod` claims."""

@@ -53,8 +53,8 @@ async def test_container_memory_is_bound_with_its_limit_and_cannot_be_changed(si
     await site.waits("red", "c", "0.4 GPUs")
     bound = (await site.kube.get(Pod, f"{site.name('red')}/a")).metadata.annotations
     assert (bound[labels.BOUND_GPU_REQUEST], bound[labels.BOUND_GPU_LIMIT]) == ("16384", "24576")
+    patch = {"metadata": {"annotations": {f"{SIZED}.request": "1Gi"}}}
     with pytest.raises(ApiError, match="cannot change"):
-        patch = {"metadata": {"annotations": {f"{SIZED}.request": "1Gi"}}}
         await site.kube.merge_patch(Pod, f"{site.name('red')}/a", patch)
 
 

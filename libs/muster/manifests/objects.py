@@ -22,6 +22,7 @@ from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pod_defaults import LimitRange, RuntimeClass
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget, PriorityClass
+from muster.proto.k8s.resource_quotas import ResourceQuota
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from muster.proto.resources import RESOURCES
 from muster.proto.uids import derived_uid
@@ -32,7 +33,7 @@ T = TypeVar("T", bound=Object)
 _BUILT_IN: tuple[type[Object], ...] = (
     *(Namespace, Node, Pod, PriorityClass, PodDisruptionBudget),
     *(PersistentVolume, PersistentVolumeClaim, StorageClass),
-    *(LimitRange, RuntimeClass, DaemonSet),
+    *(LimitRange, ResourceQuota, RuntimeClass, DaemonSet),
     *CSI_KINDS,
     *DEVICE_KINDS,
     ResourceClaimTemplate,

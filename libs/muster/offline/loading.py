@@ -16,6 +16,7 @@ from muster.offline.budgets import budget_status
 from muster.offline.daemon_pods import bind_daemon_pods
 from muster.offline.expansion import Expansion
 from muster.offline.node_taints import with_condition_taints
+from muster.offline.resource_quotas import QuotaAdmission
 from muster.offline.start_order import StartOrder
 from muster.offline.volume_binding import VolumeBinding
 from muster.proto.k8s.devices import ResourceClaim
@@ -36,6 +37,7 @@ class Loaded:
     pods: list[Pod]
     warnings: list[str]
     refused: list[tuple[Pod, str]]
+    quotas: QuotaAdmission
     order: StartOrder
     """Holds back those of `pods` that are not in `cluster` yet."""
     update: Callable[[list[Pod], list[Pod]], None]
@@ -72,8 +74,11 @@ def load(
     sources: list[Grouped] = [*manifests.of(PriorityClass), *manifests.of(PodGroup), *expansion.workloads, *pods]
     for source in sources:
         grouper.put(source)
-    for gang in filter(None, grouper.changes().values()):
+    gangs = list(filter(None, grouper.changes().values()))
+    for gang in gangs:
         cluster.put_gang(organisation.admit(gang))
+    quotas = QuotaAdmission(manifests)
+    pods = quotas.admit(pods, gangs)
     owners = {each.metadata.uid: each for each in expansion.workloads}
     for budget in manifests.of(PodDisruptionBudget):
         if budget.status.disruptions_allowed is None:
@@ -94,15 +99,16 @@ def load(
     def update(bound: list[Pod], new: list[Pod]) -> None:
         for pod in (*bound, *new):
             grouper.put(pod)
-        for gang in filter(None, grouper.changes().values()):
+        changed = list(filter(None, grouper.changes().values()))
+        for gang in changed:
             cluster.put_gang(organisation.admit(gang))
-        for pod in new:
+        for pod in quotas.admit(new, changed):
             feed.put(pod)
         feed.settle()
 
-    nothing = [] if pods or expansion.refused else ["the input has no pods or workloads to plan"]
+    nothing = [] if expansion.pods or expansion.refused else ["the input has no pods or workloads to plan"]
     warnings = [*manifests.warnings, *expansion.warnings, *organisation.problems, *nothing]
-    return Loaded(cluster, expansion.pods, warnings, expansion.refused, order, update)
+    return Loaded(cluster, expansion.pods, warnings, expansion.refused, quotas, order, update)
 
 
 def _with_policies(context: Context, manifests: Manifests) -> Context:

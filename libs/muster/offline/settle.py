@@ -26,7 +26,7 @@ def plan(
     loaded = load(manifests, scheduler_names, now_ms, restrict_scheduling=restrict_scheduling)
     cluster, world = loaded.cluster, StoppedClock(loaded.cluster, now_ms)
     settled = _settle(loaded, world)
-    explanations = explain(cluster, now_ms)
+    explanations = explain(cluster, now_ms) | loaded.quotas.incomplete
     live = (pod for pod in loaded.pods if not pod.finished and not pod.metadata.deletion_timestamp)
     queues = [
         QueueResult(
@@ -46,6 +46,8 @@ def plan(
     for pod in live:
         if awaited := held.get(pod.metadata.uid):
             pods.append(_absent(pod, f"Not made yet: its controller waits for {awaited.metadata.name} to run."))
+        elif unmade := loaded.quotas.unmade.get(pod.metadata.uid):
+            pods.append(replace(_absent(pod, str(unmade)), explanation=unmade))
         else:
             pods.append(_fate(cluster, world, pod, explanations))
             if not manifests.get(Pod, pod.metadata.key):  # A daemon's pod comes with a node.

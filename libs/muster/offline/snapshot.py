@@ -26,6 +26,7 @@ from muster.proto.k8s.meta import Object
 from muster.proto.k8s.pod_defaults import LimitRange, RuntimeClass
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PriorityClass
+from muster.proto.k8s.resource_quotas import ResourceQuota
 from muster.proto.k8s.storage import STORAGE_ANNOTATIONS
 from muster.proto.queues import PoolTerms
 from muster.proto.resources import Department, NodePool, PodGroup, Project, Queue
@@ -35,7 +36,7 @@ from muster.queueing.migration import migrated
 from muster.submitting import SPEC
 
 _RUNTIMES = (TrainingRuntime, ClusterTrainingRuntime)
-_FOR_NEW_PODS: tuple[type[Object], ...] = (LimitRange, RuntimeClass, DaemonSet, *_RUNTIMES)
+_FOR_NEW_PODS: tuple[type[Object], ...] = (LimitRange, ResourceQuota, RuntimeClass, DaemonSet, *_RUNTIMES)
 """Only a what-if needs these, so a user who may not list them still gets a snapshot."""
 _SAVED: tuple[type[Object], ...] = (
     *(NodePool, Department, Project, Queue, PriorityClass, PodGroup),

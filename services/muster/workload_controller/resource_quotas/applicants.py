@@ -64,7 +64,9 @@ def candidates(roster: Roster, namespaces: Container[str]) -> dict[str, dict[str
         if meta.namespace not in namespaces or uid in found[meta.namespace] or meta.deletion_timestamp or each.outcome:
             continue
         parts = roster.entries[uid].parts if uid in roster.entries else None
-        if waits_for_quota(each) or (parts and not (any(pod.live for pod in parts.pods) or each.stopped or each.RECURS)):
+        if waits_for_quota(each) or (
+            parts and not (any(pod.live for pod in parts.pods) or each.stopped or each.RECURS)
+        ):
             found[meta.namespace][uid] = Candidate(meta.controller.uid if meta.controller else uid, each)
     return found
 

@@ -27,6 +27,8 @@ from muster.workload_controller.resource_quotas.applicants import Candidate, app
 from muster.workload_controller.workloads.roster import Roster
 
 ROUND_SECONDS = 1
+BUSY_SHARE = 0.1
+"""Of the service's time, at most, however many workloads wait."""
 SETTLE_SECONDS = 2
 """A quota's use, the pods and the scheduler's reports arrive apart, so a workload must be in the way for this long."""
 STALL_SECONDS = 90
@@ -64,13 +66,16 @@ class QuotaController:
         if not report.explanation or not isinstance(last := report.explanation.reasons[-1], GangIncomplete):
             return report
         reason = self._gang_reasons.get(report.id)
-        explanation = Explanation(reasons=(reason, last), remedy=reason.remedy) if reason else Explanation(reasons=(last,))
+        explanation = (
+            Explanation(reasons=(reason, last), remedy=reason.remedy) if reason else Explanation(reasons=(last,))
+        )
         return replace(report, explanation=explanation)
 
     async def run(self) -> None:
         while True:
-            await asyncio.sleep(ROUND_SECONDS)
+            began = time.thread_time()
             await self._round()
+            await asyncio.sleep(max(ROUND_SECONDS, (time.thread_time() - began) / BUSY_SHARE))
 
     async def _round(self) -> None:
         quotas: dict[str, list[ResourceQuota]] = defaultdict(list)
@@ -135,7 +140,9 @@ class QuotaController:
             needs = tuple((*key, amount) for key, amount in sorted(each.needs.items()))
             wait = Wait(priority=each.priority, needs=needs, reason=replace(verdict.reason, suspended=True))
             if await self._patch(target, target.stop_patch(timestamp()) or {}, msgspec.json.encode(wait).decode()):
-                event = warning(target.metadata.namespace, WorkloadRef.to(target), verdict.reason.code, str(wait.reason))
+                event = warning(
+                    target.metadata.namespace, WorkloadRef.to(target), verdict.reason.code, str(wait.reason)
+                )
                 await self._kube.create(event)
 
     async def _patch(self, target: Workload, patch: dict[str, object], wait: str | None) -> bool:

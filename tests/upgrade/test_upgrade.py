@@ -161,7 +161,8 @@ async def test_an_upgrade_keeps_everything_and_evicts_nothing(release, folder):
             # The stored login and default project start new work, which shares a GPU with the old.
             submit = ("training", "submit", "fresh", "-i", "none", "-g", "0.1", "--wait", "--timeout", "1m")
             await contents.cli(new, home, *submit)
-            assert not stores.losses(before["objects"], objects := stores.objects(new))
+            objects = stores.objects(new)
+            assert not stores.losses(before["objects"], objects)
             was, now = running_pods(before["objects"]), running_pods(objects)
             [fresh] = [pod for key, pod in now.items() if key not in was]
             shared_gpus = {pod["annotations"].get("muster.dev/devices") for pod in was.values()}

@@ -114,7 +114,7 @@ class World:
             id=name,
             namespace="ns",
             name=name,
-            workload=WorkloadRef(api_version="batch/v1", kind="Job", name=name, uid=name),
+            workload=more.pop("workload", WorkloadRef(api_version="batch/v1", kind="Job", name=name, uid=name)),
             created_ms=self.now - 100 * HOUR + len(self.gangs),
             groups=(root, *groups),
             queue=queue,

@@ -1,4 +1,4 @@
-"""The six promises, on random contended clusters. The world's referee judges every cycle for the first three."""
+"""The first six promises, on random contended clusters. The world's referee judges every cycle for the first three."""
 
 import copy
 from collections import Counter

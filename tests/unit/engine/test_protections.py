@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from muster.engine import State
 from muster.engine.facts import Health
 from muster.proto import reasons as why
-from muster.proto.gangs import Marks, QueueRef
+from muster.proto.gangs import Marks, QueueRef, WorkloadRef
 from muster.proto.queues import UsageWindow
 from tests.support.world import HOUR, MINUTE, World
 
@@ -122,3 +122,19 @@ def _fit(sizes, used):
         )
         for nodes in product(range(len(used)), repeat=len(sizes))
     )
+
+
+def test_a_replacement_that_is_a_gang_of_its_own_is_not_evicted_again(world):
+    world.node("n")
+    world.pool(time_based=UsageWindow())
+    pods = {}
+    for turn in range(8):
+        for name in "ab":
+            if name not in pods or world.evicted.get(pods[name]):
+                world.finish(*filter(None, [pods.get(name)]))
+                pods[name] = f"{name}{turn}"
+                deployment = WorkloadRef(api_version="apps/v1", kind="Deployment", name=name, uid=name)
+                world.job(pods[name], name, gpu=8, workload=deployment)
+            world.queue(name, usage=(turn + 1) * (pods[name] in world.running))
+        world.settle(after=HOUR)
+    assert sorted(name[0] for name in world.evicted) == ["a", "b"]

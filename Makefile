@@ -5,7 +5,7 @@ INSTALLED := .venv/installed
 # So that a company's package mirror is trusted if the machine trusts it.
 export UV_SYSTEM_CERTS ?= true
 
-.PHONY: help setup demo stop test test-slow test-programs chaos e2e bench lint lock generate
+.PHONY: help setup demo stop test test-slow test-programs differential chaos e2e bench lint lock generate
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' Makefile
@@ -26,6 +26,9 @@ test-slow: $(INSTALLED) ## Run the tests that need faults, fuzzing or minutes
 
 test-programs: $(INSTALLED) ## Install Metaflow, Airflow and other real clients, and run them against a sandbox
 	$(BIN)/pytest -m programs tests/programs
+
+differential: $(INSTALLED) ## Compare where 5,000 random pods fit with the real kube-scheduler; ARGS=--help lists the options
+	@$(BIN)/python -m tests.differential $(ARGS)
 
 chaos: $(INSTALLED) ## Inject 200 seeded faults under load, and check the outcome; ARGS=--help lists the options
 	@$(BIN)/python -m tests.chaos $(ARGS)

@@ -18,7 +18,7 @@ from muster.engine.state.pools import Pool
 from muster.engine.state.queues import Queue
 from muster.engine.trial import Trial
 from muster.proto.gangs import EvictionMark
-from muster.proto.plans import Bind, Cause, ClaimChoice, Eviction, Plan, PodRef
+from muster.proto.plans import Bind, Cause, Eviction, Plan, PodRef
 
 
 @dataclass(slots=True)
@@ -188,7 +188,7 @@ class Outcome:
         books, node = self._cluster.books, pod.node
         assert node
         open_claims = pod.shape.pod_rules.claims if pod.shape.pod_rules else ()
-        claims = tuple(ClaimChoice(claim=claim.name, volume=books.claims.volume_for(claim)) for claim in open_claims)
+        claims = tuple(map(books.claims.choice, open_claims))
         if pod not in self._trial.fresh and node.pool:
             node.pool.open_up()  # It was shielded while it waited, and now it is not.
             reservations.exempt(self._trial, pod, node)

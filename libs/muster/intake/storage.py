@@ -20,6 +20,8 @@ from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from muster.proto.units import LARGEST, InvalidFieldError, parse_quantity, to_ms
 
+_MAX_CACHED_SIZES = 1024
+
 _Affinities = list[tuple[NodeSelector | None, str]]
 """Each with what to blame when it rules a node out."""
 
@@ -33,10 +35,13 @@ class _NodeReader(NamedTuple):
 class Storage:
     def __init__(self) -> None:
         self._index = StorageIndex()
+        self._roomy: dict[tuple[str, int], NodeSelector | None] = {}  # By class and size: reports are many.
         self.failures = VolumeFailures()
 
     def put(self, kind: type[Object], key: str, obj: Object | None) -> None:
         self._index.put(kind, key, obj)
+        if kind is CSIStorageCapacity:
+            self._roomy.clear()
         if isinstance(obj, CSINode):
             self._index.stale.add(_NodeReader(key))
 
@@ -176,12 +181,14 @@ class Storage:
         driver = self._index.get(CSIDriver, storage_class.provisioner)
         if not (driver and driver.spec.storage_capacity and (asked := _asked(claim))):
             return None
-        return union(
-            labelled(selector_of(report.node_topology))
-            for report in self._index.group(CSIStorageCapacity, OF_CLASS, storage_class.metadata.name)
-            if report.node_topology is not None
-            and _bytes(report.capacity if report.maximum_volume_size is None else report.maximum_volume_size) >= asked
-        )
+        key = storage_class.metadata.name, asked
+        reports = self._index.group(CSIStorageCapacity, OF_CLASS, storage_class.metadata.name)
+        if key not in self._roomy:
+            if len(self._roomy) >= _MAX_CACHED_SIZES:
+                self._roomy.clear()
+            roomy = (report.node_topology for report in reports if _largest_volume(report) >= asked)
+            self._roomy[key] = union(labelled(selector_of(nodes)) for nodes in roomy if nodes is not None)
+        return self._roomy[key]
 
     def _node_volumes(self, node: _NodeReader) -> NodeVolumes | None:
         index = self._index
@@ -236,6 +243,10 @@ def _asked(claim: PersistentVolumeClaim) -> int:
 
 def _by_size(volume: PersistentVolume) -> tuple[int, str]:
     return _bytes(volume.spec.capacity.get("storage")), volume.metadata.name
+
+
+def _largest_volume(report: CSIStorageCapacity) -> int:
+    return _bytes(report.capacity if report.maximum_volume_size is None else report.maximum_volume_size)
 
 
 def _bytes(offered: Quantity | None) -> int:

@@ -46,9 +46,6 @@ class Claims:
             if not self._promises[key].users:
                 self._taken.discard(self._promises.pop(key).volume)
 
-    def volume_for(self, claim: OpenClaim) -> str:
-        return self.choice(claim).volume
-
     def choice(self, claim: OpenClaim) -> ClaimChoice:
         promise = self._promises[claim.namespace, claim.name]
         return ClaimChoice(claim=claim.name, volume=promise.volume, node="" if promise.volume else promise.node.name)

@@ -14,6 +14,7 @@ from muster.offline.result import PlanResult, PodResult, Quantities, QueueResult
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import SCHEDULER_NAMES
 from muster.proto.reasons import Explanation
+from muster.queueing.guarantees import quota_warnings
 
 
 def plan(
@@ -28,6 +29,7 @@ def plan(
     settled = _settle(loaded, world)
     explanations = explain(cluster, now_ms) | loaded.quotas.incomplete
     live = (pod for pod in loaded.pods if not pod.finished and not pod.metadata.deletion_timestamp)
+    pools = pool_reports(cluster)
     queues = [
         QueueResult(
             name=queue.name,
@@ -38,7 +40,7 @@ def plan(
             fair_share=Quantities.of(queue.fair_share),
             allocated=Quantities.of(queue.allocated),
         )
-        for pool in pool_reports(cluster)
+        for pool in pools
         for queue in pool.queues
     ]
     held = loaded.order.held()
@@ -53,7 +55,8 @@ def plan(
             if not manifests.get(Pod, pod.metadata.key):  # A daemon's pod comes with a node.
                 pods[-1].previous_node = None
     pods.sort(key=lambda pod: (pod.namespace, pod.workload or pod.name, len(pod.name), pod.name))
-    return PlanResult(settled=settled, pods=pods, queues=queues, warnings=loaded.warnings)
+    unmet = [text for pool in pools for text in quota_warnings(cluster.pools[pool.name].terms, pool.offered.gpu_milli)]
+    return PlanResult(settled=settled, pods=pods, queues=queues, warnings=[*loaded.warnings, *unmet])
 
 
 def _settle(loaded: Loaded, world: StoppedClock) -> bool:

@@ -208,7 +208,7 @@ def test_the_label_of_an_unknown_top_owner_counts(plan):
 def test_a_malformed_workload_is_named_and_the_rest_are_planned(plan, manifest, warning):
     result = plan(manifest, torch(), node("n"))
     assert started(result) == 4
-    assert warning in result.warnings[-1]
+    assert any(warning in each for each in result.warnings)
 
 
 @pytest.mark.parametrize(("limit", "starts"), [("1G", False), ("12G", True), ("junk", False)])

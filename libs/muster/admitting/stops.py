@@ -9,6 +9,7 @@ from muster.admitting.resources import typed
 from muster.kinds import Workload
 from muster.kinds.workload import Patch
 from muster.proto import labels
+from muster.proto.units import InvalidFieldError
 
 
 def keep_stopped(new: Section, stored: Section, adapter: type[Workload], warnings: list[str]) -> None:
@@ -21,6 +22,11 @@ def keep_stopped(new: Section, stored: Section, adapter: type[Workload], warning
         annotations.data.setdefault(key, earlier[key])
     after = typed(new, adapter)
     if annotations.text(labels.RESUME) not in ("", earlier.get(labels.RESUME)):
+        if adapter.STOPPED_WITH:
+            raise InvalidFieldError(
+                f"{annotations.path}[{labels.RESUME}]: this would not restart the other objects of a "
+                f"{adapter.KIND.name}; run `muster resume {after.metadata.name}`"
+            )
         _merge(new, after.resume_patch() or {})
         if after.metadata.controller:  # The workload-controller clears it only from a top owner.
             del annotations.data[labels.STOP_REASON]
@@ -48,11 +54,10 @@ def is_stopped_at_limit(workload: Workload) -> bool:
 
 def _warning(workload: Workload) -> str:
     kind, meta = workload.KIND, workload.metadata
-    command = "" if meta.controller else f"run `muster resume {meta.name}`, or "
-    return (
-        f"{kind.name} {meta.name} stays stopped, since it reached a time or idle limit; "
-        f"to resume it, {command}give its annotation {labels.RESUME} a new value"
-    )
+    ways = [] if meta.controller else [f"run `muster resume {meta.name}`"]
+    ways += [] if workload.STOPPED_WITH else [f"give its annotation {labels.RESUME} a new value"]
+    how = ", or ".join(ways)
+    return f"{kind.name} {meta.name} stays stopped, since it reached a time or idle limit; to resume it, {how}"
 
 
 def _merge(section: Section, patch: Patch) -> None:

@@ -5,7 +5,9 @@ import pytest
 
 from muster.admitting import admit
 from muster.kinds import OWNERS
+from muster.kinds.dask import DaskCluster
 from muster.proto import labels
+from muster.proto.units import InvalidFieldError
 from tests.support.admitting import context, manifest, template
 
 _NEEDED = {"RunaiJob": {"template": template()}, "RayJob": {"rayClusterSpec": {}}}
@@ -34,7 +36,7 @@ def test_applying_the_file_again_does_not_undo_a_stop(adapter):
     assert "stays stopped, since it reached a time or idle limit; to resume it, run `muster resume x`" in warnings[-1]
 
 
-@pytest.mark.parametrize("adapter", STOPPABLE)
+@pytest.mark.parametrize("adapter", [each for each in STOPPABLE if not each.STOPPED_WITH])
 def test_only_a_new_value_of_the_annotation_resumes(adapter):
     _, stopped = written_and_stopped(adapter, annotations={labels.RESUME: "1"})
     for value, stays in (("1", True), ("2", False)):
@@ -60,3 +62,10 @@ def test_a_job_with_an_owner_is_held_only_as_a_run_of_a_cron_job(owner, stays):
     admit(written, context(), stored=stopped)
     assert written["spec"].get("suspend", False) is stays
     assert (labels.STOP_REASON in written["metadata"]["annotations"]) is stays
+
+
+def test_the_annotation_is_refused_where_it_would_resume_only_part_of_a_workload():
+    _, stopped = written_and_stopped(DaskCluster)
+    changed = merged(stopped, {"metadata": {"annotations": {labels.RESUME: "1"}}})
+    with pytest.raises(InvalidFieldError, match="run `muster resume x`"):
+        admit(changed, context(), stored=stopped)

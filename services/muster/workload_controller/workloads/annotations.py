@@ -55,7 +55,7 @@ def _changes(entry: Entry) -> dict[str, str | None]:
         return {}  # Its controller may be about to copy it, once, as a Notebook's does.
     wanted: dict[str, str | None] = {**status_annotations(report)}
     wanted[labels.RECORD] = msgspec.json.encode(entry.record).decode()
-    if not bare and not owner.stopped and not entry.stop:
+    if not (bare or owner.stopped or entry.stop or entry.stopping):
         wanted[labels.STOP_REASON] = None
     return {key: text for key, text in wanted.items() if present.get(key) != text}
 

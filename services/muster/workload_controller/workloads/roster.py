@@ -56,6 +56,8 @@ class Entry:
     said: set[str] = field(default_factory=set)
     """The causes that it has been warned of."""
     stop: Stop | None = None
+    stopping: bool = False
+    """Whether a stop has been asked for, and has yet to show."""
     pod_stops: int = 0
     copies_annotations: bool = False
     spells: dict[str, Spell] = field(default_factory=dict)

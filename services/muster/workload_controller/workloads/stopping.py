@@ -45,6 +45,7 @@ class Stopper:
         if switch and switch.metadata.namespace == parts.namespace and switch.stop_patch(timestamp()) is not None:
             what = f" {switch.KIND.name} {switch.metadata.name}" if gang else ""
             if not switch.stopped:
+                entry.stopping = True
                 how = _resume_command(switch, entry.report.project if entry.report and not gang else "")
                 self._order(_Order(switch, parts.ref, reason, f"Stopped{what}: {why}. To resume it: {how}", cause))
             return
@@ -65,6 +66,7 @@ class Stopper:
 
     def keep_stopped(self, entry: Entry) -> None:
         """Stop a workload again if it was started without a resume. Admission prevents that where it is asked."""
+        entry.stopping = False
         if not entry.parts or not (owner := entry.parts.owner):
             return
         annotations = owner.metadata.annotations

@@ -191,3 +191,11 @@ def test_the_servers_images_name_their_registry_since_cri_o_refuses_to_guess(mad
 
 def test_agents_are_upgraded_a_share_at_a_time(made):
     assert made["DaemonSet", "node-agent"]["spec"]["updateStrategy"]["rollingUpdate"] == {"maxUnavailable": "10%"}
+
+
+def test_every_service_gets_the_accelerators():
+    made = pods(render_file("accelerators: [example.com/npu, 'example.com/half-*=0.5']"))
+    listed = {
+        variables(pod).get("MUSTER_ACCELERATORS") for name, pod in made.items() if name not in ("nats", "postgresql")
+    }
+    assert listed == {"example.com/npu,example.com/half-*=0.5"}

@@ -82,7 +82,9 @@ def standing_of(wanted: str, namespace: str, objects: Sequence[Subject], schedul
         nodes=dict(sorted(Counter(pod.spec.node_name for pod in live if pod.spec.node_name).items())),
     )
     specs = [pod.spec for pod in pods] or ([target.spec.template.spec] if isinstance(target, Job) else [])
-    if specs and all(spec.scheduler_name not in scheduler_names for spec in specs):
+    # In a project's namespace only the pods are given Muster's name, so a Job without any is known by its marks.
+    routed = not pods and not meta.annotations.keys().isdisjoint((labels.RECORD, labels.WAITS_FOR_QUOTA))
+    if specs and not routed and all(spec.scheduler_name not in scheduler_names for spec in specs):
         standing.state = "foreign"
         standing.message = f"Its schedulerName is {specs[0].scheduler_name}, not one of {', '.join(scheduler_names)}."
     elif gang:

@@ -13,6 +13,7 @@ from muster.kinds import Job, Workload
 from muster.kinds.apps import ReplicaSet, StatefulSet
 from muster.kinds.daemon_sets import DaemonSet
 from muster.kinds.making import made_by
+from muster.kinds.switches import waits_for_quota
 from muster.manifests import ManifestError, Manifests
 from muster.manifests.fields import convert, plain
 from muster.manifests.gpu_limits import note_gpu_limits
@@ -122,7 +123,8 @@ class Expansion:
         return [pod for pod in pods if not pod.finished and not pod.metadata.deletion_timestamp]
 
     def _made(self, workload: Workload, *, is_new: bool) -> Iterable[Object]:
-        if workload.stopped or workload.outcome or workload.metadata.deletion_timestamp:
+        stopped = workload.stopped and not waits_for_quota(workload)
+        if stopped or workload.outcome or workload.metadata.deletion_timestamp:
             return ()
         children = self._children.get(workload.metadata.uid, [])
         ended = [child for child in children if isinstance(child, Pod) and child.finished]

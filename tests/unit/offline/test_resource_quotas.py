@@ -75,6 +75,14 @@ def test_a_gang_that_has_some_of_its_pods_says_why_it_lacks_the_rest(plan):
     assert "ResourceQuota cap keeps its pods from being made: they need 3" in pods["member"].reason
 
 
+def test_a_job_that_muster_suspended_starts_if_the_quota_has_room(plan):
+    held = gang("held", 2)
+    held["spec"]["suspend"] = True
+    held["metadata"]["annotations"] = {"muster.dev/waits-for-resource-quota": "{}"}
+    assert "ResourceQuota cap" in plan(quota({GPUS: 1}), held)["held-0"].reason
+    assert started(plan(quota({GPUS: 2}), held)) == ["held-0", "held-1"]
+
+
 def test_a_bad_quantity_is_named(plan):
     with pytest.raises(ManifestError, match="ResourceQuota ns/cap: pods: 'many' is not a quantity"):
         plan(quota({"pods": "many"}), pod("p"))

@@ -1,11 +1,13 @@
+import msgspec
 import pytest
 
 from muster.cli.standing import NotFoundError, describe, standing_of
 from muster.grouping import annotations_from_marks
 from muster.proto.gangs import EvictionMark, Marks
-from muster.proto.labels import GENERATED_FOR
-from muster.proto.reasons import Explanation, Reserved, ShortOf
+from muster.proto.labels import GENERATED_FOR, WAITS_FOR_QUOTA
+from muster.proto.reasons import Explanation, OverResourceQuota, Reserved, ShortOf
 from muster.proto.resources.pod_groups import PodGroupStatus
+from muster.queueing.resource_quotas import Wait
 from tests.support.workloads import job, pod, pod_group
 
 
@@ -52,6 +54,14 @@ def test_other_states_are_told_apart(objects, answer):
 def test_an_unknown_workload_is_an_error(name, message):
     with pytest.raises(NotFoundError, match=message):
         why(name, pod("x"))
+
+
+def test_a_job_that_waits_for_a_resource_quota_says_so_whatever_its_template_names():
+    held = job("x", suspend=True)
+    held.spec.template.spec.scheduler_name = "default-scheduler"
+    reason = OverResourceQuota(quota="cap", resource="pods", asked=4, used=3, hard=5, suspended=True)
+    held.metadata.annotations = {WAITS_FOR_QUOTA: msgspec.json.encode(Wait(reason=reason)).decode()}
+    assert "they need 4 pods, and others have 3 pods of the 5 pods that it allows, so Muster" in why("x", held)
 
 
 def test_a_pod_without_a_pod_group_names_the_queue_on_its_binding():

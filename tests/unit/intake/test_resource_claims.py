@@ -1,7 +1,9 @@
+import msgspec
 import pytest
 
 from muster import offline
 from muster.manifests import read_manifests
+from muster.proto.k8s.devices import ResourceClaim, ResourceSlice
 from tests.support.devices import (
     API,
     claim,
@@ -233,6 +235,13 @@ def test_older_versions_mean_the_same(plan, version):
         asked = objects[2]["spec"]["spec"]["devices"]["requests"][0]
         asked |= asked.pop("exactly")
     assert plan(node("m", gpus=0), node("n", gpus=0), *objects)[:2] == ({"a": "n"}, {"q": 1})
+
+
+def test_the_api_servers_nulls_are_empty_lists(plan):
+    assert msgspec.json.decode(b'{"spec": {"devices": null}}', type=ResourceSlice).spec.devices == []
+    empty = {"devices": {"requests": None}}
+    assert msgspec.convert({"spec": empty}, ResourceClaim).spec.devices.requests == []
+    assert plan(node("n"), claiming("a", empty))[0] == {"a": "n"}
 
 
 def test_first_available_falls_back_and_is_charged_for_what_it_got(plan):

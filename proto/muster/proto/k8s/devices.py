@@ -1,6 +1,7 @@
 """Dynamic resource allocation: the devices that drivers offer, their classes, and pods' claims on them.
 
 The structs have the layout of `v1`, which `v1beta2` shares. What `v1beta1` keeps elsewhere is moved as it is decoded.
+The API server writes null for a slice without devices, and for a claim without requests.
 """
 
 from typing import Any
@@ -66,7 +67,11 @@ class SliceSpec(Fields, kw_only=True):
     all_nodes: bool = False
     per_device_node_selection: bool = False
     shared_counters: list[CounterSet] = []
-    devices: list[Device] = []
+    devices_or_null: list[Device] | None = msgspec.field(default=None, name="devices")
+
+    @property
+    def devices(self) -> list[Device]:
+        return self.devices_or_null or []
 
 
 class ResourceSlice(Object, kw_only=True):
@@ -124,8 +129,12 @@ class DeviceConstraint(Fields, kw_only=True):
 
 
 class DeviceClaim(Fields, kw_only=True):
-    requests: list[DeviceRequest] = []
+    requests_or_null: list[DeviceRequest] | None = msgspec.field(default=None, name="requests")
     constraints: list[DeviceConstraint] = []
+
+    @property
+    def requests(self) -> list[DeviceRequest]:
+        return self.requests_or_null or []
 
 
 class ResourceClaimSpec(Fields, kw_only=True):

@@ -8,7 +8,7 @@ from muster import offline
 from muster.manifests import read_manifests
 from muster.manifests.documents import read_documents
 from muster.manifests.fields import plain
-from tests.support.live_plan import Live
+from tests.support.live_plan import Live, snapshot
 from tests.support.manifests import NOW_MS
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -35,3 +35,17 @@ async def test_an_example_runs_as_planned(site, example):
         await live.submit(workload)
     await live.agrees(cluster, workloads)
     await live.withdraw(workloads)
+
+
+@pytest.mark.slow
+async def test_each_example_added_to_a_filling_cluster_does_what_a_what_if_says(site):
+    """Those that need an operator are left out, since nothing would replace their evicted pods."""
+    live, earlier = Live(site), []
+    await live.set_up(documents(*CLUSTER))
+    for example in sorted(EXAMPLES.glob("workloads/*.yaml"), reverse=True):
+        before, workloads = await snapshot(site.kube), documents(example)
+        for workload in workloads:
+            await live.submit(workload)
+        await live.agrees([before], workloads, earlier)
+        earlier += workloads
+    await live.withdraw(earlier)

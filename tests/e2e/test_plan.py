@@ -1,15 +1,12 @@
 """`muster plan` against what the real API server, controllers and services do with the same manifests."""
 
-import msgspec
 import pytest
 
 from muster.offline.budgets import budget_status
-from muster.offline.snapshot import take_snapshot
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget
-from muster.proto.labels import SCHEDULER_NAMES
 from tests.support import plan_cases
-from tests.support.live_plan import Live, planned, read
+from tests.support.live_plan import Live, planned, read, snapshot
 from tests.support.manifests import kind
 from tests.support.plan_cases import CASES, Case, job, pod, pod_spec, replicated
 from tests.support.waiting import eventually
@@ -17,16 +14,11 @@ from tests.support.waiting import eventually
 pytestmark = pytest.mark.slow
 
 
-async def snapshot(site):
-    saved, _ = await take_snapshot(site.kube, "", SCHEDULER_NAMES)
-    return msgspec.json.decode(msgspec.json.encode(saved))
-
-
 @pytest.mark.parametrize("name", CASES)
 async def test_a_cluster_does_what_plan_says_of_the_files_and_of_a_snapshot(site, name):
     live, (cluster, workloads) = Live(site), plan_cases.objects(CASES[name], site.name("lab"))
     await live.set_up(cluster)
-    before = await snapshot(site)
+    before = await snapshot(site.kube)
     for count, workload in enumerate(workloads, 1):
         await live.submit(workload)
         await live.agrees(cluster, workloads[:count])
@@ -51,7 +43,7 @@ async def test_a_budget_gets_the_status_that_kubernetes_gives_it(site):
             )
 
     async def agree():
-        saved = read([await snapshot(site)])
+        saved = read([await snapshot(site.kube)])
         budgets = [each for each in saved.of(PodDisruptionBudget) if each.metadata.namespace == namespace]
         owners = {each.metadata.uid: each for each in saved.workloads()}
         allowed = {each.metadata.name: each.status.disruptions_allowed for each in budgets}

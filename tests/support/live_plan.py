@@ -15,6 +15,7 @@ from muster.kube import ApiError
 from muster.manifests import manifests_of
 from muster.offline.loading import load
 from muster.offline.node_taints import with_condition_taints
+from muster.offline.snapshot import take_snapshot
 from muster.offline.start_order import StartOrder, stages_of
 from muster.proto import labels
 from muster.proto.k8s.meta import Kind
@@ -32,14 +33,21 @@ def read(documents):
     return manifests_of(("the test", msgspec.json.decode(msgspec.json.encode(each))) for each in documents)
 
 
-def planned(cluster, workloads):
-    """The pods that plan says will exist, and the names of those that would be refused."""
-    documents, namespaces = [*cluster, *workloads], _namespaces(workloads)
+async def snapshot(kube):
+    saved, _ = await take_snapshot(kube, "", labels.SCHEDULER_NAMES)
+    return msgspec.json.decode(msgspec.json.encode(saved))
+
+
+def planned(cluster, workloads, earlier=()):
+    """The pods that plan says will exist, and the names of those that would be refused. `cluster` has the `earlier`."""
+    documents, workloads = [*cluster, *workloads], [*earlier, *workloads]
+    namespaces = _namespaces(workloads)
     loaded = load(read(documents), labels.SCHEDULER_NAMES, NOW_MS)
     fates = {(each.namespace, each.name): each for each in offline.plan(read(documents), NOW_MS).pods}
     pods = Counter()
     for pod in (pod for pod in loaded.pods if pod.metadata.namespace in namespaces):
-        if (fate := fates[pod.metadata.namespace, pod.metadata.name]).node or fate.explanation:
+        fate = fates[pod.metadata.namespace, pod.metadata.name]
+        if (fate.node or fate.explanation) and (pod.metadata.controller or not fate.evictions):
             pods[_described(pod, workloads, fate.node, fate.node and fate.queue, len(fate.devices))] += 1
     return pods, {pod.metadata.name for pod, _ in loaded.refused}
 
@@ -59,6 +67,14 @@ def _described(pod, workloads, node, queue, shared_gpus):
         tuple(sorted(spec.node_selector.items())),
         tuple(sorted(map(repr, spec.tolerations))),
     )
+
+
+def _by_node(pods):
+    """The pods on each node, whichever node that is: of equal nodes, work gets the one whose victims exit first."""
+    nodes = {}
+    for (name, node, *rest), count in pods.items():
+        nodes.setdefault(node, set()).add((name, bool(node), *rest, count))
+    return Counter(map(frozenset, nodes.values()))
 
 
 class Live:
@@ -87,9 +103,9 @@ class Live:
                 raise
             self._refused.add(workload["metadata"]["name"])
 
-    async def agrees(self, cluster, workloads):
+    async def agrees(self, cluster, workloads, earlier=()):
         """Wait until every pod runs or says why not, just as plan has it."""
-        expected = planned(cluster, workloads)
+        (expected, refused), workloads = planned(cluster, workloads, earlier), [*earlier, *workloads]
 
         async def same():
             pods = Counter()
@@ -100,7 +116,9 @@ class Live:
                 queue = node and annotations[labels.BOUND_QUEUE].partition("/")[2]
                 shared = sum(key.startswith(labels.GPU_GROUP) for key in pod.metadata.labels)
                 pods[_described(pod, workloads, node, queue, shared)] += 1
-            assert (pods, self._refused) == expected
+            alike = _by_node(pods) == _by_node(expected) if earlier else pods == expected
+            assert alike, f"only in the cluster: {pods - expected}; only in the plan: {expected - pods}"
+            assert self._refused == refused, f"the cluster refused {self._refused}, and the plan {refused}"
             return True
 
         await eventually(same)

@@ -179,6 +179,14 @@ async def test_a_refusal_or_a_dry_run_leaves_nothing(team, api):
     await api.get(f"/workloads/workspaces/{again['workloadId']}", expect=404)
 
 
+async def test_a_dry_run_follows_the_namespaces_limit_range(team, api, kube):
+    metadata, limits = {"name": "small", "namespace": team.namespace}, {"type": "Pod", "max": {"nvidia.com/gpu": "1"}}
+    await kube.apply({"apiVersion": "v1", "kind": "LimitRange", "metadata": metadata, "spec": {"limits": [limits]}})
+    request = team.request("big", compute={"gpuDevicesRequest": 2})
+    refusal = await api.post("/workloads/trainings", request, {"dryRun": "true"}, expect=400)
+    assert "LimitRange small: the pod must have a limit of at most 1 of nvidia.com/gpu" in refusal["message"]
+
+
 async def test_a_failure_half_way_is_undone_and_spares_a_namesake(team, kube):
     terms = Terms(name="a", project=team.namespace, namespace=team.namespace, submitter="ada")
     claims = [{"path": f"/{name}", "claimName": name, "claimInfo": {"size": "1G"}} for name in ("first", "second")]

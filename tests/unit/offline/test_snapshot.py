@@ -3,10 +3,12 @@ import json
 import msgspec
 
 from muster.kinds.apps import Deployment
+from muster.kinds.daemon_sets import DaemonSet
 from muster.kube import ApiError
 from muster.offline.snapshot import take_snapshot
 from muster.proto.k8s.devices import ResourceClaimTemplate
-from muster.proto.k8s.meta import ObjectMeta, OwnerReference
+from muster.proto.k8s.meta import Namespace, ObjectMeta, OwnerReference
+from muster.proto.k8s.pod_defaults import LimitRange, RuntimeClass
 from tests.support.submitting import inference
 from tests.support.workloads import pod, pod_group
 
@@ -49,3 +51,18 @@ async def test_claim_templates_are_saved_for_the_new_pods_of_a_what_if():
     template = ResourceClaimTemplate(metadata=ObjectMeta(namespace="ns", name="one-gpu"))
     saved, _ = await take_snapshot(ClusterWithKai(template), "", ["muster"])
     assert [item["kind"] for item in saved["items"]] == ["ResourceClaimTemplate"]
+
+
+async def test_what_completes_new_pods_is_saved_if_the_user_may_list_it():
+    class Guarded(ClusterWithKai):
+        async def list(self, kind, namespace=""):
+            if kind is LimitRange:
+                raise ApiError(403, "Forbidden", "limitranges is forbidden")
+            return await super().list(kind, namespace)
+
+    switch = {"runai/enforce-scheduler-name": "false"}
+    objects = (kind(metadata=ObjectMeta(name="a", annotations=switch)) for kind in (RuntimeClass, DaemonSet, Namespace))
+    saved, warnings = await take_snapshot(Guarded(*objects), "", ["muster"])
+    assert [item["kind"] for item in saved["items"]] == ["RuntimeClass", "DaemonSet", "Namespace"]
+    assert saved["items"][-1]["metadata"]["annotations"] == switch
+    assert "you may not list limitranges, so a what-if on this snapshot goes without them" in warnings

@@ -13,7 +13,7 @@ _PRIMARY_KEYS = """
 _MOVING_COLUMNS = {
     "usage_spans": {"ended_at", "gpu_seconds", "cpu_seconds", "memory_gib_seconds"},
     "runs": {"written_at"},
-    "usage_marks": {"summed_ms"},
+    "usage_marks": {"began_ms", "detail_ms", "summed_ms"},
     "usage_pods": {"changed_ms", "stale_ms"},
     "workloads": {"changed_at", "report"},
     "workload_pods": {"changed_at", "report"},

@@ -1,6 +1,6 @@
 """What random clusters have besides volumes. `FEATURES` lists everything, in the order in which it is added."""
 
-from tests.differential import volumes
+from tests.differential import devices, volumes
 from tests.differential.worlds import HOST, NAMESPACES, ZONE, name
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -159,4 +159,5 @@ FEATURES = [
     pod_anti_affinity,
     topology_spread,
     *volumes.FEATURES,
+    devices.resource_claims,
 ]

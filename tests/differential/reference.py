@@ -17,6 +17,7 @@ from muster.sandbox import programs
 from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.loopback import HOST, reserve_port
 from muster.sandbox.process import Process
+from tests.differential.devices import GATES, TAINT_RULES_API
 from tests.differential.worlds import NAMESPACES, PROBE_SCHEDULER, name
 from tests.support.waiting import eventually
 
@@ -27,7 +28,7 @@ _IN_FLIGHT = 16
 
 @asynccontextmanager
 async def reference(root):
-    control_plane = ControlPlane(root, f"--disable-admission-plugins={_ADMISSION_OFF}")
+    control_plane = ControlPlane(root, f"--disable-admission-plugins={_ADMISSION_OFF}", GATES, TAINT_RULES_API)
     with control_plane.etcd, control_plane.api_server:
         async with Client(control_plane.kubeconfig) as kube:
             for namespace, labels in NAMESPACES.items():
@@ -60,7 +61,7 @@ class Reference:
             "extenders": [extender],
         }
         (path := root / "kube-scheduler.json").write_text(json.dumps(config))
-        command = [programs.find("kube-scheduler"), f"--config={path}", "--secure-port=0"]
+        command = [programs.find("kube-scheduler"), f"--config={path}", "--secure-port=0", GATES]
         self._scheduler = Process("kube-scheduler", root, command, lambda: "")
 
     async def note_and_refuse(self, request):

@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from muster.accounting import devices
 from muster.engine import selectors
 from muster.engine.placing import filters
 from muster.engine.state.nominations import Nominations
@@ -46,6 +47,8 @@ def test_most_pods_fit_on_some_nodes_but_not_all(cases):
         pytest.param(storage.Storage, "_with_capacity", None, id="storage capacity"),
         pytest.param(storage, "zones", (), id="volume zones"),
         pytest.param(storage, "unshareable", (), id="in-tree disks"),
+        pytest.param(devices, "_tolerates", True, id="device taints"),
+        pytest.param(devices, "selects", True, id="device selectors"),
     ],
 )
 def test_a_filter_that_is_switched_off_is_found_out(cases, monkeypatch, owner, name, answer):

@@ -15,6 +15,7 @@ from muster.engine.amounts import Ints
 from muster.engine.facts import Shape
 from muster.engine.placing.mix import Mix
 from muster.engine.placing.packing import Choice, Packer, packers, spread
+from muster.engine.state.devices import without_claim_names
 from muster.engine.state.nodes import Node, Room
 from muster.engine.state.pools import Pool
 from muster.proto.labels import GPU
@@ -111,6 +112,8 @@ class Rankings:
         self._by_shape: dict[Shape, Ranking] = {}
 
     def of(self, shape: Shape) -> Ranking:
+        if shape.claims:
+            shape = without_claim_names(shape)
         ranking = self._by_shape.pop(shape, None) or Ranking(self._pool, shape, self.packers)
         self._by_shape[shape] = ranking
         if len(self._by_shape) > _MAX_RANKINGS:

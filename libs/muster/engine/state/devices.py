@@ -33,6 +33,12 @@ def shared_gpus_in(devices: Devices) -> tuple[str, ...]:
     return tuple(each for each in devices if isinstance(each, str))
 
 
+@lru_cache(maxsize=4096)
+def without_claim_names(shape: Shape) -> Shape:
+    """What a node alone can say of a pod does not depend on which claims it shares, so it is worked out once."""
+    return replace(shape, claims=tuple(replace(need, claim="/") if need.shared else need for need in shape.claims))
+
+
 def own_charge(shape: Shape, devices: Devices, room: Room) -> Vector:
     """What a pod costs with these devices, apart from the claims that it shares."""
     own = [each for each in allocations_in(devices) if not each.shared]

@@ -16,6 +16,7 @@ from muster.accounting.allocation import gpu_milli_range
 from muster.engine.amounts import Floats, Ints, Mask, Vector, plus
 from muster.engine.facts import NodeRules, Shape
 from muster.engine.selectors import liking, ruled_out_by
+from muster.engine.state.devices import without_claim_names
 from muster.engine.state.nodes import Node
 from muster.proto.labels import GPU
 
@@ -90,6 +91,8 @@ class Layout:
         self._domains: dict[tuple[str, ...], Domains] = {}
 
     def profile(self, shape: Shape) -> Profile:
+        if shape.claims:
+            shape = without_claim_names(shape)
         if (profile := self._profiles.get(shape)) is None:
             if len(self._profiles) >= _MAX_CACHED_SHAPES:
                 self._profiles.clear()

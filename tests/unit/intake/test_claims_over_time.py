@@ -14,7 +14,7 @@ from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.resources import Queue
 from muster.queueing import Organisation
-from tests.support.devices import API, claim, device, gpu_class, resource_slice, selectors
+from tests.support.devices import API, claim, device, gpu_class, named, resource_slice, selectors
 from tests.support.manifests import kind, node, pod, queue
 
 DRIVER = "gpu.nvidia.com"
@@ -52,14 +52,14 @@ class Model:
         self.claims[name] = kind(API, "ResourceClaim", name, namespace="ns", spec=spec, status={}, models=models)
         self.send(ResourceClaim, self.claims[name])
 
-    def submit(self, name, priority="", plain=False):
+    def submit(self, name, priority="", plain=False, team=""):
         """A `plain` pod has a claim of its own for any one GPU."""
         own = plain or self.random.random() < 0.6
         source = {"resourceClaimTemplateName": "t"} if own else {"resourceClaimName": self.random.choice(["s0", "s1"])}
         status = {"resourceClaimStatuses": [{"name": "c", "resourceClaimName": name}] if own else []}
         priority, team = (
             priority or self.random.choice(["low", "train", "medium"]),
-            self.random.choice("p" if plain else "pq"),
+            team or self.random.choice("pq"),
         )
         made = pod(
             name, queue=team, resourceClaims=[{"name": "c", **source}], status=status, priorityClassName=priority
@@ -161,7 +161,7 @@ def test_the_books_follow_the_claims_and_nothing_that_fits_waits(seed):
 def test_a_victims_claim_that_is_slow_to_be_freed_costs_no_second_victim():
     model = Model(0)
     for number in range(9):
-        model.submit(f"pod-{number}", priority="low" if number < 8 else "medium", plain=True)
+        model.submit(f"pod-{number}", priority="low" if number < 8 else "medium", plain=True, team="p")
         model.cycle(lagging=False)
     late, model.watches[ResourceClaim] = model.watches[ResourceClaim], []
     for _ in range(3):
@@ -171,3 +171,17 @@ def test_a_victims_claim_that_is_slow_to_be_freed_costs_no_second_victim():
     model.cycle(lagging=False)
     assert model.pods["pod-8"]["spec"]["nodeName"]
     assert len(model.evicted) == 1
+
+
+def test_a_pod_that_waits_long_for_a_shared_claims_devices_reserves_a_node():
+    model = Model(0)
+    for number, team in enumerate("ppppq"):
+        model.submit(f"pod-{number}", priority="build", plain=True, team=team)
+        model.cycle(lagging=False)
+    model.send(ResourceClaim, kind(API, "ResourceClaim", "all", namespace="ns", spec=claim("gpu", 4)))
+    waiting = pod("waits", queue="q", resourceClaims=named("all"))
+    waiting["metadata"]["uid"] = "waits"
+    model.send(Pod, waiting)
+    for _ in range(33):
+        model.cycle(lagging=False)
+    assert list(model.cluster.pools["default"].reserved) == ["n"]

@@ -116,6 +116,26 @@ def test_so_does_a_general_member_of_a_gang(plan):
     assert plan(cluster, gang(general[1], choosy[1]), general, choosy)[0] == {"a": "n", "b": "n"}
 
 
+def test_a_gangs_selectors_may_overlap_in_any_way(plan):
+    def among(models):
+        return claim("gpu", selectors=selectors(f"'{models}'.contains(device.attributes['{DRIVER}'].model)"))
+
+    members = claiming("a", among("XY")), claiming("b", among("XZ")), claiming("c", among("ZX"))
+    cluster = machine("n", [device(model.lower(), model=model) for model in "XYZ"])
+    assert plan(cluster, gang(*(each[1] for each in members)), *members)[0] == dict.fromkeys("abc", "n")
+
+
+def test_a_pod_with_a_claim_is_moved_to_make_room(plan):
+    movers = [claiming(name, claim("gpu"), nodeName=name) for name in "mn"]
+    for _, mover in movers:
+        mover["metadata"]["ownerReferences"] = [
+            {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": mover["metadata"]["name"], "controller": True}
+        ]
+    nodes, charged, _ = plan(machine("m", 2), machine("n", 2), *movers, claiming("big", claim("gpu", 2)))
+    assert nodes["m"] == nodes["n"] != nodes["big"]
+    assert charged == {"q": 4}
+
+
 def test_preemption_takes_the_pod_that_has_the_wanted_device(plan):
     def running(name):
         held = shared(name, claim("gpu"), "n", [name])

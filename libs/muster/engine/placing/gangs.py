@@ -60,6 +60,8 @@ class _Search:
         self._clingy = any(pod.shape.pod_rules and pod.shape.pod_rules.affinity for pod in pods)
         self._clingy |= any(need.shared for pod in pods for need in pod.shape.claims)
         self._mixed = len({pod.shape for pod in pods}) > 1
+        claimants = [pod for pod in pods if self._layout.uses_devices(pod.shape)] if self._mixed else []
+        self._competing = claimants if len({pod.shape.claims for pod in claimants}) > 1 else []
         self._price_varies = any(self._layout.price_varies(pod.shape) for pod in pods)
         self._nodes_alike = len({pod.shape.node_rules for pod in pods}) == 1 and not (
             self._price_varies
@@ -114,6 +116,8 @@ class _Search:
         if self._price_varies:
             later = (p for p in self._pods if not p.placed and p is not pod)
             self._seats.still_to_pay = total(self._layout.profile(p.shape).charge for p in later)
+        if self._competing:
+            self._seats.fellows = [p.shape for p in self._competing if not p.placed and p is not pod]
         return self._seats.seat(pod, scope, tried)
 
     def _twins(self, node: Node, scope: Ints | None) -> set[Node]:

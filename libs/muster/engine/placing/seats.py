@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from hashlib import blake2b
 from itertools import count
 
@@ -31,6 +31,8 @@ class Seats:
         """Whether to leave out room that is still being vacated."""
         self.still_to_pay = NOTHING
         """The least that the pods to be seated after the next one will cost their queue."""
+        self.fellows: list[Shape] = []
+        """The shapes of those pods, where they compete with the next one for devices."""
         if pool.rankings is None:
             pool.rankings = Rankings(pool, trial.cluster.census.mix())
         self._rankings = pool.rankings
@@ -70,7 +72,7 @@ class Seats:
 
     def put(self, pod: Pod, node: Node, ranking: Ranking | None = None) -> None:
         devices = self._devices(pod, node, ranking or self._rankings.of(pod.shape)) if pod.shape.share else ()
-        allocations = self._allocations(pod, node) if self.pool.layout.uses_devices(pod.shape) else ()
+        allocations = self._allocations(pod, node, self.fellows) if self.pool.layout.uses_devices(pod.shape) else ()
         pod.started_ms = self.trial.now_ms
         self.trial.move(pod, State.HELD, node, (*devices, *allocations) if allocations else devices)
 
@@ -148,11 +150,11 @@ class Seats:
         asked, remainder = plus(charge, self.still_to_pay), pod.shape.remainder(node.room.replicas)
         return queue.admits_exactly(asked, remainder, pod.gang.spec.preemptible)
 
-    def _allocations(self, pod: Pod, node: Node) -> tuple[ClaimAllocation, ...] | None:
+    def _allocations(self, pod: Pod, node: Node, fellows: Sequence[Shape] = ()) -> tuple[ClaimAllocation, ...] | None:
         """Devices for the pod's claims, preferring those that it can have at once."""
-        chosen = self.pool.device_claims.choose(pod.shape, node, node.idle_room().claimed)
+        chosen = self.pool.device_claims.choose(pod.shape, node, node.idle_room().claimed, fellows)
         if chosen is None and node.leaving and not self.at_once:
-            return self.pool.device_claims.choose(pod.shape, node, node.room.claimed)
+            return self.pool.device_claims.choose(pod.shape, node, node.room.claimed, fellows)
         return chosen
 
     def _devices(self, pod: Pod, node: Node, ranking: Ranking) -> tuple[str, ...]:

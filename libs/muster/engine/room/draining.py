@@ -113,6 +113,8 @@ class _Draining(Seats):
     def _in_the_way(self, node: Node, shape: Shape) -> tuple[Wait, list[Pod]] | None:
         """The pods that must end for a shape to fit on a node, taking those that end soonest."""
         room, wait = node.room, Wait()
+        if shape.claims:
+            shape = self.pool.device_claims.as_first_user(shape)
         if room.fits(shape):
             return wait, []
         # Other schedulers' pods without GPUs are mostly daemons, which never end.

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from msgspec.structs import replace
@@ -153,15 +153,33 @@ class DeviceClaims:
     def is_taken(self, device: OfferedDevice, room: DeviceRoom) -> bool:
         return room.is_taken(device) if device.node else device.id in self._taken
 
-    def choose(self, shape: Shape, node: Node, room: DeviceRoom) -> tuple[ClaimAllocation, ...] | None:
-        """An allocation for each of a pod's claims, or None if it cannot have them all on this node."""
+    def choose(
+        self, shape: Shape, node: Node, room: DeviceRoom, fellows: Sequence[Shape] = ()
+    ) -> tuple[ClaimAllocation, ...] | None:
+        """An allocation for each of a pod's claims, or None if it cannot have them all on this node.
+
+        It leaves devices for as many of `fellows`, the members of its gang that are still to be placed, as it can.
+        """
         _, needs = room.split(shape)
         joined = [found for need in needs if need.shared and (found := self.allocation(need.claim))]
         if joined and not (all(selects(each.node_selector, node.facts) for each in joined) and room.admits(joined)):
             return None
         new = [need for need in needs if need.claim not in self._users]
-        picks = pick(new, room.offer, lambda device: self.is_taken(device, room)) if new else []
-        return None if picks is None else (*joined, *allocations(new, picks, node.name))
+        is_taken = partial(self.is_taken, room=room)
+        if (picks := pick(new, room.offer, is_taken) if new else []) is None:
+            return None
+        together = new
+        for fellow in fellows[: len(room.offer.devices)] if new else ():
+            more = [need for need in room.split(fellow)[1] if need.claim not in self._users]
+            more = [need for need in more if not (need.shared and need in together)]
+            if (wider := pick([*together, *more], room.offer, is_taken)) is not None:
+                together, picks = [*together, *more], wider
+        return *joined, *allocations(new, picks, node.name)
+
+    def as_first_user(self, shape: Shape) -> Shape:
+        """The shape with its unallocated shared claims as its own, so that `Room.fits` looks for their devices."""
+        claims = (need if need.claim in self._users else replace(need, claim="") for need in shape.claims)
+        return replace(shape, claims=tuple(claims))
 
     def shared_gpu_milli(self, pod: Pod) -> int:
         """What a placed pod pays for the claims that it shares."""

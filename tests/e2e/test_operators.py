@@ -96,6 +96,18 @@ async def test_a_volcano_job_is_scheduled_whole_and_suspended_by_a_command(site,
 
 
 @pytest.mark.slow
+async def test_a_volcano_job_is_aborted_at_its_limit_and_starts_no_more_pods(site, team):
+    await install(site.kube, COMMAND)
+    job = await team.make("VolcanoJob", "v", annotations={"muster.dev/max-runtime": "1s"}, tasks=[task("a", 1)])
+    await team.pod("v-a-0", job, 1, {TASK: "a"})
+    await site.event("a", "To resume it")
+    await site.end("a", "v-a-0")
+    await team.pod("again", job, 1, {TASK: "a"})
+    await team.waits("again", saying="it is suspended")
+    assert {each["action"] for each in await site.kube.list(COMMAND, team.namespace)} == {"AbortJob"}
+
+
+@pytest.mark.slow
 async def test_a_nim_service_is_one_inference_that_scales_to_zero_and_back(team, muster):
     service = await team.make("NIMService", "chat", **nim_service(replicas=2)["spec"])
     await team.replicas("Deployment", "chat", service, 2)

@@ -10,16 +10,14 @@ from msgspec import field
 from muster.kinds.apps import Deployment, ReplicasSpec
 from muster.kinds.making import counted, made_by, pod_of, tagged
 from muster.kinds.roles import by_role, tree
-from muster.kinds.switches import Scalable
+from muster.kinds.switches import Scalable, SuspendedByAnnotation
 from muster.kinds.workload import Crew, Find, Member, Outcome, Patch, Workload
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import PodTemplate
 from muster.proto.labels import STOPPED_REPLICAS
-from muster.proto.units import InvalidFieldError
 
 CLUSTER_NAME, COMPONENT = "dask.org/cluster-name", "dask.org/component"
-SUSPENDED = "muster.dev/suspended-at"
 _API = "kubernetes.dask.org/v1"
 
 
@@ -68,18 +66,8 @@ class DaskWorkerGroup(DaskKind, Scalable, kw_only=True):
             yield made_by(cluster or self, Deployment, f"{self.metadata.name}-worker-{index}", spec=spec)
 
 
-class _Suspended(DaskKind, kw_only=True):
+class _Suspended(DaskKind, SuspendedByAnnotation, kw_only=True):
     """Dask has no switch, so each worker group is scaled to zero. The scheduler and a job's runner stay."""
-
-    @property
-    def stopped(self) -> bool:
-        return SUSPENDED in self.metadata.annotations
-
-    def stop_patch(self, now: str) -> Patch | None:
-        return {"metadata": {"annotations": {SUSPENDED: now}}}
-
-    def resume_patch(self) -> Patch | None:
-        return {"metadata": {"annotations": {SUSPENDED: None}}}
 
     def stops_with_it(self, other: Workload) -> bool:
         """A job's cluster has the job's name."""
@@ -107,8 +95,7 @@ class DaskCluster(_Suspended, kw_only=True):
 
     def groups(self, part: str, crew: Crew) -> tuple[Group, ...] | None:
         roles = by_role(crew.members, lambda member: member.tag(COMPONENT))
-        if self.stopped and not all(worker.bound for worker in roles.get("worker", ())):
-            raise InvalidFieldError("it is suspended, so no worker starts until it is resumed")
+        self.hold_if_suspended(roles.get("worker", ()))
         return tree({"scheduler": 1, "worker": 0}, roles)
 
     def expand(self, find: Find) -> Iterable[Object]:

@@ -123,11 +123,11 @@ def adapter_from(description: Description) -> type[Described]:
         "DESCRIPTION": description,
         "TEMPLATES": tuple(each.path for each in description.pod_templates),
     }
-    if path := description.suspend:
-        switch, setting = (Scalable, "REPLICAS") if path in counts else (Suspendable, "SUSPEND")
-        bases, namespace[setting] = (switch, Described), tuple(path.split("."))
-        if path not in counts:
-            _add(leaves, path, _Leaf(bool, False))
+    if suspend := description.suspend:
+        switch, setting = (Scalable, "REPLICAS") if suspend in counts else (Suspendable, "SUSPEND")
+        bases, namespace[setting] = (switch, Described), tuple(suspend.split("."))
+        if suspend not in counts:
+            _add(leaves, suspend, _Leaf(bool, False))
     if description.type:
         namespace |= {"PURPOSE": description.type, "PRIORITY_CLASS": DEFAULT_CLASSES[description.type]}
     spec = [_field("spec", "spec", leaves)] if leaves else []

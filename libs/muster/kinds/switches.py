@@ -1,10 +1,14 @@
-"""The two usual ways to stop a workload and resume it."""
+"""The usual ways to stop a workload and resume it."""
 
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any, ClassVar
 
-from muster.kinds.workload import Patch, Workload
+from muster.kinds.workload import Member, Patch, Workload
 from muster.proto.labels import STOPPED_REPLICAS, WAITS_FOR_QUOTA
+from muster.proto.units import InvalidFieldError
+
+SUSPENDED_AT = "muster.dev/suspended-at"
 
 
 class Suspendable(Workload, kw_only=True):
@@ -50,6 +54,25 @@ class Scalable(Workload, kw_only=True):
         was = self.metadata.annotations.get(STOPPED_REPLICAS, "")
         replicas = _read(self, self.REPLICAS) or (int(was) if was.isdecimal() and len(was) < 10 else 1)
         return {"metadata": {"annotations": {STOPPED_REPLICAS: None}}} | _setting(self.REPLICAS, replicas)
+
+
+class SuspendedByAnnotation(Workload, kw_only=True):
+    """A kind with no such field. Other writes take its pods away, and Muster's annotation keeps new ones waiting."""
+
+    @property
+    def stopped(self) -> bool:
+        return SUSPENDED_AT in self.metadata.annotations
+
+    def stop_patch(self, now: str) -> Patch | None:
+        return {"metadata": {"annotations": {SUSPENDED_AT: now}}}
+
+    def resume_patch(self) -> Patch | None:
+        return {"metadata": {"annotations": {SUSPENDED_AT: None}}}
+
+    def hold_if_suspended(self, members: Iterable[Member]) -> None:
+        """Raises `InvalidFieldError`, which keeps the gang's waiting pods waiting. They need a tag in `GATING_TAGS`."""
+        if SUSPENDED_AT in self.metadata.annotations and not all(member.bound for member in members):
+            raise InvalidFieldError("it is suspended, so its new pods wait for `muster resume`")
 
 
 def _read(workload: Workload, path: tuple[str, ...]) -> Any:

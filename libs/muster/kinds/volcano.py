@@ -7,7 +7,8 @@ from msgspec.structs import replace
 
 from muster.kinds.making import counted, pod_of
 from muster.kinds.roles import allotted, by_role, once_there, tree
-from muster.kinds.workload import Crew, Find, Member, Outcome, Patch, Wishes, Workload
+from muster.kinds.switches import SuspendedByAnnotation
+from muster.kinds.workload import Crew, Find, Member, Outcome, Patch, Wishes
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import PodSpec, PodTemplate
@@ -47,10 +48,10 @@ class VolcanoStatus(Fields, kw_only=True):
     state: State = field(default_factory=State)
 
 
-class VolcanoJob(Workload, kw_only=True):
+class VolcanoJob(SuspendedByAnnotation, kw_only=True):
     KIND = Kind("batch.volcano.sh/v1alpha1", "Job", "jobs", namespaced=True)
     TEMPLATES = ("spec.tasks.*.template",)
-    TAGS = (TASK,)
+    TAGS = GATING_TAGS = (TASK,)
     spec: VolcanoSpec = field(default_factory=VolcanoSpec)
     status: VolcanoStatus = field(default_factory=VolcanoStatus)
 
@@ -76,17 +77,15 @@ class VolcanoJob(Workload, kw_only=True):
 
     @property
     def stopped(self) -> bool:
+        return super().stopped or self._aborted
+
+    @property
+    def _aborted(self) -> bool:
         return self.status.state.phase in ("Aborting", "Aborted")
-
-    def stop_patch(self, now: str) -> Patch | None:
-        return {}
-
-    def resume_patch(self) -> Patch | None:
-        return {}
 
     def command(self, *, stop: bool) -> Patch | None:
         """What `vcctl job suspend` and `resume` send."""
-        if stop == self.stopped:
+        if stop == self._aborted:
             return None
         meta, action = self.metadata, "AbortJob" if stop else "ResumeJob"
         job = {"apiVersion": self.KIND.api_version, "kind": self.KIND.name, "name": meta.name, "uid": meta.uid}
@@ -103,6 +102,7 @@ class VolcanoJob(Workload, kw_only=True):
         return "" if member.tag(TASK) else None
 
     def groups(self, part: str, crew: Crew) -> tuple[Group, ...] | None:
+        self.hold_if_suspended(crew.members)
         over = bool(self.outcome) or self.stopped
         if over and all(member.succeeded for member in crew.members):
             return None

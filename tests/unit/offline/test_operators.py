@@ -4,7 +4,7 @@ import pytest
 
 from muster import offline
 from muster.manifests import read_manifests
-from tests.support.admitting import manifest, project
+from tests.support.admitting import manifest, pod, project
 from tests.support.manifests import NOW_MS, node, save
 from tests.support.operators import (
     dask_cluster,
@@ -91,3 +91,23 @@ def test_a_skypilot_cluster_waits_for_the_pods_before_its_last(plan):
 )
 def test_what_cannot_be_planned_is_warned_of(plan, made, said):
     assert any(said in warning for warning in plan(made).warnings)
+
+
+def made_by(owner, name, labels):
+    reference = {"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": "x", "controller": True}
+    return pod(1, name=name, labels=labels, owners=[reference])
+
+
+def test_a_volcano_task_that_depends_on_another_is_not_waited_for(plan):
+    job = volcano_job(task("worker", 1), task("launcher", 1, dependsOn={"name": ["worker"]}))
+    assert started(plan(job, made_by(job, "w", {"volcano.sh/task-spec": "worker"}))) == 1
+
+
+@pytest.mark.parametrize(
+    ("owner", "labels"),
+    [(dask_cluster(1), {"dask.org/component": "worker"}), (volcano_job(task("a", 1)), {"volcano.sh/task-spec": "a"})],
+)
+def test_a_pod_that_is_added_to_a_suspended_workload_waits(plan, owner, labels):
+    owner["metadata"]["annotations"]["muster.dev/suspended-at"] = "2026-03-01T08:00:00Z"
+    (only,) = plan(owner, made_by(owner, "new", labels)).pods
+    assert "it is suspended" in only.reason

@@ -1,6 +1,9 @@
 """The real Metaflow, with moto as its S3."""
 
+import os
+import signal
 import urllib.request
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -26,6 +29,17 @@ def s3_url(sandbox, tmp_path):
         opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
         opener.open(urllib.request.Request(f"{url}/flows", method="PUT")).close()
         yield url
+
+
+@contextmanager
+def ending_with_children(process):
+    """Metaflow follows each step in a child, which would wait for its Job long after the test."""
+    group = process.pid
+    try:
+        yield
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(group, signal.SIGKILL)
 
 
 async def test_a_preempted_step_runs_again_once(site, s3_url, tmp_path):
@@ -55,7 +69,7 @@ async def test_a_preempted_step_runs_again_once(site, s3_url, tmp_path):
         assert flow.pid, flow.log.read_text()
         return next((name for name in await site.placements("a") if name != other_than), None)
 
-    with Process("metaflow", tmp_path, command, str, env) as flow:
+    with Process("metaflow", tmp_path, command, str, env) as flow, ending_with_children(flow):
         first = await eventually(step, seconds=90)
         await site.runs("a", first)
         await site.pod("b", "owner", 8)

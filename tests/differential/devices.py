@@ -62,6 +62,7 @@ def _offer(world, node):
         spec["sharedCounters"] = [{"name": "first", "counters": {"cores": {"value": "7"}}}]
         parts = [_gpu(world, 10 + index, type="mig") for index in range(3)]
         for each, cores in zip([gpus[0], *parts], "7334", strict=True):
+            each.pop("taints", None)  # kube-scheduler 1.34 loses the counters of a device that it passes over.
             each["consumesCounters"] = [{"counterSet": "first", "counters": {"cores": {"value": cores}}}]
         gpus += parts
     world.add(API, "ResourceSlice", f"{name(node)}-gpus", spec=spec)

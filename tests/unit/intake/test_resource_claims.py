@@ -160,6 +160,12 @@ def test_an_allocated_claim_takes_its_devices_without_a_running_pod(plan, users)
     assert (nodes, charged) == ({"a": None, "b": "n"}, {"q": 1})
 
 
+def test_an_unused_claim_is_no_pod_to_keep_away_from(plan):
+    term = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {}, "namespaceSelector": {}}
+    loner = pod("a", affinity={"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}})
+    assert plan(machine("n", 1), shared("c", claim("gpu"), "n", ["gpu-0"]), loner)[0] == {"a": "n"}
+
+
 def test_another_schedulers_claim_takes_its_devices(plan):
     held = shared("c", claim("gpu", None), "n", ["gpu-0", "gpu-1"])
     other = pod("other", schedulerName="x", nodeName="n", resourceClaims=named("c"))

@@ -75,7 +75,9 @@ class Neighbours:
 
 
 def term_selects(term: Term, facts: PodFacts) -> bool:
-    return (term.namespaces is None or facts.namespace in term.namespaces) and matches(term.selector, facts.labels)
+    """A placeholder, for a broken GPU or an unused claim, has no namespace and is nobody's neighbour."""
+    in_scope = bool(facts.namespace) if term.namespaces is None else facts.namespace in term.namespaces
+    return in_scope and matches(term.selector, facts.labels)
 
 
 def _key_label(term: Term) -> tuple[str, str] | None:

@@ -42,8 +42,8 @@ def resource_claims(world):
         namespace = pod["metadata"]["namespace"]
         if (nearby := [it for it in allocated if it["metadata"]["namespace"] == namespace]) and world.chance(0.15):
             _use(pod, world.pick(nearby))
-        for number in range(world.pick([0, 1, 1, 1, 1, 2])):
-            _use(pod, world.add(API, "ResourceClaim", f"{name(pod)}-{number}", namespace, spec=_spec(world)))
+        for number, spec in enumerate(_specs(world)):
+            _use(pod, world.add(API, "ResourceClaim", f"{name(pod)}-{number}", namespace, spec=spec))
         # Two faults of kube-scheduler 1.34 are avoided. It lets a class's implicit name onto nodes without devices,
         # and for a pod with claims it wants devices for a resource even where the device plugin provides it.
         if "resourceClaims" not in pod["spec"]:
@@ -110,6 +110,17 @@ def _allocated(world, pod, driver, pool, taken, reach):
 def _use(pod, claim):
     used = pod["spec"].setdefault("resourceClaims", [])
     used.append({"name": f"claim-{len(used)}", "resourceClaimName": name(claim)})
+
+
+def _specs(world):
+    """Those of one pod's claims. Partitions get no constraints: one that is passed over would use up counters."""
+    specs = [_spec(world) for _ in range(world.pick([0, 1, 1, 1, 1, 2]))]
+    requests = (request for spec in specs for request in spec["devices"]["requests"])
+    options = (option for request in requests for option in request.get("firstAvailable") or [request["exactly"]])
+    if any(option["deviceClassName"] == "mig" for option in options):
+        for spec in specs:
+            spec["devices"]["constraints"] = []
+    return specs
 
 
 def _spec(world):

@@ -51,6 +51,11 @@ def resource_claims(world):
             resources.setdefault("limits", {})[CARD] = world.pick("123")
 
 
+def _has_counters(world):
+    """kube-scheduler 1.34 loses the counters of a device that a taint or constraint rules out, so they never meet."""
+    return world.seed % 2
+
+
 def _offer(world, node):
     """Returns the names of the node's GPUs."""
     if world.chance(0.3):
@@ -58,11 +63,11 @@ def _offer(world, node):
     gpus = [_gpu(world, index) for index in range(world.pick([0, 2, 4, 4, 6]))]
     spec = resource_slice(GPUS, name(node), gpus)
     names = [each["name"] for each in gpus]
-    if gpus and world.chance(0.4):
+    if gpus and _has_counters(world) and world.chance(0.6):
         spec["sharedCounters"] = [{"name": "first", "counters": {"cores": {"value": "7"}}}]
         parts = [_gpu(world, 10 + index, type="mig") for index in range(3)]
         for each, cores in zip([gpus[0], *parts], "7334", strict=True):
-            each.pop("taints", None)  # kube-scheduler 1.34 loses the counters of a device that it passes over.
+            each.pop("taints", None)
             each["consumesCounters"] = [{"counterSet": "first", "counters": {"cores": {"value": cores}}}]
         gpus += parts
     world.add(API, "ResourceSlice", f"{name(node)}-gpus", spec=spec)
@@ -126,7 +131,7 @@ def _specs(world):
 def _spec(world):
     requests = [{"name": f"r{number}"} for number in range(world.pick([1, 1, 1, 2]))]
     constraint = {"matchAttribute": ROOT, "requests": ["r0"] if world.chance(0.3) else []}
-    constraints = [constraint] if world.chance(0.25) else []
+    constraints = [constraint] if not _has_counters(world) and world.chance(0.4) else []
     for request in requests:
         if world.chance(0.2):
             request["firstAvailable"] = [{"name": option, **_wanted(world)} for option in "xy"]

@@ -82,7 +82,7 @@ def _gpu(world, index, **attributes):
     attributes |= {ROOT: world.pick("ab")} if world.chance(0.9) else {}
     attributes |= {"ecc": world.chance(0.7)} if world.chance(0.7) else {}
     taints = (
-        {"taints": [{"key": "xid", "effect": world.pick(["NoSchedule", "NoExecute"])}]} if world.chance(0.1) else {}
+        {"taints": [{"key": "xid", "effect": world.pick(["NoSchedule", "NoExecute"])}]} if world.chance(0.3) else {}
     )
     return device(f"gpu-{index}", memory, taints, model=model, index=index, cuda={"version": cuda}, **attributes)
 

@@ -34,8 +34,8 @@ async def test_two_projects_share_four_gpus(site, muster, teams):
 
     def standing():
         tree = muster(f"quota --node-pool {site.name('main')}").stdout
-        _, quota, _, fair_share, used, borrowed, *_ = tree.partition(a)[2].split()
-        assert (quota, fair_share, used, borrowed) == ("2", "3", "3", "1")
+        _, quota, guaranteed, _, fair_share, used, borrowed, *_ = tree.partition(a)[2].split()
+        assert (quota, guaranteed, fair_share, used, borrowed) == ("2", "2", "3", "3", "1")
         return True
 
     await eventually(standing)

@@ -20,6 +20,9 @@ from muster.engine.trial import Trial
 from muster.proto.gangs import EvictionMark
 from muster.proto.plans import Bind, Cause, Eviction, Plan, PodRef
 
+_Move = tuple[Victim, Pod]
+"""A running pod that is being moved, with its stand-in."""
+
 
 @dataclass(slots=True)
 class _Sentence:
@@ -37,8 +40,7 @@ class Outcome:
         self.demand = trial.cluster.demand.fingerprint
         self._sentences: dict[str, _Sentence] = {}
         self._evicted: list[Victim] = []
-        self._moves: list[tuple[Victim, Pod]] = []
-        """Each running pod that is being moved, with its stand-in."""
+        self._moves: list[_Move] = []
         self._reclaimers: set[Queue] = set()
         self._pools_with_victims: set[Pool] = set()
 
@@ -93,7 +95,12 @@ class Outcome:
             return
         settled = [queue for queue in self._reclaimers if within(queue.allocated, queue.entitled)]
         reprieve(self._trial, self._evicted, lambda: all(within(q.allocated, q.entitled) for q in settled))
-        while any(self._undo_move(victim, double) for victim, double in self._moves):
+        by_gang: dict[GangState, list[_Move]] = {}
+        for move in self._moves:
+            by_gang.setdefault(move[0].gang, []).append(move)
+        # Members that were to change their topology domain can only stay together.
+        choices = [[move] for move in self._moves] + [moves for moves in by_gang.values() if len(moves) > 1]
+        while any(map(self._undo, choices)):
             pass  # One pod may have been moved to make way for another.
         for uid, sentence in list(self._sentences.items()):
             if sentence.pod.state is State.BOUND:
@@ -131,18 +138,21 @@ class Outcome:
             for gang, queue in {**evictions, **binds}
         ]
 
-    def _undo_move(self, victim: Victim, double: Pod) -> bool:
+    def _undo(self, moves: list[_Move]) -> bool:
         """A pod that others' affinity or spread selects still moves, since they were placed by where it will be."""
-        if double.state is not State.HELD or double.terms or double.shape.pod_rules:
+        victims, doubles = [victim for victim, _ in moves], [double for _, double in moves]
+        if any(double.state is not State.HELD or double.terms or double.shape.pod_rules for double in doubles):
             return False
         mark = self._trial.mark()
-        self._trial.move(double, State.GONE)
-        if reprieve(self._trial, [victim]):
+        for double in doubles:
+            self._trial.move(double, State.GONE)
+        if reprieve(self._trial, victims):
             self._trial.roll_back(mark)
             return False
-        self._cluster.release(double)
-        self._trial.fresh.pop(double, None)
-        self._opened(victim.queue.pool, [double])
+        for double in doubles:
+            self._cluster.release(double)
+            self._trial.fresh.pop(double, None)
+        self._opened(victims[0].queue.pool, doubles)
         return True
 
     def _keep_what_was_counted(self, lender: Queue) -> None:

@@ -138,3 +138,13 @@ def test_a_replacement_that_is_a_gang_of_its_own_is_not_evicted_again(world):
             world.queue(name, usage=(turn + 1) * (pods[name] in world.running))
         world.settle(after=HOUR)
     assert sorted(name[0] for name in world.evicted) == ["a", "b"]
+
+
+def test_a_gang_that_must_share_a_rack_moves_to_another_whole(world):
+    world.node("a1", "a2", gpus=4, rack="z/a")
+    world.node("b1", rack="z/b")
+    world.queue("q", quota=16)
+    world.job("mover", on="a1 a1", gpu=2, required="rack")
+    world.job("grower", pods=3, on="a2 a2", min_pods=2, gpu=2, required="rack", movable=False)
+    assert world.settle().where("grower") == "a1 a2 a2"
+    assert world.where("mover") == "b1 b1"

@@ -9,6 +9,7 @@ from muster.engine.amounts import NOTHING, Vector, total
 from muster.engine.facts import State
 from muster.engine.placing.filters import conflict, is_sociable, kept_for_nominees
 from muster.engine.state.gangs import GangState, GroupState
+from muster.engine.state.levels import paths
 from muster.engine.state.nominations import room_beside
 from muster.engine.state.pods import Place, Pod, by_age
 from muster.engine.state.queues import Queue
@@ -80,9 +81,23 @@ def _put_back(trial: Trial, victim: Victim, acceptable: Callable[[], bool]) -> b
         groups = (group for pod in victim.places if pod.group for group in pod.group.lineage())
         whole = (victim.essential and len(victim.running) == len(victim.places)) or all(g.surplus >= 0 for g in groups)
         fixed = not victim.gang.spec.preemptible and victim.queue.over_quota(victim.freed, NOTHING)
-        if whole and not fixed and victim.queue.over_limit(victim.freed, NOTHING) == NOTHING and acceptable():
+        admitted = not fixed and victim.queue.over_limit(victim.freed, NOTHING) == NOTHING
+        if whole and admitted and not _is_left_behind(trial, victim) and acceptable():
             return True
     trial.roll_back(mark)
+    return False
+
+
+def _is_left_behind(trial: Trial, victim: Victim) -> bool:
+    """Whether its fellows have been given places in another domain of a required level."""
+    if not victim.gang.held:
+        return False
+    pool = victim.queue.pool
+    for group in {group for pod in victim.places if pod.group for group in pod.group.lineage()}:
+        if group.topology and (required := paths(group.topology, pool.terms, trial.cluster.topologies)[0]):
+            of_node = pool.layout.domains(required).of_node
+            if len({of_node[pod.node.index] for pod in group.placed_pods() if pod.node and pod.node.pool is pool}) > 1:
+                return True
     return False
 
 

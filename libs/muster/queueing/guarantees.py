@@ -28,22 +28,29 @@ class Overpromise(NamedTuple):
 def guaranteed(pool: PoolTerms, resource: str, offered: int) -> dict[str, int]:
     """What each queue can count on of `gpu`, `cpu` or `memory`, even if every other has taken its quota first.
 
-    Nothing within its quota is reclaimed, except by a higher rank. So a queue is sure only of what is left of its
-    parent's guarantee once its siblings of the same or a higher rank have theirs. `offered` may be unlimited.
+    A queue is sure only of what its siblings leave of its parent's guarantee. Each keeps its quota, or the quotas below
+    it if those are more, since no leaf within its quota is reclaimed from. `offered` may be unlimited.
     """
-    claims = {queue.name: _claim(getattr(queue, resource)) for queue in pool.queues}
-    by_rank: dict[str, Counter[int]] = defaultdict(Counter)
+    below: Counter[str] = Counter()
+    keeps: dict[str, int] = {}
+    spare: dict[str, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
+    for queue in reversed(pool.queues):
+        allowance = getattr(queue, resource)
+        for_children = min(below[queue.name], _bound(allowance.limit))
+        keeps[queue.name] = kept = max(_claim(allowance), for_children)
+        below[queue.parent] += kept
+        spare[queue.parent][queue.rank] += [kept - for_children] if kept else []
+    yielded = {parent: _yielded(by_rank) for parent, by_rank in spare.items()}
+    overdrawn = Counter(each.parent for each in pool.queues if keeps[each.name] > _claim(getattr(each, resource)))
+    sure, whole = {"": _bound(offered)}, {""}  # Ranks cap quotas by a parent's fair share, so it must be sure of that.
     for queue in pool.queues:
-        by_rank[queue.parent][queue.rank] += claims[queue.name]
-    for claimed in by_rank.values():
-        total = 0
-        for rank in sorted(claimed, reverse=True):
-            total = claimed[rank] = total + claimed[rank]
-    sure = {"": _bound(offered)}
-    for queue in pool.queues:
-        own, shared = claims[queue.name], sure[queue.parent]
-        rivals = by_rank[queue.parent][queue.rank] - own
+        own, shared = _claim(getattr(queue, resource)), sure[queue.parent]
+        rivals = below[queue.parent] - keeps[queue.name]
+        rivals -= yielded[queue.parent][queue.rank] if queue.parent in whole else 0
         sure[queue.name] = own if shared == LARGEST else max(0, min(own, shared - rivals))
+        is_crowded = overdrawn[queue.parent] > (keeps[queue.name] > own)
+        if queue.parent in whole and sure[queue.name] in (own, sure[""]) and not is_crowded:
+            whole.add(queue.name)
     return {name: UNLIMITED if amount == LARGEST else amount for name, amount in sure.items() if name}
 
 
@@ -70,6 +77,15 @@ def quota_warnings(pool: PoolTerms, offered_milli: int) -> list[str]:
         if _claim(queue.gpu) == LARGEST and lowest.rank <= queue.rank
     ]
     return [*map(str, overpromises(pool, offered_milli)), *unlimited]
+
+
+def _yielded(spare: dict[int, list[int]]) -> dict[int, int]:
+    """What lower ranks give up to each rank. Queues that share a rank are capped one by one, which may free nothing."""
+    yielded, total = {}, 0
+    for rank in sorted(spare):
+        yielded[rank] = total
+        total += spare[rank][0] if len(spare[rank]) == 1 else 0
+    return yielded
 
 
 def _claim(allowance: Allowance) -> int:

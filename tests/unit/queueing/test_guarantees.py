@@ -1,9 +1,12 @@
 """What a quota is worth where more has been promised than exists."""
 
+from random import Random
+
 import pytest
 
 from muster.proto.queues import UNLIMITED, Allowance, PoolTerms, QueueTerms
 from muster.queueing.guarantees import guaranteed, quota_warnings
+from tests.support.world import World
 
 
 def queue(name, quota, parent="", rank=100, limit=UNLIMITED):
@@ -21,6 +24,8 @@ def queue(name, quota, parent="", rank=100, limit=UNLIMITED):
         (64, [queue("d", 4), queue("a", 3, "d"), queue("b", 3, "d")], [4, 1, 1], "below d in pool p add up to 6 GPUs"),
         (8, [queue("d", 6, limit=2), queue("b", 6), queue("a", 6, "d")], [2, 6, 2], "add up to 6 GPUs, but it has 2"),
         (8, [queue("d", -1), queue("a", 5, "d"), queue("b", 3, "d")], [8, 5, 3], None),
+        (8, [queue("d", 2), queue("b", 6), queue("a", 5, "d")], [2, 3, 2], "add up to 5 GPUs, but it has 2"),
+        (8, [queue("d", 6), queue("b", 6, rank=150), queue("a", 5, "d")], [2, 3, 2], "add up to 12 GPUs"),
         (8, [queue("a", -1), queue("b", 3)], [5, 0], "a has an unlimited GPU quota, so the quota of b is not"),
         (8, [queue("a", -1), queue("b", 3, rank=150)], [5, 3], None),
         (8, [queue("a", -1, limit=5), queue("b", 3)], [5, 3], None),
@@ -35,3 +40,18 @@ def test_a_queue_is_sure_of_what_its_equals_and_betters_leave(gpus, queues, sure
 def test_in_a_pool_of_unknown_size_only_departments_cap_quotas():
     pool = PoolTerms(name="p", queues=(queue("any", -1), queue("d", 2), queue("a", 3, "d")))
     assert guaranteed(pool, "gpu", UNLIMITED) == {"any": UNLIMITED, "d": 2000, "a": 2000}
+
+
+def test_a_project_that_comes_last_gets_what_it_is_shown():
+    for seed in range(150):
+        random, world = Random(seed), World()
+        pick, projects = random.choice, [f"p{n}" for n in range(4)]
+        world.node("n", gpus=12)
+        for name, parent in [("d", ""), ("e", ""), *((project, pick("de")) for project in projects)]:
+            quota, rank = random.randint(0, 5 if parent else 9), pick([100, 100, 150])
+            world.queue(name, quota, limit=pick([-1, -1, quota + 1]), parent=parent, rank=rank)
+        for project in projects:
+            world.job(project, project, pods=12, min_pods=1)
+            world.settle()
+        sure = guaranteed(world.pools["default"], "gpu", 12_000)
+        assert 1000 * world.running.get("p3", 0) >= sure["p3"], seed

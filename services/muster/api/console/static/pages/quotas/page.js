@@ -88,7 +88,7 @@ export default function quotas(page) {
         absent.length > 0 && h("button", add, "Add a project"),
       ],
       flatten(pool.units, "").some(({ unit }) => fallsShort(unit[resource])) &&
-        notice("warn", "More is promised here than exists, so some quotas are guaranteed only in part."),
+        notice("warn", "More is promised here than exists, or some quotas are unlimited, so others are guaranteed only in part."),
       table(
         [
           { label: "Department and project", kind: "unit", cell: name },

@@ -31,6 +31,10 @@ def times(a: Vector, count: int) -> Vector:
     return a[0] * count, a[1] * count, a[2] * count
 
 
+def least(a: Vector, b: Vector) -> Vector:
+    return min(a[0], b[0]), min(a[1], b[1]), min(a[2], b[2])
+
+
 def most(a: Vector, b: Vector) -> Vector:
     return max(a[0], b[0]), max(a[1], b[1]), max(a[2], b[2])
 

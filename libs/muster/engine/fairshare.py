@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from itertools import groupby
 
-from muster.engine.amounts import ENDLESS, Vector, most, plus, total, within
+from muster.engine.amounts import ENDLESS, Vector, least, most, plus, total, within
 from muster.engine.state.pools import Pool
 from muster.engine.state.queues import Queue
 from muster.proto.queues import UsageWindow
@@ -23,7 +23,7 @@ def divide(pool: Pool) -> None:
             queue.demand = total(wants[c] for c in children) if children else plus(queue.allocated, queue.pending)
             (gpu, cpu, memory), limit = queue.demand, queue.limit
             wants[queue] = min(gpu, limit[0]), min(cpu, limit[1]), min(memory, limit[2])
-        _divide_among(pool.roots, pool.offered, wants, pool.terms.time_based)
+        _divide_among(pool.roots, pool.offered, pool.offered, wants, pool.terms.time_based)
         _check_backing(pool.roots, pool.layout.offered, backed=True)
         pool.standings = hash(tuple((q.entitled, q.assured, q.backed, not q.lines) for q in pool.queues.values()))
 
@@ -31,26 +31,48 @@ def divide(pool: Pool) -> None:
 def _check_backing(siblings: list[Queue], available: Vector, *, backed: bool) -> None:
     """Unlimited CPU and memory are the default, so they promise nothing."""
     quotas = [queue.quota for queue in siblings]
+    owed = [index for index, quota in enumerate(quotas) if quota[0]]
+    if len(owed) == 1 and siblings[owed[0]].children:  # The root of a tree of Queues is often unlimited.
+        gpu, cpu, memory = quotas[owed[0]]
+        quotas[owed[0]] = available[0] if gpu == ENDLESS else gpu, cpu, memory
     promised = total((gpu, cpu * (cpu < ENDLESS), memory * (memory < ENDLESS)) for gpu, cpu, memory in quotas)
     backed = backed and within(promised, available)
-    for queue in siblings:
+    for queue, quota in zip(siblings, quotas, strict=True):
         queue.backed = backed
         if queue.children:
-            _check_backing(queue.children, queue.quota, backed=backed)
+            _check_backing(queue.children, quota, backed=backed)
 
 
-def _divide_among(siblings: list[Queue], offered: Vector, wants: dict[Queue, Vector], past: UsageWindow | None) -> None:
+def _divide_among(
+    siblings: list[Queue], offered: Vector, assured: Vector, wants: dict[Queue, Vector], past: UsageWindow | None
+) -> None:
+    """`offered` is their parent's fair share, and `assured` the smallest quota above them."""
     siblings = sorted(siblings, key=lambda queue: (-queue.terms.rank, queue.age))
     ranks = [list(rank) for _, rank in groupby(siblings, key=lambda queue: queue.terms.rank)]
     (gpu_quota, gpu), (cpu_quota, cpu), (memory_quota, memory) = (
         _divide_resource(ranks, resource, offered[resource], wants, past) for resource in range(3)
     )
+    cpu_quota |= _despite_unlimited(ranks, 1, assured[1], cpu_quota, wants)
+    memory_quota |= _despite_unlimited(ranks, 2, assured[2], memory_quota, wants)
     for queue in siblings:
         queue.share = gpu[queue], cpu[queue], memory[queue]
         queue.assured = gpu_quota[queue], cpu_quota[queue], memory_quota[queue]
         queue.entitled = most(queue.share, queue.assured)
         if queue.children:
-            _divide_among(queue.children, queue.share, wants, past)
+            _divide_among(queue.children, queue.share, least(assured, queue.assured), wants, past)
+
+
+def _despite_unlimited(
+    ranks: list[list[Queue]], resource: int, left: int, capped: dict[Queue, int], wants: dict[Queue, Vector]
+) -> dict[Queue, int]:
+    """The quotas of CPU or memory that a higher rank must not void just because its own was left unlimited."""
+    quotas: dict[Queue, int] = {}
+    for rank in ranks:
+        stated = [queue for queue in rank if queue.quota[resource] < ENDLESS]
+        quotas |= {queue: ENDLESS for queue in rank if queue.quota[0] and queue.quota[resource] == ENDLESS}
+        quotas |= {queue: max(capped[queue], min(queue.quota[resource], left)) for queue in stated}
+        left -= sum(min(quotas[queue], wants[queue][resource]) for queue in stated)
+    return quotas
 
 
 def _divide_resource(
@@ -65,8 +87,6 @@ def _divide_resource(
             quota = quotas[queue] = min(queue.quota[resource], cap)
             share = shares[queue] = min(offered if quota == ENDLESS else quota, wants[queue][resource])
             left -= share
-            if resource and queue.quota[0] and queue.quota[resource] == ENDLESS:
-                quotas[queue] = ENDLESS  # Or a higher rank's demand for CPUs would void its quota of GPUs.
         cap = max(left, 0)
     for rank in ranks:
         if left > 0 and (hungry := {q: more for q in rank if (more := wants[q][resource] - shares[q])}):

@@ -3,7 +3,9 @@
 from random import Random
 
 import pytest
+from msgspec.structs import replace
 
+from muster.proto.queues import Allowance, QueueTerms
 from tests.support.guarantee import Company, denied
 from tests.support.world import MINUTE, having
 
@@ -48,10 +50,23 @@ def test_where_more_is_promised_than_exists_a_department_keeps_its_quota(two_dep
     assert two_departments.settle().running == {"borrower": 1}
 
 
-def test_a_higher_ranks_demand_for_cpus_does_not_void_a_quota_of_gpus(world):
+def test_an_unlimited_root_passes_the_guarantee_on(two_departments):
+    world = two_departments
+    queues = world.pools["default"].queues
+    root = QueueTerms(name="root", gpu=Allowance(quota=-1))
+    world.pool(queues=(root, *(replace(each, parent=each.parent or "root") for each in queues)))
+    assert world.settle().where("picky") == "special"
+
+
+@pytest.mark.parametrize("cpu_milli", [-1, 4000])
+@pytest.mark.parametrize("parent", ["", "department"])
+def test_a_higher_ranks_demand_for_cpus_does_not_void_a_quota_of_gpus(world, cpu_milli, parent):
     world.node("n", cpu=16)
     world.queue("high", 1, rank=200)
-    world.queue("low", 7)
+    if parent:
+        world.queue(parent, 7)
+        world.queue("idle", parent=parent, rank=200)
+    world.queue("low", 7, parent=parent, cpu=Allowance(quota=cpu_milli))
     world.job("borrower", "high", on="n", gpu=8)
     world.job("hungry", "high", pods=4, gpu=0, cpu=16)
     world.job("owed", "low", gpu=7)
@@ -71,3 +86,18 @@ def test_a_borrowers_reservation_does_not_keep_out_work_within_quota(world, prio
     world.finish("short")
     assert world.settle().running == {"owed": 1}
     assert not world.evicted
+
+
+def test_work_within_quota_that_was_evicted_with_its_projects_borrowers_comes_back(world):
+    world.node("b", gpus=4, cpu=16, labels={"model": "b"})
+    world.node("a", gpus=4)
+    world.queue("small", 1, weight=0)
+    world.queue("large", 2)
+    world.job("owed", "small", on="b", cpu=4, selector=having(model="b"))
+    world.job("borrower", "small", on="a", gpu=2, priority=75, movable=False)
+    world.job("kept", "large", on="a a", priority=75, movable=False)
+    world.job("picky", "large", on="b", priority=75, selector=having(model="b"))
+    world.job("wide", "large", on="b", gpu=2)
+    world.job("urgent", "large", gpu=2, cpu=12, priority=100, selector=having(model="b"))
+    assert "owed" in world.settle().running
+    assert "owed" in world.evicted

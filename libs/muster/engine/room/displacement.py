@@ -137,10 +137,17 @@ class Displacement(Attempt):
         return allowed and within(self._ends[self.queue], self.queue.assured)
 
     def _was_just_evicted(self, victim: Victim) -> bool:
-        """Quota comes first. That starts no loop, since a gang loses the right once it has been evicted itself."""
-        own = self.request.gang.marks.eviction
-        owed = self._owed and self.queue.backed and not (own and own.demand == self.request.demand)
-        return not (owed and victim.cause == "reclaim") and super()._was_just_evicted(victim)
+        """Quota comes first.
+
+        That starts no loop: once a gang has been evicted itself, it may take only from queues that keep their quota of
+        GPUs, and each such step leaves more of all the quotas met.
+        """
+        if self._owed and self.queue.backed and victim.cause == "reclaim":
+            own, lender = self.request.gang.marks.eviction, victim.queue
+            keeps_quota = self.request.asked[0] and lender.allocated[0] - victim.freed[0] >= lender.assured[0]
+            if keeps_quota or not (own and own.demand == self.request.demand):
+                return False
+        return super()._was_just_evicted(victim)
 
     def _would_take_back(self, victim: Victim) -> bool:
         """Backfill within its quota does not yield to a borrower, from which it could at once reclaim."""

@@ -7,9 +7,9 @@ shared counters and distinct attributes by backtracking.
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import product
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from itertools import count, product
 from typing import NamedTuple
 
 from muster.accounting.claims import MAX_CLAIMED, ClaimNeed, Constraint, Request
@@ -20,6 +20,13 @@ from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm
 
 MAX_STEPS = 5000
 """For one pod on one node. Kubernetes also gives a node up when its search takes too long."""
+_QUICK_STEPS = 40
+_MAX_DEPTH = 256
+"""The most devices and constraints in one search, which recurses for each."""
+_MAX_HOPELESS = 1024
+
+_hopeless: set[Hashable] = set()
+"""The outlines of long searches that found nothing. Nodes are much alike, and each would cost the same again."""
 
 
 class _Demand(NamedTuple):
@@ -36,7 +43,15 @@ Picks = list[tuple[_Demand, OfferedDevice]]
 
 def pick(needs: Sequence[ClaimNeed], offer: NodeDevices, is_taken: Callable[[OfferedDevice], bool]) -> Picks | None:
     """None if the claims cannot all be met."""
-    return _Search(needs, offer, is_taken).run()
+    search = _Search(needs, offer, is_taken)
+    picks = search.run(_QUICK_STEPS)
+    if picks is not None or not search.ran_out or (outline := search.outline()) in _hopeless:
+        return picks
+    if (picks := search.run(MAX_STEPS)) is None:
+        if len(_hopeless) >= _MAX_HOPELESS:
+            _hopeless.clear()
+        _hopeless.add(outline)
+    return picks
 
 
 def allocations(needs: Sequence[ClaimNeed], picks: Picks, node: str) -> tuple[ClaimAllocation, ...]:
@@ -52,10 +67,10 @@ def gpu_milli_range(needs: Iterable[ClaimNeed], offer: NodeDevices) -> tuple[int
     for options in (options for need in needs for options in need.requests):
         costs = []
         for option in options:
-            if len(devices := offer.usable(option.filter)) >= (count := option.count or len(devices) or 1):
+            if len(devices := offer.usable(option.filter)) >= (needed := option.count or len(devices) or 1):
                 own = sorted(device.gpu_milli if device.node else 0 for device in devices)
-                dearest = sum(device.gpu_milli for device in devices[-count:])
-                costs.append((0, 0) if option.admin_access else (sum(own[:count]), dearest))
+                dearest = sum(device.gpu_milli for device in devices[-needed:])
+                costs.append((0, 0) if option.admin_access else (sum(own[:needed]), dearest))
         if not costs:
             return None
         least, most = least + min(low for low, _ in costs), most + max(high for _, high in costs)
@@ -74,20 +89,42 @@ class _Search:
         self._offer, self._is_taken, self._needs = offer, is_taken, needs
         self._spare = spare_counters(offer, is_taken) if offer.drawing else Counter()
         self._constraints = [(index, each) for index, need in enumerate(needs) for each in need.constraints]
-        self._steps = MAX_STEPS
-
-    def run(self) -> Picks | None:
-        alternatives = [
+        self._steps = 0
+        self._alternatives = [
             [demand for option in options if (demand := self._demand(index, option))]
             for index, need in enumerate(self._needs)
             for options in need.requests
         ]
+
+    @property
+    def ran_out(self) -> bool:
+        return self._steps < 0
+
+    def outline(self) -> Hashable:
+        """All that the result depends on, with numbers for the names and values that differ from node to node."""
+        number: dict[object, int] = defaultdict(count().__next__)
+        names = dict.fromkeys(each.attribute for _, each in self._constraints)
+        demands = [demand for options in self._alternatives for demand in options]
+        offered = tuple((d.claim, d.request, d.needed, *(number[each.id] for each in d.devices)) for d in demands)
+        devices = tuple(
+            (
+                tuple(number[name, device.attributes[name]] if name in device.attributes else None for name in names),
+                tuple((number[name], amount, self._spare[name]) for name, amount in device.counters.items()),
+            )
+            for device in {each.id: each for demand in demands for each in demand.devices}.values()
+        )
+        return tuple(self._constraints), tuple(map(len, self._alternatives)), offered, devices
+
+    def run(self, steps: int) -> Picks | None:
+        self._steps = steps
         matched = [each for each in self._constraints if not each[1].distinct]
-        for demands in product(*alternatives):
+        for demands in product(*self._alternatives):
             if not self._step():
                 break
-            sizes = (sum(d.needed for d in demands if d.claim == index) for index in range(len(self._needs)))
-            if max(sizes, default=0) <= MAX_CLAIMED:
+            sizes = [0] * len(self._needs)
+            for demand in demands:
+                sizes[demand.claim] += demand.needed
+            if max(sizes, default=0) <= MAX_CLAIMED and sum(sizes) + len(matched) <= _MAX_DEPTH:
                 for narrowed, picks in self._agreeing(list(demands), matched):
                     if (found := self._settled(narrowed, picks)) is not None:
                         return found

@@ -2,7 +2,7 @@
 
 import operator
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, lru_cache, wraps
 from typing import Any
@@ -11,15 +11,23 @@ import celpy
 import re2  # type: ignore[import-untyped]
 from celpy.celparser import CELParseError
 from celpy.celtypes import BoolType, DoubleType, IntType, ListType, MapType, StringType
-from celpy.evaluation import Activation, CELEvalError, CELSyntaxError, Evaluator, base_functions
+from celpy.evaluation import Activation, CELEvalError, Evaluator, base_functions
 
 from muster.proto.units import InvalidFieldError, parse_quantity
 
+MAX_TERMS = 1000
+"""The names and values that a selector may evaluate on one device. Kubernetes' own limit would allow minutes here."""
+
 _MACROS = {"has", "dyn", "bind", "all", "exists", "exists_one", "map", "filter"}
+_LEVELS = {"expr", "conditionalor", "conditionaland", "relation", "addition", "multiplication", "unary", "member"}
 _VERSION = re.compile(r"(0|[1-9]\d*)\.(0|[1-9]\d*)\.(0|[1-9]\d*)(?:-([\w.-]+))?(?:\+[\w.-]+)?", re.ASCII)
 # The library's grammar lacks `a.?b` and `a[?b]`, so outside strings they are rewritten as calls.
 _STRING = r"""(?:"(?:\\.|[^"\\])*"|'(?:\\.|[^'\\])*')"""
 _OPTIONAL = re.compile(rf"{_STRING}|\.\?\s*(\w+)|\[\?\s*({_STRING})\s*\]")
+
+
+class TooCostlyError(Exception):
+    """No `ValueError`, which the library would turn into a value and go on."""
 
 
 @dataclass(frozen=True, order=True)
@@ -47,8 +55,17 @@ class _Domains(MapType):
 
 
 class _Evaluator(Evaluator):
+    def __init__(self, ast: Any, activation: Activation, terms: Iterator[int]) -> None:
+        super().__init__(ast, activation)
+        self._terms = terms
+
     def sub_evaluator(self, ast: Any) -> Evaluator:
-        return _Evaluator(ast, activation=self.activation)
+        return _Evaluator(ast, self.activation, self._terms)
+
+    def primary(self, tree: Any) -> Any:
+        if next(self._terms, None) is None:
+            raise TooCostlyError(f"it evaluates more than the limit of {MAX_TERMS} names and values")
+        return super().primary(tree)
 
     def member_dot_arg(self, tree: Any) -> Any:
         target, method, *arguments = tree.children
@@ -68,7 +85,7 @@ class _Evaluator(Evaluator):
 
 
 def evaluate(expression: str, driver: str, values: Iterable[tuple[tuple[str, str], tuple[str, Any]]]) -> bool:
-    """`values` has a type and a value for each domain and name. Raises `InvalidFieldError`."""
+    """`values` has a type and a value for each domain and name. Raises `InvalidFieldError` or `TooCostlyError`."""
     tree = parse(expression)
     try:
         attributes, capacity = _Domains(), _Domains()
@@ -79,8 +96,10 @@ def evaluate(expression: str, driver: str, values: Iterable[tuple[tuple[str, str
         fields: dict[str, Any] = {"driver": StringType(driver), "attributes": attributes, "capacity": capacity}
         fields["allowMultipleAllocations"] = BoolType(False)
         device = MapType({StringType(name): value for name, value in fields.items()})
-        verdict = _Evaluator(tree, _activation()).evaluate({"device": device})
-    except (CELEvalError, CELSyntaxError, ArithmeticError, LookupError, RecursionError, TypeError, ValueError) as error:
+        verdict = _Evaluator(tree, _activation(), iter(range(MAX_TERMS))).evaluate({"device": device})
+    except TooCostlyError:
+        raise
+    except Exception as error:  # The library passes on whatever a function raises, and any user can write a selector.
         raise InvalidFieldError(str(error.args[0] if error.args else error).partition(" (in ")[0][:120]) from None
     if not isinstance(verdict, BoolType | bool):
         raise InvalidFieldError("its result is neither true nor false")
@@ -95,11 +114,17 @@ def parse(expression: str) -> Any:
     except (CELParseError, RecursionError):
         raise InvalidFieldError("it is not valid CEL") from None
     for call in tree.iter_subtrees():
+        call.children = [child.children[0] if _only_wraps(child) else child for child in call.children]
         if call.data in ("member_dot_arg", "ident_arg"):
             name = call.children[call.data == "member_dot_arg"]
             if name not in _FUNCTIONS and name not in base_functions and name not in {*_MACROS, "intersects"}:
                 raise InvalidFieldError(f"the function {name} is not supported")
     return tree
+
+
+def _only_wraps(tree: Any) -> bool:
+    """The grammar gives every value a node for each level of precedence. Without those, evaluating is much quicker."""
+    return getattr(tree, "data", "") in _LEVELS and len(tree.children) == 1
 
 
 def _as_call(match: re.Match[str]) -> str:

@@ -1,6 +1,7 @@
 """Whether a device meets the CEL selectors of a DeviceClass or a request."""
 
 import re
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -14,6 +15,13 @@ Values = dict[tuple[str, str], tuple[str, Any]]
 """The type and value of each attribute, by its domain and name."""
 
 _READS_ANY_NAME = re.compile(r"\b(size|all|exists|exists_one|map|filter)\s*\(|\+|\bin\s+device\.\w+(?![\w\[])")
+
+
+@dataclass(slots=True)
+class _Selector:
+    reads_any_name: bool
+    too_costly: str = ""
+    """Once it has been on one device, it is tried on no other."""
 
 
 def attributes_of(driver: str, device: Device) -> Values:
@@ -41,9 +49,10 @@ def check(expression: str) -> None:
 def selects(expression: str, driver: str, *values: Values) -> bool | str:
     """True, false, or why the expression fails on this device."""
     # Evaluating takes a millisecond. Without what it never mentions, such as a UUID, most devices are the same.
-    everything = _reads_any_name(expression)
+    selector = _selector(expression)
+    everything = selector.reads_any_name
     mentioned = tuple(item for each in values for item in each.items() if everything or item[0][1] in expression)
-    return _evaluate(expression, driver, mentioned)
+    return selector.too_costly or _evaluate(expression, driver, mentioned)
 
 
 def _qualified(driver: str, name: str) -> tuple[str, str]:
@@ -52,8 +61,8 @@ def _qualified(driver: str, name: str) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=1024)
-def _reads_any_name(expression: str) -> bool:
-    return bool(_READS_ANY_NAME.search(expression))
+def _selector(expression: str) -> _Selector:
+    return _Selector(bool(_READS_ANY_NAME.search(expression)))
 
 
 @lru_cache(maxsize=65_536)
@@ -62,5 +71,8 @@ def _evaluate(expression: str, driver: str, values: tuple[tuple[tuple[str, str],
 
     try:
         return cel.evaluate(expression, driver, values)
-    except InvalidFieldError as error:
-        return f"the selector {expression[:120]!r} fails: {error}"
+    except (InvalidFieldError, cel.TooCostlyError) as error:
+        failure = f"the selector {expression[:120]!r} fails: {error}"
+        if isinstance(error, cel.TooCostlyError):
+            _selector(expression).too_costly = failure
+        return failure

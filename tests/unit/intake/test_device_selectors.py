@@ -56,6 +56,8 @@ def test_selectors_as_people_write_them(expression):
         (f"{A}.cuda.isLessThan(quantity('1'))", "no such overload"),
         (f"{A}.cuda.isLessThan(semver('9'))", "fails"),
         ("cel.bind(x)", "fails"),
+        (f"{A}.productName.find({A}.productName + '(') == ''", "missing )"),
+        (f"cel.bind(n, {list(range(40))}, n.all(a, n.all(b, n.all(c, a + b + c >= 0))))", "limit of 1000"),
     ],
 )
 def test_a_selector_that_fails_says_why(expression, cause):

@@ -2,6 +2,7 @@ import msgspec
 import pytest
 
 from muster import offline
+from muster.accounting import allocation
 from muster.manifests import read_manifests
 from muster.proto.k8s.devices import ResourceClaim, ResourceSlice
 from tests.support.devices import (
@@ -303,6 +304,23 @@ def test_distinct_attributes(plan):
     spec = asking(request("gpus", "gpu", 2), constraints=[{"distinctAttribute": f"{DRIVER}/model"}])
     twin = device("twin", model="L4")
     assert plan(machine("m", [L4, twin]), machine("n", [L4, twin, H200]), claiming("a", spec))[0] == {"a": "n"}
+
+
+def test_a_long_search_that_fails_is_not_repeated_on_like_nodes(plan, monkeypatch):
+    def rooted(name, roots):
+        return machine(name, [device(f"{name}-{n}", root=f"{name}-{n % roots}") for n in range(16)])
+
+    run, budgets = allocation._Search.run, []
+    monkeypatch.setattr(allocation._Search, "run", lambda search, steps: budgets.append(steps) or run(search, steps))
+    apart = asking(request("r", "gpu", 5), constraints=[{"distinctAttribute": f"{DRIVER}/root"}])
+    assert plan(*(rooted(f"n{n}", 4) for n in range(6)), rooted("wide", 5), claiming("a", apart))[0] == {"a": "wide"}
+    assert budgets.count(allocation.MAX_STEPS) == 1
+
+
+def test_a_pod_with_a_thousand_constraints_holds_up_no_other(plan):
+    template, _ = claiming("t", asking(constraints=[{"matchAttribute": f"a.io/x{n}"} for n in range(32)]))
+    odd = pod("odd", resourceClaims=[{"name": f"c{n}", "resourceClaimTemplateName": "t"} for n in range(40)])
+    assert plan(machine("n", 1), template, odd, claiming("a", claim("gpu")))[0] == {"a": "n", "odd": None}
 
 
 def test_partitions_cost_their_size_and_exclude_what_they_overlap(plan):

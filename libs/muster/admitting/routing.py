@@ -1,5 +1,6 @@
 """Which scheduler a pod goes to."""
 
+from muster.accounting.devices import CLASS_RESOURCE_PREFIX
 from muster.admitting.context import Context
 from muster.admitting.gpus import requests_of, share_annotations
 from muster.admitting.templates import DEFAULT_SCHEDULER, Template
@@ -15,9 +16,11 @@ def is_unclaimed(template: Template, meta: ObjectMeta) -> bool:
 
 
 def wants_gpus(template: Template) -> bool:
-    return bool(
-        requests_of(template) or share_annotations(template).keys() - {labels.GPU_DEVICES, labels.GPU_CONTAINER}
-    )
+    """Devices from a DeviceClass count too: a claim can be made, or replaced, after its pod has been admitted."""
+    shares = share_annotations(template).keys() - {labels.GPU_DEVICES, labels.GPU_CONTAINER}
+    names = (name for each in template.containers for name in each["resources"]["limits"].data)
+    claims = template.spec.data.get("resourceClaims") or any(name.startswith(CLASS_RESOURCE_PREFIX) for name in names)
+    return bool(requests_of(template) or shares or claims)
 
 
 def refuse_bypass(template: Template, meta: ObjectMeta, context: Context) -> None:

@@ -29,6 +29,19 @@ def test_no_accelerator_gets_round_muster_or_a_policy(resource):
         assert "gpuDevicesRequest" in refusal(pod(containers=containers), capped)
 
 
+@pytest.mark.parametrize("way", [{"schedulerName": "other"}, {"nodeName": "n"}])
+@pytest.mark.parametrize(
+    "asks",
+    [
+        {"resourceClaims": [{"name": "gpu", "resourceClaimName": "shared"}]},
+        {"containers": [asking("a", "deviceclass.resource.kubernetes.io/gpu.nvidia.com", 1)]},
+    ],
+)
+def test_no_claimed_device_gets_round_muster(asks, way):
+    assert not refusal(pod(**asks), context())
+    assert "GPUs come only through Muster" in refusal(pod(**asks, **way), context())
+
+
 def test_the_named_container_gets_the_gpu_and_the_limit():
     made = admitted(pod(containers=[container("log"), container()], annotations=sized(request="16Gi", limit="24Gi")))
     log, main = ({v["name"]: v.get("value") for v in each["env"]} for each in made["spec"]["containers"])

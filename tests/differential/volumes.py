@@ -39,8 +39,8 @@ def attach_limits(world):
             driver |= {"allocatable": {"count": world.pick([0, 1, 1, 2, 2, 3])}} if world.chance(0.7) else {}
         if world.chance(0.85):
             world.add(STORAGE, "CSINode", name(node), annotations=migrated, spec={"drivers": drivers})
-        if zone := node["metadata"]["labels"].get(ZONE):
-            node["metadata"]["labels"] |= dict.fromkeys(MIGRATED.values(), zone)
+            if zone := node["metadata"]["labels"].get(ZONE):
+                node["metadata"]["labels"] |= dict.fromkeys(MIGRATED.values(), zone)
 
 
 def storage_capacity(world):
@@ -68,6 +68,9 @@ def _bound_claim(world, namespace, claim_name):
     if world.chance(0.15):
         del volume["spec"]["csi"]
         volume["spec"] |= world.pick([_attachable_disk(world), {"nfs": {"server": "nas.invalid", "path": "/"}}])
+        for term in volume["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", ()):
+            if term["matchExpressions"][0]["key"] == ZONE and len(term["matchExpressions"][0]["values"]) > 1:
+                term["matchExpressions"][0]["key"] = OLD_ZONE  # No node has it, so only a translation finds any.
     elif world.chance(0.3):
         volume["metadata"]["labels"][world.pick([ZONE, OLD_ZONE])] = "__".join(world.some("abc"))
     if "csi" in volume["spec"] and world.chance(0.4):
@@ -128,6 +131,11 @@ def in_tree_disks(world):
         rbd |= {"pool": "other"} if world.chance(0.2) else {}
         disks = [{"iscsi": iscsi | shared}, {"rbd": rbd | shared}, *(_attachable_disk(world) for _ in range(3))]
         _mount(pod, **world.pick(disks))
+    # kube-scheduler overlooks a nominated pod's ReadWriteOncePod claim unless a disk has set that filter going.
+    nominated = [volume.get("persistentVolumeClaim") for pod in world.nominated for volume in pod["spec"]["volumes"]]
+    for pod in world.probes:
+        if any(volume.get("persistentVolumeClaim", "") in nominated for volume in pod["spec"]["volumes"]):
+            _mount(pod, iscsi={"targetPortal": "192.0.2.1", "iqn": "iqn.2001-04.com.example:unused", "lun": 0})
 
 
 def _attachable_disk(world):

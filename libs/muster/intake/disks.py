@@ -14,6 +14,12 @@ MIGRATED_PROVISIONERS = {
     "kubernetes.io/cinder": _CINDER,
     "kubernetes.io/portworx-volume": _PORTWORX,
 }
+ZONE_LABELS = {
+    _EBS: "topology.ebs.csi.aws.com/zone",
+    _GCE: "topology.gke.io/zone",
+    _CINDER: "topology.cinder.csi.openstack.org/zone",
+}
+"""The drivers that put a zone label of their own on nodes."""
 
 
 def migrated(source: DiskSources) -> Attachment | None:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
+from msgspec.structs import replace
+
+from muster.intake.disks import ZONE_LABELS, migrated
 from muster.proto.k8s.meta import Requirement
 from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm
 from muster.proto.k8s.storage import PersistentVolume, StorageClass
@@ -14,7 +17,18 @@ _ZONELESS = tuple(Requirement(key=label, operator="DoesNotExist") for label in _
 
 
 def reach(volume: PersistentVolume) -> NodeSelector | None:
-    return volume.spec.node_affinity.required if volume.spec.node_affinity else None
+    """An in-tree disk's zone is looked for under its CSI driver's label, on the nodes that have that."""
+    affinity = volume.spec.node_affinity.required if volume.spec.node_affinity else None
+    if not (affinity and (disk := migrated(volume.spec)) and (label := ZONE_LABELS.get(disk.driver))):
+        return affinity
+    renamed = {key: label if key.endswith("/zone") else _SUCCESSORS.get(key, key) for key in _ZONE_LABELS}
+    terms = []
+    for term in affinity.node_selector_terms:
+        translated = tuple(replace(each, key=renamed.get(each.key, each.key)) for each in term.match_expressions)
+        for expressions, operator in ((translated, "Exists"), (term.match_expressions, "DoesNotExist")):
+            guard = (Requirement(key=label, operator=operator),) if translated != term.match_expressions else ()
+            terms.append(replace(term, match_expressions=expressions + guard))
+    return NodeSelector(node_selector_terms=tuple(dict.fromkeys(terms)))
 
 
 def zones(volume: PersistentVolume) -> Iterator[NodeSelector]:

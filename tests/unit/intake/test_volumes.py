@@ -125,6 +125,13 @@ def test_storage_capacity(plan, size, expected):
     assert expected or "2 by the storage capacity for claim data" in result.reason
 
 
+@pytest.mark.parametrize("label", ["topology.gke.io/zone", "failure-domain.beta.kubernetes.io/zone"])
+def test_an_old_in_tree_volume_finds_its_zone_under_the_label_that_nodes_have(plan, label):
+    term = {"matchExpressions": [{"key": "failure-domain.beta.kubernetes.io/zone", "operator": "In", "values": ["b"]}]}
+    disk = bound("data", gcePersistentDisk={"pdName": "d"}, nodeAffinity={"required": {"nodeSelectorTerms": [term]}})
+    assert nodes_of(plan(*(node(n, labels={label: n}) for n in "ab"), *disk, pod("p", volumes=mounts("data")))) == ["b"]
+
+
 def test_a_volumes_zone_label(plan):
     wanting = pod("p", volumes=mounts("x")), pod("q", volumes=mounts("y"))
     pods = plan(*NODES, *bound("x", labels={ZONE: "north__west"}), *bound("y", labels={ZONE: "north"}), *wanting)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from muster.grouping import asks
 from muster.grouping.asks import Written, written_on, written_on_pod
-from muster.kinds import ADAPTERS, Workload, purpose_of_pod
+from muster.kinds import ADAPTERS, Workload, purpose_of_pod, skypilot
 from muster.kinds.other_schedulers import CONVENTIONS
 from muster.kinds.purposes import default_class_of_pod
 from muster.proto import labels
@@ -97,11 +97,14 @@ def member_of(pod: Pod, now_ms: int) -> Member:
 
 
 def traits_of(namespace: str, meta: ObjectMeta, spec: PodSpec) -> Traits:
+    tags = tuple(pair for pair in (*meta.labels.items(), *meta.annotations.items()) if pair[0] in _TAGS)
+    if tags and skypilot.has_peers(spec):
+        tags += ((skypilot.HAS_PEERS, "true"),)
     return _shared(
         Traits(
             namespace,
             WorkloadRef.to_controller(meta),
-            tuple(pair for pair in (*meta.labels.items(), *meta.annotations.items()) if pair[0] in _TAGS),
+            tags,
             written_on_pod(meta, spec),
             # The API server gives priority 0 to every pod that names no class, which is not a choice of the user's.
             spec.priority if spec.priority or spec.priority_class_name else None,

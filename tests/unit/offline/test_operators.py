@@ -80,6 +80,15 @@ def test_a_skypilot_cluster_waits_for_the_pods_before_its_last(plan):
     assert started(plan(sky_pod("sky", "head"), sky_pod("sky", "worker2"))) == 0
 
 
+def test_the_head_of_a_skypilot_cluster_with_several_nodes_does_not_start_alone(plan):
+    head, worker = sky_pod("sky", "head"), sky_pod("sky", "worker1")
+    assert started(plan(head)) == 1
+    own = {"matchExpressions": [{"key": "skypilot-cluster-name", "operator": "In", "values": ["sky"]}]}
+    apart = {"weight": 100, "podAffinityTerm": {"labelSelector": own, "topologyKey": "kubernetes.io/hostname"}}
+    head["spec"]["affinity"] = {"podAntiAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": [apart]}}
+    assert (started(plan(head)), started(plan(head, worker))) == (0, 2)
+
+
 @pytest.mark.parametrize(
     ("made", "said"),
     [

@@ -9,7 +9,7 @@ from muster.cli.errors import Exit, fail
 from muster.cli.lookup import chosen_project, completions
 from muster.client import ClientError
 from muster.client.session import Session
-from muster.proto.api.history import WorkloadBody
+from muster.proto.api.history import PodBody, WorkloadBody
 from muster.proto.api.organisation import ProjectBody
 
 _TYPES = {
@@ -59,16 +59,19 @@ def find_workload(ctx: typer.Context, session: Session, project: str, wanted: st
 
 
 def find_workload_or_evicted(ctx: typer.Context, session: Session, project: str, wanted: str) -> WorkloadBody:
-    """An eviction deletes a bare pod, and that is when its user asks what became of it."""
+    """Also by the name of one of its pods, even one that an eviction deleted: that is when its user asks."""
     chosen = chosen_project(session, project)
     try:
         return workload_named(ctx, session, chosen, wanted)
     except ClientError as error:
         kind, _, name = wanted.rpartition("/")
         if error.status == 404 and kind.lower() in ("", "pod"):
-            pods = workloads_of(ctx, session, chosen, f"name=={name}", "kind==Pod", deleted=True)
-            if pods and pods[-1].last_eviction:
-                return pods[-1]
+            filters = [f"projectId=={chosen.id}", f"name=={name}"]
+            if pods := list(session.rows("workloads/pods", PodBody, {"filterBy": filters, "includeDeleted": "true"})):
+                for deleted in (False, True):
+                    for workload in workloads_of(ctx, session, chosen, f"id=={pods[-1].workload_id}", deleted=deleted):
+                        if not deleted or (workload.kind == "Pod" and workload.last_eviction):
+                            return workload
         raise
 
 

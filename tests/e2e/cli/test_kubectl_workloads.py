@@ -9,6 +9,7 @@ from muster.kinds.trainer import TrainJob
 from muster.proto import labels
 from tests.e2e.test_status import deployment_spec
 from tests.support.frameworks import install, template
+from tests.support.operators import sky_labels
 from tests.support.waiting import eventually
 
 
@@ -105,3 +106,14 @@ async def test_only_a_resume_undoes_a_stop_at_a_limit(site, muster, team):
     muster(f"resume web -p {team}")
     await lists(muster, team, web="Running")
     assert replicas() == 2
+
+
+@pytest.mark.slow
+async def test_any_pod_of_a_preempted_group_says_what_displaced_it(site, muster, team):
+    for role in ("head", "worker1"):
+        await site.pod("team-a", f"sky-{role}", 2, labels=sky_labels("sky", role))
+    await lists(muster, team, **{"sky-head": "Running"})
+    assert "is Running" in muster(f"why sky-worker1 -p {team}").stdout
+    await site.pod("team-a", "urgent", 2, priorityClassName="build")
+    await lists(muster, team, urgent="Running")
+    assert f"{team}/urgent" in muster(f"why sky-worker1 -p {team}").stdout

@@ -6,11 +6,12 @@ import subprocess
 import pytest
 
 from muster.kinds import LeaderWorkerSet, RunaiJob
+from muster.kinds.apps import NOTEBOOK_STOPPED
 from muster.kinds.kubeflow import PyTorchJob
 from muster.proto import labels
 from muster.sandbox import programs
 from tests.e2e.test_status import deployment_spec
-from tests.support.frameworks import install, template
+from tests.support.frameworks import Operator, install, template
 from tests.support.site import job_spec, pod_spec
 from tests.support.waiting import eventually
 
@@ -63,7 +64,7 @@ async def test_no_kind_is_started_again_after_a_limit_but_by_a_resume(site, kube
     cron = await submit("batch/v1", "CronJob", {"schedule": "0 0 31 2 *", "jobTemplate": {"spec": job_spec(1)}})
     await submit("batch/v1", "Job", job_spec(1), **cron)
     await submit(RunaiJob.KIND.api_version, "RunaiJob", {"template": template()})
-    await submit("apps/v1", "StatefulSet", deployment_spec(1, 1))
+    await submit("apps/v1", "StatefulSet", deployment_spec(1, 1) | {"ordinals": {"start": 1}})  # x-0 is the RunaiJob's.
     await submit_with_pod(LeaderWorkerSet, {"replicas": 1, "leaderWorkerTemplate": {"workerTemplate": template()}}, {})
     workers = {"pytorchReplicaSpecs": {"Worker": {"replicas": 1, "template": template()}}}
     await submit_with_pod(PyTorchJob, workers, {"training.kubeflow.org/replica-type": "worker"})
@@ -85,3 +86,19 @@ async def test_no_kind_is_started_again_after_a_limit_but_by_a_resume(site, kube
         resuming = kubectl("annotate", "--overwrite", f"{kind}/x", *changes, read[-1])
         assert resuming.endswith(resumed), kind
     assert "StoppedAgain" not in kubectl("get", "events")
+
+
+async def test_a_notebook_is_started_after_a_limit_as_kubeflow_starts_it(site, kubectl):
+    team = Operator(site, "a")
+    notebook = await team.make("Notebook", "x", annotations={labels.MAX_RUNTIME: "1s"}, template=template())
+    await team.pod("x-0", notebook)
+    await site.event("a", "To resume it")
+    await site.end("a", "x-0")
+    kubectl("annotate", "notebook/x", f"{NOTEBOOK_STOPPED}-", f"{labels.MAX_RUNTIME}-")
+    await team.pod("again", notebook)
+
+    async def runs():
+        said = (await team.read(notebook))["metadata"]["annotations"]
+        return said.get(labels.STATUS) == "Running" and not said.keys() & {NOTEBOOK_STOPPED, labels.STOP_REASON}
+
+    await eventually(runs)

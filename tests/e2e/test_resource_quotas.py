@@ -101,3 +101,21 @@ async def test_a_gang_that_waits_says_so_and_one_that_never_fits_blocks_nobody(s
     await allow(site, 11)
     await has(site, "next", bound=2)
     await has(site, "huge", bound=6)
+
+
+async def test_a_suspended_gang_outlasts_a_sync_and_starts_once_it_is_made_smaller(site):
+    await site.nodes("n0")
+    await site.team("lab", quota=8)
+    await allow(site, 4)
+    spec = {"completionMode": "Indexed", "completions": 6, "parallelism": 6, "backoffLimit": 0, "suspend": False}
+    spec["template"] = job_spec(1)["template"]
+
+    async def sync(**changes):
+        return await site.apply("batch/v1", "Job", "huge", {"namespace": site.name("lab")}, spec=spec | changes)
+
+    await sync()
+    await site.event("lab", "can never fit")
+    assert (await sync())["spec"]["suspend"]
+    await sync(parallelism=2)
+    await has(site, "huge", bound=2)
+    assert (await job(site, "huge")).status.failed == 0

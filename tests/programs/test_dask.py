@@ -4,7 +4,10 @@ import subprocess
 
 import pytest
 
+from muster.kinds.dask import DaskCluster, DaskWorkerGroup
+from muster.kube import ApiError
 from tests.support import programs
+from tests.support.admitting import template
 from tests.support.cli import Cli
 from tests.support.operators import DASK, dask_job, dask_spec, dask_workers
 from tests.support.waiting import eventually
@@ -110,3 +113,35 @@ async def test_a_job_runs_to_its_end_as_one_workload(site, dask):
     site.sandbox.kubectl("annotate", "-n", dask.namespace, "pod/fit-runner", "muster.dev/run-seconds=0")
     await dask.has_workers(0)
     await dask.is_listed("fit", "DaskJob", "Completed")
+
+
+async def test_a_cluster_is_held_to_a_policy_and_to_its_limit(site, dask):
+    def kubectl(*arguments):
+        return site.sandbox.kubectl("-n", dask.namespace, *arguments)
+
+    rules = {"scope": {"type": "project", "name": dask.namespace}, "rules": {"worker": {"numWorkers": {"max": 2}}}}
+    await site.apply("muster.dev/v1", "WorkloadPolicy", dask.namespace, spec=rules | {"workloadType": "distributed"})
+    await dask.apply("DaskCluster", "etl", dask_spec(1))
+    await dask.has_workers(1)
+    for kind, key in ((DaskCluster.KIND, "etl"), (DaskWorkerGroup.KIND, "etl-default")):
+        with pytest.raises(ApiError, match="numWorkers"):
+            await site.kube.merge_patch(kind, f"{dask.namespace}/{key}", {"spec": {"replicas": 3}}, subresource="scale")
+
+    kubectl("annotate", "daskcluster/etl", "muster.dev/max-runtime=1s")
+    await dask.has_workers(0)
+    await dask.is_listed("etl", "DaskCluster", "Stopped")
+    kubectl("annotate", "daskcluster/etl", "muster.dev/max-runtime-", "muster.dev/suspended-at-")
+    kubectl("scale", "daskcluster/etl", "--replicas=2")
+    await dask.has_workers(0, waiting=2)
+    dask.muster("resume etl")
+    await dask.has_workers(2)
+
+
+async def test_a_limit_takes_a_runners_gpus_too(site, dask):
+    spec = dask_job(1)["spec"] | {"job": template("1", restartPolicy="Never")}
+    metadata = {"namespace": dask.namespace, "annotations": {"muster.dev/max-runtime": "3s"}}
+    await site.apply(DASK, "DaskJob", "fit", metadata, spec=spec)
+    await site.runs("a", "fit-runner")
+    await site.is_gone("a", "fit-runner")
+    await dask.has_workers(0)
+    await dask.is_listed("fit", "DaskJob", "Stopped")

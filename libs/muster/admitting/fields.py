@@ -46,6 +46,16 @@ class Section:
         self.data[key] = value
         self.attach()
 
+    def merge(self, patch: Manifest) -> None:
+        """Apply a JSON merge patch."""
+        for key, value in patch.items():
+            if value is None:
+                self.data.pop(key, None)
+            elif isinstance(value, dict):
+                self[key].merge(value)
+            else:
+                self.set(key, value)
+
     def attach(self) -> None:
         if self._parent:
             self._parent.set(self._key, self.data)

@@ -1,7 +1,9 @@
 """The one way in: which steps an object of each kind goes through."""
 
+from copy import deepcopy
+
 from muster import assets
-from muster.admitting import marks, quotas, resources, stops
+from muster.admitting import marks, quota_waits, quotas, resources, stops
 from muster.admitting.context import Context
 from muster.admitting.fields import Manifest, Section
 from muster.admitting.governing import definitions
@@ -10,6 +12,7 @@ from muster.admitting.pods import admit_pod, admit_pod_change
 from muster.admitting.resources import typed
 from muster.admitting.workloads import admit_workload
 from muster.kinds import OWNERS, Workload, described_owner
+from muster.kinds.switches import Scalable, setting
 from muster.proto.resources import (
     RESOURCES,
     Asset,
@@ -61,6 +64,8 @@ def admit(
         marks.guard_namespace(new["metadata"], old["metadata"] if old else None, context, warnings)
     elif adapter:
         admit_workload(new, old, adapter, context, nonce, warnings)
+        if old and by_user:
+            quota_waits.keep_waiting(new, old, adapter, warnings)
     elif kind in _RESOURCES:
         _admit_resource(new, old, _RESOURCES[kind], context, warnings)
     return list(dict.fromkeys(warnings))
@@ -72,12 +77,16 @@ def apply_policies(manifest: Manifest, context: Context) -> None:
     govern(new, None, _owner(new.text("apiVersion").rpartition("/")[0], new.text("kind")), context)
 
 
-def admit_scaling(plural: str, scale: Manifest, stored: Manifest, context: Context) -> None:
-    """A `Scale` has only the replicas of its Deployment or StatefulSet, so the rest is taken to be unchanged."""
-    adapter = next(each for each in OWNERS if (each.KIND.group, each.KIND.plural) == ("apps", plural))
-    rest = {"replicas": 0, "template": {"spec": {"containers": [{}]}}}
-    new, old = (Section(each | {"spec": rest | Section(each)["spec"].data}) for each in (scale, stored))
-    govern(new, old, adapter, context)
+def admit_scaling(scale: Manifest, workload: Manifest, adapter: type[Workload], context: Context) -> list[str]:
+    """The same as `admit`, for a user's write to the `scale` subresource of a stored workload."""
+    spec = Section(scale)["spec"]
+    if issubclass(adapter, Scalable) and stops.is_stopped_at_limit(stored := typed(Section(workload), adapter)):
+        spec.set("replicas", 0)
+        return [stops.stays_stopped(stored)]
+    scaled = Section(deepcopy(workload))
+    scaled.merge(setting(adapter.REPLICAS, spec.data.get("replicas", 0)))
+    govern(scaled, Section(workload), adapter, context)
+    return []
 
 
 def _owner(group: str, kind: str) -> type[Workload] | None:

@@ -7,7 +7,6 @@ refused, since a refusal would hold up the rest of a release.
 from muster.admitting.fields import Section
 from muster.admitting.resources import typed
 from muster.kinds import Workload
-from muster.kinds.workload import Patch
 from muster.proto import labels
 from muster.proto.units import InvalidFieldError
 
@@ -27,22 +26,15 @@ def keep_stopped(new: Section, stored: Section, adapter: type[Workload], warning
                 f"{annotations.path}[{labels.RESUME}]: this would not restart the other objects of a "
                 f"{adapter.KIND.name}; run `muster resume {after.metadata.name}`"
             )
-        _merge(new, after.resume_patch() or {})
+        new.merge(after.resume_patch() or {})
         if after.metadata.controller:  # The workload-controller clears it only from a top owner.
             del annotations.data[labels.STOP_REASON]
-    elif not after.stopped:
+    elif not after.stopped and adapter.HELD_AT_LIMIT:
         patch = after.stop_patch("") or {}
-        _merge(new, patch)
+        new.merge(patch)
         for key, text in patch.get("metadata", {}).get("annotations", {}).items():
             annotations.set(key, text or earlier.get(key, ""))  # The time of the stop stays as it was.
-        warnings.append(_warning(before))
-
-
-def keep_scaled_down(scale: Section, workload: Workload, warnings: list[str]) -> None:
-    """The same for a write to the workload's `scale` subresource."""
-    if is_stopped_at_limit(workload):
-        scale["spec"].set("replicas", 0)
-        warnings.append(_warning(workload))
+        warnings.append(stays_stopped(before))
 
 
 def is_stopped_at_limit(workload: Workload) -> bool:
@@ -52,19 +44,9 @@ def is_stopped_at_limit(workload: Workload) -> bool:
     return stoppable and labels.STOP_REASON in meta.annotations and workload.stopped
 
 
-def _warning(workload: Workload) -> str:
+def stays_stopped(workload: Workload) -> str:
     kind, meta = workload.KIND, workload.metadata
     ways = [] if meta.controller else [f"run `muster resume {meta.name}`"]
     ways += [] if workload.STOPPED_WITH else [f"give its annotation {labels.RESUME} a new value"]
     how = ", or ".join(ways)
     return f"{kind.name} {meta.name} stays stopped, since it reached a time or idle limit; to resume it, {how}"
-
-
-def _merge(section: Section, patch: Patch) -> None:
-    for key, value in patch.items():
-        if value is None:
-            section.data.pop(key, None)
-        elif isinstance(value, dict):
-            _merge(section[key], value)
-        else:
-            section.set(key, value)

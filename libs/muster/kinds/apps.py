@@ -76,6 +76,7 @@ class Notebook(Workload, kw_only=True):
     KIND = Kind("kubeflow.org/v1", "Notebook", "notebooks", namespaced=True)
     PURPOSE = "workspace"
     PRIORITY_CLASS = "build"
+    HELD_AT_LIMIT = False  # Kubeflow's Start button removes the annotation, and applying a file does not.
     TEMPLATES = ("spec.template",)
     spec: ReplicasSpec = field(default_factory=ReplicasSpec)
 

@@ -13,7 +13,7 @@ from muster.kinds.roles import by_role, tree
 from muster.kinds.switches import Scalable, SuspendedByAnnotation
 from muster.kinds.workload import Crew, Find, Member, Outcome, Patch, Workload
 from muster.proto.gangs import Group
-from muster.proto.k8s.meta import Fields, Kind, Object
+from muster.proto.k8s.meta import Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import PodTemplate
 from muster.proto.labels import STOPPED_REPLICAS
 
@@ -73,6 +73,10 @@ class _Suspended(DaskKind, SuspendedByAnnotation, kw_only=True):
         """A job's cluster has the job's name."""
         return self.metadata.name == (other.spec.cluster if isinstance(other, DaskWorkerGroup) else other.metadata.name)
 
+    def outlasts_stop(self, pod: ObjectMeta) -> bool:
+        """The operator removes no worker without asking the scheduler."""
+        return pod.labels.get(COMPONENT) != "worker"
+
 
 class ClusterSpec(Fields, kw_only=True):
     scheduler: PodTemplate = field(default_factory=PodTemplate)
@@ -84,6 +88,7 @@ class DaskCluster(_Suspended, kw_only=True):
     TEMPLATES = ("spec.scheduler", "spec.worker")
     TAGS = GATING_TAGS = (COMPONENT,)
     STOPPED_WITH = (DaskWorkerGroup,)
+    REPLICAS = DaskWorkerGroup.REPLICAS
     spec: ClusterSpec = field(default_factory=ClusterSpec)
 
     @property

@@ -21,10 +21,10 @@ class Suspendable(Workload, kw_only=True):
         return bool(_read(self, self.SUSPEND))
 
     def stop_patch(self, now: str) -> Patch | None:
-        return _setting(self.SUSPEND, True) | self._ending_wait()
+        return setting(self.SUSPEND, True) | self._ending_wait()
 
     def resume_patch(self) -> Patch | None:
-        return _setting(self.SUSPEND, False) | self._ending_wait()
+        return setting(self.SUSPEND, False) | self._ending_wait()
 
     def _ending_wait(self) -> Patch:
         """Whoever stops it now means it to stay stopped, also once its ResourceQuota has room."""
@@ -48,12 +48,12 @@ class Scalable(Workload, kw_only=True):
 
     def stop_patch(self, now: str) -> Patch | None:
         size = {} if self.stopped else {STOPPED_REPLICAS: str(_read(self, self.REPLICAS))}
-        return {"metadata": {"annotations": size}} | _setting(self.REPLICAS, 0)
+        return {"metadata": {"annotations": size}} | setting(self.REPLICAS, 0)
 
     def resume_patch(self) -> Patch | None:
         was = self.metadata.annotations.get(STOPPED_REPLICAS, "")
         replicas = _read(self, self.REPLICAS) or (int(was) if was.isdecimal() and len(was) < 10 else 1)
-        return {"metadata": {"annotations": {STOPPED_REPLICAS: None}}} | _setting(self.REPLICAS, replicas)
+        return {"metadata": {"annotations": {STOPPED_REPLICAS: None}}} | setting(self.REPLICAS, replicas)
 
 
 class SuspendedByAnnotation(Workload, kw_only=True):
@@ -79,7 +79,8 @@ def _read(workload: Workload, path: tuple[str, ...]) -> Any:
     return reduce(getattr, path, workload)
 
 
-def _setting(path: tuple[str, ...], value: Any) -> Patch:
+def setting(path: tuple[str, ...], value: Any) -> Patch:
+    """The merge patch that sets one field."""
     for name in reversed(path):
         value = {"runPolicy" if name == "run_policy" else name: value}
     return dict(value)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 from muster.proto.gangs import Group, Purpose, WorkloadRef
-from muster.proto.k8s.meta import Condition, Fields, Object
+from muster.proto.k8s.meta import Condition, Fields, Object, ObjectMeta
 
 Outcome = Literal["", "Completed", "Failed"]
 Patch = dict[str, Any]
@@ -69,6 +69,8 @@ class Workload(Object, kw_only=True):
     """Its pods' default. A kind that names one also settles the type, whatever it makes its pods with."""
     TEMPLATES: ClassVar[tuple[str, ...]] = ()
     """The paths of its pod templates; `*` is each item of a list or map. One that ends in `podSpec` is a bare spec."""
+    REPLICAS: ClassVar[tuple[str, ...]] = ()
+    """The path of the field that `kubectl scale` sets."""
     TAGS: ClassVar[tuple[str, ...]] = ()
     """The labels and annotations of its pods that it reads."""
     GATING_TAGS: ClassVar[tuple[str, ...]] = ()
@@ -77,6 +79,8 @@ class Workload(Object, kw_only=True):
     """The kind of its children, if an update makes a new one and keeps the old until that is ready."""
     RECURS: ClassVar[bool] = False
     """Whether what it makes is a new submission each time, with an age of its own."""
+    HELD_AT_LIMIT: ClassVar[bool] = True
+    """Whether it takes a resume to undo a stop at a limit. Not where only a person would undo its switch."""
     STOPPED_WITH: ClassVar[tuple[type["Workload"], ...]] = ()
     """The kinds of other objects that must be stopped and resumed with it. `stops_with_it` picks them."""
 
@@ -119,6 +123,10 @@ class Workload(Object, kw_only=True):
         return None
 
     def stops_with_it(self, other: "Workload") -> bool:
+        return False
+
+    def outlasts_stop(self, pod: ObjectMeta) -> bool:
+        """Whether one of its pods runs on when it is stopped."""
         return False
 
     def command(self, *, stop: bool) -> Patch | None:

@@ -8,7 +8,7 @@ from copy import deepcopy
 
 import msgspec
 
-from muster.proto.labels import DEFAULT_POOL
+from muster.proto.labels import DEFAULT_POOL, LAST_APPLIED
 from muster.proto.queues import UNLIMITED
 from muster.proto.resources import Department
 from muster.proto.resources.projects import Quotas
@@ -17,7 +17,6 @@ from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.queueing.terms import stated
 
 EXPLICIT_QUOTAS = "muster.dev/explicit-quotas"
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 
 
 def needs_migration(department: Department) -> bool:
@@ -53,6 +52,6 @@ def _pools(department: Department) -> list[str]:
 def _last_applied(department: Department) -> Department | None:
     """The manifest that `kubectl apply` last gave it, which shows what its author left out."""
     try:
-        return msgspec.json.decode(department.metadata.annotations.get(_LAST_APPLIED, ""), type=Department)
+        return msgspec.json.decode(department.metadata.annotations.get(LAST_APPLIED, ""), type=Department)
     except msgspec.DecodeError:
         return None

@@ -6,7 +6,7 @@ to whole gangs, in order. One that does not fit does not block later ones.
 
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import msgspec
 
@@ -15,6 +15,7 @@ from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.labels import WAITS_FOR_QUOTA
 from muster.proto.message import Message
 from muster.proto.reasons import OverResourceQuota
+from muster.proto.units import LARGEST
 
 
 class Applicant(NamedTuple):
@@ -43,7 +44,7 @@ class Wait(Message, kw_only=True, frozen=True):
     """The annotation of an object that Muster has suspended, from which it resumes it, also after a restart."""
 
     priority: int = 0
-    needs: tuple[tuple[str, str, int], ...] = ()
+    needs: tuple[tuple[str, str, Annotated[int, msgspec.Meta(ge=0, le=LARGEST)]], ...] = ()
     """Each quota's name, a resource and an amount."""
     reason: OverResourceQuota | None = None
     """As it was at the time."""

@@ -31,6 +31,7 @@ TRACEPARENT = "muster.dev/traceparent"
 STATUS = "runai-calculated-status"
 RECORD = "muster.dev/record"
 STOP_REASON = "muster.dev/stop-reason"
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 WAITS_FOR_QUOTA = "muster.dev/waits-for-resource-quota"
 
 # On a RunaiJob's pods.

@@ -2,7 +2,7 @@
 
 import ssl
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 
 import msgspec
 import structlog
@@ -14,8 +14,7 @@ from muster.admission.patches import json_patch
 from muster.admitting import admit, admit_scaling
 from muster.admitting.fields import Section
 from muster.admitting.governing.definitions import check_asset_deletion
-from muster.admitting.stops import keep_scaled_down
-from muster.kinds import OWNERS, Workload, adapter_at
+from muster.kinds import OWNERS
 from muster.kube import ApiError, Client, Manifest
 from muster.kube.client import decode
 from muster.metrics import declare_stage, timed
@@ -33,6 +32,7 @@ log = structlog.get_logger()
 _REVIEWS = Counter("muster_admission_reviews", "Requests that the webhook has answered", ["outcome"])
 _ALLOWED, _CHANGED, _REFUSED = map(_REVIEWS.labels, ("allowed", "changed", "refused"))
 declare_stage("review")
+_SCALED = {(each.KIND.group, each.KIND.plural): each for each in OWNERS if each.REPLICAS}
 _NULL = msgspec.Raw(b"null")
 _decode_manifest = msgspec.json.Decoder(Manifest).decode
 
@@ -138,23 +138,22 @@ class Reviewer:
         return list(json_patch(written, manifest)), warnings
 
     async def _admit_scale(self, request: _Request) -> tuple[list[Manifest], list[str]]:
+        """A `Scale` has only the replicas, so its workload is read if a policy or a stop at a limit could matter."""
         written, scale, stored = map(_decode_manifest, (request.object, request.object, request.old_object))
-        resource, warnings = request.resource, list[str]()
-        if not Section(stored)["spec"].data.get("replicas") and (workload := await self._scaled(request)):
-            keep_scaled_down(Section(scale), workload, warnings)
-        if resource.resource in ("deployments", "statefulsets") and not warnings:
-            admit_scaling(resource.resource, scale, stored, self._knowledge.context)
+        resource, context = request.resource, self._knowledge.context
+        adapter = _SCALED.get((resource.group, resource.resource))
+        has_policies = context.rulebook.policies and context.organisation.governs(request.namespace)
+        if not adapter or (Section(stored)["spec"].data.get("replicas") and not has_policies):
+            return [], []
+        served = adapter.KIND._replace(api_version=f"{resource.group}/{resource.version}")
+        try:
+            workload = await self._kube.get(served, f"{request.namespace}/{request.name}")
+        except ApiError as error:
+            if has_policies:
+                raise InvalidFieldError(f"cannot tell whether a policy allows this size: {error}") from None
+            return [], []  # If it was stopped at a limit, the workload-controller stops it again.
+        warnings = admit_scaling(scale, workload, adapter, context)
         return list(json_patch(written, scale)), warnings
-
-    async def _scaled(self, request: _Request) -> Workload | None:
-        """A `Scale` lacks its workload's annotations. If they cannot be read, the workload-controller steps in."""
-        resource = request.resource
-        for adapter in OWNERS:
-            if (adapter.KIND.group, adapter.KIND.plural) == (resource.group, resource.resource):
-                served = adapter_at(adapter.KIND._replace(api_version=f"{resource.group}/{resource.version}"), adapter)
-                with suppress(ApiError):
-                    return await self._kube.get(served, f"{request.namespace}/{request.name}")
-        return None
 
     async def _check_project_deletion(self, project: _Stored) -> list[str]:
         name, context, warnings = project.metadata.name, self._knowledge.context, []

@@ -15,7 +15,6 @@ from muster.admitting.gpus import SHARE_ANNOTATIONS
 from muster.admitting.marks import NAMESPACE_MARKS, OWNER_MARKS, POD_GROUP_MARKS, POD_MARKS
 from muster.kinds import OWNERS, RunaiJob, Workload, described_owners
 from muster.kinds.purposes import JUPYTERHUB_COMPONENT, JUPYTERHUB_SERVER
-from muster.kinds.switches import Scalable
 from muster.kube import Manifest
 from muster.proto import labels
 from muster.proto.k8s.meta import Namespace, Object
@@ -151,7 +150,7 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
 
 def _for_scaling(scope: Scope, by_user: str) -> list[_Hook]:
     """Outside projects no policy holds, so only a workload that Muster may have stopped matters."""
-    kinds = [adapter for adapter in OWNERS if issubclass(adapter, Scalable)]
+    kinds = [adapter for adapter in OWNERS if adapter.REPLICAS]
     rules = [rule for each in kinds for rule in _updates_of(each, f"{each.KIND.plural}/scale")]
     grew = {"by-user": by_user, "touched": cel.grew("spec.replicas")}
     from_zero = grew | {"stopped": "oldObject.?spec.?replicas.orValue(0) == 0"}
@@ -173,7 +172,8 @@ def _owner_changed(by_user: str, sizes: Sequence[str] = _SIZES) -> str:
     changes = cel.any_of(_owner_marks_changed(), cel.tags_changed("labels", _POLICY_LABELS), *map(cel.grew, sizes))
     stopped = f'oldObject.metadata.?annotations[?"{labels.STOP_REASON}"].hasValue()'
     restarted = cel.any_of(cel.changed("spec"), cel.changed("metadata.annotations"))
-    return f"{by_user} && ({changes} || {stopped} && ({restarted}))"
+    waits = f'oldObject.metadata.?annotations[?"{labels.WAITS_FOR_QUOTA}"].hasValue()'
+    return f"{by_user} && ({changes} || {waits} || {stopped} && ({restarted}))"
 
 
 def _asks_changed() -> list[str]:

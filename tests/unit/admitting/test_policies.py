@@ -12,7 +12,9 @@ from muster.admitting.governing.definitions import check_asset_deletion
 from muster.admitting.governing.parts import parts_of
 from muster.admitting.governing.paths import nested
 from muster.admitting.governing.seeing import pod_view
-from muster.kinds import RunaiJob
+from muster.kinds import LeaderWorkerSet, RunaiJob
+from muster.kinds.apps import Deployment, ReplicaSet
+from muster.kinds.dask import DaskCluster, DaskWorkerGroup
 from muster.manifests import read_manifests
 from muster.offline.loading import load
 from muster.proto.units import InvalidFieldError
@@ -32,6 +34,7 @@ from tests.support.governing import (
     refusal,
     under,
 )
+from tests.support.operators import dask_cluster, dask_workers
 
 FULL = {
     "defaults": {
@@ -211,7 +214,39 @@ def test_an_older_workload_may_shrink_and_restart_but_not_change_or_outgrow_a_li
     assert "gpuDevicesRequest" in refusal(deployment(4, 9), cluster, stored=deployment(3, 9))
     assert "maxReplicas" in refusal(deployment(3, 10), cluster, stored=deployment(3, 9))
     with pytest.raises(InvalidFieldError, match="maxReplicas"):
-        admit_scaling("deployments", *(manifest("autoscaling/v1", "Scale", replicas=n) for n in (5, 4)), cluster)
+        admit_scaling(scale(5), deployment(3, 4), Deployment, cluster)
+
+
+def scale(replicas):
+    return manifest("autoscaling/v1", "Scale", replicas=replicas)
+
+
+@pytest.mark.parametrize(
+    ("adapter", "stored"),
+    [
+        (DaskCluster, dask_cluster(1)),
+        (DaskWorkerGroup, dask_workers(1, owners=[{"kind": "DaskCluster", "name": "x", "controller": True}])),
+        (ReplicaSet, deployment(1, kind="ReplicaSet")),
+        (
+            LeaderWorkerSet,
+            manifest(
+                LeaderWorkerSet.KIND.api_version,
+                "LeaderWorkerSet",
+                replicas=1,
+                leaderWorkerTemplate={"workerTemplate": template(1)},
+            ),
+        ),
+    ],
+)
+def test_no_kind_is_scaled_past_a_policy(adapter, stored):
+    cluster = under(
+        policy("distributed", "d", rules={"worker": {"numWorkers": {"max": 4}}}),
+        policy("trainings", "t", rules={"parallelism": {"max": 4}}),
+        policy("inferences", "i", rules={"autoscaling": {"maxReplicas": {"max": 4}}}),
+    )
+    assert admit_scaling(scale(4), stored, adapter, cluster) == []
+    with pytest.raises(InvalidFieldError, match=r"numWorkers|parallelism|maxReplicas"):
+        admit_scaling(scale(5), stored, adapter, cluster)
 
 
 def test_only_a_controller_is_believed_about_an_owner_with_templates():

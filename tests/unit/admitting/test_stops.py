@@ -5,6 +5,7 @@ import pytest
 
 from muster.admitting import admit
 from muster.kinds import OWNERS
+from muster.kinds.apps import Notebook
 from muster.kinds.dask import DaskCluster
 from muster.proto import labels
 from muster.proto.units import InvalidFieldError
@@ -28,7 +29,7 @@ def written_and_stopped(adapter, **fields):
     return written, stopped
 
 
-@pytest.mark.parametrize("adapter", STOPPABLE)
+@pytest.mark.parametrize("adapter", [each for each in STOPPABLE if each is not Notebook])
 def test_applying_the_file_again_does_not_undo_a_stop(adapter):
     written, stopped = written_and_stopped(adapter)
     warnings = admit(written, context(), stored=stopped)
@@ -69,3 +70,10 @@ def test_the_annotation_is_refused_where_it_would_resume_only_part_of_a_workload
     changed = merged(stopped, {"metadata": {"annotations": {labels.RESUME: "1"}}})
     with pytest.raises(InvalidFieldError, match="run `muster resume x`"):
         admit(changed, context(), stored=stopped)
+
+
+def test_kubeflows_start_button_resumes_a_notebook():
+    started, stopped = written_and_stopped(Notebook)
+    started["metadata"]["annotations"] = {labels.STOP_REASON: stopped["metadata"]["annotations"][labels.STOP_REASON]}
+    assert admit(started, context(), stored=stopped) == []
+    assert not msgspec.convert(started, Notebook).stopped

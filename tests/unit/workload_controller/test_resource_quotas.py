@@ -9,9 +9,10 @@ from muster.accounting.resource_quotas import Key, ResourceQuotas, Usage
 from muster.kinds import Job
 from muster.kinds.kubeflow import PyTorchJob
 from muster.kinds.switches import waits_for_quota
+from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.resource_quotas import ResourceQuota
 from muster.proto.labels import WAITS_FOR_QUOTA
-from muster.queueing.resource_quotas import Applicant, grant
+from muster.queueing.resource_quotas import Applicant, Wait, grant
 from muster.workload_controller.resource_quotas.applicants import Candidate, applicant, planned_pods
 from tests.support.governing import job, pytorch
 from tests.support.reports import gang_report
@@ -77,3 +78,9 @@ def test_stopping_a_workload_that_waits_keeps_it_from_being_resumed():
     waiting = msgspec.convert(made, Job)
     assert waits_for_quota(waiting)
     assert waiting.stop_patch("")["metadata"] == {"annotations": {WAITS_FOR_QUOTA: None}}
+
+
+@pytest.mark.parametrize("amount", [-1, 10**400])
+def test_an_annotation_with_an_impossible_amount_needs_nothing(amount):
+    written = f'{{"needs": [["cap", "requests.cpu", {amount}]]}}'
+    assert Wait.of(ObjectMeta(annotations={WAITS_FOR_QUOTA: written})) == Wait()

@@ -11,11 +11,11 @@ rules:
   - {apiGroups: [muster.dev], resources: [workloadpolicies, assets], verbs: [list, watch]}
   # To see whether a project that is being deleted has work running.
   - {apiGroups: [""], resources: [pods], verbs: [list]}
-  # To see whether a workload that is being scaled up was stopped at a limit.
+  # To see whether a workload that is being scaled up was stopped at a limit, or outgrows a policy.
   - {apiGroups: [apps], resources: [deployments, replicasets, statefulsets], verbs: [get]}
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
   - {apiGroups: [apps.nvidia.com], resources: [nimservices], verbs: [get]}
-  - {apiGroups: [kubernetes.dask.org], resources: [daskworkergroups], verbs: [get]}
+  - {apiGroups: [kubernetes.dask.org], resources: [daskclusters, daskworkergroups], verbs: [get]}
   - {apiGroups: [grove.io], resources: [podcliquesets], verbs: [get]}
   # For NVLink domains.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}

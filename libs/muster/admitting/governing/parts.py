@@ -20,7 +20,7 @@ from muster.kinds import (
     ray,
     trainer,
 )
-from muster.kinds.dask import DaskKind
+from muster.kinds.dask import DaskKind, DaskWorkerGroup
 from muster.kinds.described import Described
 from muster.kinds.purposes import labelled_purpose
 from muster.kinds.spark import SparkApplication
@@ -97,7 +97,8 @@ def parts_of(workload: Section, adapter: type[Workload] | None, workload_type: s
             Part(each, each.metadata["labels"], workload, _leads(workload, path))
             for path, each in templates_of(workload, adapter).items()
         ]
-    if adapter and not meta_of(workload["metadata"]).controller:
+    # Dask's clients scale a cluster through the worker groups that it owns.
+    if adapter is DaskWorkerGroup or (adapter and not meta_of(workload["metadata"]).controller):
         parts = [_sized(part, parts, adapter, workload_type) for part in parts]
     return [part for part in parts if part.template.spec.items("containers")]
 

@@ -20,7 +20,7 @@ from muster.proto.k8s.pods import Pod, PodSpec
 from muster.proto.k8s.resource_quotas import ResourceQuota
 from muster.proto.reasons import Explanation, GangIncomplete, OverResourceQuota
 from muster.proto.reports import GangReport
-from muster.proto.units import InvalidFieldError
+from muster.proto.units import LARGEST, InvalidFieldError
 from muster.queueing.resource_quotas import Applicant, Verdict, Wait, grant
 from muster.runtime import Runtime
 from muster.workload_controller.resource_quotas.applicants import Candidate, applicant, candidates, planned_pods
@@ -137,7 +137,7 @@ class QuotaController:
             await self._patch(target, target.resume_patch() or {}, None)
         elif target and verdict.reason and case.in_the_way_since and now - case.in_the_way_since >= SETTLE_SECONDS:
             case.in_the_way_since = None
-            needs = tuple((*key, amount) for key, amount in sorted(each.needs.items()))
+            needs = tuple((*key, min(amount, LARGEST)) for key, amount in sorted(each.needs.items()))
             wait = Wait(priority=each.priority, needs=needs, reason=replace(verdict.reason, suspended=True))
             if await self._patch(target, target.stop_patch(timestamp()) or {}, msgspec.json.encode(wait).decode()):
                 event = warning(

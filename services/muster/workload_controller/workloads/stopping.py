@@ -48,8 +48,11 @@ class Stopper:
                 entry.stopping = True
                 how = _resume_command(switch, entry.report.project if entry.report and not gang else "")
                 self._order(_Order(switch, parts.ref, reason, f"Stopped{what}: {why}. To resume it: {how}", cause))
-            return
-        uids = set(gang.pod_uids) if gang else entry.pods
+            uids = {pod.meta.uid for pod in parts.pods if pod.devices and switch.outlasts_stop(pod.meta)}
+            obstacle = f"A suspended {parts.ref.kind} keeps some of its GPUs until it is deleted"
+        else:
+            uids = set(gang.pod_uids if gang else entry.pods)
+            obstacle = f"Muster cannot suspend a {parts.ref.kind}, whose pods would be replaced"
         pods = [pod for pod in parts.pods if pod.live and pod.node and pod.meta.uid in uids and not pod.stop_reason]
         if not pods or any(pod.meta.uid in self._orders for pod in pods):
             return
@@ -59,9 +62,7 @@ class Stopper:
                 self._order(_Order(BarePod(metadata=pod.meta), parts.ref, reason, f"Stopped: {why}", cause))
         elif reason not in entry.said:
             entry.said.add(reason)
-            message = (
-                f"Should be stopped: {why}. Muster cannot suspend a {parts.ref.kind}, whose pods would be replaced"
-            )
+            message = f"Should be stopped: {why}. {obstacle}"
             self._events.add(warning(parts.namespace, parts.ref, reason, message, cause="cannot"))
 
     def keep_stopped(self, entry: Entry) -> None:
@@ -74,7 +75,7 @@ class Stopper:
         if owner.stopped:
             if not entry.stop and labels.STOP_REASON in annotations:
                 entry.stop = Stop(annotations[labels.STOP_REASON], value)
-        elif entry.stop and value in ("", entry.stop.resume_value):
+        elif entry.stop and owner.HELD_AT_LIMIT and value in ("", entry.stop.resume_value):
             stop = entry.stop
             self._order(_Order(owner, entry.parts.ref, "StoppedAgain", stop.message, stop.resume_value or "first"))
         else:

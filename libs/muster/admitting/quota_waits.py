@@ -1,0 +1,50 @@
+"""Admits updates to a workload that Muster has suspended until its pods fit a ResourceQuota."""
+
+from contextlib import suppress
+
+import msgspec
+
+from muster.admitting.fields import Section
+from muster.admitting.resources import typed
+from muster.kinds import Workload
+from muster.kinds.switches import Suspendable, waits_for_quota
+from muster.proto import labels
+
+
+def keep_waiting(new: Section, stored: Section, adapter: type[Workload], warnings: list[str]) -> None:
+    """A GitOps tool would unsuspend it at once, and its pods would take back the quota that it gave up.
+
+    Call it last, so that what admission writes does not count as a change.
+    """
+    annotations = new["metadata"]["annotations"]
+    if labels.WAITS_FOR_QUOTA not in annotations.data or not issubclass(adapter, Suspendable):
+        return
+    if not waits_for_quota(before := typed(stored, adapter)):
+        return
+    after = typed(new, adapter)
+    if after.stopped and _applied_as_suspended(after) and not _applied_as_suspended(before):
+        del annotations.data[labels.WAITS_FOR_QUOTA]
+        return
+    new.merge({"spec": (before.stop_patch("") or {})["spec"]})
+    if _request(new) != _request(stored):
+        annotations.set(labels.WAITS_FOR_QUOTA, "{}")  # It now needs nothing, so it is resumed and judged afresh.
+        return
+    warnings.append(
+        f"{adapter.KIND.name} {before.metadata.name} is suspended until its pods fit a ResourceQuota, and Muster then "
+        f"resumes it; to decide that yourself, remove its annotation {labels.WAITS_FOR_QUOTA}"
+    )
+
+
+def _applied_as_suspended(workload: Workload) -> bool:
+    """The switch is on already, so only the file that was applied shows that its user wants it on."""
+    with suppress(msgspec.DecodeError, RecursionError):
+        applied = workload.metadata.annotations.get(labels.LAST_APPLIED, "")
+        return msgspec.json.decode(applied, type=type(workload)).stopped
+    return False
+
+
+def _request(workload: Section) -> tuple[object, ...]:
+    """What its needs and its priority follow from."""
+    metadata = workload["metadata"]
+    priority, minimum = metadata["labels"].text(labels.PRIORITY_CLASS), metadata["annotations"].text(labels.MIN_MEMBER)
+    return workload["spec"].data, priority, minimum

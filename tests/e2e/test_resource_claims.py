@@ -5,6 +5,7 @@ import pytest
 from muster.kube import Client
 from muster.proto.k8s.devices import ResourceClaim
 from muster.proto.k8s.pods import Pod
+from tests.support.api import ApiClient
 from tests.support.devices import API, claim, device, from_template, gpu_class, named, resource_slice, selectors
 from tests.support.sandbox import Sandbox
 from tests.support.site import Site
@@ -54,6 +55,22 @@ async def test_a_claim_is_allocated_charged_and_released(site, claims):
         return not await claims()
 
     await eventually(released)
+
+
+async def test_the_api_counts_claimed_gpus_once(site, claims):
+    await site.apply(API, "ResourceClaim", "both", {"namespace": site.name("a")}, spec=claim(site.name("gpu")))
+    await site.gang("a", "pair", 2, 0, group={"minMember": 1}, resourceClaims=named("both"))
+    await site.pod("a", "plain", 1)
+    await site.runs("a", "pair-0", "pair-1", "plain")
+    async with ApiClient.administrator(site.sandbox) as api:
+
+        async def counted():
+            (node,) = (await api.get("/nodes", params={"filterBy": f"name=={site.name('n')}"}))["nodes"]
+            gpus = (await api.get("/nodes/occupancy", params={"nodePool": site.name("main")}))["gpus"]
+            of_node = node["gpuInfo"]["gpuCount"], node["allocatable"]["gpu"], node["allocated"]["gpu"]
+            return of_node == (3, 3, 2) and (gpus["total"], gpus["allocated"]) == (3, 2)
+
+        await eventually(counted)
 
 
 async def test_higher_priority_takes_a_claims_gpus(site, claims):

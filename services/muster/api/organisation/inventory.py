@@ -10,14 +10,16 @@ from sys import intern
 from typing import Literal, NamedTuple
 
 from muster.accounting.accelerators import NodeGpus, accelerators_in, offered_gpu_milli, whole_devices
+from muster.accounting.claims import claim_names
 from muster.accounting.footprint import footprint
 from muster.accounting.requests import node_allocatable
 from muster.accounting.sharing import GpuShare, devices_in_use
+from muster.api.organisation.claimed_gpus import ClaimedGpus
 from muster.bus import ViewReader
 from muster.proto.k8s.meta import Condition, Namespace
 from muster.proto.k8s.nodes import Node, Taint
 from muster.proto.k8s.pods import Pod
-from muster.proto.labels import BOUND_GPU_UUIDS, SIMULATED
+from muster.proto.labels import BOUND_GPU_UUIDS, GPU, SIMULATED
 from muster.proto.message import Amounts
 from muster.proto.reports import GpuReport, PoolReport, QueueReport
 from muster.proto.resources import Topology
@@ -53,6 +55,7 @@ class GpuPod(NamedTuple):
     shared_as: tuple[str, ...]
     uuids: tuple[str, ...]
     """These two name a fraction's GPUs: as the scheduler knows them, and as the driver does."""
+    claims: tuple[str, ...] = ()
 
 
 class _Holding(NamedTuple):
@@ -77,7 +80,9 @@ class Inventory:
         self._pods: dict[str, tuple[str, _Holding]] = {}
         self._held: dict[str, Counter[_Holding]] = defaultdict(Counter)  # By node.
         self._gpu_pods: dict[str, dict[str, GpuPod]] = defaultdict(dict)  # By node and key.
-        runtime.watch(Node, self._put_node, lambda name, _uid: self.nodes.pop(name, None))
+        self._described: dict[str, KnownNode] = {}  # As they describe themselves, without their ResourceSlices.
+        self._claimed = ClaimedGpus(runtime, self._add_claimable)
+        runtime.watch(Node, self._put_node, self._delete_node)
         runtime.watch(Pod, self._put_pod, self._delete_pod, fields=_ON_A_NODE)
         self.pool_reports = ViewReader(runtime.bus, POOL_REPORTS, self._put_pool, self._delete_pool)
         runtime.spawn(self.pool_reports.run())
@@ -96,13 +101,20 @@ class Inventory:
     def allocated(self, node: KnownNode) -> Amounts:
         held = self._held.get(node.name, {}).items()
         return Amounts(
-            ceil(sum(pods * node.gpus.exact_milli(each.accelerators, each.share) for each, pods in held)),
+            ceil(sum(pods * node.gpus.exact_milli(each.accelerators, each.share) for each, pods in held))
+            + self._claimed.allocated_milli(node.name),
             sum(pods * each.cpu_milli for each, pods in held),
             sum(pods * each.memory_bytes for each, pods in held),
         )
 
     def gpu_pods(self, node: str) -> list[GpuPod]:
-        return sorted(self._gpu_pods.get(node, {}).values())
+        """A shared claim's GPUs are shown as one of its pods'."""
+        pods, seen = sorted(self._gpu_pods.get(node, {}).values()), set[str]()
+        for index, pod in enumerate(pods):
+            if pod.claims and (count := self._claimed.held_count(node, set(pod.claims) - seen)):
+                pods[index] = pod._replace(asks=(*pod.asks, (GPU, count)))
+            seen.update(pod.claims)
+        return pods
 
     def _put_node(self, node: Node) -> None:
         meta, conditions, now = node.metadata, node.status.conditions, datetime.now(UTC)
@@ -112,7 +124,7 @@ class Inventory:
             offer = node_allocatable(node)
             allocatable = Amounts(offered_gpu_milli(offer, gpus.replicas), offer.get("cpu", 0), offer.get("memory", 0))
         silent = any(each.type == "Ready" and each.status == "Unknown" for each in conditions)
-        self.nodes[meta.name] = KnownNode(
+        self._described[meta.name] = KnownNode(
             uid=meta.uid,
             name=meta.name,
             labels={intern(key): intern(value) for key, value in meta.labels.items()},
@@ -127,15 +139,28 @@ class Inventory:
             seen_at=now,
             gpus=gpus,
         )
+        self._add_claimable(meta.name)
+
+    def _add_claimable(self, name: str) -> None:
+        if node := self._described.get(name):
+            own = node.allocatable
+            offer = Amounts(own.gpu_milli + self._claimed.offered_milli(name), own.cpu_milli, own.memory_bytes)
+            gpu_count = node.gpu_count + self._claimed.offered_count(name)
+            self.nodes[name] = node._replace(gpu_count=gpu_count, allocatable=offer)
+
+    def _delete_node(self, name: str, _uid: str) -> None:
+        self._described.pop(name, None)
+        self.nodes.pop(name, None)
 
     def _put_pod(self, pod: Pod) -> None:
         self._delete_pod(pod.metadata.key)
         node = intern(pod.spec.node_name)
         requests, share, *_ = footprint(pod, pod.spec.scheduler_name in self._scheduler_names)
-        holding = _shared(_Holding(requests.get("cpu", 0), requests.get("memory", 0), accelerators_in(requests), share))
+        accelerators = () if pod.status.extended_resource_claim_status else accelerators_in(requests)
+        holding = _shared(_Holding(requests.get("cpu", 0), requests.get("memory", 0), accelerators, share))
         self._pods[pod.metadata.key] = node, holding
         self._held[node][holding] += 1
-        if holding.accelerators or share or pod.spec.resource_claims:
+        if holding.accelerators or share or pod.spec.resource_claims or pod.status.extended_resource_claim_status:
             self._gpu_pods[node][pod.metadata.key] = _gpu_pod(pod, holding.accelerators, share)
 
     def _delete_pod(self, key: str, _uid: str = "") -> None:
@@ -162,6 +187,8 @@ def _shared(holding: _Holding) -> _Holding:
 def _gpu_pod(pod: Pod, asks: tuple[tuple[str, int], ...], share: GpuShare | None) -> GpuPod:
     meta = pod.metadata
     if not share:
-        return GpuPod(meta.uid, meta.key, asks, None, (), ())
+        extended = pod.status.extended_resource_claim_status
+        names = [*claim_names(pod).values(), *([extended.resource_claim_name] if extended else [])]
+        return GpuPod(meta.uid, meta.key, asks, None, (), (), tuple(f"{meta.namespace}/{name}" for name in names))
     uuids = tuple(dict.fromkeys(filter(None, meta.annotations.get(BOUND_GPU_UUIDS, "").split(","))))
     return GpuPod(meta.uid, meta.key, (), share, devices_in_use(meta, share), uuids)

@@ -15,6 +15,8 @@ from muster.proto.units import InvalidFieldError, parse_quantity
 
 SHARE_ANNOTATIONS = (labels.GPU_FRACTION, labels.GPU_MEMORY, labels.GPU_DEVICES, labels.GPU_CONTAINER)
 _MIB = 2**20
+_LIMIT = re.compile(r"gpu-(?:fraction|memory)\.limit|kai\.scheduler/container\.(.+)\.gpu-memory\.portion\.limit")
+"""KAI's annotations for a limit, apart from the one that `container_memory` reads."""
 
 
 class Request(NamedTuple):
@@ -86,7 +88,7 @@ def settle(template: Template, before: Template | None, warnings: list[str]) -> 
             raise InvalidFieldError(f"{annotations.path}[{key}]: alone it gets no GPU; ask for GPU memory too")
         warnings.append(f"{annotations.path}[{key}] has no effect: the pool's gpuSharing says how compute is shared")
     if not share:
-        idle = (key for key in SHARE_ANNOTATIONS if key in annotations.data)
+        idle = (key for key in annotations.data if key in SHARE_ANNOTATIONS or _LIMIT.fullmatch(key))
         warnings += [f"{annotations.path}[{key}] has no effect without gpu-fraction or gpu-memory" for key in idle]
         return Gpus(whole, None, "")
     if whole:
@@ -154,18 +156,35 @@ def limit_of(template: Template, name: str, share: GpuShare, warnings: list[str]
     where = f"{container.at('env')}[{labels.GPU_LIMIT_VARIABLE}]"
     if variables and variables[-1].data.get("valueFrom"):
         warnings.append(f"{where}: only a literal value is read, so the limit is the request")
-    if not variables or not (text := variables[-1].text("value").strip()):
-        return gpu_limit(said)
+    limits = {where: variables[-1].text("value").strip()} if variables else {}
+    for key in filter(None, map(_LIMIT.fullmatch, template.annotations.data)):
+        path = f"{template.annotations.path}[{key[0]}]"
+        if key[1] and key[1] != container.text("name"):
+            raise InvalidFieldError(f"{path}: it is container {container.text('name')} that has part of a GPU")
+        limits[path] = template.annotations.text(key[0]).strip()
+    agreed = gpu_limit(said)
+    for path, text in limits.items():
+        if text and agreed and _rounded(agreed) != _rounded(text):
+            raise InvalidFieldError(f"{path}: another limit on its GPU memory says {agreed}; keep one")
+        if text:
+            _check_limit(path, text, share)
+            agreed = text
+    return agreed
+
+
+def _rounded(limit: str) -> GpuShare:
+    milli = _as_milli(limit)
+    return GpuShare(milli=milli) if 0 < milli <= 1000 else GpuShare(memory_mib=-(-_as_bytes(limit) // _MIB))
+
+
+def _check_limit(where: str, text: str, share: GpuShare) -> None:
     milli, size = _as_milli(text), _as_bytes(text)
-    if (annotated := gpu_limit(said)) and annotated != f"{-(-size // _MIB)}Mi":
-        raise InvalidFieldError(f"{where}: the container's gpu-memory.limit annotation says {annotated}; keep one")
     if not 0 < milli <= 1000 and size < _MIB:
         raise InvalidFieldError(f"{where}: {text[:40]!r} is neither a fraction up to 1 nor a size such as 12G")
     # A fraction and a size can be compared only once the device is known.
     if _MIB <= size < share.memory_mib * _MIB or 0 < milli < share.milli:
         asked = f"{share.memory_mib}Mi" if share.memory_mib else share.milli / 1000
         raise InvalidFieldError(f"{where}: {text} is below the request of {asked}")
-    return text
 
 
 def _as_milli(text: str) -> int:

@@ -42,6 +42,23 @@ def test_no_claimed_device_gets_round_muster(asks, way):
     assert "GPUs come only through Muster" in refusal(pod(**asks, **way), context())
 
 
+HALF, PORTION_LIMIT = {"gpu-fraction": "0.5"}, "kai.scheduler/container.{}.gpu-memory.portion.limit"
+
+
+@pytest.mark.parametrize(
+    ("annotations", "limit"),
+    [
+        (HALF | {"gpu-fraction.limit": "0.8"}, "0.8"),
+        (HALF | {PORTION_LIMIT.format("main"): "0.8"}, "0.8"),
+        (HALF | {"gpu-fraction.limit": ".80", PORTION_LIMIT.format("main"): "0.8"}, "0.8"),
+        ({"gpu-memory": "2048", "gpu-memory.limit": "4Gi"}, "4Gi"),
+        (sized(request="2Gi", limit="4Gi") | {"gpu-memory": "2048", "gpu-memory.limit": "4Gi"}, "4Gi"),
+    ],
+)
+def test_kais_other_limits_are_read(annotations, limit):
+    assert admitted(pod(annotations=annotations))["metadata"]["annotations"][labels.GPU_LIMIT] == limit
+
+
 def test_the_named_container_gets_the_gpu_and_the_limit():
     made = admitted(pod(containers=[container("log"), container()], annotations=sized(request="16Gi", limit="24Gi")))
     log, main = ({v["name"]: v.get("value") for v in each["env"]} for each in made["spec"]["containers"])
@@ -53,6 +70,10 @@ def test_the_named_container_gets_the_gpu_and_the_limit():
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
+        ({"annotations": HALF | {"gpu-fraction.limit": "0.2"}}, "0.2 is below the request of 0.5"),
+        ({"annotations": HALF | {"gpu-memory.limit": "4096"}}, "neither a fraction up to 1 nor a size"),
+        ({"annotations": HALF | {PORTION_LIMIT.format("b"): "0.8"}}, "it is container main that has"),
+        ({"annotations": HALF | {"gpu-fraction.limit": "0.8", "gpu-memory.limit": "9Gi"}}, "says 0.8; keep one"),
         ({"annotations": sized(request="lots")}, "'lots' is not a quantity"),
         ({"annotations": sized(request="16384")}, "is not a size from 1Mi"),
         ({"annotations": sized(request="2Gi", limit="1Gi")}, "1024Mi is below the request of 2048Mi"),

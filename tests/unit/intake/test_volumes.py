@@ -44,6 +44,11 @@ def test_a_gang_shares_a_new_volume_across_nodes(plan, mode, annotations):
     assert nodes_of(pods) == ["a", "b"]
 
 
+def test_a_gang_with_a_new_shared_volume_keeps_to_a_zone_that_holds_it(plan):
+    storage = storage_class(), claim("data", mode="ReadWriteMany")
+    assert nodes_of(plan(*NODES, node("c", labels={ZONE: "west"}), *storage, *gang(2, "data"))) == ["b", "c"]
+
+
 def test_a_gang_shares_a_new_volume_only_where_its_class_allows(plan):
     storage = storage_class(allowedTopologies=only_in("west")), claim("data", mode="ReadWriteMany")
     assert nodes_of(plan(*NODES, node("c", labels={ZONE: "west"}), *storage, *gang(2, "data"))) == ["b", "c"]

@@ -17,6 +17,7 @@ from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Pod, by_age
 from muster.engine.trial import Steps
 
+_ZONE = "topology.kubernetes.io/zone"
 _Ways = Iterator[None]
 """Yields each time that it has placed its pods another way, and takes them back before it goes on."""
 
@@ -47,10 +48,23 @@ def place(seats: Seats, pods: list[Pod], steps: Steps) -> bool:
     if not seats.pool.layout.may_hold(whole.wanted, seats.free()):
         return False
     mark = seats.trial.mark()
-    for _ in _Search(seats, pods, steps).ways_for(whole, None):
-        return True
-    seats.trial.roll_back(mark)
+    for scope in [*_zones_to_try(seats, pods, whole.wanted), None]:
+        for _ in _Search(seats, pods, steps if scope is None else Steps()).ways_for(whole, scope):
+            return True
+        seats.trial.roll_back(mark)
     return False
+
+
+def _zones_to_try(seats: Seats, pods: list[Pod], wanted: Counter[Shape]) -> list[Ints]:
+    """A new volume that pods share may reach only the zone that it is made in. The roomiest comes first."""
+    claims = Counter(c.name for p in pods if p.shape.pod_rules for c in p.shape.pod_rules.claims if not c.volumes)
+    if not seats.backtracks or max(claims.values(), default=0) < 2:
+        return []
+    layout, free = seats.pool.layout, seats.free()
+    domains = layout.domains((_ZONE,))
+    zones = (layout.everywhere[domains.of_node == number] for number in range(len(domains.names)))
+    roomy = (zone for zone in zones if len(zone) < len(layout.nodes) and layout.may_hold(wanted, free, zone))
+    return sorted(roomy, key=lambda zone: -layout.counts(pods[0].shape, free, zone).sum())
 
 
 class _Search:

@@ -152,9 +152,9 @@ def _dearest(line: Line) -> Vector:
 def _bounds(line: Line, asked: Vector) -> Iterator[tuple[Reason, str]]:
     """Each limit or quota that the line's step would pass, with the way out."""
     for queue in line.queue.lineage:
-        if figures := _first_over(queue, queue.allocated, asked, queue.limit):
+        if figures := _first_over(queue, queue.towards_limit, asked, queue.limit):
             yield why.OverLimit(**figures), f"raise the limit of queue {queue.name} to {_enough(figures)}"
-        if not line.key.preemptible and (figures := _first_over(queue, queue.fixed, asked, queue.quota)):
+        if not line.key.preemptible and (figures := _first_over(queue, queue.towards_quota, asked, queue.quota)):
             remedy = f"make it preemptible, or raise the quota of queue {queue.name} to {_enough(figures)}"
             yield why.NonPreemptibleOverQuota(**figures), remedy
 

@@ -203,6 +203,26 @@ class TestSharedClaims:
         first["metadata"]["deletionTimestamp"] = "2026-03-01T08:59:00Z"
         assert plan(machine("n", 1), shared("c", claim("gpu"), "n", ["gpu-0"], "ab"), first, second)[1] == {"q": 1}
 
+    def test_another_queue_joins_only_within_its_limit(self, plan):
+        cluster = limited("one", 1), machine("n", 2), shared("c", claim("gpu", 2), "n", ["gpu-0", "gpu-1"])
+        pods = pod("a", nodeName="n", resourceClaims=named("c")), pod("b", queue="one", resourceClaims=named("c"))
+        nodes, charged, reasons = plan(*cluster, *pods)
+        assert (nodes, charged) == ({"a": "n", "b": None}, {"q": 2})
+        assert "limit of 1 GPU" in reasons["b"]
+
+    @pytest.mark.parametrize(
+        ("bounded", "priority", "reason"),
+        [(limited("one", 1), "train", "uses 1 GPU of its limit"), (queue("one", 1), "build", "within quota")],
+    )
+    def test_a_queue_keeps_room_for_a_charge_that_may_pass_to_it(self, plan, bounded, priority, reason):
+        cluster = bounded, queue("payer", 1), machine("n", 2), shared("c", claim("gpu"), "n", ["gpu-0"])
+        first = pod("a", queue="payer", nodeName="n", resourceClaims=named("c"), priorityClassName="build")
+        ours = {"queue": "one", "priorityClassName": priority}
+        joiners = pod("b", nodeName="n", resourceClaims=named("c"), **ours), pod("c", resourceClaims=named("c"), **ours)
+        nodes, charged, reasons = plan(*cluster, first, *joiners, claiming("d", claim("gpu"), **ours))
+        assert (nodes, charged) == ({"a": "n", "b": "n", "c": "n", "d": None}, {"payer": 1})
+        assert reason in reasons["d"]
+
     def test_work_that_cannot_be_evicted_needs_quota_to_join(self, plan):
         pods = (
             pod("a", nodeName="n", resourceClaims=named("c")),

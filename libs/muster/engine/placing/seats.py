@@ -143,7 +143,7 @@ class Seats:
         queue = pod.gang.queue_in(self.pool) if pod.gang else None
         if not (pod.gang and queue):
             return True
-        shared_milli = self.pool.device_claims.added_gpu_milli(pod, allocations, self.trial.now_ms)
+        shared_milli = self.pool.device_claims.added_gpu_milli(pod, allocations, self.pool)
         charge = plus(own_charge(pod.shape, allocations, node.room), (shared_milli, 0, 0))
         if not self.pool.layout.price_varies(pod.shape) and not shared_milli:
             return True

@@ -105,6 +105,7 @@ class Books:
         for claim in (each.claim for each in allocations_in(pod.devices) if each.shared):
             before, after = claims.payers.pop(claim, None), claims.due(claim)
             claims.payers |= {claim: after} if after else {}
+            claims.recount_sharers(claim)
             if before is not after:
                 claims.touch(claim)
                 for user in (before, after):

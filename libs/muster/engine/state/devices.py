@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from muster.accounting.allocation import allocations, pick, spare_counters
 from muster.accounting.claims import ClaimNeed, DeviceFilter, Request
 from muster.accounting.devices import DeviceId, NodeDevices, OfferedDevice, exclusive
-from muster.engine.amounts import ENDLESS, Vector, plus
+from muster.engine.amounts import Vector, plus
 from muster.engine.facts import Devices, Shape
 from muster.engine.selectors import selects
 from muster.engine.state.pods import Pod, by_age
@@ -21,8 +21,9 @@ from muster.proto.labels import GPU
 
 if TYPE_CHECKING:
     from muster.engine.state.gangs import GangState
-    from muster.engine.state.layout import Layout
     from muster.engine.state.nodes import Node, Room
+    from muster.engine.state.pools import Pool
+    from muster.engine.state.queues import Queue
 
 
 def allocations_in(devices: Devices) -> Iterator[ClaimAllocation]:
@@ -127,6 +128,7 @@ class DeviceClaims:
         self._taken: Counter[DeviceId] = Counter()
         self._users: dict[str, dict[Pod, ClaimAllocation]] = {}
         self._waiting: dict[str, dict[Pod, None]] = {}
+        self._sharers: dict[str, dict[Queue, tuple[int, int]]] = {}
         self.payers: dict[str, Pod] = {}
 
     def enter(self, pod: Pod, sign: int) -> None:
@@ -185,34 +187,54 @@ class DeviceClaims:
         """What a placed pod pays for the claims that it shares."""
         return sum(each.gpu_milli for each in allocations_in(pod.devices) if self.payers.get(each.claim) is pod)
 
-    def added_gpu_milli(self, pod: Pod, chosen: Iterable[ClaimAllocation], now_ms: int) -> int:
-        """What it would pay for them if it started now."""
-        return sum(each.gpu_milli for each in chosen if each.shared and self._would_pay(pod, each.claim, now_ms))
+    def added_gpu_milli(self, pod: Pod, chosen: Iterable[ClaimAllocation], pool: Pool) -> int:
+        """What its queue must have room for, to share them."""
+        return sum(each.gpu_milli for each in chosen if each.shared and self._is_new_to_queue(pod, each.claim, pool))
 
     def due(self, claim: str) -> Pod | None:
         """The user that should pay: the first to start, but one that cannot be evicted before one that can."""
         staying = (pod for pod in self._users.get(claim, ()) if pod.node and pod.placed)
-        return min(staying, key=lambda pod: (pod.queue is None, *_rank(pod, pod.started_ms)), default=None)
+        return min(staying, key=lambda p: (p.queue is None, _is_preemptible(p), p.started_ms, by_age(p)), default=None)
 
-    def unpaid_gpu_milli(self, pods: Iterable[Pod], layout: Layout) -> int:
+    def recount_sharers(self, claim: str) -> None:
+        """Count a claim towards the limit and quota of each queue that uses it but does not pay."""
+        payer = self.payers.get(claim)
+        paying = payer.queue.lineage if payer and payer.queue else ()
+        after: dict[Queue, tuple[int, int]] = {}
+        for pod, allocation in self._users.get(claim, {}).items():
+            for queue in pod.queue.lineage if pod.placed and pod.queue else ():
+                if queue not in paying and (queue not in after or not _is_preemptible(pod)):
+                    after[queue] = allocation.gpu_milli, 0 if _is_preemptible(pod) else allocation.gpu_milli
+        before = self._sharers.pop(claim, {})
+        self._sharers |= {claim: after} if after else {}
+        if before != after:
+            self.touch(claim)
+            for sharers, sign in ((before, -1), (after, +1)):
+                for queue, (milli, fixed_milli) in sharers.items():
+                    queue.shared_milli += sign * milli
+                    queue.fixed_shared_milli += sign * fixed_milli
+
+    def unpaid_gpu_milli(self, pods: Iterable[Pod], pool: Pool) -> int:
         """The least that the shared claims of some pending pods add to their cost, each counted once."""
         needs = {need: pod for pod in pods for need in pod.shape.claims if need.shared}
         unpaid = 0
         for need, pod in needs.items():
-            if not self._would_pay(pod, need.claim, ENDLESS):
+            if not self._is_new_to_queue(pod, need.claim, pool):
                 continue
             alone = Shape(node_rules=pod.shape.node_rules, claims=(replace(need, claim=""),))
             allocation = self.allocation(need.claim)
-            unpaid += allocation.gpu_milli if allocation else layout.profile(alone).charge[0]
+            unpaid += allocation.gpu_milli if allocation else pool.layout.profile(alone).charge[0]
         return unpaid
 
     def touch(self, claim: str) -> None:
         """Note that the pods that wait for a claim may cost something else now."""
         self._stale.update({pod.gang: None for pod in self._waiting.get(claim, ()) if pod.gang})
 
-    def _would_pay(self, pod: Pod, claim: str, now_ms: int) -> bool:
-        payer = self.payers.get(claim)
-        return not (payer and payer.queue) or _rank(pod, now_ms) < _rank(payer, payer.started_ms)
+    def _is_new_to_queue(self, pod: Pod, claim: str, pool: Pool) -> bool:
+        """Whether it has yet to count towards the limit of the pod's queue or, if it must, towards the quota."""
+        queue = pod.gang.queue_in(pool) if pod.gang else None
+        fellows = (user for user in self._users.get(claim, ()) if user.placed and user.queue is queue)
+        return not any(_is_preemptible(pod) or not _is_preemptible(user) for user in fellows)
 
     def _use(self, pod: Pod, allocation: ClaimAllocation, sign: int) -> None:
         users = self._users.setdefault(allocation.claim, {})
@@ -226,8 +248,8 @@ class DeviceClaims:
             self.touch(allocation.claim)
 
 
-def _rank(pod: Pod, started_ms: int) -> tuple[bool, int, tuple[int, int, str, str]]:
-    return bool(pod.gang and pod.gang.spec.preemptible), started_ms, by_age(pod)
+def _is_preemptible(pod: Pod) -> bool:
+    return bool(pod.gang and pod.gang.spec.preemptible)
 
 
 @lru_cache(maxsize=4096)

@@ -86,6 +86,8 @@ class Queue:
         self.allocated = NOTHING
         self.fixed = NOTHING
         """The non-preemptible part of `allocated`."""
+        self.shared_milli = self.fixed_shared_milli = 0
+        """GPUs of shared claims that it uses and another queue pays for. That charge may pass to it at any time."""
         self._remainder, self._fixed_remainder = Remainder(), Remainder()
         self.pending = NOTHING
         self.lines: dict[LineKey, Line] = {}
@@ -136,17 +138,25 @@ class Queue:
         if not self.priorities[priority]:
             del self.priorities[priority]
 
+    @property
+    def towards_limit(self) -> Vector:
+        return plus(self.allocated, (self.shared_milli, 0, 0)) if self.shared_milli else self.allocated
+
+    @property
+    def towards_quota(self) -> Vector:
+        return plus(self.fixed, (self.fixed_shared_milli, 0, 0)) if self.fixed_shared_milli else self.fixed
+
     def over_limit(self, asked: Vector, more: Vector) -> Vector:
         """How far this queue or an ancestor would be past its limit with `more` added, in what was asked for."""
         worst = NOTHING
         for queue in self.lineage:
             if queue.limited:
-                worst = most(worst, overflow(plus(queue.allocated, more), asked, queue.limit))
+                worst = most(worst, overflow(plus(queue.towards_limit, more), asked, queue.limit))
         return worst
 
     def over_quota(self, asked: Vector, more: Vector) -> bool:
         """The same for non-preemptible work, which must stay within quota."""
-        return any(overflow(plus(queue.fixed, more), asked, queue.quota) != NOTHING for queue in self.lineage)
+        return any(overflow(plus(q.towards_quota, more), asked, q.quota) != NOTHING for q in self.lineage)
 
     def admits(self, asked: Vector, preemptible: bool, *, booked: bool = False) -> bool:
         """Whether limits and quotas allow `asked`, which may already be `booked`."""

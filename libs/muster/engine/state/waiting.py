@@ -61,7 +61,7 @@ def asked_in(pool: Pool, pods: list[Pod]) -> Vector:
 def _with_shared_claims(cost: Vector, pool: Pool, pods: list[Pod]) -> Vector:
     if not (pool.layout.has_devices and pods):
         return cost
-    return plus(cost, (pool.device_claims.unpaid_gpu_milli(pods, pool.layout), 0, 0))
+    return plus(cost, (pool.device_claims.unpaid_gpu_milli(pods, pool), 0, 0))
 
 
 def _open_queues(gang: GangState) -> list[Queue]:

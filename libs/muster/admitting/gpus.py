@@ -157,11 +157,11 @@ def limit_of(template: Template, name: str, share: GpuShare, warnings: list[str]
     if variables and variables[-1].data.get("valueFrom"):
         warnings.append(f"{where}: only a literal value is read, so the limit is the request")
     limits = {where: variables[-1].text("value").strip()} if variables else {}
-    for key in filter(None, map(_LIMIT.fullmatch, template.annotations.data)):
-        path = f"{template.annotations.path}[{key[0]}]"
-        if key[1] and key[1] != container.text("name"):
+    for match in filter(None, map(_LIMIT.fullmatch, template.annotations.data)):
+        path = f"{template.annotations.path}[{match[0]}]"
+        if match[1] and match[1] != container.text("name"):
             raise InvalidFieldError(f"{path}: it is container {container.text('name')} that has part of a GPU")
-        limits[path] = template.annotations.text(key[0]).strip()
+        limits[path] = template.annotations.text(match[0]).strip()
     agreed = gpu_limit(said)
     for path, text in limits.items():
         if text and agreed and _rounded(agreed) != _rounded(text):

@@ -24,13 +24,14 @@ MODELS = "AABC"
 class Model:
     """Plays Kubernetes and the binder. Pods and claims reach the scheduler over separate watches."""
 
-    def __init__(self, seed):
+    def __init__(self, seed, limit=-1):
         self.random, self.now_ms = random.Random(seed), 1_000_000
         self.pods, self.claims, self.evicted = {}, {}, []
         self.watches = {Pod: [], ResourceClaim: []}
-        self.organisation = Organisation(
-            [], [], [msgspec.convert(queue(name, 4), Queue) for name in "pq"], [], set(), []
-        )
+        queues = [queue(name, 4 if limit < 0 else limit) for name in "pq"]
+        for each in queues:
+            each["spec"]["resources"]["gpu"]["limit"] = limit
+        self.organisation = Organisation([], [], msgspec.convert(queues, list[Queue]), [], set(), [])
         self.cluster, self.grouper = Cluster(), Grouper(["muster"], now_ms=0)
         self.cluster.set_pools(self.organisation.pools)
         self.feed = Feed(self.cluster, ["muster"])
@@ -156,6 +157,19 @@ def test_the_books_follow_the_claims_and_nothing_that_fits_waits(seed):
     model.cycle(lagging=False)
     assert not model.cluster.pods
     assert all(each.room.row() == each.empty.row() for each in model.cluster.nodes.values())
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_no_queue_passes_its_limit_as_the_users_of_shared_claims_come_and_go(seed):
+    model = Model(seed, limit=2)
+    for number in range(40):
+        model.submit(f"pod-{number}")
+        if model.random.random() < 0.7:
+            model.end(model.random.choice(list(model.pods)))
+        model.cycle(lagging=False)
+        for team in "pq":
+            own = (each for each in model.pods.values() if each["metadata"]["labels"]["runai/queue"] == team)
+            assert len({d for each in own if "nodeName" in each["spec"] for d in model.given(each["claim"])}) <= 2
 
 
 def test_a_victims_claim_that_is_slow_to_be_freed_costs_no_second_victim():

@@ -7,7 +7,7 @@ from muster.admitting import affinity, asks, fractions, gpus, marks, routing
 from muster.admitting.context import Context
 from muster.admitting.fields import Section, meta_of
 from muster.admitting.templates import DEFAULT_SCHEDULER, template_of
-from muster.grouping.asks import written_on
+from muster.grouping.asks import SHIPPED_PRIORITIES, written_on
 from muster.proto import labels
 
 
@@ -27,6 +27,8 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
     marks.strip(tags := template.metadata["labels"], marks.gpu_groups(tags), warnings)
     if template.scheduler not in context.scheduler_names:
         return
+    if _asks_never_to_preempt(pod):
+        template.annotations.set(labels.PREEMPTION_POLICY, "Never")
     asked = gpus.settle(template, None, warnings)
     if asked.limit:
         template.annotations.set(labels.GPU_LIMIT, asked.limit)
@@ -37,6 +39,15 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
     if not meta.controller and labels.POD_GROUP not in meta.annotations:  # Otherwise another object speaks for it.
         asks.check([("metadata", written_on(meta))], meta.namespace, context, warnings)
     affinity.confine(template.spec, affinity.requirements(meta, asked.wanted, context))
+
+
+def _asks_never_to_preempt(pod: Section) -> bool:
+    """The chart's classes put Never on every pod, for kube-scheduler. Only `managedFields` shows who wrote it."""
+    spec = pod["spec"]
+    if spec.text("preemptionPolicy") != "Never" or spec.text("priorityClassName") not in SHIPPED_PRIORITIES:
+        return False
+    writers = pod["metadata"].items("managedFields")
+    return any("f:preemptionPolicy" in each["fieldsV1"]["f:spec"].data for each in writers)
 
 
 def admit_pod_change(pod: Section, stored: Section, context: Context, warnings: list[str]) -> None:

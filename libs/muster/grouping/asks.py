@@ -37,6 +37,7 @@ Written = tuple[tuple[str, str], ...]
 QUEUE = ("spec.queue", *(f"label {key}" for key in labels.QUEUE_LABELS))
 PRIORITY_CLASS = (f"label {labels.PRIORITY_CLASS}", "spec.priorityClassName")
 PREEMPTIBILITY = ("spec.preemptibility", f"label {labels.PREEMPTIBILITY}")
+PREEMPTION_POLICY = (f"annotation {labels.PREEMPTION_POLICY}",)
 POOLS = (f"annotation {labels.NODE_POOLS}", f"spec.nodeSelector[{labels.NODE_POOL}]")
 MAX_RUNTIME = (f"annotation {labels.MAX_RUNTIME}",)
 MIN_MEMBER = (f"annotation {labels.MIN_MEMBER}",)
@@ -53,7 +54,7 @@ FOREIGN_QUEUE = (
 )
 
 _FIELDS = (
-    *(*QUEUE, *PRIORITY_CLASS, *PREEMPTIBILITY, *POOLS, *MAX_RUNTIME, *MIN_MEMBER),
+    *(*QUEUE, *PRIORITY_CLASS, *PREEMPTIBILITY, *PREEMPTION_POLICY, *POOLS, *MAX_RUNTIME, *MIN_MEMBER),
     *(*TOPOLOGY, *REQUIRED, *PREFERRED, *POOL_TOPOLOGY, *CLIQUE, *FOREIGN_QUEUE),
 )
 _LABELS, _ANNOTATIONS = (
@@ -124,7 +125,7 @@ class Asks:
     def never_preempts(self, classes: Mapping[str, Priority]) -> bool:
         """A class that is named in a label or on a PodGroup leaves no trace in the pod's spec."""
         named = classes.get(self.get(PRIORITY_CLASS, str) or "")
-        return named is not None and named.never_preempts
+        return (named is not None and named.never_preempts) or self.get(PREEMPTION_POLICY, str) == "Never"
 
     def preemptible(self, priority: int) -> bool:
         said = self.get(PREEMPTIBILITY, _preemptibility)

@@ -11,6 +11,7 @@ from muster.proto.k8s.meta import Object, ObjectMeta
 from muster.proto.k8s.pod_defaults import LimitRange, RuntimeClass
 from muster.proto.k8s.pods import Pod, PodSpec, Toleration
 from muster.proto.k8s.policy import PriorityClass
+from muster.proto.labels import PREEMPTION_POLICY
 from muster.proto.units import InvalidFieldError
 
 KINDS: tuple[type[Object], ...] = (PriorityClass, RuntimeClass, LimitRange)
@@ -59,7 +60,10 @@ class ApiServer:
             limit_ranges.check(spec, ranges)
         except InvalidFieldError as error:
             refusal = refusal or str(error)
-        return replace(pod, spec=spec), refusal
+        meta = pod.metadata
+        if pod.spec.preemption_policy == "Never":  # Admission tells this from a class's by the pod's managed fields.
+            meta = replace(meta, annotations=meta.annotations | {PREEMPTION_POLICY: "Never"})
+        return replace(pod, metadata=meta, spec=spec), refusal
 
     def _with_priority(self, spec: PodSpec) -> PodSpec:
         """A pod that states its priority has been through an API server, whose classes may not be here."""

@@ -132,3 +132,10 @@ def test_a_volume_that_one_claim_names_is_not_given_to_another():
     pods = (make.pod(name, **make.mounting(name)) for name in ("other", "named"))
     result = plan(make.claim("other", ""), named, *pods, setting=[make.volume("b", "", "b")])
     assert nodes(result) == {"other": None, "named": LARGE}
+
+
+@pytest.mark.parametrize(("stated", "starts"), [({}, True), ({"preemptionPolicy": "Never"}, False)])
+def test_a_class_of_the_chart_preempts_unless_the_workload_itself_says_never(stated, starts):
+    busy = make.pod("busy", 8, nodeName=LARGE)
+    result = plan(busy, make.job("urgent", gpus=8, priorityClassName="high", **stated))
+    assert (nodes(result)["urgent-0"] == LARGE) == starts

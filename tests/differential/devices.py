@@ -136,7 +136,7 @@ def _spec(world):
         if world.chance(0.2):
             request["firstAvailable"] = [{"name": option, **_wanted(world)} for option in "xy"]
         else:
-            request["exactly"] = _wanted(world)
+            request["exactly"] = _wanted(world) | ({"adminAccess": True} if world.chance(0.15) else {})
             # Where `All` fails among alternatives or under a constraint, kube-scheduler tries nothing else.
             if not constraints and len(requests) == 1 and world.chance(0.2):
                 request["exactly"] |= {"allocationMode": "All", "count": None}

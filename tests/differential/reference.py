@@ -32,7 +32,7 @@ async def reference(root):
     with control_plane.etcd, control_plane.api_server:
         async with Client(control_plane.kubeconfig) as kube:
             for namespace, labels in NAMESPACES.items():
-                metadata = {"name": namespace, "labels": labels}
+                metadata = {"name": namespace, "labels": labels | {"resource.kubernetes.io/admin-access": "true"}}
                 await kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata})
             made, app = Reference(root, control_plane, kube), web.Application()
             app.router.add_post("/filter", made.note_and_refuse)

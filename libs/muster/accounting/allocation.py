@@ -36,6 +36,8 @@ class _Demand(NamedTuple):
     request: Request
     needed: int
     devices: list[OfferedDevice]
+    admin_only: bool
+    """Whether every request of its claim is for admin access."""
 
 
 Picks = list[tuple[_Demand, OfferedDevice]]
@@ -135,13 +137,13 @@ class _Search:
         return self._steps >= 0
 
     def _demand(self, claim: int, request: Request) -> _Demand | None:
-        devices = self._offer.usable(request.filter)
-        if not request.admin_access:
-            devices = [device for device in devices if not self._is_taken(device) and self._affords(device)]
+        affordable = filter(self._affords, self._offer.usable(request.filter))
+        devices = [device for device in affordable if request.admin_access or not self._is_taken(device)]
         needed = request.count or len(self._offer.selected(request.filter))
         if request.count is None and not all(device.complete for device in self._offer.devices):
             return None
-        return _Demand(claim, request, needed, devices) if 0 < needed <= len(devices) else None
+        admin_only = request.admin_access and all(options[0].admin_access for options in self._needs[claim].requests)
+        return _Demand(claim, request, needed, devices, admin_only) if 0 < needed <= len(devices) else None
 
     def _affords(self, device: OfferedDevice) -> bool:
         return not device.counters or all(self._spare[name] >= amount for name, amount in device.counters.items())
@@ -186,15 +188,14 @@ class _Search:
         left = demand.needed - sum(other is demand for other, _ in chosen)
         for index in range(first, len(demand.devices) - left + 1):
             device = demand.devices[index]
-            counters = {} if demand.request.admin_access else device.counters
-            if (counters and not self._affords(device)) or self._clashes(demand, device, chosen):
+            if not self._affords(device) or self._clashes(demand, device, chosen):
                 continue
             if not self._step():
                 return False
             chosen.append((demand, device))
-            self._spare.subtract(counters)
+            self._spare.subtract(device.counters)
             found = self._extend(slots, chosen, index + 1)
-            self._spare.update(counters)
+            self._spare.update(device.counters)
             if found:
                 return True
             chosen.pop()
@@ -213,8 +214,8 @@ class _Search:
 
 
 def _slot(demand: _Demand, device: OfferedDevice) -> object:
-    """What only one request can have. Admin access leaves a device open to other claims."""
-    return (device.id, demand.claim) if demand.request.admin_access else device.id
+    """What only one request can have. Admin access leaves a device open to other claims, but not to its own."""
+    return (device.id, demand.claim) if demand.admin_only else device.id
 
 
 def _matching(demands: list[_Demand]) -> Picks | None:

@@ -374,6 +374,11 @@ def test_a_tainted_device_needs_a_toleration(plan):
     assert "taints that it does not tolerate" in reasons["a"]
 
 
+def test_a_claim_does_not_get_one_device_both_with_and_without_admin_access(plan):
+    both = asking(request("use", "gpu"), request("watch", "gpu", adminAccess=True))
+    assert plan(machine("m", 1), machine("n", 2), claiming("a", both))[:2] == ({"a": "n"}, {"q": 1})
+
+
 def test_admin_access_neither_needs_nor_takes_a_free_device(plan):
     watch = claim("gpu", None, adminAccess=True)
     pods = claiming("a", watch), claiming("b", claim("gpu", 2)), claiming("c", watch)

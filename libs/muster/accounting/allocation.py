@@ -13,10 +13,10 @@ from itertools import count, product
 from typing import NamedTuple
 
 from muster.accounting.claims import MAX_CLAIMED, ClaimNeed, Constraint, Request
-from muster.accounting.devices import CounterId, NodeDevices, OfferedDevice, only_node
+from muster.accounting.devices import CounterId, NodeDevices, OfferedDevice
 from muster.proto.allocations import ClaimAllocation
 from muster.proto.k8s.devices import AllocatedDevice
-from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm
+from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm, only_node
 
 MAX_STEPS = 5000
 """For one pod on one node. Kubernetes also gives a node up when its search takes too long."""

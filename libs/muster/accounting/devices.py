@@ -12,8 +12,7 @@ from typing import NamedTuple
 from muster.accounting.claims import DeviceFilter, class_filter
 from muster.accounting.selection import Values, attributes_of, capacity_of, selects
 from muster.proto.k8s.devices import AllocatedDevice, Amount, Device, DeviceClass, ResourceSlice, SliceSpec
-from muster.proto.k8s.meta import Requirement
-from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm, Taint
+from muster.proto.k8s.nodes import NodeSelector, Taint, only_node
 from muster.proto.units import InvalidFieldError, parse_quantity
 
 CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
@@ -216,11 +215,6 @@ def exclusive(results: Iterable[AllocatedDevice]) -> Iterator[DeviceId]:
     return (DeviceId(each.driver, each.pool, each.device) for each in results if not each.admin_access)
 
 
-def only_node(name: str) -> NodeSelector:
-    term = NodeSelectorTerm(match_fields=(Requirement(key="metadata.name", operator="In", values=(name,)),))
-    return NodeSelector(node_selector_terms=(term,))
-
-
 def _offered(specs: list[SliceSpec]) -> Iterator[OfferedDevice]:
     places = [(spec, d, d if spec.per_device_node_selection else spec) for spec in specs for d in spec.devices]
     spans_nodes = len({place.node_name for _, _, place in places}) > 1
@@ -277,12 +271,4 @@ def _verdict(wanted: DeviceFilter, device: OfferedDevice) -> bool | str:
 
 
 def _tolerates(wanted: DeviceFilter, device: OfferedDevice) -> bool:
-    return all(
-        any(
-            each.effect in ("", taint.effect)
-            and each.key in ("", taint.key)
-            and (each.operator == "Exists" or each.value == taint.value)
-            for each in wanted.tolerations
-        )
-        for taint in device.taints
-    )
+    return all(any(each.tolerates(taint) for each in wanted.tolerations) for taint in device.taints)

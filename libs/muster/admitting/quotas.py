@@ -10,8 +10,9 @@ from muster.proto.queues import MAX_QUEUE_DEPTH, UNLIMITED, Allowance
 from muster.proto.resources import Department, Project, Queue
 from muster.proto.units import InvalidFieldError
 from muster.queueing import Organisation
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.queueing.guarantees import overpromises
-from muster.queueing.organisation import DEFAULT_DEPARTMENT, namespaces_for
+from muster.queueing.organisation import namespaces_for
 from muster.queueing.rules import limits
 from muster.queueing.terms import queue_terms, unit_terms
 

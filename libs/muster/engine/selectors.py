@@ -82,9 +82,4 @@ def _term_selects(term: NodeSelectorTerm, node: NodeFacts) -> bool:
 
 
 def _tolerates(rules: NodeRules, taint: Taint) -> bool:
-    return any(
-        toleration.effect in ("", taint.effect)
-        and toleration.key in ("", taint.key)
-        and (toleration.operator == "Exists" or toleration.value == taint.value)
-        for toleration in rules.tolerations
-    )
+    return any(toleration.tolerates(taint) for toleration in rules.tolerations)

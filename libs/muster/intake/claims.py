@@ -9,6 +9,7 @@ from muster.accounting.accelerators import gpu_milli_of
 from muster.accounting.allocation import gpu_milli_range
 from muster.accounting.claims import MAX_CONSUMERS, ClaimNeed, claim_names, need_of
 from muster.accounting.devices import Inventory, exclusive
+from muster.accounting.footprint import BOTH_KINDS
 from muster.engine import Cluster, NodeFacts, PodFacts, Shape, State
 from muster.engine.selectors import selects
 from muster.engine.state.devices import allocations_in
@@ -86,7 +87,7 @@ class Claims:
             except InvalidFieldError as error:
                 needs[name], problem = ClaimNeed(name), problem or str(error)
         if facts.shape.share and self._costs_gpus(list(needs.values())):
-            problem = problem or "it asks for both part of a GPU and whole GPUs or MIG slices; keep one"
+            problem = problem or BOTH_KINDS
         shape = replace(facts.shape, claims=tuple(needs.values()))
         facts = replace(facts, shape=shape, problem=facts.problem or problem)
         return replace(facts, devices=(*facts.devices, *self._held(facts, claims))) if facts.node else facts

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from msgspec.structs import replace
 
-from muster.accounting.footprint import BOTH_KINDS, Footprint, footprint
+from muster.accounting.footprint import Footprint, footprint
 from muster.accounting.sharing import devices_in_use, gpu_limit
 from muster.engine import PodFacts, Shape, State
 from muster.engine.facts import Health
@@ -83,8 +83,8 @@ def _shape(
     final = not stores
     shape = _resources(taken, spec.priority or 0, terminating=pod.metadata.deletion_timestamp is not None)
     try:
-        if taken.problem or (shape.share and replace(shape, share=None).charge(0)[0]):
-            raise InvalidFieldError(taken.problem or BOTH_KINDS)
+        if taken.problem:
+            raise InvalidFieldError(taken.problem)
         shape = replace(shape, pod_rules=pod_rules(pod, namespaces))
         final = final and not selects_namespaces(spec)
         if stores:

@@ -12,10 +12,10 @@ from muster.intake.disks import MIGRATED_PROVISIONERS, migrated, unshareable
 from muster.intake.rules import selector_of
 from muster.intake.storage_index import DEFAULTS, FREE_IN_CLASS, OF_CLASS, ON_NODE, RESERVED_FOR, StorageIndex
 from muster.intake.volume_failures import VolumeFailures
-from muster.intake.volume_topology import NOWHERE, allowed_nodes, intersection, labelled, named, reach, union, zones
+from muster.intake.volume_topology import NOWHERE, allowed_nodes, intersection, labelled, reach, union, zones
 from muster.proto.k8s.csi import CSIDriver, CSINode, CSIStorageCapacity, VolumeAttachment
 from muster.proto.k8s.meta import Object, Quantity
-from muster.proto.k8s.nodes import NodeSelector
+from muster.proto.k8s.nodes import NodeSelector, only_node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from muster.proto.units import LARGEST, InvalidFieldError, parse_quantity, to_ms
@@ -149,7 +149,7 @@ class Storage:
         offers = [] if claim.selected_node else self.offers(claim, class_name)
         allowed = NOWHERE if offers and offers[0].spec.claim_ref else allowed_nodes(storage_class)
         roomy = intersection(allowed, self._with_capacity(storage_class, claim))
-        selected = named(claim.selected_node) if claim.selected_node else None
+        selected = only_node(claim.selected_node) if claim.selected_node else None
         existing = union(map(reach, offers))
         affinities.append((union([existing, allowed]), f"the lack of a volume for claim {meta.name}"))
         if not claim.is_shareable or roomy == NOWHERE:

@@ -29,8 +29,8 @@ class StorageIndex:
         self._readers: dict[Hashable, set[Hashable]] = {}
         self._read: dict[Hashable, set[Hashable]] = {}
 
-    def put(self, kind: type[Object], key: str, obj: Object | None) -> Object | None:
-        """Add, replace or remove an object. Returns the one that was there."""
+    def put(self, kind: type[Object], key: str, obj: Object | None) -> None:
+        """Add, replace or remove an object."""
         before: Object | None = self._objects.pop((kind, key), None)
         for group in _groups_of(before):
             del self._groups[group][key]
@@ -44,7 +44,6 @@ class StorageIndex:
             self._count_limits(before, obj)
         for topic in ((kind, key), *_groups_of(before), *_groups_of(obj)):
             self.outdate(topic)
-        return before
 
     def get(self, kind: type[T], key: str) -> T | None:
         self._note((kind, key))

@@ -52,10 +52,6 @@ def allowed_nodes(storage_class: StorageClass) -> NodeSelector | None:
     return NodeSelector(node_selector_terms=terms) if terms else None
 
 
-def named(node: str) -> NodeSelector:
-    return NodeSelector(node_selector_terms=(NodeSelectorTerm(match_fields=(_among("metadata.name", (node,)),)),))
-
-
 def labelled(requirements: tuple[Requirement, ...]) -> NodeSelector | None:
     term = NodeSelectorTerm(match_expressions=requirements)
     return NodeSelector(node_selector_terms=(term,)) if requirements else None

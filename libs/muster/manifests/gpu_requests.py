@@ -6,6 +6,7 @@ from typing import Any
 
 from muster.manifests.fields import as_text
 from muster.proto.k8s.pods import Pod
+from muster.proto.labels import LAST_APPLIED
 
 _ACCELERATOR = (
     r"gpus?|accelerators?|tpus?|npus?|mig-[\w.+]+|neuron(?:core|device)?|gaudi|ascend\w*|(?:ipu|xpu|mlu|dcu|fpga)s?"
@@ -17,7 +18,7 @@ _NOTHING = re.compile(r"[0.]*|false|no|off|none", re.IGNORECASE)
 _CLAIMS = ("resourceClaims", "claims", "resourceClaimName", "resourceClaimTemplateName")
 _DESCRIPTIONS = (
     *("status", "managedFields", "labels", "matchLabels", "nodeSelector", "affinity", "tolerations"),
-    *("env", "command", "args", "kubectl.kubernetes.io/last-applied-configuration"),
+    *("env", "command", "args", LAST_APPLIED),
 )
 _AMOUNTS = ("limits", "requests")
 

@@ -12,8 +12,7 @@ from muster.engine.selectors import has_affinity, tolerates_node
 from muster.intake.rules import node_rules
 from muster.kinds.daemon_sets import DaemonSet
 from muster.kinds.making import pod_of
-from muster.proto.k8s.meta import Requirement
-from muster.proto.k8s.nodes import Node, NodeSelector, NodeSelectorTerm
+from muster.proto.k8s.nodes import Node, only_node
 from muster.proto.k8s.pods import Affinity, NodeAffinity, Pod, PodSpec, Toleration
 from muster.proto.units import InvalidFieldError
 
@@ -74,10 +73,7 @@ def bind_daemon_pods(pods: Sequence[Pod], nodes: Iterable[Node], scheduler_names
 
 def _pinned(spec: PodSpec, node: str) -> PodSpec:
     """Its containers are a list of its own, since pods that share that list are admitted as one."""
-    term = NodeSelectorTerm(match_fields=(Requirement(key="metadata.name", operator="In", values=(node,)),))
-    affinity = replace(
-        spec.affinity or Affinity(), node_affinity=NodeAffinity(required=NodeSelector(node_selector_terms=(term,)))
-    )
+    affinity = replace(spec.affinity or Affinity(), node_affinity=NodeAffinity(required=only_node(node)))
     return replace(spec, affinity=affinity, containers=list(spec.containers))
 
 

@@ -46,7 +46,7 @@ _SAVED: tuple[type[Object], ...] = (
 )
 _READ_ANNOTATIONS = (
     *("muster.dev/", "kai.scheduler/", *STORAGE_ANNOTATIONS),
-    *(*ENFORCEMENT_SWITCHES, "storageclass.beta.kubernetes.io/", "volume.beta.kubernetes.io/storage-class"),
+    *(*ENFORCEMENT_SWITCHES, "storageclass.beta.kubernetes.io/"),
     *(labels.POD_GROUP, labels.GPU_FRACTION, labels.GPU_MEMORY, container_memory.PREFIX),
     *("scheduling.k8s.io/", "scheduling.volcano.sh/", "volcano.sh/", "kueue.x-k8s.io/", "kubeflow-resource-stopped"),
     *("alpha.jobset.sigs.k8s.io/", "leaderworkerset.sigs.k8s.io/", "autoscaling.knative.dev/"),

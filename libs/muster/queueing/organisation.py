@@ -20,8 +20,7 @@ from muster.proto.queues import PoolTerms, QueueTerms
 from muster.proto.reasons import Invalid, QueueMissing
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.units import InvalidFieldError
-from muster.queueing.departments import DEFAULT_DEPARTMENT as DEFAULT_DEPARTMENT
-from muster.queueing.departments import summed_fields, with_sums
+from muster.queueing.departments import DEFAULT_DEPARTMENT, summed_fields, with_sums
 from muster.queueing.migration import migrated
 from muster.queueing.past_usage import annotated_past_usage, with_past_usage
 from muster.queueing.rules import Limits, limits

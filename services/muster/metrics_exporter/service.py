@@ -25,7 +25,7 @@ from muster.proto.reports import GangReport, GpuReport, PoolReport
 from muster.proto.resources import Department, Project
 from muster.proto.subjects import GANG_REPORTS, GPU_REPORTS, POOL_REPORTS, WORKLOADS
 from muster.proto.workloads import WorkloadReport
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.runtime import Runtime, Service, Settings
 
 

@@ -18,7 +18,7 @@ from muster.notifying import Channel
 from muster.proto.api.notifications import ChannelConfig
 from muster.proto.events import Event
 from muster.proto.resources import Department
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.store import Pool, StoreError
 from muster.store.database import Connection, Record
 

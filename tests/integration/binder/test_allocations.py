@@ -3,9 +3,9 @@
 import msgspec
 import pytest
 
-from muster.accounting.devices import only_node
 from muster.proto.allocations import ClaimAllocation
 from muster.proto.k8s.devices import AllocatedDevice, DeviceClass, ResourceClaim, ResourceSlice
+from muster.proto.k8s.nodes import only_node
 from muster.proto.plans import Bind, PodRef
 from tests.support.devices import API, claim, gpu_class, named, resource_slice
 

@@ -9,7 +9,7 @@ from muster.admitting.governing.writing import rendered
 from muster.policies.precedence import depth
 from muster.proto.resources import WorkloadPolicy
 from muster.proto.units import InvalidFieldError
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.submitting import Terms
 
 _CPU = (*seeing.CORES, "compute.cpuMemoryRequest", "compute.cpuMemoryLimit")

@@ -10,7 +10,7 @@ from muster.admitting.governing.rulebook import Subject
 from muster.admitting.governing.verdicts import Verdict
 from muster.kinds import Workload
 from muster.proto.units import InvalidFieldError
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.submitting import Terms
 
 

@@ -46,3 +46,8 @@ class NodeSelectorTerm(FrozenFields, kw_only=True, frozen=True):
 
 class NodeSelector(FrozenFields, kw_only=True, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
+
+
+def only_node(name: str) -> NodeSelector:
+    term = NodeSelectorTerm(match_fields=(Requirement(key="metadata.name", operator="In", values=(name,)),))
+    return NodeSelector(node_selector_terms=(term,))

@@ -6,7 +6,7 @@ import msgspec
 
 from muster.proto.k8s.disks import DiskSources
 from muster.proto.k8s.meta import Condition, Fields, FrozenFields, Kind, LabelSelector, Object, ObjectMeta, Quantity
-from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm
+from muster.proto.k8s.nodes import NodeSelector, NodeSelectorTerm, Taint
 from muster.proto.k8s.storage import ClaimTemplate
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -41,6 +41,13 @@ class Toleration(FrozenFields, kw_only=True, frozen=True):
     operator: str = "Equal"
     value: str = ""
     effect: str = ""
+
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            self.effect in ("", taint.effect)
+            and self.key in ("", taint.key)
+            and (self.operator == "Exists" or self.value == taint.value)
+        )
 
 
 class PreferredNodeTerm(FrozenFields, kw_only=True, frozen=True):

@@ -22,7 +22,8 @@ from muster.proto.api.organisation import (
 from muster.proto.k8s.meta import Namespace, ObjectMeta
 from muster.proto.resources import Project
 from muster.proto.units import InvalidFieldError
-from muster.queueing.organisation import DEFAULT_DEPARTMENT, namespaces_for
+from muster.queueing.departments import DEFAULT_DEPARTMENT
+from muster.queueing.organisation import namespaces_for
 
 ROUTES = Routes()
 

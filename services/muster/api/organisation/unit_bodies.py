@@ -18,7 +18,7 @@ from muster.proto.queues import QueueTerms
 from muster.proto.reports import QueueReport
 from muster.proto.resources import Department, Project
 from muster.proto.units import InvalidFieldError
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.queueing.rules import Limits, limits
 
 _PRIORITIES = {rank: word for word, rank in RANKS.items()}

@@ -16,9 +16,8 @@ from muster.api.web.listing import Field
 from muster.proto.api.dry_runs import DryRun
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.resources import Department, Project
-from muster.queueing.departments import summed_fields, with_sums
+from muster.queueing.departments import DEFAULT_DEPARTMENT, summed_fields, with_sums
 from muster.queueing.migration import EXPLICIT_QUOTAS, migrated
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
 
 S = TypeVar("S", Project, Department)
 

@@ -11,7 +11,7 @@ from muster.proto.k8s.meta import OwnerReference
 from muster.proto.resources.assets import Asset
 from muster.proto.resources.policies import WorkloadPolicy
 from muster.proto.resources.scopes import ScopeRef
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.runtime import Runtime
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 from muster.api.web.access import TENANT, Scope
 from muster.api.web.errors import ProblemError
 from muster.queueing import Organisation
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.runtime import Runtime
 from muster.runtime.organisation import OrganisationWatch
 from muster.store import Pool

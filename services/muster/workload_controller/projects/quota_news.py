@@ -8,7 +8,7 @@ from muster.proto.queues import UNLIMITED
 from muster.proto.reports import PoolReport
 from muster.proto.resources import Department, Project, Queue
 from muster.proto.resources.projects import Standings
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.workload_controller.announcing.news import News
 from muster.workload_controller.projects.statuses import standings
 

@@ -14,7 +14,7 @@ from muster.proto.resources.node_pools import NodePoolStatus
 from muster.proto.resources.projects import PoolStandings, ProjectStatus, Standing, Standings, UnitStatus
 from muster.proto.resources.schema import ReadyCondition
 from muster.queueing import Organisation
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 
 
 class Faults:

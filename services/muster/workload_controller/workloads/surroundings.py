@@ -9,7 +9,7 @@ from muster.admitting import Context
 from muster.proto.k8s.meta import Namespace, ObjectMeta
 from muster.proto.labels import NODE_GPU_PRODUCT
 from muster.queueing import Organisation
-from muster.queueing.organisation import DEFAULT_DEPARTMENT
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.runtime import Runtime
 from muster.runtime.organisation import OrganisationWatch
 from muster.workload_controller.announcing.hardware import NodeHealth

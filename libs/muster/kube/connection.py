@@ -21,6 +21,7 @@ from prometheus_client import Counter, Histogram
 from yarl import URL
 
 from muster.metrics import BUCKETS
+from muster.shares import Shares
 
 JSON = "application/json"
 TOKEN_SECONDS = 60
@@ -79,6 +80,7 @@ class Connection:
     ) -> None:
         self._kubeconfig = kubeconfig
         self._slots = asyncio.Semaphore(concurrency)
+        self._shares = Shares(concurrency)
         self._timeout = aiohttp.ClientTimeout(total=timeout_seconds)
 
     async def __aenter__(self) -> Self:
@@ -102,7 +104,7 @@ class Connection:
         """The body of a successful answer. Waits out throttling, but an eviction's 429 is a disruption budget's."""
         data = None if body is None else msgspec.json.encode(body)
         tries = 1 if path.endswith("/eviction") else THROTTLED_TRIES
-        async with self._slots:  # Held while backing off, so that throttling lowers the load.
+        async with self._shares.one(), self._slots:  # Held while backing off, so that throttling lowers the load.
             while True:
                 try:
                     async with await self._send(method, path, query, data, content_type, self._timeout) as response:

@@ -1,8 +1,9 @@
 """One connection that is made when needed, brings the schema up to date, and never hangs its caller."""
 
 import asyncio
+import math
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from importlib.resources import files
 from typing import TYPE_CHECKING
 
@@ -16,8 +17,11 @@ else:
 Record = asyncpg.Record
 
 CONNECT_SECONDS = 10
+ROLLBACK_SECONDS = 5
 MIGRATION_SECONDS = 600
 MIGRATION_LOCK = int.from_bytes(b"muster")
+
+_FAILURES = (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError)
 
 
 class StoreError(Exception):
@@ -42,23 +46,34 @@ class Database:
 
     @asynccontextmanager
     async def transaction(self, seconds: float | None = 30) -> AsyncIterator[Connection]:
-        """Whatever goes wrong, the connection is cut rather than rolled back, which on a dead network would hang."""
+        """An exception of the block's own rolls it back. Any other failure cuts the connection, which may be dead."""
+        keep = False
         try:
             if self._connection is None or self._connection.is_closed():
                 self._connection = await self._connect()
                 async with asyncio.timeout(MIGRATION_SECONDS):
                     await self._prepare_schema(self._connection)
+            connection = self._connection
             async with asyncio.timeout(seconds):
-                transaction = self._connection.transaction()
+                transaction = connection.transaction()
                 await transaction.start()
-                yield self._connection
+                if seconds:  # PostgreSQL would go on with a statement whose connection has been cut.
+                    await connection.execute(f"SET LOCAL statement_timeout = {math.ceil(seconds + 1) * 1000}")
+                try:
+                    yield connection
+                except Exception as error:
+                    if not isinstance(error, _FAILURES):
+                        with suppress(*_FAILURES):
+                            await asyncio.wait_for(transaction.rollback(), ROLLBACK_SECONDS)
+                            keep = True
+                    raise
                 await transaction.commit()
-        except (asyncpg.PostgresError, asyncpg.InterfaceError, asyncpg.InternalClientError, OSError) as error:
-            self.close()
+                keep = True
+        except _FAILURES as error:
             raise StoreError(f"cannot use PostgreSQL: {str(error) or 'no answer in time'}") from None
-        except BaseException:
-            self.close()
-            raise
+        finally:
+            if not keep:
+                self.close()
 
     def close(self) -> None:
         if self._connection:

@@ -2,9 +2,10 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from typing import Any
 
+from muster.shares import Shares
 from muster.store.database import Connection, Database, Record, StoreError
 
 WAIT_SECONDS = 10
@@ -17,19 +18,20 @@ class Pool:
         self._free: asyncio.LifoQueue[Database] = asyncio.LifoQueue()
         for _ in range(size):
             self._free.put_nowait(Database(url))
+        self._shares = Shares(size)
 
     @asynccontextmanager
     async def transaction(self, seconds: float | None = 30) -> AsyncIterator[Connection]:
-        try:
-            async with asyncio.timeout(WAIT_SECONDS):
-                database = await self._free.get()
-        except TimeoutError:
-            raise StoreError("cannot use PostgreSQL: every connection is busy") from None
-        try:
+        async with AsyncExitStack() as held:
+            try:
+                async with asyncio.timeout(WAIT_SECONDS):
+                    await held.enter_async_context(self._shares.one())
+                    database = await self._free.get()
+                    held.callback(self._free.put_nowait, database)
+            except TimeoutError:
+                raise StoreError("cannot use PostgreSQL: every connection is busy") from None
             async with database.transaction(seconds) as connection:
                 yield connection
-        finally:
-            self._free.put_nowait(database)
 
     async def fetch(self, statement: str, *arguments: Any) -> list[Record]:
         async with self.transaction() as connection:

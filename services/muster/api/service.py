@@ -53,7 +53,7 @@ async def run(runtime: Runtime, settings: ApiSettings) -> None:
         await area.start(api)
     await runtime.synced()
     console.serve(app := application(api, ROUTES, identity.authenticate))
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=2, auto_decompress=False)
     await runner.setup()
     try:
         try:

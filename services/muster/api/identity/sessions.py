@@ -46,8 +46,11 @@ async def authenticate(call: Call) -> Caller:
     header = call.http.headers.get("Authorization") or f"Bearer {cookies.token_in(call)}"
     if not (bearer := _BEARER.fullmatch(header.strip())):
         raise ProblemError(401, f"sign in first: send a token from {TOKEN_PATH} as a bearer token", challenge)
-    await call.api[FirstAdministrator].store()
-    if not (rows := await call.api.database.fetch(_BY_TOKEN, digest(bearer[1]))):
+    api, hashed = call.api, digest(bearer[1])
+    async with api.limits.checks_by_token.turn(hashed), api.limits.checks_by_source.turn(api.source(call.http)):
+        await api[FirstAdministrator].store()
+        rows = await api.database.fetch(_BY_TOKEN, hashed)
+    if not rows:
         raise ProblemError(401, "the token has expired or been revoked, or is not Muster's; sign in again", challenge)
     if rows[0]["must_change_password"] and call.http.path not in (ME_PATH, PASSWORD_PATH, LOGOUT_PATH):
         raise ProblemError(403, f"the password is temporary; change it first, with {PASSWORD_PATH}")

@@ -1,7 +1,6 @@
 """Limits on signing in: how many failures, counted in PostgreSQL for all replicas, and how many attempts at once."""
 
 import asyncio
-import ipaddress
 import math
 from collections import Counter
 from collections.abc import AsyncIterator
@@ -59,12 +58,7 @@ class Lanes:
 
 
 def source_of(call: Call) -> str:
-    """An IPv6 host has a whole /64 to choose from."""
-    try:
-        address = ipaddress.IPv6Address(call.source_ip)
-    except ValueError:
-        return call.source_ip
-    return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))
+    return call.api.source(call.http)
 
 
 async def tally(api: Api, key: str) -> Tally:

@@ -64,6 +64,11 @@ class Caller(NamedTuple):
     groups: tuple[str, ...] = ()
     session: str = ""
 
+    @property
+    def key(self) -> str:
+        """What limits on a caller are counted by. A user and an application may have one name."""
+        return f"{self.type}/{self.name}"
+
     def scopes(self, right: Right) -> list[Scope]:
         """Where it holds a right. Each includes everything below it."""
         return [grant.scope for grant in self.grants if right in grant.rights]

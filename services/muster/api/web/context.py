@@ -1,5 +1,6 @@
 """What a handler is given."""
 
+import ipaddress
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Annotated, Any, TypeVar
@@ -9,6 +10,7 @@ from msgspec import Meta
 
 from muster.api.web.access import ADMINISTER, ANONYMOUS, Caller, Right, Scope, Target, is_within
 from muster.api.web.directory import Directory
+from muster.api.web.limits import Limits
 from muster.runtime import Count, Runtime, Settings
 from muster.store import Pool
 
@@ -34,6 +36,7 @@ class Api:
     settings: ApiSettings
     database: Pool
     directory: Directory
+    limits: Limits = field(default_factory=Limits)
     _parts: dict[type, Any] = field(default_factory=dict)
 
     def add(self, part: T) -> T:
@@ -43,6 +46,21 @@ class Api:
     def __getitem__(self, kind: type[T]) -> T:
         part: T = self._parts[kind]
         return part
+
+    def source_ip(self, http: web.BaseRequest) -> str:
+        """Only the entries that trusted proxies have added to X-Forwarded-For count."""
+        forwarded = ",".join(http.headers.getall("X-Forwarded-For", ()))[-1024:]
+        hops = [*filter(None, map(str.strip, forwarded.split(","))), http.remote or ""]
+        return ascii(hops[max(len(hops) - 1 - self.settings.trusted_proxies, 0)][:64])[1:-1]
+
+    def source(self, http: web.BaseRequest) -> str:
+        """What limits on an address are counted by. An IPv6 host has a whole /64 to choose from."""
+        text = self.source_ip(http)
+        try:
+            address = ipaddress.IPv6Address(text)
+        except ValueError:
+            return text
+        return str(address.ipv4_mapped or ipaddress.IPv6Network((int(address), 64), strict=False))
 
 
 @dataclass
@@ -63,10 +81,7 @@ class Call:
 
     @property
     def source_ip(self) -> str:
-        """Only the entries that trusted proxies have added to X-Forwarded-For count."""
-        forwarded = ",".join(self.http.headers.getall("X-Forwarded-For", ()))
-        hops = [*filter(None, map(str.strip, forwarded.split(","))), self.http.remote or ""]
-        return ascii(hops[max(len(hops) - 1 - self.api.settings.trusted_proxies, 0)][:64])[1:-1]
+        return self.api.source_ip(self.http)
 
     @property
     def scopes(self) -> list[Scope]:

@@ -1,5 +1,6 @@
 """Bodies and queries, as structs. Whatever cannot be one is refused with the name of the field."""
 
+import asyncio
 import re
 from typing import Any, TypeVar
 
@@ -9,7 +10,10 @@ from aiohttp import web
 from muster.api.web.errors import ProblemError
 
 MAX_BODY_BYTES = 2**20
+MAX_PUBLIC_BODY_BYTES = 2**13
 MAX_DEPTH = 32
+MAX_VALUES = 50_000
+BODY_SECONDS = 30
 
 T = TypeVar("T")
 
@@ -17,15 +21,22 @@ _UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 _NEXT_FILTER = re.compile(r",(?=[A-Za-z][\w.]*(?:==|!=|<=|>=|=@|!@|=\^|=\$))")
 
 
-async def read_body(http: web.Request, shape: type[T]) -> T:
-    too_large = ProblemError(413, f"a body is at most {MAX_BODY_BYTES} bytes")
-    if (http.content_length or 0) > MAX_BODY_BYTES:
+async def read_body(http: web.Request, shape: type[T], max_bytes: int = MAX_BODY_BYTES) -> T:
+    if http.headers.get("Content-Encoding", "identity").lower() != "identity":
+        raise ProblemError(415, "Content-Encoding: send the body uncompressed")
+    too_large = ProblemError(413, f"a body is at most {max_bytes} bytes here")
+    if (http.content_length or 0) > max_bytes:
         raise too_large
+    raw = bytearray()
     try:
-        raw = await http.read()
-        data = _cleaned(msgspec.json.decode(raw), "", 0) if raw.strip() else {}
-    except web.HTTPRequestEntityTooLarge:
-        raise too_large from None
+        async with asyncio.timeout(BODY_SECONDS):
+            async for chunk in http.content.iter_any():
+                raw += chunk
+                if len(raw) > max_bytes:
+                    raise too_large
+        data = msgspec.json.decode(raw) if raw.strip() else {}
+    except TimeoutError:
+        raise ProblemError(408, f"the body did not arrive within {BODY_SECONDS} s") from None
     except RecursionError:
         raise ProblemError(400, f"the body nests more than {MAX_DEPTH} deep") from None
     except (msgspec.DecodeError, UnicodeError, web.RequestPayloadError) as error:
@@ -39,41 +50,52 @@ def read_query(http: web.Request, shape: type[T]) -> T:
     assert isinstance(info, msgspec.inspect.StructType)
     bare = {f.encode_name: f.type.type if isinstance(f.type, msgspec.inspect.Metadata) else f.type for f in info.fields}
     data: dict[str, Any] = {}
-    for name in http.query:
-        values = http.query.getall(name)
-        if name == "filterBy":
-            data[name] = [part for value in values for part in _NEXT_FILTER.split(value) if part]
-        elif isinstance(bare.get(name), msgspec.inspect.ListType):
-            data[name] = [part for value in values for part in value.split(",") if part]
+    for name, value in http.query.items():
+        if name == "filterBy" or isinstance(bare.get(name), msgspec.inspect.ListType):
+            parts = _NEXT_FILTER.split(value) if name == "filterBy" else value.split(",")
+            data.setdefault(name, []).extend(filter(None, parts))
         else:
-            data[name] = values[-1]
-    return _convert(_cleaned(data, "", 0), shape, "the query", strict=False)
+            data[name] = value
+    return _convert(data, shape, "the query", strict=False)
 
 
-def check_text(text: str, where: str) -> None:
+def check_text(text: str, *path: str | int) -> None:
     if _UNSTORABLE.search(text):
-        raise ProblemError(400, f"{ascii(where)[1:-1][:200]}: it holds a NUL or is not UTF-8")
-
-
-def _cleaned(value: Any, path: str, depth: int) -> Any:
-    """`value` without its null fields."""
-    if depth > MAX_DEPTH:
-        raise ProblemError(400, f"{path[:200]}: it nests more than {MAX_DEPTH} deep")
-    if isinstance(value, str):
-        check_text(value, path)
-    elif isinstance(value, list):
-        return [_cleaned(item, f"{path}[{index}]", depth + 1) for index, item in enumerate(value)]
-    elif isinstance(value, dict):
-        paths = {key: f"{path}.{key}" if path else key for key in value}
-        for key, below in paths.items():
-            check_text(key, below)
-        return {key: _cleaned(item, paths[key], depth + 1) for key, item in value.items() if item is not None}
-    return value
+        raise _invalid(path, "it holds a NUL or is not UTF-8")
 
 
 def _convert(data: Any, shape: type[T], whole: str, *, strict: bool) -> T:
+    _drop_nulls(data, whole)
     try:
         return msgspec.convert(data, shape, strict=strict)
     except msgspec.ValidationError as error:
         problem, _, path = str(error).replace("`", "").partition(" - at $")
-        raise ProblemError(400, f"{path.lstrip('.') or whole}: {problem[:1].lower()}{problem[1:300]}") from None
+        raise ProblemError(400, f"{path.lstrip('.')[:200] or whole}: {problem[:1].lower()}{problem[1:300]}") from None
+
+
+def _drop_nulls(data: Any, whole: str) -> None:
+    """In one pass, which also refuses what msgspec has no rule for: depth, number, and text that cannot be stored."""
+    values = 0
+
+    def visit(value: Any, path: tuple[str | int, ...]) -> None:
+        nonlocal values
+        if len(path) > MAX_DEPTH:
+            raise _invalid(path, f"it nests more than {MAX_DEPTH} deep")
+        if isinstance(value, str):
+            check_text(value, *path)
+        elif isinstance(value, list | dict):
+            if (values := values + len(value)) > MAX_VALUES:
+                raise ProblemError(400, f"{whole} has more than {MAX_VALUES} values")
+            for key, item in enumerate(value) if isinstance(value, list) else list(value.items()):
+                if isinstance(key, str):
+                    check_text(key, *path, key)
+                    if item is None:
+                        del value[key]
+                visit(item, (*path, key))
+
+    visit(data, ())
+
+
+def _invalid(path: tuple[str | int, ...], problem: str) -> ProblemError:
+    where = "".join(f"[{step}]" if isinstance(step, int) else f".{step[:200]}" for step in path).removeprefix(".")
+    return ProblemError(400, f"{ascii(where)[1:-1][:200] or 'the body'}: {problem}")

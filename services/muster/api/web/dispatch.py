@@ -1,7 +1,8 @@
 """The way of every request: who is it, may they, do it, write it down. Access rules are checked here alone."""
 
+import asyncio
 from collections.abc import Awaitable, Callable, Iterable
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from functools import partial
 
 import msgspec
@@ -13,14 +14,18 @@ from prometheus_client import Counter
 from muster.api.web import auditing
 from muster.api.web.access import TENANT, Caller, Right, Target, Typed
 from muster.api.web.context import Api, Call
-from muster.api.web.decoding import MAX_BODY_BYTES, check_text, read_body, read_query
+from muster.api.web.decoding import MAX_BODY_BYTES, MAX_PUBLIC_BODY_BYTES, check_text, read_body, read_query
 from muster.api.web.errors import ProblemError, problem_of
 from muster.api.web.routes import On, Route
 from muster.proto.api.bodies import Error
+from muster.shares import on_behalf_of
 from muster.store import StoreError
 
 Authenticate = Callable[[Call], Awaitable[Caller]]
 """Raises a 401 for a request without valid credentials."""
+
+MAX_HEADER_BYTES = 2**16
+SEND_SECONDS = 300
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _LARGE_BYTES = 2**16
@@ -31,7 +36,7 @@ REQUESTS = Counter("muster_api_requests", "Requests answered", ["method", "route
 
 
 def application(api: Api, routes: Iterable[Route], authenticate: Authenticate) -> web.Application:
-    app = web.Application(client_max_size=MAX_BODY_BYTES + 1, middlewares=[_answer_in_json])
+    app = web.Application(middlewares=[_answer_in_json])
     # A fixed word such as `count` must be tried before the {id} beside it.
     for route in sorted(routes, key=lambda route: [part.startswith("{") for part in route.path.split("/")]):
         app.router.add_route(route.method, route.path, partial(_dispatch, api, route, authenticate))
@@ -56,13 +61,37 @@ async def _answer_in_json(request: web.Request, handler: Handler) -> web.StreamR
 
 
 async def _dispatch(api: Api, route: Route, authenticate: Authenticate, http: web.Request) -> web.StreamResponse:
+    if sum(len(name) + len(value) for name, value in http.raw_headers) > MAX_HEADER_BYTES:
+        raise ProblemError(431, f"the headers are at most {MAX_HEADER_BYTES} bytes in all")
     call = Call(api, http, route.right)
     for name, text in call.path.items():
         check_text(text, name)
-    if route.on is not On.PUBLIC:
-        await api.directory.refresh()
-        call.caller = await authenticate(call)
-    if not route.audited_as or _is_dry_run(route, http):
+    if route.on is On.PUBLIC:
+        return await _audited(call, route)
+    await api.directory.refresh()
+    call.caller = await authenticate(call)
+    with on_behalf_of(call.caller.key):
+        if route.is_stream:  # These have a limit of their own.
+            return await _audited(call, route)
+        async with api.limits.requests.turn(call.caller.key):
+            return await _sent_if_large(http, await _audited(call, route))
+
+
+async def _sent_if_large(http: web.Request, response: web.StreamResponse) -> web.StreamResponse:
+    """Within the caller's turn, or one who reads no answers could fill the memory with them."""
+    if (response.content_length or 0) > _LARGE_BYTES:
+        try:
+            async with asyncio.timeout(SEND_SECONDS):
+                await response.prepare(http)
+                await response.write_eof()
+        except TimeoutError:
+            if http.transport:
+                http.transport.abort()
+    return response
+
+
+async def _audited(call: Call, route: Route) -> web.StreamResponse:
+    if not route.audited_as or _is_dry_run(route, call.http):
         return await _answer(call, route)
     entry, status, message = await auditing.begin(call, route), 500, ""
     try:
@@ -88,14 +117,22 @@ async def _answer(call: Call, route: Route) -> web.StreamResponse:
     if route.right and not call.scopes:
         raise _forbidden(call, "")
     if "body" in route.takes:
-        call.body = await read_body(call.http, route.takes["body"])
+        max_bytes = MAX_BODY_BYTES if route.right else MAX_PUBLIC_BODY_BYTES
+        call.body = await read_body(call.http, route.takes["body"], max_bytes)
     if "query" in route.takes:
         call.query = read_query(call.http, route.takes["query"])
     given = {"call": call, "body": call.body, "query": call.query, "target": await _authorise(call, route)}
-    result = await route.handler(**{name: given[name] for name in route.takes})
+    async with _costly_turn(call, route):
+        result = await route.handler(**{name: given[name] for name in route.takes})
     if isinstance(result, web.StreamResponse):
         return result
     return web.Response(status=route.status, headers=_HEADERS) if result is None else _json(result, route.status)
+
+
+def _costly_turn(call: Call, route: Route) -> AbstractAsyncContextManager[None]:
+    if route.gives_file:
+        return call.api.limits.files.turn(call.caller.key)
+    return call.api.limits.dry_runs.turn(call.caller.key) if getattr(call.query, "dry_run", False) else nullcontext()
 
 
 async def _authorise(call: Call, route: Route) -> Target | None:

@@ -5,10 +5,13 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import partial
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_args, get_type_hints
+
+from aiohttp import web
 
 from muster.api.web.access import Right, Target
 from muster.api.web.context import Call
+from muster.api.web.spreadsheets import CsvFile
 
 Handler = Callable[..., Awaitable[Any]]
 Finder = Callable[[Call], Awaitable[Target]]
@@ -44,6 +47,16 @@ class Route:
     takes: dict[str, Any]
     """The type of each of the handler's parameters."""
     returns: Any
+
+    @property
+    def is_stream(self) -> bool:
+        """It may stay open for any time."""
+        return self.returns is web.StreamResponse
+
+    @property
+    def gives_file(self) -> bool:
+        """Its answer is not paged, and may have tens of thousands of rows."""
+        return self.path.endswith("/file") or CsvFile in get_args(self.returns)
 
 
 class Routes(list[Route]):

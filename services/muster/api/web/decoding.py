@@ -89,7 +89,7 @@ def _drop_nulls(data: Any, whole: str) -> None:
             for key, item in enumerate(value) if isinstance(value, list) else list(value.items()):
                 if isinstance(key, str):
                     check_text(key, *path, key)
-                    if item is None:
+                    if item is None and isinstance(value, dict):
                         del value[key]
                 visit(item, (*path, key))
 

@@ -36,9 +36,14 @@ READERS: dict[Channel, tuple[str, ...]] = {
     subjects.GANG_REPORTS: ("queue-manager", "workload-controller", "metrics-exporter", "api"),
     subjects.POOL_REPORTS: ("queue-manager", "workload-controller", "metrics-exporter", "api"),
     subjects.GPU_REPORTS: ("scheduler", "workload-controller", "metrics-exporter", "api"),
-    subjects.WORKLOADS: ("metrics-exporter", "api"),
+    subjects.WORKLOADS: ("workload-controller", "metrics-exporter", "api"),
     subjects.WORKLOAD_CHANGES: ("api",),
-    Events(events.STREAM, f"{events.SUBJECT_PREFIX}>", "workload-controller"): ("metrics-exporter", "api", "notifier"),
+    Events(events.STREAM, f"{events.SUBJECT_PREFIX}>", "workload-controller"): (
+        "workload-controller",
+        "metrics-exporter",
+        "api",
+        "notifier",
+    ),
 }
 """Each channel names its own writer."""
 

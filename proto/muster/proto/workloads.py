@@ -24,6 +24,8 @@ class WorkloadReport(Message, kw_only=True, frozen=True):
     """When the report last changed. Of two reports on one workload, the later one holds."""
     phase: Phase
     phase_since_ms: int = 0
+    attempt: int = 0
+    """From 1, and one more whenever the phase goes back. 0 is unknown."""
     message: str = ""
     """Why it waits or was stopped."""
     explanation: Explanation | None = None

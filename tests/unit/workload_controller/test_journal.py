@@ -2,7 +2,7 @@ import msgspec
 import pytest
 
 from muster.proto.gangs import EvictionMark, Marks, WorkloadRef
-from muster.proto.workloads import WorkloadReport
+from muster.proto.workloads import Step, WorkloadReport
 from muster.workload_controller.slim_pod import SlimPod
 from muster.workload_controller.workloads.journal import Journal
 from muster.workload_controller.workloads.members import Member
@@ -17,8 +17,8 @@ def pod(uid, phase):
 
 
 class Told(Journal):
-    def __init__(self):
-        self.changes, self.ids = [], []
+    def __init__(self, last_phase=None):
+        self.changes, self.ids, self.last_phase = [], [], last_phase
         super().__init__(
             lambda change, id_: (self.changes.append(change), self.ids.append(id_)),
             lambda _: False,
@@ -32,7 +32,9 @@ class Told(Journal):
         report = WorkloadReport(
             workload=ref, namespace="ns", created_ms=0, phase=phase, phase_since_ms=since_ms, message=message
         )
-        self.note(report, [Member.of(pod(f"p{n}", each)) for n, each in enumerate(pod_phases)], (), now_ms)
+        members = [Member.of(pod(f"p{n}", each)) for n, each in enumerate(pod_phases)]
+        self.note(report, members, (), now_ms, self.last_phase)
+        self.last_phase = Step(since_ms, phase)
         return self
 
 
@@ -46,6 +48,19 @@ class Told(Journal):
 )
 def test_a_run_between_two_rounds_is_inferred_only_if_there_was_one(phase, pods, steps):
     told = Told().tell("Pending", 1000, "Pending").tell(phase, 9000, *pods)
+    assert [(step.at_ms, step.what) for step in told.changes[-1].steps] == steps
+
+
+@pytest.mark.parametrize(
+    ("recorded", "steps"),
+    [
+        (Step(9000, "Completed"), [(9000, "Completed")]),
+        (Step(5400, "Pending"), [(5401, "Running"), (9000, "Completed")]),
+        (Step(7000, "Pending"), [(9000, "Completed")]),
+    ],
+)
+def test_after_a_restart_only_a_run_since_the_recorded_phase_is_inferred(recorded, steps):
+    told = Told(recorded).tell("Completed", 9000, "Succeeded")
     assert [(step.at_ms, step.what) for step in told.changes[-1].steps] == steps
 
 

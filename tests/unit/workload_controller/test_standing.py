@@ -71,6 +71,12 @@ def test_phases(phase, owner, pods, gang):
     assert filed(owner, *pods, **gang)[1].report.phase == phase
 
 
+def test_a_waiting_workload_stays_pending_while_it_has_no_pods():
+    waiting = filed(job(), pod("0"))[1].record
+    record = standing.advanced(waiting, filed(job())[1].parts, 9000, watched=False)
+    assert (record.phase, record.phase_since_ms) == ("Pending", 5000)
+
+
 def test_replicas_add_up_to_physical_gpus():
     report = filed(job(), *(pod(str(n), "sliced", "Running", 1) for n in range(3)))[1].report
     assert (report.allocated.gpu_milli, report.allocated_gpu_memory_mib) == (1000, 3000)

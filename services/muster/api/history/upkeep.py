@@ -12,6 +12,7 @@ from muster.api.history.usage import END_DELETED
 from muster.api.history.values import moment
 from muster.api.web import Api
 from muster.kube import ApiError
+from muster.kube.existence import exists
 from muster.proto.workloads import WorkloadReport
 from muster.runtime import Seconds, Settings
 from muster.store import StoreError
@@ -96,14 +97,7 @@ class Upkeep:
     async def _exists(self, report_json: str) -> bool:
         """A whole view may still be behind, as when its writer is down. It is believed if Kubernetes will not say."""
         report = msgspec.json.decode(report_json, type=WorkloadReport)
-        ref = report.workload
-        if not all(name.isprintable() for name in (ref.api_version, ref.name, report.namespace)):
-            return False
-        try:
-            kind = await self._kube.discover(ref.api_version, ref.kind)
-            return bool((await self._kube.get(kind, f"{report.namespace}/{ref.name}"))["metadata"]["uid"] == ref.uid)
-        except ApiError as error:
-            return error.transient or error.status == 401
+        return await exists(self._kube, report.namespace, report.workload)
 
     async def _forget(self) -> None:
         await self._database.fetch(_CLAIM_EVENTS, self._cluster_id)

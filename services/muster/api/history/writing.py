@@ -7,7 +7,7 @@ import msgspec
 
 from muster.api.history.usage import write_usage
 from muster.api.history.values import MAX_MESSAGE, moment, moment_if, number, text
-from muster.proto.workloads import PodReport, WorkloadChange, WorkloadReport
+from muster.proto.workloads import RUNNING_PHASES, PodReport, Step, WorkloadChange, WorkloadReport
 from muster.store.database import Connection
 
 Row = tuple[Any, ...]
@@ -38,8 +38,13 @@ _PUT_WORKLOAD = f"""{_INSERT_WORKLOAD}
     WHERE excluded.changed_at > old.changed_at
 """
 _PUT_SUBMISSION = f"{_INSERT_WORKLOAD} type = excluded.type, spec = excluded.spec"
+# $6 to $8 are from `_possible_repeat`. Nothing is added if history had reached that phase then, at another time.
 _PUT_STEP = """
-    INSERT INTO workload_steps AS old (cluster_id, workload_id, at, what, message) VALUES ($1, $2, $3, $4, $5)
+    INSERT INTO workload_steps AS old (cluster_id, workload_id, at, what, message) SELECT $1, $2, $3, $4, $5
+    WHERE NOT coalesce((
+        SELECT what = $7 AND at <> $8 FROM workload_steps
+        WHERE cluster_id = $1 AND workload_id = $2 AND at <= $6 AND what <> 'Evicted' ORDER BY at DESC LIMIT 1
+    ), false)
     ON CONFLICT (cluster_id, workload_id, at, what) DO UPDATE SET message = excluded.message
     WHERE old.message = '' AND excluded.message <> ''
 """
@@ -66,7 +71,7 @@ async def write_changes(sql: Connection, cluster_id: str, changes: Sequence[Work
     projects = {text(change.report.project_uid) for change in changes} - {""}
     await sql.execute(_NUMBER_PROJECTS, cluster_id, sorted(projects))
     workloads: dict[Row, Row] = {}
-    steps: dict[Row, None] = {}
+    steps: dict[Row, Row] = {}
     pods: list[Row] = []
     censuses: list[Row] = []
     for change in changes:
@@ -74,12 +79,14 @@ async def write_changes(sql: Connection, cluster_id: str, changes: Sequence[Work
         deleted_at = moment(change.at_ms) if change.deleted else None
         # The first that names a project is written as well as the last, since that is the project that stays.
         workloads[*key, report.project_uid] = (*key, *_columns(report), _type(report), deleted_at, None)
-        steps |= {(*key, moment(s.at_ms), s.what, text(s.message, MAX_MESSAGE)): None for s in change.steps}
+        for step in change.steps:
+            row = *key, moment(step.at_ms), step.what, text(step.message, MAX_MESSAGE)
+            steps.setdefault(row, (*row, *_possible_repeat(change, step)))
         pods += [(*key, *_pod_columns(pod, change.at_ms)) for pod in change.pods]
         if change.all_pod_uids is not None:
             censuses.append((*key, moment(change.at_ms), list(map(text, change.all_pod_uids))))
     statements = _PUT_WORKLOAD, _PUT_STEP, _PUT_POD, _DELETE_OTHER_PODS
-    for statement, rows in zip(statements, ([*workloads.values()], [*steps], pods, censuses), strict=True):
+    for statement, rows in zip(statements, ([*workloads.values()], [*steps.values()], pods, censuses), strict=True):
         if rows:
             await sql.executemany(statement, rows)
     await write_usage(sql, cluster_id, changes)
@@ -87,6 +94,19 @@ async def write_changes(sql: Connection, cluster_id: str, changes: Sequence[Work
 
 async def write_submission(sql: Connection, cluster_id: str, report: WorkloadReport, type_: str, spec: str) -> None:
     await sql.execute(_PUT_SUBMISSION, cluster_id, report.workload.uid, *_columns(report), type_, None, spec)
+
+
+def _possible_repeat(change: WorkloadChange, step: Step) -> Row:
+    """When the change was made, its phase and that phase's time, if the step may be one that history has already.
+
+    A workload-controller that finds no record of a workload dates its phase anew, as part of a first attempt. In that
+    attempt only Running and Degraded can really come twice, so a repeat is told apart whatever order changes come in.
+    """
+    report = change.report
+    is_return = report.phase in RUNNING_PHASES and report.phase_since_ms > (report.started_ms or 0) + 1000
+    if report.attempt != 1 or is_return or step.what == "Evicted":
+        return None, None, None
+    return moment(change.at_ms), report.phase, moment(report.phase_since_ms)
 
 
 def _type(report: WorkloadReport) -> str:

@@ -6,6 +6,7 @@ from typing import Self
 from uuid import NAMESPACE_URL, uuid5
 
 from muster.bus.events import EventWriter, last_published
+from muster.bus.snapshots import event_ids
 from muster.kube.cluster import cluster_id
 from muster.proto.events import TYPE_PREFIX, Event
 from muster.runtime import Runtime, Seconds, Settings
@@ -13,6 +14,8 @@ from muster.workload_controller.announcing.news import News
 
 OVERLAP = timedelta(seconds=60)
 """How late news may have been published, clocks that differ included."""
+LASTING = {"gpu.unhealthy": timedelta(days=1), "queue.starved": timedelta(hours=1)}
+"""Kinds that are dated when they are noticed, and how long one keeps its id."""
 
 
 class EventSettings(Settings, frozen=True):
@@ -22,22 +25,29 @@ class EventSettings(Settings, frozen=True):
 
 
 class Herald:
-    """A new leader sees everything for the first time. What happened well before the newest event is not news."""
+    """A new leader sees everything for the first time. What happened well before the newest event is not news.
 
-    def __init__(self, writer: EventWriter, source: str, horizon: datetime) -> None:
-        self._writer, self._source, self._horizon = writer, source, horizon
+    Nor is what the stream has already. NATS would drop such a repeat only within two minutes.
+    """
+
+    def __init__(self, writer: EventWriter, source: str, horizon: datetime, published: set[str]) -> None:
+        self._writer, self._source, self._horizon, self._published = writer, source, horizon, published
 
     @classmethod
     async def start(cls, runtime: Runtime) -> Self:
-        newest = datetime.now(UTC)
+        now = newest = datetime.now(UTC)
+        published: set[str] = set()
 
         async def look() -> None:
             nonlocal newest
             newest = min(newest, await last_published(runtime.bus) or newest)
+            published.update(await event_ids(runtime.bus, newest - 2 * OVERLAP))
+            for kind, period in LASTING.items():
+                published.update(await event_ids(runtime.bus, now - period, kind))
 
         await runtime.bus.persist(look, lambda _problem: None)
         source = f"/clusters/{await cluster_id(runtime.kube)}"
-        return cls(runtime.start(EventWriter(runtime.bus)), source, newest - OVERLAP)
+        return cls(runtime.start(EventWriter(runtime.bus)), source, newest - OVERLAP, published)
 
     def tell(self, all_news: Iterable[News]) -> None:
         for news in all_news:
@@ -50,4 +60,5 @@ class Herald:
                     time=time,
                     data=news.facts,
                 )
-                self._writer.publish(event)
+                if event.id not in self._published:
+                    self._writer.publish(event)

@@ -43,7 +43,15 @@ class Journal:
         for told in self._told.values():
             told.lost = True
 
-    def note(self, report: WorkloadReport, members: Sequence[Member], passed: Sequence[Step], now_ms: int) -> None:
+    def note(
+        self,
+        report: WorkloadReport,
+        members: Sequence[Member],
+        passed: Sequence[Step],
+        now_ms: int,
+        last_phase: Step | None,
+    ) -> None:
+        """`last_phase` is the one that it had before this report, even if only an earlier leader saw that."""
         told = self._told.get(report.workload.uid)
         known, in_full = told.pods if told else {}, not told or told.lost
         claimed = self._claimed_gpu_milli(report, members)
@@ -53,7 +61,7 @@ class Journal:
         at_ms = max(now_ms, report.changed_ms, told.at_ms + 1 if told else 0)
         self._told[report.workload.uid] = _Told(report, pods, at_ms)
         if changed or passed or not told or in_full or _news(report) != _news(told.report):
-            passed = (*passed, *_unseen_run(report, told, changed))
+            passed = (*passed, *_unseen_run(report, last_phase, known, changed))
             everyone = tuple(pods) if in_full else None
             self._send(WorkloadChange(at_ms=at_ms, report=report, passed=passed, all_pod_uids=everyone), changed)
 
@@ -104,14 +112,17 @@ def _news(report: WorkloadReport) -> tuple[object, ...]:
     return report.phase, report.phase_since_ms, bool(report.message), report.last_eviction, report.project_uid
 
 
-def _unseen_run(report: WorkloadReport, told: _Told | None, changed: Sequence[PodReport]) -> list[Step]:
+def _unseen_run(
+    report: WorkloadReport, last_phase: Step | None, known: Mapping[str, PodReport], changed: Sequence[PodReport]
+) -> list[Step]:
     """A run that began and ended between two rounds shows only in its pods."""
-    seen = told.report.phase in RUNNING_PHASES if told else report.started_ms
+    seen = last_phase.what in RUNNING_PHASES if last_phase else report.started_ms
     if seen or report.phase in (*RUNNING_PHASES, "Initializing"):
         return []
-    known = told.pods if told else {}
+    earliest = last_phase.at_ms + 1 if last_phase else 0
     starts = [pod.started_ms for pod in changed if pod.started_ms and _ran(pod) and not _ran(known.get(pod.uid))]
-    earliest = told.report.phase_since_ms + 1 if told else 0
+    if not known:  # After a restart, pods of earlier runs look new. Kubernetes rounds a start down to the second.
+        starts = [start for start in starts if start >= earliest - 1000]
     if not starts or earliest >= report.phase_since_ms:
         return []
     return [Step(min(max(min(starts), earliest), report.phase_since_ms - 1), "Running")]

@@ -78,6 +78,10 @@ class WorkloadNews:
             told.idle_key = spell
             yield _news("workload.idle", told, at_ms, key=f"{spell}/{warning}", message=message)
 
+    def missed_deletion(self, report: WorkloadReport, now_ms: int) -> Iterator[News]:
+        """For a workload that only an earlier leader saw."""
+        yield _news("workload.deleted", _Told(report, max(report.attempt, 1), report.created_ms), now_ms, key="")
+
     def deletion(self, uid: str, now_ms: int) -> Iterator[News]:
         if told := self._told.pop(uid, None):
             yield from _preemption(told, (), now_ms)

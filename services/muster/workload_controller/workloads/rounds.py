@@ -11,12 +11,12 @@ from muster.kube.events import warning
 from muster.proto.reports import GpuReport
 from muster.proto.subjects import GPU_REPORTS, WORKLOAD_CHANGES, WORKLOADS
 from muster.proto.units import format_duration
-from muster.proto.workloads import Step
+from muster.proto.workloads import Step, WorkloadReport
 from muster.runtime import Runtime
 from muster.workload_controller.announcing import EventSettings, Herald
 from muster.workload_controller.announcing.lookout import Lookout
 from muster.workload_controller.events import Events
-from muster.workload_controller.workloads import standing
+from muster.workload_controller.workloads import handover, standing
 from muster.workload_controller.workloads.annotations import Annotations
 from muster.workload_controller.workloads.compute_domains import ComputeDomains
 from muster.workload_controller.workloads.exits import Exits
@@ -37,6 +37,7 @@ GATHER_SECONDS = 0.2
 LONGEST_DEFERRAL_SECONDS = 10
 """A round waits for a pause in the binds, but no longer than this."""
 BATCH = 100
+SAME_SPELL_MS = 60_000
 MAX_WARNINGS = 10
 """For one workload, whose problem may name another pod each time."""
 
@@ -62,6 +63,7 @@ class Workloads:
         self._stopper = Stopper(writer, self._events, roster)
         self._alarms: dict[str, asyncio.TimerHandle] = {}
         self._measurements = Measurements()
+        self._last_reports: dict[str, WorkloadReport] = {}  # An earlier leader's, until this one has its own.
         self._log = LogWriter(runtime.bus, WORKLOAD_CHANGES, self._tell_all_again)
         exits = Exits(runtime, roster, settings.scheduler_names)
         around = self._surroundings
@@ -70,24 +72,35 @@ class Workloads:
 
     async def run(self) -> None:
         await self._owners.load()
+        self._last_reports = await handover.last_reports(self._runtime.bus)
         self._view = self._runtime.write(WORKLOADS)
         self._runtime.start(self._log)
         self._runtime.spawn(self._lookout.run(self._view.values.values))
+        await self._round()
+        self._view.complete()
+        self._runtime.spawn(self._announce_missed_deletions())
         while True:
-            if self._surroundings.refresh():
-                self._touch_all()
-                self.roster.touch_unlisted()
-            for take in (self.roster.take_changed, self.roster.take_departed):
-                for count, uid in enumerate(take(), 1):
-                    self._review(uid, time.time_ns() // 10**6)
-                    if count % BATCH == 0:
-                        await asyncio.sleep(0)
-            self._view.complete()
             await self.roster.wake.wait()
             for _ in range(round(LONGEST_DEFERRAL_SECONDS / GATHER_SECONDS)):
                 await asyncio.sleep(GATHER_SECONDS)
                 if time.monotonic() - self._writer.pace.last_bind_at >= GATHER_SECONDS:
                     break
+            await self._round()
+
+    async def _round(self) -> None:
+        if self._surroundings.refresh():
+            self._touch_all()
+            self.roster.touch_unlisted()
+        for take in (self.roster.take_changed, self.roster.take_departed):
+            for count, uid in enumerate(take(), 1):
+                self._review(uid, time.time_ns() // 10**6)
+                if count % BATCH == 0:
+                    await asyncio.sleep(0)
+
+    async def _announce_missed_deletions(self) -> None:
+        for report in await handover.deleted(self._runtime.kube, list(self._last_reports.values())):
+            if self._last_reports.pop(report.workload.uid, None):
+                self._herald.tell(self._news.missed_deletion(report, time.time_ns() // 10**6))
 
     def _touch_all(self) -> None:
         for uid in self.roster.entries:
@@ -129,21 +142,30 @@ class Workloads:
         before, entry.spells = entry.spells, {}
         for run, pods in runs.items():
             if idle_ms := self._measurements.idle_ms(pods):
-                spell = before.get(run)
+                spell = before.get(run) or self._inherited_spell(parts.ref.uid, run, now_ms - idle_ms)
                 entry.spells[run] = spell if spell and spell.idle_ms <= idle_ms else Spell(now_ms - idle_ms)
                 entry.spells[run].idle_ms = idle_ms
 
+    def _inherited_spell(self, uid: str, run: str, since_ms: int) -> Spell | None:
+        """A spell keeps its start through a restart, since that identifies its event."""
+        known_ms = report.idle_since_ms if not run and (report := self._last_reports.get(uid)) else None
+        return Spell(known_ms) if known_ms and abs(known_ms - since_ms) < SAME_SPELL_MS else None
+
     def _sum_up(self, entry: Entry, parts: Parts, now_ms: int) -> None:
-        uid, before, around = parts.ref.uid, entry.report, self._surroundings
-        record = entry.record or Record(uid=uid)
+        uid, around = parts.ref.uid, self._surroundings
+        before = entry.report or self._last_reports.pop(uid, None)
+        record = entry.record or handover.caught_up(Record(uid=uid), before)
         if parts.owner and not entry.recalled:
-            record, entry.recalled = Record.of(parts.owner.metadata) or record, True
+            if stored := Record.of(parts.owner.metadata):
+                record = stored if entry.report else handover.caught_up(stored, before)
+            entry.recalled = True
+        last_phase = Step(record.phase_since_ms, record.phase) if record.phase_since_ms else None
         passed = [Step(eviction.at_ms, "Evicted", eviction.message) for eviction in entry.evictions]
         if was_stopped := entry.seen_stopped:
             record = record.entering("Stopped", now_ms)
             passed.append(Step(record.phase_since_ms, "Stopped"))
         entry.seen_stopped, entry.evictions = False, ()
-        entry.record = standing.advanced(record, parts, now_ms, watched=before is not None)
+        entry.record = standing.advanced(record, parts, now_ms, watched=entry.report is not None)
         project = around.organisation.governs(parts.namespace) or ""
         report = standing.report(parts, entry.record, project, around.gpus)
         if spell := entry.spells.get(""):
@@ -158,7 +180,7 @@ class Workloads:
         entry.report = before if report == before else replace(report, changed_ms=max(now_ms, report.changed_ms + 1))
         assert entry.report
         self._view.put(uid, entry.report)
-        self._journal.note(entry.report, parts.pods, passed, now_ms)
+        self._journal.note(entry.report, parts.pods, passed, now_ms, last_phase)
         attempt = entry.record.attempt
         self._herald.tell(self._news.of(entry.report, attempt, parts.pods, was_stopped=was_stopped, now_ms=now_ms))
 

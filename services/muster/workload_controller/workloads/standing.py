@@ -90,6 +90,7 @@ def report(parts: Parts, record: Record, project: str, nodes: Mapping[str, NodeG
         created_ms=to_ms(created) if created else parts.gangs[0].created_ms if parts.gangs else 0,
         phase=record.phase,
         phase_since_ms=record.phase_since_ms,
+        attempt=record.attempt,
         message=_stop_reason(parts) if ended else str(explanation or parts.problem),
         explanation=explanation,
         project=project,
@@ -137,7 +138,7 @@ def _phase(parts: Parts, record: Record) -> Phase:
     if ending := _ending(parts, record):
         return ending
     waits = record.started_ms or parts.problem or parts.quota_wait or (owner and owner.RECURS)
-    return "Pending" if waits else "Creating"
+    return "Pending" if waits or record.phase == "Pending" else "Creating"
 
 
 def _live_phase(parts: Parts, live: Sequence[Member]) -> Phase:

@@ -1,0 +1,122 @@
+"""Restarts add nothing to the history or the events of workloads that stand still."""
+
+import os
+import shutil
+import signal
+from collections import Counter
+
+import asyncpg
+import msgspec
+import nats
+import psutil
+import pytest
+
+from muster.kinds import Job
+from muster.proto import labels
+from muster.proto.events import STREAM, Event
+from muster.proto.k8s.pods import Pod
+from tests.e2e.api.test_history import answers, history, shown, unsupervised
+from tests.support.sandbox import running
+from tests.support.site import pod_spec
+from tests.support.waiting import eventually
+
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(300)]
+
+PHASES = {"runs": "Running", "done": "Completed"} | dict.fromkeys(("pod", "job", "server", "gang"), "Pending")
+
+
+async def start_workloads(api, site):
+    await site.nodes("n0", gpus=2)
+    await site.team("red", quota=2)
+    await site.pod("red", "runs")
+    await site.pod("red", "done", annotations={"muster.dev/run-seconds": "1"})
+    await site.pod("red", "pod", 4)
+    await site.job("red", "job", 4)
+    await site.gang("red", "gang", 2, 4)
+    template = {"metadata": {"labels": {"app": "a"}}, "spec": pod_spec(4, restartPolicy="Always")}
+    spec = {"selector": {"matchLabels": {"app": "a"}}, "template": template}
+    await site.apply("apps/v1", "Deployment", "server", {"namespace": site.name("red")}, spec=spec)
+    return {name: await shown(api, site, "red", name, phase) for name, phase in PHASES.items()}
+
+
+async def settle(api, site, name):
+    """Everything before a new workload has been recorded once that has."""
+    await site.pod("red", name, 0)
+    await shown(api, site, "red", name, "Running")
+    await site.end("red", name)
+    await shown(api, site, "red", name, deleted="true")
+
+
+async def recorded(api, sandbox, workloads):
+    database = await asyncpg.connect(sandbox.database_url)
+    steps = "SELECT what, at FROM workload_steps WHERE workload_id = $1 ORDER BY at"
+    try:
+        return {
+            name: ([*map(tuple, await database.fetch(steps, each["id"]))], (await history(api, each))[0])
+            for name, each in workloads.items()
+        }
+    finally:
+        await database.close()
+
+
+async def published(sandbox, site):
+    """How often each kind of event is in the stream, by workload."""
+    async with await nats.connect(sandbox.nats_url) as client:
+        stream = client.jetstream()
+        state = (await stream.stream_info(STREAM)).state
+        messages = [await stream.get_msg(STREAM, n) for n in range(state.first_seq, state.last_seq + 1)]
+    events = (msgspec.json.decode(each.data, type=Event) for each in messages)
+    return Counter((each.data.name, each.kind) for each in events if each.subject.startswith(site.name("red/")))
+
+
+async def remember_ids_for(sandbox, seconds):
+    async with await nats.connect(sandbox.nats_url) as client:
+        config = (await client.jetstream().stream_info(STREAM)).config
+        await client.jetstream().update_stream(config.evolve(duplicate_window=seconds))
+
+
+async def lose_records(site):
+    """As if their turn to be written had not come."""
+    patch = {"metadata": {"annotations": {labels.RECORD: None}}}
+    for kind, name in ((Pod, "pod"), (Job, "job")):
+        await site.kube.merge_patch(kind, f"{site.name('red')}/{name}", patch)
+    return patch
+
+
+async def stop(pid):
+    os.kill(pid, signal.SIGTERM)
+    await eventually(lambda: not running(psutil.Process(pid)))
+
+
+async def test_restarts_double_nothing(api, site, sandbox):
+    workloads = await start_workloads(api, site)
+    await site.job("red", "goes", 4)
+    await shown(api, site, "red", "goes", "Pending")
+    await settle(api, site, "first")
+    before = await recorded(api, sandbox, workloads)
+
+    # NATS drops a repeated id for two minutes, and a restart usually comes later than that.
+    await remember_ids_for(sandbox, 0.1)
+    await sandbox.restart("nats")
+    controller = sandbox.process("workload-controller")["pid"]
+    with unsupervised(sandbox):
+        await stop(controller)
+        patch = await lose_records(site)
+        await site.kube.merge_patch(Pod, f"{site.name('red')}/done", patch)
+        await site.kube.delete(Job, f"{site.name('red')}/goes")
+    await settle(api, site, "second")
+    await remember_ids_for(sandbox, 120)
+    events, after = await published(sandbox, site), await recorded(api, sandbox, workloads)
+    assert ({key: count for key, count in events.items() if count > 1}, after) == ({}, before)
+    assert events["goes", "workload.deleted"] == 1
+
+    pids = [sandbox.process(name)["pid"] for name in ("workload-controller", "pod-grouper", "scheduler", "api", "nats")]
+    with unsupervised(sandbox):
+        for pid in pids:
+            await stop(pid)
+        shutil.rmtree(sandbox.folder / "nats" / "store")
+        await lose_records(site)
+    await answers(api, 200)
+    await settle(api, site, "third")
+    assert await recorded(api, sandbox, workloads) == before
+    assert set((await published(sandbox, site)).values()) == {1}

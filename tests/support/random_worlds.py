@@ -5,7 +5,7 @@ from itertools import count
 from msgspec.structs import replace
 
 from muster.engine import State
-from muster.engine.facts import HostPort, Spread
+from muster.engine.facts import HostPorts, Spread
 from muster.proto.k8s.nodes import Taint
 from muster.proto.k8s.pods import Toleration
 from muster.proto.queues import Allowance, UsageWindow
@@ -138,7 +138,7 @@ class RandomWorld(World):
             "gpu memory": {"gpu_mib": pick([10_000, 30_000, 50_000])},
             "taints": {"tolerations": (Toleration(key="special", operator="Exists"),)},
             "selectors": {"selector": having(zone=pick(["z0", "z1"]))},
-            "ports": {"ports": (HostPort(80),)},
+            "ports": {"ports": HostPorts.of((80, "TCP", ""))},
             "anti-affinity": {"anti_affinity": (others,)},
             "affinity": {"affinity": (others,)},
             "spread constraints": {"spread": (Spread(term=pods_with("zone", app=name)),)},

@@ -166,7 +166,8 @@ class Referee:
     def _shuns(self, pod, other):
         if not (rules := pod.shape.pod_rules):
             return False
-        if pod.node == other.node and other.shape.pod_rules and set(rules.ports) & set(other.shape.pod_rules.ports):
+        theirs = other.shape.pod_rules and other.shape.pod_rules.ports
+        if pod.node == other.node and rules.ports and theirs and rules.ports.taken & theirs.taken:
             return True
         return any(_selects(term, other) and self._near(term, pod, other) for term in rules.anti_affinity)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import chain
 
 from msgspec.structs import replace
 
@@ -14,7 +15,7 @@ from muster.engine.state.books import Books
 from muster.engine.state.budgets import Budgets
 from muster.engine.state.demand import Demand
 from muster.engine.state.gangs import GangState
-from muster.engine.state.neighbours import term_selects
+from muster.engine.state.neighbours import only_namespace, term_selects
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Backoff, Place, Pod
 from muster.engine.state.pools import Pool
@@ -60,6 +61,7 @@ class Cluster:
         self.broken: dict[GangState, None] = {}
         self.touched: dict[GangState, None] = {}
         """Gangs that have changed since the end of the last cycle."""
+        self._by_namespace: dict[str, dict[Pod, None]] = {}
         self._members: dict[str, tuple[GangState, str]] = {}
         self._pool_terms: dict[str, PoolTerms] = {}
         self._layouts: dict[Pool, object] = {}
@@ -177,6 +179,7 @@ class Cluster:
         pod = self.pods.get(facts.uid)
         if pod is None:
             pod = self.pods[facts.uid] = Pod(facts)
+            self._by_namespace.setdefault(facts.namespace, {})[pod] = None
             self._describe_pod(pod, facts, None)
             self._regroup(facts.uid)
         elif pod.facts == facts:
@@ -199,6 +202,9 @@ class Cluster:
         if self.books.nominations.by_node and self.books.nominations.put(uid, None):
             self.open_up()
         if pod := self.pods.pop(uid, None):
+            del self._by_namespace[namespace := pod.facts.namespace][pod]
+            if not self._by_namespace[namespace]:
+                del self._by_namespace[namespace]
             self._relocate(pod, Place(State.GONE))
             self.evicting.pop(pod, None)
             self.backing_off.pop(pod, None)
@@ -308,16 +314,21 @@ class Cluster:
         pod.terms = self.books.neighbours.selecting(facts)
 
     def _carry(self, facts: PodFacts, sign: int, besides: Pod | None = None) -> None:
-        if facts.shape.pod_rules:
-            for term in self.books.neighbours.carry(facts.shape.pod_rules.terms, sign):
-                self._retag(term, besides)
+        if facts.shape.pod_rules and (terms := self.books.neighbours.carry(facts.shape.pod_rules.terms, sign)):
+            self._retag(terms, besides, in_use=sign > 0)
 
-    def _retag(self, term: Term, besides: Pod | None) -> None:
-        """Tell the pods that a term selects that it has come into, or gone out of, use."""
-        pods = [p for p in (*self.pods.values(), *self.stand_ins) if p is not besides and term_selects(term, p.facts)]
-        with self.books.lifted(pods):
-            for pod in pods:
-                pod.terms = pod.terms | {term} if term in self.books.neighbours.terms else pod.terms - {term}
+    def _retag(self, terms: list[Term], besides: Pod | None, *, in_use: bool) -> None:
+        """Tell the pods that some terms select that they have come into, or gone out of, use."""
+        selected: dict[Pod, set[Term]] = {}
+        for term in terms:
+            namespace = only_namespace(term)
+            reached = self.pods.values() if namespace is None else self._by_namespace.get(namespace, ())
+            for pod in chain(reached, self.stand_ins):
+                if pod is not besides and (term_selects(term, pod.facts) if in_use else term in pod.terms):
+                    selected.setdefault(pod, set()).add(term)
+        with self.books.lifted(selected):
+            for pod, own in selected.items():
+                pod.terms = pod.terms | own if in_use else pod.terms - own
 
     def _leave(self, uid: str, gang: GangState) -> None:
         if uid in self._members and self._members[uid][0] is gang:

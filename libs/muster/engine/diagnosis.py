@@ -14,9 +14,9 @@ from muster.engine.facts import Shape
 from muster.engine.placing.filters import company_of
 from muster.engine.placing.gangs import place
 from muster.engine.placing.seats import Seats
-from muster.engine.selectors import VOLUME_AFFINITY, ruled_out_by, selects
 from muster.engine.state.gangs import GroupState
 from muster.engine.state.levels import paths, required_level
+from muster.engine.state.node_index import VOLUME_AFFINITY
 from muster.engine.state.nodes import Node, Room
 from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool
@@ -161,17 +161,21 @@ class _Batch:
         return None
 
     def filtered(self) -> list[Reason]:
-        nodes = self._layout.nodes
-        lost = Counter(self._ruled_out_by(nodes[i]) or nodes[i].unshareable for i in np.flatnonzero(~self._allowed))
+        nodes, causes = self._layout.nodes, self._causes()
+        lost = Counter(causes[i] or nodes[i].unshareable for i in np.flatnonzero(~self._allowed).tolist())
         lost += self._objections
         return [why.NodesFiltered(nodes=len(nodes), lost=dict(lost.most_common()))] if lost else []
 
-    def _ruled_out_by(self, node: Node) -> str:
-        rules = self._shape.node_rules
-        if (cause := ruled_out_by(rules, node.facts)) != VOLUME_AFFINITY:
-            return cause
-        causes = zip(rules.volume_affinities, self._shape.volume_causes, strict=False)
-        return next((named for nodes, named in causes if not selects(nodes, node.facts)), cause)
+    def _causes(self) -> list[str]:
+        """For each node, the first filter that rules it out whatever runs there."""
+        rules, index = self._shape.node_rules, self._layout.index
+        filters = list(index.filters(rules).items())
+        if filters[-1][0] == VOLUME_AFFINITY:
+            filters[-1:-1] = zip(self._shape.volume_causes, map(index.selected, rules.volume_affinities), strict=False)
+        causes = np.full(len(self._layout.nodes), "", object)
+        for name, passing in reversed(filters):
+            causes[~passing] = name
+        return list(causes)
 
     def _never(self, detail: str, remedy: str) -> Diagnosis:
         return Diagnosis([why.NeverFits(pool=self._pool.name, detail=detail)], remedy)

@@ -52,17 +52,32 @@ class Spread(msgspec.Struct, frozen=True, kw_only=True):
     honour_taints: bool = False
 
 
-class HostPort(msgspec.Struct, frozen=True):
-    port: int
-    protocol: str = "TCP"
-    address: str = ""
-    """Empty means every address."""
+class HostPorts(msgspec.Struct, frozen=True, cache_hash=True):
+    """A pod's host ports as sets, so that comparing two pods' takes one pass over the shorter list."""
+
+    taken: frozenset[tuple[int, str]]
+    """Each port with its protocol."""
+    on_every_address: frozenset[tuple[int, str]]
+    on_one_address: frozenset[tuple[int, str, str]]
+
+    @classmethod
+    def of(cls, *ports: tuple[int, str, str]) -> "HostPorts":
+        """Each is a port, a protocol and an address, which is empty for every address."""
+        everywhere, addressed = (port[:2] for port in ports if not port[2]), (port for port in ports if port[2])
+        return cls(frozenset(port[:2] for port in ports), frozenset(everywhere), frozenset(addressed))
+
+    def collide(self, other: "HostPorts | None") -> bool:
+        return other is not None and not (
+            self.on_every_address.isdisjoint(other.taken)
+            and self.taken.isdisjoint(other.on_every_address)
+            and self.on_one_address.isdisjoint(other.on_one_address)
+        )
 
 
 class PodRules(msgspec.Struct, frozen=True, cache_hash=True, kw_only=True):
     """The part of a pod's wishes that depends on where other pods are."""
 
-    ports: tuple[HostPort, ...] = ()
+    ports: HostPorts | None = None
     affinity: tuple[Term, ...] = ()
     anti_affinity: tuple[Term, ...] = ()
     preferences: tuple[tuple[Term, int], ...] = ()

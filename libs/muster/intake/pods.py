@@ -9,11 +9,12 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from muster.accounting.footprint import Footprint, footprint
+from muster.accounting.pod_limits import check_pod_limits
 from muster.accounting.sharing import devices_in_use, gpu_limit
 from muster.engine import PodFacts, Shape, State
 from muster.engine.facts import Health
 from muster.intake.limits import suiting_limit
-from muster.intake.rules import Namespaces, node_rules, pod_rules, selects_namespaces
+from muster.intake.rules import Namespaces, node_rules, pod_rules, rules_for_others, selects_namespaces
 from muster.intake.storage import Storage, has_storage
 from muster.proto import labels
 from muster.proto.gangs import QueueRef
@@ -85,10 +86,14 @@ def _shape(
     try:
         if taken.problem:
             raise InvalidFieldError(taken.problem)
-        shape = replace(shape, pod_rules=pod_rules(pod, namespaces))
+        if (too_large := _over_limits(pod)) and not spec.node_name:
+            return replace(shape, extended=()), too_large, True
+        shape = replace(shape, pod_rules=(rules_for_others if too_large else pod_rules)(pod, namespaces))
         final = final and not selects_namespaces(spec)
         if stores:
             shape = storage.with_use(shape, pod)
+        if too_large:
+            return shape, too_large, final
         if managed:
             shape = replace(shape, node_rules=node_rules(spec))
         if managed and stores:
@@ -102,6 +107,14 @@ def _shape(
     if spec.scheduling_gates:
         return shape, f"it is held by scheduling gate {spec.scheduling_gates[0].name}", final
     return shape, "", final
+
+
+def _over_limits(pod: Pod) -> str:
+    try:
+        check_pod_limits(pod.metadata, pod.spec)
+    except InvalidFieldError as error:
+        return str(error)
+    return ""
 
 
 def _resources(taken: Footprint, priority: int, *, terminating: bool) -> Shape:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from muster.engine.facts import HostPort, NodeRules, PodRules, Selector, Spread, Term
+from muster.accounting.pod_limits import pod_affinity_terms
+from muster.engine.facts import HostPorts, NodeRules, PodRules, Selector, Spread, Term
 from muster.engine.selectors import OPERATORS, matches
 from muster.proto.k8s.meta import LabelSelector, Requirement
 from muster.proto.k8s.pods import Affinity, NodeAffinity, Pod, PodAffinity, PodAffinityTerm, PodSpec
@@ -54,10 +55,17 @@ def pod_rules(pod: Pod, namespaces: Namespaces) -> PodRules | None:
     return None if rules == _NO_POD_RULES else rules
 
 
+def rules_for_others(pod: Pod, namespaces: Namespaces) -> PodRules | None:
+    """The part of `pod_rules` that keeps other pods away from a running one."""
+    far = (pod.spec.affinity and pod.spec.affinity.pod_anti_affinity) or PodAffinity()
+    terms = tuple(dict.fromkeys(_term(pod, term, namespaces) for term in far.required))
+    rules = PodRules(ports=_host_ports(pod.spec), anti_affinity=terms)
+    return None if rules == _NO_POD_RULES else rules
+
+
 def selects_namespaces(spec: PodSpec) -> bool:
     """Whether the pod's rules depend on the labels of namespaces."""
-    both = (spec.affinity.pod_affinity, spec.affinity.pod_anti_affinity) if spec.affinity else ()
-    terms = (term for a in both if a for term in (*a.required, *(w.pod_affinity_term for w in a.preferred)))
+    terms = pod_affinity_terms(spec.affinity) if spec.affinity else ()
     return any(term.namespace_selector and selector_of(term.namespace_selector) for term in terms)
 
 
@@ -118,11 +126,12 @@ def _spreads(pod: Pod) -> Iterable[Spread]:
         )
 
 
-def _host_ports(spec: PodSpec) -> tuple[HostPort, ...]:
+def _host_ports(spec: PodSpec) -> HostPorts | None:
     running = (*spec.containers, *(c for c in spec.init_containers if c.restart_policy == "Always"))
-    return tuple(
-        HostPort(number, port.protocol, "" if port.host_ip == "0.0.0.0" else port.host_ip)
+    ports = [
+        (number, port.protocol, "" if port.host_ip == "0.0.0.0" else port.host_ip)
         for container in running
         for port in container.ports
         if (number := port.host_port or (port.container_port if spec.host_network else 0))
-    )
+    ]
+    return HostPorts.of(*ports) if ports else None

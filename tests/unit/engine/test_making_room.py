@@ -3,7 +3,7 @@
 import pytest
 from msgspec.structs import replace
 
-from muster.engine.facts import HostPort
+from muster.engine.facts import HostPorts
 from muster.proto import reasons as why
 from tests.support.world import HOUR, MINUTE, World, group, pods_with
 
@@ -201,8 +201,8 @@ class TestPreemption:
 
     def test_a_port_is_not_shared_with_a_victim_that_stays(self, world):
         world.node("n")
-        world.job("low", on="n", priority=10, ports=(HostPort(80),))
-        world.job("j", ports=(HostPort(80),))
+        world.job("low", on="n", priority=10, ports=HostPorts.of((80, "TCP", "")))
+        world.job("j", ports=HostPorts.of((80, "TCP", "")))
         assert world.decide()
         world.cluster.refuse("low-0", "too many requests", world.now)
         assert not world.decide()

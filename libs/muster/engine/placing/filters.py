@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Iterator
 
-from muster.engine.facts import HostPort, PodFacts, PodRules, Spread, State
+from muster.engine.facts import NodeRules, PodFacts, PodRules, Spread, State
 from muster.engine.selectors import has_affinity, tolerates_node
 from muster.engine.state.books import Books
 from muster.engine.state.neighbours import term_selects
@@ -32,7 +33,8 @@ class Company:
         self._books, self._pod = books, pod
         self._terms = books.neighbours.terms
         self._rules = pod.shape.pod_rules or _NO_RULES
-        self._spreads = [(spread, self._domain_counts(spread)) for spread in self._rules.spread]
+        nodes = list(_affine_and_tolerated(books, pod.shape.node_rules)) if self._rules.spread else []
+        self._spreads = [(spread, self._domain_counts(spread, nodes)) for spread in self._rules.spread]
         self._floors = [_floor(spread, counts) for spread, counts in self._spreads]
         self.has_preferences = bool(self._rules.preferences) or any(not s.required for s in self._rules.spread)
 
@@ -81,21 +83,27 @@ class Company:
                 return True
         return False
 
-    def _domain_counts(self, spread: Spread) -> Counter[str]:
+    def _domain_counts(self, spread: Spread, nodes: list[tuple[Node, bool, bool]]) -> Counter[str]:
         """Over the nodes of every pool that have the keys of all the constraints that are as hard as this one."""
-        rules, key = self._pod.shape.node_rules, spread.term.key
+        key = spread.term.key
         keys = {other.term.key for other in self._rules.spread if other.required == spread.required}
         on_node = self._terms[spread.term].on_node if spread.term.selector else {}  # An empty one counts no pod.
         counts: Counter[str] = Counter()
-        for node in self._books.nodes.values():
-            facts = node.facts
-            if (
-                keys <= facts.labels.keys()
-                and (not spread.honour_affinity or has_affinity(rules, facts))
-                and (not spread.honour_taints or tolerates_node(rules, facts))
-            ):
-                counts[facts.labels[key]] += on_node.get(node, 0)
+        any_affinity, any_taints = not spread.honour_affinity, not spread.honour_taints
+        for node, affine, tolerated in nodes:
+            labels = node.facts.labels
+            if (affine or any_affinity) and (tolerated or any_taints) and keys <= labels.keys():
+                counts[labels[key]] += on_node.get(node, 0)
         return counts
+
+
+def _affine_and_tolerated(books: Books, rules: NodeRules) -> Iterator[tuple[Node, bool, bool]]:
+    """Every node, with whether the rules select it and whether they tolerate its taints."""
+    for pool in books.pools.values():
+        yield from zip(pool.layout.nodes, *pool.layout.affine_and_tolerated(rules), strict=True)
+    for node in books.nodes.values():
+        if not node.pool:
+            yield node, has_affinity(rules, node.facts), tolerates_node(rules, node.facts)
 
 
 def _floor(spread: Spread, counts: Counter[str]) -> int:
@@ -114,7 +122,7 @@ def displaces(books: Books, pod: Pod, node: Node, *, at_once: bool = False) -> b
         shunned = [*((t, nominee) for t in rules.anti_affinity), *((t, pod.facts) for t in theirs.anti_affinity)]
         if any(term.key in node.facts.labels and term_selects(term, facts) for term, facts in shunned):
             return True
-        if any(_collide(port, own) for port in theirs.ports for own in rules.ports):
+        if rules.ports and rules.ports.collide(theirs.ports):
             return True
     shapes = (nominee.shape for nominee in nominees)
     return bool(rules.volumes and books.volumes.conflict(pod, node, leaving=at_once, nominated=shapes))
@@ -133,8 +141,7 @@ def conflict(books: Books, pod: Pod, node: Node, *, staying: bool, leaving: bool
     rules, labels, terms = pod.shape.pod_rules or _NO_RULES, node.facts.labels, books.neighbours.terms
     if rules.ports:
         others = [*(node.pods if staying else ()), *(node.leaving if leaving else ())]
-        taken = (port for other in others for port in (other.shape.pod_rules or _NO_RULES).ports)
-        if any(_collide(port, own) for port in taken for own in rules.ports):
+        if any(rules.ports.collide((other.shape.pod_rules or _NO_RULES).ports) for other in others):
             return "host ports"
     if rules.volumes and (clash := books.volumes.conflict(pod, node, leaving=leaving)):
         return clash
@@ -153,7 +160,3 @@ def lacks_partner(books: Books, pod: Pod, node: Node) -> bool:
     """For a pod that is already placed: whether the pods that it had to be near are no longer there."""
     wanted = (term for term in (pod.shape.pod_rules or _NO_RULES).affinity if term not in pod.terms)
     return any(node.facts.labels.get(term.key) not in books.neighbours.terms[term].selected for term in wanted)
-
-
-def _collide(a: HostPort, b: HostPort) -> bool:
-    return a.port == b.port and a.protocol == b.protocol and (a.address == b.address or not a.address or not b.address)

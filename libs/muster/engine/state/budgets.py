@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from itertools import islice
 
 from muster.engine.facts import BudgetFacts, Health
-from muster.engine.selectors import matches
+from muster.engine.selectors import matches, required_label
 from muster.engine.state.pods import Pod
+
+_MAX_REMEMBERED = 20_000
+_MAX_COVERING = 8
+"""Kubernetes evicts no pod that two budgets cover, so more than a few change nothing."""
 
 
 @dataclass(eq=False, slots=True)
@@ -22,21 +27,52 @@ class Budget:
         return self.facts.disruptions_allowed - len(self.spent)
 
 
+class _Namespace:
+    """One namespace's budgets, indexed so that a pod is compared with few of them, and only once."""
+
+    def __init__(self) -> None:
+        self.budgets: dict[str, Budget] = {}
+        self._by_label: dict[tuple[str, str] | None, set[str]] = {}
+        self._covering: dict[frozenset[tuple[str, str]], list[str]] = {}
+
+    def put(self, name: str, budget: Budget | None) -> None:
+        old = self.budgets.pop(name, None)
+        self.budgets |= {name: budget} if budget else {}
+        if old and budget and old.facts.selector == budget.facts.selector:
+            return
+        self._covering.clear()
+        if old:
+            self._by_label[label := required_label(old.facts.selector)].remove(name)
+            if not self._by_label[label]:
+                del self._by_label[label]
+        if budget:
+            self._by_label.setdefault(required_label(budget.facts.selector), set()).add(name)
+
+    def covering(self, labels: Mapping[str, str]) -> tuple[Budget, ...]:
+        if (names := self._covering.get(key := frozenset(labels.items()))) is None:
+            if len(self._covering) >= _MAX_REMEMBERED:
+                self._covering.clear()
+            nearby = sorted(name for label in (None, *key) for name in self._by_label.get(label, ()))
+            found = (name for name in nearby if matches(self.budgets[name].facts.selector, labels))
+            names = self._covering[key] = list(islice(found, _MAX_COVERING))
+        return tuple(self.budgets[name] for name in names)
+
+
 class Budgets:
     def __init__(self) -> None:
-        self._by_namespace: dict[str, dict[str, Budget]] = {}
+        self._by_namespace: dict[str, _Namespace] = {}
 
     def put(self, facts: BudgetFacts, in_flight: set[str]) -> None:
         """`in_flight` are the evictions that Kubernetes has not seen yet, and so has not deducted."""
-        budgets = self._by_namespace.setdefault(facts.namespace, {})
-        old = budgets.get(facts.name)
-        budgets[facts.name] = Budget(facts, old.spent & in_flight if old else set())
+        namespace = self._by_namespace.setdefault(facts.namespace, _Namespace())
+        old = namespace.budgets.get(facts.name)
+        namespace.put(facts.name, Budget(facts, old.spent & in_flight if old else set()))
 
     def remove(self, namespace: str, name: str) -> None:
-        budgets = self._by_namespace.get(namespace, {})
-        budgets.pop(name, None)
-        if not budgets:
-            self._by_namespace.pop(namespace, None)
+        if found := self._by_namespace.get(namespace):
+            found.put(name, None)
+            if not found.budgets:
+                del self._by_namespace[namespace]
 
     def forbidding(self, pods: Iterable[Pod], spent: Mapping[Budget, int]) -> Budget | None:
         """A budget that does not allow these evictions on top of those that are `spent` tentatively."""
@@ -58,8 +94,5 @@ class Budgets:
         return () if health is Health.STARTING else budgets
 
     def covering(self, pod: Pod) -> tuple[Budget, ...]:
-        if not (budgets := self._by_namespace.get(pod.facts.namespace)):
-            return ()
-        return tuple(
-            budget for _, budget in sorted(budgets.items()) if matches(budget.facts.selector, pod.facts.labels)
-        )
+        namespace = self._by_namespace.get(pod.facts.namespace)
+        return namespace.covering(pod.facts.labels) if namespace else ()

@@ -15,8 +15,8 @@ from muster.accounting.accelerators import Replicas, gpu_milli_of
 from muster.accounting.allocation import gpu_milli_range
 from muster.engine.amounts import Floats, Ints, Mask, Vector, plus
 from muster.engine.facts import NodeRules, Shape
-from muster.engine.selectors import liking, ruled_out_by
 from muster.engine.state.devices import without_claim_names
+from muster.engine.state.node_index import NodeIndex
 from muster.engine.state.nodes import Node
 from muster.proto.labels import GPU
 
@@ -66,6 +66,7 @@ class Layout:
         self.nodes = sorted(nodes, key=lambda node: (len(node.name), node.name))
         for index, node in enumerate(self.nodes):
             node.index = index
+        self.index = NodeIndex([node.facts for node in self.nodes])
         self.everywhere: Ints = np.arange(len(self.nodes))
         # Floats, because sums of bytes can overflow 64-bit integers. Arrays only prune; `Room` decides.
         self.capacity: Floats = np.array([node.empty.row() for node in self.nodes], float).reshape(-1, 4)
@@ -87,6 +88,7 @@ class Layout:
         """Whether all its GPUs are whole, and asked for by the same names."""
         self._unshareable: Mask = np.array([bool(node.unshareable) for node in self.nodes], bool)
         self._eligibility: dict[tuple[NodeRules, bool], Eligibility] = {}
+        self._last_spread: tuple[NodeRules, tuple[list[bool], list[bool]]] | None = None
         self._profiles: dict[Shape, Profile] = {}
         self._domains: dict[tuple[str, ...], Domains] = {}
 
@@ -180,13 +182,19 @@ class Layout:
             self._domains[path] = Domains(of_node, ["/".join(map(str, value)) for value in numbers])
         return self._domains[path]
 
+    def affine_and_tolerated(self, rules: NodeRules) -> tuple[list[bool], list[bool]]:
+        """For each node, whether the rules select it and whether they tolerate its taints."""
+        if self._last_spread is None or self._last_spread[0] != rules:
+            self._last_spread = rules, (self.index.affine(rules).tolist(), self.index.tolerated(rules).tolist())
+        return self._last_spread[1]
+
     def eligibility(self, rules: NodeRules, shares: bool = False) -> Eligibility:
         if (rules, shares) not in self._eligibility:
             if len(self._eligibility) >= _MAX_CACHED_RULES:
                 self._eligibility.clear()
                 self._profiles.clear()
-            allowed = np.array([not ruled_out_by(rules, node.facts) for node in self.nodes], bool)
-            likings = [liking(rules, node.facts) for node in self.nodes]
+            allowed = np.logical_and.reduce(list(self.index.filters(rules).values()))
+            likings = self.index.liking(rules).tolist()
             self._eligibility[rules, shares] = Eligibility(allowed & ~self._unshareable if shares else allowed, likings)
         return self._eligibility[rules, shares]
 

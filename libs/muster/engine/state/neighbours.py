@@ -7,14 +7,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from itertools import product
 from typing import TypeVar
 
 from muster.engine.facts import PodFacts, State, Term
-from muster.engine.selectors import matches
+from muster.engine.selectors import matches, required_label
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import NO_TERMS, Pod
 
 K = TypeVar("K", bound=Hashable)
+_IndexKey = tuple[str | None, tuple[str, str] | None]
 
 
 class Whereabouts:
@@ -35,8 +37,8 @@ class Whereabouts:
 class Neighbours:
     def __init__(self) -> None:
         self.terms: dict[Term, Whereabouts] = {}
-        self._by_label: dict[tuple[str, str] | None, set[Term]] = {}
-        """Each term under one label that it insists on, if any, so that a pod is compared with few terms."""
+        self._index: dict[_IndexKey, set[Term]] = {}
+        """Each term under its namespace and one label that it insists on, so that a pod is compared with few terms."""
 
     def carry(self, terms: Iterable[Term], sign: int) -> list[Term]:
         """Count a pod's terms in or out. Returns those that thereby began or ceased to be tracked."""
@@ -44,21 +46,22 @@ class Neighbours:
         for term in terms:
             if term not in self.terms:
                 self.terms[term] = Whereabouts()
-                self._by_label.setdefault(_key_label(term), set()).add(term)
+                self._index.setdefault(_index_key(term), set()).add(term)
                 changed.append(term)
             self.terms[term].carriers += sign
             if not self.terms[term].carriers:
                 del self.terms[term]
-                self._by_label[_key_label(term)].remove(term)
-                if not self._by_label[_key_label(term)]:
-                    del self._by_label[_key_label(term)]
+                self._index[key := _index_key(term)].remove(term)
+                if not self._index[key]:
+                    del self._index[key]
                 changed.append(term)
         return changed
 
     def selecting(self, facts: PodFacts) -> frozenset[Term]:
         if not self.terms:
             return NO_TERMS
-        nearby = (term for label in (None, *facts.labels.items()) for term in self._by_label.get(label, ()))
+        keys = product((None, facts.namespace), (None, *facts.labels.items()))
+        nearby = (term for key in keys for term in self._index.get(key, ()))
         return frozenset(term for term in nearby if term_selects(term, facts)) or NO_TERMS
 
     def count(self, pod: Pod, node: Node, sign: int) -> None:
@@ -80,8 +83,13 @@ def term_selects(term: Term, facts: PodFacts) -> bool:
     return in_scope and matches(term.selector, facts.labels)
 
 
-def _key_label(term: Term) -> tuple[str, str] | None:
-    return next(((r.key, r.values[0]) for r in term.selector if r.operator == "In" and len(r.values) == 1), None)
+def only_namespace(term: Term) -> str | None:
+    """None for a term that reaches several."""
+    return next(iter(term.namespaces)) if term.namespaces and len(term.namespaces) == 1 else None
+
+
+def _index_key(term: Term) -> _IndexKey:
+    return only_namespace(term), required_label(term.selector)
 
 
 def _add(counts: Counter[K], key: K, sign: int) -> None:

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from itertools import count, product
 from typing import NamedTuple
 
+from muster.accounting.checkpoints import checkpoint
 from muster.accounting.claims import MAX_CLAIMED, ClaimNeed, Constraint, Request
 from muster.accounting.devices import CounterId, NodeDevices, OfferedDevice
 from muster.proto.allocations import ClaimAllocation
@@ -49,6 +50,7 @@ def pick(needs: Sequence[ClaimNeed], offer: NodeDevices, is_taken: Callable[[Off
     picks = search.run(_QUICK_STEPS)
     if picks is not None or not search.ran_out or (outline := search.outline()) in _hopeless:
         return picks
+    checkpoint()
     if (picks := search.run(MAX_STEPS)) is None:
         if len(_hopeless) >= _MAX_HOPELESS:
             _hopeless.clear()

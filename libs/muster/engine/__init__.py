@@ -13,6 +13,7 @@ from muster.engine.cycle import Decision, schedule
 from muster.engine.explain import explain
 from muster.engine.facts import BudgetFacts, NodeFacts, NodeRules, PodFacts, Shape, State
 from muster.engine.reports import gang_report, pool_reports
+from muster.engine.throttle import Throttle
 
 __all__ = [
     "BudgetFacts",
@@ -24,6 +25,7 @@ __all__ = [
     "PodFacts",
     "Shape",
     "State",
+    "Throttle",
     "explain",
     "gang_report",
     "pool_reports",

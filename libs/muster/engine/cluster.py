@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain
 
 from msgspec.structs import replace
 
+from muster.accounting.checkpoints import OutOfTimeError
 from muster.engine.facts import BudgetFacts, NodeFacts, PodFacts, State, Term
 from muster.engine.placing.mix import Census
 from muster.engine.state import waiting
@@ -20,6 +22,7 @@ from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Backoff, Place, Pod
 from muster.engine.state.pools import Pool
 from muster.engine.state.rollouts import Rollouts
+from muster.engine.throttle import Throttle
 from muster.engine.volume_facts import NodeVolumes
 from muster.proto.gangs import AdmittedGang, Marks
 from muster.proto.labels import DEFAULT_POOL, NODE_POOL
@@ -39,7 +42,8 @@ class Options:
 
 
 class Cluster:
-    def __init__(self, options: Options | None = None) -> None:
+    def __init__(self, options: Options | None = None, throttle: Throttle | None = None) -> None:
+        self.throttle = throttle or Throttle()
         self.options = options or Options()
         self.books = Books()
         self.pools = self.books.pools
@@ -159,6 +163,7 @@ class Cluster:
         if not (gang := self.gangs.pop(gang_id, None)):
             return
         self.rollouts.remove(gang_id)
+        self.throttle.forget(gang)
         for pod in list(gang.held):
             self.release(pod)
         for group in gang.spec.groups:
@@ -267,12 +272,28 @@ class Cluster:
         changed = list(self.books.stale)
         self.books.stale.clear()
         for gang in changed:
-            waiting.refresh(gang, self.topologies)
+            self._refresh_gang(gang)
             active = gang.bound or gang.held or gang.demands or not any(g.succeeded for g in gang.groups.values())
             if gang.counted != bool(active):
                 self._count_demand(gang, bool(active))
             self.touched[gang] = None
         return changed
+
+    def resume_deferred(self) -> None:
+        """Give the gangs that were set aside, and whose time has come, their turn again."""
+        if due := [gang for gang in self.throttle.take_due(GangState) if self.gangs.get(gang.spec.id) is gang]:
+            self.books.stale |= dict.fromkeys(due)
+            self.open_up()
+
+    def _refresh_gang(self, gang: GangState) -> None:
+        if not gang.has_pending():
+            waiting.refresh(gang, self.topologies)
+            return
+        try:
+            self.throttle.run(gang.subject, partial(waiting.refresh, gang, self.topologies))
+        except OutOfTimeError:
+            waiting.withdraw(gang)
+            self.throttle.defer(gang, gang.subject)
 
     def _follow_facts(self, pod: Pod) -> None:
         facts = pod.facts

@@ -13,7 +13,7 @@ remembered until something changes that could help, so a cycle's work follows th
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from muster.engine import fairshare, holds, surge
@@ -25,7 +25,7 @@ from muster.engine.placing.gangs import place
 from muster.engine.placing.seats import Seats
 from muster.engine.room import reservations
 from muster.engine.room.attempt import Request
-from muster.engine.room.making import has_prospects, make_room
+from muster.engine.room.making import Clearance, has_prospects, make_room
 from muster.engine.state.gangs import GangState
 from muster.engine.state.pods import Pod
 from muster.engine.state.pools import Pool
@@ -80,12 +80,14 @@ class _Cycle:
         self._note_blocked()
         self._wake(reservations.extend(self._trial), *cluster.stand_ins.values())
         cluster.refresh()
+        self._wake(cluster.throttle.wake_ms())
         changed = [gang.spec.id for gang in cluster.touched]
         cluster.touched.clear()
         return Decision(plans, self._wake_ms if self._wake_ms < ENDLESS else None, changed)
 
     def _prepare(self) -> None:
         cluster = self._cluster
+        cluster.resume_deferred()
         for pod in list(cluster.backing_off):
             if pod.backoff and pod.backoff.until_ms > self._now_ms:
                 self._wake(pod.backoff.until_ms)
@@ -110,7 +112,7 @@ class _Cycle:
         choice = last_choice = 0
         while choice <= last_choice:
             for pool in cluster.pools.values():
-                if lines := list(pool.lines()):
+                if lines := list(filter(self._has_time, pool.lines())):
                     self._divide(pool)
                 last_choice = max([last_choice, *(line.key.choice for line in lines)])
                 lines = [line for line in lines if line.key.choice == choice]
@@ -122,7 +124,7 @@ class _Cycle:
     def _take_turns(self, pool: Pool, lines: list[Line], choice: int, serve: _LineTest) -> bool:
         order, served = Order(lines), False
         while line := order.pop():
-            if not serve(line):
+            if not (self._has_time(line) and serve(line)):
                 continue
             served = True
             pool.version += 1
@@ -134,6 +136,13 @@ class _Cycle:
                     order.reconsider(queue)
             order.add(line)
         return served
+
+    def _has_time(self, line: Line) -> bool:
+        """False while its first gang is set aside. Those behind are the same, and would cost as much."""
+        gang, throttle = line.gangs[0], self._cluster.throttle
+        if held := throttle.hold(gang.subject):
+            throttle.defer(gang, gang.subject)
+        return not held
 
     def _divide(self, pool: Pool) -> None:
         # Victims will be back, so until the cycle ends their demand must not be taken as gone.
@@ -149,26 +158,31 @@ class _Cycle:
         has_room = cache(lambda pool, shape: Seats(self._trial, pool).has_room_for(shape))
 
         def contends(line: Line) -> bool:
-            queue, shape = line.queue, line.gangs[0].step[0].shape
-            return line.flexible or (has_room(queue.pool, shape) and queue.admits(line.asked, line.key.preemptible))
+            queue, gang = line.queue, line.gangs[0]
+            if line.flexible or not queue.admits(line.asked, line.key.preemptible):
+                return line.flexible
+            return bool(self._trial.on_time_of(gang, partial(has_room, queue.pool, gang.step[0].shape)))
 
         return contends
 
     def _place(self, line: Line) -> bool:
         """Place the first gang's next step on free room."""
-        gang, queue, pool = line.gangs[0], line.queue, line.queue.pool
-        if not _might_fit(line):
-            return False
-        tried_all = True
+        gang = line.gangs[0]
+        pods = _might_fit(line) and self._trial.on_time_of(gang, partial(self._place_any_step, line), len(gang.step))
+        if pods:
+            self._outcome.placed(pods)
+        return bool(pods)
+
+    def _place_any_step(self, line: Line) -> list[Pod]:
+        gang, queue, tried_all = line.gangs[0], line.queue, True
         for pods, asked in self._steps(line):
             if not queue.admits(asked, gang.spec.preemptible):
                 tried_all = False
             elif self._place_step(line, pods, asked):
-                self._outcome.placed(pods)
-                return True
+                return pods
         if tried_all:
-            pool.unfit.add(line.key.needs)
-        return False
+            queue.pool.unfit.add(line.key.needs)
+        return []
 
     def _place_step(self, line: Line, pods: list[Pod], asked: Vector) -> bool:
         trial, pool, allowed = self._trial, line.queue.pool, self._cluster.options.search_steps
@@ -204,18 +218,24 @@ class _Cycle:
         return False
 
     def _make_room(self, line: Line) -> bool:
-        gang, queue, pool = line.gangs[0], line.queue, line.queue.pool
         if not self._might_make_room(line):
             return False
         if self._place(line):
             return True
+        gang = line.gangs[0]
+        found = self._has_time(line) and self._trial.on_time_of(gang, partial(self._find_room, line), len(gang.step))
+        if found:
+            self._outcome.made_room(*found)
+        return bool(found)
+
+    def _find_room(self, line: Line) -> tuple[Request, Clearance] | None:
+        gang, queue, pool = line.gangs[0], line.queue, line.queue.pool
         notes: dict[Reason, None] = {}
         retry_ms = ENDLESS
         for pods, asked in self._steps(line):
             request = Request(self._trial, gang, queue, pods, asked, self._outcome.demand)
             if clearance := make_room(request, line.key.needs, self._pool_free(pool)):
-                self._outcome.made_room(request, clearance)
-                return True
+                return request, clearance
             notes |= request.notes
             retry_ms = min(retry_ms, request.retry_ms)
         # The loop guard looks at who else is waiting, which can change at any time.
@@ -223,7 +243,7 @@ class _Cycle:
         line.stuck_on = None if guarded else (pool.version, pool.standings)
         line.notes, line.retry_ms = list(notes), retry_ms
         self._wake(retry_ms)
-        return False
+        return None
 
     def _pool_free(self, pool: Pool) -> Vector:
         version, free = self._free.get(pool, (-1, NOTHING))

@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from muster.accounting.accelerators import offered_gpu_milli
+from muster.accounting.checkpoints import checkpoint
 from muster.engine import device_reasons
 from muster.engine.facts import Shape
 from muster.engine.placing.filters import company_of
@@ -191,6 +192,7 @@ class _Batch:
         return +found
 
     def _objection(self, node: Node) -> str:
+        checkpoint()
         objection = self._company.objection(node) if self._company else ""
         return objection or device_reasons.objection(self._claims, self._shape, node)
 

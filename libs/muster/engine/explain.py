@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from functools import partial
 from itertools import islice
-from typing import TypedDict
+from typing import TypedDict, TypeVar
 
+from muster.accounting.checkpoints import OutOfTimeError
 from muster.engine import fairshare
 from muster.engine.amounts import RESOURCES, Vector, plus, total, within
 from muster.engine.cluster import Cluster
@@ -20,8 +23,11 @@ from muster.engine.trial import Trial
 from muster.proto import reasons as why
 from muster.proto.reasons import Explanation, Reason, amount
 
+T = TypeVar("T")
+
 _MAX_FORECASTS = 16
 _MAX_NOTES = 3
+_SIMPLIFY = "use fewer or simpler selectors, affinities and claims, or have MUSTER_WORKLOAD_SECONDS raised"
 
 
 def explain(cluster: Cluster, now_ms: int) -> dict[str, Explanation]:
@@ -43,6 +49,7 @@ class _Explainer:
         self._verdicts: dict[Line, tuple[list[Reason], str]] = {}
         self._positions: dict[GangState, int] = {}
         self._any_deadlines = any(gang.bound and gang.spec.max_runtime_ms for gang in cluster.gangs.values())
+        self._spent: defaultdict[str, float] = defaultdict(float)
         self._forecasts_left = _MAX_FORECASTS
         for pool in cluster.pools.values():
             fairshare.divide(pool)
@@ -60,6 +67,8 @@ class _Explainer:
             nodes = {pod.node for pod in gang.held if pod.node}
             leaving = sum(len(node.leaving) for node in nodes) or len(self._cluster.evicting)
             return Explanation(reasons=(why.WaitingForVictims(pods=leaving), *stuck))
+        if gang.has_pending() and (held := self._set_aside(gang)):
+            return Explanation(reasons=(held, *stuck), remedy=_SIMPLIFY)
         if not gang.lines:
             return Explanation(reasons=tuple(stuck) or (_incomplete(gang),))
         verdicts = [self._verdict(line) for line in gang.lines]
@@ -73,6 +82,17 @@ class _Explainer:
             remedy=remedy,
             start_estimate_ms=self._estimate(gang, reasons) if position == 1 or own else None,
         )
+
+    def _set_aside(self, gang: GangState) -> why.SetAside | None:
+        holds = (self._cluster.throttle.hold(each.subject) for each in (gang, *(ln.gangs[0] for ln in gang.lines)))
+        return next(filter(None, holds), None)
+
+    def _within_time(self, gang: GangState, work: Callable[[], T]) -> T | None:
+        with self._trial.what_if():
+            try:
+                return self._cluster.throttle.run_uncharged(gang.subject, work, self._spent)
+            except OutOfTimeError:
+                return None
 
     def _obstacle(self, gang: GangState) -> Reason | None:
         if problem := gang.spec.problem or topology_problem(gang, self._cluster.topologies):
@@ -90,7 +110,9 @@ class _Explainer:
         if line not in self._verdicts:
             queue, key = line.queue, (line.queue.pool, line.key.needs)
             if key not in self._diagnoses:
-                self._diagnoses[key] = diagnose(self._trial, queue.pool, line.gangs[0].step)
+                gang = line.gangs[0]
+                diagnosis = self._within_time(gang, partial(diagnose, self._trial, queue.pool, gang.step))
+                self._diagnoses[key] = diagnosis or Diagnosis([why.Undiagnosed()])
             bounds, found = list(_bounds(line, line.asked)), self._diagnoses[key]
             if not bounds and all(isinstance(reason, why.NoArrangement) for reason in found.reasons):
                 # There is room, but only on GPUs where it costs more.
@@ -120,7 +142,7 @@ class _Explainer:
         if (left := self._forecasts_left) == 0:
             return None
         self._forecasts_left = left - 1
-        found = (forecast(self._trial, line.queue.pool, gang) for line in gang.lines)
+        found = (self._within_time(gang, partial(forecast, self._trial, line.queue.pool, gang)) for line in gang.lines)
         return min((f.wait.until_ms for f in found if f and f.wait.until_ms and not f.wait.undeclared_ms), default=None)
 
 

@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
+from muster.accounting.checkpoints import OutOfTimeError, checkpoint
 from muster.engine.cluster import Cluster
 from muster.engine.facts import Devices, State
+from muster.engine.state.gangs import GangState
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Pod
+
+T = TypeVar("T")
 
 
 class Trial:
@@ -26,6 +31,18 @@ class Trial:
     def move(self, pod: Pod, state: State, node: Node | None = None, devices: Devices = ()) -> None:
         self._log.append((pod, pod.state, pod.node, pod.devices))
         self._move(pod, state, node, devices)
+
+    def on_time_of(self, gang: GangState, work: Callable[[], T], pods: int = 0) -> T | None:
+        """Do work on a gang's share of the cycle. None, with nothing changed, if that runs out."""
+        mark, throttle = self.mark(), self.cluster.throttle
+        try:
+            return throttle.run(gang.subject, work, pods=pods)
+        except OutOfTimeError:
+            if throttle.is_working_on(gang.subject):
+                raise
+            self.roll_back(mark)
+            throttle.defer(gang, gang.subject)
+            return None
 
     def mark(self) -> int:
         return len(self._log)
@@ -60,6 +77,7 @@ class Steps:
         self.left = allowed
 
     def take(self) -> bool:
+        checkpoint()
         self.left -= 1
         return self.left >= 0
 

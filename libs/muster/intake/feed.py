@@ -2,15 +2,19 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from muster.accounting.accelerators import replicas_of
+from muster.accounting.checkpoints import OutOfTimeError
 from muster.accounting.requests import node_allocatable, withdrawn_gpus
-from muster.engine import Cluster, NodeFacts, State
+from muster.engine import Cluster, NodeFacts, PodFacts, State
+from muster.engine.throttle import Subject
 from muster.intake.budgets import budget_facts
 from muster.intake.claims import Claims
 from muster.intake.health import BrokenGpu, placeholders
-from muster.intake.pods import pod_facts, state_of
+from muster.intake.pods import bare_facts, pod_facts, state_of
 from muster.intake.storage import Storage
 from muster.intake.storage_index import STORAGE_KINDS
 from muster.proto.k8s.devices import DEVICE_KINDS, DeviceClass, ResourceClaim, ResourceSlice
@@ -48,6 +52,7 @@ class Feed:
         self._placeholders: dict[str, set[str]] = {}
         self._stale_nodes: set[str] = set()
         self._stale_pods: set[str] = set()
+        self._set_aside: set[str] = set()  # The pods that the engine has only the bare facts of.
         self._namespaces: dict[str, dict[str, str]] = {}
         self._dependent: dict[str, Pod] = {}
         """Pods whose facts depend on claims, storage, namespaces or GPU sizes, and so are kept to be read again."""
@@ -76,6 +81,8 @@ class Feed:
     def remove(self, kind: type[Object], key: str, uid: str) -> None:
         if kind is Pod:
             self._dependent.pop(uid, None)
+            self._set_aside.discard(uid)
+            self._cluster.throttle.forget(uid)
             self._claims.forget(uid)
             self.storage.forget(uid)
             node = self._node_of(uid)
@@ -111,7 +118,7 @@ class Feed:
         if self._stale_nodes:
             for name in sorted(self._nodes if "" in self._stale_nodes else self._stale_nodes & self._nodes.keys()):
                 self._offer(self._nodes[name])
-        self._stale_pods |= self._claims.stale_pods()
+        self._stale_pods.update(self._claims.stale_pods(), self._cluster.throttle.take_due(str))
         stale = list(self._dependent) if self._dependencies_changed else sorted(self._stale_pods)
         self._dependencies_changed, self._stale_nodes, self._stale_pods = False, set(), set()
         for uid in stale:
@@ -124,12 +131,32 @@ class Feed:
         if state_of(pod, managed) is State.GONE:
             self.remove(Pod, "", uid)
             return
+        meta, throttle = pod.metadata, self._cluster.throttle
+        subject, waits = Subject(uid, meta.namespace, meta.name), managed and not (pod.spec.node_name or pod.finished)
+        # A pod that the engine has is kept current whatever its project has spent. A new one can wait.
+        is_new = waits and (uid not in self._cluster.pods or uid in self._set_aside)
+        self._set_aside.discard(uid)
+        if not (is_new and throttle.hold(subject)):
+            with suppress(OutOfTimeError):
+                throttle.run(subject, partial(self._read_pod, pod, managed), pods=1, interruptible=is_new)
+                return
+        self._set_aside.add(uid)
+        throttle.defer(uid, subject)
+        self._enter_pod(pod, bare_facts(pod, managed, str(throttle.hold(subject)), self._now_ms), final=False)
+
+    def _read_pod(self, pod: Pod, managed: bool) -> bool:
+        uid = pod.metadata.uid
         self.storage.forget(uid)
         facts, final = pod_facts(pod, managed, self.storage, self._namespaces, self._gpu_sizes, self._now_ms)
         if self._claims.concerns(pod, facts):
             facts, final = self._claims.complete(pod, facts), False
         else:
             self._claims.forget(uid)
+        self._enter_pod(pod, facts, final=final)
+        return True
+
+    def _enter_pod(self, pod: Pod, facts: PodFacts, *, final: bool) -> None:
+        uid = facts.uid
         self._dependent.pop(uid, None)
         if not (pod.finished or final):
             self._dependent[uid] = pod

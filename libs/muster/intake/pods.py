@@ -49,12 +49,21 @@ def pod_facts(
     now_ms: int,
 ) -> tuple[PodFacts, bool]:
     """The facts, and whether they are final: that is, whether they stay the same as long as the pod does."""
-    meta, state = pod.metadata, state_of(pod, managed)
     shape, problem, final = _shape(pod, managed, storage, namespaces, gpu_sizes)
+    return _facts(pod, managed, shape, problem, now_ms), final
+
+
+def bare_facts(pod: Pod, managed: bool, problem: str, now_ms: int) -> PodFacts:
+    """For a pod whose rules are not to be read. It is never placed, and takes its room if it runs."""
+    return _facts(pod, managed, _resources(footprint(pod, managed), pod), problem, now_ms)
+
+
+def _facts(pod: Pod, managed: bool, shape: Shape, problem: str, now_ms: int) -> PodFacts:
+    meta, state = pod.metadata, state_of(pod, managed)
     on_node = state in (State.BOUND, State.LEAVING)
     created_ms = to_ms(meta.creation_timestamp) if meta.creation_timestamp else now_ms
     order = meta.labels.get(labels.POD_ORDER, "")
-    facts = PodFacts(
+    return PodFacts(
         uid=meta.uid,
         namespace=meta.namespace,
         name=meta.name,
@@ -73,7 +82,6 @@ def pod_facts(
         nominated_node=pod.status.nominated_node_name,
         problem=problem,
     )
-    return facts, final
 
 
 def _shape(
@@ -82,7 +90,7 @@ def _shape(
     """As much of the shape as can be read, since a running pod takes room whatever else is wrong with it."""
     spec, taken, stores = pod.spec, footprint(pod, managed), has_storage(pod) and not pod.finished
     final = not stores
-    shape = _resources(taken, spec.priority or 0, terminating=pod.metadata.deletion_timestamp is not None)
+    shape = _resources(taken, pod)
     try:
         if taken.problem:
             raise InvalidFieldError(taken.problem)
@@ -117,9 +125,9 @@ def _over_limits(pod: Pod) -> str:
     return ""
 
 
-def _resources(taken: Footprint, priority: int, *, terminating: bool) -> Shape:
+def _resources(taken: Footprint, pod: Pod) -> Shape:
     """A reservation pod's GPU and slot count through that GPU's users, and as its own while it terminates."""
-    requests = taken.requests
+    requests, terminating = taken.requests, pod.metadata.deletion_timestamp is not None
     del requests["pods"]
     return Shape(
         gpus=int(terminating) if taken.reserves else requests.pop(labels.GPU, 0),
@@ -128,7 +136,7 @@ def _resources(taken: Footprint, priority: int, *, terminating: bool) -> Shape:
         memory_bytes=requests.pop("memory", 0),
         extended=tuple(sorted(item for item in requests.items() if item[1])),
         share=taken.share,
-        priority=priority,
+        priority=pod.spec.priority or 0,
     )
 
 

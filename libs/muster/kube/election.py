@@ -43,6 +43,11 @@ class Election:
         self._seen_at = self._written_at = 0.0
         self._own_term: tuple[object, object] | None = None
 
+    @property
+    def stored_annotations(self) -> dict[str, str]:
+        """As the Lease had them when it was last read or written."""
+        return dict(self._lease["metadata"].get("annotations", {}))
+
     async def lead(self, work: Callable[[], Awaitable[object]]) -> None:
         """Wait for the Lease, run `work`, then release it. Cancels `work` and raises if the Lease is lost."""
         while not await self._try_to_acquire():  # noqa: ASYNC110

@@ -10,6 +10,7 @@ from typing import Generic, TypedDict, TypeVar, Unpack
 import msgspec
 import structlog
 
+from muster.isolation import isolated, skip
 from muster.kube.client import Client, collection_path, decode, decode_answer
 from muster.kube.connection import ApiError
 from muster.metrics import timed
@@ -79,7 +80,7 @@ class Watch(Generic[T]):
         return str(self._error) if self._error and (lasting or self._error.status in (401, 403)) else ""
 
     async def run(self) -> None:
-        """Until cancelled, or until a callback raises."""
+        """Until cancelled. An object whose callback raises is skipped."""
         delay = FIRST_DELAY_SECONDS
         while True:
             started = time.monotonic()
@@ -157,10 +158,14 @@ class Watch(Generic[T]):
             if self._is_news(meta):
                 log.warning("cannot read an object", kind=self._kind.KIND.name, key=meta.key, error=str(error))
                 if self._on_invalid:
-                    self._on_invalid(meta, str(error))
+                    with isolated(self.name, meta.key):
+                        self._on_invalid(meta, str(error))
             return meta
         if self._is_news(found.metadata):
-            self._on_change(found)
+            try:
+                self._on_change(found)
+            except Exception:
+                skip(self.name, found.metadata.key)
         return found.metadata
 
     def _is_news(self, meta: ObjectMeta) -> bool:
@@ -173,7 +178,8 @@ class Watch(Generic[T]):
 
     def _deleted(self, key: str) -> None:
         if known := self._known.pop(key, None):
-            self._on_delete(key, known[0])
+            with isolated(self.name, key):
+                self._on_delete(key, known[0])
 
 
 class Cache(Watch[T]):

@@ -18,6 +18,16 @@ or it loses its Lease. Log with `structlog.get_logger()`; metrics go in promethe
 
 from muster.runtime.process import Service, serve
 from muster.runtime.settings import Count, Seconds, Settings, SettingsError, load_settings
-from muster.runtime.tasks import Runtime
+from muster.runtime.tasks import FatalError, Runtime
 
-__all__ = ["Count", "Runtime", "Seconds", "Service", "Settings", "SettingsError", "load_settings", "serve"]
+__all__ = [
+    "Count",
+    "FatalError",
+    "Runtime",
+    "Seconds",
+    "Service",
+    "Settings",
+    "SettingsError",
+    "load_settings",
+    "serve",
+]

@@ -22,7 +22,7 @@ from muster.proto.units import InvalidFieldError
 from muster.runtime import logs, traces
 from muster.runtime.settings import S, SettingsError, nats_login, use_workload_kinds
 from muster.runtime.status import status_server
-from muster.runtime.tasks import Runtime
+from muster.runtime.tasks import FatalError, Runtime
 
 MAX_PROBLEMS, MAX_PROBLEM = 8, 500
 """How many go on the Lease, and their length."""
@@ -62,8 +62,11 @@ def serve(service: Service[S], settings: S) -> int:
     except LeadershipLostError as error:
         log.error("no longer the leader", error=str(error))
         return 1
-    except Exception:
-        log.exception("crashed")
+    except Exception as error:
+        if isinstance(error, ExceptionGroup) and isinstance(error.exceptions[0], FatalError):
+            log.error("exiting", error=str(error.exceptions[0]))
+        else:
+            log.exception("crashed")
         return 1
     log.info("stopped")
     return 0
@@ -108,7 +111,7 @@ class _Process(Generic[S]):
             async with Client(settings.kubeconfig, timeout_seconds=settings.lease_seconds / 3) as client:
                 lease = f"{settings.namespace}/muster-{self._service.name}"
                 self._election = Election(client, lease, settings.identity, settings.lease_seconds)
-                self._election.annotations = self._health
+                self._election.annotations = self._annotations
                 await self._election.lead(self._work)
 
     async def _work(self) -> None:
@@ -117,6 +120,9 @@ class _Process(Generic[S]):
             self._runtime = Runtime(self._kube, self._bus, tasks, self._election)
             await self._service.run(self._runtime, self._settings)
             await asyncio.Future()
+
+    def _annotations(self) -> dict[str, str]:
+        return self._health() | (self._runtime.lease_annotations() if self._runtime else {})
 
     def _health(self) -> dict[str, str]:
         reaches = {"NATS": self._bus.problem}

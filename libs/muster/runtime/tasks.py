@@ -21,6 +21,10 @@ class Part(Protocol):
     async def run(self) -> None: ...
 
 
+class FatalError(Exception):
+    """The service cannot go on, and says why."""
+
+
 P = TypeVar("P", bound=Part)
 T = TypeVar("T", bound=Object)
 R = TypeVar("R")
@@ -34,7 +38,12 @@ class Runtime:
         """Says that its work is not getting done though every part is well, if so. It is then not ready."""
         self.database_problem: Callable[[], str] | None = None
         """For `muster doctor`. It does not count towards readiness, since scheduling goes on without the database."""
+        self.lease_annotations: Callable[[], dict[str, str]] = dict
+        """What to leave for the next leader. It is written with each renewal of the Lease, and with its release."""
         self._tasks, self._election = tasks, election
+
+    def inherited_annotations(self) -> dict[str, str]:
+        return self._election.stored_annotations if self._election else {}
 
     async def confirm_lead(self) -> None:
         """Raises `LeadershipLostError` if another replica has been elected, or `ApiError`."""

@@ -248,6 +248,29 @@ class SearchCutShort(_Reason, kw_only=True, frozen=True):
         return f"the search for room stopped at its budget of {self.steps} steps, so a placement may exist"
 
 
+class SetAside(_Reason, kw_only=True, frozen=True):
+    """It, or its project, has taken too much of the scheduler's time."""
+
+    cause: Literal["workload", "project", "failure"]
+    until_ms: int
+    seconds: float = 0
+
+    def __str__(self) -> str:
+        why = {
+            "workload": f"looking for its place took more than its {self.seconds:g} s of a scheduling cycle",
+            "project": "its project's waiting work has used up the project's share of the scheduler's time",
+            "failure": "the scheduler failed while working on it, and its log says how",
+        }[self.cause]
+        return f"it is set aside until {format_time(self.until_ms // 1000 * 1000 + 1000)}: {why}"
+
+
+class Undiagnosed(_Reason, kw_only=True, frozen=True):
+    LACKS_NODES = True
+
+    def __str__(self) -> str:
+        return "it does not fit now, and working out why would take more than its share of the scheduler's time"
+
+
 class BindRefused(_Reason, kw_only=True, frozen=True):
     detail: str
     retry_ms: int
@@ -276,6 +299,8 @@ Reason = (
     | HeldBack
     | Reserved
     | SearchCutShort
+    | SetAside
+    | Undiagnosed
     | BindRefused
 )
 

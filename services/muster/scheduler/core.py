@@ -3,9 +3,11 @@
 import structlog
 from msgspec.structs import replace
 
-from muster.engine import Cluster, Options, State, schedule
+from muster.accounting import selection
+from muster.engine import Cluster, Options, State, Throttle, schedule
 from muster.intake import Feed
 from muster.proto.gangs import AdmittedGang
+from muster.proto.k8s.devices import DeviceClass
 from muster.proto.k8s.meta import Object
 from muster.proto.plans import Plan, Rejection
 from muster.proto.queues import PoolTerms
@@ -17,8 +19,10 @@ log = structlog.get_logger()
 
 
 class Core:
-    def __init__(self, options: Options, scheduler_names: tuple[str, ...], resend_ms: int) -> None:
-        self.cluster = Cluster(options)
+    def __init__(
+        self, options: Options, scheduler_names: tuple[str, ...], resend_ms: int, throttle: Throttle | None = None
+    ) -> None:
+        self.cluster = Cluster(options, throttle)
         self.in_flight = InFlight(self.cluster, resend_ms)
         self._awaiting_volumes = InFlight(self.cluster, resend_ms)
         """Apart, since these plans are slow by nature: they are no sign of a backlog, or of a binder that is stuck."""
@@ -29,6 +33,8 @@ class Core:
         self._wake_ms: int | None = None
 
     def put_object(self, obj: Object) -> None:
+        if isinstance(obj, DeviceClass):
+            selection.check("true")  # Loading the CEL library takes a second, which no workload should pay for.
         try:
             self.feed.put(obj)
         except InvalidFieldError as error:

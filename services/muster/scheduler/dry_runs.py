@@ -40,6 +40,7 @@ def start(core: Core, question: WhatIf, now_ms: int) -> Awaitable[Forecast]:
 def forecast(core: Core, question: WhatIf, now_ms: int) -> Forecast:
     """This spoils the core. What would happen anyway is settled first, so that it is not put down to the question."""
     cluster = core.cluster
+    cluster.throttle.stop_timing()
     StoppedClock(cluster, now_ms).settle()
     if question.pools:
         usage = {name: past_usage_of(pool.terms) for name, pool in cluster.pools.items()}

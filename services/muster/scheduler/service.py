@@ -7,41 +7,48 @@ from contextlib import suppress
 from functools import partial
 from typing import Annotated, Any, TypeVar
 
+import structlog
 from msgspec import Meta
-from prometheus_client import Gauge, Histogram
+from prometheus_client import Counter, Gauge, Histogram
 
 from muster.bus import continue_trace
 from muster.bus.questions import Answerer
-from muster.engine import Options
+from muster.engine import Options, Throttle
+from muster.engine.throttle import Penalty, Subject
 from muster.intake import KINDS
 from muster.intake.health import BrokenGpu, broken_gpus
+from muster.isolation import skip
 from muster.metrics import timed
 from muster.proto.dry_runs import SUBJECT, Forecast, WhatIf
 from muster.proto.gangs import AdmittedGang
 from muster.proto.k8s.devices import DEVICE_KINDS
+from muster.proto.k8s.meta import Object
 from muster.proto.plans import Plan
 from muster.proto.reports import GangReport, GpuReport
 from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, GPU_REPORTS, PLANS, POOL_REPORTS, POOLS, REJECTIONS
+from muster.proto.units import format_time
 from muster.runtime import Count, Runtime, Seconds, Service, Settings
-from muster.scheduler import dry_runs
+from muster.scheduler import dry_runs, penalties
 from muster.scheduler.core import Core
 from muster.scheduler.spans import PlaceSpans
+from muster.scheduler.watchdog import run_watched
 
 T = TypeVar("T")
 
+log = structlog.get_logger()
 CYCLES = Histogram(
     "muster_scheduler_cycle_seconds",
     "Time to apply a batch of changes and decide",
     buckets=(0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10),
 )
 IN_FLIGHT = Gauge("muster_scheduler_plans_in_flight", "Plans neither confirmed nor rejected")
+SET_ASIDE = Counter("muster_scheduler_workloads_set_aside", "Times that a workload took too long, or raised an error")
 
 _REPORTING_SHARE = 0.1
 """Of the scheduler's time, at most."""
 _REPORT_DELAY_MS, _REPORT_DELAY_IN_BACKLOG_MS = 5000, 15_000
 """Reports make way for plans in flight, but not for ever."""
 _BACKLOG_PLANS = 32
-_LONGEST_CYCLE_SECONDS = 120
 _GATHER_SECONDS = 0.02
 """Behind such a backlog a new plan would only queue, so changes are left to gather and fewer cycles are run."""
 
@@ -53,6 +60,8 @@ class SchedulerSettings(Settings, frozen=True):
     resend_seconds: Seconds = 5
     report_seconds: Seconds = 0.25
     search_steps: Count = 2000
+    workload_seconds: Seconds = 1
+    cycle_seconds: Seconds = 120
     stall_seconds: Seconds = 150
 
 
@@ -70,8 +79,15 @@ class _Shell:
         runtime.stall = self._stall
         self._shortest_pause_ms = self._pause_ms = round(1000 * settings.report_seconds)
         self._unreported_since_ms: int | None = None
-        self._core = Core(options, settings.scheduler_names, round(1000 * settings.resend_seconds))
-        self._inbox: list[Callable[[], object]] = []
+        self._throttle, self._cycle_seconds = (
+            Throttle(time.thread_time, settings.workload_seconds),
+            settings.cycle_seconds,
+        )
+        self._throttle.penalties = penalties.from_annotations(runtime.inherited_annotations())
+        self._throttle.on_penalty = _log_penalty
+        runtime.lease_annotations = lambda: penalties.as_annotations(self._throttle.penalties)
+        self._core = Core(options, settings.scheduler_names, round(1000 * settings.resend_seconds), self._throttle)
+        self._inbox: list[partial[object]] = []
         self._loading = True
         self._thinking = asyncio.Lock()
         self._arrived = asyncio.Event()
@@ -91,8 +107,7 @@ class _Shell:
         for kind in KINDS:
             on_change, on_delete = partial(self._post, core.put_object), partial(self._post, core.feed.remove, kind)
             runtime.watch(kind, on_change, on_delete, optional=kind in DEVICE_KINDS)
-        await runtime.synced()
-        self._loading = False
+        await self._load()
         await self._decide()
         runtime.start(Answerer(runtime.bus, SUBJECT, WhatIf, self._answer))
         while True:
@@ -105,11 +120,17 @@ class _Shell:
             await self._wait_until(core.wake_ms(), self._report_due_ms())
 
     def _post(self, change: Callable[..., object], *arguments: Any) -> None:
-        if self._loading:
-            change(*arguments)  # No thread runs yet, and a whole list of pods should not pile up.
-        else:
-            self._inbox.append(partial(change, *arguments))
-            self._arrived.set()
+        self._inbox.append(partial(change, *arguments))
+        self._arrived.set()
+
+    async def _load(self) -> None:
+        """Apply the first lists as they arrive, so that a whole list of pods does not pile up."""
+        synced = self._runtime.spawn(self._runtime.synced())
+        synced.add_done_callback(lambda _: self._arrived.set())
+        while not synced.done():
+            await self._arrived.wait()
+            await self._think(self._take_changes())
+        self._loading = False
 
     def _on_gang(self, gang_id: str, admitted: AdmittedGang | None) -> None:
         if admitted:
@@ -134,10 +155,24 @@ class _Shell:
         return f"no plan has been carried out for {seconds:.0f} s; look at the binder"
 
     async def _think(self, work: Callable[[], T]) -> T:
-        """A cycle that never ends must cost the Lease, which the event loop would otherwise renew for ever."""
-        async with self._thinking, asyncio.timeout(_LONGEST_CYCLE_SECONDS):
+        async with self._thinking:
             with timed("schedule"):
-                return await asyncio.to_thread(work)
+                return await run_watched(work, self._throttle, self._cycle_seconds)
+
+    def _take_changes(self) -> Callable[[], None]:
+        """A function that applies what has arrived so far."""
+        changes, self._inbox = self._inbox, []
+        self._arrived.clear()
+
+        def apply() -> None:
+            self._throttle.begin_cycle(_now_ms())
+            for change in changes:
+                try:
+                    change()
+                except Exception:
+                    skip("scheduler", _named(change))
+
+        return apply
 
     async def _answer(self, question: WhatIf) -> Forecast:
         async with self._thinking:
@@ -148,14 +183,11 @@ class _Shell:
         return await forecast
 
     async def _decide(self) -> None:
-        changes, self._inbox = self._inbox, []
-        self._arrived.clear()
-        began_ns = time.time_ns()
+        apply_changes, began_ns = self._take_changes(), time.time_ns()
 
         def work() -> tuple[list[Plan], list[GangReport]]:
             with CYCLES.time():
-                for change in changes:
-                    change()
+                apply_changes()
                 plans = self._core.decide(_now_ms())
                 return plans, self._core.reporter.victims(plans)
 
@@ -199,6 +231,21 @@ class _Shell:
         with suppress(TimeoutError):
             async with asyncio.timeout(None if first_ms is None else (first_ms + 1 - _now_ms()) / 1000):
                 await self._arrived.wait()
+
+
+def _named(change: partial[object]) -> object:
+    """What a change is about, for the log."""
+    return [
+        each.metadata.key if isinstance(each, Object) else each
+        for each in change.args
+        if isinstance(each, Object | str)
+    ]
+
+
+def _log_penalty(subject: Subject, penalty: Penalty, error: Exception | None) -> None:
+    SET_ASIDE.inc()
+    workload, until = f"{subject.namespace}/{subject.name}", format_time(penalty.until_ms)
+    (log.error if error else log.warning)("workload set aside", workload=workload, until=until, exc_info=error)
 
 
 def _has_come(moment_ms: int | None) -> bool:

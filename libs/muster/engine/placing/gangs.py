@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -35,7 +35,7 @@ class _Part:
 def place(seats: Seats, pods: list[Pod], steps: Steps) -> bool:
     """Seat every pod, each within the topology rules of its groups. On failure nothing is changed."""
     if len(pods) == 1 and pods[0].group and not any(group.topology for group in pods[0].group.lineage()):
-        return seats.seat(pods[0], None)
+        return _seat(seats, pods[0], None, ())
     whole = _Part(None)
     for pod in pods:
         assert pod.group
@@ -53,6 +53,12 @@ def place(seats: Seats, pods: list[Pod], steps: Steps) -> bool:
             return True
         seats.trial.roll_back(mark)
     return False
+
+
+def _seat(seats: Seats, pod: Pod, scope: Ints | None, avoid: Container[Node]) -> bool:
+    """A pod that is only moved for another gang's sake still uses its own gang's time."""
+    assert pod.gang
+    return bool(seats.trial.on_time_of(pod.gang, partial(seats.seat, pod, scope, avoid), 1))
 
 
 def _zones_to_try(seats: Seats, pods: list[Pod], wanted: Counter[Shape]) -> list[Ints]:
@@ -132,7 +138,7 @@ class _Search:
             self._seats.still_to_pay = total(self._layout.profile(p.shape).charge for p in later)
         if self._competing:
             self._seats.fellows = [p.shape for p in self._competing if not p.placed and p is not pod]
-        return self._seats.seat(pod, scope, tried)
+        return _seat(self._seats, pod, scope, tried)
 
     def _twins(self, node: Node, scope: Ints | None) -> set[Node]:
         """The node, and those that would lead to the same dead end."""

@@ -11,6 +11,7 @@ from heapq import heapify, heappop, heappush
 
 import numpy as np
 
+from muster.accounting.checkpoints import checkpoint
 from muster.engine.amounts import Ints
 from muster.engine.facts import Shape
 from muster.engine.placing.mix import Mix
@@ -54,18 +55,20 @@ class Ranking:
         self._catch_up()
         heap, found = self._heap, None
         passed_over = []
-        while heap and found is None:
-            node = self._nodes[heap[0][5]]
-            if heap[0][6] != node.version:
-                heappop(heap)
-            elif at_once and heap[0][0]:
-                break
-            elif accept is None or accept(node):
-                found = node
-            else:
-                passed_over.append(heappop(heap))
-        for entry in passed_over:
-            heappush(heap, entry)
+        try:
+            while heap and found is None:
+                node = self._nodes[heap[0][5]]
+                if heap[0][6] != node.version:
+                    heappop(heap)
+                elif at_once and heap[0][0]:
+                    break
+                elif accept is None or accept(node):
+                    found = node
+                else:
+                    passed_over.append(heappop(heap))
+        finally:
+            for entry in passed_over:
+                heappush(heap, entry)
         return found
 
     def entries(self, *, at_once: bool) -> Iterator[tuple[_Entry, Node]]:
@@ -95,6 +98,8 @@ class Ranking:
 
     def _entry(self, node: Node) -> _Entry | None:
         room, index = node.room, node.index
+        if self._shape.claims:
+            checkpoint()
         if not room.fits(self._shape):
             return None
         waits = bool(node.leaving) and not node.idle_room().fits(self._shape)
@@ -110,6 +115,9 @@ class Rankings:
         self._pool = pool
         self.packers = packers(pool.layout, mix)
         self._by_shape: dict[Shape, Ranking] = {}
+
+    def __contains__(self, shape: Shape) -> bool:
+        return shape in self._by_shape
 
     def of(self, shape: Shape) -> Ranking:
         if shape.claims:

@@ -6,11 +6,12 @@ from collections.abc import Callable, Container, Sequence
 from hashlib import blake2b
 from itertools import count
 
+from muster.accounting.checkpoints import checkpoint
 from muster.engine.amounts import NOTHING, Floats, Ints, plus
 from muster.engine.facts import Shape, State
 from muster.engine.placing.filters import Company, company_of
 from muster.engine.placing.ranking import Ranking, Rankings
-from muster.engine.state.devices import own_charge
+from muster.engine.state.devices import own_charge, without_claim_names
 from muster.engine.state.gangs import GangState
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Pod
@@ -61,7 +62,13 @@ class Seats:
         return node is not None
 
     def has_room_for(self, shape: Shape) -> bool:
-        return self._rankings.of(shape).best(None, at_once=False) is not None
+        if shape in self._rankings:
+            return self._rankings.of(shape).best(None, at_once=False) is not None
+        layout = self.pool.layout
+        roomy = layout.counts(shape, self.pool.free()).nonzero()[0]
+        if shape.claims:
+            shape = without_claim_names(shape)
+        return any(layout.nodes[index].room.fits(shape) for index in roomy)
 
     def suits(self, pod: Pod, node: Node) -> bool:
         """Whether the pod may go on one given node as it is now."""
@@ -128,6 +135,8 @@ class Seats:
             return None
 
         def accept(node: Node) -> bool:
+            if company or uses_devices:
+                checkpoint()
             owner = reserved.get(node.name, gang)
             if node in avoid or (owner and owner is not gang and not (backfill and self.may_backfill(pod, owner))):
                 return False

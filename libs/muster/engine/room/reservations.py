@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import partial
 
 from muster.engine import fairshare
 from muster.engine.amounts import ENDLESS, NOTHING, Vector, plus, total, within
@@ -151,7 +152,7 @@ def _extend_pool(trial: Trial, pool: Pool) -> int:
     for line in sorted(due, key=lambda line: (standing(line.queue, line.asked), line.turn())):
         gang = line.gangs[0]
         open_to_it = len(pool.reservers) < MAX_RESERVATIONS and not gang.marks.reservation and _qualifies(line)
-        if open_to_it and not _reserve(trial, pool, gang):
+        if open_to_it and not _reserve(trial, pool, gang) and not trial.cluster.throttle.hold(gang.subject):
             line.unreservable_on = _circumstances(line)
     return wake_ms
 
@@ -207,7 +208,12 @@ def _waits_in(gang: GangState, pool: Pool) -> Line | None:
 
 def _reserve(trial: Trial, pool: Pool, gang: GangState) -> bool:
     """Choose the gang's nodes, or choose them again. A node that stays keeps its time."""
-    if not (found := forecast(trial, pool, gang)):
+    throttle = trial.cluster.throttle
+    found = not throttle.hold(gang.subject) and trial.on_time_of(gang, partial(forecast, trial, pool, gang))
+    if not found and throttle.hold(gang.subject) and gang in pool.reservers:  # It keeps what it has meanwhile.
+        pool.reservers[gang] = pool.reservers[gang]._replace(review_ms=trial.now_ms + 60_000)
+        return True
+    if not found:
         return False
     before = gang.marks.reservation.since_ms if gang.marks.reservation else {}
     since_ms = {node.name: before.get(node.name) or _after_its_pods(node, trial.now_ms) for node in found.nodes}

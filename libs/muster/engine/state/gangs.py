@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from muster.engine.amounts import Vector
 from muster.engine.facts import Shape, State, Term
 from muster.engine.state.pods import Pod, by_age
+from muster.engine.throttle import Subject
 from muster.proto.gangs import ROOT, AdmittedGang, Group, Marks
 
 if TYPE_CHECKING:
@@ -87,12 +88,14 @@ class GangState:
         "root",
         "spec",
         "step",
+        "subject",
     )
 
     def __init__(self, admitted: AdmittedGang, marks: Marks) -> None:
         self.admitted = admitted
         self.spec = spec = admitted.gang
         self.marks = marks
+        self.subject = Subject(spec.id, spec.namespace, spec.name)
         self.age = spec.created_ms, spec.namespace, len(spec.name), spec.name, spec.id
         self.groups: dict[str, GroupState] = {}
         for group in spec.groups:

@@ -13,6 +13,7 @@ import numpy as np
 
 from muster.accounting.accelerators import Replicas, gpu_milli_of
 from muster.accounting.allocation import gpu_milli_range
+from muster.accounting.checkpoints import checkpoint
 from muster.engine.amounts import Floats, Ints, Mask, Vector, plus
 from muster.engine.facts import NodeRules, Shape
 from muster.engine.state.devices import without_claim_names
@@ -96,6 +97,7 @@ class Layout:
         if shape.claims:
             shape = without_claim_names(shape)
         if (profile := self._profiles.get(shape)) is None:
+            checkpoint()
             if len(self._profiles) >= _MAX_CACHED_SHAPES:
                 self._profiles.clear()
             profile = self._priced(shape, self.eligibility(shape.node_rules, bool(shape.share)))
@@ -144,6 +146,7 @@ class Layout:
         """Another pod may be paying for a shared claim, so it is no part of the least."""
         parts, costs, choices = np.full(len(self.nodes), np.inf), [], Counter[object]()
         for index in np.flatnonzero(eligibility.allowed).tolist():
+            checkpoint()
             room = self.nodes[index].empty
             rest, needs = room.claimed.split(shape)
             own = gpu_milli_range((need for need in needs if not need.shared), room.claimed.offer)

@@ -25,6 +25,7 @@ def refresh(gang: GangState, topologies: Topologies) -> None:
         return
     queues = _open_queues(gang)
     gang.step = next(steps(gang), []) if queues else []
+    demands = [(queue, _pending_demand(gang, queue)) for queue in queues]
     lines = []
     if gang.step:
         spec, wanted = gang.spec, needs(gang)
@@ -37,13 +38,12 @@ def refresh(gang: GangState, topologies: Topologies) -> None:
             wanted = wanted, tuple(asked_in(queue.pool, gang.step) for queue in queues)
         for choice, queue in enumerate(queues):
             key = LineKey(spec.priority, stage, spec.preemptible, choice, wanted)
-            if key not in queue.lines:
-                queue.lines[key] = Line(
-                    queue, key, asked_in(queue.pool, gang.step), len(list(islice(steps(gang), 2))) > 1
-                )
-            lines.append(queue.lines[key])
+            lines.append(
+                queue.lines.get(key)
+                or Line(queue, key, asked_in(queue.pool, gang.step), len(list(islice(steps(gang), 2))) > 1)
+            )
     _queue_up(gang, lines)
-    _demand(gang, [(queue, _pending_demand(gang, queue)) for queue in queues])
+    _demand(gang, demands)
 
 
 def withdraw(gang: GangState) -> None:
@@ -78,6 +78,7 @@ def _queue_up(gang: GangState, lines: list[Line]) -> None:
                 del line.queue.lines[line.key]
     for line in lines:
         if line not in gang.lines:
+            line.queue.lines[line.key] = line
             insort(line.gangs, gang, key=_age)
     gang.lines = lines
 

@@ -1,0 +1,246 @@
+"""Limits the scheduler time that one workload, and one project, may take from the others.
+
+Every search has a budget of steps, but what a step costs depends on what users wrote. So the live scheduler gives the
+engine a CPU clock, and all work on a gang or pod is run through `Throttle.run`:
+
+- A workload has a share of each cycle. One that exhausts it is interrupted and set aside. It is tried again later with
+  a larger share, so a workload that is merely hard still starts.
+- A project has an allowance, which refills slowly while other projects are active. Without any, its work is paused.
+
+Time in which pods were placed is free, up to a little for each pod. Without a clock nothing is limited, and decisions
+depend on the state alone.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import NamedTuple, TypeVar
+
+from muster.accounting.checkpoints import IS_OUT_OF_TIME, OutOfTimeError, checkpoint
+from muster.engine.amounts import ENDLESS
+from muster.proto.message import Message
+from muster.proto.reasons import SetAside
+
+T = TypeVar("T")
+
+_SHARES = (1, 4, 16)
+"""The first share and each larger one, as multiples of the first."""
+_WAITS = (5, 30, 300)
+"""How long a workload is set aside after exhausting each of them, in first shares."""
+_ALLOWANCE_SHARES = 2
+_REFILL = 0.2
+"""The part of the scheduler's time that a project can use in the long run, while others want it."""
+_ACTIVE_MS = 10_000
+_FREE_SECONDS, _FREE_SECONDS_PER_POD = 0.0001, 0.001
+_BARRED_MS = 86_400_000
+_REMEMBERED_MS = 3_600_000
+
+
+class Subject(NamedTuple):
+    """A gang or a pod."""
+
+    id: str
+    namespace: str
+    name: str
+
+
+class Penalty(Message, kw_only=True, frozen=True):
+    """That a subject was set aside. The scheduler keeps these across restarts."""
+
+    until_ms: int
+    exhausted: int = 1
+    """How many of the shares have been too small."""
+    barred: bool = False
+    """Whether it crashed the scheduler or could not be interrupted, and so is not even looked at."""
+
+
+@dataclass(slots=True)
+class _Account:
+    seconds: float
+    active_ms: int
+    paused_until_ms: int = 0
+    retry_ms: int = 0
+    """Larger shares go to one of the project's workloads at a time."""
+
+
+@dataclass(slots=True)
+class _Work:
+    subject: Subject
+    began: float
+    deadline: float
+
+
+class Throttle:
+    def __init__(self, clock: Callable[[], float] | None = None, share_seconds: float = 1) -> None:
+        self.penalties: dict[str, Penalty] = {}
+        """By the id of the subject."""
+        self.on_penalty: Callable[[Subject, Penalty, Exception | None], object] = lambda *_: None
+        self._clock, self._share = clock, share_seconds
+        self._now_ms = 0
+        self._stack: list[_Work] = []
+        self._spent: dict[str, float] = {}  # In this cycle, by subject.
+        self._accounts: dict[str, _Account] = {}
+        self._deferred: dict[Hashable, Subject] = {}
+
+    @property
+    def current(self) -> Subject | None:
+        """What is being worked on. Another thread may read this."""
+        return next((work.subject for work in self._stack[-1:]), None)
+
+    def is_working_on(self, subject: Subject) -> bool:
+        return bool(self._stack) and self._stack[-1].subject.id == subject.id
+
+    def begin_cycle(self, now_ms: int) -> None:
+        """Call it before a batch of changes, and the `schedule` that follows them."""
+        if not self._clock:
+            return
+        elapsed_seconds, self._now_ms = max(now_ms - self._now_ms, 0) / 1000, now_ms
+        self._spent.clear()
+        full = _ALLOWANCE_SHARES * self._share
+        active = {name for name, account in self._accounts.items() if now_ms - account.active_ms < _ACTIVE_MS}
+        for name, account in list(self._accounts.items()):
+            if len(active) > (name in active):
+                account.seconds = min(account.seconds + _REFILL * elapsed_seconds, full)
+            else:
+                account.seconds, account.paused_until_ms = full, 0
+            if account.seconds == full and name not in active and account.retry_ms <= now_ms:
+                del self._accounts[name]
+        if any(penalty.until_ms + _REMEMBERED_MS < now_ms for penalty in self.penalties.values()):
+            self.penalties = {key: p for key, p in self.penalties.items() if p.until_ms + _REMEMBERED_MS >= now_ms}
+
+    def hold(self, subject: Subject) -> SetAside | None:
+        """Why the subject must wait, if it must."""
+        if not self._clock:
+            return None
+        account = self._accounts.get(subject.namespace)
+        if penalty := self.penalties.get(subject.id):
+            if penalty.barred and penalty.until_ms > self._now_ms:
+                return SetAside(cause="failure", until_ms=penalty.until_ms)
+            if (until_ms := max(penalty.until_ms, account.retry_ms if account else 0)) > self._now_ms:
+                return SetAside(cause="workload", until_ms=until_ms, seconds=self._share_of(penalty.exhausted - 1))
+        if account and account.paused_until_ms > self._now_ms:
+            return SetAside(cause="project", until_ms=account.paused_until_ms)
+        return None
+
+    def stop_timing(self) -> None:
+        """For a dry run, which has a time limit of its own. What is set aside stays so."""
+        self._clock, self.on_penalty = lambda: 0, lambda *_: None
+        self._accounts.clear()
+
+    def bar(self, subject: Subject, now_ms: int) -> None:
+        self.penalties[subject.id] = Penalty(until_ms=now_ms + _BARRED_MS, barred=True)
+
+    def defer(self, key: Hashable, subject: Subject) -> None:
+        """Have `take_due` return the key once the subject is no longer held."""
+        self._deferred[key] = subject
+
+    def forget(self, key: Hashable) -> None:
+        self._deferred.pop(key, None)
+
+    def take_due(self, kind: type[T]) -> list[T]:
+        due = [key for key, subject in self._deferred.items() if isinstance(key, kind) and not self.hold(subject)]
+        for key in due:
+            del self._deferred[key]
+        return [key for key in due if isinstance(key, kind)]
+
+    def wake_ms(self) -> int:
+        holds = map(self.hold, self._deferred.values())
+        return min((hold.until_ms if hold else self._now_ms for hold in holds), default=ENDLESS)
+
+    def run(self, subject: Subject, work: Callable[[], T], *, pods: int = 0, interruptible: bool = True) -> T:
+        """Do work on the subject's time. A true result means that `pods` pods were placed.
+
+        Raises `OutOfTimeError` if it was interrupted, which work on a held subject is at its first checkpoint. The
+        caller then rolls back its trial.
+        """
+        if not (clock := self._clock):
+            return work()
+        if self.is_working_on(subject):
+            checkpoint()
+            return work()
+        penalty = self.penalties.get(subject.id)
+        if penalty and penalty.barred and penalty.until_ms > self._now_ms:
+            raise OutOfTimeError
+        held, free = self.hold(subject), _FREE_SECONDS_PER_POD * pods
+        spent = self._spent.get(subject.id, 0)
+        left = 0 if held else self._share_of(penalty.exhausted if penalty else 0) - spent + free
+        began = clock()
+        own = _Work(subject, began, began + left if interruptible else float("inf"))
+        self._stack.append(own)
+        token = IS_OUT_OF_TIME.set(lambda: clock() >= own.deadline)
+        result, interrupted = None, False
+        try:
+            return (result := work())
+        except OutOfTimeError:
+            interrupted = True
+            raise
+        except Exception as error:
+            raise self._failed(subject, error) from error
+        finally:
+            IS_OUT_OF_TIME.reset(token)
+            self._stack.pop()
+            seconds = clock() - own.began
+            for outer in self._stack:  # Another workload's pods are moved or compared on its own time.
+                outer.began += seconds
+                outer.deadline += seconds
+            if not (held and interrupted):
+                self._charge(subject, seconds - _FREE_SECONDS - (free if result else 0), interrupted)
+
+    def run_uncharged(self, subject: Subject, work: Callable[[], T], spent: defaultdict[str, float]) -> T:
+        """For work that decides nothing. It has the same limits, but `spent` keeps its time, by namespace."""
+        if not (clock := self._clock):
+            return work()
+        left = min(self._share, _ALLOWANCE_SHARES * self._share - spent[subject.namespace])
+        if left <= 0 or self.hold(subject):
+            raise OutOfTimeError
+        began = clock()
+        self._stack.append(_Work(subject, began, began + left))
+        token = IS_OUT_OF_TIME.set(lambda: clock() >= began + left)
+        try:
+            return work()
+        except OutOfTimeError:
+            raise
+        except Exception as error:
+            raise self._failed(subject, error) from error
+        finally:
+            IS_OUT_OF_TIME.reset(token)
+            self._stack.pop()
+            spent[subject.namespace] += clock() - began
+
+    def _failed(self, subject: Subject, error: Exception) -> OutOfTimeError:
+        """A fault of the engine's own that one workload brings out. The others go on without it."""
+        self.bar(subject, self._now_ms)
+        self.on_penalty(subject, self.penalties[subject.id], error)
+        return OutOfTimeError()
+
+    def _share_of(self, exhausted: int) -> float:
+        return self._share * _SHARES[min(max(exhausted, 0), len(_SHARES) - 1)]
+
+    def _charge(self, subject: Subject, seconds: float, interrupted: bool) -> None:
+        now_ms, share = self._now_ms, self._share
+        if not (account := self._accounts.get(subject.namespace)):
+            account = self._accounts[subject.namespace] = _Account(_ALLOWANCE_SHARES * share, now_ms)
+        account.active_ms = now_ms
+        if seconds <= 0 and not interrupted:
+            return
+        before = self._spent.get(subject.id, 0)
+        spent = self._spent[subject.id] = before + seconds
+        penalty = self.penalties.get(subject.id)
+        # What a larger share adds is paid for by the wait before it.
+        account.seconds -= max(min(spent, share) - before, 0) if penalty else seconds
+        if account.seconds <= 0:
+            wanted_by_others = any(
+                other is not account and now_ms - other.active_ms < _ACTIVE_MS for other in self._accounts.values()
+            )
+            refill_ms = round(1000 * (share - account.seconds) / _REFILL)
+            account.paused_until_ms = now_ms + (refill_ms if wanted_by_others else 1)
+        if (interrupted or spent > share) and not (penalty and penalty.barred and penalty.until_ms > now_ms):
+            tried = min(penalty.exhausted if penalty else 0, len(_SHARES) - 1)
+            exhausted = tried + 1 if interrupted else max(tried, 1)
+            until_ms = now_ms + round(1000 * (spent + share * _WAITS[exhausted - 1]))
+            self.penalties[subject.id] = Penalty(until_ms=until_ms, exhausted=exhausted)
+            self.on_penalty(subject, self.penalties[subject.id], None)
+            if penalty:
+                account.retry_ms = until_ms

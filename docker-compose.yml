@@ -70,6 +70,7 @@ services:
       MUSTER_ADMIN_SECRET: ${MUSTER_ADMIN_SECRET:?choose 32 or more random letters and digits}
       MUSTER_API_URL: ${MUSTER_API_URL:-http://127.0.0.1:8000}
       MUSTER_TOOLS_PORT: "8001"
+      MUSTER_TOOLS_URL: ${MUSTER_TOOLS_URL:-http://*.localhost:8001}
       MUSTER_NOTIFY_KEYS: ${MUSTER_NOTIFY_KEYS:?choose 32 or more random letters and digits, and keep them}
       MUSTER_NOTIFY_ALLOW: ${MUSTER_NOTIFY_ALLOW:-}
     # It speaks plain HTTP, so other hosts should come through a proxy with TLS.

@@ -79,7 +79,8 @@ crds: true
 api:
   # The address that people use, such as https://muster.example.com. See `ingress`, or bring your own proxy.
   url: ""
-  # The address of workspaces' tools, such as https://*.tools.example.net, for a proxy before the Service's port tools.
+  # A wildcard such as https://*.tools.example.net, for a proxy before the Service's port tools. Each of workspaces' tools
+  # gets a host of its own there. Without a wildcard they have no URL, and users reach them with `muster port-forward`.
   toolsUrl: ""
   # How many proxies add to X-Forwarded-For on the way. Sign-ins are throttled by the address before them.
   trustedProxies: 0

@@ -4,7 +4,7 @@ import os
 import signal
 import subprocess
 import time
-from urllib.request import HTTPCookieProcessor, build_opener, urlopen
+from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener, urlopen
 
 import psutil
 import pytest
@@ -158,7 +158,9 @@ def test_logs_exec_and_a_url_reach_a_workspace(muster):
     assert shell.returncode == 42
 
     [url] = muster.json("connect desk")
-    with build_opener(HTTPCookieProcessor).open(url["link"]) as page:
+    # No DNS here has the wildcard. Used as a proxy, the Service's port still gets the tool's own host.
+    gateway = ProxyHandler({"http": "muster-api.muster-system.svc:8001"})
+    with build_opener(gateway, HTTPCookieProcessor).open(url["link"]) as page:
         assert page.read().decode() == f"desk-0 /{PROJECT}/desk/"
 
 

@@ -1,7 +1,7 @@
 image: {repository: localhost/muster, tag: e2e, pullPolicy: Never}
 api:
   url: http://muster-api.muster-system.svc
-  toolsUrl: http://muster-api.muster-system.svc:8001
+  toolsUrl: http://*.tools.test:8001
 env:
   # The stand-in for NVIDIA's driver. Only the node-agent mounts this folder.
   PYTHONPATH: /run/muster/agent/driver

@@ -79,7 +79,6 @@ def test_a_server_is_bundled_unless_there_is_another(values, running):
         ("ingress.enabled=true", "needs api.url"),
         ("nats.enabled=true,natsUrl=nats://nats", "not both"),
         ("existingSecret=mine,databaseUrl=postgresql://db/muster", "existingSecret takes the place"),
-        ("ingress.enabled=true,api.url=https://a.example,api.toolsUrl=https://A.example:8001", "another host"),
         ("api.oidc.clientId=123456789012345678", "clientId"),
         ("env.OTEL_EXPORTER_OTLP_HEADERS.secret=collector", "secretKeyRef"),
     ],
@@ -137,6 +136,11 @@ def test_ingresses_take_their_hosts_from_the_urls(made):
         spec = made["Ingress", name]["spec"]
         assert [spec["rules"][0]["host"]] == spec["tls"][0]["hosts"] == [host]
         assert spec["rules"][0]["http"]["paths"][0]["backend"]["service"]["port"] == {"name": name}
+
+
+def test_a_single_host_for_tools_still_installs_but_gets_no_ingress():
+    made = render("ingress.enabled=true,api.url=https://a.example,api.toolsUrl=https://tools.example")
+    assert {name for kind, name in made if kind == "Ingress"} == {"api"}
 
 
 def test_a_files_numbers_and_punctuation_arrive_as_written():

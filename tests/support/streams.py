@@ -4,6 +4,8 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
+import aiohttp
+
 from muster.proto.api.streams import Channel
 from muster.proto.k8s.containers import PodContainers
 from tests.support.waiting import eventually
@@ -53,6 +55,18 @@ async def query_projects(api, name):
         return (await api.get("/org-unit/projects", params={"filterBy": f"name=={name}"}))["projects"]
 
     return await eventually(found)
+
+
+class _Localhost(aiohttp.ThreadedResolver):
+    async def resolve(self, host, *arguments, **more):
+        assert host.endswith(".localhost")
+        return await super().resolve("127.0.0.1", *arguments, **more)
+
+
+def browser():
+    """A client that keeps cookies and, as browsers do, finds every name under localhost on loopback."""
+    connector = aiohttp.TCPConnector(resolver=_Localhost())
+    return aiohttp.ClientSession(connector=connector, cookie_jar=aiohttp.CookieJar(unsafe=True))
 
 
 class Log:

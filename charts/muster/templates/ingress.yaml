@@ -3,13 +3,10 @@
 {{- $ingress := .Values.ingress }}
 {{- $url := required "ingress.enabled needs api.url, such as https://muster.example.com" .Values.api.url }}
 {{- $api := dict "name" "api" "url" $url "secret" $ingress.tlsSecret }}
-{{- $tools := dict "name" "tools" "url" .Values.api.toolsUrl "secret" $ingress.toolsTlsSecret }}
-{{- $apiHost := "" }}
+{{- $tools := dict "name" "tools" "url" (ternary .Values.api.toolsUrl "" (contains "://*." .Values.api.toolsUrl)) "secret" $ingress.toolsTlsSecret }}
 {{- range list $api $tools }}
 {{- if .url }}
 {{- $host := regexReplaceAll "^https?://([^:/]+).*$" .url "${1}" | lower }}
-{{- if eq $host $apiHost }}{{ fail "with ingress.enabled, api.toolsUrl needs another host than api.url: an Ingress cannot route by port" }}{{ end }}
-{{- $apiHost = $host }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: Ingress

@@ -55,6 +55,7 @@ def service(
     if name == "api":
         env |= {"MUSTER_API_PORT": str(api.port), "MUSTER_ADMIN_SECRET": api.secret}
         env.setdefault("MUSTER_TOKEN_SECONDS", "86400")  # A link to the console lasts no longer than its token.
+        env.setdefault("MUSTER_TOOLS_URL", "http://*.localhost")
     if name == "node-agent":
         (state := root / "node-agent-state").mkdir(mode=0o700, exist_ok=True)
         env |= {"MUSTER_SIMULATED": "true", "MUSTER_STATE_FOLDER": str(state)}

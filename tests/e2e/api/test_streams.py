@@ -7,13 +7,15 @@ from datetime import UTC, datetime
 
 import aiohttp
 import pytest
+from yarl import URL
 
 from muster.proto.api.streams import Channel
 from muster.proto.k8s.pods import Pod
 from muster.proto.resources import Project
 from tests.support import runai_jobs
+from tests.support.identity import at, replica
 from tests.support.sandbox import query
-from tests.support.streams import Lab, connect, log, to_the_end
+from tests.support.streams import Lab, browser, connect, log, to_the_end
 from tests.support.waiting import eventually
 
 CHATTY = {"muster.dev/log-seconds": "0.05"}
@@ -173,10 +175,6 @@ async def test_streams_are_bounded_and_end_when_access_is_lost(lab, api):
         assert (await tab.get(tool["url"])).status == 401
 
 
-def browser():
-    return aiohttp.ClientSession(cookie_jar=aiohttp.CookieJar(unsafe=True))
-
-
 async def test_a_link_opens_one_tool_once_and_the_tool_sees_no_credentials(lab, api):
     exposed = [
         {"container": 6006},
@@ -190,8 +188,7 @@ async def test_a_link_opens_one_tool_once_and_the_tool_sees_no_credentials(lab, 
     neighbour = (await api.get(f"{other}/urls"))["urls"][0]
     base = f"/{lab.namespace}/nb/"
     assert jupyter["url"].endswith(base)
-    assert board["url"] == f"{jupyter['url']}port-6006/"
-    assert not jupyter["url"].startswith(f"{api.url}/")
+    assert len({URL(each["url"]).host for each in (jupyter, board, dead, neighbour, {"url": api.url})}) == 5
 
     async with browser() as tab, browser() as stranger:
         assert (await tab.get(jupyter["url"], headers=api.headers)).status == 401
@@ -210,9 +207,21 @@ async def test_a_link_opens_one_tool_once_and_the_tool_sees_no_credentials(lab, 
         assert f"http://{seen['headers']['Host']}{base}" == jupyter["url"]
 
         answer = await tab.get(jupyter["url"], params=[("set-cookie", "muster-tool=x"), ("set-cookie", "a=b; Path=/")])
-        assert answer.headers.getall("Set-Cookie") == [f"a=b; Path={base}"]
+        assert answer.headers.getall("Set-Cookie") == ["a=b; Path=/"]
 
         async with tab.ws_connect(f"{jupyter['url']}api/kernels", protocols=["other", "echo"]) as kernel:
             await kernel.send_str("hello")
             assert (kernel.protocol, await kernel.receive_str(timeout=30)) == ("echo", "hello")
+            for size in (0, 125, 126, 2**16, 3 * 2**20):
+                await kernel.send_bytes(data := random.Random(size).randbytes(size))
+                assert await kernel.receive_bytes(timeout=30) == data
+        assert kernel.close_code == 1000
         assert (await tab.get(dead["link"])).status == 502
+
+
+@pytest.mark.slow
+async def test_without_a_wildcard_no_tool_has_a_url(lab, api, sandbox, tmp_path):
+    path = await lab.running("nb", annotations={"muster.dev/exposed-urls": '[{"container": 8888}]'})
+    with replica(sandbox, tmp_path, tools_url="") as url:
+        refused = await at(url, api).get(f"{path}/urls", expect=409)
+    assert f"muster port-forward nb -p {lab.namespace} 8888" in refused["message"].splitlines()

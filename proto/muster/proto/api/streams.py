@@ -15,7 +15,8 @@ half-close one, so `CLOSE_STDIN` is ignored.
 
 On both WebSockets the server pings every `HEARTBEAT_SECONDS`. Neither has a subprotocol.
 
-**`GET /urls`** answers with `WorkloadUrls`.
+**`GET /urls`** answers with `WorkloadUrls`. Where tools have no hosts of their own it answers 409, and the lines of the
+message are the reason, the `muster port-forward` command, and the address at which that serves each tool.
 """
 
 from datetime import datetime

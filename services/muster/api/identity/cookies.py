@@ -11,9 +11,16 @@ from muster.proto.api.identity import CONSOLE_HEADER
 
 
 def token_in(call: Call) -> str:
-    if token := call.http.cookies.get(_name(call), ""):
+    if token := only(call, _name(call)):
         require_console(call)
     return token
+
+
+def only(call: Call, name: str) -> str:
+    """Over plain HTTP a sibling host can add a cookie of the same name, to have the browser act as someone else."""
+    if sum(pair.partition("=")[0].strip() == name for pair in call.http.headers.get("Cookie", "").split(";")) > 1:
+        raise ProblemError(400, f"another host has set the cookie {name} too; clear this site's cookies")
+    return call.http.cookies.get(name, "")
 
 
 def require_console(call: Call) -> None:

@@ -47,7 +47,7 @@ async def authenticate(call: Call) -> Caller:
     if not (bearer := _BEARER.fullmatch(header.strip())):
         raise ProblemError(401, f"sign in first: send a token from {TOKEN_PATH} as a bearer token", challenge)
     api, hashed = call.api, digest(bearer[1])
-    async with api.limits.checks_by_token.turn(hashed), api.limits.checks_by_source.turn(api.source(call.http)):
+    async with api.limits.check_of(hashed, api.source(call.http)):
         await api[FirstAdministrator].store()
         rows = await api.database.fetch(_BY_TOKEN, hashed)
     if not rows:

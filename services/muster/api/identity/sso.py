@@ -5,13 +5,14 @@ no signature: it holds only what anyone may ask `begin` for, and `finish` checks
 """
 
 import re
+from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 import msgspec
 from aiohttp import web
 from yarl import URL
 
-from muster.api.identity import throttle
+from muster.api.identity import cookies, throttle
 from muster.api.identity.attempts import attempt
 from muster.api.identity.credentials import digest, new_secret
 from muster.api.identity.provider import Person, Provider
@@ -77,13 +78,11 @@ async def begin(call: Call, query: SsoLoginQuery) -> web.Response:
         url = await provider.authorization_url(*map(under_way.secret, ("state", "nonce", "verifier")))
     response = _redirect(url)
     response.set_cookie(
-        COOKIE,
-        urlencode(msgspec.to_builtins(under_way)),
+        value=urlencode(msgspec.to_builtins(under_way)),
         max_age=BROWSER_SECONDS,
-        path=CALLBACK_PATH,
-        secure=call.api.settings.api_url.startswith("https:"),
         httponly=True,
         samesite="Lax",
+        **_cookie(call),
     )
     return response
 
@@ -107,7 +106,7 @@ async def finish(call: Call) -> web.Response:
         response = _redirect(URL(under_way.redirect_uri).with_query(state=under_way.state, **outcome))
     else:
         response = web.Response(text=_TO_PASTE.format(seconds=CODE_SECONDS, **outcome), headers=_HEADERS)
-    response.del_cookie(COOKIE, path=CALLBACK_PATH)
+    response.del_cookie(**_cookie(call))
     return response
 
 
@@ -117,8 +116,14 @@ def _provider(call: Call) -> Provider:
     return call.api[Provider]
 
 
+def _cookie(call: Call) -> dict[str, Any]:
+    """With `__Host-`, no tool on a sibling host can begin a sign-in for the browser."""
+    if call.api.settings.api_url.startswith("https:"):
+        return {"name": f"__Host-{COOKIE}", "path": "/", "secure": True}
+    return {"name": COOKIE, "path": CALLBACK_PATH}
+
+
 def _check_destination(call: Call, uri: str) -> None:
-    """Not just any path of the API's origin, since workspaces may be served there too."""
     loopback = _LOOPBACK.fullmatch(uri)
     if not (loopback and int(loopback["port"]) < 2**16) and uri not in (
         "",
@@ -130,7 +135,7 @@ def _check_destination(call: Call, uri: str) -> None:
 def _under_way(call: Call) -> _UnderWay:
     stray = ProblemError(400, "this sign-in was not begun in this browser, or took too long; start again")
     try:
-        under_way = msgspec.convert(dict(parse_qsl(call.http.cookies.get(COOKIE, ""))), _UnderWay)
+        under_way = msgspec.convert(dict(parse_qsl(cookies.only(call, _cookie(call)["name"]))), _UnderWay)
     except msgspec.ValidationError:
         raise stray from None
     if call.http.query.get("state") != under_way.secret("state"):

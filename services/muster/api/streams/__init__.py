@@ -2,6 +2,7 @@
 
 import os
 
+import structlog
 from aiohttp import web
 
 from muster.api.history import Workload, workload_in_path
@@ -11,8 +12,8 @@ from muster.api.streams.gateway import LINK, Gateway
 from muster.api.streams.guard import Slots
 from muster.api.streams.pods import ACCESS
 from muster.api.streams.settings import StreamSettings
-from muster.api.streams.tools import tools_of
-from muster.api.web import Api, Call, On, Right, Routes
+from muster.api.streams.tools import how_to_forward, tool_url, tools_of
+from muster.api.web import Api, Call, On, ProblemError, Right, Routes
 from muster.proto.api.events import EVENTS_PATH, EventsQuery
 from muster.proto.api.streams import ExecQuery, LogsQuery, PortForwardQuery, WorkloadUrl, WorkloadUrls
 from muster.runtime import load_settings
@@ -20,11 +21,16 @@ from muster.runtime import load_settings
 ROUTES = Routes()
 _WORKLOAD = "/api/v1/workloads/{workloadId}"
 
+log = structlog.get_logger()
+
 
 async def start(api: Api) -> None:
     settings = api.add(load_settings(StreamSettings, os.environ))
     api.add(Slots(settings.streams_per_caller))
-    api.runtime.spawn(api.add(Gateway(api, settings)).run())
+    if settings.serves_tools:
+        api.runtime.spawn(api.add(Gateway(api, settings)).run())
+    elif settings.tools_url:
+        log.warning("no tool is served by URL, since MUSTER_TOOLS_URL is not like https://*.tools.example.net")
 
 
 @ROUTES.get(EVENTS_PATH, Right("workloads", "read"), on=On.ROWS)
@@ -57,13 +63,17 @@ async def forward_port(call: Call, target: Workload, query: PortForwardQuery) ->
 
 @ROUTES.get(f"{_WORKLOAD}/urls", ACCESS, on=workload_in_path, audited_as="connect")
 async def list_urls(call: Call, target: Workload) -> WorkloadUrls:
-    """Get a one-time link to each tool that a workload exposes."""
+    """Get a one-time link to each tool that a workload exposes.
+
+    Where tools have no hosts of their own, the answer is a 409 that gives the `muster port-forward` command.
+    """
     api, urls = call.api, []
     project = api.directory.governor(target.namespace)
-    for index, tool in enumerate(await tools_of(api, target)):
-        if not tool.admits(call.caller):
-            continue
-        url = api[Gateway].addresses.url(target, project.name if project else target.namespace, index, tool.container)
+    tools = [tool for tool in await tools_of(api, target) if tool.admits(call.caller)]
+    if tools and not api[StreamSettings].serves_tools:
+        raise ProblemError(409, how_to_forward(target, project.name if project else "", tools))
+    for tool in tools:
+        url = tool_url(api[Gateway].wildcard, target, project.name if project else target.namespace, tool.container)
         granted = passes.Pass(call.caller.session, target.id, tool.container, url)
         secret, expires_at = await passes.new_link(api.database, granted, api[StreamSettings].tool_link_seconds)
         urls.append(

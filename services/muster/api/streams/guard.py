@@ -27,11 +27,11 @@ class Slots:
 
     def __init__(self, limit: int) -> None:
         self._limit = limit
-        self._taken: Counter[tuple[str, str]] = Counter()
+        self._taken: Counter[str] = Counter()
 
     @contextmanager
     def one_for(self, caller: Caller) -> Iterator[None]:
-        key = (caller.type, caller.name)
+        key = caller.key
         if self._taken[key] >= self._limit:
             message = f"{caller.name} already has {self._limit} connections open, which is the limit; close some"
             raise ProblemError(429, message, {"Retry-After": "5"})

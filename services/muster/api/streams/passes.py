@@ -48,10 +48,9 @@ async def exchange(database: Pool, link: str, url: str) -> str | None:
 
 
 async def of_cookies(database: Pool, cookies: list[str]) -> list[Pass]:
-    """The longest URL first."""
     rows = await database.fetch(
         "SELECT session, workload_id, port, url FROM tool_passes"
-        " WHERE hash = ANY($1) AND kind = 'cookie' AND expires_at > now() ORDER BY length(url) DESC, expires_at DESC",
+        " WHERE hash = ANY($1) AND kind = 'cookie' AND expires_at > now() ORDER BY expires_at DESC",
         [_hash(cookie) for cookie in cookies],
     )
     return [Pass(*row) for row in rows]

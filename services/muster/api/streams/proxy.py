@@ -3,24 +3,21 @@
 import asyncio
 import socket
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 import aiohttp
-from aiohttp import WSMsgType, web
+from aiohttp import web
 from aiohttp.client_proto import ResponseHandler
 from yarl import URL
 
-from muster.api.streams import headers
+from muster.api.streams import headers, websockets
 from muster.api.streams.relay import keep_alive
 from muster.api.web import ProblemError
 from muster.kube import ApiError, Client
 from muster.kube.channels import Tunnel, first_of, splice
 from muster.proto.k8s.meta import ObjectMeta
 
-MAX_MESSAGE_BYTES = 2**25
-
-_Socket = web.WebSocketResponse | aiohttp.ClientWebSocketResponse
-_SENDABLE_CODES = {1000, 1001, 1002, 1003, *range(1007, 1014), *range(3000, 5000)}
+_UPGRADE = {"Connection": "Upgrade", "Upgrade": "websocket"}
 
 
 class _Tunnels(aiohttp.BaseConnector):
@@ -57,27 +54,16 @@ def session(kube: Client) -> aiohttp.ClientSession:
         auto_decompress=False,
         skip_auto_headers=("Accept", "Accept-Encoding", "Content-Type", "User-Agent"),
         timeout=aiohttp.ClientTimeout(),
-        middlewares=[_no_redirect_of_handshake],
     )
-
-
-async def _no_redirect_of_handshake(
-    request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
-) -> aiohttp.ClientResponse:
-    """`ws_connect` follows redirects, by which a tool could name another pod."""
-    response = await send(request)
-    if "Upgrade" in request.headers and response.status != 101:
-        response.close()
-        raise ProblemError(response.status if response.status >= 400 else 502, "the tool refused the WebSocket")
-    return response
 
 
 class Exchange:
     """One request. `response` is set once the answer has begun, after which a failure can only cut it."""
 
-    def __init__(self, client: aiohttp.ClientSession, request: web.BaseRequest, scheme: str, cookie_path: str) -> None:
-        self._client, self._request, self._cookie_path = client, request, cookie_path
-        self._headers = headers.inward(request.headers, scheme)
+    def __init__(self, client: aiohttp.ClientSession, request: web.BaseRequest, scheme: str, cookie_key: str) -> None:
+        self._client, self._request = client, request
+        self._cookie_key = cookie_key if headers.is_browser(request.headers) else None
+        self._headers = headers.inward(request.headers, scheme, self._cookie_key)
         self.response: web.StreamResponse | None = None
 
     async def run(self, pod: ObjectMeta, port: int) -> None:
@@ -102,27 +88,27 @@ class Exchange:
         async with self._client.request(
             request.method, url, headers=self._headers, data=body, allow_redirects=False
         ) as answer:
-            passed = headers.outward(answer.headers, self._cookie_path)
+            passed = headers.outward(answer.headers, self._cookie_key)
             self.response = response = web.StreamResponse(status=answer.status, headers=passed)
             await response.prepare(request)
             async for chunk in answer.content.iter_any():
                 await response.write(chunk)
 
     async def _websocket(self, url: URL) -> None:
-        offered = self._request.headers.get("Sec-WebSocket-Protocol", "").replace(",", " ").split()
-        async with self._client.ws_connect(
-            url, headers=self._headers, protocols=offered, max_msg_size=MAX_MESSAGE_BYTES
-        ) as tool:
-            chosen = [tool.protocol] if tool.protocol else []
-            browser = web.WebSocketResponse(protocols=chosen, max_msg_size=MAX_MESSAGE_BYTES, compress=False, timeout=2)
-            await browser.prepare(self._request)
-            self.response = browser
-            await first_of(_copy(browser, tool), _copy(tool, browser), keep_alive(browser))
-            for side, other in ((browser, tool), (tool, browser)):
-                code = other.close_code or 0
-                await side.close(code=code if code in _SENDABLE_CODES else 1011)
-
-
-async def _copy(source: _Socket, sink: _Socket) -> None:
-    while (message := await source.receive()).type in (WSMsgType.TEXT, WSMsgType.BINARY):
-        await (sink.send_str if message.type is WSMsgType.TEXT else sink.send_bytes)(message.data)
+        request = self._request
+        self._headers.update(_UPGRADE)
+        async with self._client.get(url, headers=self._headers, allow_redirects=False) as answer:
+            protocol = answer.connection.protocol if answer.connection else None
+            if answer.status != 101 or protocol is None:
+                raise ProblemError(answer.status if answer.status >= 400 else 502, "the tool refused the WebSocket")
+            tool, browser = websockets.Upgraded(protocol), websockets.Upgraded(request.protocol)
+            protocol.set_parser(tool, tool.reader)
+            if not protocol.connected:
+                tool.feed_eof()
+            passed = headers.outward(answer.headers, self._cookie_key)
+            passed.update(_UPGRADE)
+            self.response = response = web.StreamResponse(status=101, headers=passed)
+            response.force_close()
+            await response.prepare(request)
+            request.protocol.set_parser(cast(Any, browser))
+            await websockets.relay(browser, tool)

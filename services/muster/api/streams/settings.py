@@ -15,3 +15,8 @@ class StreamSettings(Settings, frozen=True, kw_only=True):
     tools_url: Annotated[str, Meta(pattern=r"^(https?://(\*\.)?[a-z0-9.-]+(:[0-9]{1,5})?/?)?$")] = ""
     tool_requests_per_caller: Count = 256
     tool_link_seconds: Seconds = 60
+
+    @property
+    def serves_tools(self) -> bool:
+        """On one host, a script in any tool could act in all the others."""
+        return "*" in self.tools_url

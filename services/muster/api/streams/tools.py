@@ -1,6 +1,8 @@
 """The tools that a workload exposes, who may open them, and at which URLs."""
 
 import hashlib
+import shlex
+from itertools import count
 from typing import Annotated
 from urllib.parse import quote
 
@@ -37,7 +39,7 @@ _Tools = Annotated[list[Tool], msgspec.Meta(max_length=MAX_TOOLS)]
 
 
 async def tools_of(api: Api, workload: Workload) -> list[Tool]:
-    """From the top owner as it is now. Jupyter comes first, since the first tool gets the path that it expects."""
+    """From the top owner as it is now. Jupyter comes first, as the one that `muster connect --open` opens."""
     kube, ref = api.runtime.kube, workload.ref
     try:
         owner = await kube.get(await kube.discover(ref.api_version, ref.kind), f"{workload.namespace}/{ref.name}")
@@ -54,15 +56,28 @@ async def tools_of(api: Api, workload: Workload) -> list[Tool]:
     return sorted(tools, key=lambda tool: tool.tool_type != "jupyter-notebook")
 
 
-class Addresses:
-    """`origin` is where browsers reach the gateway. With `*.` before its host, each tool gets a host of its own."""
+def label_of(workload_id: str, port: int) -> str:
+    """The first part of a tool's host. A new workload of the same name inherits nothing that a browser stored."""
+    return "w" + hashlib.sha256(f"{workload_id}:{port}".encode()).hexdigest()[:20]
 
-    def __init__(self, origin: str) -> None:
-        self._origin = origin.removesuffix("/")
-        self.shared = "*" not in origin
 
-    def url(self, workload: Workload, project: str, index: int, port: int) -> str:
-        # From the UID, so that a new workload of the same name inherits nothing that a browser stored for the old.
-        label = hashlib.sha256(f"{workload.id}:{port}".encode()).hexdigest()[:20]
-        below = f"port-{port}/" if index and self.shared else ""
-        return f"{self._origin.replace('*', f'w{label}')}/{quote(project)}/{quote(workload.name, safe='')}/{below}"
+def tool_url(wildcard: str, workload: Workload, project: str, port: int) -> str:
+    """`wildcard` is an origin such as https://*.tools.example.net."""
+    return f"{wildcard.replace('*', label_of(workload.id, port))}/{quote(project)}/{quote(workload.name, safe='')}/"
+
+
+def how_to_forward(workload: Workload, project: str, tools: list[Tool]) -> str:
+    """A sentence, the command, and a line for each tool. Cookies ignore ports, so each has its own host here too."""
+    ports = dict.fromkeys(tool.container for tool in tools)
+    free = (port for port in count(8080) if port not in ports)
+    local = {port: port if port >= 1024 else next(free) for port in ports}
+    pairs = [str(port) if local[port] == port else f"{local[port]}:{port}" for port in ports]
+    command = ["muster", "port-forward", workload.name, *(["-p", project] if project else []), *pairs]
+    addresses = [
+        tool_url(f"http://*.localhost:{local[port]}", workload, project or workload.namespace, port) for port in ports
+    ]
+    why = (
+        "tools have no URL here: each needs a host of its own, and api.toolsUrl (MUSTER_TOOLS_URL) is not a wildcard."
+        " Run this command, and open an address below it"
+    )
+    return "\n".join([why, shlex.join(command), *addresses])

@@ -54,6 +54,11 @@ class Limits:
         self.requests = Limiter("requests", running=8, waiting=256)
         self.files = Limiter("reports and files", running=1, waiting=8, in_all=2)
         self.dry_runs = Limiter("dry runs", running=1, waiting=8, in_all=4)
-        # Until a token has been looked up, there is only the token and the address to go by.
-        self.checks_by_token = Limiter("requests with this token", running=2, waiting=512)
-        self.checks_by_source = Limiter("requests from this address", running=2, waiting=4096, in_all=4)
+        self._checks_by_secret = Limiter("requests with this token", running=2, waiting=512)
+        self._checks_by_source = Limiter("requests from this address", running=2, waiting=4096, in_all=4)
+
+    @asynccontextmanager
+    async def check_of(self, secret: str, source: str) -> AsyncIterator[None]:
+        """A turn to look up a token or cookie. Until then, there is only that and the address to go by."""
+        async with self._checks_by_secret.turn(secret), self._checks_by_source.turn(source):
+            yield

@@ -46,7 +46,13 @@ export function actions(workload, page) {
 }
 
 async function connect({ id, name, projectName }) {
-  const { urls } = await get(`workloads/${id}/urls`);
+  const { urls = [], refusal = "" } = await get(`workloads/${id}/urls`).catch((error) => {
+    if (error.status !== 409) throw error;
+    return { refusal: error.message };
+  });
+  // Where tools have no URL, the API gives the reason, the command, and the addresses that it opens.
+  const [why, forward, ...addresses] = refusal.split("\n");
+  const local = (href) => h("p", { key: href }, h("a", { href, target: "_blank", rel: "noreferrer" }, href));
   const target = `${name}${projectName && ` -p ${projectName}`}`;
   const open = ({ link, toolName, name: port }) =>
     h("a.button.primary", { href: link, target: "_blank", rel: "noreferrer" }, `Open ${toolName || port}`);
@@ -54,8 +60,10 @@ async function connect({ id, name, projectName }) {
     title: `Connect to ${name}`,
     view: () => [
       urls.length > 0 && [h(".actions", urls.map(open)), h("p.muted", "Each link works once, within a minute.")],
+      why && h("p", `${why[0].toUpperCase()}${why.slice(1)}.`),
+      forward && [h("pre.commands", forward), addresses.filter((each) => each.startsWith("http://")).map(local)],
       h("h3", "From a terminal"),
-      h("pre.commands", `muster bash ${target}\nmuster port-forward ${target} --port 8888`),
+      h("pre.commands", `muster bash ${target}${forward ? "" : `\nmuster port-forward ${target} --port 8888`}`),
     ],
   });
 }

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import ssl
+import time
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -26,6 +27,7 @@ from muster.proto.subjects import M, Notice
 BATCH = 256
 """How many publishes may await their acknowledgements, per writer."""
 TIMEOUT_SECONDS = 10
+ACK_SECONDS = 3
 QUICK_TRIES, QUICK_SECONDS = 10, 1
 """A cluster takes up to 9 s to replace a lost leader."""
 
@@ -72,6 +74,7 @@ class Bus:
         self._attempts: set[asyncio.Timeout] = set()
         self._acks: dict[str, asyncio.Queue[Msg]] = {}
         self._batch_ids = itertools.count()
+        self._ack_seconds: float = ACK_SECONDS
         self._closing = False
 
     @property
@@ -161,27 +164,39 @@ class Bus:
             return await self.insist(lambda: self.jetstream.add_stream(stream.evolve(num_replicas=self._replicas)))
 
     async def store(self, packets: Iterable[Packet]) -> None:
-        """Publish without pausing, then wait until JetStream has acknowledged every one."""
+        """Publish without pausing, then wait until JetStream has acknowledged every one.
+
+        What went to a lost server is never acknowledged, so the first wait is short. In case the server is merely
+        slow, each timeout doubles the wait, until a batch is quick again.
+        """
         reply, sent = f"{self._ack_inbox}.{next(self._batch_ids)}", 0
         acks = self._acks[reply] = asyncio.Queue()
         try:
             for subject, payload, headers in packets:
                 await self.client.publish(subject, payload, reply, headers)
                 sent += 1
-            async with asyncio.timeout(TIMEOUT_SECONDS):
+            began, seconds = time.monotonic(), self._ack_seconds
+            async with asyncio.timeout(seconds):
                 for _ in range(sent):
                     ack = (await acks.get()).data
                     if not ack or b'"error"' in ack:
                         raise InterruptError(f"a publish was refused: {ack.decode() or 'the stream is gone'}")
+            if sent:
+                self._ack_seconds = min(max(ACK_SECONDS, 2 * (time.monotonic() - began)), TIMEOUT_SECONDS)
+        except TimeoutError:
+            self._ack_seconds = min(2 * seconds, TIMEOUT_SECONDS)
+            raise
         finally:
             del self._acks[reply]
 
     async def deliveries(self, stream: str, consumer: api.ConsumerConfig) -> AsyncGenerator[Msg | None]:
-        """A new push consumer's messages, with None whenever it is idle. Raises on a gap or on silence."""
+        """A new push consumer's messages, with None whenever it is idle. Raises on a gap or on silence.
+
+        It takes the place of any other of its name.
+        """
         consumer = consumer.evolve(flow_control=True, idle_heartbeat=self.check_seconds, mem_storage=True)
-        subscribe = partial(self._subscribe, stream, consumer)
-        # A nameless consumer lives on one server, which may be a lost one: then another try makes another.
-        subscription, inbox, created = await (subscribe() if consumer.durable_name else self.insist(subscribe))
+        # The consumer may be put on a lost server. Then another try makes another.
+        subscription, inbox, created = await self.insist(partial(self._subscribe, stream, consumer))
         delivered, lag = 0, LAG.labels(stream)
         try:
             if not created.num_pending and not (created.delivered and created.delivered.consumer_seq):
@@ -215,6 +230,9 @@ class Bus:
         inbox: asyncio.Queue[Msg] = asyncio.Queue()  # Bounded by the server's flow control.
         subscription = await self.client.subscribe(self.client.new_inbox(), cb=inbox.put)
         try:
+            if consumer.durable_name:
+                with suppress(NotFoundError):
+                    await self.call(self.jetstream.delete_consumer(stream, consumer.durable_name))
             consumer = consumer.evolve(deliver_subject=subscription.subject)
             return subscription, inbox, await self.call(self.jetstream.add_consumer(stream, consumer))
         except BaseException:

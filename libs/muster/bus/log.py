@@ -4,7 +4,6 @@ import asyncio
 from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from datetime import datetime
 from typing import Generic
 
 import msgspec
@@ -13,7 +12,7 @@ from nats.aio.msg import Msg
 from nats.js import api
 
 from muster.bus.codec import SET_ASIDE, Packet, decode, encode
-from muster.bus.connection import BATCH, LAG, TIMEOUT_SECONDS, Bus, InterruptError, Link, position
+from muster.bus.connection import BATCH, LAG, Bus, InterruptError, Link, position
 from muster.metrics import timed
 from muster.proto.subjects import Log, M
 
@@ -21,6 +20,8 @@ MAX_BYTES = 512 * 2**20
 MAX_AGE_SECONDS = 7 * 24 * 3600
 """Past either bound, the oldest messages are dropped, read or not."""
 MAX_UNSENT = 50_000
+KEPT_BYTES = 8 * 2**20
+"""A log's writer keeps this much of what it last sent, some 5,000 changes, to send again after a wipe."""
 REPEAT_SECONDS = 120
 GATHER_SECONDS = 0.05
 REDELIVERY_CHECKS = 5
@@ -40,17 +41,14 @@ def stream_on_disk(name: str, subject: str) -> api.StreamConfig:
 
 
 class Appender(Link):
-    """Sends in order, through outages. An id that is repeated within REPEAT_SECONDS is dropped.
+    """Sends in order, through outages. An id that is repeated within REPEAT_SECONDS is dropped."""
 
-    `on_wipe` is called when the stream is found to have begun anew, so that its writer can repeat what still holds.
-    """
-
-    def __init__(self, bus: Bus, stream: api.StreamConfig, on_wipe: Callable[[], object] = lambda: None) -> None:
+    def __init__(self, bus: Bus, stream: api.StreamConfig) -> None:
         super().__init__(bus, f"writer of {stream.name}")
-        self._stream, self._on_wipe = stream, on_wipe
+        self._stream = stream
         self._outbox: deque[Packet] = deque(maxlen=MAX_UNSENT)
         self._sending: list[Packet] = []
-        self._created: datetime | None = None
+        self._seen: api.StreamInfo | None = None
         self._wake = asyncio.Event()
 
     def _send(self, packet: Packet) -> None:
@@ -59,17 +57,23 @@ class Appender(Link):
         self._outbox.append(packet)
         self._wake.set()
 
+    def _stored(self, packets: list[Packet]) -> None:
+        """Called with what NATS has acknowledged."""
+
+    def _wiped(self) -> None:
+        """Called when the stream is found to have begun anew, or to have lost its end."""
+
     async def _attempt(self) -> None:
         """Check for a wipe, then send until it is time to check again."""
-        created = (await self._bus.ensure(self._stream)).created
-        if self._created not in (None, created):
-            self._on_wipe()
-        self._created = created
+        before, self._seen = self._seen, await self._bus.ensure(self._stream)
+        if before and (before.created != self._seen.created or before.state.last_seq > self._seen.state.last_seq):
+            self._wiped()
         check_at = asyncio.get_running_loop().time() + self._bus.check_seconds
         while asyncio.get_running_loop().time() < check_at:
             while self._outbox and len(self._sending) < BATCH:
                 self._sending.append(self._outbox.popleft())
             await self._bus.store(self._sending)
+            self._stored(self._sending)
             self._sending.clear()
             self._working()
             if not self._outbox:
@@ -80,14 +84,36 @@ class Appender(Link):
 
 
 class LogWriter(Appender, Generic[M]):
+    """After a wipe it sends its latest messages again, since they may not have been read.
+
+    It then calls `on_wipe`, so that its owner can repeat whatever still holds of older ones.
+    """
+
     def __init__(self, bus: Bus, log: Log[M], on_wipe: Callable[[], object] = lambda: None) -> None:
-        super().__init__(bus, stream_on_disk(log.stream, log.subject), on_wipe)
-        self._subject = log.subject
+        super().__init__(bus, stream_on_disk(log.stream, log.subject))
+        self._subject, self._on_wipe = log.subject, on_wipe
+        self._kept: deque[Packet] = deque()
+        self._kept_bytes = 0
 
     def append(self, message: M, message_id: str) -> None:
         headers = {api.Header.MSG_ID.value: message_id}
         if packet := encode(self._subject, message, headers, self._bus.client.max_payload):
             self._send(packet)
+
+    def _stored(self, packets: list[Packet]) -> None:
+        self._kept += packets
+        self._kept_bytes += sum(len(packet.payload) for packet in packets)
+        while self._kept_bytes > KEPT_BYTES:
+            self._kept_bytes -= len(self._kept.popleft().payload)
+
+    def _wiped(self) -> None:
+        again = [*self._kept, *self._sending, *self._outbox]
+        for packets in (self._kept, self._sending, self._outbox):
+            packets.clear()
+        self._kept_bytes = 0
+        for packet in again:
+            self._send(packet)
+        self._on_wipe()
 
 
 class LogReader(Link, Generic[M]):
@@ -126,7 +152,7 @@ class LogReader(Link, Generic[M]):
         request = msgspec.json.encode({"batch": most, "expires": round(seconds * 1e9)})
         await self._bus.client.publish(f"$JS.API.CONSUMER.MSG.NEXT.{self._log.stream}.{self._consumer}", request, reply)
         batch: list[Msg] = []
-        async with asyncio.timeout(seconds + min(TIMEOUT_SECONDS, 3 * self._bus.check_seconds)):
+        async with asyncio.timeout(seconds + self._bus.check_seconds):
             while len(batch) < most:
                 received = await inbox.get()
                 if (status := (received.headers or {}).get("Status")) == "408":  # The time is up.

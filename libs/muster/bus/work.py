@@ -10,7 +10,6 @@ import nats.errors
 import structlog
 from nats.aio.msg import Msg
 from nats.js import api
-from nats.js.errors import NotFoundError
 
 from muster.bus.codec import SET_ASIDE, Packet, decode, encode
 from muster.bus.connection import BATCH, Bus, Link
@@ -98,8 +97,6 @@ class WorkReader(Link, Generic[M]):
 
     async def _attempt(self) -> None:
         await self._bus.ensure(_stream(self._queue))
-        with suppress(NotFoundError):
-            await self._bus.insist(lambda: self._bus.jetstream.delete_consumer(self._queue.stream, CONSUMER))
         consumer = api.ConsumerConfig(
             durable_name=CONSUMER, max_ack_pending=self._concurrency, ack_wait=MAX_AGE_SECONDS
         )

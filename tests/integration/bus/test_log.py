@@ -59,5 +59,17 @@ async def test_it_outlives_a_restart_and_goes_on_after_a_wipe(bus, start, privat
     await asyncio.to_thread(private_nats.wipe)
     append(writer, 3)
     await asyncio.to_thread(private_nats.start)
-    await eventually(lambda: reader.seen == [1, 2, 3])
+    await eventually(lambda: reader.seen == [1, 2, 1, 2, 3])
     assert wipes == [True]
+
+
+async def test_what_nobody_had_read_outlives_a_wipe(bus, start, private_nats):
+    writer = start(LogWriter(bus, NUMBERS))
+    append(writer, 1, 2)
+    await writer.synced.wait()
+    await asyncio.to_thread(private_nats.wipe)
+    append(writer, 3)
+    await asyncio.to_thread(private_nats.start)
+    reader = start(Reader(bus))
+    await eventually(lambda: 3 in reader.seen)
+    assert reader.seen == [1, 2, 3]

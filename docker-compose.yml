@@ -88,10 +88,13 @@ services:
 
   # Its volume holds the history that the API has yet to store.
   nats:
-    image: nats:2.11-alpine
+    image: nats:2.15-alpine
+    entrypoint: [sh, /etc/nats/watchdog.sh, /data, nats-server]
     command: [--jetstream, --store_dir=/data, --config=/etc/nats/login.conf]
     volumes: ["nats:/data"]
-    configs: [{source: nats-login, target: /etc/nats/login.conf}]
+    configs:
+      - {source: nats-login, target: /etc/nats/login.conf}
+      - {source: nats-watchdog, target: /etc/nats/watchdog.sh}
     restart: unless-stopped
 
   postgres:
@@ -105,7 +108,11 @@ services:
 configs:
   # In a file, because every user of the host can read a command line.
   nats-login:
-    content: 'authorization {user: muster, password: "${MUSTER_NATS_PASSWORD}"}'
+    content: |
+      authorization {user: muster, password: "${MUSTER_NATS_PASSWORD}"}
+      jetstream {max_file_store: 1TB}
+  nats-watchdog:
+    file: charts/muster/files/nats-watchdog.sh
 
 secrets:
   kubeconfig:

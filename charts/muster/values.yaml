@@ -17,11 +17,11 @@ existingSecret: ""
 nats:
   # Whether to bundle it. Left out, it is bundled unless natsUrl or existingSecret is set.
   enabled: null
-  # Any image with nats-server 2.9 or later on its PATH, or 2.10 for a cluster.
-  image: docker.io/library/nats:2.11-alpine
+  # Any image with a shell and nats-server 2.14 or later on its PATH, such as the official alpine ones.
+  image: docker.io/library/nats:2.15-alpine
   # 1, or 3 or 5 for a cluster, in which each stream has three copies. Set it for your own cluster too.
   replicas: 1
-  # At least 3Gi: streams reserve 1 GiB, and NATS offers three quarters of what is free when it starts.
+  # At least 2Gi: the two logs take up to 1 GiB.
   persistence: {enabled: true, size: 4Gi, storageClass: ""}
   # A Secret with a password under each user's name. Without it the chart generates one, muster-nats, for a bundled
   # server, and every service signs in to your own as natsUrl says.

@@ -43,7 +43,7 @@ def test_a_failed_download_says_how_to_get_nats_and_is_not_taken_for_complete(ma
         script(machine / "first" / name, "exit 100")
     with pytest.raises(SandboxError, match="apt-get cannot download it: install"):
         programs.find("nats-server")
-    assert not fetch.complete(machine / "cache" / "nats-server")
+    assert not fetch.complete(machine / "cache" / "nats-server-forky")
 
 
 @pytest.mark.slow

@@ -78,6 +78,6 @@ with Nats(pathlib.Path(sys.argv[1])), Postgres(pathlib.Path(sys.argv[1])):
     ) as parent:
         parent.stdout.readline()
         servers = parent.children(recursive=True)
-        assert {server.name() for server in servers} == {"nats-server", "postgres"}
+        assert {server.name() for server in parent.children()} == {"nats-server", "postgres"}
         parent.kill()
     await eventually(lambda: not any(map(running, servers)))

@@ -15,11 +15,10 @@ from tests.support.waiting import eventually
 class ClusteredNats(Nats):
     """One of several servers with the same users, whose routes are on `ports`."""
 
-    def __init__(self, root, index, ports, program):
-        super().__init__(root)
+    def __init__(self, root, index, ports, store):
+        super().__init__(root, store, supported_nats())
         self.name, self.log = f"nats-{index}", self.log.with_stem(f"nats-{index}")
         folder = root / "nats"
-        self._store = folder / self.name
         password = credentials.password(folder / "route-password")
         cluster = {
             "name": "muster",
@@ -31,25 +30,26 @@ class ClusteredNats(Nats):
         own = {"server_name": self.name, "cluster": cluster, "http": f"{HOST}:{self._monitor_port}"}
         config = json.loads((folder / "server.conf").read_text()) | own
         path = write_private(folder / f"{self.name}.conf", json.dumps(config, indent=2))
-        self.command += [f"--config={path}", f"--store_dir={self._store}"]  # The last of each counts.
-        self.command[0] = program
+        self.command.append(f"--config={path}")  # The last one counts.
 
     def health_problem(self):
         """What the chart's startup probe asks. Its peers may call it current while it is still fetching a stream."""
         return http_problem(self._monitor_port, "/healthz")
 
 
-def nats_cluster(root, size):
+def nats_cluster(root, size, stores=None):
     """Not yet started."""
-    program, ports = _nats_that_rejoins(), [reserve_port() for _ in range(size)]
-    return [ClusteredNats(root, index, ports, program) for index in range(size)]
+    ports = [reserve_port() for _ in range(size)]
+    stores = stores or [root / "nats" / f"nats-{index}" for index in range(size)]
+    return [ClusteredNats(root, index, ports, store) for index, store in enumerate(stores)]
 
 
-def _nats_that_rejoins():
-    """A nats-server of 2.10 or later. In 2.9, which Debian 12 has, a server that rejoins may never catch up."""
-    if programs.version("nats-server", usual := programs.find("nats-server")) >= (2, 10):
+def supported_nats():
+    """A nats-server that its makers still support, even if the machine has an older one."""
+    if programs.version("nats-server", usual := programs.find("nats-server")) >= (2, 14):
         return usual
-    fetch.from_debian("nats-server", prefix := programs.cache_folder() / "nats-server-trixie", release="trixie")
+    release = programs.PROGRAMS["nats-server"].debian_release
+    fetch.from_debian("nats-server", prefix := programs.cache_folder() / f"nats-server-only-{release}", release)
     return prefix / "bin" / "nats-server"
 
 

@@ -4,7 +4,8 @@
 server_name: $POD_NAME
 listen: "0.0.0.0:4222"
 http: "0.0.0.0:8222"
-jetstream {store_dir: "/data"}
+# The streams limit themselves. By default this follows the room that is free at the start, and stays low when more is freed.
+jetstream {store_dir: "/data", max_file_store: 1TB}
 {{- if .Values.nats.tls.enabled }}
 {{ $tls }}
 {{- end }}

@@ -19,6 +19,8 @@ class Program(NamedTuple):
     too_new: tuple[int, ...]
     conda_package: str | None
     version_arguments: str = "--version"
+    debian_release: str = ""
+    """Where to look before the system's own packages, for a program that conda-forge lacks."""
 
 
 _KUBERNETES_SERVER = Program((1, 33), (1, 36), "kubernetes-server=1.34")
@@ -34,7 +36,7 @@ PROGRAMS = {
     "kubectl": Program((1, 33), (1, 36), "kubernetes-client=1.34", "version --client"),
     "helm": Program((3, 14), (5,), "kubernetes-helm=4", "version --short"),
     "postgres": Program((14,), (19,), "postgresql=18"),
-    "nats-server": Program((2, 9), (3,), None),
+    "nats-server": Program((2, 9), (3,), None, debian_release="forky"),
     "prometheus": _PROMETHEUS,
     "promtool": _PROMETHEUS,
 }
@@ -52,8 +54,8 @@ def cache_folder() -> Path:
 @cache
 def find(name: str) -> Path:
     """The path of a suitable `name`, fetched now if need be."""
-    package = PROGRAMS[name].conda_package
-    prefix = cache_folder() / (package or name).replace("=", "-")
+    package, release = PROGRAMS[name].conda_package, PROGRAMS[name].debian_release
+    prefix = cache_folder() / (f"{name}-{release}" if release else package or name).replace("=", "-")
     fetched = prefix / "bin" / name
     if not fetch.complete(prefix):
         if installed := next((path for path in _candidates(name) if _suits(name, path)), None):
@@ -61,7 +63,12 @@ def find(name: str) -> Path:
         if package:
             fetch.from_conda_forge(package, prefix)
         else:
-            fetch.from_debian(name, prefix)
+            try:
+                fetch.from_debian(name, prefix, release)
+            except SandboxError:
+                if not release:
+                    raise
+                fetch.from_debian(name, prefix)  # Ubuntu, for one, lacks Debian's keys.
     if not _suits(name, fetched):
         raise SandboxError(f"{fetched} is too old or does not run here: delete {prefix}, and put a newer one on PATH")
     return fetched

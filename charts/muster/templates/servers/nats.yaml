@@ -2,6 +2,7 @@
 {{- $nats := dict "root" . "name" "nats" "values" .Values.nats }}
 {{- $users := concat (list "muster" "route") (.Files.Get "files/nats-permissions.json" | fromJson | keys | sortAlpha) }}
 {{- $config := include "muster.natsConfig" . }}
+{{- $watchdog := .Files.Get "files/nats-watchdog.sh" | trim }}
 {{- $tlsSecret := include "muster.tlsSecret" (list . "nats") }}
 {{- if not .Values.nats.passwordSecret }}
 {{ include "muster.passwords" (list . "nats" $users) }}
@@ -15,6 +16,7 @@ metadata:
   labels: {{- include "muster.labels" "nats" | nindent 4 }}
 data:
   nats.conf: | {{- $config | nindent 4 }}
+  nats-watchdog.sh: | {{- $watchdog | nindent 4 }}
 ---
 apiVersion: v1
 kind: Service
@@ -60,14 +62,14 @@ spec:
     matchLabels: {{- include "muster.labels" "nats" | nindent 6 }}
   template:
     metadata:
-      {{- $annotations := dict "config.linkerd.io/opaque-ports" "4222,6222" "muster.dev/config-checksum" (sha256sum $config) }}
+      {{- $annotations := dict "config.linkerd.io/opaque-ports" "4222,6222" "muster.dev/config-checksum" (sha256sum (print $config $watchdog)) }}
       {{- include "muster.podMetadata" (set $nats "annotations" $annotations) | nindent 6 }}
     spec:
       {{- include "muster.serverPod" $nats | nindent 6 }}
       containers:
         - name: nats
           {{- include "muster.serverContainer" $nats | nindent 10 }}
-          command: [nats-server, --config, /etc/muster/nats.conf]
+          command: [sh, /etc/muster/nats-watchdog.sh, /data, nats-server, --config, /etc/muster/nats.conf]
           env:
             - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             # NATS parses a variable's value, so each is put in quotes: 1e3 would be a number.

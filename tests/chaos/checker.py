@@ -1,12 +1,13 @@
 """Judges Muster from pods and nodes alone. It imports none of Muster's code, and believes none of its reasons.
 
-It is told each team's quota, and which gangs their owner has withdrawn. A pod's template names its gang and that gang's
-size. All pods of a gang are alike.
+It is told each team's quota and limit, which gangs can never start, and which their owner has withdrawn. A pod's
+template names its gang and that gang's size. All pods of a gang are alike.
 """
 
 from collections import Counter
 from dataclasses import dataclass, field
-from decimal import Decimal
+from datetime import datetime
+from decimal import Decimal, InvalidOperation
 from typing import NamedTuple
 
 GANG, SIZE = "chaos.test/gang", "chaos.test/size"
@@ -20,6 +21,19 @@ CLOCK_SLACK_SECONDS = 1.5
 class Team(NamedTuple):
     pool: str
     quota: int
+    limit: int | None = None
+
+
+class Life(NamedTuple):
+    """All that history and usage should know of a pod. Times are those of its status."""
+
+    name: str
+    team: str
+    gpus: float
+    node: str
+    started_at: float | None
+    ended_at: float | None
+    gone: bool
 
 
 class Pod(NamedTuple):
@@ -35,10 +49,12 @@ class Pod(NamedTuple):
     """The UUID of the GPU that it shares or reserves."""
     phase: str
     leaving: bool
+    explained: bool
+    """Whether its condition says why it has no node."""
 
     @classmethod
     def parse(cls, manifest):
-        meta, spec = manifest["metadata"], manifest["spec"]
+        meta, spec, status = manifest["metadata"], manifest["spec"], manifest.get("status", {})
         notes = meta.get("annotations", {})
         return cls(
             name=meta["name"],
@@ -47,11 +63,15 @@ class Pod(NamedTuple):
             size=int(notes.get(SIZE, 1)),
             priority=spec.get("priority", 0),
             gpus=sum(int(each.get("resources", {}).get("limits", {}).get(GPU, 0)) for each in spec["containers"]),
-            fraction=Decimal(notes.get("gpu-fraction", 0)),
+            fraction=_fraction(notes.get("gpu-fraction", 0)),
             node=spec.get("nodeName", ""),
             device=notes.get("muster.dev/gpu-uuids") or notes.get("run.ai/reserve_for_gpu_index", ""),
-            phase=manifest.get("status", {}).get("phase", "Pending"),
+            phase=status.get("phase", "Pending"),
             leaving="deletionTimestamp" in meta,
+            explained=any(
+                (each["type"], each["status"]) == ("PodScheduled", "False") and each.get("message")
+                for each in status.get("conditions", ())
+            ),
         )
 
     @property
@@ -69,9 +89,13 @@ class Gang:
     seen_at: float
     pods: dict[str, Pod] = field(default_factory=dict)
     """By UID, without those that are being deleted."""
+    seen: set[str] = field(default_factory=set)
+    """The UIDs of all pods that it has had."""
     started: bool = False
     evicted: bool = False
     half_since: float | None = None
+    owed_room: bool = False
+    """Others were evicted for it."""
 
     @property
     def placed(self):
@@ -89,15 +113,21 @@ class Checker:
         self.counts = Counter()
         """Binds, and evictions by the cause that was found for them."""
         self.gangs, self.pods = {}, {}
+        self.lives = {}
+        """Of every pod of a gang that there has been, by UID."""
         self.nodes = {}
         """The pool and GPUs of each."""
         self._teams, self._grace_seconds = teams, broken_grace_seconds
-        self._withdrawn, self._lost = set(), set()
+        self._withdrawn, self._lost, self._hopeless = set(), set(), set()
         self._unused_since = {}
 
     def withdraw(self, gang):
         """Its owner is about to delete it."""
         self._withdrawn.add(gang)
+
+    def never_starts(self, gang):
+        """It is malformed, or has no right or room to start. It must wait, and say why."""
+        self._hopeless.add(gang)
 
     def lose(self, node):
         """The node has failed, and its pods are about to be deleted for that."""
@@ -115,13 +145,17 @@ class Checker:
         before, going = self.pods.get(uid), deleted or pod.leaving
         if going and before and before.gang and not before.leaving:
             self._judge_removal(before, now)
+        bound = bool(pod.gang and pod.node and not (before and before.node))
+        owed = self._owed_room(besides=pod.gang) if bound else []
         if deleted:
             self.pods.pop(uid, None)
         else:
             self.pods[uid] = pod
         if pod.gang:
-            self.counts["binds"] += bool(pod.node and not (before and before.node))
+            self.lives[uid] = Life(pod.name, pod.team, float(pod.cost), pod.node, *_times(manifest), deleted)
             self._follow_gang(uid, pod, going, now)
+        if bound:
+            self._judge_bind(pod, owed)
         if pod.node in self.nodes:
             self._check_room(pod.node)
         self._follow_reservations(now)
@@ -134,6 +168,8 @@ class Checker:
                 continue
             if gang.half_since is not None:
                 found.append(f"half gang: {len(gang.placed)} of the {gang.size} pods of {name} have a node")
+            elif name in self._hopeless:
+                found += [f"no reason: {pod.name} waits unexplained" for pod in gang.pods.values() if not pod.explained]
             elif gang.waiting:
                 found.append(f"stuck: {name} has not started")
         unused = (self.pods[uid].name for uid, at in self._unused_since.items() if at <= since)
@@ -141,12 +177,14 @@ class Checker:
 
     def _follow_gang(self, uid, pod, going, now):
         gang = self.gangs.setdefault(pod.gang, Gang(pod.size, now))
+        gang.seen.add(uid)
         if going:
             gang.pods.pop(uid, None)
         else:
             gang.pods[uid] = pod
         placed = len(gang.placed)
         gang.started |= placed >= gang.size
+        gang.owed_room &= not gang.started
         if not 0 < placed < gang.size:
             gang.half_since = None
         elif gang.half_since is None:
@@ -173,6 +211,29 @@ class Checker:
             elif (total := sum(pod.fraction for pod in sharers)) > 1:
                 self._violate(f"over-filled: {total} of GPU {device} on {node} is taken, by {_names(sharers)}")
 
+    def _judge_bind(self, pod, owed):
+        self.counts["binds"] += 1
+        if pod.gang in self._hopeless:
+            self._violate(f"started without a right: {pod.name}")
+        if (gang := self.gangs.get(pod.gang)) and len(gang.seen) < gang.size:
+            self._violate(f"half gang: {pod.name} was bound when only {len(gang.seen)} of its {gang.size} pods existed")
+        team = self._teams[pod.team]
+        if team.limit is not None and (used := self._used(pod.team)) > team.limit:
+            self._violate(f"over-filled: {pod.team} holds {used} GPUs with {pod.name}, over its limit of {team.limit}")
+        still_fit = self._owed_room(besides=pod.gang)
+        for name in owed:
+            if name not in still_fit:
+                self._violate(f"freed room was taken: {pod.name} got what was evicted for {name}")
+
+    def _owed_room(self, besides):
+        """The waiting gangs that others were evicted for, and that fit now."""
+        return [
+            name
+            for name, gang in self.gangs.items()
+            if gang.owed_room and name != besides and name not in self._withdrawn and not gang.evicted
+            if gang.waiting and self._fits(gang.waiting, self._teams[gang.waiting[0].team].pool)
+        ]
+
     def _judge_removal(self, pod, now):
         gang = self.gangs[pod.gang]
         finishing = any(member.phase == "Succeeded" for member in gang.pods.values())
@@ -192,15 +253,19 @@ class Checker:
         if victim.priority >= NON_PREEMPTIBLE:
             return None
         lender = self._teams[victim.team]
-        for waiting in (other.waiting for other in self.gangs.values() if other.waiting and not other.evicted):
+        for name, other in self.gangs.items():
+            if not (waiting := other.waiting) or other.evicted or name in self._hopeless:
+                continue
             claimant, team = waiting[0], self._teams[waiting[0].team]
             if team.pool != lender.pool or self._fits(waiting, team.pool):
                 continue
             if claimant.team == victim.team:
                 if claimant.priority > victim.priority:
+                    other.owed_room = True
                     return "preemptions"
             elif self._used(claimant.team) + len(waiting) * claimant.cost <= team.quota:  # noqa: SIM102
                 if self._used(victim.team) > lender.quota:
+                    other.owed_room = True
                     return "reclaims"
         return None
 
@@ -224,6 +289,21 @@ class Checker:
     def _violate(self, text):
         if text not in self.violations:
             self.violations.append(text)
+
+
+def _fraction(text):
+    try:
+        return Decimal(text)
+    except InvalidOperation:
+        return Decimal(0)
+
+
+def _times(manifest):
+    """When the pod started, and when its container ended."""
+    status = manifest.get("status", {})
+    ends = [each["state"].get("terminated", {}).get("finishedAt") for each in status.get("containerStatuses", ())]
+    times = status.get("startTime"), max(ends) if ends and all(ends) else None
+    return [datetime.fromisoformat(text).timestamp() if text else None for text in times]
 
 
 def _gpus_taken(pods):

@@ -2,7 +2,7 @@
 
 import asyncio
 import ssl
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 
 import aiohttp
 
@@ -11,21 +11,35 @@ from muster.sandbox.control_plane import ControlPlane
 from muster.sandbox.nats import Nats
 from muster.sandbox.postgres import Postgres
 from muster.sandbox.services import SERVICES, ApiAccess, service, simulated_kubelet
-from tests.support.nats_cluster import nats_cluster
+from tests.support.nats_cluster import nats_cluster, supported_nats
 from tests.support.parts import kubeconfig_like
 from tests.support.relay import Relay
 from tests.support.sandbox import ONLY_OUR_RECEIVERS
+from tests.support.small_disk import SmallDisk
 
 BROKEN_GRACE_SECONDS = 6
 REPLICATED = ("scheduler", "binder")
 RELAYED = ("pod-grouper", "scheduler", "binder", "workload-controller")
 """These reach the API server through a relay, which a fault can cut."""
-SETTINGS = ONLY_OUR_RECEIVERS | {"MUSTER_BROKEN_GRACE_SECONDS": str(BROKEN_GRACE_SECONDS)}
+SETTINGS = ONLY_OUR_RECEIVERS | {
+    "MUSTER_BROKEN_GRACE_SECONDS": str(BROKEN_GRACE_SECONDS),
+    # So that the audit at the end need not wait for minutes.
+    "MUSTER_HISTORY_UPKEEP_SECONDS": "10",
+    "MUSTER_USAGE_INTERVAL_SECONDS": "5",
+    "MUSTER_USAGE_SAMPLE_SECONDS": "10",
+}
 
 
 class Installation:
-    def __init__(self, root, nats_servers, lease_seconds):
-        self.root = root
+    @classmethod
+    @contextmanager
+    def made(cls, root, nats_servers, lease_seconds, small_disks):
+        with ExitStack() as stack:
+            folders = [root / f"disk-{index}" for index in range(nats_servers * small_disks)]
+            yield cls(root, nats_servers, lease_seconds, [stack.enter_context(SmallDisk(each)) for each in folders])
+
+    def __init__(self, root, nats_servers, lease_seconds, disks):
+        self.root, self.lease_seconds = root, lease_seconds
         self._settings = SETTINGS | {
             "MUSTER_NATS_REPLICAS": str(nats_servers),
             "MUSTER_LEASE_SECONDS": str(lease_seconds),
@@ -37,10 +51,15 @@ class Installation:
         # After many restarts of the API server, the node controller can miss the nodes' heartbeats and take them
         # for lost. That is a second fault, and a cause for evictions that the checker does not know of.
         self.control_plane.controller_manager.command.append("--node-monitor-grace-period=1h")
-        self.nats = nats_cluster(root, nats_servers) if nats_servers > 1 else [Nats(root)]
+        stores = [disk.path / "store" for disk in disks] or [root / f"store-{n}" for n in range(nats_servers)]
+        if nats_servers > 1:
+            self.nats = nats_cluster(root, nats_servers, stores)
+        else:
+            self.nats = [Nats(root, stores[0], supported_nats())]
+        self.disks = dict(zip(self.nats, disks, strict=False))
         self.replicas = {}
         """The processes of each service."""
-        self._started, self._kept_down = [], set()
+        self._started, self.kept_down = [], set()
 
     @property
     def services(self):
@@ -48,11 +67,10 @@ class Installation:
 
     @asynccontextmanager
     async def running(self):
+        """The servers run inside the block, and the services once `start_services` is called."""
         async with Relay(self.control_plane.url) as self.relay:
             try:
                 await asyncio.to_thread(self._start_servers)
-                await asyncio.to_thread(self._make_services)
-                await asyncio.to_thread(self._spawn, simulated_kubelet(self.root, self.control_plane), *self.services)
                 yield self
             finally:
                 for process in reversed(self._started):
@@ -60,18 +78,18 @@ class Installation:
 
     async def keep_running(self):
         while True:
-            for process in self.services:
-                if not process.pid and process not in self._kept_down:
-                    await asyncio.to_thread(process.spawn)
+            for process in (*self.nats, *self.services):
+                if not process.pid and process not in self.kept_down:
+                    process.spawn()
             await asyncio.sleep(0.1)
 
     @contextmanager
-    def keeping_down(self, process):
-        self._kept_down.add(process)
+    def keeping_down(self, *processes):
+        self.kept_down.update(processes)
         try:
             yield
         finally:
-            self._kept_down.discard(process)
+            self.kept_down.difference_update(processes)
 
     async def compact_etcd(self):
         """Discard all history, as the API server does with what is five minutes old."""
@@ -95,10 +113,11 @@ class Installation:
         chart.install_definitions(plane)
         chart.install_permissions(plane)
 
-    def _make_services(self):
+    def start_services(self):
         for name in SERVICES:
             copies = ("-a", "-b") if name in REPLICATED else ("",)
             self.replicas[name] = [self._service(name, name + copy) for copy in copies]
+        self._spawn(simulated_kubelet(self.root, self.control_plane), *self.services)
 
     def _service(self, name, identity):
         nats_urls = ",".join(filter(None, (server.url_for(name) for server in self.nats)))

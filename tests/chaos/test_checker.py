@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.chaos.checker import GANG, GPU, RESERVATIONS, SIZE, Checker, Team
+from tests.chaos.checker import GANG, GPU, RESERVATIONS, SIZE, Checker, Life, Team
 
 GRACE_SECONDS = 10
 
@@ -12,24 +12,28 @@ class Cluster:
 
     def __init__(self):
         teams = {"owner": Team("main", 2), "guest": Team("main", 0), "stranger": Team("other", 8)}
+        teams["limited"] = Team("main", 2, limit=2)
         self.checker, self.now, self._pods = Checker(teams, GRACE_SECONDS), 0, {}
         for name in ("a", "b"):
             metadata = {"name": name, "labels": {"runai/node-pool": "main"}}
             self.checker.see_node({"metadata": metadata, "status": {"allocatable": {GPU: "2"}}}, False)
 
     def gang(self, name, *nodes, team="guest", gpus=2, priority=50, notes=None):
-        for index, node in enumerate(nodes):
+        """As in Kubernetes, its pods are made before any is bound."""
+        for index in range(len(nodes)):
             annotations = {GANG: name, SIZE: str(len(nodes))} if team != RESERVATIONS else {}
             pod = f"{name}-{index}"
             self._pods[pod] = {
                 "metadata": {"uid": pod, "name": pod, "namespace": team, "annotations": annotations | (notes or {})},
                 "spec": {
-                    "nodeName": node,
+                    "nodeName": "",
                     "priority": priority,
                     "containers": [{"resources": {"limits": {GPU: gpus}}}],
                 },
             }
             self._show(pod)
+        for index, node in enumerate(nodes):
+            self.bind(f"{name}-{index}", node)
 
     def fraction(self, name, part, device):
         self.gang(name, "a", gpus=0, notes={"gpu-fraction": part, "muster.dev/gpu-uuids": device})
@@ -42,7 +46,10 @@ class Cluster:
         self._show(pod)
 
     def succeed(self, pod):
-        self._pods[pod]["status"] = {"phase": "Succeeded"}
+        self.report(pod, phase="Succeeded")
+
+    def report(self, pod, **status):
+        self._pods[pod]["status"] = status
         self._show(pod)
 
     def evict(self, pod):
@@ -188,3 +195,59 @@ def test_a_broken_gang_may_be_evicted_only_after_its_grace_period(cluster, secon
     cluster.now += seconds
     cluster.evict("g-1")
     assert cluster.violations == expected
+
+
+def test_a_team_may_reach_its_limit_and_not_pass_it(cluster):
+    cluster.gang("first", "a", team="limited")
+    cluster.succeed("first-0")
+    cluster.gang("second", "a", team="limited")
+    assert cluster.violations == []
+    cluster.gang("third", "b", team="limited", gpus=1)
+    assert cluster.violations == ["over-filled: limited holds 3 GPUs with third-0, over its limit of 2"]
+
+
+def test_a_bind_before_the_whole_gang_exists_is_caught(cluster):
+    cluster.gang("g", "a", notes={SIZE: "2"})
+    assert cluster.violations == ["half gang: g-0 was bound when only 1 of its 2 pods existed"]
+
+
+def test_room_that_was_freed_for_one_gang_may_not_go_to_another(full):
+    full.gang("rival", "", gpus=1)
+    full.gang("claimant", "", team="owner")
+    full.remove("x-0")
+    full.bind("rival-0", "a")
+    assert full.violations == ["freed room was taken: rival-0 got what was evicted for claimant"]
+
+
+def test_what_a_claimant_does_not_need_may_go_to_another(full):
+    full.gang("rival", "", gpus=1)
+    full.gang("claimant", "", team="owner", gpus=1)
+    full.remove("x-0")
+    full.bind("rival-0", "a")
+    full.bind("claimant-0", "a")
+    assert full.violations == []
+
+
+def test_a_gang_that_can_never_start_must_wait_and_say_why(cluster):
+    cluster.checker.never_starts("bad")
+    cluster.gang("bad", "", gpus=0, notes={"gpu-fraction": "plenty"})
+    assert cluster.unsettled == ["no reason: bad-0 waits unexplained"]
+    cluster.report("bad-0", conditions=[{"type": "PodScheduled", "status": "False", "message": "not a number"}])
+    assert (cluster.unsettled, cluster.violations) == ([], [])
+    cluster.bind("bad-0", "a")
+    assert cluster.violations == ["started without a right: bad-0"]
+
+
+def test_a_gang_that_can_never_start_is_no_cause(full):
+    full.checker.never_starts("claimant")
+    full.gang("claimant", "", team="owner")
+    full.evict("x-0")
+    assert full.violations == ["eviction without cause: guest/x-0 from a"]
+
+
+def test_a_pod_is_remembered_with_its_times_after_it_has_gone(cluster):
+    cluster.gang("g", "a")
+    ended = {"state": {"terminated": {"finishedAt": "1970-01-01T00:01:00Z"}}}
+    cluster.report("g-0", phase="Succeeded", startTime="1970-01-01T00:00:10Z", containerStatuses=[ended])
+    cluster.remove("g-0")
+    assert cluster.checker.lives == {"g-0": Life("g-0", "guest", 2, "a", 10, 60, gone=True)}

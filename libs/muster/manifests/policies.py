@@ -1,6 +1,7 @@
 """A policy in Run:ai's YAML, as the CLI reads it from a file and the API from a text."""
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from muster.manifests.documents import MAX_DEPTH, ManifestError, Unquoted
@@ -23,7 +24,7 @@ def policy_in(documents: Sequence[Any]) -> dict[str, Any]:
 
 
 def blank_warnings(policy: dict[str, Any]) -> list[str]:
-    blanks = list(_blanks(policy.get("rules"), "rules"))
+    blanks = list(islice(_blanks(policy.get("rules"), "rules"), NAMED_BLANKS + 1))
     some = ", ".join(blanks[:NAMED_BLANKS]) + ", ..." * (len(blanks) > NAMED_BLANKS)
     return [f"without a value, and so without effect: {some}"] if blanks else []
 
@@ -49,4 +50,5 @@ def _as_written(document: Any) -> Any:
 
 def _blanks(value: Any, path: str) -> Iterator[str]:
     for name, each in value.items() if isinstance(value, dict) else ():
-        yield from [f"{path}.{name}"] if each is None else _blanks(each, f"{path}.{name}")
+        below = f"{path[:200]}.{name[:64]}"
+        yield from [below] if each is None else _blanks(each, below)

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Iterable, Sequence
 
+import msgspec
 from msgspec.structs import replace
 
 from muster.admitting import Context
@@ -23,6 +24,8 @@ from muster.proto.resources import Department, Project
 
 PATIENCE_SECONDS = 30
 MAX_PODS = 5000
+MAX_BYTES = 2**26
+"""Of all its pods, each of which may be as large as the workload."""
 
 
 async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
@@ -36,7 +39,8 @@ async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
         ]
         settings = call.api.settings
         context = Context(organisation, settings.scheduler_names, restrict_scheduling=settings.restrict_scheduling)
-        question = await asyncio.to_thread(_question, given, context, defaults)
+        most_pods = min(MAX_PODS, MAX_BYTES // len(msgspec.json.encode(manifests)))
+        question = await asyncio.to_thread(_question, given, context, defaults, most_pods)
         if any(units):
             question = replace(question, pools=tuple(organisation.pools.values()))
         forecast = await ask(call.api.runtime.bus, SUBJECT, question, Forecast, PATIENCE_SECONDS)
@@ -60,8 +64,8 @@ async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
     )
 
 
-def _question(given: Manifests, context: Context, defaults: Sequence[Object]) -> WhatIf:
-    expansion = Expansion(given, api_server.ApiServer(defaults), context, MAX_PODS)
+def _question(given: Manifests, context: Context, defaults: Sequence[Object], most_pods: int) -> WhatIf:
+    expansion = Expansion(given, api_server.ApiServer(defaults), context, most_pods)
     if expansion.refused:
         raise ManifestError(expansion.refused[0][1])
     classes = [obj for obj in defaults if isinstance(obj, PriorityClass)]

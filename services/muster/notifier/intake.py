@@ -16,7 +16,7 @@ from muster.bus.events import Cursor, follow_events
 from muster.notifier.matching import Audience, Destination, Subscription
 from muster.notifying import Channel
 from muster.proto.api.notifications import ChannelConfig
-from muster.proto.events import Event
+from muster.proto.events import KINDS, Event
 from muster.proto.resources import Department
 from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.store import Pool, StoreError
@@ -87,7 +87,7 @@ class Intake:
         events: list[Event] = []
         async with aclosing(follow_events(self._bus, stored)) as deliveries:
             async for cursor, event, behind in deliveries:
-                events += [event] if event else []
+                events += [event] if event and event.kind in KINDS else []
                 if events and behind and len(events) < EVENTS_AT_ONCE:
                     continue
                 if cursor != stored:

@@ -3,10 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
-import msgspec
-
 from muster.api.history.usage import write_usage
-from muster.api.history.values import MAX_MESSAGE, moment, moment_if, number, text
+from muster.api.history.values import MAX_MESSAGE, as_json, moment, moment_if, number, text
 from muster.proto.workloads import RUNNING_PHASES, PodReport, Step, WorkloadChange, WorkloadReport
 from muster.store.database import Connection
 
@@ -122,7 +120,7 @@ def _columns(report: WorkloadReport) -> Row:
         None if report.priority is None else number(report.priority),
         number(report.allocated.gpu_milli),
         *map(moment_if, (report.created_ms, report.changed_ms, report.phase_since_ms, report.ended_ms)),
-        msgspec.json.encode(report).decode(),
+        as_json(report),
     )
 
 
@@ -130,5 +128,5 @@ def _pod_columns(pod: PodReport, at_ms: int) -> Row:
     return (
         *map(text, (pod.uid, pod.owner_uid, pod.name, pod.node, pod.phase)),
         *map(moment_if, (pod.created_ms, at_ms, at_ms if pod.deleted else None)),
-        msgspec.json.encode(pod).decode(),
+        as_json(pod),
     )

@@ -1,7 +1,7 @@
 """Public events as server-sent events, limited to what the caller may see."""
 
 import asyncio
-from contextlib import aclosing
+from contextlib import AsyncExitStack, aclosing
 from datetime import UTC, datetime, timedelta
 
 import msgspec
@@ -20,6 +20,8 @@ from muster.proto.events import KINDS, Event, HardwareFacts, WorkloadFacts, kind
 RECENT = timedelta(hours=1)
 """What a request gets that neither follows nor says where to start."""
 RETRY_SECONDS = 1
+LONG_REPLAY = 5000
+"""A stream that is this many events behind keeps a processor busy, so it waits for its turn."""
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 
@@ -77,8 +79,15 @@ class EventStream:
     async def _relay_until_interrupted(self) -> None:
         """An `id` by itself is a heartbeat, and spares a client that resumes the events that were not for it."""
         api = self._call.api
-        async with aclosing(follow_events(api.runtime.bus, self._start)) as deliveries:
+        replaying = False
+        async with aclosing(follow_events(api.runtime.bus, self._start)) as deliveries, AsyncExitStack() as turn:
             async for cursor, event, behind in deliveries:
+                if behind > LONG_REPLAY and not replaying:
+                    await turn.enter_async_context(api.limits.replays.turn(self._caller.key))
+                    replaying = True
+                elif replaying and not behind:
+                    await turn.aclose()
+                    replaying = False
                 self._start, place = cursor, f"id: {cursor}\n".encode()
                 await api.directory.refresh()
                 if event and self._is_wanted(event) and may_see(self._caller, api.directory, event):

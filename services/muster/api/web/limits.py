@@ -54,6 +54,7 @@ class Limits:
         self.requests = Limiter("requests", running=8, waiting=256)
         self.files = Limiter("reports and files", running=1, waiting=8, in_all=2)
         self.dry_runs = Limiter("dry runs", running=1, waiting=8, in_all=4)
+        self.replays = Limiter("replays of events", running=4, waiting=64)
         self._checks_by_secret = Limiter("requests with this token", running=2, waiting=512)
         self._checks_by_source = Limiter("requests from this address", running=2, waiting=4096, in_all=4)
 

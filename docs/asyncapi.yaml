@@ -344,6 +344,11 @@ components:
         message:
           type: string
           default: ''
+        named:
+          anyOf:
+          - $ref: '#/components/schemas/NamedText'
+          - type: 'null'
+          default: null
         project:
           type: string
           default: ''
@@ -403,6 +408,33 @@ components:
       - name
       - namespace
       - kind
+    NamedText:
+      title: NamedText
+      description: A message with the names that it leaves out, and whose they are.
+      type: object
+      properties:
+        text:
+          type: string
+        parties:
+          type: array
+          items:
+            $ref: '#/components/schemas/Party'
+      required:
+      - text
+      - parties
+    Party:
+      title: Party
+      description: 'The owner of a name: a namespace, or for the name of a queue,
+        that queue.'
+      type: object
+      properties:
+        namespace:
+          type: string
+          default: ''
+        queue:
+          type: string
+          default: ''
+      required: []
     Preemption:
       title: Preemption
       type: object
@@ -432,6 +464,11 @@ components:
         message:
           type: string
           default: ''
+        named:
+          anyOf:
+          - $ref: '#/components/schemas/NamedText'
+          - type: 'null'
+          default: null
         project:
           type: string
           default: ''
@@ -481,6 +518,11 @@ components:
         message:
           type: string
           default: ''
+        named:
+          anyOf:
+          - $ref: '#/components/schemas/NamedText'
+          - type: 'null'
+          default: null
         project:
           type: string
           default: ''
@@ -517,6 +559,11 @@ components:
         message:
           type: string
           default: ''
+        named:
+          anyOf:
+          - $ref: '#/components/schemas/NamedText'
+          - type: 'null'
+          default: null
         project:
           type: string
           default: ''

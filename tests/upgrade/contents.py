@@ -58,6 +58,7 @@ async def store_everything(site, api, receiver, front_door, home):
     await tenants.add_data_volume(api, site, team)
     project = await _running_work(site, api)
     await _manifests(site)
+    await _reclaim(site, api, receiver)
     await _departments(site, api)
     await _usage(site, api)
     return SimpleNamespace(
@@ -110,6 +111,23 @@ async def _manifests(site):
     await running(site, site.name("busy"), 1)
     await site.pod("busy", "urgent", 1, priorityClassName="build")
     await site.runs("busy", "urgent")
+
+
+async def _reclaim(site, api, receiver):
+    """A Job that lost its GPU to another project, which the release names in all that it stores of the Job."""
+    await site.nodes("lent", gpus=1, pool="lent")
+    await site.team("borrower", pools=["lent"])
+    await site.team("lender", quota=1, pools=["lent"])
+    await site.job("borrower", "reclaimed")
+    await running(site, site.name("borrower"), 1)
+    [project] = (await api.get(PROJECTS, params={"filterBy": f"name=={site.name('borrower')}"}))["projects"]
+    await api.post(
+        "/notification-channels", {"name": "own", "type": "webhook", "config": {"url": f"{receiver.url}/own"}}
+    )
+    wanted = {"events": [{"category": "workload"}], "channels": ["own"]}
+    await api.post("/subscriptions", wanted | {"scopeType": "project", "scopeId": project["id"]})
+    await site.pod("lender", "claimant")
+    await site.runs("lender", "claimant")
 
 
 async def _departments(site, api):

@@ -80,13 +80,43 @@ async def one_of_everything(sandbox, api, stored):
 
 
 def migrate_departments(objects, pool):
-    """The only changes that an upgrade may make."""
+    """With `conceal_the_lender`, the only changes that an upgrade may make."""
     for entry in objects["Department", "", "default"]["spec"]["nodePools"]:
         assert entry.pop("deservedGpus") == -1
     visitors = objects["Department", "", "visitors"]["spec"]
     assert visitors == {"nodePools": [{"name": pool}]}
     visitors["nodePools"][0]["deservedGpus"] = 0
     return {name: objects["Department", "", name]["spec"] for name in ("default", "visitors", "research")}
+
+
+def conceal_the_lender(objects, site):
+    """Annotations lose another namespace's names, and nothing else."""
+    lender, changed = site.name("lender"), set()
+    for annotations in (each["annotations"] for key, each in objects.items() if key[1] == site.name("borrower")):
+        for key, text in annotations.items():
+            if lender in text:
+                text = text.replace(f"{lender}/claimant: queue {lender}", "another project's workload: its queue")
+                text = text.replace(f'"by":"{lender}/claimant",', "").replace(f',"by":"{lender}/claimant"', "")
+                annotations[key] = text
+                changed.add(key)
+    assert changed == {"muster.dev/last-eviction", "muster.dev/record"}
+
+
+async def check_the_lender_is_named_only_to_the_administrator(site, api, receiver):
+    [job] = (await api.get("/workloads", params={"filterBy": "name==reclaimed"}))["workloads"]
+    viewer = await api.with_role("Viewer", "project", job["projectId"])
+    paths = [
+        *(f"/workloads/{job['id']}{part}" for part in ("", "/events", "/history")),
+        f"/events?workloadId={job['id']}",
+    ]
+    for sent, named in ((receiver.events("/own"), False), (receiver.events("/hook"), True)):
+        [event] = [each for each in sent if each["type"].endswith("preempted") and each["data"]["id"] == job["id"]]
+        assert (site.name("lender") in json.dumps(event)) == named
+    for path in paths:
+        assert f"Reclaimed by {site.name('lender')}/claimant: queue" in str(await api.get(path)), path
+        told = str(await viewer.get(path))
+        assert "Reclaimed by another project" in told, path
+        assert site.name("lender") not in told, path
 
 
 def check_the_chart_is_applied(sandbox):
@@ -115,6 +145,8 @@ async def check_secrets_still_work(sandbox, nobody, stored, receiver):
     await receiver.start()
     try:
         await eventually(lambda: "gang" in {event["data"]["name"] for event in receiver.events("/hook")})
+        for path in ("/hook", "/own"):
+            await eventually(lambda path=path: "Reclaimed by" in json.dumps(receiver.events(path)))
     finally:
         await receiver.stop()
     for request in receiver.to("/hook"):
@@ -140,6 +172,7 @@ async def test_an_upgrade_keeps_everything_and_evicts_nothing(release, folder):
             stored = await contents.store_everything(site, api, receiver, front_door.url, home)
             before = await one_of_everything(old, api, stored)
         specs = migrate_departments(before["objects"], site.name("shared"))
+        conceal_the_lender(before["objects"], site)
 
         async with started(site, new) as nobody:
             front_door.retarget(new.api_url)
@@ -163,6 +196,7 @@ async def test_an_upgrade_keeps_everything_and_evicts_nothing(release, folder):
             await contents.cli(new, home, *submit)
             objects = stores.objects(new)
             assert not stores.losses(before["objects"], objects)
+            await check_the_lender_is_named_only_to_the_administrator(site, api, receiver)
             was, now = running_pods(before["objects"]), running_pods(objects)
             [fresh] = [pod for key, pod in now.items() if key not in was]
             shared_gpus = {pod["annotations"].get("muster.dev/devices") for pod in was.values()}

@@ -31,7 +31,10 @@ _SIMPLIFY = "use fewer or simpler selectors, affinities and claims, or have MUST
 
 
 def explain(cluster: Cluster, now_ms: int) -> dict[str, Explanation]:
-    """An explanation for every gang that has a pod that is not bound, by gang id. Call it after `schedule`."""
+    """An explanation for every gang that has a pod that is not bound, by gang id. Call it after `schedule`.
+
+    These name whatever is in the way. `gang_report` leaves out what belongs to other namespaces.
+    """
     explainer = _Explainer(cluster, now_ms)
     waiting = (gang for gang in cluster.gangs.values() if next(gang.waiting_pods(), None))
     found = {gang.spec.id: explainer.explain(gang) for gang in sorted(waiting, key=lambda gang: gang.age)}

@@ -19,6 +19,7 @@ from muster.engine.state.queues import Queue
 from muster.engine.trial import Trial
 from muster.proto.gangs import EvictionMark
 from muster.proto.plans import Bind, Cause, Eviction, Plan, PodRef
+from muster.proto.visibility import OTHER_WORKLOAD, NamedText, Party
 
 _Move = tuple[Victim, Pod]
 """A running pod that is being moved, with its stand-in."""
@@ -178,11 +179,15 @@ class Outcome:
         pod, gang = sentence.pod, sentence.pod.gang
         assert gang
         assert pod.node
-        message, last = _message(sentence), gang.marks.eviction
+        claimant, last = sentence.claimant.spec, gang.marks.eviction
+        message, named = _message(sentence, sentence.claimant.title, f"queue {sentence.queue.name}"), None
+        if claimant.namespace != gang.spec.namespace:
+            named = NamedText(message, (Party(claimant.namespace),))
+            message = _message(sentence, OTHER_WORKLOAD, "its queue")
         at_ms = last.at_ms if last and last.demand == self.demand else self._trial.now_ms
-        claimant = sentence.claimant.spec
         by = "" if sentence.cause == "broken" else f"{claimant.namespace}/{claimant.workload.name}"
-        gang.mark(eviction=EvictionMark(at_ms=at_ms, demand=self.demand, message=message, cause=sentence.cause, by=by))
+        mark = EvictionMark(at_ms=at_ms, demand=self.demand, message=message, cause=sentence.cause, by=by, named=named)
+        gang.mark(eviction=mark)
         self._cluster.evicting[pod] = None
         self._cluster.demand.note_eviction(gang.spec, gang.marks.eviction)
         return Eviction(
@@ -191,6 +196,7 @@ class Outcome:
             gang_id=gang.spec.id,
             cause=sentence.cause,
             message=message,
+            named=named,
             force=sentence.force,
         )
 
@@ -212,13 +218,14 @@ def _ref(pod: Pod) -> PodRef:
     return PodRef(namespace=pod.facts.namespace, name=pod.facts.name, uid=pod.facts.uid)
 
 
-def _message(sentence: _Sentence) -> str:
-    who, queue, pod = sentence.claimant, sentence.queue.name, sentence.pod
+def _message(sentence: _Sentence, who: str, queue: str) -> str:
+    """`who` and `queue` are the words for the claimant and its queue."""
+    priority, pod = sentence.claimant.spec.priority, sentence.pod
     own_queue, own_priority = pod.queue.name if pod.queue else "", pod.gang.spec.priority if pod.gang else 0
     return {
-        "consolidate": f"Moved to make room for {who.title}; another place is held for its replacement",
-        "reclaim": f"Reclaimed by {who.title}: queue {queue} is owed resources that queue {own_queue} had borrowed",
-        "preempt": f"Preempted by {who.title}, whose priority {who.spec.priority} is above its {own_priority}",
-        "reservation": f"Yielded to {who.title}, which had reserved the node before this pod started there",
+        "consolidate": f"Moved to make room for {who}; another place is held for its replacement",
+        "reclaim": f"Reclaimed by {who}: {queue} is owed resources that queue {own_queue} had borrowed",
+        "preempt": f"Preempted by {who}, whose priority {priority} is above its {own_priority}",
+        "reservation": f"Yielded to {who}, which had reserved the node before this pod started there",
         "broken": "Evicted because its gang stayed below its minimum for longer than the grace period",
     }[sentence.cause]

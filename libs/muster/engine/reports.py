@@ -59,9 +59,8 @@ def gang_report(cluster: Cluster, gang_id: str, explanation: Explanation | None)
         allocated=_amounts(_allocated(running)),
         max_runtime_ms=spec.max_runtime_ms,
         marks=gang.marks,
-        explanation=explanation,
         problem=spec.problem,
-    )
+    ).explained(explanation)
 
 
 def _free_gpus(pool: Pool) -> FreeGpus:

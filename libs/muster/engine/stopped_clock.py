@@ -54,7 +54,7 @@ class StoppedClock:
         pod = self._cluster.pods[eviction.pod.uid]
         facts = pod.facts
         self.evictions[facts.uid] += 1
-        self.messages[facts.uid] = eviction.message
+        self.messages[facts.uid] = eviction.full_message
         self._disrupted[facts.uid] = self._cluster.budgets.covering(pod)
         self._cluster.remove_pod(facts.uid)
         problem = facts.problem if facts.controller else "it is evicted, and no controller would recreate it"

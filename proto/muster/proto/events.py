@@ -4,10 +4,12 @@ from datetime import datetime
 from typing import Literal, get_args
 
 import msgspec
+from msgspec.structs import replace
 
 from muster.proto.gangs import Purpose
 from muster.proto.plans import Cause
 from muster.proto.subjects import replies
+from muster.proto.visibility import MaySee, NamedText, Party, text_for
 
 STREAM = "muster-events-v1"
 SUBJECT_PREFIX = "muster.event."
@@ -49,7 +51,9 @@ class Facts(msgspec.Struct, rename="camel", kw_only=True, frozen=True, tag_field
     """Fields may be added, but never changed or removed. Texts hold what users wrote, so escape them."""
 
     message: str = ""
-    """The reason or the detail, as a sentence."""
+    """The reason or the detail, as a sentence. On NATS it names nothing of another namespace."""
+    named: NamedText | None = None
+    """Only on NATS: the message with the names that it leaves out, if any."""
     project: str = ""
     project_uid: str = ""
     department: str = ""
@@ -59,7 +63,7 @@ class Facts(msgspec.Struct, rename="camel", kw_only=True, frozen=True, tag_field
 class Preemption(msgspec.Struct, rename="camel", kw_only=True, frozen=True):
     cause: Cause | None = None
     by: str = ""
-    """The workload that got the room, as `namespace/name`. Empty for a broken gang."""
+    """The workload that got the room, as `namespace/name`. Empty for a broken gang, or if you may not read it."""
 
 
 class WorkloadFacts(Facts, tag="workload", kw_only=True, frozen=True):
@@ -139,6 +143,13 @@ class Event(msgspec.Struct, kw_only=True, frozen=True):
         data = self.data
         name = data.name if isinstance(data, WorkloadFacts) else self.subject
         return HEADLINES.get(self.kind, "{}").format(name)
+
+    def shown(self, may_see: MaySee) -> "Event":
+        """With the names that the reader may see, and no others."""
+        data = replace(self.data, message=text_for(may_see, self.data.message, self.data.named), named=None)
+        if isinstance(data, WorkloadFacts) and data.preemption and not may_see(Party.of(data.preemption.by)):
+            data = replace(data, preemption=replace(data.preemption, by=""))
+        return replace(self, data=data)
 
 
 HEADLINES: dict[str, str] = {

@@ -2,10 +2,13 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from muster.proto.k8s.meta import Object, ObjectMeta
 from muster.proto.message import Message
 from muster.proto.plans import Cause
 from muster.proto.reasons import Reason
+from muster.proto.visibility import NamedText, Party, only_own, text_for
 
 ROOT = ""
 """The name of the group that stands for the whole gang."""
@@ -69,6 +72,13 @@ class EvictionMark(Message, kw_only=True, frozen=True):
     cause: Cause | None = None
     by: str = ""
     """The workload that the room was for, as `namespace/name`."""
+    named: NamedText | None = None
+
+    def concealed(self, namespace: str) -> "EvictionMark":
+        """As it may be written in the victim's namespace."""
+        may_see = only_own(namespace)
+        by = self.by if may_see(Party.of(self.by)) else ""
+        return replace(self, message=text_for(may_see, self.message), by=by, named=None)
 
 
 class ReservedNodes(Message, kw_only=True, frozen=True):

@@ -5,6 +5,7 @@ from typing import Literal
 from muster.proto.allocations import ClaimAllocation
 from muster.proto.message import Message
 from muster.proto.queues import Sharing
+from muster.proto.visibility import NamedText
 
 Cause = Literal["consolidate", "reclaim", "preempt", "reservation", "broken"]
 
@@ -39,9 +40,15 @@ class Eviction(Message, kw_only=True, frozen=True):
     gang_id: str
     cause: Cause
     message: str
-    """Who displaced the pod and why, for its owner to read."""
+    """Why the pod was displaced, for its owner to read, and by whom if that is of the same namespace."""
+    named: NamedText | None = None
     force: bool = False
     """Delete the pod even if a disruption budget objects."""
+
+    @property
+    def full_message(self) -> str:
+        """For those who see the whole cluster."""
+        return self.named.text if self.named else self.message
 
 
 class Plan(Message, kw_only=True, frozen=True):

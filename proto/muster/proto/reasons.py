@@ -1,10 +1,17 @@
 """Why a workload waits, as typed data. `str(reason)` is the sentence that people read."""
 
 import re
-from typing import ClassVar, Literal
+from collections import Counter
+from typing import ClassVar, Literal, Self
+
+from msgspec.structs import replace
 
 from muster.proto.message import Message
 from muster.proto.units import format_time
+from muster.proto.visibility import OTHER_WORKLOAD, MaySee, NamedText, Party
+
+NOMINATION = "the nomination of pod "
+"""With the pod's `namespace/name` after it, a filter in `NodesFiltered`."""
 
 
 def amount(resource: str, value: int) -> str:
@@ -25,6 +32,15 @@ class _Reason(Message, kw_only=True, frozen=True, tag=True, tag_field="type"):
     @property
     def code(self) -> str:
         return type(self).__name__
+
+    @property
+    def parties(self) -> tuple[Party, ...]:
+        """Whose names it has, apart from the waiting workload's own. A reason with any overrides `concealed`."""
+        return ()
+
+    def concealed(self, may_see: MaySee) -> Self:
+        """Without the names that the reader may not see."""
+        return self
 
 
 class Invalid(_Reason, kw_only=True, frozen=True):
@@ -128,11 +144,26 @@ class NeverFits(_Reason, kw_only=True, frozen=True):
         return f"can never fit in pool {self.pool}: {self.detail}"
 
 
+def _nominee(cause: str) -> Party | None:
+    return Party.of(cause.removeprefix(NOMINATION)) if cause.startswith(NOMINATION) else None
+
+
 class NodesFiltered(_Reason, kw_only=True, frozen=True):
     LACKS_NODES = True
     nodes: int
     lost: dict[str, int]
     """Nodes by the first filter that rules them out."""
+
+    @property
+    def parties(self) -> tuple[Party, ...]:
+        return tuple(filter(None, map(_nominee, self.lost)))
+
+    def concealed(self, may_see: MaySee) -> Self:
+        lost = Counter[str]()
+        for cause, count in self.lost.items():
+            is_hidden = (party := _nominee(cause)) and not may_see(party)
+            lost["the nomination of another project's pod" if is_hidden else cause] += count
+        return replace(self, lost=dict(lost))
 
     def __str__(self) -> str:
         causes = ", ".join(f"{count} by {name}" for name, count in self.lost.items())
@@ -221,15 +252,27 @@ class HeldBack(_Reason, kw_only=True, frozen=True):
 
     by: Literal["minimum run time", "disruption budget", "reservation", "loop guard", "preemption policy"]
     name: str
+    """A queue, or a budget's or workload's `namespace/name`. Empty if the reader may not see it."""
     until_ms: int | None = None
+
+    @property
+    def parties(self) -> tuple[Party, ...]:
+        if not self.name:
+            return ()
+        return (Party(queue=self.name) if self.by == "minimum run time" else Party.of(self.name),)
+
+    def concealed(self, may_see: MaySee) -> Self:
+        return self if all(map(may_see, self.parties)) else replace(self, name="")
 
     def __str__(self) -> str:
         until = f" until {format_time(self.until_ms)}" if self.until_ms else ""
+        queue = f"queue {self.name}" if self.name else "another queue"
+        budget = f"disruption budget {self.name}" if self.name else "another project's disruption budget"
         return {
-            "minimum run time": f"work that it could evict is within the minimum run time of queue {self.name}{until}",
-            "disruption budget": f"disruption budget {self.name} protects work that it could evict",
-            "reservation": f"nodes that it could use are reserved for {self.name}{until}",
-            "loop guard": f"making room would start an eviction loop with {self.name}",
+            "minimum run time": f"work that it could evict is within the minimum run time of {queue}{until}",
+            "disruption budget": f"{budget} protects work that it could evict",
+            "reservation": f"nodes that it could use are reserved for {self.name or OTHER_WORKLOAD}{until}",
+            "loop guard": f"making room would start an eviction loop with {self.name or OTHER_WORKLOAD}",
             "preemption policy": "it has preemptionPolicy: Never, so nothing is evicted or moved for it",
         }[self.by]
 
@@ -327,6 +370,21 @@ class Explanation(Message, kw_only=True, frozen=True):
         return tuple(
             str(reason) if isinstance(reason, Invalid | QueueMissing) else reason.code for reason in self.reasons
         )
+
+    @property
+    def parties(self) -> tuple[Party, ...]:
+        return tuple(dict.fromkeys(party for reason in self.reasons for party in reason.parties))
+
+    @property
+    def named_text(self) -> NamedText:
+        return NamedText(str(self), self.parties)
+
+    def concealed(self, may_see: MaySee) -> Self:
+        """Without the names that the reader may not see. Reasons that only those told apart become one."""
+        if all(map(may_see, self.parties)):
+            return self
+        reasons = [reason.concealed(may_see) for reason in self.reasons]
+        return replace(self, reasons=tuple(each for index, each in enumerate(reasons) if each not in reasons[:index]))
 
     def __str__(self) -> str:
         text = "; ".join(map(str, self.reasons))

@@ -1,8 +1,11 @@
 """What the scheduler and the node-agents report about the present."""
 
+from msgspec.structs import replace
+
 from muster.proto.gangs import Marks, Purpose, WorkloadRef
 from muster.proto.message import Amounts, Message
 from muster.proto.reasons import Explanation
+from muster.proto.visibility import only_own
 
 
 class GangReport(Message, kw_only=True, frozen=True):
@@ -29,11 +32,21 @@ class GangReport(Message, kw_only=True, frozen=True):
     max_runtime_ms: int | None = None
     marks: Marks = Marks()
     explanation: Explanation | None = None
+    named_explanation: Explanation | None = None
+    """With the names of other namespaces and queues, if `explanation` leaves any out."""
     problem: str = ""
 
     @property
     def pod_uids(self) -> tuple[str, ...]:
         return self.pending_pod_uids + self.other_pod_uids
+
+    @property
+    def full_explanation(self) -> Explanation | None:
+        return self.named_explanation or self.explanation
+
+    def explained(self, full: Explanation | None) -> "GangReport":
+        own = full and full.concealed(only_own(self.namespace, self.queue))
+        return replace(self, explanation=own, named_explanation=None if own is full else full)
 
 
 class QueueReport(Message, kw_only=True, frozen=True):

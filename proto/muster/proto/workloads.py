@@ -5,6 +5,7 @@ from typing import Literal
 from muster.proto.gangs import EvictionMark, Purpose, WorkloadRef
 from muster.proto.message import Amounts, Message
 from muster.proto.reasons import Explanation
+from muster.proto.visibility import NamedText
 
 Phase = Literal[
     "Creating", "Pending", "Initializing", "Running", "Degraded", "Stopped", "Deleting", "Completed", "Failed"
@@ -29,6 +30,8 @@ class WorkloadReport(Message, kw_only=True, frozen=True):
     message: str = ""
     """Why it waits or was stopped."""
     explanation: Explanation | None = None
+    named_explanation: Explanation | None = None
+    """With the names of other namespaces and queues, if `explanation` leaves any out."""
     project: str = ""
     project_uid: str = ""
     """Of the first project that it was seen in, which a later one of the same name is not."""
@@ -64,6 +67,10 @@ class WorkloadReport(Message, kw_only=True, frozen=True):
     allocated_gpu_memory_mib: int = 0
     nodes: tuple[str, ...] = ()
     last_eviction: EvictionMark | None = None
+
+    @property
+    def named_message(self) -> NamedText | None:
+        return self.named_explanation.named_text if self.named_explanation else None
 
     def running_ms(self, now_ms: int) -> int:
         return self.earlier_running_ms + (0 if self.running_since_ms is None else now_ms - self.running_since_ms)
@@ -104,6 +111,11 @@ class Step(Message, frozen=True):
     at_ms: int
     what: Phase | Literal["Evicted"]
     message: str = ""
+    named: NamedText | None = None
+
+    @classmethod
+    def evicted(cls, mark: EvictionMark) -> "Step":
+        return cls(mark.at_ms, "Evicted", mark.message, mark.named)
 
 
 class WorkloadChange(Message, kw_only=True, frozen=True):
@@ -122,5 +134,5 @@ class WorkloadChange(Message, kw_only=True, frozen=True):
     @property
     def steps(self) -> list[Step]:
         report, eviction = self.report, self.report.last_eviction
-        steps = [*self.passed, Step(report.phase_since_ms, report.phase, report.message)]
-        return [*steps, Step(eviction.at_ms, "Evicted", eviction.message)] if eviction else steps
+        steps = [*self.passed, Step(report.phase_since_ms, report.phase, report.message, report.named_message)]
+        return [*steps, Step.evicted(eviction)] if eviction else steps

@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from muster.admitting import Context
 from muster.admitting.nvlink import CLAIM
-from muster.api.web import Call, ProblemError, Right
+from muster.api.visibility import Visibility
+from muster.api.web import Call, ProblemError
 from muster.bus.questions import UnansweredError, ask
 from muster.grouping import Grouped, Grouper
 from muster.kube import Manifest
@@ -50,6 +51,7 @@ async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
         raise ProblemError(503, f"the scheduler cannot do a dry run: {error}", {"Retry-After": "2"}) from None
     if forecast.problem:
         raise ProblemError(503, forecast.problem)
+    explanation = forecast.explanation and forecast.explanation.concealed(Visibility.of(call).party)
     return DryRun(
         would_start=forecast.started_pods > 0,
         pods=len(question.pods),
@@ -57,8 +59,8 @@ async def try_out(call: Call, manifests: list[Manifest]) -> DryRun:
         node_pool=forecast.pool,
         nodes=list(forecast.nodes),
         borrowed_gpus=forecast.borrowed_gpu_milli / 1000,
-        message=str(forecast.explanation or ""),
-        explanation=forecast.explanation,
+        message=str(explanation or ""),
+        explanation=explanation,
         evicts=_shown(call, forecast.evicts),
         starts=_shown(call, forecast.starts),
     )
@@ -80,10 +82,10 @@ def _question(given: Manifests, context: Context, defaults: Sequence[Object], mo
 
 
 def _shown(call: Call, effects: Iterable[Effect]) -> list[AffectedWorkload]:
-    directory, shown = call.api.directory, []
+    directory, visibility, shown = call.api.directory, Visibility.of(call), []
     for effect in effects:
         project = directory.governor(effect.namespace)
-        seen = call.caller.may(Right("workloads", "read"), project.scope if project else directory.cluster)
+        seen = visibility.namespace(effect.namespace)
         shown.append(
             AffectedWorkload(
                 id=effect.workload.uid if seen else "",

@@ -121,7 +121,7 @@ class Books:
         """Take the room for all of the binds, or raise `MisfitError` and take none."""
         for victim in evictions:
             if (pod := self.pods.get(victim.pod.uid)) and pod.node != victim.node:
-                raise MisfitError(f"pod {victim.pod.namespace}/{victim.pod.name} is not on node {victim.node}")
+                raise MisfitError(f"a pod to evict is not on node {victim.node}")
         for count, bind in enumerate(binds):
             lasting = self._pod_problem(bind) or self._node_problem(bind)
             if problem := lasting or self._reservation_problem(bind):

@@ -25,6 +25,7 @@ from muster.kube import Client
 from muster.proto.labels import BOUND_GPU_UUIDS, DO_NOT_DISRUPT
 from muster.proto.plans import Bind, Eviction, Plan, Rejection, VolumeFailure
 from muster.proto.units import InvalidFieldError
+from muster.proto.visibility import EVICTION_REFUSED
 
 REMEMBERED_REJECTIONS = 10_000
 
@@ -100,7 +101,11 @@ class Binder:
             if isinstance(refusals[0], NoVolumeError):
                 failures = refusals[0].failures
                 self._events.no_volume(refusals[0].pod, str(refusals[0]))
-            return self._reject(plan, [s for s in steps if s.pod.uid not in done], str(refusals[0]), culprits, failures)
+            message = str(refusals[0])
+            if binds and binds[0].pod.namespace != refusals[0].namespace:  # It becomes the reason of the unbound pods.
+                log.warning("eviction refused", plan=plan.id, why=message)
+                message = EVICTION_REFUSED
+            return self._reject(plan, [s for s in steps if s.pod.uid not in done], message, culprits, failures)
         finally:
             self._books.release(bind for bind in binds if bind.pod.uid not in done)
         return None
@@ -183,7 +188,7 @@ class Binder:
         entry = self._books.pods.get(victim.pod.uid)
         if await evict_pod(self._kube, victim):
             EVICTIONS.labels(victim.cause).inc()
-            log.info("evicted", namespace=victim.pod.namespace, pod=victim.pod.name, why=victim.message)
+            log.info("evicted", namespace=victim.pod.namespace, pod=victim.pod.name, why=victim.full_message)
             self._events.evicted(victim, entry.controller if entry else None)
         if entry := self._books.pods.get(victim.pod.uid):
             entry.terminating = True

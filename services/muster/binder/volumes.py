@@ -174,7 +174,7 @@ class Volumes:
         volume = await self._kube.get(PersistentVolume, name)
         if held := volume.spec.claim_ref:
             if (held.namespace, held.name) != (meta.namespace, meta.name) or held.uid not in ("", meta.uid):
-                raise wanted.refused(f"volume {name} belongs to claim {held.namespace}/{held.name}")
+                raise wanted.refused(f"volume {name} belongs to another claim")
             return
         reference = {"apiVersion": "v1", "kind": claim.KIND.name, "namespace": meta.namespace, "name": meta.name}
         metadata = {"resourceVersion": volume.metadata.resource_version, "annotations": {BOUND_BY_CONTROLLER: "yes"}}

@@ -18,6 +18,7 @@ class RefusedError(Exception):
 
     def __init__(self, pod: PodRef, step: str, cause: object, *, blame: bool) -> None:
         super().__init__(f"cannot {step} pod {key(pod)}: {cause}")
+        self.namespace = pod.namespace
         self.culprit_uid = pod.uid if blame else None
 
 

@@ -27,7 +27,7 @@ ROWS_AT_ONCE = 10_000
 """A burst times its audience may fit neither in memory nor in a transaction's time, however often it is tried."""
 RETRY_SECONDS = 1
 
-_Row = tuple[int, str, str, str, bytes]
+_Row = tuple[int, str, str, str, bytes, bool]
 
 log = structlog.get_logger()
 BEHIND = Gauge("muster_notifier_events_behind", "Events that have yet to be matched with subscriptions")
@@ -47,8 +47,9 @@ INSERT INTO notification_destinations (channel_id, recipient)
 SELECT DISTINCT * FROM unnest($1::integer[], $2::text[]) ON CONFLICT DO NOTHING
 """
 _ADD_DELIVERIES = """
-INSERT INTO notification_deliveries (channel_id, recipient, event_id, kind, event)
-SELECT * FROM unnest($1::integer[], $2::text[], $3::text[], $4::text[], $5::bytea[]) ON CONFLICT DO NOTHING
+INSERT INTO notification_deliveries (channel_id, recipient, event_id, kind, event, cluster_wide)
+SELECT * FROM unnest($1::integer[], $2::text[], $3::text[], $4::text[], $5::bytea[], $6::boolean[])
+ON CONFLICT DO NOTHING
 """
 _MOVE_CURSOR = """
 INSERT INTO notification_cursors VALUES ($1, $2, $3)
@@ -139,9 +140,9 @@ class Intake:
         return self._departments[name].metadata.uid if name in self._departments else ""
 
 
-def _rows(event: Event, destinations: set[Destination]) -> list[_Row]:
+def _rows(event: Event, destinations: dict[Destination, bool]) -> list[_Row]:
     what = _storable(event.id), event.kind, msgspec.json.encode(event)
-    return [(*destination, *what) for destination in destinations]
+    return [(*destination, *what, cluster_wide) for destination, cluster_wide in destinations.items()]
 
 
 def _subscription(row: Record) -> Subscription:

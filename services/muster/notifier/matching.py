@@ -9,9 +9,12 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from muster.proto.events import Event, WorkloadFacts
+from muster.proto.visibility import Party, only_own
+from muster.queueing.organisation import namespaces_for
 
 Place = tuple[str, str]
 """A type of scope and an id, as access rules have them."""
+_CLUSTER: Place = ("cluster", "")
 
 
 class Destination(NamedTuple):
@@ -35,20 +38,37 @@ class Audience:
             for kind in subscription.kinds:
                 self._subscriptions[subscription.about, kind].append(subscription)
 
-    def of(self, event: Event, project_id: str, department_id: str) -> set[Destination]:
-        """An id is empty if the event has no such unit, and no rule or subscription has an empty one."""
+    def of(self, event: Event, project_id: str, department_id: str) -> dict[Destination, bool]:
+        """Each destination, and whether it subscribes to the whole cluster.
+
+        An id is empty if the event has no such unit, and no rule or subscription has an empty one.
+        """
         project, department = ("project", project_id), ("department", department_id)
         submitter = event.data.submitted_by if isinstance(event.data, WorkloadFacts) else ""
         covering = {
-            ("cluster", ""): self._everywhere,
             department: {department, *self._everywhere},
             project: {project, department, *self._everywhere},
             ("mine", submitter): {project, department, *self._everywhere},
+            _CLUSTER: self._everywhere,  # Last, so that it decides for a destination with several subscriptions.
         }
         return {
-            destination
+            destination: about == _CLUSTER
             for about, places in covering.items()
             for subscription in self._subscriptions.get((about, event.kind), ())
             if not places.isdisjoint(subscription.readable)
             for destination in subscription.destinations
         }
+
+
+def as_sent(event: Event, *, cluster_wide: bool) -> Event:
+    """Another namespace's workload is named only to a destination that hears of all workloads anyway.
+
+    The owner's own rights are not enough, since an administrator may subscribe a team's channel to the team's project.
+    """
+    facts = event.data
+    if cluster_wide:
+        return event.shown(lambda _party: True)
+    if isinstance(facts, WorkloadFacts):
+        return event.shown(only_own(facts.namespace, facts.queue))
+    own = {Party(queue=facts.project), *map(Party, namespaces_for(facts.project))}
+    return event.shown(own.__contains__)

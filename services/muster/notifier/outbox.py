@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from muster.notifier.matching import Destination
+from muster.notifier.matching import Destination, as_sent
 from muster.notifying.posting import RECEIVER_ERRED
 from muster.proto.api.notifications import ChannelConfig, ChannelType, DeliveryState
 from muster.proto.events import Event
@@ -34,7 +34,8 @@ _CHANNEL = """
 SELECT name, type, config, sealed, failures FROM notification_channels JOIN notification_destinations ON channel_id = id
 WHERE id = $1 AND recipient = $2 AND not_before <= now()
 """
-_SELECT = f"SELECT id, event, message_id, attempts, last_error FROM notification_deliveries WHERE {_WAITING}"
+_COLUMNS = "id, event, cluster_wide, message_id, attempts, last_error"
+_SELECT = f"SELECT {_COLUMNS} FROM notification_deliveries WHERE {_WAITING}"
 _BEGUN = f"{_SELECT} AND message_id IS NOT NULL ORDER BY id"
 _OLDEST = f"{_SELECT} ORDER BY id LIMIT $3"
 _LEAST_TRIED = f"{_SELECT} ORDER BY attempts, id LIMIT 1"
@@ -141,7 +142,7 @@ class Outbox:
             config=channel["config"],
             sealed=channel["sealed"],
             delivery_ids=[row["id"] for row in rows],
-            events=[msgspec.json.decode(row["event"], type=Event) for row in rows],
+            events=[_event(row) for row in rows],
             is_full=len(rows) == limit,
             failures=channel["failures"],
         )
@@ -182,6 +183,10 @@ class Outbox:
         for statement, bound in ((_FORGET, older_than_seconds), (_FORGET_FAILED, most_failed)):
             while len(await self._database.fetch(statement, self._cluster_id, bound)) == DELETED_AT_ONCE:
                 pass
+
+
+def _event(row: Record) -> Event:
+    return as_sent(msgspec.json.decode(row["event"], type=Event), cluster_wide=row["cluster_wide"])
 
 
 async def _retried(connection: Connection, destination: Destination, failures: int) -> list[Record]:

@@ -72,7 +72,7 @@ class Core:
         plans, self._wake_ms, changed = schedule(self.cluster, now_ms)
         self.reporter.changed.update(changed)
         for eviction in (eviction for plan in plans for eviction in plan.evictions):
-            log.info("evicting", pod=f"{eviction.pod.namespace}/{eviction.pod.name}", cause=eviction.message)
+            log.info("evicting", pod=f"{eviction.pod.namespace}/{eviction.pod.name}", cause=eviction.full_message)
         if plans and (first := self._awaiting_volumes.first_plans()):
             plans = [self._behind(first.get(plan.gang_id, ""), plan) for plan in plans]
         sent = ((self._awaiting_volumes if plan.needs_volumes else self.in_flight).add(plan, now_ms) for plan in plans)

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
-
 from muster.engine import Cluster, explain, gang_report, pool_reports
 from muster.proto.plans import Plan
 from muster.proto.reports import GangReport, PoolReport
@@ -35,7 +33,7 @@ class Reporter:
         reports = []
         for gang_id in {eviction.gang_id for plan in plans for eviction in plan.evictions} & self._cluster.gangs.keys():
             last = self._waiting.get(gang_id)
-            reports.append(gang_report(self._cluster, gang_id, last.explanation if last else None))
+            reports.append(gang_report(self._cluster, gang_id, last.full_explanation if last else None))
             self.changed.add(gang_id)
         return reports
 
@@ -48,15 +46,15 @@ class Reporter:
             reports.gangs[gang_id] = gang_report(cluster, gang_id, explanations.get(gang_id)) if exists else None
         allowance = _FIGURE_UPDATES
         for gang_id, last in self._waiting.items():
-            if gang_id not in reports.gangs and (explanation := explanations[gang_id]) != last.explanation:
+            if gang_id not in reports.gangs and (explanation := explanations[gang_id]) != last.full_explanation:
                 if (
-                    last.explanation
-                    and explanation.cause == last.explanation.cause
+                    last.full_explanation
+                    and explanation.cause == last.full_explanation.cause
                     and (allowance := allowance - 1) < 0
                 ):
                     reports.more = True
                 else:
-                    reports.gangs[gang_id] = replace(last, explanation=explanation)
+                    reports.gangs[gang_id] = last.explained(explanation)
         for gang_id, report in reports.gangs.items():
             self._waiting.pop(gang_id, None)
             if report and report.explanation:

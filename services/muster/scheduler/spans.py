@@ -45,7 +45,7 @@ class PlaceSpans:
 
     def reported(self, gang_id: str, report: GangReport) -> None:
         if (traced := self._gangs.get(gang_id)) and report.explanation:
-            traced.reason = str(report.explanation)
+            traced.reason = str(report.full_explanation)
 
     def planned(self, plan: Plan, began_ns: int) -> Trace:
         """`began_ns` is when the cycle began. Returns the trace to publish the plan in."""
@@ -64,7 +64,7 @@ class PlaceSpans:
             victims[eviction.gang_id].append(eviction)
         for gang_id, evictions in victims.items():
             if traced := self._gangs.get(gang_id):
-                why = {"outcome": evictions[0].cause, "reason": evictions[0].message, "pool": plan.pool}
+                why = {"outcome": evictions[0].cause, "reason": evictions[0].full_message, "pool": plan.pool}
                 about = about_gang(traced.gang) | why | {"pods": len(evictions)}
                 record("evicted", traced.trace, time.time_ns(), about)
 

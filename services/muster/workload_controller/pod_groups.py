@@ -5,8 +5,9 @@ pod-grouper and the scheduler are already right, and end there.
 """
 
 import msgspec
+from msgspec.structs import replace
 
-from muster.grouping import MARK_ANNOTATIONS, annotations_from_marks
+from muster.grouping import MARK_ANNOTATIONS, annotations_from_marks, marks_from_annotations
 from muster.kube import Manifest
 from muster.proto import labels
 from muster.proto.gangs import Marks, WorkloadRef
@@ -50,18 +51,24 @@ def generated(report: GangReport) -> PodGroup:
             name=f"{report.name[:200].rstrip('.-')}-{report.id[:8]}",
             namespace=report.namespace,
             labels={labels.GENERATED_FOR: report.id},
-            annotations=annotations_from_marks(report.marks),
+            annotations=_annotations(report.marks, report.namespace),
             owner_references=[owner],
         )
     )
 
 
 def marks_patch(report: GangReport | None, pod_group: PodGroup) -> Manifest:
-    """The annotations to change. Without a report the marks are unknown, and stay."""
-    if report is None:
-        return {}
-    wanted, present = annotations_from_marks(report.marks), pod_group.metadata.annotations
-    return {key: wanted.get(key) for key in MARK_ANNOTATIONS if wanted.get(key) != present.get(key)}
+    """The annotations to change. Without a report the marks are unknown, and lose only other namespaces' names."""
+    namespace, present = pod_group.metadata.namespace, pod_group.metadata.annotations
+    marks = report.marks if report else marks_from_annotations(present)
+    wanted, before = _annotations(marks, namespace), present if report else annotations_from_marks(marks)
+    return {key: wanted.get(key) for key in MARK_ANNOTATIONS if wanted.get(key) != before.get(key)}
+
+
+def _annotations(marks: Marks, namespace: str) -> dict[str, str]:
+    if marks.eviction:
+        marks = replace(marks, eviction=marks.eviction.concealed(namespace))
+    return annotations_from_marks(marks)
 
 
 def status(report: GangReport | None) -> PodGroupStatus:

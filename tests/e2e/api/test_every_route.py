@@ -7,6 +7,12 @@ import pytest
 
 from muster.api.service import ROUTES
 from tests.support import tenants
+from tests.support.contention import Contention
+from tests.support.receivers import http  # noqa: F401
+from tests.support.sandbox import query
+from tests.support.waiting import eventually
+
+# ruff: noqa: F811
 
 PUBLIC = r"openapi|token|sso|session"
 OWN = r"me\b|authorization/permissions|org-unit/reports(/\{reportId\}.*)?$"
@@ -129,6 +135,101 @@ async def test_one_team_can_neither_see_nor_touch_another(api, site, teams):
             if not re.match("users|apps", short(route)):
                 assert not [secret for secret in secrets if secret in json.dumps(response.parsed)], what
     assert (await api.get("/workloads/count", params={"filterBy": f"projectName=={theirs.name}"}))["count"] == 4
+
+
+@pytest.fixture
+async def contention(api, site, teams, http):
+    """Webhooks hear of it: /project of the victims' project, and /cluster of everything. An administrator owns both."""
+    ours, theirs = teams
+    for scope, scope_id in (("project", ours.ids["projectId"]), ("cluster", "")):
+        channel = {"name": site.name(scope), "type": "webhook", "config": {"url": f"{http.url}/{scope}"}}
+        await api.post("/notification-channels", channel)
+        wanted = {"events": [{"category": "workload"}, {"category": "queue"}], "channels": [channel["name"]]}
+        await api.post("/subscriptions", wanted | {"scopeType": scope, "scopeId": scope_id})
+    submitter = await api.with_role("L1 researcher", "project", theirs.ids["projectId"])
+    staged = Contention(site, ours, theirs, submitter)
+    await staged.stage()
+    staged.secrets = [theirs.name, "rival-", submitter.name, *staged.rivals.values()]
+    yield staged
+    for scope in ("project", "cluster"):
+        await api.delete(f"/notification-channels/{site.name(scope)}")
+    await staged.clear(api)
+
+
+def sentences(contention):
+    """What those who may read both teams' workloads are told, by pool."""
+    openings = {"reclaim": "Reclaimed by", "move": "Moved to make room for", "reserve": "reserved for"}
+    return {pool: f"{opening} {contention.rival(pool)}" for pool, opening in openings.items()}
+
+
+async def sees_the_rivals(caller, contention):
+    for pool, sentence in sentences(contention).items():
+        workload = f"/workloads/{contention.victims[pool]}"
+        for path in (workload, f"{workload}/history", f"/events?workloadId={contention.victims[pool]}"):
+            assert sentence in str((await caller.send("GET", path)).parsed), path
+    return True
+
+
+async def test_a_rival_is_named_only_to_those_who_may_read_it(api, site, teams, contention, http):
+    ours, theirs = teams
+    spec = {"image": "none", "compute": {"gpuDevicesRequest": 1}, "nodePools": [site.name("reserve")]}
+    trial = {"name": "trial", "projectId": ours.ids["projectId"], "spec": spec | {"preemptibility": "non-preemptible"}}
+
+    def leaks(text):
+        return [text[max(at - 80, 0) : at + 80] for secret in contention.secrets if (at := text.find(secret)) >= 0]
+
+    await eventually(lambda: sees_the_rivals(api, contention), every=0.3)
+    found = {"Kubernetes": [leak for text in contention.objects() for leak in leaks(text)]}
+    for role in ROLES:
+        scope = "department" if "administrator" in role else "project"
+        caller = await api.with_role(role, scope, ours.ids[f"{scope}Id"])
+        for route in (each for each in ROUTES if each.method == "GET" and not re.match("users|apps", short(each))):
+            paths = {route.path.replace("{workloadId}", victim) for victim in contention.victims.values()}
+            for path in map(ours.path, paths if not re.match(PUBLIC, short(route)) else ()):
+                response = await caller.send("GET", path, *request_about(route, ours))
+                found[f"{role}: {route.path}"] = found.get(f"{role}: {route.path}") or leaks(str(response.parsed))
+    researcher = await api.with_role("L1 researcher", "project", ours.ids["projectId"])
+    forecast = await researcher.post("/workloads/trainings", trial, {"dryRun": "true"})
+    found["dry run"] = leaks(json.dumps(forecast))
+    for path in ("/project", "/cluster"):
+        for saying in ("Reclaimed by", "Moved to make room", "reserved for"):
+            await eventually(lambda path=path, saying=saying: saying in json.dumps(http.events(path)))
+    found["webhook"] = leaks(json.dumps(http.events("/project")))
+    assert {where: seen for where, seen in found.items() if seen} == {}
+
+    reclaimed = await researcher.get(f"/workloads/{contention.victims['reclaim']}")
+    assert reclaimed["lastEviction"]["message"] == (
+        f"Reclaimed by another project's workload: its queue is owed resources that queue {ours.name} had borrowed"
+    )
+    assert "reserved for another project's workload" in forecast["message"]
+    causes = [event["data"].get("preemption") for event in http.events("/project")]
+    assert {"cause": "reclaim", "by": ""} in causes
+
+    named = sentences(contention)
+    assert named["reserve"] in (await api.post("/workloads/trainings", trial, {"dryRun": "true"}))["message"]
+    for path in ("/workloads/file", f"/nodes/occupancy?nodePool={site.name('reserve')}"):
+        assert named["reserve"] in str(await api.get(path))
+    assert [sentence for sentence in named.values() if sentence not in json.dumps(http.events("/cluster"))] == []
+    assert {"cause": "reclaim", "by": contention.rival("reclaim")} in [
+        event["data"].get("preemption") for event in http.events("/cluster")
+    ]
+    await api.grant("app", researcher.name, "Viewer", "project", theirs.ids["projectId"])
+    assert await sees_the_rivals(researcher, contention)
+
+
+@pytest.mark.slow
+async def test_an_administrator_still_sees_the_rival_once_only_annotations_remember_the_eviction(api, site, contention):
+    await eventually(lambda: sees_the_rivals(api, contention), every=0.3)
+    victim = contention.victims["reclaim"]
+    for name in ("workload-controller", "scheduler", "nats"):
+        site.sandbox.kill(name)
+
+    async def forgotten():
+        report = await query(site.sandbox.database_url, f"SELECT report FROM workloads WHERE id = '{victim}'")
+        return "lastEviction" in report and "rival" not in report
+
+    await eventually(forgotten, seconds=60, every=0.3)
+    assert sentences(contention)["reclaim"] in (await api.get(f"/workloads/{victim}"))["lastEviction"]["message"]
 
 
 async def test_the_routes_for_any_workload_still_need_the_right_for_its_type(api, teams):

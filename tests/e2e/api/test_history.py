@@ -2,7 +2,9 @@ import asyncio
 import os
 import shutil
 import signal
+import time
 from contextlib import contextmanager
+from functools import partial
 
 import aiohttp
 import asyncpg
@@ -11,12 +13,15 @@ from runai import models
 
 from muster.bus import Bus, LogWriter
 from muster.kinds import Job
+from muster.kube.events import warning
 from muster.proto import labels
-from muster.proto.gangs import WorkloadRef
+from muster.proto.gangs import EvictionMark, WorkloadRef
 from muster.proto.k8s.pods import Pod
 from muster.proto.message import Amounts
+from muster.proto.reasons import Explanation, HeldBack
 from muster.proto.resources import Project
 from muster.proto.subjects import WORKLOAD_CHANGES
+from muster.proto.units import format_time
 from muster.proto.workloads import PodExit, PodReport, WorkloadChange, WorkloadReport
 from tests.support.waiting import eventually
 
@@ -170,6 +175,53 @@ async def test_a_project_sees_neither_others_nor_its_deleted_namesake(api, site,
     assert await listed(heir, site, "red", deleted="true") == {}
     await heir.get(f"/workloads/{red['id']}", expect=403)
     assert (await api.get(f"/workloads/{red['id']}"))["projectName"] == site.name("red")
+
+
+async def test_names_that_version_1_stored_go_only_to_those_who_may_read_them(api, site, sandbox, kube):
+    await site.team("red")
+    await site.team("blue")
+    red, blue, now_ms = site.name("red"), site.name("blue"), time.time_ns() // 10**6
+    reclaimed = f"Reclaimed by {blue}/secret: queue {blue} is owed resources that queue {red} had borrowed"
+    explanation = Explanation(reasons=(HeldBack(by="reservation", name=f"{blue}/secret"),))
+    place = {"namespace": red, "project": red, "project_uid": (await kube.get(Project, red)).metadata.uid}
+
+    def change(name, at_ms):
+        report = WorkloadReport(
+            workload=WorkloadRef(api_version="v1", kind="Pod", name=name, uid=site.name(name)),
+            **place | dict.fromkeys(("created_ms", "phase_since_ms", "changed_ms"), at_ms),
+            phase="Pending",
+            message=str(explanation),
+            explanation=explanation,
+            last_eviction=EvictionMark(at_ms=at_ms, demand=0, message=reclaimed, by=f"{blue}/secret"),
+        )
+        pod = PodReport(uid=site.name(name), name=name, created_ms=at_ms, exit=PodExit(message=reclaimed))
+        return WorkloadChange(at_ms=at_ms, report=report, pods=(pod,), deleted=True)
+
+    async with Bus(sandbox.nats_url, "test") as bus:
+        writer = LogWriter(bus, WORKLOAD_CHANGES)
+        # An hour ago, `blue` can only have been an earlier project of that name.
+        for name, at_ms in (("recent", now_ms), ("earlier", now_ms - 3_600_000)):
+            writer.append(made := change(name, at_ms), site.name(name))
+            event = warning(red, made.report.workload, "Evicted", reclaimed)
+            await kube.create(event | {"firstTimestamp": format_time(at_ms // 1000 * 1000)})
+        sending = asyncio.create_task(writer.run())
+        project_id = (await shown(api, site, "red", "earlier", deleted="true"))["projectId"]
+        sending.cancel()
+
+    async def naming(caller, name):
+        """The answers that name it."""
+        parts = ("", "/pods", "/events", "/history?withoutEvents=true")
+        answers = [str(await caller.get(f"/workloads/{site.name(name)}{part}")) for part in parts]
+        assert all("Reclaimed by" in answer for answer in answers)
+        return sum(blue in answer for answer in answers)
+
+    viewer = await api.with_role("Viewer", "project", project_id)
+    for name in ("recent", "earlier"):
+        assert await eventually(partial(naming, api, name)) == 4
+        assert await naming(viewer, name) == 0
+    [other] = (await api.get("/org-unit/projects", params={"filterBy": f"name=={blue}"}))["projects"]
+    await api.grant("app", viewer.name, "Viewer", "project", other["id"])
+    assert (await naming(viewer, "recent"), await naming(viewer, "earlier")) == (4, 0)
 
 
 async def test_a_bad_message_blocks_nothing(api, site, sandbox):

@@ -53,6 +53,11 @@ async def test_a_submission_waits_until_a_previewed_quota_change_evicts_for_it(s
     await expect(researcher.get_by_role("heading", level=1)).to_contain_text("Running")
     await borrower.get_by_role("link").click()
     await expect(page.locator(".timeline")).to_contain_text(f"Reclaimed by {b}/mine")
+    victim = await browse(await api.with_role("L1 researcher", "project", await project_id(api, a)))
+    await victim.goto(page.url)
+    for part in (".why", ".timeline"):
+        await expect(victim.locator(part)).to_contain_text("Reclaimed by another project's workload")
+    await expect(victim.locator("body")).not_to_contain_text(b)
 
     await researcher.get_by_role("button", name="Logs").click()
     await expect(researcher.get_by_label("Output")).to_contain_text("simulated", ignore_case=True)

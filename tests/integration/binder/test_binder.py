@@ -10,7 +10,8 @@ from muster.bus import Listener, WorkWriter
 from muster.kube import ApiError
 from muster.proto.k8s.pods import Pod
 from muster.proto.subjects import PLANS, REJECTIONS
-from tests.support.binding import EVENTS, WHY
+from tests.support.binding import EVENTS, WHY, Cluster
+from tests.support.parts import ACCOUNT
 from tests.support.waiting import eventually
 
 
@@ -172,3 +173,17 @@ async def test_a_disruption_budget_saves_every_victim_unless_the_plan_is_forced(
     assert await cluster.leaving() == ["a", "b"]
     conditions = {condition.type: condition for condition in (await cluster.get(kept)).status.conditions}
     assert (conditions["DisruptionTarget"].status, conditions["DisruptionTarget"].message) == ("True", WHY)
+
+
+async def test_a_refused_eviction_is_not_named_to_another_namespaces_pods(cluster, binder, kube):
+    """The rejection's message becomes the reason why they wait."""
+    other = Cluster(kube, f"{cluster.namespace}-other")
+    other.node = cluster.node
+    await kube.create({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": other.namespace}})
+    await eventually(lambda: kube.list(ACCOUNT, other.namespace))
+    victim = await other.pod("secret", running=True, labels={"keep": "me"})
+    await other.protect({"keep": "me"})
+    rejection = await binder.handle(cluster.plan(await cluster.pod("a"), evict=[victim]))
+    await kube.delete(Pod, f"{other.namespace}/secret", grace_seconds=0)
+    assert rejection.message == "another project's pod could not be evicted for it"
+    assert rejection.culprit_uids == (victim.uid,)

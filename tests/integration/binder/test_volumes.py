@@ -93,5 +93,5 @@ async def test_a_free_volume_goes_to_one_claim_only(cluster, binder, provisioner
     first, rival = ((ClaimChoice(claim=name, volume=provisioner.volume),) for name in ("data", "rival"))
     assert await binder.handle(cluster.plan(await cluster.pod("a"), claims=first)) is None
     rejection = await binder.handle(cluster.plan(await cluster.pod("b"), claims=rival))
-    assert f"belongs to claim {cluster.namespace}/data" in rejection.message
+    assert rejection.message.endswith(f"volume {provisioner.volume} belongs to another claim")
     assert await cluster.bound() == ["a"]

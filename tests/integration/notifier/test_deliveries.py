@@ -17,7 +17,7 @@ from muster.notifier.sender import Sender
 from muster.notifier.settings import NotifierSettings
 from muster.notifying import Courier, Sealer, checked
 from muster.proto.api.notifications import ChannelConfig
-from muster.proto.events import KINDS, TYPE_PREFIX, Event, HardwareFacts, QueueFacts, Quota, QuotaFacts
+from muster.proto.events import KINDS, TYPE_PREFIX, Event, HardwareFacts, Preemption, QueueFacts, Quota, QuotaFacts
 from muster.store import Pool
 from tests.support.events import workload_event
 from tests.support.receivers import HttpReceiver
@@ -193,3 +193,18 @@ async def test_a_backlog_and_the_failures_that_it_leaves_are_bounded(notifier):
     await notifier.outbox.forget(3600, 2)
     assert await notifier.log("hook", "waiting") == ["a/5", "a/6"]
     assert await notifier.log("hook", "failed") == ["a/3", "a/4"]
+
+
+async def test_another_projects_workload_is_named_only_to_subscribers_of_the_whole_cluster(notifier, http):
+    """All of the subscriptions are an administrator's. The event is as format version 1 published it."""
+    await notifier.subscribe("project", ("project", await notifier.unit("uid-a")))
+    await notifier.subscribe("slack", ("department", await notifier.unit("default")), kind="slack")
+    await notifier.subscribe("cluster")
+    facts = {"message": "Yielded to b/secret, which had", "preemption": Preemption(cause="reservation", by="b/secret")}
+    await notifier.take_in("cluster", workload_event("preempted", "victim", **TEAM, **facts))
+    notifier.start(notifier.sender)
+    for name in ("project", "slack", "cluster"):
+        await notifier.until(name, "delivered", 1)
+    told = {name: http.to(f"/{name}")[0].body.decode() for name in ("project", "slack", "cluster")}
+    assert {name: body.count("b/secret") for name, body in told.items()} == {"project": 0, "slack": 0, "cluster": 2}
+    assert "Yielded to another project's workload, which had" in told["slack"]

@@ -12,6 +12,7 @@ from muster.engine.state.neighbours import term_selects
 from muster.engine.state.nodes import Node
 from muster.engine.state.nominations import room_beside
 from muster.engine.state.pods import Pod
+from muster.proto.reasons import NOMINATION
 
 _NO_RULES = PodRules()
 
@@ -49,7 +50,7 @@ class Company:
         if nominees := self._books.nominations.ahead_of(self._pod.shape.priority, node):
             displaced = displaces(self._books, self._pod, node, at_once=at_once) or self._is_skewed(node, nominees)
             if displaced:
-                return f"the nomination of pod {min(f'{each.namespace}/{each.name}' for each in nominees)}"
+                return NOMINATION + min(f"{each.namespace}/{each.name}" for each in nominees)
         if self._rules.claims and (lack := self._books.claims.objection(self._rules.claims, node)):
             return lack
         return ""

@@ -79,7 +79,7 @@ class PendingMessage(Response, kw_only=True):
 class LastEviction(Response, kw_only=True):
     at: datetime
     message: str
-    """Who displaced it, and why."""
+    """Why it was displaced, and by whom if you may read that workload."""
 
 
 class WorkloadBody(Response, kw_only=True):

@@ -7,12 +7,14 @@ from msgspec.structs import replace
 
 from muster.api.history.lookup import Workload
 from muster.api.history.values import moment, moment_if, number
+from muster.api.visibility import Visibility
 from muster.api.web import Directory
 from muster.proto.api import history as api
 from muster.proto.api.identity import TENANT_ID
 from muster.proto.message import Amounts
 from muster.proto.reasons import NonPreemptibleOverQuota, OverLimit
 from muster.proto.units import to_ms
+from muster.proto.visibility import OTHER_WORKLOAD, NamedText, text_for
 from muster.proto.workloads import RUNNING_PHASES, PodExit, PodReport, WorkloadReport
 from muster.store.database import Record
 
@@ -20,13 +22,14 @@ _CATEGORIES = {"training": "Train", "workspace": "Build", "inference": "Deploy"}
 _reports, _pods = msgspec.json.Decoder(WorkloadReport), msgspec.json.Decoder(PodReport)
 
 
-def workload_body(row: Record, directory: Directory) -> api.WorkloadBody:
+def workload_body(row: Record, directory: Directory, visibility: Visibility) -> api.WorkloadBody:
     report, now_ms = _reports.decode(row["report"]), time.time_ns() // 10**6
+    report = visibility.reasons_of(report)
     if row["deleted_at"]:
         report, now_ms = _emptied(report), to_ms(row["deleted_at"])
     scope = directory.scope("project", str(row["project_id"]))
     department = directory.department(scope[1]) if scope and scope[1] else None
-    explanation, eviction, since = report.explanation, report.last_eviction, moment(report.phase_since_ms)
+    explanation, since = report.explanation, moment(report.phase_since_ms)
     # Run:ai has words for only these two.
     reasons = explanation.reasons if explanation else ()
     reason = next((each.code for each in reasons if isinstance(each, NonPreemptibleOverQuota | OverLimit)), None)
@@ -79,13 +82,13 @@ def workload_body(row: Record, directory: Directory) -> api.WorkloadBody:
         started_at=row["started_at"] or moment_if(report.started_ms),
         explanation=explanation,
         position=explanation.position if explanation else None,
-        last_eviction=api.LastEviction(at=moment(eviction.at_ms), message=eviction.message) if eviction else None,
+        last_eviction=_last_eviction(report, row, visibility),
         idle_seconds=_seconds(now_ms - (report.idle_since_ms or now_ms)),
     )
 
 
-def pod_body(row: Record, cluster_id: str) -> api.PodBody:
-    pod = _pods.decode(row["report"])
+def pod_body(row: Record, cluster_id: str, visibility: Visibility) -> api.PodBody:
+    pod, workload = _pods.decode(row["report"]), _reports.decode(row["workload_report"])
     ending, ended = pod.exit or PodExit(), pod.phase in ("Succeeded", "Failed")
     holds = pod.node and not ended and not row["deleted_at"]
     return api.PodBody(
@@ -99,7 +102,7 @@ def pod_body(row: Record, cluster_id: str) -> api.PodBody:
         project_name=row["project_name"],
         node_name=pod.node or None,
         current_node_pool=row["pool"] if pod.node else None,
-        priority_class_name=_reports.decode(row["workload_report"]).priority_class,
+        priority_class_name=workload.priority_class,
         containers=[api.PodContainer(name=name, image=image) for name, image in pod.containers],
         requested_resources=_requested(pod.requested, pod.gpu_memory_mib),
         allocated_resources=_held(pod.requested, pod.gpu_memory_mib) if holds else _held(Amounts(), 0),
@@ -112,18 +115,18 @@ def pod_body(row: Record, cluster_id: str) -> api.PodBody:
         started_at=moment_if(pod.started_ms),
         exit_code=ending.code and number(ending.code),
         reason=ending.reason,
-        message=ending.message,
+        message=text_for(visibility.about(workload.namespace, workload.queue, pod.created_ms), ending.message),
     )
 
 
-def event_body(row: Record, workload: Workload, cluster_id: str) -> api.WorkloadEvent:
+def event_body(row: Record, workload: Workload, cluster_id: str, visibility: Visibility) -> api.WorkloadEvent:
     return api.WorkloadEvent(
         id=row["id"],
         cluster_id=cluster_id,
         created_at=row["at"],
         type=row["type"],
         reason=row["reason"],
-        message=row["message"],
+        message=_message(row, workload, visibility),
         source=row["source"],
         involved_object=api.InvolvedObject(
             uid=row["object_id"], kind=row["object_kind"], name=row["object_name"], namespace=workload.namespace
@@ -132,13 +135,34 @@ def event_body(row: Record, workload: Workload, cluster_id: str) -> api.Workload
     )
 
 
-def history_record(row: Record, workload: Workload, cluster_id: str) -> api.HistoryRecord:
+def history_record(row: Record, workload: Workload, cluster_id: str, visibility: Visibility) -> api.HistoryRecord:
     if row["is_phase"]:
-        spec = api.HistorySpec(phase_update=api.PhaseUpdate(phase=row["reason"], phase_message=row["message"]))
+        update = api.PhaseUpdate(phase=row["reason"], phase_message=_message(row, workload, visibility))
+        spec = api.HistorySpec(phase_update=update)
     else:
-        spec = api.HistorySpec(event=event_body(row, workload, cluster_id))
+        spec = api.HistorySpec(event=event_body(row, workload, cluster_id, visibility))
     meta = api.HistoryMeta(creation_timestamp=row["at"], type="PhaseUpdate" if row["is_phase"] else "Event")
     return api.HistoryRecord(meta=meta, spec=spec)
+
+
+def _message(row: Record, workload: Workload, visibility: Visibility) -> str:
+    may_see = visibility.about(workload.namespace, workload.queue, to_ms(row["at"]))
+    return text_for(may_see, row["message"], _named(row["named"]))
+
+
+def _last_eviction(report: WorkloadReport, row: Record, visibility: Visibility) -> api.LastEviction | None:
+    """After a restart the mark comes from an annotation, which has no other namespace's names. Its step has them."""
+    if not (mark := report.last_eviction):
+        return None
+    message, named = mark.message, mark.named
+    if step := not mark.by and OTHER_WORKLOAD in message and row["eviction_step"]:
+        message, named = step[0], _named(step[1])
+    may_see = visibility.about(report.namespace, report.queue, mark.at_ms)
+    return api.LastEviction(at=moment(mark.at_ms), message=text_for(may_see, message, named))
+
+
+def _named(stored: str | None) -> NamedText | None:
+    return msgspec.json.decode(stored, type=NamedText) if stored else None
 
 
 def _emptied(report: WorkloadReport) -> WorkloadReport:

@@ -21,7 +21,10 @@ COLUMNS = """
     id, project_id, project_name, type, submitted_by, created_at, deleted_at, report, spec IS NOT NULL AS submitted, (
         SELECT min(at) FROM workload_steps
         WHERE (cluster_id, workload_id, what) = (workloads.cluster_id, workloads.id, 'Running')
-    ) AS started_at
+    ) AS started_at, (
+        SELECT ARRAY[message, named] FROM workload_steps
+        WHERE (cluster_id, workload_id, what) = (workloads.cluster_id, workloads.id, 'Evicted') ORDER BY at DESC LIMIT 1
+    ) AS eviction_step
 """
 _ROLE_LABELS = (
     labels.ROLE,
@@ -48,6 +51,7 @@ class Workload:
     scope: Scope
     """Its project's. For work in no project, or in a deleted one, the cluster's."""
     namespace: str
+    queue: str
     ref: WorkloadRef
     type: str
     purpose: Purpose
@@ -74,6 +78,7 @@ async def find_workload(api: Api, workload_id: str) -> Workload:
         name=report.workload.name,
         scope=api.directory.scope("project", str(row["project_id"])) or api.directory.cluster,
         namespace=report.namespace,
+        queue=report.queue,
         ref=report.workload,
         type=row["type"],
         purpose=_PURPOSES.get(row["type"].lower(), report.purpose),

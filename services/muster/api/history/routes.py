@@ -7,6 +7,7 @@ from typing import NamedTuple
 from muster.api.history.bodies import event_body, history_record, pod_body, workload_body
 from muster.api.history.export import MAX_ROWS, workloads_as_csv
 from muster.api.history.lookup import COLUMNS, Workload, workload_in_path
+from muster.api.visibility import Visibility
 from muster.api.web import Call, On, ProblemError, Right, Routes
 from muster.api.web.listing import Field, Fields, Sql, filtered, page_of
 from muster.api.web.spreadsheets import CsvFile
@@ -60,9 +61,10 @@ _POD_COLUMNS = f"""
 """
 # $1 is the cluster and $2 the workload. Events that upkeep has not given to it yet are found by their object.
 _WORKLOAD = "(SELECT * FROM workloads WHERE cluster_id = $1 AND id = $2) workload"
-_EVENT_COLUMNS = (
-    "false AS is_phase, e.id, at, e.type, reason, message, source, object_id, object_kind, object_name, count"
-)
+_EVENT_COLUMNS = """
+    false AS is_phase, e.id, at, e.type, reason, message, source, object_id, object_kind, object_name, count,
+    NULL AS named
+"""
 _EVENTS = f"""
     SELECT {_EVENT_COLUMNS} FROM workload_events e WHERE cluster_id = $1 AND workload_id = $2
     UNION ALL SELECT {_EVENT_COLUMNS} FROM workload_events e JOIN {_WORKLOAD} USING (cluster_id, namespace)
@@ -75,9 +77,9 @@ _EVENTS = f"""
 _STEPS = f"""
     SELECT what <> 'Evicted' AS is_phase, concat_ws('/', id, what, extract(epoch FROM at)) AS id, at, 'Warning' AS type,
         what AS reason, message, 'muster' AS source, id AS object_id, kind AS object_kind, name AS object_name,
-        1 AS count
+        1 AS count, named
     FROM {_WORKLOAD}, (
-        SELECT at, what, message, lag(what, 1, '') OVER phases AS before, lead(what, 1, '') OVER phases AS after
+        SELECT at, what, message, named, lag(what, 1, '') OVER phases AS before, lead(what, 1, '') OVER phases AS after
         FROM workload_steps WHERE cluster_id = $1 AND workload_id = $2
         WINDOW phases AS (PARTITION BY what = 'Evicted' ORDER BY at)
     ) steps
@@ -86,7 +88,7 @@ _STEPS = f"""
             before = 'Running' AND what IN ('Creating', 'Pending') AND message = '' AND after IN ('Completed', 'Failed')
         )
     UNION ALL SELECT false, id || '/Deleted', deleted_at, 'Normal', 'Deleted', 'The workload was deleted',
-        'muster', id, kind, name, 1
+        'muster', id, kind, name, 1, NULL
     FROM {_WORKLOAD} WHERE deleted
 """
 
@@ -105,7 +107,8 @@ async def list_workloads(call: Call, query: api.WorkloadQuery) -> api.WorkloadPa
     # The page is cut first, so that the columns are worked out for its rows alone.
     page = f"SELECT * FROM workloads {sql.page(query, 'id')}"
     rows, following = await _page(call, f"SELECT {COLUMNS} FROM ({page}) workloads", sql, query)
-    return api.WorkloadPage(workloads=[workload_body(row, call.api.directory) for row in rows], next=following)
+    directory, visibility = call.api.directory, Visibility.of(call)
+    return api.WorkloadPage(workloads=[workload_body(row, directory, visibility) for row in rows], next=following)
 
 
 @ROUTES.get("/api/v1/workloads/count", READ, on=On.ROWS)
@@ -127,7 +130,8 @@ async def download_workloads(call: Call, query: api.WorkloadCountQuery) -> CsvFi
     rows, more = await _page(call, statement, sql, newest)
     if more:
         raise ProblemError(400, f"more than {MAX_ROWS} workloads match, which is the limit of a file; add a filter")
-    bodies = (workload_body(row, directory) for row in rows)
+    visibility = Visibility.of(call)
+    bodies = (workload_body(row, directory, visibility) for row in rows)
     return CsvFile("workloads", await asyncio.to_thread(workloads_as_csv, bodies))
 
 
@@ -149,7 +153,7 @@ async def count_pods(call: Call, query: api.WorkloadCountQuery) -> Count:
 @ROUTES.get("/api/v1/workloads/{workloadId}", READ, on=workload_in_path)
 async def get_workload(call: Call, target: Workload) -> api.WorkloadBody:
     """Get a workload, even a deleted one, with why it waits."""
-    return workload_body(target.row, call.api.directory)
+    return workload_body(target.row, call.api.directory, Visibility.of(call))
 
 
 @ROUTES.get("/api/v1/workloads/{workloadId}/pods", READ, on=workload_in_path)
@@ -164,7 +168,8 @@ async def list_workload_pods(call: Call, target: Workload, query: api.PodQuery) 
 async def list_workload_events(call: Call, target: Workload, query: api.TimelineQuery) -> api.WorkloadEventPage:
     """List Kubernetes' Events about a workload, its pods and their controllers."""
     rows, following = await _timeline(call, _EVENTS, target, query)
-    events = [event_body(row, target, call.api.directory.cluster_id) for row in rows]
+    cluster_id, visibility = call.api.directory.cluster_id, Visibility.of(call)
+    events = [event_body(row, target, cluster_id, visibility) for row in rows]
     return api.WorkloadEventPage(events=events, next=following)
 
 
@@ -173,7 +178,8 @@ async def get_workload_history(call: Call, target: Workload, query: api.HistoryQ
     """List a workload's phases, evictions, Events and deletion, by time."""
     statement = _STEPS if query.without_events else f"{_EVENTS} UNION ALL {_STEPS}"
     rows, following = await _timeline(call, statement, target, query)
-    records = [history_record(row, target, call.api.directory.cluster_id) for row in rows]
+    cluster_id, visibility = call.api.directory.cluster_id, Visibility.of(call)
+    records = [history_record(row, target, cluster_id, visibility) for row in rows]
     return api.HistoryPage(records=records, next=following)
 
 
@@ -207,7 +213,8 @@ async def _pods(call: Call, sql: Sql, query: api.PodQuery, include_deleted: bool
     if query.completed != "all":
         sql.require("(pods.phase IN ('Succeeded', 'Failed')) = {}", query.completed == "true")
     rows, following = await _page(call, f"SELECT {_POD_COLUMNS} FROM {_PODS} {sql.page(query, 'pods.id')}", sql, query)
-    return api.PodPage(pods=[pod_body(row, call.api.directory.cluster_id) for row in rows], next=following)
+    cluster_id, visibility = call.api.directory.cluster_id, Visibility.of(call)
+    return api.PodPage(pods=[pod_body(row, cluster_id, visibility) for row in rows], next=following)
 
 
 async def _page(call: Call, statement: str, sql: Sql, query: PageQuery) -> tuple[list[Record], int | None]:

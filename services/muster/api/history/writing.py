@@ -36,14 +36,15 @@ _PUT_WORKLOAD = f"""{_INSERT_WORKLOAD}
     WHERE excluded.changed_at > old.changed_at
 """
 _PUT_SUBMISSION = f"{_INSERT_WORKLOAD} type = excluded.type, spec = excluded.spec"
-# $6 to $8 are from `_possible_repeat`. Nothing is added if history had reached that phase then, at another time.
+# $7 to $9 are from `_possible_repeat`. Nothing is added if history had reached that phase then, at another time.
 _PUT_STEP = """
-    INSERT INTO workload_steps AS old (cluster_id, workload_id, at, what, message) SELECT $1, $2, $3, $4, $5
+    INSERT INTO workload_steps AS old (cluster_id, workload_id, at, what, message, named)
+    SELECT $1, $2, $3, $4, $5, $6
     WHERE NOT coalesce((
-        SELECT what = $7 AND at <> $8 FROM workload_steps
-        WHERE cluster_id = $1 AND workload_id = $2 AND at <= $6 AND what <> 'Evicted' ORDER BY at DESC LIMIT 1
+        SELECT what = $8 AND at <> $9 FROM workload_steps
+        WHERE cluster_id = $1 AND workload_id = $2 AND at <= $7 AND what <> 'Evicted' ORDER BY at DESC LIMIT 1
     ), false)
-    ON CONFLICT (cluster_id, workload_id, at, what) DO UPDATE SET message = excluded.message
+    ON CONFLICT (cluster_id, workload_id, at, what) DO UPDATE SET message = excluded.message, named = excluded.named
     WHERE old.message = '' AND excluded.message <> ''
 """
 _PUT_POD = """
@@ -78,7 +79,7 @@ async def write_changes(sql: Connection, cluster_id: str, changes: Sequence[Work
         # The first that names a project is written as well as the last, since that is the project that stays.
         workloads[*key, report.project_uid] = (*key, *_columns(report), _type(report), deleted_at, None)
         for step in change.steps:
-            row = *key, moment(step.at_ms), step.what, text(step.message, MAX_MESSAGE)
+            row = *key, *_step_columns(step)
             steps.setdefault(row, (*row, *_possible_repeat(change, step)))
         pods += [(*key, *_pod_columns(pod, change.at_ms)) for pod in change.pods]
         if change.all_pod_uids is not None:
@@ -122,6 +123,11 @@ def _columns(report: WorkloadReport) -> Row:
         *map(moment_if, (report.created_ms, report.changed_ms, report.phase_since_ms, report.ended_ms)),
         as_json(report),
     )
+
+
+def _step_columns(step: Step) -> Row:
+    named = msgspec.json.encode(step.named.cut(MAX_MESSAGE)).decode() if step.named else None
+    return moment(step.at_ms), step.what, text(step.message, MAX_MESSAGE), named
 
 
 def _pod_columns(pod: PodReport, at_ms: int) -> Row:

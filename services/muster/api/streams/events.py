@@ -10,12 +10,14 @@ from aiohttp import web
 
 from muster.api.streams import guard
 from muster.api.streams.settings import StreamSettings
+from muster.api.visibility import Visibility
 from muster.api.web import Call, Caller, Directory, ProblemError, Right
 from muster.bus.events import Cursor, follow_events
 from muster.kube.channels import first_of
 from muster.proto.api.bodies import Error
 from muster.proto.api.events import EventsQuery
 from muster.proto.events import KINDS, Event, HardwareFacts, WorkloadFacts, kinds_matching
+from muster.proto.units import to_ms
 
 RECENT = timedelta(hours=1)
 """What a request gets that neither follows nor says where to start."""
@@ -91,12 +93,17 @@ class EventStream:
                 self._start, place = cursor, f"id: {cursor}\n".encode()
                 await api.directory.refresh()
                 if event and self._is_wanted(event) and may_see(self._caller, api.directory, event):
-                    await self._send(place, event)
+                    await self._send(place, self._shown(event))
                 elif not event or cursor.sequence % 1024 == 0:
                     await self._response.write(place + b"\n")
                 if not behind and not self._follow:
                     await self._send(place + b"event: end\n", {})
                     return
+
+    def _shown(self, event: Event) -> Event:
+        facts, visibility = event.data, Visibility(self._caller, self._call.api.directory)
+        own = (facts.namespace, facts.queue) if isinstance(facts, WorkloadFacts) else ("", facts.project)
+        return event.shown(visibility.about(*own, to_ms(event.time)))
 
     def _is_wanted(self, event: Event) -> bool:
         query, facts = self._query, event.data

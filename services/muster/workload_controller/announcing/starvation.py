@@ -6,6 +6,7 @@ from muster.proto.events import QueueFacts
 from muster.proto.reasons import BrokenGpus, Fragmented, HeldBack, Reserved, SearchCutShort, ShortOf, WaitingForVictims
 from muster.proto.reports import PoolReport, QueueReport
 from muster.proto.units import format_duration
+from muster.proto.visibility import NamedText
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.announcing.news import MAX_MESSAGE, News
 
@@ -42,12 +43,14 @@ def _is_owed(report: WorkloadReport, queue: QueueReport) -> bool:
 
 def _news(report: WorkloadReport, queue: QueueReport, lasted_ms: int, now_ms: int) -> News:
     quota, allocated = queue.quota.gpu_milli / 1000, queue.allocated.gpu_milli / 1000
-    message = (
+    opening = (
         f"It has {allocated:g} of its {quota:g} GPUs in pool {report.pool}, and work that the rest would cover has"
-        f" waited for {format_duration(lasted_ms // 1000 * 1000)}. {report.workload.name}: {report.message}"
+        f" waited for {format_duration(lasted_ms // 1000 * 1000)}. {report.workload.name}: "
     )
+    named = report.named_message
     facts = QueueFacts(
-        message=message[:MAX_MESSAGE],
+        message=(opening + report.message)[:MAX_MESSAGE],
+        named=named and NamedText(opening + named.text, named.parties).cut(MAX_MESSAGE),
         project=report.project,
         project_uid=report.project_uid,
         department=report.department,

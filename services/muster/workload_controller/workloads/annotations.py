@@ -1,6 +1,7 @@
 """The status annotations on a top owner."""
 
 import msgspec
+from msgspec.structs import replace
 
 from muster.proto import labels
 from muster.proto.workloads import WorkloadReport
@@ -54,7 +55,10 @@ def _changes(entry: Entry) -> dict[str, str | None]:
     if report.phase == "Creating" and not parts.gangs and labels.STATUS not in present:
         return {}  # Its controller may be about to copy it, once, as a Notebook's does.
     wanted: dict[str, str | None] = {**status_annotations(report)}
-    wanted[labels.RECORD] = msgspec.json.encode(entry.record).decode()
+    record = entry.record
+    if record and record.last_eviction:
+        record = replace(record, last_eviction=record.last_eviction.concealed(parts.namespace))
+    wanted[labels.RECORD] = msgspec.json.encode(record).decode()
     if not (bare or owner.stopped or entry.stop or entry.stopping):
         wanted[labels.STOP_REASON] = None
     return {key: text for key, text in wanted.items() if present.get(key) != text}

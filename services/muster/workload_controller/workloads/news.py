@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from muster.proto.events import Kind, Preemption, WorkloadFacts
+from muster.proto.visibility import NamedText
 from muster.proto.workloads import RUNNING_PHASES, Phase, WorkloadReport
 from muster.workload_controller.announcing.news import MAX_MESSAGE, News
 from muster.workload_controller.workloads.members import Member
@@ -95,8 +96,10 @@ def _preemption(told: _Told, pods: Sequence[Member], now_ms: int) -> Iterator[Ne
         told.lost_ms = now_ms
     told.holders, mark = holders, told.report.last_eviction
     if mark and told.eviction_ms < mark.at_ms <= told.lost_ms + CLOCK_SKEW_MS:
-        told.eviction_ms, cause = mark.at_ms, Preemption(cause=mark.cause, by=mark.by)
-        yield _news("workload.preempted", told, mark.at_ms, key=str(mark.at_ms), message=mark.message, preemption=cause)
+        told.eviction_ms, key, cause = mark.at_ms, str(mark.at_ms), Preemption(cause=mark.cause, by=mark.by)
+        yield _news(
+            "workload.preempted", told, mark.at_ms, key=key, message=mark.message, named=mark.named, preemption=cause
+        )
 
 
 def _progress(told: _Told, pods: Sequence[Member]) -> Iterator[News]:
@@ -106,8 +109,10 @@ def _progress(told: _Told, pods: Sequence[Member]) -> Iterator[News]:
     at_ms = max(report.phase_since_ms, told.began_ms)
     for kind in _STEPS[told.steps : _steps_taken(report, pods)]:
         told.steps += 1
-        if kind == "workload.queued":
-            yield _news(kind, told, told.began_ms, message=report.message if report.phase == "Pending" else "")
+        if kind == "workload.queued" and report.phase == "Pending":
+            yield _news(kind, told, told.began_ms, message=report.message, named=report.named_message)
+        elif kind == "workload.queued":
+            yield _news(kind, told, told.began_ms)
         elif kind == "workload.scheduled":
             yield _news(kind, told, at_ms, waited_seconds=(at_ms - told.began_ms) / 1000)
         else:
@@ -127,10 +132,20 @@ def _steps_taken(report: WorkloadReport, pods: Sequence[Member]) -> int:
     return 1 if report.phase == "Pending" and report.message else 0  # The reason follows within moments.
 
 
-def _news(kind: Kind, told: _Told, at_ms: int, *, key: str | None = None, message: str = "", **more: Any) -> News:
+def _news(
+    kind: Kind,
+    told: _Told,
+    at_ms: int,
+    *,
+    key: str | None = None,
+    message: str = "",
+    named: NamedText | None = None,
+    **more: Any,
+) -> News:
     report, workload = told.report, told.report.workload
     facts = WorkloadFacts(
         message=message[:MAX_MESSAGE],
+        named=named and named.cut(MAX_MESSAGE),
         project=report.project,
         project_uid=report.project_uid,
         department=report.department,

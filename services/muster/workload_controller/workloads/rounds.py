@@ -160,7 +160,7 @@ class Workloads:
                 record = stored if entry.report else handover.caught_up(stored, before)
             entry.recalled = True
         last_phase = Step(record.phase_since_ms, record.phase) if record.phase_since_ms else None
-        passed = [Step(eviction.at_ms, "Evicted", eviction.message) for eviction in entry.evictions]
+        passed = [Step.evicted(eviction) for eviction in entry.evictions]
         if was_stopped := entry.seen_stopped:
             record = record.entering("Stopped", now_ms)
             passed.append(Step(record.phase_since_ms, "Stopped"))

@@ -12,7 +12,7 @@ from muster.kinds import OWNERS, Workload, purpose_of
 from muster.kinds.purposes import DEFAULT_CLASSES
 from muster.kinds.switches import waits_for_quota
 from muster.proto import labels
-from muster.proto.gangs import WorkloadRef
+from muster.proto.gangs import EvictionMark, WorkloadRef
 from muster.proto.message import Amounts
 from muster.proto.reasons import Explanation, Invalid
 from muster.proto.reports import GangReport
@@ -67,7 +67,7 @@ def advanced(record: Record, parts: Parts, now_ms: int, *, watched: bool) -> Rec
         pool=gang.pool,
         priority=gang.priority,
         preemptible=gang.preemptible,
-        last_eviction=max(evictions, key=lambda eviction: eviction.at_ms, default=None),
+        last_eviction=max(evictions, key=_recency, default=None),
     )
 
 
@@ -80,7 +80,8 @@ def report(parts: Parts, record: Record, project: str, nodes: Mapping[str, NodeG
     # A pod that is being deleted still holds what it was given.
     placed = [] if ended else [pod for pod in parts.pods if pod.node and not pod.finished]
     running = sum(pod.phase == "Running" for pod in live)
-    explanation = next((gang.explanation for gang in gangs if gang.explanation), None if ended else parts.quota_wait)
+    waiting = next((gang for gang in gangs if gang.explanation), None)
+    explanation = waiting.explanation if waiting else None if ended else parts.quota_wait
     requested, allocated = _total(live, nodes), _total(placed, nodes)
     if has_claims := any(pod.has_claims for pod in placed):  # Only the scheduler knows how many GPUs a claim is for.
         allocated = replace(allocated, gpu_milli=max(allocated.gpu_milli, sum(g.allocated.gpu_milli for g in gangs)))
@@ -93,6 +94,7 @@ def report(parts: Parts, record: Record, project: str, nodes: Mapping[str, NodeG
         attempt=record.attempt,
         message=_stop_reason(parts) if ended else str(explanation or parts.problem),
         explanation=explanation,
+        named_explanation=waiting.named_explanation if waiting else None,
         project=project,
         queue=record.queue or project,
         pool=record.pool,
@@ -117,6 +119,11 @@ def report(parts: Parts, record: Record, project: str, nodes: Mapping[str, NodeG
         nodes=tuple(sorted({pod.node for pod in placed})),
         last_eviction=record.last_eviction,
     )
+
+
+def _recency(eviction: EvictionMark) -> tuple[int, bool]:
+    """A copy that was read back from an annotation has lost another namespace's names."""
+    return eviction.at_ms, bool(eviction.by)
 
 
 def _eldest_ms(pods: Sequence[Member]) -> int:

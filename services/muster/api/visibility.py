@@ -1,0 +1,59 @@
+"""Whose workloads a caller may read, and so whose names an answer may have."""
+
+from msgspec.structs import replace
+
+from muster.api.web import Call, Caller, Directory, Right, Scope, Unit
+from muster.proto.units import to_ms
+from muster.proto.visibility import MaySee, Party, only_own, text_for
+from muster.proto.workloads import WorkloadReport
+
+_READ = Right("workloads", "read")
+
+
+class Visibility:
+    """For one answer. It goes through the caller's access rules once for each project."""
+
+    def __init__(self, caller: Caller, directory: Directory) -> None:
+        self._caller, self._directory = caller, directory
+        self._known: dict[Scope, bool] = {}
+
+    @classmethod
+    def of(cls, call: Call) -> "Visibility":
+        return cls(call.caller, call.api.directory)
+
+    def workload(self, report: WorkloadReport) -> bool:
+        return self._may_read(self._directory.scope_of_work(report.project, report.project_uid))
+
+    def namespace(self, name: str) -> bool:
+        return self.party(Party(namespace=name))
+
+    def party(self, party: Party, at_ms: int | None = None) -> bool:
+        """What was written at `at_ms` is not about a project that was made later, whatever its name."""
+        directory = self._directory
+        project = directory.governor(party.namespace) if party.namespace else directory.projects.get(party.queue)
+        if project and (at_ms is None or self._existed(project, at_ms)):
+            return self._may_read(project.scope)
+        return self._may_read(directory.cluster)
+
+    def about(self, namespace: str, queue: str, at_ms: int) -> MaySee:
+        """For what was written at `at_ms` about a workload that the caller may read."""
+        is_own = only_own(namespace, queue)
+        return lambda party: is_own(party) or self.party(party, at_ms)
+
+    def reasons_of(self, report: WorkloadReport) -> WorkloadReport:
+        """The report, with the names in its explanation and message that the caller may see, and no others."""
+        if not (full := report.named_explanation or report.explanation):
+            return report
+        may_see = self.about(report.namespace, report.queue, report.changed_ms)
+        shown = full.concealed(may_see)
+        return replace(report, explanation=shown, named_explanation=None, message=text_for(may_see, str(shown)))
+
+    def _existed(self, project: Unit, at_ms: int) -> bool:
+        stored = self._directory.watch.projects.get(project.name)
+        created = stored and stored.metadata.creation_timestamp
+        return bool(created and to_ms(created) <= at_ms)
+
+    def _may_read(self, scope: Scope) -> bool:
+        if scope not in self._known:
+            self._known[scope] = self._caller.may(_READ, scope)
+        return self._known[scope]

@@ -126,7 +126,7 @@ def _columns(report: WorkloadReport) -> Row:
 
 
 def _step_columns(step: Step) -> Row:
-    named = msgspec.json.encode(step.named.cut(MAX_MESSAGE)).decode() if step.named else None
+    named = as_json(step.named.cut(MAX_MESSAGE)) if step.named else None
     return moment(step.at_ms), step.what, text(step.message, MAX_MESSAGE), named
 
 

@@ -59,7 +59,8 @@ ingress:
 # Each `...From` is a list of NetworkPolicy peers.
 networkPolicy:
   enabled: true
-  # Who may reach the API, and the services' metrics. Empty means anyone.
+  # Who may reach the API, and the services' metrics. Empty means anyone, but for the metrics-exporter only the pods
+  # of namespaces that are no project's.
   apiFrom: []
   metricsFrom: []
   # Who may reach the bundled servers, besides the services that use them.

@@ -6,6 +6,7 @@ import pytest
 import yaml
 from kubernetes_asyncio.config.incluster_config import SERVICE_CERT_FILENAME, SERVICE_TOKEN_FILENAME
 
+from muster.proto.labels import NAMESPACE_PROJECT
 from muster.sandbox import SandboxError, chart, programs
 
 EVERYTHING = (
@@ -177,6 +178,16 @@ def test_a_services_token_lasts_ten_minutes_and_is_where_the_client_looks(made):
         assert token["serviceAccountToken"]["expirationSeconds"] == 600
         assert f"{folder}/{token['serviceAccountToken']['path']}" == SERVICE_TOKEN_FILENAME
         assert f"{folder}/{authority['configMap']['items'][0]['path']}" == SERVICE_CERT_FILENAME
+
+
+def test_the_pods_of_projects_cannot_read_the_metrics_that_name_other_projects(made):
+    [rule] = (each for each in made["NetworkPolicy", "metrics-exporter"]["spec"]["ingress"] if "ports" in each)
+    no_project = {"key": NAMESPACE_PROJECT, "operator": "DoesNotExist"}
+    assert rule.get("from") == [{"namespaceSelector": {"matchExpressions": [no_project]}}]
+    chosen = render_file("networkPolicy: {metricsFrom: [{ipBlock: {cidr: 10.0.0.0/8}}]}")
+    assert chosen["NetworkPolicy", "metrics-exporter"]["spec"]["ingress"][0]["from"] == [
+        {"ipBlock": {"cidr": "10.0.0.0/8"}}
+    ]
 
 
 def test_in_ambient_mode_the_kubelets_probes_get_through():

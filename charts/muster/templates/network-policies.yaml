@@ -19,7 +19,13 @@
 {{- $services := include "muster.services" . | fromYaml }}
 {{- $rules := dict }}
 {{- range $name, $_ := $services }}
-{{- $own := list (dict "ports" (list 8080) "from" $policy.metricsFrom) }}
+{{- $scrapers := $policy.metricsFrom }}
+{{- if and (eq $name "metrics-exporter") (not $scrapers) }}
+{{- /* Its series name every project and idle workload, so they are not for the pods of projects. */}}
+{{- $noProject := dict "key" "runai/queue" "operator" "DoesNotExist" }}
+{{- $scrapers = list (dict "namespaceSelector" (dict "matchExpressions" (list $noProject))) }}
+{{- end }}
+{{- $own := list (dict "ports" (list 8080) "from" $scrapers) }}
 {{- if eq $name "admission" }}{{ $own = append $own (dict "ports" (list 8443)) }}{{ end }}
 {{- if eq $name "api" }}{{ $own = append $own (dict "ports" (list 8000 8001) "from" $policy.apiFrom) }}{{ end }}
 {{- $_ := set $rules $name $own }}

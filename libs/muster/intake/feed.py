@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
+from math import ceil
 from typing import Any
 
-from muster.accounting.accelerators import replicas_of
+from muster.accounting.accelerators import offered_gpu_milli, replicas_of
 from muster.accounting.checkpoints import OutOfTimeError
 from muster.accounting.requests import node_allocatable, withdrawn_gpus
 from muster.engine import Cluster, NodeFacts, PodFacts, State
@@ -118,6 +119,7 @@ class Feed:
         if self._stale_nodes:
             for name in sorted(self._nodes if "" in self._stale_nodes else self._stale_nodes & self._nodes.keys()):
                 self._offer(self._nodes[name])
+                self._recount_broken(name)
         self._stale_pods.update(self._claims.stale_pods(), self._cluster.throttle.take_due(str))
         stale = list(self._dependent) if self._dependencies_changed else sorted(self._stale_pods)
         self._dependencies_changed, self._stale_nodes, self._stale_pods = False, set(), set()
@@ -213,6 +215,7 @@ class Feed:
 
     def _keep_off_broken(self, node: str) -> None:
         cluster, broken = self._cluster, self._broken.get(node, ()) if node in self._nodes else ()
+        broken = broken and broken[: self._gpu_count(node)]  # Any more would be taken from the rest of the pool.
         broken = tuple(g._replace(held=False) if g.user and self._node_of(g.user) != node else g for g in broken)
         replicas = dict(self._nodes[node].replicas).get(GPU, 1) if broken else 1
         pods = {p.uid: p for p in placeholders(node, broken, self._withdrawn[node], replicas)} if broken else {}
@@ -223,6 +226,13 @@ class Feed:
         cluster.broken_gpus.pop(node, None)
         if broken:
             self._placeholders[node], cluster.broken_gpus[node] = set(pods), tuple(gpu.cause for gpu in broken)
+
+    def _gpu_count(self, node: str) -> int:
+        """By what Kubernetes says, including those that are withdrawn or come through claims."""
+        facts = self._cluster.nodes[node].facts
+        present = {**facts.allocatable, GPU: facts.allocatable.get(GPU, 0) + self._withdrawn[node]}
+        claimable = len(facts.devices.local) if facts.devices else 0
+        return ceil(offered_gpu_milli(present, facts.replicas) / 1000) + claimable
 
     def _offer(self, facts: NodeFacts) -> None:
         self._cluster.put_node(self._claims.with_devices(facts))

@@ -16,12 +16,13 @@ class BrokenGpu(NamedTuple):
 
 
 def broken_gpus(report: GpuReport) -> tuple[BrokenGpu, ...]:
+    users = {use.uuid: use.pod_uid for use in reversed(report.uses)}
     return tuple(
         BrokenGpu(
             cause=f"GPU {device.index} of node {report.node} ({device.problem})",
             held=device.held,
             shared_as=device.shared_as,
-            user=next((use.pod_uid for use in report.uses if use.uuid == device.uuid and not device.shared_as), ""),
+            user="" if device.shared_as else users.get(device.uuid, ""),
         )
         for device in report.devices
         if device.problem

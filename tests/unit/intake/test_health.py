@@ -61,3 +61,18 @@ def test_a_broken_gpu_is_not_given_away_between_its_pods_end_and_the_next_report
     else:
         feed.put(replace(user, status=replace(user.status, phase=end)))
     assert not schedule(cluster, NOW_MS).plans
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_an_agent_cannot_take_more_gpus_out_of_a_pool_than_its_node_has(tmp_path, shared):
+    manifests = read_manifests([save(tmp_path / "state.yaml", queue(), node("n", gpus=2), node("other", gpus=8))])
+    cluster = load(manifests, ["muster"], NOW_MS).cluster
+    feed = Feed(cluster, ["muster"])
+    for each in manifests.of(Node):
+        feed.put(each)
+    devices = tuple(
+        GpuDevice(index=n, uuid=str(n), model="m", memory_mib=1, problem="XID 79", shared_as=f"g{n}" * shared)
+        for n in range(1000)
+    )
+    feed.put_broken_gpus("n", broken_gpus(GpuReport(node="n", devices=devices)))
+    assert cluster.nodes["other"].pool.offered[0] == 8000

@@ -203,3 +203,14 @@ def test_the_asyncapi_document_is_current():
     saved = yaml.safe_load((Path(__file__).parents[3] / "docs" / "asyncapi.yaml").read_text())
     assert saved == yaml.safe_load(msgspec.yaml.encode(asyncapi.document())), "run `make generate`"
     assert list(saved["channels"]) == list(HEADLINES) == list(KINDS)
+
+
+def test_one_agent_cannot_flood_the_log_of_events():
+    source = HardwareNews()
+
+    def told(node, problem, now_ms):
+        devices = tuple(GpuDevice(index=n, uuid=str(n), model="m", memory_mib=1, problem=problem) for n in range(60))
+        return len(list(source.of_gpus(GpuReport(node=node, devices=devices), "", now_ms)))
+
+    assert [told("n", problem, 0) for problem in "abc"] == [60, 40, 0]
+    assert (told("other", "a", 0), told("n", "d", 86_400_000)) == (60, 60)

@@ -1,5 +1,6 @@
 """The news that a node or a GPU has become unhealthy. Pure."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -14,6 +15,8 @@ from muster.proto.reports import GpuReport
 from muster.proto.units import to_ms
 from muster.workload_controller.announcing.news import MAX_MESSAGE, News
 
+MAX_DAILY_FAULTS = 100
+"""For each node, so that one agent cannot push everyone's events out of the log."""
 _DAY_MS = 86_400_000
 _REGISTRATION = timedelta(minutes=5)
 
@@ -45,6 +48,7 @@ class HardwareNews:
         self._ready: dict[str, bool] = {}
         self._faults: dict[str, set[tuple[str, str]]] = {}  # Each GPU's UUID and problem, by node.
         self._troubles: dict[str, _Trouble] = {}  # Of each node's agent.
+        self._day, self._told_today = 0, Counter[str]()
 
     def of_node(self, node: NodeHealth, pool: str, now_ms: int) -> Iterator[News]:
         """A new node is not ready at first, which is no news. One that has fallen silent always is."""
@@ -70,7 +74,10 @@ class HardwareNews:
         known = self._faults.pop(report.node, set())
         if faults:
             self._faults[report.node] = set(faults)
-        for uuid, problem in sorted(faults.keys() - known):
+        if self._day != now_ms // _DAY_MS:
+            self._day, self._told_today = now_ms // _DAY_MS, Counter()
+        for uuid, problem in sorted(faults.keys() - known)[: MAX_DAILY_FAULTS - self._told_today[report.node]]:
+            self._told_today[report.node] += 1
             index = faults[uuid, problem]
             yield _gpu_news(_facts(report, pool, f"GPU {index}: {problem}", uuid, index), now_ms)
 

@@ -25,6 +25,7 @@ from muster.sandbox.nats import Nats
 from muster.sandbox.nodes import GPU_MEMORY_MIB, simulated_node
 from muster.sandbox.postgres import Postgres
 from muster.sandbox.services import ApiAccess, service
+from tests.support.gpu_reports import Agents
 from tests.support.site import pod_spec
 
 GPUS, PROJECTS, BATCH, HOUR_MS = 8, 20, 500, 3_600_000
@@ -49,9 +50,7 @@ def servers(root):
 class BusyCluster:
     def __init__(self, kube, bus, database, cluster_id):
         self._kube, self._database, self._cluster_id = kube, database, cluster_id
-        self.writers = [
-            ViewWriter(bus, view) for view in (subjects.WORKLOADS, subjects.GANG_REPORTS, subjects.GPU_REPORTS)
-        ]
+        self.writers = [ViewWriter(bus, subjects.WORKLOADS), ViewWriter(bus, subjects.GANG_REPORTS), Agents(kube, bus)]
         self._workloads, self._gangs, self._gpus = self.writers
         self._projects, self._nodes, self._now_ms = [], 0, time.time_ns() // 10**6
 
@@ -74,8 +73,7 @@ class BusyCluster:
                 await write_changes(sql, self._cluster_id, changes[first : first + BATCH])
         await self._database.fetch("ANALYZE")  # As autovacuum would have, while so many came.
         await roll_up(self._database, self._cluster_id, ReportSettings(), time.time_ns() // 10**6)
-        for report, _ in added:
-            self._gpus.put(report.node, report)
+        await asyncio.gather(*(self._gpus.put(report) for report, _ in added))
         for change in changes:
             self._workloads.put(change.report.workload.uid, change.report)
 

@@ -33,7 +33,7 @@ async def test_a_sound_installation_passes_with_warnings_about_labels_and_quotas
     doctor = Cli(tmp_path, KUBECONFIG=site.sandbox.kubeconfig)
     result = await eventually(lambda: _passing(doctor))
     verdicts = {each["check"]: each["verdict"] for each in result}
-    sound = ("CRDs", "permissions", "pods", "leaders", "bus", "database", "webhook")
+    sound = ("CRDs", "permissions", "pods", "leaders", "bus", "database", "agents", "webhook")
     assert verdicts == dict.fromkeys(sound, "ok") | {"GPU labels": "warning", "quotas": "warning"}
     said = " ".join(each["message"] for each in result)
     assert f"{site.name('bare')}: no usable nvidia.com/gpu.memory" in said

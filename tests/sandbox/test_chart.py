@@ -68,6 +68,8 @@ def test_only_the_binder_can_bind_or_evict_pods_and_nobody_reads_others_secrets(
     writes = {grant for grant in grants if grant[1] not in ("get", "list", "watch")}
     assert {grant for grant in writes if grant[0] == "scheduler" or grant[0].startswith("node-agent")} == {
         ("node-agent", "create", "events"),
+        ("node-agent-keys", "create", "leases"),
+        ("node-agent-keys", "patch", "leases"),
         ("node-agent-reservations", "patch", "pods"),
     }
 

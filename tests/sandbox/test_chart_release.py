@@ -53,7 +53,7 @@ def test_an_upgrade_changes_crds_but_no_secret_and_uninstalling_leaves_the_data(
     assert "newer" in found(cluster, "crds")["projects.run.ai"]["spec"]["names"]["categories"]
     assert secrets(cluster) == first
     assert {name: each["spec"] for name, each in found(cluster, "deployments,statefulsets").items()} == pods
-    assert helm(cluster, "get", "manifest", "muster").count("\nkind: Namespace\n") == 2
+    assert helm(cluster, "get", "manifest", "muster").count("\nkind: Namespace\n") == 3
     helm(cluster, "rollback", "muster", "1")
     assert secrets(cluster) == first
 
@@ -64,7 +64,7 @@ def test_an_upgrade_changes_crds_but_no_secret_and_uninstalling_leaves_the_data(
     claims = found(cluster, "persistentvolumeclaims")
     assert set(claims) == {"data-muster-nats-0", "data-muster-postgresql-0"}
     spaces = found(cluster, "namespaces")
-    assert set(spaces) == {"muster-credentials", "runai-reservation"}
+    assert set(spaces) == {"muster-agent-keys", "muster-credentials", "runai-reservation"}
     assert not any("deletionTimestamp" in each["metadata"] for each in (claims | spaces).values())
     assert cluster.kubectl("get", "projects.run.ai", "-o=name").split() == ["project.run.ai/red"]
 
@@ -80,4 +80,4 @@ def test_crds_that_were_applied_by_hand_are_taken_over_but_not_anothers_namespac
     force = ["--force-conflicts"] if helm(cluster, "version", "--short").startswith("v4") else []
     helm(cluster, "install", "muster", chart.CHART, "--take-ownership", *force)
     assert len(found(cluster, "crds")) == len(list(chart.CHART.glob("definitions/*.yaml")))
-    assert set(found(cluster, "namespaces")) == {"muster-credentials"}
+    assert set(found(cluster, "namespaces")) == {"muster-agent-keys", "muster-credentials"}

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from muster.bus import Bus, ViewReader, ViewWriter
+from muster.gpu_reports import Signer
 from muster.proto.reports import GpuReport
 from muster.proto.subjects import GPU_REPORTS
 from muster.runtime.settings import Settings, SettingsError, load_settings, nats_login
@@ -70,7 +71,7 @@ async def test_a_report_goes_from_the_agent_to_the_scheduler(folder, values):
             heard, writer = {}, ViewWriter(agent, GPU_REPORTS)
             reader = ViewReader(scheduler, GPU_REPORTS, heard.__setitem__, heard.pop)
             parts = [tasks.create_task(part.run()) for part in (writer, reader)]
-            writer.put("a", GpuReport(node="a"))
+            writer.put("a", Signer().sign(GpuReport(node="a")))
             await eventually(lambda: "a" in heard)
             assert (await scheduler.jetstream.stream_info(f"KV_{GPU_REPORTS.bucket}")).config.num_replicas == replicas
             for part in parts:

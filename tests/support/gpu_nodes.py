@@ -5,6 +5,7 @@ import asyncio
 from muster.proto import labels
 from muster.proto.k8s.meta import Kind
 from muster.proto.k8s.pods import Pod
+from muster.sandbox.control_plane import NAMESPACE
 from tests.support.parts import ACCOUNT, unique
 from tests.support.waiting import eventually
 
@@ -30,6 +31,18 @@ async def make_pod(kube, namespace, node, annotations=None, gpus=0, group="", sc
     if running:
         await kube.merge_patch(Pod, key, {"status": {"phase": "Running"}}, subresource="status")
     return (await kube.get(Pod, key)).metadata
+
+
+async def agent_token(kube, node):
+    """What a kubelet would ask for: a token of the agent's account, bound to a pod on its node."""
+    ours = {"app.kubernetes.io/name": "muster", "app.kubernetes.io/component": "node-agent"}
+    metadata = {"name": unique("agent"), "namespace": NAMESPACE, "labels": ours}
+    spec = {"nodeName": node, "serviceAccountName": "muster-node-agent", "containers": [{"name": "a", "image": "none"}]}
+    await kube.create({"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec})
+    running = {"status": {"phase": "Running"}}
+    await kube.merge_patch(Pod, f"{NAMESPACE}/{metadata['name']}", running, subresource="status")
+    request = {"spec": {"boundObjectRef": {"apiVersion": "v1", "kind": "Pod", "name": metadata["name"]}}}
+    return (await kube.post(ACCOUNT, f"{NAMESPACE}/muster-node-agent", "token", request))["status"]["token"]
 
 
 def share(uuid, request_mib, limit_mib=None):

@@ -110,7 +110,8 @@ async def serve(control_plane, permissions, private_nats, tmp_path):
 
     async def serve(name, program=None, **settings):
         port, log = reserve_port(), tmp_path / f"{name}-{len(running)}.log"
-        kubeconfig = control_plane.kubeconfig_for(f"muster-{name}")
+        account = chart.SIMULATED_AGENT if settings.get("simulated") else f"muster-{name}"
+        kubeconfig = control_plane.kubeconfig_for(account)
         settings = {"kubeconfig": kubeconfig, "nats_url": private_nats.url, "http_port": port} | settings
         env = os.environ | {f"MUSTER_{key.upper()}": str(value) for key, value in settings.items()}
         arguments = ["-c", program] if program else ["-m", "muster", "serve", name]

@@ -17,6 +17,7 @@ from urllib.parse import unquote
 import msgspec
 from nats.js import api
 
+from muster.proto.reports import MAX_GPU_REPORT_BYTES
 from muster.proto.subjects import GPU_REPORTS, View
 
 EXPIRY_SECONDS: dict[View[Any], float] = {GPU_REPORTS: 90}
@@ -39,7 +40,7 @@ def stream_name(view: View[Any]) -> str:
 
 
 def stream(view: View[Any]) -> api.StreamConfig:
-    return api.StreamConfig(
+    config = api.StreamConfig(
         name=stream_name(view),
         subjects=[subject(view, ">")],
         storage=api.StorageType.MEMORY,
@@ -48,6 +49,16 @@ def stream(view: View[Any]) -> api.StreamConfig:
         discard=api.DiscardPolicy.NEW,
         allow_rollup_hdrs=True,
         deny_delete=True,
+    )
+    if view not in EXPIRY_SECONDS:
+        return config
+    # None of its many writers may use up the server's memory, shut the others out, or empty it with one header.
+    return config.evolve(
+        max_bytes=64 * 2**20,
+        max_msgs=50_000,
+        max_msg_size=MAX_GPU_REPORT_BYTES + 4096,
+        discard=api.DiscardPolicy.OLD,
+        allow_rollup_hdrs=False,
     )
 
 

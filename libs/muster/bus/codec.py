@@ -44,13 +44,17 @@ def encode(subject: str, message: object, headers: Trace, max_payload: int) -> P
 
 def decode(received: Msg, shape: type[T]) -> T | None:
     try:
-        payload = received.data
-        if received.headers and ENCODING in received.headers:
-            payload = zlib.decompressobj().decompress(payload, MAX_MESSAGE_BYTES)
-        return msgspec.json.decode(payload, type=shape)
+        return msgspec.json.decode(inflate(received, MAX_MESSAGE_BYTES), type=shape)
     except (ValueError, msgspec.DecodeError, zlib.error, RecursionError) as error:
         set_aside(received.subject, "unreadable", str(error))
         return None
+
+
+def inflate(received: Msg, max_bytes: int) -> bytes:
+    """A compressed payload is cut off at `max_bytes`. Raises `zlib.error`."""
+    if received.headers and ENCODING in received.headers:
+        return zlib.decompressobj().decompress(received.data, max_bytes)
+    return received.data
 
 
 def set_aside(subject: str, cause: str, detail: str) -> None:

@@ -204,7 +204,8 @@ class Bus:
             while True:
                 received = inbox.get_nowait() if inbox.qsize() else await self._next(inbox)
                 status = received.headers or {}
-                if status.get("Status") != "100":
+                # A publisher can set that header too, but only a stored message has an address for acknowledgements.
+                if status.get("Status") != "100" or received.reply.startswith("$JS.ACK."):
                     delivered += 1
                     _, sequence, pending = position(received)
                     if sequence != delivered:

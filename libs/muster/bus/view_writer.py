@@ -46,6 +46,12 @@ class ViewWriter(Link, Generic[M]):
             self._traces.pop(key, None)
             self._touch(key)
 
+    def forget(self, key: str) -> None:
+        """Stop writing a key, and leave its entry to expire. Only for a view with many writers."""
+        self.values.pop(key, None)
+        self._traces.pop(key, None)
+        self._changed.pop(key, None)
+
     def complete(self) -> None:
         """Declare that every key has been put: others are dropped, and readers may act. Only for a sole writer."""
         if not self._complete:

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from muster.doctor import capacity, installation, pods, services, webhook
+from muster.doctor import agents, capacity, installation, pods, services, webhook
 from muster.doctor.findings import Finding, failure, warning
 from muster.kube import ApiError, Client
 from muster.proto.k8s.meta import Namespace
@@ -15,6 +15,7 @@ _CHECKS: dict[str, Callable[[Client, str], Awaitable[list[Finding]]]] = {
     "permissions": installation.permissions,
     "pods": pods.check,
     "leaders": services.leaders,
+    "agents": agents.check,
     "webhook": webhook.check,
     "GPU labels": capacity.labels,
     "quotas": capacity.quotas,

@@ -5,6 +5,7 @@ from contextlib import suppress
 
 import msgspec
 
+from muster.doctor.agents import refusals
 from muster.doctor.findings import Finding, failure, ok, some, warning
 from muster.kube import ApiError, Client
 from muster.kube.election import LEASE
@@ -33,7 +34,8 @@ async def leaders(kube: Client, namespace: str) -> list[Finding]:
         elif problems := leading[name].problems:
             findings.append(failure("leaders", f"{name} is not ready: {some(problems)}", logs))
     findings = findings or [ok("leaders", f"all {len(ELECTED)} renew their Leases and are ready")]
-    return findings + [_reach(server, leading) for server in _SERVERS]
+    refused = leading["scheduler"].refused_reports if "scheduler" in leading else {}
+    return findings + [_reach(server, leading) for server in _SERVERS] + await refusals(kube, refused)
 
 
 def _reach(server: str, leading: dict[str, Health]) -> Finding:

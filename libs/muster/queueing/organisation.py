@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from muster.proto.gangs import AdmittedGang, Gang, Purpose, QueueRef, TopologyRule
 from muster.proto.k8s.meta import Object, ObjectMeta
 from muster.proto.labels import (
+    AGENT_KEYS_NAMESPACE,
     CREDENTIALS_NAMESPACE,
     DEFAULT_POOL,
     NODE_POOL,
@@ -32,7 +33,7 @@ T = TypeVar("T", bound=Object)
 NAMESPACE_PREFIX = "runai-"
 SYSTEM_NAMESPACES = frozenset(
     {"muster", "muster-system", "runai", "runai-backend", CREDENTIALS_NAMESPACE, *RESERVATION_NAMESPACES}
-    | {"kai-scheduler", "gpu-operator"}
+    | {AGENT_KEYS_NAMESPACE, "kai-scheduler", "gpu-operator"}
 )
 
 

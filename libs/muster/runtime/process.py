@@ -129,7 +129,9 @@ class _Process(Generic[S]):
         if self._runtime and self._runtime.database_problem:
             reaches["PostgreSQL"] = self._runtime.database_problem()[:MAX_PROBLEM]
         problems = tuple(problem[:MAX_PROBLEM] for problem in self._problems()[:MAX_PROBLEMS])
-        return {health.ANNOTATION: msgspec.json.encode(health.Health(problems=problems, reaches=reaches)).decode()}
+        refused = self._runtime.refused_reports() if self._runtime else {}
+        said = health.Health(problems=problems, reaches=reaches, refused_reports=refused)
+        return {health.ANNOTATION: msgspec.json.encode(said).decode()}
 
     def _problems(self) -> list[str]:
         found = [("NATS", self._bus.problem)] if self._service.uses_bus else []

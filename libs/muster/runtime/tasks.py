@@ -40,6 +40,8 @@ class Runtime:
         """For `muster doctor`. It does not count towards readiness, since scheduling goes on without the database."""
         self.lease_annotations: Callable[[], dict[str, str]] = dict
         """What to leave for the next leader. It is written with each renewal of the Lease, and with its release."""
+        self.refused_reports: Callable[[], dict[str, str]] = dict
+        """For `muster doctor` too."""
         self._tasks, self._election = tasks, election
 
     def inherited_annotations(self) -> dict[str, str]:

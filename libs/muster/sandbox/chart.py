@@ -15,6 +15,8 @@ _PACKAGED = Path(__file__).with_name("charts") / "muster"
 CHART = _PACKAGED if _PACKAGED.exists() else Path(__file__).parents[3] / "charts" / "muster"
 
 KINDS_FILE = "extra-workload-kinds.json"
+SIMULATED_AGENT = "muster-simulated-agent"
+"""The account of the one process that serves every simulated node. The chart holds its own agents to one node each."""
 
 _RBAC = {"ServiceAccount", "Role", "RoleBinding", "ClusterRole", "ClusterRoleBinding"}
 _LIMITS = {"ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"}
@@ -49,7 +51,27 @@ def install_definitions(control_plane: ControlPlane) -> None:
 def install_permissions(control_plane: ControlPlane, kinds: str = "[]") -> None:
     """Create the chart's namespaces, PriorityClasses, ServiceAccounts and their rights."""
     manifests = render("existingSecret=unused", kinds=kinds)
+    manifests += _simulated_agent(manifests)
     control_plane.apply(yaml.safe_dump_all(manifest for manifest in manifests if manifest["kind"] in _WITHOUT_KUBELET))
+
+
+def _simulated_agent(manifests: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """An account with the node-agent's roles. It also reads claims, of which a real agent hears from its kubelet."""
+    rbac, named = "rbac.authorization.k8s.io", {"name": SIMULATED_AGENT}
+    account = {"kind": "ServiceAccount", "namespace": NAMESPACE, **named}
+    claims = {"apiGroups": ["resource.k8s.io"], "resources": ["resourceclaims"], "verbs": ["list", "watch"]}
+    bindings = [each for each in manifests if account | {"name": "muster-node-agent"} in each.get("subjects", ())]
+    own_role = {"apiGroup": rbac, "kind": "ClusterRole", **named}
+    bindings.append({"apiVersion": f"{rbac}/v1", "kind": "ClusterRoleBinding", "metadata": named, "roleRef": own_role})
+    return [
+        {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": {"namespace": NAMESPACE, **named}},
+        {"apiVersion": f"{rbac}/v1", "kind": "ClusterRole", "metadata": named, "rules": [claims]},
+        *(
+            each
+            | {"metadata": each["metadata"] | {"name": f"sandbox-{each['roleRef']['name']}"}, "subjects": [account]}
+            for each in bindings
+        ),
+    ]
 
 
 def install_webhook(control_plane: ControlPlane) -> None:

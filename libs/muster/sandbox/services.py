@@ -38,8 +38,9 @@ def service(
 ) -> Process:
     """One service, with only the permissions that the chart gives it. MUSTER_* and OTEL_* pass through."""
     port = reserve_port()
+    account = chart.SIMULATED_AGENT if name == "node-agent" else f"muster-{name}"
     env = os.environ | {
-        "MUSTER_KUBECONFIG": str(control_plane.kubeconfig_for(f"muster-{name}")),
+        "MUSTER_KUBECONFIG": str(control_plane.kubeconfig_for(account)),
         "MUSTER_NAMESPACE": NAMESPACE,
         "MUSTER_NATS_URL": nats_url,
         "MUSTER_HTTP_HOST": HOST,

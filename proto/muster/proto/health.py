@@ -11,3 +11,5 @@ class Health(Message, kw_only=True, frozen=True):
     """The lines of its /readyz."""
     reaches: dict[str, str] = {}
     """For `NATS` and `PostgreSQL`, if it uses them: what is wrong, or nothing."""
+    refused_reports: dict[str, str] = {}
+    """The scheduler's: some of the nodes in whose name a GPU report was lately refused, and why."""

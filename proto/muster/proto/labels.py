@@ -55,6 +55,7 @@ GPU_LIMIT_VARIABLE = "RUNAI_GPU_MEMORY_LIMIT"
 GPU_LIMIT = "muster.dev/gpu-memory-limit"
 """Admission's copy of that variable, since no service reads a pod's environment."""
 GPU_GROUP = "runai-gpu-group"
+AGENT_KEYS_NAMESPACE = "muster-agent-keys"
 CREDENTIALS_NAMESPACE = "muster-credentials"
 RESERVATION_NAMESPACE = "runai-reservation"
 RESERVATION_NAMESPACES = (RESERVATION_NAMESPACE, "kai-resource-reservation")

@@ -58,6 +58,8 @@ def users() -> dict[str, dict[str, list[str]]]:
             publish[reader].update(_to_read(channel))
             if isinstance(channel, Notice | Question):
                 subscribe[reader].add(channel.subject)
+    # To put limits on a bucket that was made without them.
+    publish["scheduler"].add(f"$JS.API.STREAM.UPDATE.{_stream(subjects.GPU_REPORTS)}")
     return {
         name: {"publish": sorted(publish[name]), "subscribe": [f"{INBOXES}.{name}.>", *sorted(subscribe[name])]}
         for name in sorted(publish)

@@ -1,5 +1,8 @@
 """What the scheduler and the node-agents report about the present."""
 
+from typing import Annotated
+
+from msgspec import Meta, Raw
 from msgspec.structs import replace
 
 from muster.proto.gangs import Marks, Purpose, WorkloadRef
@@ -81,51 +84,79 @@ class PoolReport(Message, kw_only=True, frozen=True):
     free: FreeGpus | None = None
 
 
+# A node-agent runs beside users' code, so everything in its report has a limit.
+MAX_GPU_REPORT_BYTES = 512 * 1024
+MAX_GPU_PROBLEM = 2000
+MAX_GPU_COUNT = 2**31
+_Name = Annotated[str, Meta(max_length=300)]
+_Problem = Annotated[str, Meta(max_length=MAX_GPU_PROBLEM)]
+_Count = Annotated[int, Meta(ge=0, le=MAX_GPU_COUNT)]
+_Percent = Annotated[int, Meta(ge=0, le=100)]
+
+
 class MigDevice(Message, kw_only=True, frozen=True):
     """One MIG instance of a GPU."""
 
-    uuid: str
-    profile: str
-    memory_mib: int
-    utilization_percent: int | None = None
-    memory_used_mib: int | None = None
+    uuid: _Name
+    profile: _Name
+    memory_mib: _Count
+    utilization_percent: _Percent | None = None
+    memory_used_mib: _Count | None = None
     held: bool = False
 
 
 class GpuDevice(Message, kw_only=True, frozen=True):
-    index: int
-    uuid: str
-    model: str
-    memory_mib: int
-    problem: str = ""
+    index: _Count
+    uuid: _Name
+    model: _Name
+    memory_mib: _Count
+    problem: _Problem = ""
     """Why it must not be used, such as an XID error."""
-    utilization_percent: int | None = None
-    memory_used_mib: int | None = None
+    utilization_percent: _Percent | None = None
+    memory_used_mib: _Count | None = None
     """None, here and above, if it could not be measured."""
     held: bool = False
     """Whether the kubelet has given it to a pod."""
-    shared_as: str = ""
+    shared_as: _Name = ""
     """The id that the scheduler knows it by, while a reservation pod holds it."""
-    mig: tuple[MigDevice, ...] = ()
+    mig: Annotated[tuple[MigDevice, ...], Meta(max_length=64)] = ()
 
 
 class GpuUse(Message, kw_only=True, frozen=True):
     """What one workload's pod does on one of its GPUs. There is none for what could not be measured."""
 
-    pod_uid: str
-    uuid: str
-    utilization_percent: int | None = None
-    memory_mib: int | None = None
-    idle_ms: int = 0
+    pod_uid: _Name
+    uuid: _Name
+    utilization_percent: _Percent | None = None
+    memory_mib: _Count | None = None
+    idle_ms: Annotated[int, Meta(ge=0, le=10**12)] = 0
     """For how long, without a gap, it has been measured and found idle."""
 
 
 class GpuReport(Message, kw_only=True, frozen=True):
     """One node's GPUs."""
 
-    node: str
-    devices: tuple[GpuDevice, ...] = ()
-    uses: tuple[GpuUse, ...] = ()
+    node: _Name
+    devices: Annotated[tuple[GpuDevice, ...], Meta(max_length=1024)] = ()
+    uses: Annotated[tuple[GpuUse, ...], Meta(max_length=2048)] = ()
     simulated: bool = False
-    problem: str = ""
+    problem: _Problem = ""
     """Why the devices could not be read, such as a missing driver."""
+
+
+class DatedGpuReport(Message, kw_only=True, frozen=True):
+    """What a node-agent signs."""
+
+    report: GpuReport
+    sequence: int
+    """Grows with each report that one key signs."""
+    signed_ms: Annotated[int, Meta(ge=0, le=2**53)]
+
+
+class SignedGpuReport(Message, kw_only=True, frozen=True):
+    """A report as the bus carries it. `muster.gpu_reports` signs and verifies it."""
+
+    body: Raw
+    """A `DatedGpuReport`, in the very bytes that were signed."""
+    public_key: str
+    signature: bytes

@@ -7,7 +7,7 @@ from muster.proto.gangs import AdmittedGang, Gang
 from muster.proto.message import Message
 from muster.proto.plans import Plan, Rejection
 from muster.proto.queues import PoolTerms
-from muster.proto.reports import GangReport, GpuReport, PoolReport
+from muster.proto.reports import GangReport, PoolReport, SignedGpuReport
 from muster.proto.workloads import WorkloadChange, WorkloadReport
 
 M = TypeVar("M", bound=Message)
@@ -63,8 +63,8 @@ WORKLOADS = View("muster-report-workloads-v1", WorkloadReport, "workload-control
 POOLS = View("muster-queue-pools-v1", PoolTerms, "queue-manager")
 POOL_REPORTS = View("muster-report-pools-v1", PoolReport, "scheduler")
 
-# Keyed by node name. Each agent writes only its own nodes' keys.
-GPU_REPORTS = View("muster-report-gpus-v1", GpuReport, "node-agent")
+# Keyed by node name. Any agent can write any key, so read it only through `muster.gpu_reports`.
+GPU_REPORTS = View("muster-report-gpus-v1", SignedGpuReport, "node-agent")
 
 PLANS = WorkQueue("muster-plans-v1", "muster.plan.proposed.v1", Plan, "scheduler")
 REJECTIONS = Notice("muster.plan.rejected.v1", Rejection, "binder")

@@ -14,16 +14,18 @@ from prometheus_client.registry import Collector
 from muster.bus import Bus
 from muster.bus.connection import Link
 from muster.bus.events import Cursor, follow_events
+from muster.gpu_reports import GpuReportReader
 from muster.metrics_exporter import runai
+from muster.metrics_exporter.bound import BOUND, BoundPod, PodNodes
 from muster.metrics_exporter.devices import device_metrics
 from muster.metrics_exporter.queues import Queues, pool_metrics, queue_metrics
 from muster.metrics_exporter.tally import Tally
 from muster.metrics_exporter.unbound import UNBOUND, UnboundPod, UnboundPods
 from muster.metrics_exporter.use import use_by_queue, use_metrics
 from muster.metrics_exporter.waits import wait_metrics, workload_metrics
-from muster.proto.reports import GangReport, GpuReport, PoolReport
+from muster.proto.reports import GangReport, PoolReport
 from muster.proto.resources import Department, Project
-from muster.proto.subjects import GANG_REPORTS, GPU_REPORTS, POOL_REPORTS, WORKLOADS
+from muster.proto.subjects import GANG_REPORTS, POOL_REPORTS, WORKLOADS
 from muster.proto.workloads import WorkloadReport
 from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.runtime import Runtime, Service, Settings
@@ -46,14 +48,15 @@ class _EventCounter(Link):
 class Exporter(Collector):
     def __init__(self, runtime: Runtime, settings: Settings) -> None:
         self._pools: dict[str, PoolReport] = {}
-        self._nodes: dict[str, GpuReport] = {}
         self._gangs: dict[str, GangReport] = {}
         self._workloads: dict[str, WorkloadReport] = {}
         self._tally, self._unbound = Tally(), UnboundPods(settings.scheduler_names)
         self._pods_known = runtime.watch(UnboundPod, self._unbound.put, self._unbound.drop, fields=UNBOUND).synced
         self._projects, self._departments = runtime.cache(Project), runtime.cache(Department)
         runtime.read(POOL_REPORTS, self._put_pool, self._drop_pool)
-        runtime.read(GPU_REPORTS, self._nodes.__setitem__, self._nodes.pop)
+        self._nodes = runtime.start(GpuReportReader(runtime)).reports
+        self._bound = PodNodes()
+        runtime.watch(BoundPod, self._bound.put, self._bound.drop, fields=BOUND)
         runtime.read(GANG_REPORTS, self._gangs.__setitem__, self._gangs.pop)
         self._workloads_known = runtime.read(WORKLOADS, self._workloads.__setitem__, self._workloads.pop).synced
         runtime.start(_EventCounter(runtime.bus, self._tally))
@@ -74,7 +77,7 @@ class Exporter(Collector):
             name: each.spec.department or DEFAULT_DEPARTMENT for name, each in self._projects.objects.copy().items()
         }
         queues = Queues(pools, projects, self._departments.objects.copy())
-        uses = use_by_queue(queues, gangs, nodes)
+        uses = use_by_queue(queues, gangs, nodes, self._bound.by_uid)
         yield from pool_metrics(pools)
         yield from queue_metrics(queues)
         yield from device_metrics(nodes)

@@ -1,7 +1,7 @@
 """What each queue does with its GPUs: the node-agents' measurements, joined to gangs by pod."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from prometheus_client.core import GaugeMetricFamily
@@ -18,12 +18,15 @@ class Use:
     idle_gpus: float = 0
 
 
-def use_by_queue(queues: Queues, gangs: list[GangReport], nodes: list[GpuReport]) -> dict[Labels, Use]:
+def use_by_queue(
+    queues: Queues, gangs: list[GangReport], nodes: list[GpuReport], pod_nodes: Mapping[str, str]
+) -> dict[Labels, Use]:
     """Only the queues with a measurement. A fraction or a MIG instance weighs what it is charged."""
     by_pod: defaultdict[str, list[GpuUse]] = defaultdict(list)
     for node in nodes:
         for use in node.uses:
-            by_pod[use.pod_uid].append(use)
+            if pod_nodes.get(use.pod_uid) == node.node:  # An agent speaks only for its own node's pods.
+                by_pod[use.pod_uid].append(use)
     found: defaultdict[Labels, Use] = defaultdict(Use)
     for gang in gangs:
         if not (uses := [use for uid in gang.other_pod_uids for use in by_pod.get(uid, ())]):

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
-from muster.node_agent.devices import Devices, Holders, Kubelet, KubeletError
+from muster.node_agent.devices import Devices, Holders, Kubelet, KubeletError, plausible
 from muster.node_agent.enforcement import Enforcer
 from muster.node_agent.health import CLEAR_FAULTS, Health
 from muster.node_agent.pods import Host, Tenant
@@ -22,7 +22,7 @@ from muster.node_agent.use import Meter, occupancies
 from muster.node_agent.writes import Spawn, Writes
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
-from muster.proto.reports import GpuDevice, GpuReport
+from muster.proto.reports import MAX_GPU_PROBLEM, GpuDevice, GpuReport
 
 RESERVATION_SECONDS = 0.2
 """The kubelet has no watch, so it is asked this often while a reservation pod's GPU is not known."""
@@ -100,6 +100,7 @@ class Agent:
 
     async def _round(self, due: bool) -> None:
         readings, problem = await self._devices.read()
+        readings = tuple(map(plausible, readings))
         host, now = self._host, time.monotonic()
         holders: Holders = {}
         for reading in readings:
@@ -113,7 +114,7 @@ class Agent:
         devices = describe(readings, self._health.problems(readings), host.tenants, holders)
         self._announce(devices)
         uses = self._meter.uses(occupied, now)
-        problem = "; ".join(filter(None, (problem, self._kubelet_problem)))
+        problem = "; ".join(filter(None, (problem, self._kubelet_problem)))[:MAX_GPU_PROBLEM]
         gist = problem, [(d.uuid, d.problem, d.held, d.shared_as) for d in devices], set(self._meter.idle_since)
         if due or gist != self._published:
             self._published, simulated = gist, self._settings.simulated
@@ -126,4 +127,4 @@ class Agent:
         for device in devices:
             if device.problem and device.problem != before.get(device.uuid):
                 message = f"GPU {device.index} ({device.uuid}) is out of scheduling: {device.problem}"
-                self._writes.warn("", WorkloadRef.to(node), "GpuUnhealthy", message, cause="")
+                self._writes.warn(self._host.name, "", WorkloadRef.to(node), "GpuUnhealthy", message, cause="")

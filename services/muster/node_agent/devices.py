@@ -4,6 +4,8 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
+from muster.proto.reports import MAX_GPU_COUNT
+
 Holders = dict[str, tuple[str, ...]]
 """The UUIDs of the devices that a pod holds, by `namespace/name`."""
 
@@ -38,6 +40,15 @@ class Reading(msgspec.Struct, kw_only=True, frozen=True):
     """The errors that it has raised since the last reading."""
     holder: str = ""
     """The pod that the source believes to hold it."""
+
+
+def plausible(reading: Reading) -> Reading:
+    """A figure that cannot be true becomes unknown, since readers would refuse the whole report for it."""
+    if not 0 <= (reading.utilization_percent or 0) <= 100:
+        reading = msgspec.structs.replace(reading, utilization_percent=None, peak_percent=None)
+    if not 0 <= (reading.memory_used_mib or 0) <= MAX_GPU_COUNT:
+        reading = msgspec.structs.replace(reading, memory_used_mib=None, memory_free_mib=None)
+    return reading
 
 
 class Sample(NamedTuple):

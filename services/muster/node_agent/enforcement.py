@@ -44,7 +44,9 @@ class Enforcer:
                     outcomes.append(f"Stopping process {pid}")
             message = ". ".join([verdict.message, *(outcomes or ["It is simulated, so there is no process to stop"])])
             namespace = tenant.bound.metadata.namespace
-            self._writes.warn(namespace, tenant.ref, verdict.reason, message, cause=str(pids))
+            self._writes.warn(
+                tenant.bound.spec.node_name, namespace, tenant.ref, verdict.reason, message, cause=str(pids)
+            )
             if asked:
                 STOPS.labels(verdict.reason).inc()
             await asyncio.sleep(self._grace_seconds)

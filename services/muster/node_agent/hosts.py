@@ -3,21 +3,20 @@
 import asyncio
 from collections.abc import Callable
 
-from muster.bus import ViewWriter
 from muster.node_agent.agent import Agent
 from muster.node_agent.devices import Devices, Kubelet
+from muster.node_agent.outbox import Outbox
 from muster.node_agent.pods import BoundPod, Host, Tenant
 from muster.node_agent.settings import AgentSettings
 from muster.node_agent.writes import Writes
 from muster.proto.k8s.nodes import Node
 from muster.proto.labels import BOUND_GPU_UUIDS, GPU_GROUP
-from muster.proto.reports import GpuReport
 from muster.runtime import Runtime
 
 
 class Hosts:
-    def __init__(self, runtime: Runtime, settings: AgentSettings, reports: ViewWriter[GpuReport]) -> None:
-        self._runtime, self._settings, self._reports = runtime, settings, reports
+    def __init__(self, runtime: Runtime, settings: AgentSettings, outbox: Outbox) -> None:
+        self._runtime, self._settings, self._outbox = runtime, settings, outbox
         self._writes = Writes(runtime.kube, runtime.spawn)
         self._hosts: dict[str, Host] = {}
         self._agents: dict[str, tuple[Agent, asyncio.Task[None]]] = {}
@@ -29,19 +28,23 @@ class Hosts:
     def serve(self, name: str, parts: Callable[[Host], tuple[Devices, Kubelet]]) -> None:
         if name not in self._agents:
             host, spawn = self.host(name), self._runtime.spawn
-            agent = Agent(host, *parts(host), self._settings, spawn, self._writes, self._publish)
+            agent = Agent(host, *parts(host), self._settings, spawn, self._writes, self._outbox.put)
             self._agents[name] = agent, spawn(agent.run())
 
     def abandon(self, name: str) -> None:
         if served := self._agents.pop(name, None):
             served[1].cancel()
-            self._reports.delete(name)
+        self.delete_node(name)
+
+    def delete_node(self, name: str, _uid: str = "") -> None:
+        self._outbox.delete(name)
         self.host(name).node = None
         self._tidy(name)
 
     def put_node(self, node: Node) -> None:
         name = node.metadata.name
         self.host(name).node = node
+        self._outbox.keys.put_node(node.metadata)
         if served := self._agents.get(name):
             served[0].wake()
 
@@ -69,6 +72,3 @@ class Hosts:
     def _tidy(self, name: str) -> None:
         if name not in self._agents and not self._hosts[name].tenants and not self._hosts[name].node:
             del self._hosts[name]
-
-    def _publish(self, report: GpuReport) -> None:
-        self._reports.put(report.node, report)

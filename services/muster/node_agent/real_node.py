@@ -21,7 +21,7 @@ async def serve_real_node(runtime: Runtime, settings: AgentSettings, hosts: Host
     here = f"spec.nodeName={name}"
     runtime.watch(ResourceSlice, offers.put, offers.delete, fields=here, optional=True)
     await runtime.watch(BoundPod, hosts.put_pod, hosts.delete_pod, fields=here).synced.wait()
-    runtime.watch(Node, hosts.put_node, lambda *_: None, fields=f"metadata.name={name}")
+    runtime.watch(Node, hosts.put_node, hosts.delete_node, fields=f"metadata.name={name}")
     sharing = _PoolSharing(runtime, hosts.host(name))
     mps = MpsDaemon(settings.mps_command, settings.mps_folder, settings.stop_grace_seconds, sharing.needs_mps)
     devices: Devices = NvmlDevices(settings.window_seconds)

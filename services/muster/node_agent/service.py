@@ -3,6 +3,7 @@
 from muster.bus import Bus, ViewWriter
 from muster.node_agent.claims import Claims, Offers
 from muster.node_agent.hosts import Hosts
+from muster.node_agent.outbox import Outbox
 from muster.node_agent.pods import BoundPod, Host
 from muster.node_agent.settings import AgentSettings
 from muster.node_agent.simulated import SimulatedNode
@@ -32,7 +33,9 @@ class Publisher:
 
 
 async def run(runtime: Runtime, settings: AgentSettings) -> None:
-    hosts = Hosts(runtime, settings, runtime.start(Publisher(runtime.bus)).reports)
+    reports = runtime.start(Publisher(runtime.bus)).reports
+    outbox = Outbox(runtime, reports, only_node="" if settings.simulated else settings.node_name)
+    hosts = Hosts(runtime, settings, outbox)
     if settings.simulated:
         await _serve_simulated_nodes(runtime, settings, hosts)
     else:

@@ -31,10 +31,11 @@ class Writes:
         patch = {"metadata": {"uid": reservation.uid, "annotations": {RESERVED_GPU: uuid}}}
         self._start(reservation.uid, lambda: self._kube.merge_patch(Pod, reservation.key, patch), (1,))
 
-    def warn(self, namespace: str, about: WorkloadRef, reason: str, message: str, cause: str) -> None:
+    def warn(self, node: str, namespace: str, about: WorkloadRef, reason: str, message: str, cause: str) -> None:
         """Once for each cause. A node has no namespace."""
         event = warning(namespace or "default", about, reason, message, cause)
         event["involvedObject"]["namespace"] = namespace
+        event["source"]["host"] = node  # The chart's policy refuses an Event that does not say where it is from.
         if (name := event["metadata"]["name"]) in self._warned:
             return
         self._warned[name] = None

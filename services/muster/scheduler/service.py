@@ -15,6 +15,7 @@ from muster.bus import continue_trace
 from muster.bus.questions import Answerer
 from muster.engine import Options, Throttle
 from muster.engine.throttle import Penalty, Subject
+from muster.gpu_reports import GpuReportReader
 from muster.intake import KINDS
 from muster.intake.health import BrokenGpu, broken_gpus
 from muster.isolation import skip
@@ -25,7 +26,7 @@ from muster.proto.k8s.devices import DEVICE_KINDS
 from muster.proto.k8s.meta import Object
 from muster.proto.plans import Plan
 from muster.proto.reports import GangReport, GpuReport
-from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, GPU_REPORTS, PLANS, POOL_REPORTS, POOLS, REJECTIONS
+from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, PLANS, POOL_REPORTS, POOLS, REJECTIONS
 from muster.proto.units import format_time
 from muster.runtime import Count, Runtime, Seconds, Service, Settings
 from muster.scheduler import dry_runs, penalties
@@ -103,7 +104,9 @@ class _Shell:
         runtime.read(POOLS, partial(self._post, core.put_pool), lambda name: self._post(core.put_pool, name, None))
         runtime.read(ADMITTED_GANGS, self._on_gang, lambda gang_id: self._on_gang(gang_id, None))
         # A GPU that was broken stays so while its agent is silent.
-        runtime.read(GPU_REPORTS, self._on_gpus, lambda node: None)
+        gpus = runtime.start(GpuReportReader(runtime, self._on_gpus))
+        runtime.refused_reports = gpus.verifier.refused_lately
+        runtime.spawn(gpus.limit_bucket())
         for kind in KINDS:
             on_change, on_delete = partial(self._post, core.put_object), partial(self._post, core.feed.remove, kind)
             runtime.watch(kind, on_change, on_delete, optional=kind in DEVICE_KINDS)

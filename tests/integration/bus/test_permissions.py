@@ -5,6 +5,7 @@ import json
 import nats
 
 from muster.bus import Bus, ViewReader, ViewWriter
+from muster.gpu_reports import Signer
 from muster.proto import permissions, subjects
 from muster.proto.reports import GpuReport
 from muster.proto.subjects import GPU_REPORTS, PLANS, Log, Notice, View, WorkQueue
@@ -69,7 +70,7 @@ async def test_the_agent_waits_for_a_reader_to_make_its_view(private_nats, start
         Bus(private_nats.url_for("scheduler"), "scheduler") as scheduler,
     ):
         heard, writer = {}, start(ViewWriter(agent, GPU_REPORTS))
-        writer.put("a", GpuReport(node="a"))
+        writer.put("a", Signer().sign(GpuReport(node="a")))
         await eventually(lambda: "waiting for a reader" in writer.problem)
         reader = start(ViewReader(scheduler, GPU_REPORTS, heard.__setitem__, heard.pop))
         await eventually(lambda: "a" in heard)

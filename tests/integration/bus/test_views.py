@@ -5,16 +5,22 @@ import pytest
 from prometheus_client import REGISTRY
 
 from muster.bus import ViewReader, ViewWriter, buckets, continue_trace, current_trace, view_writer
-from muster.proto.reports import GpuReport
-from muster.proto.subjects import GPU_REPORTS, View
+from muster.proto.message import Message
+from muster.proto.subjects import View
 from tests.support.relay import Relay
 from tests.support.waiting import eventually
 
-VIEW = View("notes", GpuReport, "test")
+
+class Note(Message, frozen=True):
+    node: str
+    problem: str = ""
+
+
+VIEW = View("notes", Note, "test")
 
 
 def note(text):
-    return GpuReport(node="n", problem=text)
+    return Note(node="n", problem=text)
 
 
 def set_aside(cause):
@@ -210,11 +216,11 @@ async def test_an_unreadable_value_is_set_aside(bus, start, write):
 
 
 async def test_keys_of_a_view_with_many_writers_expire_with_their_writer(bus, start, write, monkeypatch):
-    monkeypatch.setitem(buckets.EXPIRY_SECONDS, GPU_REPORTS, 1.4)
-    mirror = start(Mirror(bus, GPU_REPORTS))
+    monkeypatch.setitem(buckets.EXPIRY_SECONDS, VIEW, 1.4)
+    mirror = start(Mirror(bus))
     await mirror.synced.wait()
-    write({"alive": ""}, whole=False, view=GPU_REPORTS)
-    dying = write({"dead": ""}, whole=False, view=GPU_REPORTS)
+    write({"alive": ""}, whole=False)
+    dying = write({"dead": ""}, whole=False)
     await mirror.shows({"alive": "", "dead": ""})
     dying.task.cancel()
     await mirror.shows({"alive": ""})
@@ -222,7 +228,7 @@ async def test_keys_of_a_view_with_many_writers_expire_with_their_writer(bus, st
 
 
 async def test_a_trace_flows_from_a_consumed_message_to_those_it_causes(bus, start, write):
-    second, seen = View("relayed", GpuReport, "test"), {}
+    second, seen = View("relayed", Note, "test"), {}
     source, relayed = write({}), write({}, view=second)
 
     def record(key, _):

@@ -1,1 +1,1 @@
-from tests.support.parts import bus, connect, permissions, serve, start  # noqa: F401
+from tests.support.parts import bus, connect, kube, permissions, serve, start  # noqa: F401

@@ -4,16 +4,17 @@ from muster.bus import ViewWriter
 from muster.bus.events import EventWriter
 from muster.proto.message import Amounts
 from muster.proto.reports import GpuDevice, GpuReport, MigDevice, PoolReport, QueueReport
-from muster.proto.subjects import GANG_REPORTS, GPU_REPORTS, POOL_REPORTS, WORKLOADS
+from muster.proto.subjects import GANG_REPORTS, POOL_REPORTS, WORKLOADS
 from tests.support.events import workload_event
+from tests.support.gpu_reports import Agents
 from tests.support.waiting import eventually
 
 MODEL = 'odd "model"\n'
 
 
-async def test_reports_become_gauges_that_vanish_with_their_subject(serve, bus, start):
+async def test_reports_become_gauges_that_vanish_with_their_subject(serve, kube, bus, start):
     served = await serve("metrics-exporter")
-    pools, gpus = start(ViewWriter(bus, POOL_REPORTS)), start(ViewWriter(bus, GPU_REPORTS))
+    pools, gpus = start(ViewWriter(bus, POOL_REPORTS)), start(Agents(kube, bus))
     queue = QueueReport(
         name="team-a",
         quota=Amounts(gpu_milli=8000),
@@ -29,7 +30,7 @@ async def test_reports_become_gauges_that_vanish_with_their_subject(serve, bus, 
     pools.put("default", PoolReport(name="default", nodes=1, queues=(queue,)))
     for writer in (pools, start(ViewWriter(bus, GANG_REPORTS)), start(ViewWriter(bus, WORKLOADS))):
         writer.complete()
-    gpus.put("n1", GpuReport(node="n1", devices=devices, simulated=True))
+    await gpus.put(GpuReport(node="n1", devices=devices, simulated=True))
     await served.ready()
 
     async def series(name, **labels):
@@ -58,6 +59,6 @@ async def test_reports_become_gauges_that_vanish_with_their_subject(serve, bus, 
         return not any([await series(name) for name in ("queue_quota", "queue_wait_seconds_sum", "node_gpus")])
 
     pools.put("default", PoolReport(name="default", nodes=1))
-    gpus.delete("n1")
+    await gpus.delete("n1")
     await eventually(vanished)
     assert await series("pool_nodes") == [1]

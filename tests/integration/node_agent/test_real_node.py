@@ -71,7 +71,7 @@ async def kubelet():
 
 
 async def test_gpus_are_named_credited_and_enforced_even_by_an_agent_that_starts_without_nats(
-    serve, kube, namespace, new_node, reports, kubelet, private_nats, tmp_path
+    serve, kube, namespace, new_node, reports, kubeconfig_on, kubelet, private_nats, tmp_path
 ):
     node, file = await new_node(simulated=False), tmp_path / "gpus.json"
     offer = {"metadata": {"name": node}, "spec": resource_slice("gpu.nvidia.com", node, 1)}
@@ -90,6 +90,7 @@ async def test_gpus_are_named_credited_and_enforced_even_by_an_agent_that_starts
             "node-agent",
             WITH_DRIVER.format(root=str(Path(__file__).parents[3]), file=str(file)),
             node_name=node,
+            kubeconfig=await kubeconfig_on(node),
             sample_seconds=0.2,
             proc_folder=children.proc,
             pod_resources_socket=kubelet.socket,
@@ -117,12 +118,13 @@ async def test_gpus_are_named_credited_and_enforced_even_by_an_agent_that_starts
 
 
 async def test_mps_runs_while_the_pool_or_a_client_needs_it_and_what_is_missing_is_reported(
-    serve, kube, namespace, new_node, reports, tmp_path
+    serve, kube, namespace, new_node, reports, kubeconfig_on, tmp_path
 ):
     pool, daemon, pids = unique("pool"), tmp_path / "daemon", tmp_path / "pipes" / "pids"
     node = await new_node(simulated=False, **{labels.NODE_POOL: pool})
     missing = {"pod_resources_socket": tmp_path / "none", "mps_command": daemon}
-    agent = await serve("node-agent", node_name=node, sample_seconds=0.05, mps_folder=pids.parent, **missing)
+    own = {"node_name": node, "kubeconfig": await kubeconfig_on(node)}
+    agent = await serve("node-agent", sample_seconds=0.05, mps_folder=pids.parent, **own, **missing)
     await agent.ready()
     report = await eventually(lambda: reports.get(node))
     assert report.devices or report.problem.startswith("cannot use the NVIDIA driver")

@@ -115,7 +115,7 @@ async def test_usage_outlives_its_workload_and_its_detail_but_not_its_retention(
     running = ran("a", ZERO + HOUR, gpus=2, waited_ms=90_000)
     await ledger.tell(running)
     for _replica in range(2):
-        await ledger.database.fetch(PUT_SAMPLES, "c", ZERO + 2 * HOUR, HOUR, ["a"], [40], [0.5], [None])
+        await ledger.database.fetch(PUT_SAMPLES, "c", ZERO + 2 * HOUR, HOUR, ["a"], ["n0"], [40], [0.5], [None])
     await ledger.roll_up()
     evicted = replace(running.report, last_eviction=EvictionMark(at_ms=ZERO + 3 * HOUR, demand=0))
     for at_ms, deleted in ((ZERO + 3 * HOUR, False), (ZERO + 4 * HOUR, True)):
@@ -186,7 +186,8 @@ async def test_a_bare_pod_is_preempted_once_by_the_scheduler_and_never_by_a_drai
 async def test_pods_and_nodes_are_told_apart(ledger):
     both = ran("a", ZERO)
     await ledger.tell(both, with_pod(both, uid="b", node="n1"))
-    await ledger.database.fetch(PUT_SAMPLES, "c", ZERO + HOUR, HOUR, ["a", "b"], [20, 80], [0, 0], [None, None])
+    samples = ("a", "n1", 99, 1, None), ("a", "n0", 20, 0, None), ("b", "n1", 80, 0, None)  # The first: not its node.
+    await ledger.database.fetch(PUT_SAMPLES, "c", ZERO + HOUR, HOUR, *zip(*samples, strict=True))
     for only, pods, percent in ((Only("a"), 2, 50), (Only("a", "a"), 1, 20), (Only(node="n1"), 1, 80)):
         [found] = (await ledger.by_user(ZERO, NOW, only=only)).values()
         assert (found.pod_ms, 100 * found.busy / found.measured) == (pods * 26 * HOUR, percent)

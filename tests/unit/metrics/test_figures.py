@@ -63,7 +63,9 @@ def test_use_is_weighed_by_what_is_held_and_is_absent_where_nothing_is_measured(
         GpuUse(pod_uid="unmeasured", uuid="2", memory_mib=1),
     )
     gangs = [gang("busy"), gang("half", gpu_milli=500), gang("unmeasured", "b")]
-    families = list(use_metrics(use_by_queue(QUEUES, gangs, [GpuReport(node="n", uses=uses)])))
+    stranger = GpuReport(node="other", uses=(GpuUse(pod_uid="busy", uuid="9", utilization_percent=0, idle_ms=5),))
+    pod_nodes = dict.fromkeys(("busy", "half", "unmeasured"), "n")
+    families = list(use_metrics(use_by_queue(QUEUES, gangs, [GpuReport(node="n", uses=uses), stranger], pod_nodes)))
     assert values(families, "muster_queue_gpu_utilization_ratio") == pytest.approx({"a": 0.6, "a-department": 0.6})
     assert values(families, "muster_queue_idle_gpus") == {"a": 0.5, "a-department": 0.5}
 

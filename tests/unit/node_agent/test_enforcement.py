@@ -48,7 +48,7 @@ class Bench(SimulatedNode):
         alive = {child: size for child, size in self.sizes[tenant.uid].items() if child.returncode is None}
         return [Process(child.pid, size, 50) for child, size in alive.items()]
 
-    def warn(self, _namespace, about, reason, message, cause):
+    def warn(self, _node, _namespace, about, reason, message, cause):
         self.events.append((about.uid, reason, message))
 
     async def rounds(self, count):

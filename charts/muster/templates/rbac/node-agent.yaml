@@ -1,3 +1,4 @@
+{{- /* node-agent-limits.yaml holds these writes to the agent's own node. */}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -8,8 +9,8 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # To know whether its node's pool uses MPS.
   - {apiGroups: [run.ai], resources: [nodepools], verbs: [list, watch]}
-  # Slices give the UUIDs of claimed GPUs. Claims are read only for simulated nodes.
-  - {apiGroups: [resource.k8s.io], resources: [resourceslices, resourceclaims], verbs: [list, watch]}
+  # Slices give the UUIDs of claimed GPUs.
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -30,3 +31,27 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: muster-node-agent-reservations}
 subjects:
   - {kind: ServiceAccount, name: muster-node-agent, namespace: {{ .Release.Namespace }}}
+{{- $keys := dict "muster-node-agent-keys" (list "node-agent") "muster-key-readers" (list "scheduler" "workload-controller" "metrics-exporter" "api") }}
+{{- range $role, $services := $keys }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: {{ $role }}
+  namespace: muster-agent-keys
+  labels: {{- include "muster.labels" "node-agent" | nindent 4 }}
+rules:
+  - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [list, watch{{ if has "node-agent" $services }}, create, patch{{ end }}]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: {{ $role }}
+  namespace: muster-agent-keys
+  labels: {{- include "muster.labels" "node-agent" | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $role }}}
+subjects:
+  {{- range $services }}
+  - {kind: ServiceAccount, name: muster-{{ . }}, namespace: {{ $.Release.Namespace }}}
+  {{- end }}
+{{- end }}

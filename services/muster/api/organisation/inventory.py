@@ -16,14 +16,15 @@ from muster.accounting.requests import node_allocatable
 from muster.accounting.sharing import GpuShare, devices_in_use
 from muster.api.organisation.claimed_gpus import ClaimedGpus
 from muster.bus import ViewReader
+from muster.gpu_reports import GpuReportReader
 from muster.proto.k8s.meta import Condition, Namespace
 from muster.proto.k8s.nodes import Node, Taint
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import BOUND_GPU_UUIDS, GPU, SIMULATED
 from muster.proto.message import Amounts
-from muster.proto.reports import GpuReport, PoolReport, QueueReport
+from muster.proto.reports import PoolReport, QueueReport
 from muster.proto.resources import Topology
-from muster.proto.subjects import GPU_REPORTS, POOL_REPORTS
+from muster.proto.subjects import POOL_REPORTS
 from muster.proto.units import InvalidFieldError
 from muster.runtime import Runtime
 
@@ -71,7 +72,6 @@ class Inventory:
     def __init__(self, runtime: Runtime, scheduler_names: Collection[str]) -> None:
         self._scheduler_names = scheduler_names
         self.nodes: dict[str, KnownNode] = {}
-        self.gpus: dict[str, GpuReport] = {}
         self.offered: dict[str, Amounts] = {}
         """By pool."""
         self.topologies = runtime.cache(Topology).objects
@@ -86,7 +86,8 @@ class Inventory:
         runtime.watch(Pod, self._put_pod, self._delete_pod, fields=_ON_A_NODE)
         self.pool_reports = ViewReader(runtime.bus, POOL_REPORTS, self._put_pool, self._delete_pool)
         runtime.spawn(self.pool_reports.run())
-        self.gpu_reports = ViewReader(runtime.bus, GPU_REPORTS, self.gpus.__setitem__, self.gpus.pop)
+        self.gpu_reports = GpuReportReader(runtime)
+        self.gpus = self.gpu_reports.reports
         runtime.spawn(self.gpu_reports.run())
 
     @property

@@ -15,17 +15,13 @@ from muster.api.reports.rolling_up import roll_up
 from muster.api.reports.settings import ReportSettings
 from muster.api.reports.tally import NO_QUOTA
 from muster.api.web import Api
-from muster.bus import ViewReader
 from muster.proto.queues import UNLIMITED
-from muster.proto.reports import GpuReport, GpuUse
-from muster.proto.subjects import GPU_REPORTS
+from muster.proto.reports import GpuUse
 from muster.store import StoreError
 
 OFFERED, PROMISED = "(offered)", "(promised)"
 """Kept beside a pool's queues: what its nodes offer, and the sum of the quotas of the queues that take work."""
 QUOTA_SECONDS = 1
-SILENT_SECONDS = 300
-"""An agent with an idle GPU has news at every reading. One that has had none for this long is not believed."""
 
 log = structlog.get_logger()
 
@@ -36,13 +32,13 @@ _LATEST_QUOTAS = """
     ORDER BY pool, queue, since_ms DESC
 """
 _PUT_QUOTA = "INSERT INTO usage_quotas VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING"
-# Replicas sample at the same moments, and the first to write is believed.
+# Replicas sample at the same moments, and the first to write is believed. A sample counts only from the pod's own node.
 PUT_SAMPLES = """
     INSERT INTO usage_samples
     SELECT $1, $2, workload_id, account_id, gpu * ms, gpu * ms * idle, gpu * ms * percent / 100,
         CASE WHEN used IS NULL THEN 0 ELSE gpu_memory * ms END, coalesce(used * ms, 0), id, node
-    FROM unnest($4::text[], $5::float8[], $6::float8[], $7::float8[]) sample (id, percent, idle, used)
-        JOIN usage_pods USING (id), LATERAL (SELECT least($3::float8, $2::bigint - started_ms)) span (ms)
+    FROM unnest($4::text[], $5::text[], $6::float8[], $7::float8[], $8::float8[]) sample (id, node, percent, idle, used)
+        JOIN usage_pods USING (id, node), LATERAL (SELECT least($3::float8, $2::bigint - started_ms)) span (ms)
     WHERE cluster_id = $1 AND NOT waiting AND ended_ms IS NULL AND ms > 0 ORDER BY id ON CONFLICT DO NOTHING
 """
 
@@ -54,13 +50,10 @@ def now_ms() -> int:
 class Recording:
     def __init__(self, api: Api, settings: ReportSettings) -> None:
         self._api, self._settings, self._cluster_id = api, settings, api.directory.cluster_id
-        self._uses: dict[str, tuple[float, tuple[GpuUse, ...]]] = {}  # By node, with when they came.
-        self._gpus = ViewReader(api.runtime.bus, GPU_REPORTS, self._put_gpus, self._uses.pop)
         self._recorded_from: object = None
 
     def start(self) -> None:
         runtime, seconds = self._api.runtime, self._settings.usage_sample_seconds
-        runtime.spawn(self._gpus.run())
         runtime.spawn(self._every(QUOTA_SECONDS, self._record_quotas))
         runtime.spawn(self._every(seconds, self._sample))
         runtime.spawn(self._every(seconds, self._roll_up))
@@ -78,9 +71,6 @@ class Recording:
                 if str(error) != problem:
                     log.warning("usage waits to be recorded", error=str(error))
                 problem = str(error)
-
-    def _put_gpus(self, node: str, report: GpuReport) -> None:
-        self._uses[node] = time.monotonic(), report.uses
 
     async def _record_quotas(self, at_ms: int) -> None:
         organisation, inventory = self._api.directory.watch.current, self._api[Inventory]
@@ -107,12 +97,11 @@ class Recording:
         self._recorded_from = organisation, offered
 
     async def _sample(self, at_ms: int) -> None:
-        by_pod = defaultdict(list)
-        for came, uses in () if self._gpus.problem else self._uses.values():
-            if time.monotonic() - came < SILENT_SECONDS or not any(use.idle_ms for use in uses):
-                for use in uses:
-                    by_pod[text(use.pod_uid)].append(use)
-        if samples := [(uid, *sample) for uid, own in by_pod.items() if (sample := _sample_of(own))]:
+        gpus, by_pod = self._api[Inventory].gpu_reports, defaultdict(list)
+        for report in () if gpus.problem else gpus.reports.values():
+            for use in report.uses:
+                by_pod[text(use.pod_uid), report.node].append(use)
+        if samples := [(*pod, *sample) for pod, own in by_pod.items() if (sample := _sample_of(own))]:
             every_ms = 1000 * self._settings.usage_sample_seconds
             await self._api.database.fetch(PUT_SAMPLES, self._cluster_id, at_ms, every_ms, *zip(*samples, strict=True))
 

@@ -7,9 +7,10 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from muster.bus import LogWriter
+from muster.gpu_reports import GpuReportReader
 from muster.kube.events import warning
 from muster.proto.reports import GpuReport
-from muster.proto.subjects import GPU_REPORTS, WORKLOAD_CHANGES, WORKLOADS
+from muster.proto.subjects import WORKLOAD_CHANGES, WORKLOADS
 from muster.proto.units import format_duration
 from muster.proto.workloads import Step, WorkloadReport
 from muster.runtime import Runtime
@@ -68,7 +69,7 @@ class Workloads:
         exits = Exits(runtime, roster, settings.scheduler_names)
         around = self._surroundings
         self._journal = Journal(self._log.append, roster.has_pod, exits.by_pod, around.gpus, around.pool_and_model)
-        runtime.read(GPU_REPORTS, self._measured, self._measured)
+        runtime.start(GpuReportReader(runtime, self._measured, self._measured))
 
     async def run(self) -> None:
         await self._owners.load()

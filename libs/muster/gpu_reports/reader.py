@@ -1,0 +1,110 @@
+"""Feeds the verifier with the agents' keys from Kubernetes, and their reports from the bus."""
+
+import asyncio
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import aclosing
+
+import nats.errors
+import structlog
+from nats.aio.msg import Msg
+from nats.js import api
+
+from muster.bus import buckets
+from muster.bus.codec import inflate
+from muster.bus.connection import InterruptError, Link, position
+from muster.gpu_reports.verifier import MAX_PAYLOAD_BYTES, Verifier
+from muster.metrics import timed
+from muster.proto.agent_keys import AgentKey
+from muster.proto.labels import AGENT_KEYS_NAMESPACE
+from muster.proto.reports import GpuReport
+from muster.proto.subjects import GPU_REPORTS
+from muster.runtime import Runtime
+
+LOAD_SECONDS = 5
+"""Whatever is in the bucket, its service waits no longer than this for it to be read."""
+WORK_SECONDS, REST_SECONDS = 0.01, 0.02
+"""After that it rests between spells of work, so that a flood of reports leaves the service most of its time."""
+
+log = structlog.get_logger()
+
+
+class GpuReportReader(Link):
+    """The one way to read GPU reports. Unlike a `ViewReader`, it takes no deletion or marker from the bus."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        on_put: Callable[[str, GpuReport], object] = lambda _node, _report: None,
+        on_delete: Callable[[str], object] = lambda _node: None,
+    ) -> None:
+        super().__init__(runtime.bus, f"reader of {GPU_REPORTS.bucket}")
+        self.verifier = verifier = Verifier(on_put, on_delete)
+        self.reports = verifier.reports
+        """By node."""
+        self._stream, self._prefix = buckets.stream(GPU_REPORTS), buckets.subject(GPU_REPORTS, "")
+        self._keys = runtime.watch(
+            AgentKey,
+            lambda key: verifier.put_key(key.metadata.name, key.spec.holder_identity),
+            lambda key, _uid: verifier.delete_key(key.partition("/")[2]),
+            namespace=AGENT_KEYS_NAMESPACE,
+        )
+        runtime.spawn(self._expire())
+
+    async def limit_bucket(self) -> None:
+        """A bucket keeps the settings of whoever made it, and a reader of an earlier release sets no limits."""
+        while True:
+            await self.synced.wait()
+            try:
+                found = (await self._bus.ensure(self._stream)).config
+                if found.max_bytes != self._stream.max_bytes:
+                    limited = self._stream.evolve(num_replicas=found.num_replicas)
+                    await self._bus.call(self._bus.jetstream.update_stream(limited))
+            except (nats.errors.Error, TimeoutError) as error:
+                log.warning("cannot check the limits of a bucket", bucket=GPU_REPORTS.bucket, error=str(error))
+            await asyncio.sleep(300)
+
+    async def _expire(self) -> None:
+        while True:
+            await asyncio.sleep(1)
+            self.verifier.expire()
+
+    async def _attempt(self) -> None:
+        await self._keys.synced.wait()
+        due, sequence, worked = await self._last_sequence(), 0, 0.0
+        loaded_by = time.monotonic() + LOAD_SECONDS
+        consumer = api.ConsumerConfig(ack_policy=api.AckPolicy.NONE)
+        async with aclosing(self._bus.deliveries(buckets.stream_name(GPU_REPORTS), consumer)) as deliveries:
+            async for received in deliveries:
+                began = time.monotonic()
+                if received:
+                    sequence = position(received)[0]
+                    with timed(self.name):
+                        self._receive(received)
+                    worked += time.monotonic() - began
+                else:
+                    due = await self._check_idle(sequence, due)
+                if not received or sequence >= due or began > loaded_by:
+                    self._working()
+                if worked > WORK_SECONDS:
+                    await asyncio.sleep(0 if self.problem else worked * REST_SECONDS / WORK_SECONDS)
+                    worked = 0
+
+    def _receive(self, received: Msg) -> None:
+        node = buckets.unescape(received.subject.removeprefix(self._prefix))
+        try:
+            payload = inflate(received, MAX_PAYLOAD_BYTES)
+        except zlib.error:
+            payload = b""
+        self.verifier.receive(node, payload)
+
+    async def _last_sequence(self) -> int:
+        state = (await self._bus.ensure(self._stream)).state
+        return state.last_seq if state.messages else 0
+
+    async def _check_idle(self, sequence: int, due: int) -> int:
+        """In a cluster, a consumer may be put on a server whose copy has stopped following, and never say so."""
+        if sequence < due:
+            raise InterruptError("the consumer is idle, but behind its stream")
+        return await self._last_sequence()

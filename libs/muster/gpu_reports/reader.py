@@ -15,6 +15,7 @@ from muster.bus import buckets
 from muster.bus.codec import inflate
 from muster.bus.connection import InterruptError, Link, position
 from muster.gpu_reports.verifier import MAX_PAYLOAD_BYTES, Verifier
+from muster.isolation import isolated
 from muster.metrics import timed
 from muster.proto.agent_keys import AgentKey
 from muster.proto.labels import AGENT_KEYS_NAMESPACE
@@ -68,7 +69,8 @@ class GpuReportReader(Link):
     async def _expire(self) -> None:
         while True:
             await asyncio.sleep(1)
-            self.verifier.expire()
+            with isolated(self.name, "expiry"):
+                self.verifier.expire()
 
     async def _attempt(self) -> None:
         await self._keys.synced.wait()
@@ -80,7 +82,7 @@ class GpuReportReader(Link):
                 began = time.monotonic()
                 if received:
                     sequence = position(received)[0]
-                    with timed(self.name):
+                    with timed(self.name), isolated(self.name, received.subject):
                         self._receive(received)
                     worked += time.monotonic() - began
                 else:

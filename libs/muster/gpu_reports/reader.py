@@ -79,15 +79,14 @@ class GpuReportReader(Link):
         consumer = api.ConsumerConfig(ack_policy=api.AckPolicy.NONE)
         async with aclosing(self._bus.deliveries(buckets.stream_name(GPU_REPORTS), consumer)) as deliveries:
             async for received in deliveries:
-                began = time.monotonic()
                 if received:
-                    sequence = position(received)[0]
+                    sequence, began = position(received)[0], time.thread_time()
                     with timed(self.name), isolated(self.name, received.subject):
                         self._receive(received)
-                    worked += time.monotonic() - began
+                    worked += time.thread_time() - began
                 else:
                     due = await self._check_idle(sequence, due)
-                if not received or sequence >= due or began > loaded_by:
+                if not received or sequence >= due or time.monotonic() > loaded_by:
                     self._working()
                 if worked > WORK_SECONDS:
                     await asyncio.sleep(0 if self.problem else worked * REST_SECONDS / WORK_SECONDS)

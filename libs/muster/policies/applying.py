@@ -8,7 +8,7 @@ from typing import Any
 from muster.policies import implied, lists
 from muster.policies.fields import Field, Path, Role, Spec, dotted, exact, put, value_at
 from muster.policies.implied import DEVICES, LIMITS, PORTION, WAYS, Implied
-from muster.policies.precedence import Effective, Merged, source_of
+from muster.policies.precedence import Effective, Merged, depth, source_of
 from muster.policies.rules import PolicyError, judge_field, refusal, says
 
 _IDS = (("security", "runAsUid"), ("security", "runAsGid"))
@@ -118,7 +118,11 @@ def _refuse_if_unbounded(merged: Merged, path: Path, value: Any, made: Spec, whe
     if least and least.value and path in _IDS and value is None:
         raise refusal(where, f"give one of at least {least.value}, as the image's may be lower", "min", least.scope)
     other = WAYS.get(implied.way_of(made) or "", PORTION)
-    unbounded = other != PORTION and not merged.rules.get(other, {}).keys() & {"max", "options"}
-    if most and path == PORTION and most.value < 1 and unbounded:
-        problem = f"ask for a portion of at most {most.value}, since {other[1]} could be more"
-        raise refusal(where, problem, "max", most.scope)
+    if not most or path != PORTION or other == PORTION:
+        return
+    bounds = (rule for name, rule in merged.rules.get(other, {}).items() if name in ("max", "options"))
+    depths = [depth(each.scope) for rule in bounds for each in rule.with_wider()]
+    for cap in most.with_wider():  # A nearer scope's bound on memory does not lift a wider one's on portions.
+        if cap.value < 1 and not any(each <= depth(cap.scope) for each in depths):
+            problem = f"ask for a portion of at most {most.value}, since {other[1]} could be more"
+            raise refusal(where, problem, "max", cap.scope)

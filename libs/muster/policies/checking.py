@@ -56,8 +56,7 @@ def _check_field(merged: Merged, shape: Field, path: Path, top: str) -> None:
     rule, where = merged.rules.get(path, {}), dotted("rules", top, *path)
     least, most, step = (rule.get(name) for name in ("min", "max", "step"))
     if least and most and exact(least.value) > exact(most.value):
-        whose = "" if least.scope == most.scope else f" (min is set by {least.scope}, and max by {most.scope})"
-        raise InvalidFieldError(f"{where}.min: {least.value} is above max, which is {most.value}{whose}")
+        raise InvalidFieldError(f"{where}.min: {least.value} is above max, which is {most.value}")
     if step and not exact(step.value):
         raise InvalidFieldError(f"{where}.step: it must be above 0")
     if path in merged.defaults:

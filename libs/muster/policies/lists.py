@@ -5,8 +5,9 @@ import copy
 from muster.policies.documents import ATTRIBUTES, INSTANCES
 from muster.policies.fields import Field, Path, Spec, dotted, put, value_at
 from muster.policies.implied import if_left_out
-from muster.policies.precedence import Merged, Stated
+from muster.policies.precedence import Merged
 from muster.policies.rules import judge_field, refusal, same, says
+from muster.policies.stated import Stated
 
 _ONLY_WORDS = (("name",), ("description",))
 _SOURCES = {"value", "secret", "configMap", "podFieldRef", "userCredential"}

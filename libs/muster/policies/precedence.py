@@ -2,29 +2,23 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
 
 from muster.assets import with_asset
 from muster.policies import documents
-from muster.policies.documents import INSTANCES, Section
+from muster.policies.documents import ATTRIBUTES, INSTANCES, Section
 from muster.policies.fields import NUMERIC, Field, Path, Role, dotted, fields_of, value_at
+from muster.policies.stated import Rule, Stated
+from muster.policies.strictest import contradicted_by, stricter
 from muster.proto.resources.assets import Asset
 from muster.proto.resources.policies import WorkloadPolicy
 from muster.proto.resources.scopes import SCOPE_TYPES, ScopeRef
 from muster.proto.units import InvalidFieldError
 
-GUARDED = ("security", "compute")
-"""For rules on these, the widest scope wins."""
-
-
-class Stated(NamedTuple):
-    value: Any
-    scope: ScopeRef
-    borrowed: bool = False
-    """The master has it from the workers, since that policy has no section for the master."""
-
-
-Rule = dict[str, Stated]
+GUARDED = (
+    *(("security",), ("compute",), ("storage", "hostPath"), ("priorityClass",), ("preemptibility",), ("nodePools",)),
+    *(("parallelism",), ("numWorkers",), ("maxReplicas",), ("autoscaling", "maxReplicas")),
+)
+"""What a workload takes from others. Every scope's rules on these hold, as do `min` and `max` on any field."""
 
 
 @dataclass
@@ -68,25 +62,30 @@ def effective(
     project: str,
     workload_type: str,
     assets: Mapping[str, Asset] | None = None,
-    *,
-    judging: str = "",
 ) -> Effective:
-    """Given `assets`, `apply` mounts the imposed ones itself, whatever the rules on storage say.
+    """Given `assets`, `apply` mounts the imposed ones itself, whatever the rules on storage say."""
+    return _merged(_binding(policies, department, project, workload_type), workload_type, assets)
 
-    `judging` is the type of the workload, where the policies of another type stand in for its own.
-    """
+
+def _binding(
+    policies: Iterable[WorkloadPolicy], department: str, project: str, workload_type: str
+) -> list[WorkloadPolicy]:
     binding = [
         p for p in policies if p.spec.workload_type == workload_type and p.spec.scope.covers(department, project)
     ]
-    binding.sort(key=lambda policy: (depth(policy.spec.scope), policy.metadata.name))
-    made = Effective(judging or workload_type, binding, blank(judging or workload_type))
+    return sorted(binding, key=lambda policy: (depth(policy.spec.scope), policy.metadata.name))
+
+
+def _merged(binding: list[WorkloadPolicy], workload_type: str, assets: Mapping[str, Asset] | None) -> Effective:
+    made = Effective(workload_type, binding, blank(workload_type))
     for policy in binding:
         try:
             lay_over(made.roles, policy, assets)
         except InvalidFieldError as error:
             made.problem = (
-                f"the policy of {policy.spec.scope} for {workload_type} (WorkloadPolicy {policy.metadata.name}) is "
-                f"invalid, so none is accepted until an administrator corrects it: {error}"
+                f"the policy of {policy.spec.scope} for {policy.spec.workload_type} "
+                f"(WorkloadPolicy {policy.metadata.name}) is invalid, "
+                f"so none is accepted until an administrator corrects it: {error}"
             )
             break
     return made
@@ -99,11 +98,16 @@ def in_force(
     workload_type: str,
     assets: Mapping[str, Asset] | None = None,
 ) -> Effective:
-    """What a workload is held to. A distributed training without a policy of its type is a training like any other."""
-    own = effective(policies, department, project, workload_type, assets)
-    if own or workload_type != "distributed":
-        return own
-    return effective(policies, department, project, "trainings", assets, judging=workload_type)
+    """What a workload is held to.
+
+    A distributed training is a training like any other, in the scopes above the widest that has a policy of its type.
+    """
+    binding = _binding(policies, department, project, workload_type)
+    if workload_type == "distributed":
+        widest = depth(binding[0].spec.scope) if binding else len(SCOPE_TYPES)
+        trainings = _binding(policies, department, project, "trainings")
+        binding = [each for each in trainings if depth(each.spec.scope) < widest] + binding
+    return _merged(binding, workload_type, assets)
 
 
 def depth(scope: ScopeRef) -> int:
@@ -115,7 +119,10 @@ def lay_over(roles: dict[Role, Merged], policy: WorkloadPolicy, assets: Mapping[
     spec, sections = policy.spec, documents.read(policy.spec)
     for role, merged in roles.items():
         top = role if spec.workload_type == "distributed" else ""
-        _merge(merged, sections.get(role, sections["worker"]), spec.scope, top, borrowed=role not in sections)
+        section = sections.get(role, sections["worker"])
+        if "master" in roles and (most := section.rules.get(("parallelism",), {}).get("max")):
+            section.rules["numWorkers",] = {"max": most}  # Or a JobSet would be a way round it.
+        _merge(merged, section, spec.scope, top, borrowed=role not in sections)
         if role in sections:
             _check_sources(merged, sections[role], top)
         for asset_id in spec.imposed_on(role):
@@ -131,29 +138,69 @@ def blank(workload_type: str) -> dict[Role, Merged]:
 
 def _merge(merged: Merged, section: Section, scope: ScopeRef, top: str, *, borrowed: bool) -> None:
     pinned = {path: by for path in merged.rules if (by := _pinned_by(merged, path))}
+    overruled = _merge_defaults(merged, section, Stated(None, scope, borrowed), top, pinned)
+    overruled += _merge_rules(merged, section, Stated(None, scope, borrowed), top, pinned)
+    merged.overruled = [] if borrowed else overruled
+
+
+def _merge_defaults(merged: Merged, section: Section, by: Stated, top: str, pinned: dict[Path, ScopeRef]) -> list[str]:
     overruled = []
     for path, value in section.defaults.items():
-        if path not in pinned:
-            merged.defaults[path] = Stated(value, scope, borrowed)
+        if documents.is_item(path) and (closer := _closed_by(merged, path[:-1])):
+            if path not in merged.defaults or merged.defaults[path].value != value:
+                overruled.append(f"{dotted('defaults', top, *path)} has no effect: {closer} has closed that list")
+        elif path not in pinned:
+            merged.defaults[path] = by._replace(value=value)
         elif path not in merged.defaults or merged.defaults[path].value != value:
             overruled.append(f"{dotted('defaults', top, *path)} has no effect: {pinned[path]} has fixed that field")
+    return overruled
+
+
+def _merge_rules(merged: Merged, section: Section, by: Stated, top: str, pinned: dict[Path, ScopeRef]) -> list[str]:
+    shapes, overruled = _shapes(merged.shape), []
     for path, rule in section.rules.items():
         held = merged.rules.setdefault(path, {})
+        wider, fixed = dict(held), merged.defaults.get(path) if path in pinned else None
         for name, value in rule.items():
-            at = dotted("rules", top, *path, name)
+            at, stated = dotted("rules", top, *path, name), by._replace(value=value)
+            if name == "step":
+                stated = stated._replace(start=rule.get("min", wider["min"].value if "min" in wider else 0))
             if name == "defaultFrom" and path in pinned:
                 overruled.append(f"{at} has no effect: {pinned[path]} has fixed that field")
-            elif name not in held or path[0] not in GUARDED:
-                held[name] = Stated(value, scope, borrowed)
-            elif held[name].value != value:
-                overruled.append(f"{at} has no effect: {held[name].scope} sets it, and on {path[0]} the widest wins")
-    merged.overruled = [] if borrowed else overruled
+            elif name not in ("min", "max") and not _is_guarded(path):
+                held[name] = stated
+            elif other := contradicted_by(shapes.get(path), name, stated, wider, fixed):
+                overruled.append(f"{at} has no effect: no value could satisfy both it and the policy of {other.scope}")
+            elif name not in wider:
+                held[name] = stated
+            else:
+                held[name] = stricter(shapes.get(path), name, wider[name], stated)
+                if held[name] is wider[name] and wider[name].value != value:
+                    overruled.append(f"{at} has no effect: the rule of {wider[name].scope} holds too")
+    return overruled
+
+
+def _closed_by(merged: Merged, items: Path) -> ScopeRef | None:
+    """A nearer default item would undo a wider `canAdd: false`."""
+    rule = merged.rules.get(items, {}).get("canAdd")
+    return rule.scope if rule and not rule.value and _is_guarded(items) else None
+
+
+def _is_guarded(path: Path) -> bool:
+    return path[:1] in GUARDED or path[:2] in GUARDED
+
+
+def _shapes(spec: Field) -> dict[Path, Field]:
+    """By the path of its rules, each field of a spec and of its lists' items."""
+    shapes = dict(spec.leaves())
+    lists = [(path, shape) for path, shape in shapes.items() if shape.kind == "items"]
+    return shapes | {at: each for path, shape in lists for at, each in shape.leaves((*path, ATTRIBUTES))}
 
 
 def _pinned_by(merged: Merged, path: Path) -> ScopeRef | None:
     """A nearer default would undo a wider `canEdit: false`. Only a number that was left open may still be given."""
     rule = merged.rules[path]
-    if path[0] not in GUARDED:
+    if not _is_guarded(path):
         return None
     if "locked" in rule:
         return rule["locked"].scope

@@ -5,7 +5,7 @@ from typing import Any
 
 from muster.policies.fields import NUMERIC, Field, Path, exact
 from muster.policies.implied import if_left_out
-from muster.policies.precedence import Rule
+from muster.policies.stated import Rule
 from muster.proto.resources.scopes import ScopeRef
 from muster.proto.units import InvalidFieldError
 
@@ -43,9 +43,9 @@ def judge(shape: Field, rule: Rule, value: Any, where: str, note: str = "") -> N
             raise refusal(where, f"{said} is below the minimum of {least.value}", "min", least.scope)
         if (most := rule.get("max")) and number > exact(most.value):
             raise refusal(where, f"{said} is above the maximum of {most.value}", "max", most.scope)
-        start = least.value if least else 0
-        if (step := rule.get("step")) and exact(step.value) and (number - exact(start)) % exact(step.value):
-            raise refusal(where, f"{said} is not in steps of {step.value} from {start}", "step", step.scope)
+        for step in rule["step"].with_wider() if "step" in rule else ():
+            if exact(step.value) and (number - exact(step.start)) % exact(step.value):
+                raise refusal(where, f"{said} is not in steps of {step.value} from {step.start}", "step", step.scope)
     if options := rule.get("options"):
         allowed = [option["value"] for option in options.value]
         for each in value if shape.kind == "words" else [value]:

@@ -1,6 +1,6 @@
 import pytest
 
-from muster.policies import PolicyError, check
+from muster.policies import PolicyError, apply, check, in_force
 from muster.policies.showing import origins
 from muster.proto.units import InvalidFieldError
 from tests.support.policies import EXAMPLE, applied, for_team, policy
@@ -14,17 +14,88 @@ def settled(*policies):
 
 
 @pytest.mark.parametrize(("wide", "near"), PAIRS)
-def test_the_nearest_wins_except_for_rules_on_security_and_compute(wide, near):
+def test_the_nearest_default_wins_and_the_strictest_cap(wide, near):
     text = """
-    defaults: {backoffLimit: N, compute: {cpuCoreLimit: N}}
-    rules: {backoffLimit: {max: N}, compute: {gpuDevicesRequest: {max: N}}, security: {runAsUid: {max: N}}}"""
-    assert settled(policy(text.replace("N", "2"), near), policy(text.replace("N", "1"), wide)) == {
-        ("backoffLimit", "default"): (2, near),
-        ("backoffLimit", "max"): (2, near),
-        ("compute.cpuCoreLimit", "default"): (2, near),
-        ("compute.gpuDevicesRequest", "max"): (1, wide),
-        ("security.runAsUid", "max"): (1, wide),
-    }
+    defaults: {backoffLimit: 1, compute: {cpuCoreLimit: N}}
+    rules:
+      {parallelism: {max: N}, compute: {gpuDevicesRequest: {max: N}}, security: {runAsUid: {max: N}}}"""
+    for above, below, strictest in ((1, 2, wide), (2, 1, near)):
+        both = policy(text.replace("N", str(below)), near), policy(text.replace("N", str(above)), wide)
+        assert settled(*both) == {
+            ("backoffLimit", "default"): (1, near),
+            ("compute.cpuCoreLimit", "default"): (below, near),
+            ("parallelism", "max"): (1, strictest),
+            ("compute.gpuDevicesRequest", "max"): (1, strictest),
+            ("security.runAsUid", "max"): (1, strictest),
+        }
+
+
+def test_on_other_fields_the_nearest_rule_wins():
+    both = policy("rules: {image: {options: [a]}}"), policy("rules: {image: {options: [b]}}", "project")
+    assert applied("{image: b}", *both) == {"image": "b"}
+
+
+@pytest.mark.parametrize("strict_scope", ["cluster", "department"])
+@pytest.mark.parametrize(
+    ("field", "strict", "loose", "allowed", "refused"),
+    [
+        ("compute.gpuDevicesRequest", "max: 2", "max: 8", 2, 3),
+        ("compute.gpuDevicesRequest", "min: 2", "min: 1", 2, 1),
+        ("compute.gpuDevicesRequest", "step: 4", "step: 2", 4, 2),
+        ("compute.gpuDevicesRequest", "min: 1, step: 2", "min: 2", 3, 4),
+        ("compute.cpuMemoryRequest", "options: [1G]", "options: [1000M, 2G]", "1G", "2G"),
+        ("security.privileged", "canEdit: false", "canEdit: true", "false", "true"),
+        ("security.runAsUid", "required: true", "required: false", 5, "null"),
+        ("storage.hostPath", "instances: {canAdd: false}", "instances: {canAdd: true}", [], "[{path: /}]"),
+        ("priorityClass", "options: [low]", "options: [low, high]", "low", "high"),
+        ("nodePools", "options: [a, b]", "options: [a, c]", "[a]", "[c]"),
+    ],
+)
+def test_a_looser_scope_does_not_lift_a_stricter_one(strict_scope, field, strict, loose, allowed, refused):
+    def at(text):
+        for name in reversed(field.split(".")):
+            text = f"{{{name}: {text}}}"
+        return text
+
+    other = "department" if strict_scope == "cluster" else "cluster"
+    both = policy(f"rules: {at(f'{{{strict}}}')}", strict_scope), policy(f"rules: {at(f'{{{loose}}}')}", other)
+    applied(at(allowed), *both)
+    with pytest.raises(PolicyError, match=field):
+        applied(at(refused), *both)
+
+
+@pytest.mark.parametrize("rule", ["{min: 4}", "{options: [8]}"])
+def test_where_two_rules_cannot_both_hold_the_wider_wins_and_saving_says_so(rule):
+    text = "rules: {compute: {gpuDevicesRequest: RULE}}"
+    wide, near = policy(text.replace("RULE", "{max: 2}")), policy(text.replace("RULE", rule), "project")
+    assert applied("{compute: {gpuDevicesRequest: 2}}", wide, near)
+    (warning,) = check(near, (), [wide])
+    assert warning.endswith("has no effect: no value could satisfy both it and the policy of the cluster")
+
+
+def test_a_nearer_bound_on_gpu_memory_does_not_lift_a_wider_one_on_portions():
+    portions = "rules: {compute: {gpuPortionRequest: {max: 0.5}}}"
+    memory = "rules: {compute: {gpuMemoryRequest: {max: 80G}}}"
+    spec = "{compute: {gpuMemoryRequest: 80G}}"
+    assert applied(spec, policy(portions, "project"), policy(memory))
+    with pytest.raises(PolicyError, match="ask for a portion"):
+        applied(spec, policy(portions), policy(memory, "project"))
+
+
+def test_a_nearer_default_does_not_open_a_closed_list_of_host_paths():
+    near = policy("defaults: {storage: {hostPath: {instances: [{name: root, path: /, mountPath: /h}]}}}", "project")
+    assert "storage" not in applied("{imagePullPolicy: Always}", policy(EXAMPLE), near)
+    assert "the cluster has closed that list" in check(near, (), [policy(EXAMPLE)])[0]
+
+
+def test_a_projects_distributed_policy_does_not_lift_the_clusters_training_policy():
+    trainings = policy("rules: {parallelism: {max: 4}, compute: {gpuDevicesRequest: {max: 2}}}")
+    held = in_force([trainings, policy("rules: {}", "project", "distributed")], "research", "team-a", "distributed")
+    for spec in ({"compute": {"gpuDevicesRequest": 3}}, {"numWorkers": 5}):
+        with pytest.raises(PolicyError, match="in the policy of the cluster"):
+            apply(held, spec)
+    own = in_force([trainings, policy("rules: {}", "cluster", "distributed")], "research", "team-a", "distributed")
+    assert apply(own, {"numWorkers": 5})
 
 
 def test_different_rules_locks_and_imposed_assets_add_up():

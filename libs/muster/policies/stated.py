@@ -1,0 +1,22 @@
+"""A default or a rule, with the scope that set it."""
+
+from typing import Any, NamedTuple
+
+from muster.proto.resources.scopes import ScopeRef
+
+
+class Stated(NamedTuple):
+    value: Any
+    scope: ScopeRef
+    borrowed: bool = False
+    """The master has it from the workers, since that policy has no section for the master."""
+    start: Any = 0
+    """Of a `step`: the `min` that it counts from."""
+    wider: Any = None
+    """Of a `step`, `max` or `options`: the `Stated` of a wider scope, which holds too."""
+
+    def with_wider(self) -> "list[Stated]":
+        return [self, *(self.wider.with_wider() if self.wider else ())]
+
+
+Rule = dict[str, Stated]

@@ -19,8 +19,6 @@ GIT_IMAGE = "docker.io/alpine/git:v2.47.2"
 S3_IMAGE = "docker.io/amazon/aws-cli:2.22.35"
 
 _NAME = re.compile(r"[a-z]([-a-z0-9]*[a-z0-9])?")
-_NOT_FOR_WORKLOADS = re.compile(r".*-token-[bcdfghjklmnpqrstvwxz2456789]{5}|sh\.helm\.release\..*")
-"""The names that Kubernetes used to give to the tokens of service accounts, and those of Helm's records."""
 
 
 class NotAllowedError(Exception):
@@ -35,8 +33,8 @@ class Terms:
     namespace: str
     submitter: str
     project_spec: ProjectSpec = field(default_factory=ProjectSpec)
-    own_namespace: bool = True
-    """Whether Muster made the namespace for the project. One that was there before may hold others' secrets."""
+    marked_secrets: Collection[str] = ()
+    """Those of the request's Secrets that are labelled for the project's use."""
     administrator: bool = False
     pools: Collection[str] = (labels.DEFAULT_POOL,)
     priorities: Mapping[str, int] = field(default_factory=dict)
@@ -73,13 +71,18 @@ class Terms:
         return name
 
     def secret(self, name: str | None, where: str) -> str:
-        """The API may not read Secrets, so it goes by the namespace and the name alone."""
+        """A Secret that does not exist is refused in the same words as one that does."""
         name, listed = needed(name, where), self.project_spec.secrets
         if name.startswith(LENT_SECRET):
             return self.borrow(name, where)
-        theirs = self.own_namespace and not listed and not _NOT_FOR_WORKLOADS.fullmatch(name)
-        self._check(theirs or name in listed or "*" in listed, where, name, "secrets")
-        return name
+        if self.administrator or not {name, "*"}.isdisjoint(listed or self.marked_secrets):
+            return name
+        if listed:
+            way_out = "a cluster administrator can add it to the project's spec.secrets"
+        else:
+            label = f"{labels.LABELLED_FOR}={self.project}"
+            way_out = f"use a credential, or ask an administrator to give that Secret the label {label}"
+        raise NotAllowedError(f"{where}: project {self.project} may not use a Secret {name[:253]!r}; {way_out}")
 
     def priority_class(self, name: str, where: str) -> str:
         known, highest = {**SHIPPED_PRIORITIES, **self.priorities}, max(SHIPPED_PRIORITIES.values())

@@ -226,6 +226,38 @@ async def test_a_researcher_gets_only_what_the_project_allows(team, api, kube):
     await eventually(lambda: team.submit("trainings", "a", by=editor, **host))
 
 
+async def test_a_researcher_gets_only_the_secrets_that_are_marked_for_the_project(team, api, sandbox):
+    editor = await api.with_role("Editor", "project", team.id)
+    marks = {"open": team.namespace, "foreign": "another", "closed": None}
+    for name, mark in marks.items():
+        metadata = {"namespace": team.namespace, "labels": {"muster.dev/project": mark} if mark else {}}
+        await team.site.apply("v1", "Secret", name, metadata, stringData={"key": "value"})
+
+    def using(name):
+        return {"environmentVariables": [{"name": "A", "secret": {"name": name, "key": "key"}}]}
+
+    refusals = set()
+    for name in ("closed", "foreign", "absent", "../../muster-system/secrets/a"):
+        refused = await editor.post("/workloads/trainings?dryRun=true", team.request("a", **using(name)), expect=403)
+        refusals.add(refused["message"].replace(name, "NAME"))
+    (message,) = refusals
+    assert message.endswith(f"give that Secret the label muster.dev/project={team.namespace}")
+
+    served = (await team.submit("inferences", "i", by=editor, **using("open")))["workloadId"]
+    await editor.patch(f"/workloads/inferences/{served}", {"spec": using("closed")}, expect=403)
+    await editor.post(f"/workloads/{served}/suspend", expect=202)
+    sandbox.kubectl("label", "secret/open", "-n", team.namespace, "muster.dev/project-")
+    assert "'open'" in (await editor.post(f"/workloads/{served}/resume", expect=403))["message"]
+    sandbox.kubectl("label", "secret/open", "-n", team.namespace, f"muster.dev/project={team.namespace}")
+    await editor.post(f"/workloads/{served}/resume", expect=202)
+    assert await team.names(Kind("v1", "Secret", "secrets", namespaced=True)) == sorted(marks)
+
+
+async def test_a_grace_period_above_the_maximum_is_refused(team):
+    refusal = await team.submit("trainings", "a", expect=400, terminationGracePeriodSeconds=901)
+    assert "901 is above the 900 seconds" in refusal["message"]
+
+
 async def test_kubectls_workloads_are_suspended_and_deleted_too(team, api, site):
     await site.job("a", "job")
     pod = f"/workloads/{(await site.pod('a', 'pod'))['metadata']['uid']}"

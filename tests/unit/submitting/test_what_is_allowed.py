@@ -3,6 +3,7 @@ import pytest
 from muster.proto.resources.projects import ProjectSpec
 from muster.proto.units import InvalidFieldError
 from muster.submitting import NotAllowedError
+from muster.submitting.secrets import secrets_named
 from tests.support.submitting import container, distributed, inference, pod, terms, training
 
 PRIVILEGES = {"hostPath", "hostNetwork", "hostIpc", "privileged", "capabilities"}
@@ -64,20 +65,21 @@ def test_a_pod_is_confined_and_has_no_token_unless_its_account_is_allowed():
         lambda name: {
             "storage": {"git": [{"repository": "https://example.com/a", "path": "/a", "passwordSecret": name}]}
         },
+        lambda name: {
+            "storage": {"git": [{"repository": "https://example.com/a", "path": "/a", "secretRef": {"name": name}}]}
+        },
+        lambda name: {"storage": {"s3": [{"bucket": "corpus", "path": "/a", "accessKeySecret": name}]}},
         lambda name: {"imagePullSecrets": [{"name": name}]},
     ],
 )
-def test_secrets_are_the_projects_own_unless_it_lists_them(using):
-    for on in (
-        terms(),
-        project(secrets=["hf-token"]),
-        terms(own_namespace=False, project_spec=ProjectSpec(secrets=["*"])),
-    ):
+def test_a_secret_must_be_marked_or_listed(using):
+    with pytest.raises(NotAllowedError, match=r"a Secret 'hf-token'; .* the label muster\.dev/project=vision"):
+        pod(terms(), **using("hf-token"))
+    for on in (terms(marked_secrets={"hf-token"}), project(secrets=["hf-token"]), project(secrets=["*"])):
         assert "hf-token" in str(pod(on, **using("hf-token")))
-    refused = [(terms(), "deployer-token-x7k2p"), (terms(own_namespace=False), "a"), (project(secrets=["b"]), "a")]
-    for on, name in refused:
-        with pytest.raises(NotAllowedError, match=r"spec\.secrets"):
-            pod(on, **using(name))
+    with pytest.raises(NotAllowedError, match=r"spec\.secrets"):
+        pod(terms(marked_secrets={"a"}, project_spec=ProjectSpec(secrets=["b"])), **using("a"))
+    assert list(secrets_named({"masterSpec": using("hf-token")})) == ["hf-token"]
 
 
 @pytest.mark.parametrize("place", ["labels", "annotations"])

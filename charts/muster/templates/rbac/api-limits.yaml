@@ -26,6 +26,13 @@ spec:
     - name: inAProject
       expression: has(namespaceObject.metadata.annotations) && 'muster.dev/project' in namespaceObject.metadata.annotations
   validations:
+    # The API may not read a Secret, so this refusal is how it learns of the label. It must come first.
+    - expression: >-
+        !(variables.kind == 'Secret' && request.operation == 'DELETE' && request.dryRun && variables.inAProject &&
+        dyn(oldObject).metadata.?labels[?'muster.dev/project'].orValue('') ==
+        namespaceObject.metadata.annotations['muster.dev/project'])
+      message: this Secret is marked for its project's workloads
+      reason: Forbidden
     - expression: variables.kind == 'PersistentVolumeClaim' || variables.ofAnAsset
       message: Muster's API writes only the Secrets and PersistentVolumes of its assets
       reason: Forbidden

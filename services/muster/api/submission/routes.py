@@ -16,6 +16,7 @@ from muster.api.history import Workload, find_workload, note_submission, workloa
 from muster.api.submission import changing
 from muster.api.submission.creating import Creation
 from muster.api.submission.governing import Governor
+from muster.api.submission.secrets import with_marked_secrets
 from muster.api.submission.spans import traced_submission
 from muster.api.submission.terms import forbidding, terms_of
 from muster.api.web import Call, ProblemError, Right, Routes, Unit
@@ -23,6 +24,7 @@ from muster.api.web.routes import Finder
 from muster.proto.api import submission as bodies
 from muster.proto.api.submission import ASSET_IDS, Accepted, SubmitQuery, SubmitRequest, Submitted
 from muster.submitting import Submission, Terms, with_whole_devices
+from muster.submitting.secrets import secrets_named
 
 ROUTES = Routes()
 
@@ -82,6 +84,7 @@ async def _submit(call: Call, kind: WorkloadType, project: Unit, request: Any, *
     governor = Governor(call.api, project, kind.path)
     request = governor.request(request)
     with forbidding():
+        terms = await with_marked_secrets(call.api.runtime.kube, terms, msgspec.to_builtins(request))
         submission = kind.build(request, terms)
     creation = Creation(call.api.runtime.kube, submission)
     manifests = await creation.rehearse()
@@ -147,6 +150,14 @@ def _declare(kind: WorkloadType) -> None:
     _declare_changes(f"{path}/{{workloadId}}", kind.rights, kind.to_change)
 
 
+async def _check_secrets(call: Call, workload: Workload) -> None:
+    """Its new pods would read them afresh. One that came from kubectl has no spec, and its author's rights."""
+    request, project = msgspec.json.decode(workload.spec or "{}"), call.api.directory.governor(workload.namespace)
+    if project and secrets_named(request):
+        with forbidding():
+            await with_marked_secrets(call.api.runtime.kube, await terms_of(call, project, workload.name), request)
+
+
 def _declare_changes(path: str, rights: str, finder: Finder) -> None:
     @ROUTES.delete(path, Right(rights, "delete"), on=finder, status=202)
     async def delete(call: Call, target: Workload) -> Accepted:
@@ -163,6 +174,7 @@ def _declare_changes(path: str, rights: str, finder: Finder) -> None:
     @ROUTES.post(f"{path}/resume", Right(rights, "update"), on=finder, status=202, audited_as="resume")
     async def resume(call: Call, target: Workload) -> Accepted:
         """Start a stopped workload again."""
+        await _check_secrets(call, target)
         await changing.switch(call.api.runtime.kube, target, on=True)
         return Accepted(code=202, message=f"{target.name} is being resumed")
 

@@ -9,9 +9,8 @@ import msgspec
 from muster.api.assets import lent_names, usable_in
 from muster.api.web import Call, ProblemError, Unit
 from muster.proto.api.submission_parts import HostPathMount
-from muster.proto.k8s.meta import Kind, Namespace
+from muster.proto.k8s.meta import Kind
 from muster.proto.k8s.policy import PriorityClass
-from muster.proto.labels import MADE_FOR
 from muster.proto.resources.assets import Asset
 from muster.runtime import Settings
 from muster.submitting import NotAllowedError, Terms
@@ -36,9 +35,7 @@ async def terms_of(call: Call, project: Unit, name: str) -> Terms:
     if not (namespace := namespace_now()) or directory.governor(namespace) != project:
         raise ProblemError(409, f"project {project.name} has no namespace; its status says why")
     project_spec = directory.watch.projects[project.name].spec
-    found, classes, services = await asyncio.gather(
-        kube.get(Namespace, namespace), kube.list(PriorityClass), kube.list(SERVICE, namespace)
-    )
+    classes, services = await asyncio.gather(kube.list(PriorityClass), kube.list(SERVICE, namespace))
     usable = usable_in(call.api, project.scope)
     return Terms(
         name=name,
@@ -46,7 +43,6 @@ async def terms_of(call: Call, project: Unit, name: str) -> Terms:
         namespace=namespace,
         submitter=call.caller.name,
         project_spec=project_spec,
-        own_namespace=found.metadata.annotations.get(MADE_FOR) == project.name,
         administrator=call.by_administrator,
         pools=directory.watch.current.pools.keys(),
         priorities={each.metadata.name: each.value for each in classes},

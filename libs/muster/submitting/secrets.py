@@ -1,0 +1,36 @@
+"""The Secrets that a submission names."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from muster.proto.resources.assets import LENT_SECRET
+
+_PLACES = (
+    "imagePullSecrets.name",
+    "environmentVariables.secret.name",
+    "storage.secretVolume.secret",
+    "storage.git.passwordSecret",
+    "storage.git.secretRef.name",
+    "storage.s3.accessKeySecret",
+)
+
+
+def secrets_named(request: dict[str, Any]) -> dict[str, str]:
+    """Each that is no credential's copy, with the path of a field that names it. `request` is in the API's names."""
+    found: dict[str, str] = {}
+    for spec in ("spec", "masterSpec"):
+        for place in _PLACES:
+            for name, where in _values(request.get(spec), place.split("."), spec):
+                if not name.startswith(LENT_SECRET):
+                    found.setdefault(name, where)
+    return found
+
+
+def _values(data: Any, path: list[str], where: str) -> Iterator[tuple[str, str]]:
+    if isinstance(data, list):
+        for index, item in enumerate(data):
+            yield from _values(item, path, f"{where}[{index}]")
+    elif isinstance(data, dict) and path and not data.get("exclude"):
+        yield from _values(data.get(path[0]), path[1:], f"{where}.{path[0]}")
+    elif isinstance(data, str) and data and not path:
+        yield data, where

@@ -150,6 +150,29 @@ async def test_a_deployment_is_stopped_at_its_limit_and_resumes_at_its_size(team
     assert team.reports()["web"].earlier_running_ms < 1000
 
 
+async def test_the_clock_goes_on_after_a_stop_that_was_not_at_a_limit(team):
+    await team.submit(DEPLOYMENT, "web", deployment_spec(1, 1))
+    await team.shows(DEPLOYMENT, "web", "Running")
+    await team.switch(DEPLOYMENT, "web", stop=True)
+    ran_ms = json.loads((await team.shows(DEPLOYMENT, "web", "Stopped"))[labels.RECORD])["earlierRunningMs"]
+    await team.resume(DEPLOYMENT, "web")
+    await team.switch(DEPLOYMENT, "web", stop=False)
+    await team.shows(DEPLOYMENT, "web", "Running")
+    assert team.reports()["web"].earlier_running_ms == ran_ms > 0
+
+
+async def test_naming_an_owner_without_a_switch_does_not_free_a_pod_from_the_limit(team):
+    owner = await team.site.apply("v1", "ConfigMap", "owner", {"namespace": team.namespace})
+    await team.pod_of(owner, "server", restartPolicy="Always")
+    await team.site.runs("a", "server")
+    await team.limit(training={"maxRunning": "1s"})
+
+    async def has_ended():
+        return (await team.get(POD, "server"))["status"]["phase"] == "Failed"
+
+    await eventually(has_ended)
+
+
 async def test_a_declared_run_time_stops_each_kind_in_its_own_way(team):
     notebook_kind = "kubeflow.org/v1", "Notebook"
     await asyncio.gather(team.install(GADGET), team.install(notebook_kind))

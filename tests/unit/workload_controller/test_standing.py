@@ -106,13 +106,34 @@ def test_figures_add_up_whole_gpus_fractions_and_memory():
     assert set(status_annotations(filed(job(suspend=True), *pods)[1].report).values()) == {"Stopped", "0", ""}
 
 
-def test_the_clock_sums_over_preemptions_and_starts_afresh_on_a_resume():
+def test_the_clock_sums_over_preemptions_and_stops():
     record = Record(uid="w")
     for phase, at_ms in [("Running", 100), ("Pending", 130), ("Running", 200), ("Degraded", 210), ("Stopped", 220)]:
         record = record.entering(phase, at_ms)
     assert (record.started_ms, record.earlier_running_ms, record.ended_ms) == (100, 50, 220)
     record = record.entering("Running", 300)
-    assert (record.earlier_running_ms, record.running_since_ms, record.ended_ms) == (0, 300, None)
+    assert (record.earlier_running_ms, record.running_since_ms, record.ended_ms) == (50, 300, None)
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "ran_ms"),
+    [
+        ({}, {labels.STOP_REASON: "limit", labels.RESUME: "1"}, 0),
+        ({labels.RESUME: "1"}, {labels.STOP_REASON: "limit", labels.RESUME: "2"}, 0),
+        ({labels.RESUME: "1"}, {labels.STOP_REASON: "limit", labels.RESUME: "1"}, 50),
+        ({labels.RESUME: "1"}, {labels.STOP_REASON: "limit"}, 50),
+        ({}, {labels.RESUME: "1"}, 50),
+        ({}, {}, 50),
+    ],
+)
+def test_only_a_resume_after_a_limit_starts_the_clock_afresh(before, after, ran_ms):
+    def annotated(annotations):
+        owner = job()
+        owner.metadata.annotations = annotations
+        return owner
+
+    stopped = Record(uid="w").after_resume(annotated(before)).entering("Running", 100).entering("Stopped", 150)
+    assert stopped.after_resume(annotated(after)).entering("Running", 300).earlier_running_ms == ran_ms
 
 
 @pytest.mark.parametrize(

@@ -8,6 +8,7 @@ from muster.proto.labels import MAX_RUNTIME
 from muster.proto.reports import GangReport
 from muster.proto.units import format_duration
 from muster.proto.workloads import WorkloadReport
+from muster.workload_controller.workloads.members import Member
 from muster.workload_controller.workloads.standing import Parts
 
 
@@ -17,6 +18,8 @@ class Deadline(NamedTuple):
     rule: str
     gang: GangReport | None = None
     """The one run to stop, of a workload that recurs."""
+    pod: Member | None = None
+    """The one pod to end, where no switch would stop it."""
 
     def message(self, now_ms: int) -> str:
         ran = (self.limit_ms + now_ms - self.at_ms) // 1000 * 1000
@@ -26,10 +29,13 @@ class Deadline(NamedTuple):
 def deadlines(
     parts: Parts, report: WorkloadReport, running_limit_ms: int | None, objects: Mapping[str, Workload]
 ) -> Iterator[Deadline]:
+    rule = f"schedulingRules.{report.purpose}.maxRunning of project {report.project} or its department"
+    if running_limit_ms:
+        for pod in _unswitched(parts):
+            yield Deadline(pod.started_ms + running_limit_ms, running_limit_ms, rule, pod=pod)
     if (since := report.running_since_ms) is None:
         return
     recurs = parts.owner is not None and parts.owner.RECURS
-    rule = f"schedulingRules.{report.purpose}.maxRunning of project {report.project} or its department"
     if running_limit_ms and not recurs:
         yield Deadline(since + running_limit_ms - report.earlier_running_ms, running_limit_ms, rule)
     for gang in parts.gangs:
@@ -41,6 +47,14 @@ def deadlines(
             yield Deadline(started + running_limit_ms, running_limit_ms, rule, run)
         if gang.max_runtime_ms and not _others_enforce(gang, parts, objects):
             yield Deadline(started + gang.max_runtime_ms, gang.max_runtime_ms, f"annotation {MAX_RUNTIME}", run)
+
+
+def _unswitched(parts: Parts) -> list[Member]:
+    """The running pods that suspending their workload cannot end. Any pod can name an owner that has no switch."""
+    owner, running = parts.owner, [pod for pod in parts.pods if pod.live and pod.started_ms and not pod.stop_reason]
+    if owner is None or owner.stop_patch("") is None:
+        return [pod for pod in running if pod.meta.controller]
+    return [pod for pod in running if owner.stopped and pod.devices and owner.outlasts_stop(pod.meta)]
 
 
 def _others_enforce(gang: GangReport, parts: Parts, objects: Mapping[str, Workload]) -> bool:

@@ -4,13 +4,15 @@ It holds the time since when a workload runs, not how long it has, so it is writ
 """
 
 from typing import Annotated
+from zlib import crc32
 
 import msgspec
 from msgspec.structs import replace
 
+from muster.kinds import Workload
 from muster.proto.gangs import EvictionMark, Purpose
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.labels import RECORD, STOP_REASON
+from muster.proto.labels import RECORD, RESUME, STOP_REASON
 from muster.proto.message import Message
 from muster.proto.workloads import ENDED_PHASES, RUNNING_PHASES, Phase
 
@@ -37,6 +39,8 @@ class Record(Message, kw_only=True, frozen=True):
     priority: Annotated[int, msgspec.Meta(ge=-(2**31), le=2**31)] | None = None
     preemptible: bool = True
     last_eviction: EvictionMark | None = None
+    resume_checksum: int = 0
+    """Of the resume annotation, as it was before the stop. Only another value is a resume."""
 
     @classmethod
     def of(cls, meta: ObjectMeta) -> "Record | None":
@@ -52,10 +56,21 @@ class Record(Message, kw_only=True, frozen=True):
         stopped = STOP_REASON in meta.annotations and record.phase != "Stopped"
         return replace(record, phase="Stopped", phase_since_ms=0) if stopped else record
 
+    def after_resume(self, owner: Workload | None) -> "Record":
+        """With a fresh clock if `owner` was stopped at a limit and has been resumed. Any other restart keeps it."""
+        if owner is None or (self.phase == "Stopped" and owner.stopped):
+            return self
+        annotations = owner.metadata.annotations
+        checksum = crc32(annotations.get(RESUME, "").encode())
+        if self.phase != "Stopped":
+            return replace(self, resume_checksum=checksum)
+        at_limit = STOP_REASON in annotations or owner.stop_patch("") is None  # Then only its pods were ended.
+        if at_limit and (checksum not in (0, self.resume_checksum) or not owner.HELD_AT_LIMIT):
+            return replace(self, resume_checksum=checksum, earlier_running_ms=0, running_since_ms=None)
+        return self
+
     def entering(self, phase: Phase, at_ms: int) -> "Record":
         ran, since, started = self.earlier_running_ms, self.running_since_ms, self.started_ms
-        if self.phase == "Stopped" and phase not in (*ENDED_PHASES, "Deleting"):
-            ran, since = 0, None
         if phase in RUNNING_PHASES:
             since, started = since or at_ms, started or at_ms
         elif since is not None:

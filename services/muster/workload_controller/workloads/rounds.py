@@ -166,6 +166,7 @@ class Workloads:
             record = record.entering("Stopped", now_ms)
             passed.append(Step(record.phase_since_ms, "Stopped"))
         entry.seen_stopped, entry.evictions = False, ()
+        record = record.after_resume(parts.owner)
         entry.record = standing.advanced(record, parts, now_ms, watched=entry.report is not None)
         project = around.organisation.governs(parts.namespace) or ""
         report = standing.report(parts, entry.record, project, around.gpus)
@@ -201,14 +202,17 @@ class Workloads:
         assert entry.report
         limits = self._surroundings.organisation.limits(parts.namespace, entry.report.purpose)
         found = deadlines(parts, entry.report, limits.running_ms, self.roster.objects)
+        is_stopped = False
         for deadline in sorted(found, key=lambda deadline: deadline.at_ms):
             if deadline.at_ms > now_ms:
                 seconds, uid = (deadline.at_ms - now_ms) / 1000, parts.ref.uid
                 self._alarms[uid] = asyncio.get_running_loop().call_later(seconds, self.roster.touch, uid)
                 return
-            self._stopper.stop(entry, "RunTimeLimit", deadline.message(now_ms), deadline.gang)
-            if not deadline.gang:
-                return
+            if deadline.pod:
+                self._stopper.end_pod(entry, deadline.pod, "RunTimeLimit", deadline.message(now_ms))
+            elif not is_stopped:
+                self._stopper.stop(entry, "RunTimeLimit", deadline.message(now_ms), deadline.gang)
+                is_stopped = not deadline.gang
 
     def _enforce_idle_limit(self, entry: Entry, parts: Parts, now_ms: int) -> None:
         if not (report := entry.report) or not entry.spells:

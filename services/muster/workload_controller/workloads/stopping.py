@@ -11,7 +11,7 @@ from muster.proto.gangs import WorkloadRef
 from muster.proto.reports import GangReport
 from muster.workload_controller.backlog import Urgency
 from muster.workload_controller.events import Events
-from muster.workload_controller.workloads.members import BarePod
+from muster.workload_controller.workloads.members import BarePod, Member
 from muster.workload_controller.workloads.roster import Entry, Roster, Stop
 from muster.workload_controller.writer import Writer
 
@@ -64,6 +64,13 @@ class Stopper:
             entry.said.add(reason)
             message = f"Should be stopped: {why}. {obstacle}"
             self._events.add(warning(parts.namespace, parts.ref, reason, message, cause="cannot"))
+
+    def end_pod(self, entry: Entry, pod: Member, reason: str, why: str) -> None:
+        """Its controller may replace it, and the new pod then waits its turn."""
+        assert entry.parts
+        if pod.meta.uid not in self._orders:
+            message = f"Stopped pod {pod.meta.name}: {why}"
+            self._order(_Order(BarePod(metadata=pod.meta), entry.parts.ref, reason, message, "pod"))
 
     def keep_stopped(self, entry: Entry) -> None:
         """Stop a workload again if it was started without a resume. Admission prevents that where it is asked."""

@@ -79,7 +79,7 @@ async def test_creating_a_pod_is_one_call_and_only_protected_changes_are_another
     for change in (
         {"finalizers": ["example.com/x"]},
         {"finalizers": None},
-        {"annotations": {"muster.dev/node-pools": "a"}},
+        {"annotations": {"example.com/note": "a"}},
     ):
         await kube.merge_patch(Pod, key, {"metadata": change})
     assert calls() - before == 3
@@ -115,3 +115,36 @@ async def test_refusals_and_warnings_reach_the_user(site, kube, red):
             *("create", "--warnings-as-errors", "-f-"),
             stdin=json.dumps(pod(namespace=red, annotations={"muster.dev/gang": "theirs"})),
         )
+
+
+async def test_a_pod_cannot_be_given_more_than_the_longest_grace_period(site, sandbox, kube, red):
+    await site.nodes("n0")
+    file = json.dumps(pod(1, namespace=red, terminationGracePeriodSeconds=10**6))
+    for _ in range(2):
+        sandbox.kubectl("apply", "-f-", stdin=file)
+    await site.runs("red", "x")
+    assert (await kube.get(Pod.KIND, f"{red}/x"))["spec"]["terminationGracePeriodSeconds"] == 900
+    with pytest.raises(ApiError, match="1000000 is above the 900 seconds"):
+        await kube.delete(Pod, f"{red}/x", grace_seconds=10**6)
+
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": "x", "namespace": red}}
+    eviction["deleteOptions"] = {"gracePeriodSeconds": 10**6}
+    query, path = {"dryRun": "All"}, f"/api/v1/namespaces/{red}/pods/x/eviction"
+    changed = re.compile(r'^muster_admission_reviews_total{outcome="changed"} (\S+)', re.MULTILINE)
+    before = float(changed.findall(fetch(url := sandbox.process("admission")["metricsUrl"]))[0])
+    await kube.request("POST", path, query, eviction)
+    assert float(changed.findall(fetch(url))[0]) > before
+
+
+async def test_a_device_classs_own_resource_does_not_get_round_muster(site, kube, red):
+    await site.apply("resource.k8s.io/v1", "DeviceClass", site.name("odd"), spec={"extendedResourceName": "a.io/odd"})
+    asking = container(resources={"limits": {"a.io/odd": 1}})
+    made = pod(namespace=red, containers=[asking], schedulerName="other")
+
+    async def refused():
+        try:
+            await kube.request("POST", f"/api/v1/namespaces/{red}/pods", {"dryRun": "All"}, made)
+        except ApiError as error:
+            return error.message
+
+    assert "GPUs come only through Muster" in await eventually(refused)

@@ -1,9 +1,11 @@
 """What admission knows of the cluster."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from muster.accounting.accelerators import gpu_milli_of
+from muster.accounting.devices import CLASS_RESOURCE_PREFIX
 from muster.admitting.governing.rulebook import Rulebook
 from muster.proto import labels
 from muster.proto.resources import Department, Project, Queue, Topology
@@ -12,6 +14,7 @@ from muster.queueing.organisation import is_system_namespace
 from muster.submitting.terms import GIT_IMAGE, S3_IMAGE
 
 KUBE_CONTROLLER_MANAGER = "system:kube-controller-manager"
+MAX_GRACE_SECONDS = 900
 ENFORCEMENT_SWITCHES = ("muster.dev/enforce-scheduler-name", "runai/enforce-scheduler-name")
 
 
@@ -29,11 +32,14 @@ class Context:
     """Whether the cluster has the ComputeDomain CRD."""
     own_namespace: str = "muster-system"
     fraction_runtime_class: str = ""
+    max_grace_seconds: int = MAX_GRACE_SECONDS
     rulebook: Rulebook = field(default_factory=Rulebook)
     git_image: str = GIT_IMAGE
     s3_image: str = S3_IMAGE
     controller_namespaces: Sequence[str] = ()
     """Their service accounts make only what an owner's template says."""
+    class_resources: Collection[str] = ()
+    """The `extendedResourceName` of every DeviceClass."""
     # What `organisation` was made from, by name. Only objects of these three kinds are checked against them.
     projects: Mapping[str, Project] = field(default_factory=dict)
     departments: Mapping[str, Department] = field(default_factory=dict)
@@ -47,10 +53,15 @@ class Context:
         return is_system_namespace(namespace) or namespace == self.own_namespace
 
     def is_controller(self, user: str) -> bool:
+        """By its name alone. Outside `kube-system`, the webhook also checks its rights."""
         if not user.startswith("system:serviceaccount:"):
             return user == KUBE_CONTROLLER_MANAGER
         namespace = user.split(":")[2]
         return namespace in self.controller_namespaces and not self.organisation.governs(namespace)
+
+    def is_class_resource(self, name: str) -> bool:
+        """Whether a resource stands for a claim on a DeviceClass, and is not counted as an accelerator."""
+        return name.startswith(CLASS_RESOURCE_PREFIX) or (name in self.class_resources and not gpu_milli_of(name))
 
     def enforces(self, namespace: str) -> bool:
         """Whether the pods of a namespace go to Muster without asking to."""

@@ -47,7 +47,9 @@ def guard_top_owner(metadata: Section, before: Section | None, warnings: list[st
     """Nothing is refused, since a Deployment's annotations go to its ReplicaSets and come back with a rollback."""
     tags, earlier = metadata["annotations"], before["annotations"].data if before else {}
     unchanged = all(tags.data.get(key) == earlier.get(key) for key in OWNER_MARKS)
-    if unchanged or all(meta_of(each).controller for each in (metadata, before or metadata)):
+    uid = before.text("uid") if before else ""
+    is_inherited = not uid or uid not in str(earlier.get(labels.RECORD))
+    if unchanged or (is_inherited and all(meta_of(each).controller for each in (metadata, before or metadata))):
         return
     strip(tags, [key for key in OWNER_MARKS if key not in earlier], warnings)
     for key in OWNER_MARKS:

@@ -3,7 +3,7 @@
 import copy
 
 from muster.accounting.container_memory import COMPUTE, DEVICES_SUFFIX
-from muster.admitting import affinity, asks, fractions, gpus, marks, routing
+from muster.admitting import affinity, asks, fractions, gpus, grace_periods, marks, routing
 from muster.admitting.context import Context
 from muster.admitting.fields import Section, meta_of
 from muster.admitting.templates import DEFAULT_SCHEDULER, template_of
@@ -27,6 +27,7 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
     marks.strip(tags := template.metadata["labels"], marks.gpu_groups(tags), warnings)
     if template.scheduler not in context.scheduler_names:
         return
+    grace_periods.lower(template.spec, context, warnings)
     if _asks_never_to_preempt(pod):
         template.annotations.set(labels.PREEMPTION_POLICY, "Never")
     asked = gpus.settle(template, None, warnings)
@@ -65,6 +66,7 @@ def admit_pod_change(pod: Section, stored: Section, context: Context, warnings: 
     marks.keep(template.annotations, before.annotations, fixed, warnings, why)
     if not ours:
         return
+    grace_periods.lower_as_before(template.spec, before.spec, context)
     if shared:
         fractions.rewire(template, before)
     asks.check_relabelling(template.metadata, before.metadata, meta.namespace, context)

@@ -1,6 +1,5 @@
 """Which scheduler a pod goes to."""
 
-from muster.accounting.devices import CLASS_RESOURCE_PREFIX
 from muster.admitting.context import Context
 from muster.admitting.gpus import requests_of, share_annotations
 from muster.admitting.templates import DEFAULT_SCHEDULER, Template
@@ -15,11 +14,11 @@ def is_unclaimed(template: Template, meta: ObjectMeta) -> bool:
     return template.scheduler == DEFAULT_SCHEDULER and not on_every_node and not template.spec.text("nodeName")
 
 
-def wants_gpus(template: Template) -> bool:
+def wants_gpus(template: Template, context: Context) -> bool:
     """Devices from a DeviceClass count too: a claim can be made, or replaced, after its pod has been admitted."""
     shares = share_annotations(template).keys() - {labels.GPU_DEVICES, labels.GPU_CONTAINER}
     names = (name for each in template.containers for name in each["resources"]["limits"].data)
-    claims = template.spec.data.get("resourceClaims") or any(name.startswith(CLASS_RESOURCE_PREFIX) for name in names)
+    claims = template.spec.data.get("resourceClaims") or any(map(context.is_class_resource, names))
     return bool(requests_of(template) or shares or claims)
 
 
@@ -31,7 +30,12 @@ def refuse_bypass(template: Template, meta: ObjectMeta, context: Context) -> Non
         field, remedy = "schedulerName", f"set it to {context.scheduler_names[0]}"
     else:
         return
-    if wants_gpus(template):
+    if (name := template.spec.text("priorityClassName")).startswith("system-"):
+        raise InvalidFieldError(
+            f"{template.spec.at(field)}: outside Muster, the priority class {name[:63]} would evict other projects' "
+            f"pods; {remedy}"
+        )
+    if wants_gpus(template, context):
         raise InvalidFieldError(
             f"{template.spec.at(field)}: in namespace {meta.namespace}, GPUs come only through Muster; {remedy}"
         )

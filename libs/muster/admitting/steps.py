@@ -3,16 +3,17 @@
 from copy import deepcopy
 
 from muster import assets
-from muster.admitting import marks, quota_waits, quotas, resources, stops
+from muster.admitting import marks, quota_waits, quotas, resources, run_times, stops
 from muster.admitting.context import Context
-from muster.admitting.fields import Manifest, Section
-from muster.admitting.governing import definitions
-from muster.admitting.governing.judging import govern
+from muster.admitting.fields import Manifest, Section, meta_of
+from muster.admitting.governing import definitions, priorities
+from muster.admitting.governing.judging import govern, govern_dask_autoscaler, govern_group, govern_size
 from muster.admitting.pods import admit_pod, admit_pod_change
 from muster.admitting.resources import typed
 from muster.admitting.workloads import admit_workload
-from muster.kinds import OWNERS, Workload, described_owner
+from muster.kinds import NAMED, OWNERS, Workload, described_owner
 from muster.kinds.switches import Scalable, setting
+from muster.proto.k8s.meta import Kind
 from muster.proto.resources import (
     RESOURCES,
     Asset,
@@ -27,6 +28,9 @@ from muster.proto.resources import (
 )
 
 _OWNERS = {(adapter.KIND.group, adapter.KIND.name): adapter for adapter in OWNERS}
+DASK_AUTOSCALER = Kind("kubernetes.dask.org/v1", "DaskAutoscaler", "daskautoscalers", namespaced=True)
+
+_GROUPS = {(kind.group, kind.name) for kind in (PodGroup.KIND, *(each.KIND for each in NAMED))}
 _RESOURCES = {(resource.KIND.group, resource.KIND.name): resource for resource in RESOURCES}
 
 
@@ -50,12 +54,10 @@ def admit(
     kind = new.text("apiVersion").rpartition("/")[0], new.text("kind")
     adapter = _owner(*kind)
     warnings: list[str] = []
-    if by_user and (kind == ("", "Pod") or adapter):
-        marks.guard_top_owner(new["metadata"], old["metadata"] if old else None, warnings)
-        if context.rulebook.policies:
-            govern(new, old, adapter, context, by_controller=by_controller)
-        if old and adapter:
-            stops.keep_stopped(new, old, adapter, warnings)
+    if by_user:
+        _restrict_user(new, old, kind, context, warnings, by_controller=by_controller)
+    if old and adapter and context.rulebook.policies and not (by_controller and meta_of(new["metadata"]).controller):
+        govern_size(new, old, adapter, context)  # A resume takes its size from an annotation that anyone can write.
     if kind == ("", "Pod") and old:
         admit_pod_change(new, old, context, warnings)
     elif kind == ("", "Pod"):
@@ -63,7 +65,7 @@ def admit(
     elif kind == ("", "Namespace"):
         marks.guard_namespace(new["metadata"], old["metadata"] if old else None, context, warnings)
     elif adapter:
-        admit_workload(new, old, adapter, context, nonce, warnings)
+        admit_workload(new, old, adapter, context, nonce, warnings, by_user=by_user)
         if old and by_user:
             quota_waits.keep_waiting(new, old, adapter, warnings)
     elif kind in _RESOURCES:
@@ -87,6 +89,38 @@ def admit_scaling(scale: Manifest, workload: Manifest, adapter: type[Workload], 
     scaled.merge(setting(adapter.REPLICAS, spec.data.get("replicas", 0)))
     govern(scaled, Section(workload), adapter, context)
     return []
+
+
+def _restrict_user(
+    new: Section,
+    old: Section | None,
+    kind: tuple[str, str],
+    context: Context,
+    warnings: list[str],
+    *,
+    by_controller: bool,
+) -> None:
+    adapter = _owner(*kind)
+    if kind == ("", "Pod") or adapter:
+        marks.guard_top_owner(new["metadata"], old["metadata"] if old else None, warnings)
+    if old and not by_controller and (kind == ("", "Pod") or adapter or kind in _GROUPS):
+        run_times.keep_promise(new, old, adapter)
+        run_times.keep_type(new, old, adapter, context)
+    if context.rulebook.policies:
+        _govern(new, old, kind, context, by_controller=by_controller)
+    if old and adapter:
+        stops.keep_stopped(new, old, adapter, warnings)
+
+
+def _govern(new: Section, old: Section | None, kind: tuple[str, str], context: Context, *, by_controller: bool) -> None:
+    if kind == ("", "Pod") or _owner(*kind):
+        govern(new, old, _owner(*kind), context, by_controller=by_controller)
+    elif kind == (DASK_AUTOSCALER.group, DASK_AUTOSCALER.name):
+        govern_dask_autoscaler(new, old, context)
+    elif kind in _GROUPS:
+        govern_group(new, old, priorities.of_pod_group, context, by_controller=by_controller)
+    elif kind not in _RESOURCES and new["metadata"].text("namespace"):
+        govern_group(new, old, priorities.of_unknown_owner, context, by_controller=by_controller)
 
 
 def _owner(group: str, kind: str) -> type[Workload] | None:

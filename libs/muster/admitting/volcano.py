@@ -21,7 +21,7 @@ def route(
         return
     if name not in ours and context.enforces(namespace):
         inheriting = (each for each in templates if not each.spec.text("schedulerName"))
-        wants_gpus = any(map(routing.wants_gpus, inheriting))
+        wants_gpus = any(routing.wants_gpus(each, context) for each in inheriting)
         if wants_gpus and name not in ("", DEFAULT_SCHEDULER, volcano.SCHEDULER):
             raise InvalidFieldError(
                 f"spec.schedulerName: in namespace {namespace}, GPUs come only through Muster; set it to {ours[0]}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from muster.admitting import asks, disruptions, gpus, marks, nvlink, routing, volcano
+from muster.admitting import asks, disruptions, gpus, grace_periods, marks, nvlink, routing, volcano
 from muster.admitting.context import Context
 from muster.admitting.fields import Section, meta_of
 from muster.admitting.resources import typed
@@ -22,6 +22,8 @@ def admit_workload(
     context: Context,
     nonce: str,
     warnings: list[str],
+    *,
+    by_user: bool,
 ) -> None:
     kind, meta, by_path = adapter.KIND, meta_of(workload["metadata"]), templates_of(workload, adapter)
     if kind.name == "ReplicaSet" and meta.controller:
@@ -34,6 +36,8 @@ def admit_workload(
     before = templates_of(stored, adapter) if stored else {}
     for path, template in by_path.items():
         gpus.settle(template, before.get(path), warnings)
+        # The API does not pass warnings on.
+        grace_periods.check_template(template.spec, context, warnings, refuse=not (by_user or stored))
     if issubclass(adapter, RunaiJob):
         _check_runai_job(workload, meta, templates, context)
     if (jobs := disruptions.JOBS.get((kind.group, kind.name))) is not None:

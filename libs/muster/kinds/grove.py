@@ -160,7 +160,9 @@ class PodCliqueSet(Scalable, kw_only=True):
 
 class PodClique(Workload, kw_only=True):
     KIND = Kind("grove.io/v1alpha1", "PodClique", "podcliques", namespaced=True)
+    REPLICAS = Scalable.REPLICAS
 
 
 class PodCliqueScalingGroup(Workload, kw_only=True):
     KIND = Kind("grove.io/v1alpha1", "PodCliqueScalingGroup", "podcliquescalinggroups", namespaced=True)
+    REPLICAS = Scalable.REPLICAS

@@ -138,6 +138,7 @@ def _role(member: Member) -> str:
 class PyTorchJob(TrainingJob, kw_only=True):
     KIND = Kind("kubeflow.org/v1", "PyTorchJob", "pytorchjobs", namespaced=True)
     TEMPLATES = ("spec.pytorchReplicaSpecs.*.template",)
+    REPLICAS = ("spec", "pytorchReplicaSpecs", "Worker", "replicas")
     PREFIX = "pytorch"
     RESTART_POLICY = "OnFailure"
 

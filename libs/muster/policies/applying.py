@@ -5,6 +5,7 @@ import math
 from fractions import Fraction
 from typing import Any
 
+from muster.kinds.purposes import DEFAULT_CLASSES
 from muster.policies import implied, lists
 from muster.policies.fields import Field, Path, Role, Spec, dotted, exact, put, value_at
 from muster.policies.implied import DEVICES, LIMITS, PORTION, WAYS, Implied
@@ -12,6 +13,8 @@ from muster.policies.precedence import Effective, Merged, depth, source_of
 from muster.policies.rules import PolicyError, judge_field, refusal, says
 
 _IDS = (("security", "runAsUid"), ("security", "runAsGid"))
+_USUAL_CLASSES = {f"{purpose}s": name for purpose, name in DEFAULT_CLASSES.items()}
+_USUAL_CLASSES["distributed"] = DEFAULT_CLASSES["training"]
 _UNITS = (("Ti", 2**40), ("T", 10**12), ("Gi", 2**30), ("G", 10**9), ("Mi", 2**20), ("M", 10**6), ("", 1))
 
 
@@ -30,6 +33,8 @@ def apply(effective: Effective, spec: Spec, *, role: Role = "worker", where: str
     plain = {path: shape for path, shape in shapes.items() if shape.kind != "items"}
     for path in plain:
         _fill(merged, plain, spec, made, path)
+    if role == "worker":
+        _fill_from_options(merged, made, effective.workload_type)
     if _fill_requests(merged, spec, made):
         for path in plain:  # Others may take their defaults from those.
             _fill(merged, plain, spec, made, path)
@@ -80,6 +85,19 @@ def _fill(merged: Merged, shapes: dict[Path, Field], asked: Spec, made: Spec, pa
         value = rule["max"].value  # As with a LimitRange: left out, it would be no limit at all.
     if value is not None and (not implied.is_of_gpus(path) or implied.suits(asked, made, path, value)):
         put(made, path, copy.deepcopy(value))
+
+
+def _fill_from_options(merged: Merged, made: Spec, workload_type: str) -> None:
+    """Left out, each of these would still come to something, which might be none of its options."""
+    for field in ("priorityClass", "preemptibility", "nodePools"):
+        rule = merged.rules.get((field,), {})
+        if "options" not in rule or made.get(field) or says(rule, "required", True) or says(rule, "canEdit", False):
+            continue
+        allowed = [option["value"] for option in rule["options"].value]
+        if field == "nodePools":
+            made[field] = allowed
+        elif len(set(allowed)) == 1 if field == "preemptibility" else _USUAL_CLASSES[workload_type] not in allowed:
+            made[field] = allowed[0]
 
 
 def _fill_requests(merged: Merged, asked: Spec, made: Spec) -> bool:

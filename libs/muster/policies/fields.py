@@ -107,10 +107,10 @@ def as_text(value: Any) -> Any:
 
 def exact(value: str | float, where: str = "") -> Fraction:
     """A number or a quantity, such that 0.1 + 0.2 is 0.3 and 1G is 1000M."""
-    if not isinstance(value, str):
+    if isinstance(value, int | float):
         return Fraction(str(round(value, 9)))
     try:
-        return Fraction(parse_quantity(value))
+        return Fraction(parse_quantity(str(value)))
     except InvalidFieldError as error:
         raise InvalidFieldError(f"{where}: {error}") from None
 

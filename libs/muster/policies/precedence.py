@@ -230,9 +230,20 @@ def _check_sources(merged: Merged, section: Section, top: str) -> None:
             chain.append(source)
 
 
+def check_imposed(merged: Merged, asset: Asset, scope: ScopeRef) -> None:
+    """Imposing a host path is no way round a wider scope's ban, unless a cluster administrator made the asset."""
+    closer = _closed_by(merged, ("storage", "hostPath", INSTANCES))
+    if asset.spec.kind == "hostPath" and not asset.spec.vouched and closer and depth(closer) < depth(scope):
+        raise InvalidFieldError(
+            f"imposedAssets: {scope} imposes the host path {asset.spec.name}, but {closer} allows none to be added; "
+            "a cluster administrator can allow it by saving that data source"
+        )
+
+
 def _impose(merged: Merged, asset_id: str, assets: Mapping[str, Asset], scope: ScopeRef) -> None:
     if asset_id not in assets:
         raise InvalidFieldError(f"imposedAssets: there is no data source {asset_id[:64]!r}")
+    check_imposed(merged, assets[asset_id], scope)
     part = with_asset({}, assets[asset_id])
     for path, shape in merged.shape.leaves():
         for item in (value_at(part, path) or ()) if shape.kind == "items" else ():

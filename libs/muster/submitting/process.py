@@ -11,7 +11,7 @@ from muster.submitting.terms import Terms
 
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 
-_DEVICE_VARIABLES = (VISIBLE_DEVICES, "NVIDIA_IMEX_CHANNELS", "NVIDIA_MIG_CONFIG_DEVICES", "NVIDIA_MIG_MONITOR_DEVICES")
+DEVICE_VARIABLES = (VISIBLE_DEVICES, "NVIDIA_IMEX_CHANNELS", "NVIDIA_MIG_CONFIG_DEVICES", "NVIDIA_MIG_MONITOR_DEVICES")
 """NVIDIA's container runtime hands over whichever of the node's devices these name."""
 _VARIABLE = re.compile(r"[-._a-zA-Z][-._a-zA-Z0-9]*")
 _QUOTED_OR_ESCAPED = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|\\.""", re.DOTALL)
@@ -44,7 +44,7 @@ def environment(spec: CommonSpec, where: str, terms: Terms, defaults: dict[str, 
         name = needed(variable.name, f"{at}.name")
         refuse(not _VARIABLE.fullmatch(name), f"{at}.name", "use letters, digits, _ . and -, and no digit first")
         refuse(name in own, f"{at}.name", f"{name} is set twice")
-        if name in _DEVICE_VARIABLES:
+        if name in DEVICE_VARIABLES:
             terms.require("privileged", f"{at}.name {name}")
         own[name] = _source(variable, at, terms)
     ours = {name: {"value": value} for name, value in (identity(terms) | defaults).items()}

@@ -30,6 +30,10 @@ def tags_changed(part: str, keys: Sequence[str]) -> str:
     return f"{json.dumps(keys)}.exists(k, object.metadata.?{part}[?k] != oldObject.metadata.?{part}[?k])"
 
 
+def has_tag(part: str, keys: Sequence[str]) -> str:
+    return f"{json.dumps(keys)}.exists(k, object.metadata.?{part}[?k].hasValue())"
+
+
 def prefixed_tags_changed(part: str, prefix: str) -> str:
     differs = f'k.startsWith("{prefix}") && object.metadata.?{part}[?k] != oldObject.metadata.?{part}[?k]'
     sides = ("object", "oldObject")

@@ -4,13 +4,16 @@ import asyncio
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from muster.admitting import Context, Rulebook
 from muster.kube import ApiError
+from muster.proto.k8s.devices import DeviceClass
 from muster.proto.k8s.meta import Kind, Namespace, Object
 from muster.proto.resources import Asset, Topology, WorkloadPolicy
+from muster.proto.resources.scopes import ScopeRef
 from muster.queueing import Organisation
+from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.queueing.organisation import projects_for
 from muster.runtime import Runtime
 from muster.runtime.organisation import OrganisationWatch
@@ -23,23 +26,31 @@ class _Definition(Object, kw_only=True):
     KIND = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 
 
+class _Saved(NamedTuple):
+    scope: ScopeRef
+    arrival: asyncio.Event
+
+
 class Knowledge:
     def __init__(self, runtime: Runtime, **settings: Any) -> None:
         """`settings` are the fields of `Context` that never change."""
         self._kube = runtime.kube
         self._expected: dict[str, asyncio.Event] = {}
-        self._saved: dict[tuple[str, str], asyncio.Event] = {}
+        self._saved: dict[tuple[str, str], _Saved] = {}
         self._labels: dict[str, Mapping[str, str]] = {}
         self._annotations: dict[str, Mapping[str, str]] = {}
         runtime.watch(Namespace, self._put_namespace, self._delete_namespace)
         self._watch = watch = OrganisationWatch(runtime, self._announce_projects)
         domains = "metadata.name=computedomains.resource.nvidia.com"
         self._domains = runtime.cache(_Definition, fields=domains)
+        self._class_resources: set[str] = set()
+        self._classes = runtime.cache(DeviceClass, self._read_classes, self._read_classes, optional=True).objects
         rulebook = Rulebook(assets=runtime.cache(Asset, self._announce).objects)
         rulebook.policies = runtime.cache(WorkloadPolicy, self._put_policy, rulebook.forget).objects
         self._context = Context(
             Organisation(),
             rulebook=rulebook,
+            class_resources=self._class_resources,
             namespace_labels=self._labels,
             namespace_annotations=self._annotations,
             topologies=runtime.cache(Topology).objects,
@@ -63,15 +74,26 @@ class Knowledge:
             asyncio.get_running_loop().call_later(LONGEST_LAG_SECONDS, arrival.set)
             asyncio.get_running_loop().call_later(LONGEST_LAG_SECONDS, self._expected.pop, name)
 
-    def expect_saved(self, kind: str, name: str) -> None:
+    def expect_saved(self, kind: str, name: str, scope: ScopeRef) -> None:
         """A policy or an asset has been admitted. What follows it in its file may depend on it."""
         if len(self._saved) < MAX_EXPECTED:
-            arrival = self._saved.setdefault((kind, name), asyncio.Event())
-            asyncio.get_running_loop().call_later(LONGEST_LAG_SECONDS, self._arrived, (kind, name), arrival)
+            saved = self._saved.setdefault((kind, name), _Saved(scope, asyncio.Event()))
+            asyncio.get_running_loop().call_later(LONGEST_LAG_SECONDS, self._arrived, (kind, name), saved)
 
-    async def await_saved(self) -> None:
-        for arrival in list(self._saved.values()):
-            await arrival.wait()
+    async def await_saved(self, namespace: str) -> None:
+        """An object in a namespace waits only for what could apply there."""
+        for scope, arrival in list(self._saved.values()):
+            if not namespace or self._may_reach(scope, namespace):
+                await arrival.wait()
+
+    def _may_reach(self, scope: ScopeRef, namespace: str) -> bool:
+        for name in projects_for(namespace):
+            if project := self._context.projects.get(name):
+                if scope.covers(project.spec.department or DEFAULT_DEPARTMENT, name):
+                    return True
+            elif name in self._expected:
+                return True
+        return False
 
     async def catch_up(self, namespace: str) -> None:
         for name in projects_for(namespace):
@@ -83,17 +105,21 @@ class Knowledge:
                 if namespace not in self._labels:
                     self._put_namespace(found)
 
+    def _read_classes(self, *_: object) -> None:
+        self._class_resources.clear()
+        self._class_resources.update(each.spec.extended_resource_name for each in self._classes.values())
+
     def _put_policy(self, policy: WorkloadPolicy) -> None:
         self._context.rulebook.forget()
         self._announce(policy)
 
-    def _announce(self, saved: Object) -> None:
-        if arrival := self._saved.get(key := (saved.KIND.name, saved.metadata.name)):
-            self._arrived(key, arrival)
+    def _announce(self, stored: Object) -> None:
+        if saved := self._saved.get(key := (stored.KIND.name, stored.metadata.name)):
+            self._arrived(key, saved)
 
-    def _arrived(self, key: tuple[str, str], arrival: asyncio.Event) -> None:
-        arrival.set()
-        if self._saved.get(key) is arrival:
+    def _arrived(self, key: tuple[str, str], saved: _Saved) -> None:
+        saved.arrival.set()
+        if self._saved.get(key) is saved:
             del self._saved[key]
 
     def _announce_projects(self) -> None:

@@ -9,9 +9,12 @@ import structlog
 from aiohttp import web
 from prometheus_client import Counter
 
+from muster.admission.budgets import Budgets, BusyError
 from muster.admission.knowledge import Knowledge
+from muster.admission.operators import Operators
 from muster.admission.patches import json_patch
-from muster.admitting import admit, admit_scaling
+from muster.admitting import admit, admit_scaling, grace_periods
+from muster.admitting.context import KUBE_CONTROLLER_MANAGER
 from muster.admitting.fields import Section
 from muster.admitting.governing.definitions import check_asset_deletion
 from muster.kinds import OWNERS
@@ -20,6 +23,7 @@ from muster.kube.client import decode
 from muster.metrics import declare_stage, timed
 from muster.proto.k8s.meta import Fields, Namespace
 from muster.proto.k8s.pods import Pod
+from muster.proto.resources.scopes import ScopeRef
 from muster.proto.units import InvalidFieldError
 from muster.queueing.organisation import namespaces_for
 from muster.runtime import SettingsError
@@ -58,6 +62,7 @@ class _Resource(Fields):
 
 class _User(Fields):
     username: str = ""
+    groups: list[str] = []
 
 
 class _Request(Fields, kw_only=True):
@@ -71,6 +76,7 @@ class _Request(Fields, kw_only=True):
     user_info: _User = msgspec.field(default_factory=_User)
     object: msgspec.Raw = _NULL
     old_object: msgspec.Raw = _NULL
+    options: Manifest | None = None
 
 
 class _Review(Fields):
@@ -80,6 +86,7 @@ class _Review(Fields):
 class Reviewer:
     def __init__(self, kube: Client, knowledge: Knowledge, is_muster: Callable[[str], bool]) -> None:
         self._kube, self._knowledge, self._is_muster = kube, knowledge, is_muster
+        self._operators, self._budgets = Operators(kube), Budgets()
 
     async def handle(self, http: web.BaseRequest) -> web.Response:
         body = bytearray()
@@ -99,10 +106,16 @@ class Reviewer:
     async def _answer(self, request: _Request) -> Manifest:
         patch: list[Manifest] = []
         warnings: list[str] = []
-        await self._knowledge.await_saved()
+        await self._knowledge.await_saved(request.namespace)
         try:
             if request.kind.kind == "Scale":
                 patch, warnings = await self._admit_scale(request)
+            elif request.resource.resource == "pods" and request.kind.kind == "Eviction":
+                written, eviction = _decode_manifest(request.object), _decode_manifest(request.object)
+                warnings = grace_periods.lower_eviction(eviction, self._knowledge.context)
+                patch = list(json_patch(written, eviction))
+            elif request.operation == "DELETE" and request.kind.kind == "Pod":
+                grace_periods.check_deletion(request.options or {}, self._knowledge.context)
             elif request.operation == "DELETE" and request.kind.kind == "Asset":
                 check_asset_deletion(
                     decode(request.old_object, _Stored).metadata.name, self._knowledge.context.rulebook
@@ -111,6 +124,8 @@ class Reviewer:
                 warnings = await self._check_project_deletion(decode(request.old_object, _Stored))
             else:
                 patch, warnings = await self._admit(request)
+        except BusyError as error:
+            return _refusal(request, str(error), 429, "TooManyRequests")
         except RecursionError:
             return _refusal(request, "the object is nested too deeply")
         except (InvalidFieldError, msgspec.DecodeError, UnicodeError) as error:
@@ -123,19 +138,31 @@ class Reviewer:
         kind = request.kind.group, request.kind.kind
         if request.namespace and kind != ("", "Namespace"):
             await self._knowledge.catch_up(request.namespace)
-        # Decoding twice is quicker than copying.
-        written, manifest = _decode_manifest(request.object), _decode_manifest(request.object)
-        stored = _decode_manifest(request.old_object) if request.operation == "UPDATE" else None
-        context, user = self._knowledge.context, request.user_info.username
-        by_user, by_controller = not self._is_muster(user), context.is_controller(user)
-        warnings = admit(
-            manifest, context, stored=stored, nonce=request.uid, by_user=by_user, by_controller=by_controller
-        )
+        by_user, by_controller = not self._is_muster(request.user_info.username), await self._is_controller(request)
+        await self._budgets.wait(sender := _sender(request))
+        context = self._knowledge.context
+        with self._budgets.spending(sender):
+            # Decoding twice is quicker than copying.
+            written, manifest = _decode_manifest(request.object), _decode_manifest(request.object)
+            stored = _decode_manifest(request.old_object) if request.operation == "UPDATE" else None
+            warnings = admit(
+                manifest, context, stored=stored, nonce=request.uid, by_user=by_user, by_controller=by_controller
+            )
+            patch = list(json_patch(written, manifest))
         if kind in (("muster.dev", "WorkloadPolicy"), ("muster.dev", "Asset")) and not request.dry_run:
-            self._knowledge.expect_saved(request.kind.kind, request.name)
+            scope = msgspec.convert(Section(manifest)["spec"]["scope"].data, ScopeRef)
+            self._knowledge.expect_saved(request.kind.kind, request.name, scope)
         if kind == ("run.ai", "Project") and not request.dry_run:
             self._knowledge.expect_project(request.name)
-        return list(json_patch(written, manifest)), warnings
+        return patch, warnings
+
+    async def _is_controller(self, request: _Request) -> bool:
+        user, context, resource = request.user_info, self._knowledge.context, request.resource
+        if not context.is_controller(user.username):
+            return False
+        if user.username == KUBE_CONTROLLER_MANAGER or user.username.startswith("system:serviceaccount:kube-system:"):
+            return True
+        return await self._operators.may_create_anywhere(user.username, user.groups, resource.group, resource.resource)
 
     async def _admit_scale(self, request: _Request) -> tuple[list[Manifest], list[str]]:
         """A `Scale` has only the replicas, so its workload is read if a policy or a stop at a limit could matter."""
@@ -152,7 +179,9 @@ class Reviewer:
             if has_policies:
                 raise InvalidFieldError(f"cannot tell whether a policy allows this size: {error}") from None
             return [], []  # If it was stopped at a limit, the workload-controller stops it again.
-        warnings = admit_scaling(scale, workload, adapter, context)
+        await self._budgets.wait(sender := _sender(request))
+        with self._budgets.spending(sender):
+            warnings = admit_scaling(scale, workload, adapter, context)
         return list(json_patch(written, scale)), warnings
 
     async def _check_project_deletion(self, project: _Stored) -> list[str]:
@@ -184,10 +213,14 @@ class Reviewer:
         return [pod for pod in pods if not pod.metadata.deletion_timestamp]
 
 
-def _refusal(request: _Request, message: str) -> Manifest:
+def _sender(request: _Request) -> str:
+    return f"namespace {request.namespace}" if request.namespace else f"{request.kind.kind} {request.name}"
+
+
+def _refusal(request: _Request, message: str, code: int = 400, reason: str = "BadRequest") -> Manifest:
     _REFUSED.inc()
     log.info("refused", kind=request.kind.kind, namespace=request.namespace, name=request.name, why=message[:1000])
-    return {"allowed": False, "status": {"code": 400, "reason": "BadRequest", "message": message[:1000]}}
+    return {"allowed": False, "status": {"code": code, "reason": reason, "message": message[:1000]}}
 
 
 @asynccontextmanager

@@ -4,6 +4,7 @@ import asyncio
 from typing import Annotated
 from urllib.parse import urlsplit
 
+import msgspec
 from msgspec import Meta
 
 from muster.admission.certificates import Certificates
@@ -11,6 +12,8 @@ from muster.admission.knowledge import Knowledge
 from muster.admission.registration import Registration
 from muster.admission.reviews import Reviewer, listening
 from muster.admission.webhooks import Scope
+from muster.admitting.context import MAX_GRACE_SECONDS
+from muster.kinds.described import Description
 from muster.runtime import Runtime, Service, Settings, SettingsError
 from muster.submitting.terms import GIT_IMAGE, S3_IMAGE
 
@@ -26,6 +29,7 @@ class AdmissionSettings(Settings, frozen=True):
     restrict_scheduling: bool = False
     admit_everywhere: bool = True
     fraction_runtime_class: str = ""
+    max_grace_seconds: Annotated[int, Meta(ge=30, le=10**9)] = MAX_GRACE_SECONDS
     git_image: str = GIT_IMAGE
     s3_image: str = S3_IMAGE
     controller_namespaces: tuple[str, ...] = (
@@ -50,13 +54,22 @@ async def run(runtime: Runtime, settings: AdmissionSettings) -> None:
         enforce_scheduler_name=settings.enforce_scheduler_name,
         own_namespace=settings.namespace,
         fraction_runtime_class=settings.fraction_runtime_class,
+        max_grace_seconds=settings.max_grace_seconds,
         git_image=settings.git_image,
         s3_image=settings.s3_image,
         controller_namespaces=("kube-system", *settings.controller_namespaces),
     )
     certificates = Certificates(runtime, settings.namespace, NAME, host, settings.certificate_seconds)
     runtime.start(certificates)
-    scope = Scope(settings.scheduler_names, settings.namespace, settings.admit_everywhere)
+    extra_kinds = msgspec.json.decode(settings.extra_workload_kinds, type=list[Description])
+    unknown_owners = [(each.group, each.resource) for each in extra_kinds if not each.kind]
+    scope = Scope(
+        settings.scheduler_names,
+        settings.namespace,
+        settings.admit_everywhere,
+        settings.max_grace_seconds,
+        unknown_owners,
+    )
     registration = Registration(runtime, NAME, scope, target, certificates)
     await runtime.synced()
     runtime.start(registration)

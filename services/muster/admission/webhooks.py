@@ -11,9 +11,13 @@ from typing import NamedTuple
 from muster.accounting import container_memory
 from muster.admission import conditions as cel
 from muster.admitting.asks import CHECKED_ANNOTATIONS
+from muster.admitting.context import MAX_GRACE_SECONDS
+from muster.admitting.governing.seeing import OWNER_LABELS
+from muster.admitting.governing.sizes import KNATIVE
 from muster.admitting.gpus import SHARE_ANNOTATIONS
 from muster.admitting.marks import NAMESPACE_MARKS, OWNER_MARKS, POD_GROUP_MARKS, POD_MARKS
-from muster.kinds import OWNERS, RunaiJob, Workload, described_owners
+from muster.admitting.steps import DASK_AUTOSCALER
+from muster.kinds import NAMED, OWNERS, RunaiJob, Workload, described_owners
 from muster.kinds.purposes import JUPYTERHUB_COMPONENT, JUPYTERHUB_SERVER
 from muster.kube import Manifest
 from muster.proto import labels
@@ -27,6 +31,14 @@ CLOSED_TIMEOUT_SECONDS, OPEN_TIMEOUT_SECONDS = 10, 2
 _FOREIGN_OWNERS = [adapter for adapter in OWNERS if adapter is not RunaiJob]
 _POLICY_LABELS = (labels.PURPOSE, labels.PRIORITY_CLASS, labels.PREEMPTIBILITY, JUPYTERHUB_SERVER, JUPYTERHUB_COMPONENT)
 _SIZES = ("spec.replicas", "spec.parallelism", "spec.completions", "spec.backoffLimit")
+_JUDGED_FIELDS = (
+    *("leaderWorkerTemplate", "executor", "dynamicAllocation", "sparkConf", "trainer", "services"),
+    *("scale", "multiNode", "multinode", "autoscaling", "autoScalingConfig", "scaleConfig"),
+    *("priorityClassName", "runPolicy.schedulingPolicy", "batchSchedulerOptions"),
+    *(f"{cluster}autoscalerOptions" for cluster in ("", "rayClusterSpec.", "rayClusterConfig.")),
+)
+"""The fields of operators' specs, outside their templates, that hold a size, a priority or a container."""
+_KNATIVE_SCALES = [KNATIVE + key for key in ("max-scale", "maxScale", "initial-scale", "initialScale")]
 _IN_PROJECT = {"key": labels.NAMESPACE_PROJECT, "operator": "Exists"}
 _IN_NO_PROJECT = {"key": labels.NAMESPACE_PROJECT, "operator": "DoesNotExist"}
 _ENFORCED = {"key": labels.NAMESPACE_ENFORCED, "operator": "In", "values": ["true"]}
@@ -37,6 +49,9 @@ class Scope(NamedTuple):
     own_namespace: str
     everywhere: bool
     """Whether it is also asked, failing open, in namespaces that have no label of Muster's yet."""
+    max_grace_seconds: int = MAX_GRACE_SECONDS
+    unknown_owners: Sequence[tuple[str, str]] = ()
+    """The groups and resources that have no adapter, and whose labels the pod-grouper may read."""
 
 
 class _Hook(NamedTuple):
@@ -50,6 +65,7 @@ class _Hook(NamedTuple):
 def webhooks(scope: Scope, own_user: str, client_config: Manifest) -> list[Manifest]:
     by_user = cel.from_a_user(scope.own_namespace, own_user)
     hooks = [*_for_pods(scope, by_user), *_for_workloads(scope, by_user), *_for_resources(scope, by_user)]
+    hooks += [*_for_groups(scope, by_user), *_for_grace_periods(scope)]
     hooks += [hook for adapter in described_owners() for hook in _for_described(adapter, scope, by_user)]
     return [
         {
@@ -84,6 +100,8 @@ def _for_pods(scope: Scope, by_user: str) -> list[_Hook]:
         # What a policy may have a rule for.
         *(cel.changed(f"spec.{part}") for part in ("containers", "initContainers", "tolerations")),
         cel.tags_changed("labels", _POLICY_LABELS),
+        cel.tags_changed("annotations", [labels.NODE_POOLS, labels.MAX_RUNTIME]),
+        cel.changed("spec.terminationGracePeriodSeconds"),
     )
     ours = cel.names_scheduler(scope.scheduler_names, "(oldObject == null ? object : oldObject)", ["spec"])
     return _by_namespace("pods", [Pod], cel.new_or(f"{by_user} && ({touched})"), ours, scope, ["CREATE"])
@@ -93,7 +111,10 @@ def _for_workloads(scope: Scope, by_user: str) -> list[_Hook]:
     templates = [path for adapter in _FOREIGN_OWNERS for path in adapter.TEMPLATES]
     specs = [path if path.endswith("podSpec") else f"{path}.spec" for path in templates]
     watched = [*templates, "spec.podReplacementPolicy", "spec.jobTemplate.spec", "spec.elasticPolicy"]
-    touched = cel.new_or(*map(cel.changed, watched), *_asks_changed(), _owner_changed(by_user))
+    watched += [f"spec.{path}" for path in _JUDGED_FIELDS]
+    # Muster's own resume is judged too.
+    resized = cel.grew("spec.replicas"), cel.tags_changed("annotations", _KNATIVE_SCALES)
+    touched = cel.new_or(*map(cel.changed, watched), *resized, *_asks_changed(), _owner_changed(by_user))
     of_deployment = (
         f'request.kind.kind == "ReplicaSet" && has(object.metadata.ownerReferences) && {cel.from_kubernetes()}'
     )
@@ -136,7 +157,7 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
     relabelled = f"oldObject == null ? object{label}.hasValue() : object{label} != oldObject{label} || {marked}"
     remarked = _owner_changed(by_user)
     job = cel.new_or(cel.changed("spec.template"), cel.changed("spec.distributedTraining"), *_asks_changed(), remarked)
-    group = cel.new_or(spec, *marks, *_asks_changed())
+    group = cel.new_or(spec, *marks, *_asks_changed(), cel.tags_changed("labels", _POLICY_LABELS))
     usual = [_not_system(scope)]
     return [
         _Hook("resources", units, {"touched": cel.new_or(spec, cel.tags_changed("labels", [labels.QUEUE_POOL]))}),
@@ -145,6 +166,34 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
         _Hook("running-pods", additions, {"by-user": by_user}, [*usual, _IN_PROJECT]),
         _Hook("pod-groups", _rules([PodGroup], writes), {"by-user": by_user, "touched": group}, usual),
         _Hook("namespaces", _rules([Namespace], writes), {"by-user": by_user, "touched": relabelled}, usual),
+    ]
+
+
+def _for_groups(scope: Scope, by_user: str) -> list[_Hook]:
+    """Other objects that give pods a priority, pools or a number, which only policies have to judge."""
+    writes, in_projects = ["CREATE", "UPDATE"], [_not_system(scope), _IN_PROJECT]
+    retagged = cel.tags_changed("labels", _POLICY_LABELS), cel.tags_changed("annotations", [labels.NODE_POOLS])
+    known = [(each.group, each.plural) for each in (*(adapter.KIND for adapter in NAMED), DASK_AUTOSCALER)]
+    changed = {"by-user": by_user, "touched": cel.new_or(cel.changed("spec"), *retagged)}
+    hooks = [_Hook("other-groups", _rules_for(known, writes), changed, in_projects)]
+    if scope.unknown_owners:
+        has_pools = cel.has_tag("annotations", [labels.NODE_POOLS])
+        tagged = cel.any_of(cel.has_tag("labels", list(OWNER_LABELS.values())), has_pools)
+        conditions = {"by-user": by_user, "tagged": tagged, "touched": cel.new_or(*retagged)}
+        rules = [rule | {"scope": "Namespaced"} for each in scope.unknown_owners for rule in _rules_for([each], writes)]
+        hooks.append(_Hook("unknown-owners", rules, conditions, in_projects))
+    return hooks
+
+
+def _for_grace_periods(scope: Scope) -> list[_Hook]:
+    """Whoever deletes or evicts a pod may give it another. An Eviction does not show whose pod it is for."""
+    too_long = f".?gracePeriodSeconds.orValue(0) > {scope.max_grace_seconds}"
+    ours = cel.any_of("oldObject == null", cel.names_scheduler(scope.scheduler_names, "oldObject", ["spec"]))
+    deleting = {"too-long": f"has(request.options) && dyn(request.options){too_long}", "ours": ours}
+    evicting, usual = {"too-long": f"object.?deleteOptions{too_long}"}, [_not_system(scope)]
+    return [
+        _Hook("pod-deletions", _rules([Pod], ["DELETE"]), deleting, usual),
+        _Hook("evictions", _rules_for([("", "pods/eviction")], ["CREATE"]), evicting, [*usual, _IN_PROJECT]),
     ]
 
 
@@ -193,9 +242,13 @@ def _updates_of(in_group: type[Object], *subresources: str) -> list[Manifest]:
 
 
 def _rules(kinds: Iterable[type[Object]], operations: list[str]) -> list[Manifest]:
+    return _rules_for([(each.KIND.group, each.KIND.plural) for each in kinds], operations)
+
+
+def _rules_for(resources: Iterable[tuple[str, str]], operations: list[str]) -> list[Manifest]:
     plurals = defaultdict(list)
-    for each in kinds:
-        plurals[each.KIND.group].append(each.KIND.plural)
+    for group, plural in resources:
+        plurals[group].append(plural)
     return [
         {"apiGroups": [group], "apiVersions": ["*"], "resources": names, "operations": operations, "scope": "*"}
         for group, names in plurals.items()

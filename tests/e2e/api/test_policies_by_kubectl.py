@@ -122,3 +122,46 @@ async def test_a_running_pod_is_held_to_the_policy_when_it_is_debugged_or_resize
     larger = {"spec": {"containers": [{"name": "main", "resources": {"limits": {"cpu": "3"}}}]}}
     with pytest.raises(AssertionError, match="cpuCoreLimit: 3 is above the maximum of 2"):
         sandbox.kubectl("patch", "pod", "x", "-n", red, "--subresource=resize", "-p", json.dumps(larger))
+
+
+async def test_a_resume_through_the_api_is_held_to_the_cap(api, sandbox, red):
+    tagged = template() | {"metadata": {"labels": {"app": "d"}}}
+    served = manifest(
+        "apps/v1", "Deployment", "d", namespace=red, selector={"matchLabels": {"app": "d"}}, template=tagged, replicas=0
+    )
+    served["metadata"]["annotations"] = {"muster.dev/stopped-replicas": "9"}
+    uid = sandbox.kubectl("apply", "-f-", "-ojsonpath={.metadata.uid}", stdin=file_of(served))
+    refusal = await eventually(lambda: api.post(f"/workloads/{uid}/resume", expect=400))
+    assert "maxReplicas: 9 is above the maximum of 2" in refusal["message"]
+    sandbox.kubectl("annotate", "--overwrite", "deployment/d", "-n", red, "muster.dev/stopped-replicas=2")
+    await api.post(f"/workloads/{uid}/resume", expect=202)
+
+
+async def test_pools_and_priorities_are_judged_when_they_are_added_later(sandbox, red):
+    rules = {"nodePools": {"options": ["small"]}, "priorityClass": {"options": ["low"]}}
+    patch = json.dumps({"spec": {"rules": rules}})
+    sandbox.kubectl("patch", "workloadpolicy", f"{red}-trainings", "--type=merge", "-p", patch)
+    group = manifest("scheduling.run.ai/v2alpha2", "PodGroup", "g", namespace=red, minMember=1)
+    sandbox.kubectl("apply", "-f-", stdin=file_of(pod(namespace=red), group))
+    for target in ("pod/x", "podgroups.scheduling.run.ai/g"):
+        for change in (("label", "priorityClassName=high"), ("annotate", "muster.dev/node-pools=large")):
+            with pytest.raises(AssertionError, match="is not one of"):
+                sandbox.kubectl(change[0], "-n", red, target, change[1])
+
+
+async def test_an_account_is_an_operator_only_if_it_has_rights_in_the_whole_cluster(site, sandbox, red):
+    owner = await site.apply("v1", "ConfigMap", "owner", {"namespace": red})
+    reference = {"apiVersion": "batch/v1", "kind": "Job", "name": "o", "uid": owner["metadata"]["uid"]}
+    made = file_of(pod(3, namespace=red, owners=[reference | {"controller": True}]))
+    rbac, role = "rbac.authorization.k8s.io/v1", site.name("pods")
+    await site.apply(rbac, "ClusterRole", role, rules=[{"apiGroups": [""], "resources": ["pods"], "verbs": ["create"]}])
+
+    async def create_as(account, binding, **metadata):
+        user, granted = f"system:serviceaccount:volcano-system:{account}", {"kind": "ClusterRole", "name": role}
+        await site.apply(rbac, binding, role, metadata, roleRef=granted, subjects=[{"kind": "User", "name": user}])
+        await eventually(lambda: sandbox.kubectl("auth", "can-i", "create", "pods", "-n", red, f"--as={user}"))
+        sandbox.kubectl("create", "--dry-run=server", "--validate=false", f"--as={user}", "-f-", stdin=made)
+
+    with pytest.raises(AssertionError, match="3 is above the maximum of 2"):
+        await create_as("tenant", "RoleBinding", namespace=red)
+    await create_as("operator", "ClusterRoleBinding")

@@ -137,3 +137,10 @@ def test_node_types_and_roles_are_added_to_every_term_once():
     assert terms == [*({"matchExpressions": [zone, *added]} for zone in zones), {}]
     admit(again, known, stored=manifest)
     assert again == manifest
+
+
+@pytest.mark.parametrize("bypass", [{"nodeName": "n"}, {"schedulerName": "other"}])
+def test_a_pod_outside_muster_cannot_evict_others_with_a_system_priority(bypass):
+    admit(pod(**bypass), context())
+    with pytest.raises(InvalidFieldError, match="would evict other projects' pods"):
+        admit(pod(priorityClassName="system-node-critical", **bypass), context())

@@ -9,8 +9,21 @@ from muster.admitting import admit
 from muster.admitting.governing.volumes import STORAGE
 from muster.admitting.nvlink import CLAIM
 from tests.support import submitting
-from tests.support.admitting import container, pod
-from tests.support.governing import CLOSED, CODE, DATA, OWNED, TWO_GPUS, asset, job, policy, pytorch, refusal, under
+from tests.support.admitting import container, manifest, pod, template
+from tests.support.governing import (
+    CLOSED,
+    CODE,
+    DATA,
+    OWNED,
+    TWO_GPUS,
+    asset,
+    deployment,
+    job,
+    policy,
+    pytorch,
+    refusal,
+    under,
+)
 
 NO_STORAGE = {"storage": {field.removeprefix("storage."): CLOSED for field in STORAGE}}
 ONE_IMAGE = {"image": {"options": ["none"]}, "environmentVariables": CLOSED}
@@ -142,3 +155,92 @@ def test_a_training_policy_gives_a_master_no_gpus_as_in_the_api():
     limits = [roles[role]["template"]["spec"]["containers"][0]["resources"]["limits"] for role in ("Master", "Worker")]
     assert [len(each) for each in limits] == [0, 1]
     assert "Master.template" in refusal(pytorch(3, 1), cluster)
+
+
+def running(**fields):
+    return {"containers": [container(**fields)]}
+
+
+SHELL, NOT_PRIVILEGED = {"exec": {"command": ["sh"]}}, {"security": {"privileged": {"canEdit": False}}}
+FIXED_COMMAND, NO_HOST_PATHS = {"command": {"canEdit": False}}, {"storage": {"hostPath": CLOSED}}
+OFF_THE_NETWORK = {"security": {"hostNetwork": {"canEdit": False}}}
+FROM_A_SECRET = {"valueFrom": {"secretKeyRef": {"name": "s", "key": "k"}}}
+DETOURS = {
+    "livenessProbe.exec": (FIXED_COMMAND, running(livenessProbe=SHELL)),
+    "readinessProbe.exec": ({"args": {"options": ["a"]}}, running(readinessProbe=SHELL)),
+    "postStart.exec": (FIXED_COMMAND, running(lifecycle={"postStart": SHELL})),
+    "initContainers[0].lifecycle": (FIXED_COMMAND, {"initContainers": [container("b", lifecycle={"preStop": SHELL})]}),
+    "startupProbe.tcpSocket": (OFF_THE_NETWORK, running(startupProbe={"tcpSocket": {"host": "a", "port": 1}})),
+    "preStop.httpGet": (OFF_THE_NETWORK, running(lifecycle={"preStop": {"httpGet": {"host": "a", "port": 1}}})),
+    "readinessProbe.periodSeconds": (
+        {"probes": {"readiness": {"periodSeconds": {"min": 5}}}},
+        running(readinessProbe={"httpGet": {"port": 1}, "periodSeconds": 1}),
+    ),
+    "readinessProbe: only an httpGet": (
+        {"probes": {"readiness": {"handler": {"httpGet": {"port": {"options": [80]}}}}}},
+        running(readinessProbe={"tcpSocket": {"port": 1}}),
+    ),
+    "hostPID": (NOT_PRIVILEGED, {"hostPID": True}),
+    "security.hostIpc": ({"security": {"hostIpc": {"canEdit": False}}}, {"hostPID": True}),
+    "procMount": (NOT_PRIVILEGED, running(securityContext={"procMount": "Unmasked"})),
+    "appArmorProfile": (NOT_PRIVILEGED, {"securityContext": {"appArmorProfile": {"type": "Unconfined"}}}),
+    "fsGroup": ({"security": {"supplementalGroups": {"canEdit": False}}}, {"securityContext": {"fsGroup": 7}}),
+    "volumes[0]: this type": (NO_HOST_PATHS, {"volumes": [{"name": "v", "csi": {"driver": "a"}}]}),
+    "storage.nfs; mount": ({"storage": {"nfs": CLOSED}}, {"volumes": [{"name": "v", "iscsi": {"lun": 0}}]}),
+    "volumes[0].image": (ONE_IMAGE, {"volumes": [{"name": "v", "image": {"reference": "other"}}]}),
+    "env[0]: the node's devices": (TWO_GPUS, running(env=[{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}])),
+    "environmentVariables[0]": (ONE_IMAGE, running(env=[{"name": "RUNAI_PROJECT", **FROM_A_SECRET}])),
+    "podAntiAffinity": (
+        {"podAffinity": {"type": {"options": ["Preferred"]}}},
+        {"affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [{"topologyKey": "a"}]}}},
+    ),
+}
+
+
+@pytest.mark.parametrize("named", DETOURS)
+def test_a_field_that_the_api_lacks_is_held_to_the_rule_that_it_would_get_round(named):
+    rules, fields = DETOURS[named]
+    cluster = under(policy(rules=rules))
+    for made, stored in ((pod(**fields), None), (job(**fields), None), (job(**fields), job())):
+        assert named in refusal(deepcopy(made), cluster, stored=stored)
+    assert not refusal(job(**deepcopy(fields)), cluster, stored=job(**fields))
+    assert not refusal(job(**deepcopy(fields)), under(policy(rules={"backoffLimit": {"max": 9}})))
+
+
+def test_an_older_workload_keeps_no_detour_once_its_template_changes():
+    changed = job(hostPID=True, **running(image="other"))
+    assert "hostPID" in refusal(changed, under(policy(rules=NOT_PRIVILEGED)), stored=job(hostPID=True))
+
+
+@pytest.mark.parametrize("fields", [{"command": ["sh"]}, {"env": [{"name": "A", **FROM_A_SECRET}]}])
+def test_a_debugger_is_held_to_the_rules_on_command_and_variables(fields):
+    cluster = under(policy(rules=FIXED_COMMAND | ONE_IMAGE))
+    assert "(in spec.ephemeralContainers[0])" in refusal(debugged(pod(), **fields), cluster, stored=pod())
+
+
+def test_a_stateful_sets_claims_are_storage():
+    claim = {"metadata": {"name": "data"}, "spec": {"resources": {"requests": {"storage": "2T"}}}}
+    made = deployment(kind="StatefulSet", volumeClaimTemplates=[claim])
+    rules = {"storage": {"pvc": {"attributes": {"claimInfo": {"size": {"max": "1T"}}}}}}
+    assert "(in spec.volumeClaimTemplates[0])" in refusal(made, under(policy(rules=rules)))
+
+
+def test_rays_autoscaler_is_a_container():
+    made = manifest("ray.io/v1", "RayCluster", headGroupSpec={"template": template()})
+    assert not refusal(made, under(policy(rules=ONE_IMAGE)))
+    made["spec"]["autoscalerOptions"] = {"image": "other"}
+    assert "(in spec.autoscalerOptions)" in refusal(made, under(policy(rules=ONE_IMAGE)))
+
+
+def test_a_pod_that_is_being_deleted_is_still_judged():
+    leaving = pod()
+    leaving["metadata"]["deletionTimestamp"] = "2030-01-01T00:00:00Z"
+    assert "spec.image" in refusal(debugged(leaving, image="other"), under(policy(rules=ONE_IMAGE)), stored=leaving)
+
+
+def test_a_project_cannot_impose_a_host_path_that_the_cluster_bans():
+    ban = policy(name="c", scope={"type": "cluster"}, rules=NO_HOST_PATHS)
+    root = asset("h", "hostPath", path="/", mountPath="/h")
+    assert "the cluster allows none to be added" in refusal(job(), under(ban, policy(imposedAssets=["h"]), root))
+    root["spec"]["vouched"] = True
+    assert not refusal(job(), under(ban, policy(imposedAssets=["h"]), root))

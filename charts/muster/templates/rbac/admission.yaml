@@ -16,7 +16,12 @@ rules:
   - {apiGroups: [leaderworkerset.x-k8s.io], resources: [leaderworkersets], verbs: [get]}
   - {apiGroups: [apps.nvidia.com], resources: [nimservices], verbs: [get]}
   - {apiGroups: [kubernetes.dask.org], resources: [daskclusters, daskworkergroups], verbs: [get]}
-  - {apiGroups: [grove.io], resources: [podcliquesets], verbs: [get]}
+  - {apiGroups: [grove.io], resources: [podcliquesets, podcliquescalinggroups, podcliques], verbs: [get]}
+  - {apiGroups: [kubeflow.org], resources: [pytorchjobs], verbs: [get]}
+  # To tell an operator's account from a tenant's.
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+  # To know the resources that stand for devices.
+  - {apiGroups: [resource.k8s.io], resources: [deviceclasses], verbs: [list, watch]}
   # For NVLink domains.
   - {apiGroups: [""], resources: [nodes], verbs: [list, watch]}
   - apiGroups: [apiextensions.k8s.io]

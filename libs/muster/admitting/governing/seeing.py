@@ -6,6 +6,7 @@ their own accord is left out.
 
 import re
 import shlex
+from collections import Counter
 from collections.abc import Iterator
 
 from muster.accounting.sharing import gpu_share
@@ -125,9 +126,10 @@ def own_tags(tags: Section) -> dict[str, str]:
 
 def named(items: list[Manifest]) -> list[Manifest]:
     """Policies know items by name, so no two may have one."""
-    names = [item["name"] for item in items]
+    first: dict[str, int] = {}
     return [
-        item | {"name": f"{item['name']}#{i}"} if item["name"] in names[:i] else item for i, item in enumerate(items)
+        item if first.setdefault(item["name"], i) == i else item | {"name": f"{item['name']}#{i}"}
+        for i, item in enumerate(items)
     ]
 
 
@@ -142,7 +144,7 @@ def _variables(container: Section) -> Iterator[Manifest]:
         yield {"name": f"envFrom:{name}", field: {"name": name}}
     for variable in container.items("env"):
         name, source = variable.text("name"), variable["valueFrom"]
-        if name in _OWN_VARIABLES or fractions.is_wiring(variable):
+        if (name in _OWN_VARIABLES and not source.data) or fractions.is_wiring(variable):
             continue
         for field in ("secret", "configMap"):
             if reference := source[f"{field}KeyRef"].data:
@@ -172,9 +174,11 @@ def _gpus(part: Part) -> Manifest:
     # The first container's other accelerators are seen as its extended resources, and counted from there.
     requests = [r for r in gpus.requests_of(template) if r.has_own_field or r.container is not template.containers[0]]
     each = {(request.container.path, request.name): request for request in reversed(requests)}.values()
-    starting, running = [0], 0
+    starting, running, asked = [0], 0, Counter[str]()
+    for request in each:
+        asked[request.container.path] += request.milli
     for container in [*template.spec.items("initContainers"), *template.spec.items("containers")]:
-        milli = sum(request.milli for request in each if request.container.path == container.path)
+        milli = asked[container.path]
         if ".initContainers[" in container.path and container.text("restartPolicy") != "Always":
             starting.append(running + milli)
         else:

@@ -10,11 +10,13 @@ from muster import assets, policies
 from muster.admitting.fields import Manifest, Section
 from muster.admitting.governing import seeing, writing
 from muster.admitting.governing.fetchers import fetched_by
-from muster.admitting.governing.parts import UNBOUNDED, Part
+from muster.admitting.governing.parts import Part
 from muster.admitting.governing.paths import get, nested
 from muster.admitting.governing.rulebook import Rulebook, Subject
+from muster.admitting.governing.sizes import UNBOUNDED
 from muster.admitting.governing.volumes import STORAGE
 from muster.policies.fields import Role
+from muster.policies.precedence import check_imposed
 from muster.proto.units import InvalidFieldError
 from muster.submitting import Terms
 from muster.submitting.fields import amount
@@ -107,10 +109,11 @@ class Verdict:
     def _imposed(self, fields: frozenset[str]) -> list[Part]:
         if fields.isdisjoint(STORAGE):
             return []
-        made = []
-        for name in self.rulebook.whole(self.subject).imposed_on(self.role):
+        made, merged = [], self.rulebook.whole(self.subject).of(self.role)
+        for name, scope in merged.imposed.items():
             if not (asset := self.rulebook.assets.get(name)):
                 raise InvalidFieldError(f"a policy imposes asset {name}, which does not exist; tell an administrator")
+            check_imposed(merged, asset, scope)
             spec = assets.with_asset({}, asset)
             made += [self._made(field, item) for field in STORAGE for item in get(spec, field) or ()]
         return made

@@ -24,6 +24,11 @@ STORAGE = tuple(
         "dataVolume",
     )
 )
+KNOWN_KEYS = frozenset(
+    {"name", "persistentVolumeClaim", "ephemeral", "emptyDir", "hostPath", "nfs", "configMap", "secret"}
+    | {"projected", "downwardAPI", "image"}
+)
+"""Of a volume: the types that are judged, or that show a pod nothing but itself."""
 _ROOT_CERTIFICATE = "kube-root-ca.crt"
 _DEFAULT_MODE = 0o644
 _ACCESS_MODES = ("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany")
@@ -31,11 +36,11 @@ _ACCESS_MODES = ("ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany")
 
 def storage_of(template: Template) -> Manifest:
     view: Manifest = defaultdict(list)
-    mounts = [mount for container in template.containers for mount in container.items("volumeMounts")]
+    mounts, seen = _mounts(template), set[str]()
     has_home = {"name": "HOME", "value": HOME} in [each.data for each in template.containers[0].items("env")]
     for volume in template.spec.items("volumes"):
         name, empty = volume.text("name"), volume.data.get("emptyDir")
-        own = [mount for mount in mounts if mount.text("name") == name] or [Section({})]
+        own = mounts.get(name) or [Section({})]
         if empty == {"medium": "Memory"} and own[0].text("mountPath") == "/dev/shm":
             view["compute.largeShmRequest"] = True
         elif empty == {} and has_home and own[0].text("mountPath") == HOME:
@@ -43,9 +48,26 @@ def storage_of(template: Template) -> Manifest:
         elif not (name == MPS_VOLUME and volume["hostPath"].text("path") == labels.MPS_FOLDER):
             for mount in own[:1] if empty is not None else own:
                 for kind, fields in _items(volume, mount):
-                    if (item := present(name=name, **fields)) not in view[f"storage.{kind}"]:
+                    if (key := repr((kind, item := present(name=name, **fields)))) not in seen:
+                        seen.add(key)
                         view[f"storage.{kind}"].append(item)
     return dict(view)
+
+
+def claim_of_stateful_set(claim: Section, template: Template) -> Manifest:
+    """One of its `volumeClaimTemplates`, as an item of `storage.pvc`."""
+    name = claim["metadata"].text("name")
+    volume = Section({"ephemeral": {"volumeClaimTemplate": claim.data}}, claim.path)
+    found = dict(_items(volume, (_mounts(template).get(name) or [Section({})])[0]))
+    return present(name=name, **found.get("pvc", {}) | {"ephemeral": False})
+
+
+def _mounts(template: Template) -> dict[str, list[Section]]:
+    by_volume = defaultdict(list)
+    for container in template.containers:
+        for mount in container.items("volumeMounts"):
+            by_volume[mount.text("name")].append(mount)
+    return by_volume
 
 
 def _items(volume: Section, mount: Section) -> Iterator[tuple[str, Manifest]]:

@@ -1,0 +1,64 @@
+"""Bounds the CPU time of one review, and the part of a replica's time that one namespace's slow reviews can take.
+
+A review's cost is the product of an object's size and a policy's, so no limit on either would bound it.
+"""
+
+import asyncio
+import signal
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from muster.proto.units import InvalidFieldError
+
+MAX_REVIEW_SECONDS = 1
+FREE_SECONDS = 0.01
+"""Of each review. Usual ones take less, and so never wait."""
+REST_FACTOR = 9
+MAX_WAIT_SECONDS = 1
+"""Less than the shortest timeout, after which the API server would let some objects through."""
+
+
+class BusyError(Exception):
+    """The sender must try again later."""
+
+
+class _OutOfTime(BaseException):
+    """No handler for an object's faults may take it for one."""
+
+
+class Budgets:
+    def __init__(self) -> None:
+        self._ready_at: dict[str, float] = {}
+        signal.signal(signal.SIGVTALRM, _interrupt)
+
+    async def wait(self, sender: str) -> None:
+        """Until the sender has rested from its slow reviews. Nothing may be awaited between this and `spending`."""
+        give_up_at = time.monotonic() + MAX_WAIT_SECONDS
+        while (ready_at := self._ready_at.get(sender, 0)) > (now := time.monotonic()):
+            if ready_at > give_up_at:
+                raise BusyError(f"{sender} has sent objects that are slow to check; try again in a few seconds")
+            await asyncio.sleep(ready_at - now)
+
+    @contextmanager
+    def spending(self, sender: str) -> Iterator[None]:
+        started = time.thread_time()
+        try:
+            signal.setitimer(signal.ITIMER_VIRTUAL, MAX_REVIEW_SECONDS)
+            try:
+                yield
+            finally:
+                signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        except _OutOfTime:
+            raise InvalidFieldError(
+                f"it takes more than {MAX_REVIEW_SECONDS} s to check; give it fewer templates, containers or list items"
+            ) from None
+        finally:
+            if (excess := time.thread_time() - started - FREE_SECONDS) > 0:
+                now = time.monotonic()
+                self._ready_at = {each: at for each, at in self._ready_at.items() if at > now}
+                self._ready_at[sender] = now + excess * REST_FACTOR
+
+
+def _interrupt(*_: object) -> None:
+    raise _OutOfTime

@@ -14,7 +14,10 @@ from muster.proto.units import InvalidFieldError
 MAX_REVIEW_SECONDS = 1
 FREE_SECONDS = 0.01
 """Of each review. Usual ones take less, and so never wait."""
-REST_FACTOR = 9
+SHARE = 0.1
+"""Of a replica's time, for what one sender's reviews take beyond that."""
+BURST_SECONDS = 0.5
+"""What a sender may take at once."""
 MAX_WAIT_SECONDS = 1
 """Less than the shortest timeout, after which the API server would let some objects through."""
 
@@ -29,13 +32,13 @@ class _OutOfTime(BaseException):
 
 class Budgets:
     def __init__(self) -> None:
-        self._ready_at: dict[str, float] = {}
+        self._paid_off_at: dict[str, float] = {}
         signal.signal(signal.SIGVTALRM, _interrupt)
 
     async def wait(self, sender: str) -> None:
         """Until the sender has rested from its slow reviews. Nothing may be awaited between this and `spending`."""
         give_up_at = time.monotonic() + MAX_WAIT_SECONDS
-        while (ready_at := self._ready_at.get(sender, 0)) > (now := time.monotonic()):
+        while (ready_at := self._paid_off_at.get(sender, 0) - BURST_SECONDS / SHARE) > (now := time.monotonic()):
             if ready_at > give_up_at:
                 raise BusyError(f"{sender} has sent objects that are slow to check; try again in a few seconds")
             await asyncio.sleep(ready_at - now)
@@ -56,8 +59,8 @@ class Budgets:
         finally:
             if (excess := time.thread_time() - started - FREE_SECONDS) > 0:
                 now = time.monotonic()
-                self._ready_at = {each: at for each, at in self._ready_at.items() if at > now}
-                self._ready_at[sender] = now + excess * REST_FACTOR
+                self._paid_off_at = {each: at for each, at in self._paid_off_at.items() if at > now}
+                self._paid_off_at[sender] = self._paid_off_at.get(sender, now) + excess / SHARE
 
 
 def _interrupt(*_: object) -> None:

@@ -125,7 +125,7 @@ class Reviewer:
             else:
                 patch, warnings = await self._admit(request)
         except BusyError as error:
-            return _refusal(request, str(error), 429, "TooManyRequests")
+            return _refusal(request, str(error), code=429, reason="TooManyRequests", details={"retryAfterSeconds": 2})
         except RecursionError:
             return _refusal(request, "the object is nested too deeply")
         except (InvalidFieldError, msgspec.DecodeError, UnicodeError) as error:
@@ -217,10 +217,10 @@ def _sender(request: _Request) -> str:
     return f"namespace {request.namespace}" if request.namespace else f"{request.kind.kind} {request.name}"
 
 
-def _refusal(request: _Request, message: str, code: int = 400, reason: str = "BadRequest") -> Manifest:
+def _refusal(request: _Request, message: str, **status: object) -> Manifest:
     _REFUSED.inc()
     log.info("refused", kind=request.kind.kind, namespace=request.namespace, name=request.name, why=message[:1000])
-    return {"allowed": False, "status": {"code": code, "reason": reason, "message": message[:1000]}}
+    return {"allowed": False, "status": {"code": 400, "reason": "BadRequest", "message": message[:1000]} | status}
 
 
 @asynccontextmanager

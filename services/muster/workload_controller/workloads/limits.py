@@ -30,9 +30,9 @@ def deadlines(
     parts: Parts, report: WorkloadReport, running_limit_ms: int | None, objects: Mapping[str, Workload]
 ) -> Iterator[Deadline]:
     rule = f"schedulingRules.{report.purpose}.maxRunning of project {report.project} or its department"
-    if running_limit_ms:
+    if running_limit_ms and report.started_ms:
         for pod in _unswitched(parts):
-            yield Deadline(pod.started_ms + running_limit_ms, running_limit_ms, rule, pod=pod)
+            yield Deadline(max(pod.started_ms, report.started_ms) + running_limit_ms, running_limit_ms, rule, pod=pod)
     if (since := report.running_since_ms) is None:
         return
     recurs = parts.owner is not None and parts.owner.RECURS
@@ -51,7 +51,8 @@ def deadlines(
 
 def _unswitched(parts: Parts) -> list[Member]:
     """The running pods that suspending their workload cannot end. Any pod can name an owner that has no switch."""
-    owner, running = parts.owner, [pod for pod in parts.pods if pod.live and pod.started_ms and not pod.stop_reason]
+    owner = parts.owner
+    running = [pod for pod in parts.pods if pod.live and pod.phase == "Running" and not pod.stop_reason]
     if owner is None or owner.stop_patch("") is None:
         return [pod for pod in running if pod.meta.controller]
     return [pod for pod in running if owner.stopped and pod.devices and owner.outlasts_stop(pod.meta)]

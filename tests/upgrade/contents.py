@@ -61,6 +61,7 @@ async def store_everything(site, api, receiver, front_door, home):
     await _reclaim(site, api, receiver)
     await _departments(site, api)
     await _usage(site, api)
+    await _old_records(site.sandbox)
     return SimpleNamespace(
         team=team,
         project=project,
@@ -170,6 +171,20 @@ async def _usage(site, api):
     now = datetime.now(UTC)
     period = {"start": (now - timedelta(days=1)).isoformat(), "end": now.isoformat()}
     await api.post("/org-unit/reports", period | {"name": "yesterday", "groupBy": "Project"})
+
+
+async def _old_records(sandbox):
+    """Copies of rows, dated before any retention that a later version has by default."""
+    for table, changes in {
+        "audit_log": "at = '2001-01-01', id = -1",
+        "usage_spans": "started_at = '2001-01-01', ended_at = '2001-01-02', queue = 'old'",
+        "runs": "started_at = '2001-01-01', ended_at = '2001-01-02', gang_id = 'old'",
+        "workload_steps": "at = '2001-01-01'",
+    }.items():
+        which = "WHERE what = 'Pending'" if table == "workload_steps" else ""
+        copy = f"CREATE TEMP TABLE copied AS SELECT * FROM {table} {which} LIMIT 1; UPDATE copied SET {changes}"
+        insert = f"INSERT INTO {table} OVERRIDING SYSTEM VALUE SELECT * FROM copied"
+        await query(sandbox.database_url, f"DO $$ BEGIN {copy}; {insert}; END $$")
 
 
 async def _people(sandbox, api, project, front_door, home):

@@ -1,5 +1,7 @@
 """What each release stored opens whole in this checkout, and its running work stays where it is."""
 
+import csv
+import io
 import json
 import tempfile
 from contextlib import asynccontextmanager
@@ -21,14 +23,14 @@ from tests.support import identity
 from tests.support.api import ApiClient
 from tests.support.receivers import HttpReceiver
 from tests.support.relay import Relay
-from tests.support.sandbox import Sandbox
+from tests.support.sandbox import Sandbox, query
 from tests.support.site import Site
 from tests.support.waiting import eventually
 from tests.upgrade import contents, releases, stores
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
-SETTINGS = {"MUSTER_TOOL_LINK_SECONDS": "3600", "MUSTER_SIGN_IN_WINDOW_SECONDS": "3600"}
+SETTINGS = {"MUSTER_TOOL_LINK_SECONDS": "3600", "MUSTER_SIGN_IN_WINDOW_SECONDS": "3600", "MUSTER_GPU_PRICES": "*=2"}
 ANNOTATIONS = {
     *("kai.scheduler/last-start-timestamp", "muster.dev/blocked-since", "muster.dev/last-eviction"),
     *("muster.dev/reserved-nodes", "muster.dev/record", "muster.dev/spec", "muster.dev/submitted-by"),
@@ -153,6 +155,22 @@ async def check_secrets_still_work(sandbox, nobody, stored, receiver):
         Webhook(stored.signing_secret).verify(request.body, dict(request.headers))
 
 
+async def check_records_keep_their_terms(sandbox, api, before, folder):
+    """Old rows stay, and the log says so, until a retention is set. A new price changes no cost."""
+    for service, tables in (("api", ("audit_log", "workload_steps")), ("queue-manager", ("usage_spans", "runs"))):
+        warnings = [line for line in sandbox.log(service).splitlines() if "from before the upgrade" in line]
+        assert all(any(table in line for line in warnings) for table in tables), warnings
+    assert not stores.losses(before["tables"], await stores.tables(sandbox))
+
+    [(path, report)] = [each for each in before["answers"].items() if each[0].endswith("/file")]
+    assert max(float(row["cost"]) for row in csv.DictReader(io.StringIO(report))) >= 2
+    with identity.replica(sandbox, folder, gpu_prices="*=7", audit_days=400) as url:
+        assert await identity.at(url, api).get(path) == report
+        counted = "SELECT succeeded + failed FROM audit_totals WHERE day < '2002-01-01'"
+        assert await eventually(lambda: query(sandbox.database_url, counted)) == 1
+    assert not await query(sandbox.database_url, "SELECT count(*) FROM audit_log WHERE id = -1")
+
+
 def running_pods(objects):
     pods = {key: each for key, each in objects.items() if key[0] == "Pod"}
     return {key: each for key, each in pods.items() if each["spec"].get("nodeName") and not each["deleted"]}
@@ -189,6 +207,7 @@ async def test_an_upgrade_keeps_everything_and_evicts_nothing(release, folder):
             for stream, shape in zip(stores.LOGS, (Event, WORKLOAD_CHANGES.type), strict=True):
                 for message in before["logs"][stream].values():
                     msgspec.json.decode(message, type=shape)
+            await check_records_keep_their_terms(new, api, before, home)
             await check_secrets_still_work(new, nobody, stored, receiver)
 
             # The stored login and default project start new work, which shares a GPU with the old.

@@ -34,7 +34,7 @@ def report(
     pool: Annotated[str, typer.Option("--node-pool", help="Only this pool.")] = "",
     gpu_model: Annotated[str, typer.Option(help="Only this model.")] = "",
     price: Annotated[
-        list[str] | None, typer.Option(metavar="MODEL=PRICE", help="Of a GPU-hour. The model * is any other.")
+        list[str] | None, typer.Option(metavar="MODEL=PRICE", help="Of a GPU-hour, throughout. * is any other model.")
     ] = None,
     output: Annotated[
         ReportFormat, typer.Option("--output", "-o", help="JSON and CSV have every figure.")
@@ -61,6 +61,9 @@ def report(
     rows.append(["Total", *[""] * (len(names) - 1), *_cells(found.total)])
     shown = slice(None if found.prices else -1)
     show_table([*names, *figures][shown], (row[shown] for row in rows))
+    for change in found.price_periods[1:]:
+        listed = ", ".join(f"{model}={price:.10g}" for model, price in change.prices.items())
+        note(f"Prices from {change.start:%Y-%m-%d %H:%M}: {listed or 'none'}.")
     if found.prices and found.total.cost is None:
         note("Some GPUs have no price. List their models with --by gpu-model, or add --price '*=PRICE'.")
 

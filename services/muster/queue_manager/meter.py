@@ -46,9 +46,9 @@ class Meter:
             gpu_milli, pods = max(run.gpu_milli, report.allocated.gpu_milli), max(run.pods, report.running_pods)
             if (gpu_milli, pods) != (run.gpu_milli, run.pods):
                 self._runs[gang_id] = replace(run, gpu_milli=gpu_milli, pods=pods)
-                self._keep(self._runs[gang_id])
+                self.keep(self._runs[gang_id])
         elif run:
-            self._keep(replace(self._runs.pop(gang_id), ended_ms=max(now_ms, run.started_ms)))
+            self.keep(replace(self._runs.pop(gang_id), ended_ms=max(now_ms, run.started_ms)))
 
     def advance(self, now_ms: int) -> None:
         """Count every allocation up to now."""
@@ -81,7 +81,7 @@ class Meter:
                 memory_gib_seconds=span.memory_gib_seconds + seconds * allocated.memory_bytes / 2**30,
             )
             if allocated != _IDLE:
-                self._keep(span)
+                self.keep(span)
         if not span or now_ms - span.started_ms >= self._span_ms(pool):
             span = Span(pool, queue, now_ms, now_ms)
         self._spans[pool, queue] = span
@@ -93,7 +93,7 @@ class Meter:
         reach_ms = min(window.window_ms, 10 * (window.half_life_ms or window.window_ms))
         return max(1, min(LONGEST_SPAN_MS, reach_ms // SPANS_PER_WINDOW))
 
-    def _keep(self, row: Span | Run) -> None:
+    def keep(self, row: Span | Run) -> None:
         self.unwritten[row.key] = row
         if len(self.unwritten) > MAX_UNWRITTEN:
             self.unwritten.popitem(last=False)

@@ -14,14 +14,19 @@ from prometheus_client import Gauge
 
 from muster.bus import ViewReader
 from muster.proto.queues import PoolTerms
+from muster.proto.reports import GangReport, PoolReport
 from muster.proto.subjects import GANG_REPORTS, POOL_REPORTS, POOLS
-from muster.queue_manager.meter import Meter
+from muster.queue_manager.gap import Gap
+from muster.queue_manager.meter import LONGEST_SPAN_MS, Meter
 from muster.queueing import PastUsage, past_usage_of
-from muster.runtime import Runtime
+from muster.runtime import Runtime, Seconds, Settings
 from muster.store import StoreError, UsageStore
+from muster.store.retention import Days, Retention
 
 BATCH_ROWS = 2000
 LAST_WRITE_SECONDS = 2
+SPAN_DAYS, RUN_DAYS = 90, 400
+"""Unless the settings say otherwise."""
 
 log = structlog.get_logger()
 DATABASE_UP = Gauge("muster_usage_database_up", "1 if usage last reached PostgreSQL")
@@ -29,34 +34,33 @@ UNWRITTEN = Gauge("muster_usage_rows_unwritten", "Rows of usage that wait for Po
 DROPPED = Gauge("muster_usage_rows_dropped", "Rows of usage lost to a full buffer since this process started")
 
 
+class UsageSettings(Settings, frozen=True):
+    usage_interval_seconds: Seconds = 30
+    usage_span_days: Days | None = None
+    run_days: Days | None = None
+
+
 class Recorder:
     def __init__(
-        self, runtime: Runtime, store: UsageStore, pools: Mapping[str, PoolTerms], interval_seconds: float
+        self, runtime: Runtime, store: UsageStore, pools: Mapping[str, PoolTerms], settings: UsageSettings
     ) -> None:
         self.past_usage: dict[str, PastUsage] = {}
         """By pool. It stands still while the database is down."""
-        self._runtime, self._store, self._interval_seconds = runtime, store, interval_seconds
+        self._runtime, self._store, self._interval_seconds = runtime, store, settings.usage_interval_seconds
+        self._spans_kept = Retention("usage_spans", "MUSTER_USAGE_SPAN_DAYS", settings.usage_span_days, SPAN_DAYS)
+        self._runs_kept = Retention("runs", "MUSTER_RUN_DAYS", settings.run_days, RUN_DAYS)
         self._meter = meter = Meter()
         self._due = asyncio.Event()
         self._started_ms = _now_ms()
         self._inherited_runs = True
+        self._gap: Gap | None = Gap(self._started_ms)
         self._problem = ""
         runtime.database_problem = lambda: self._problem
         self.set_pools(pools)
         # These readers are no part of the service's readiness, since the scheduler that feeds them waits for us.
-        pools_reader = ViewReader(
-            runtime.bus,
-            POOL_REPORTS,
-            lambda pool, report: meter.put_pool(pool, report, _now_ms()),
-            lambda pool: meter.put_pool(pool, None, _now_ms()),
-        )
-        self._gangs_reader = ViewReader(
-            runtime.bus,
-            GANG_REPORTS,
-            lambda gang_id, report: meter.put_gang(gang_id, report, _now_ms()),
-            lambda gang_id: meter.put_gang(gang_id, None, _now_ms()),
-        )
-        runtime.spawn(pools_reader.run())
+        self._pools_reader = ViewReader(runtime.bus, POOL_REPORTS, self._put_pool, self._put_pool)
+        self._gangs_reader = ViewReader(runtime.bus, GANG_REPORTS, self._put_gang, self._put_gang)
+        runtime.spawn(self._pools_reader.run())
         runtime.spawn(self._gangs_reader.run())
         UNWRITTEN.set_function(lambda: len(meter.unwritten))
         DROPPED.set_function(lambda: meter.dropped)
@@ -92,11 +96,12 @@ class Recorder:
                 try:
                     await self._write()
                     await self._read()
+                    on_refresh()
+                    await self._expire()
                 except StoreError as error:
                     self._report(str(error))
                 else:
                     self._report("")
-                    on_refresh()
                 with suppress(TimeoutError):
                     async with asyncio.timeout(self._interval_seconds):
                         await self._due.wait()
@@ -106,16 +111,39 @@ class Recorder:
                     await self._write()
             self._store.close()
 
+    def _put_pool(self, pool: str, report: PoolReport | None = None) -> None:
+        self._meter.put_pool(pool, report, now_ms := _now_ms())
+        if self._gap and report:
+            self._gap.put_pool(pool, report, now_ms)
+
+    def _put_gang(self, gang_id: str, report: GangReport | None = None) -> None:
+        self._meter.put_gang(gang_id, report, _now_ms())
+        if self._gap and report:
+            self._gap.put_gang(report)
+
     async def _write(self) -> None:
-        meter, all_runs_known = self._meter, self._gangs_reader.synced.is_set()
+        if self._inherited_runs and self._gangs_reader.synced.is_set():
+            await self._flush()  # The runs that go on must be seen to, before the others are ended.
+            await self._store.end_runs_unseen_since(self._started_ms)
+            self._inherited_runs = False
+        if self._gap and not self._inherited_runs and self._pools_reader.synced.is_set():
+            for span in self._gap.spans(await self._store.last_ends(list(self._gap.queues()), self._started_ms)):
+                self._meter.keep(span)
+            self._gap = None
+        await self._flush()
+
+    async def _flush(self) -> None:
+        meter = self._meter
         meter.advance(_now_ms())
         for _ in range(len(meter.unwritten) // BATCH_ROWS + 1):
             rows = list(islice(meter.unwritten.values(), BATCH_ROWS))
             await self._store.write(rows, _now_ms())
             meter.written(rows)
-        if all_runs_known and self._inherited_runs:
-            await self._store.end_runs_unseen_since(self._started_ms)
-            self._inherited_runs = False
+
+    async def _expire(self) -> None:
+        """Spans stay while a pool's window reaches them, or the meter may still extend them."""
+        needed_ms = max([2 * LONGEST_SPAN_MS, *(each.window_ms for each in self._meter.windows.values())])
+        await self._store.expire(self._spans_kept, self._runs_kept, _now_ms(), needed_ms)
 
     async def _read(self) -> None:
         windows, now_ms = self._meter.windows, _now_ms()

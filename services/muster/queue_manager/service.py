@@ -8,20 +8,19 @@ import structlog
 from muster.proto.gangs import Gang
 from muster.proto.subjects import ADMITTED_GANGS, GANGS, POOLS
 from muster.queue_manager.migration import migrate_departments
-from muster.queue_manager.recorder import Recorder
+from muster.queue_manager.recorder import Recorder, UsageSettings
 from muster.queue_manager.spans import QueueSpans
 from muster.queueing import Organisation, with_past_usage
-from muster.runtime import Runtime, Seconds, Service, Settings, traces
+from muster.runtime import Runtime, Seconds, Service, traces
 from muster.runtime.organisation import OrganisationWatch
 from muster.store import UsageStore
 
 log = structlog.get_logger()
 
 
-class QueueManagerSettings(Settings, frozen=True):
+class QueueManagerSettings(UsageSettings, frozen=True):
     database_url: str = ""
     database_wait_seconds: Seconds = 3
-    usage_interval_seconds: Seconds = 30
 
 
 class QueueManager:
@@ -42,7 +41,7 @@ class QueueManager:
         gangs = runtime.read(GANGS, self._admit, self._forget)
         if settings.database_url:
             store = UsageStore(settings.database_url)
-            self._recorder = Recorder(runtime, store, self._organisation.pools, settings.usage_interval_seconds)
+            self._recorder = Recorder(runtime, store, self._organisation.pools, settings)
             await self._recorder.recall(settings.database_wait_seconds)
             runtime.spawn(self._recorder.run(on_refresh=self._publish_pools))
         self._publish_pools()

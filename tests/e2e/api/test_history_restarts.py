@@ -106,8 +106,9 @@ async def test_restarts_double_nothing(api, site, sandbox):
         await site.kube.delete(Job, f"{site.name('red')}/goes")
     await settle(api, site, "second")
     await remember_ids_for(sandbox, 120)
-    events, after = await published(sandbox, site), await recorded(api, sandbox, workloads)
-    assert ({key: count for key, count in events.items() if count > 1}, after) == ({}, before)
+    assert await recorded(api, sandbox, workloads) == before
+    events = await published(sandbox, site)
+    assert not [key for key, count in events.items() if count > 1]
     assert events["goes", "workload.deleted"] == 1
 
     pids = [sandbox.process(name)["pid"] for name in ("workload-controller", "pod-grouper", "scheduler", "api", "nats")]

@@ -1,5 +1,6 @@
 import time
 from contextlib import closing
+from functools import partial
 
 import pytest
 
@@ -67,6 +68,7 @@ async def test_usage_outlives_restarts_and_outages(create, serve, start, bus, pr
     await create(Project, team)
     pools, pool_reports = follow(start, bus, POOLS), start(ViewWriter(bus, POOL_REPORTS))
     gang_reports = start(ViewWriter(bus, GANG_REPORTS))
+    began = time.monotonic()
     running = {
         "running_pods": 2,
         "allocated": Amounts(gpu_milli=8000),
@@ -93,7 +95,6 @@ async def test_usage_outlives_restarts_and_outages(create, serve, start, bus, pr
 
     service, first = await restart(None)
     assert first[0] == 0
-    began = time.monotonic()
     pool_reports.put(pool, pool_report(pool, **{team: 8}))
     before = await eventually(lambda: used(pools[pool]))
 
@@ -116,3 +117,29 @@ async def test_usage_outlives_restarts_and_outages(create, serve, start, bus, pr
     expected = [("ns/ends-unseen", 8000, 2), ("ns/long", 8000, 2)]
     with closing(UsageStore(private_postgres.url)) as store:
         await eventually(finished)
+
+
+async def test_the_time_while_none_leads_is_counted_once(create, serve, start, bus, private_postgres):
+    team, pool, started_ms = unique("team"), unique("pool"), int(time.time() * 1e3) - 3_600_000
+    await create(Project, team)
+    pool_reports, gang_reports = start(ViewWriter(bus, POOL_REPORTS)), start(ViewWriter(bus, GANG_REPORTS))
+    running = {"running_pods": 1, "allocated": Amounts(gpu_milli=8000), "marks": Marks(started_ms=started_ms)}
+    gang_reports.put("g", gang_report("g", pool=pool, queue=team, **running))
+    pool_reports.put(pool, pool_report(pool, **{team: 8}))
+    gang_reports.complete()
+    pool_reports.complete()
+    spans = "SELECT ARRAY[sum(gpu_seconds), date_part('epoch', max(ended_at))] FROM usage_spans"
+
+    async def counted_up_to(moment):
+        async with store.transaction() as sql:
+            gpu_seconds, until = await sql.fetchval(spans)
+        assert (until or 0) > moment
+        assert gpu_seconds == pytest.approx(8 * (until - started_ms / 1000), abs=0.01)
+        return True
+
+    with closing(UsageStore(private_postgres.url)) as store:
+        for _ in range(2):
+            service = await serve("queue-manager", database_url=private_postgres.url, usage_interval_seconds=0.1)
+            await eventually(partial(counted_up_to, time.time()))
+            service.process.terminate()
+            await service.process.wait()

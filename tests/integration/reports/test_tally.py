@@ -7,54 +7,14 @@ from msgspec.structs import replace
 
 from muster.api.history.events import PUT_EVENT
 from muster.api.history.usage import count_evicted_bare_pods
-from muster.api.history.values import moment
-from muster.api.history.writing import write_changes
-from muster.api.reports.periods import DAY_MS, cut, read_period, read_zone
+from muster.api.reports.periods import cut, read_period, read_zone
 from muster.api.reports.recording import PUT_SAMPLES
-from muster.api.reports.rolling_up import roll_up
-from muster.api.reports.settings import ReportSettings
-from muster.api.reports.tally import EVERYTHING, NO_QUOTA, Only, open_books
+from muster.api.reports.tally import Only
 from muster.proto.gangs import EvictionMark
 from muster.proto.workloads import PodExit
-from muster.store import Pool
+from muster.store.values import moment
+from tests.support.ledger import HOUR, MINUTE, NOW, ZERO
 from tests.support.usage import ran
-
-MINUTE, HOUR, ZERO = 60_000, 3_600_000, 20_000 * DAY_MS
-NOW = ZERO + 26 * HOUR
-
-
-class Ledger:
-    def __init__(self, url):
-        self.database = Pool(url, 1)
-
-    async def tell(self, *changes):
-        async with self.database.transaction() as sql:
-            await write_changes(sql, "c", changes)
-
-    async def quota(self, queue, since_ms, gpus):
-        row = queue, since_ms, gpus * 1000, NO_QUOTA
-        await self.database.fetch("INSERT INTO usage_quotas VALUES ('c', 'default', $1, $2, $3, $4, $4)", *row)
-
-    async def roll_up(self, **settings):
-        await roll_up(self.database, "c", ReportSettings(**settings), NOW)
-
-    async def by_user(self, *edges, only=EVERYTHING):
-        async with open_books(self.database, "c", NOW) as books:
-            users = sorted({account.user for account in books.accounts})
-            groups = {account.id: users.index(account.user) for account in books.accounts}
-            found = await books.tally(edges, groups, only)
-        return {(part, users[group]): figures for (part, group), figures in found.items()}
-
-    async def gpu_hours(self):
-        return sum(each.gpu for each in (await self.by_user(ZERO, NOW)).values()) / 1000 / HOUR
-
-    async def count(self, table):
-        return (await self.database.fetch(f"SELECT count(*) FROM {table}"))[0][0]
-
-
-@pytest.fixture
-def ledger(url):
-    return Ledger(url)
 
 
 async def test_detail_and_quarters_agree_with_counting_minute_by_minute(ledger):
@@ -210,3 +170,24 @@ def test_days_follow_daylight_saving_and_begin_with_a_quarter(zone, month, odd_d
     lengths = {days[since]: (until - since) / HOUR for since, until in pairwise([*days, end])}
     assert {day: length for day, length in lengths.items() if length != 24} == {odd_day: hours}
     assert not any(since % (15 * MINUTE) for since in days)
+
+
+async def test_a_pod_keeps_its_account_and_size_whatever_becomes_of_its_project_and_node(ledger):
+    await ledger.tell(ran("a", ZERO, ZERO + 4 * HOUR, 0.25, department="research"))
+    # Its node has gone, or is no longer time-sliced, so its replica now looks like a whole GPU.
+    later = ran("a", ZERO, ZERO + 4 * HOUR, 1, department="sales", model="", told_ms=NOW)
+    await ledger.tell(with_pod(later, pool="other"))
+    charged = "SELECT department, pool, gpu_model FROM usage_pods, usage_accounts a WHERE a.id = account_id AND gpu > 0"
+    assert [tuple(row) for row in await ledger.database.fetch(charged)] == [("research", "default", "H100")]
+    assert await ledger.gpu_hours() == 1
+
+
+async def test_a_pod_that_ended_without_saying_when_is_not_counted_again_once_its_detail_has_gone(ledger):
+    def failed(told_ms):
+        return with_pod(ran("a", ZERO, told_ms=told_ms), phase="Failed", exit=PodExit(reason="Evicted"))
+
+    await ledger.tell(ran("a", ZERO), ran("long", ZERO))
+    await ledger.tell(failed(ZERO + HOUR))
+    await ledger.roll_up(usage_detail_days=0.5)
+    await ledger.tell(failed(NOW), with_pod(ran("long", ZERO, told_ms=ZERO + 20 * HOUR), deleted=True))
+    assert await ledger.gpu_hours() == 21

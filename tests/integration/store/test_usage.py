@@ -1,4 +1,5 @@
 import asyncio
+import random
 from contextlib import closing
 
 import pytest
@@ -42,6 +43,27 @@ async def test_past_usage_slides_and_decays(store):
     assert await gpus(window_ms=10_000) == {"edge": 4000, "new": 8000}
     assert await gpus(half_life_ms=2000) == {"old": 11, "edge": 250, "new": 4000}
     assert await gpus(half_life_ms=1) == {"old": 0, "edge": 0, "new": 0}
+
+
+@pytest.mark.parametrize(
+    "odd",
+    [
+        {"name": "a\0b"},
+        {"priority": 10**30},
+        {"started_ms": 10**18},
+        {"gang_id": random.Random(1).randbytes(3000).hex()},
+    ],
+    ids=lambda odd: next(iter(odd)),
+)
+async def test_an_extreme_run_is_stored_with_the_others(store, odd):
+    ended = replace(RUN, ended_ms=12_000)
+    await store.write([replace(ended, **{"gang_id": "odd"} | odd), ended], 0)
+    assert len([row async for row in store.finished_workloads()]) == 2
+
+
+async def test_a_window_longer_than_all_time_is_read(store):
+    await store.write([Span("p", "q", 0, 1000, gpu_seconds=1)], 0)
+    assert await store.past_usage("p", UsageWindow(window_ms=2**62), 2000) == {"q": (1000, 0, 0)}
 
 
 async def test_the_export_has_one_row_for_each_workload_that_has_finished(url, store):

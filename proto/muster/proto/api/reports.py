@@ -48,7 +48,13 @@ class Consumption(Response, kw_only=True):
     """Of the pods that started in it."""
     preemptions: int
     cost: float | None
-    """None unless every GPU in it has a price."""
+    """None unless every GPU in it had a price at the time."""
+
+
+class PricePeriod(Response, kw_only=True):
+    start: datetime
+    """It lasts until the next one's."""
+    prices: dict[str, float]
 
 
 class ConsumptionReport(Response, kw_only=True):
@@ -58,6 +64,8 @@ class ConsumptionReport(Response, kw_only=True):
     recorded_since: datetime
     group_by: list[Grouping]
     prices: dict[str, float]
+    """The last that each model had in the period."""
+    price_periods: list[PricePeriod] = []
     rows: list[Consumption]
     total: Consumption
 

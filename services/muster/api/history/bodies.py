@@ -6,7 +6,6 @@ import msgspec
 from msgspec.structs import replace
 
 from muster.api.history.lookup import Workload
-from muster.api.history.values import moment, moment_if, number
 from muster.api.visibility import Visibility
 from muster.api.web import Directory
 from muster.proto.api import history as api
@@ -17,6 +16,7 @@ from muster.proto.units import to_ms
 from muster.proto.visibility import OTHER_WORKLOAD, NamedText, text_for
 from muster.proto.workloads import RUNNING_PHASES, PodExit, PodReport, WorkloadReport
 from muster.store.database import Record
+from muster.store.values import moment, moment_if, number
 
 _CATEGORIES = {"training": "Train", "workspace": "Build", "inference": "Deploy"}
 _reports, _pods = msgspec.json.Decoder(WorkloadReport), msgspec.json.Decoder(PodReport)
@@ -44,7 +44,7 @@ def workload_body(row: Record, directory: Directory, visibility: Visibility) -> 
         tenant_id=TENANT_ID,
         cluster_id=directory.cluster_id,
         department_id=department.id if department else "",
-        department_name=department.name if department else "",
+        department_name=department.name if department else report.department,
         project_id=str(row["project_id"] or ""),
         project_name=row["project_name"],
         namespace=report.namespace,

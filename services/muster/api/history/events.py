@@ -4,10 +4,10 @@ from datetime import datetime
 
 import msgspec
 
-from muster.api.history.values import MAX_MESSAGE, moment, number, text
 from muster.api.history.writing import Row
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.units import to_ms
+from muster.store.values import MAX_MESSAGE, moment, number, text
 
 PUT_EVENT = """
     INSERT INTO workload_events AS old (

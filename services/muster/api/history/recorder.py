@@ -5,7 +5,9 @@ The log gives what happened. The view gives the figures in between, and whatever
 
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
 from itertools import islice
+from typing import TypeVar
 
 import structlog
 from prometheus_client import Counter
@@ -18,12 +20,15 @@ from muster.kube import Watch
 from muster.proto.subjects import WORKLOAD_CHANGES, WORKLOADS
 from muster.proto.workloads import WorkloadChange, WorkloadReport
 from muster.store import StoreError
+from muster.store.batches import write_batch
 from muster.store.database import Connection
 
 BATCH = 500
 GATHER_SECONDS = 0.25
 RETRY_SECONDS = 1
 MAX_WAITING_EVENTS = 100_000
+
+T = TypeVar("T")
 
 log = structlog.get_logger()
 DROPPED_EVENTS = Counter("muster_api_events_dropped", "Events that were not recorded, since too many waited")
@@ -78,18 +83,16 @@ class Recorder:
                 await self._store_events(events)
 
     async def _store_changes(self, changes: Sequence[WorkloadChange]) -> None:
-        if changes:
-            await self._persist(lambda sql: write_changes(sql, self._cluster_id, changes))
+        await self._persist(changes, lambda sql, part: write_changes(sql, self._cluster_id, part))
 
     async def _store_events(self, rows: Sequence[Row]) -> None:
-        if rows:
-            await self._persist(lambda sql: sql.executemany(PUT_EVENT, rows))
+        await self._persist(rows, lambda sql, part: sql.executemany(PUT_EVENT, part))
 
-    async def _persist(self, write: Callable[[Connection], Awaitable[object]]) -> None:
-        while True:
+    async def _persist(self, items: Sequence[T], write: Callable[[Connection, Sequence[T]], Awaitable[object]]) -> None:
+        while items:
             try:
                 async with self._api.database.transaction() as sql:
-                    await write(sql)
+                    await write_batch(sql, items, partial(write, sql))
             except StoreError as error:
                 if str(error) != self._problem:
                     log.warning("history waits to be recorded", error=str(error))

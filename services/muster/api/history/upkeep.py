@@ -2,23 +2,23 @@
 
 import asyncio
 import time
-from typing import Annotated
 
 import msgspec
 import structlog
 
+from muster.api.history.expiry import Expiry
 from muster.api.history.recorder import Recorder
 from muster.api.history.usage import END_DELETED
-from muster.api.history.values import moment
 from muster.api.web import Api
 from muster.kube import ApiError
 from muster.kube.existence import exists
 from muster.proto.workloads import WorkloadReport
 from muster.runtime import Seconds, Settings
 from muster.store import StoreError
+from muster.store.retention import Days
+from muster.store.values import moment
 
 AT_ONCE = 8
-BATCH = 2000
 
 log = structlog.get_logger()
 
@@ -39,19 +39,11 @@ _CLAIM_EVENTS = """
             (SELECT workload_id FROM workload_pods WHERE cluster_id = $1 AND owner_id = e.object_id LIMIT 1)
         )
 """
-_FORGET = f"""
-    WITH gone AS (
-        DELETE FROM {{0}} WHERE (cluster_id, id) IN (
-            SELECT cluster_id, id FROM {{0}} WHERE cluster_id = $1 AND {{1}} < now() - make_interval(secs => $2)
-            LIMIT {BATCH} FOR UPDATE SKIP LOCKED
-        ) RETURNING 1
-    ) SELECT count(*) FROM gone
-"""
-_UNCLAIMED_SECONDS = 3600
 
 
 class HistorySettings(Settings, frozen=True):
-    history_days: Annotated[float, msgspec.Meta(gt=0, le=36_500)] = 90
+    history_days: Days = 90
+    history_event_days: Days | None = None
     history_upkeep_seconds: Seconds = 60
 
 
@@ -59,6 +51,7 @@ class Upkeep:
     def __init__(self, api: Api, recorder: Recorder, settings: HistorySettings) -> None:
         self._kube, self._database, self._cluster_id = api.runtime.kube, api.database, api.directory.cluster_id
         self._recorder, self._settings = recorder, settings
+        self._expiry = Expiry(api.database, self._cluster_id, settings.history_days, settings.history_event_days)
 
     async def run(self) -> None:
         """It also runs as soon as the view is whole again."""
@@ -68,11 +61,11 @@ class Upkeep:
             whole = not self._recorder.view.problem
             if time.monotonic() >= due or (whole and not was_whole):
                 due = time.monotonic() + self._settings.history_upkeep_seconds
-                try:
-                    await self._reconcile()
-                    await self._forget()
-                except (StoreError, ApiError) as error:
-                    log.warning("history's upkeep is put off", error=str(error))
+                for work in (self._reconcile, self._link, self._expiry.run):
+                    try:
+                        await work()
+                    except (StoreError, ApiError) as error:
+                        log.warning("history's upkeep is put off", error=str(error))
             was_whole = whole
 
     async def _reconcile(self) -> None:
@@ -99,15 +92,6 @@ class Upkeep:
         report = msgspec.json.decode(report_json, type=WorkloadReport)
         return await exists(self._kube, report.namespace, report.workload)
 
-    async def _forget(self) -> None:
-        await self._database.fetch(_CLAIM_EVENTS, self._cluster_id)
+    async def _link(self) -> None:
         await self._database.fetch(END_DELETED, self._cluster_id)
-        kept_seconds = self._settings.history_days * 86_400
-        for table, since, seconds in (
-            ("workloads", "deleted_at", kept_seconds),
-            ("workload_pods", "deleted_at", kept_seconds),
-            ("workload_events", "workload_id IS NULL AND stored_at", _UNCLAIMED_SECONDS),
-        ):
-            forgotten = BATCH
-            while forgotten == BATCH:
-                [[forgotten]] = await self._database.fetch(_FORGET.format(table, since), self._cluster_id, seconds)
+        await self._database.fetch(_CLAIM_EVENTS, self._cluster_id)

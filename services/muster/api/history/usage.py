@@ -5,27 +5,32 @@ from hashlib import sha256
 
 import msgspec
 
-from muster.api.history.values import moment, text
-from muster.proto.units import to_ms
 from muster.proto.workloads import PodReport, WorkloadChange, WorkloadReport
 from muster.store.database import Connection
+from muster.store.values import milliseconds, text
 
 MAX_AMOUNT = 10**9
 
 _DETAIL_MS = "coalesce((SELECT detail_ms FROM usage_marks WHERE cluster_id = $1), 0)"
 _PUT_ACCOUNT = "INSERT INTO usage_accounts VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9) ON CONFLICT DO NOTHING"
-# Of two ends the earlier is the pod's own, and the later only when it was noticed.
+# Of two ends the earlier is the pod's own, and the later only when it was noticed. $15 says that this one is of that
+# kind: a pod whose row has expired must not come back with it. $16 says that it has claims, whose GPUs are learned
+# late. Any other pod keeps its size, though its node may have gone or been relabelled.
+_GROWS = "(excluded.gpu > old.gpu AND ($16 OR old.gpu = 0))"
 _PUT_POD = f"""
-    INSERT INTO usage_pods AS old VALUES (
-        $1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11, $12,
-        CASE WHEN $11::bigint < {_DETAIL_MS} THEN NULL ELSE $10::bigint END, $13, $14
-    ) ON CONFLICT (cluster_id, id, waiting) DO UPDATE SET
+    INSERT INTO usage_pods AS old SELECT
+        $1::text, $2::text, $3, $4, $5, $6, $7, $8, $9, $10::bigint, $11::bigint, $12,
+        CASE WHEN $11 < {_DETAIL_MS} THEN NULL ELSE $10 END, $13, $14::boolean
+    WHERE NOT $15 OR $10 >= {_DETAIL_MS}
+        OR EXISTS (SELECT FROM usage_pods WHERE (cluster_id, id, waiting) = ($1, $2, $14))
+    ON CONFLICT (cluster_id, id, waiting) DO UPDATE SET
         workload_id = excluded.workload_id, changed_ms = excluded.changed_ms,
-        gpu = greatest(old.gpu, excluded.gpu), gpu_memory = greatest(old.gpu_memory, excluded.gpu_memory),
+        gpu = CASE WHEN {_GROWS} THEN excluded.gpu ELSE old.gpu END,
+        gpu_memory = greatest(old.gpu_memory, excluded.gpu_memory),
         ended_ms = CASE WHEN excluded.ended_ms IS NOT NULL
             THEN greatest(least(old.ended_ms, excluded.ended_ms), old.started_ms) END,
         stale_ms = least(old.stale_ms, CASE
-            WHEN excluded.gpu > old.gpu THEN old.started_ms
+            WHEN {_GROWS} THEN old.started_ms
             WHEN old.ended_ms <= excluded.ended_ms THEN NULL
             ELSE least(old.ended_ms, excluded.ended_ms)
         END)
@@ -64,6 +69,12 @@ END_DELETED = """
     WHERE u.cluster_id = $1 AND ended_ms IS NULL AND (p.cluster_id, p.id) = ($1, u.id) AND gone.ms IS NOT NULL
 """
 """Ends the pods that went without a word of their own."""
+# An end that is told later still holds if it is earlier. One that is told at about the same time is left as it is.
+END_DEPARTED = """
+    UPDATE usage_pods SET ended_ms = greatest(started_ms, gone.ms), stale_ms = least(stale_ms, gone.ms)
+    FROM unnest($2::text[], $3::bigint[]) gone (pod_id, ms)
+    WHERE cluster_id = $1 AND id = pod_id AND NOT waiting AND (ended_ms IS NULL OR ended_ms > gone.ms + 2000)
+"""
 
 
 async def write_usage(sql: Connection, cluster_id: str, changes: Sequence[WorkloadChange]) -> None:
@@ -76,18 +87,21 @@ async def write_usage(sql: Connection, cluster_id: str, changes: Sequence[Worklo
 
     pods, places, preemptions, swept = [], {}, set(), set()
     for change in changes:
-        report, uid, told_ms = change.report, text(change.report.workload.uid), _ms(change.at_ms)
+        report, uid, told_ms = change.report, text(change.report.workload.uid), milliseconds(change.at_ms)
         for pod in change.pods:
             key, pool = (cluster_id, text(pod.uid), uid), pod.pool or report.pool
+            undated = _is_over(pod) and not (pod.started_ms and pod.exit and pod.exit.at_ms)
             if pod.created_ms:
-                pods.append((*key, account_id(report, pool), *_wait(pod, told_ms), told_ms, "", True))
+                pods.append((*key, account_id(report, pool), *_wait(pod, told_ms), told_ms, "", True, undated, False))
             if pod.node and pod.started_ms:
                 model = pod.gpu_model if pod.requested.gpu_milli or pod.claimed_gpu_milli else ""
-                account = account_id(report, pool, model)
-                pods.append((*key, account, *_run(pod, told_ms), told_ms, text(pod.node), False))
+                run = account_id(report, pool, model), *_run(pod, told_ms)
+                pods.append((*key, *run, told_ms, text(pod.node), False, undated, pod.claimed_gpu_milli > 0))
         if report.pool and report.queue and (report.pending_pods or change.pods):
             places[uid] = cluster_id, uid, account_id(report, report.pool)
-        preemptions |= {(cluster_id, uid, _ms(at_ms), report.workload.kind == "Pod") for at_ms in _evictions(change)}
+        preemptions |= {
+            (cluster_id, uid, milliseconds(at_ms), report.workload.kind == "Pod") for at_ms in _evictions(change)
+        }
         if change.deleted or change.all_pod_uids is not None:
             swept.add(uid)
     for statement, rows in (
@@ -125,19 +139,15 @@ def _is_over(pod: PodReport) -> bool:
 
 
 def _wait(pod: PodReport, told_ms: int) -> tuple[int | None, ...]:
-    since_ms, until_ms = _ms(pod.created_ms), pod.started_ms or (told_ms if _is_over(pod) else None)
-    return 0, 0, 0, 0, 0, since_ms, until_ms and max(since_ms, _ms(until_ms))
+    since_ms, until_ms = milliseconds(pod.created_ms), pod.started_ms or (told_ms if _is_over(pod) else None)
+    return 0, 0, 0, 0, 0, since_ms, None if until_ms is None else max(since_ms, milliseconds(until_ms))
 
 
 def _run(pod: PodReport, told_ms: int) -> tuple[int | None, ...]:
-    asked, started_ms, ended_ms = pod.requested, _ms(pod.started_ms or 0), None
+    asked, started_ms, ended_ms = pod.requested, milliseconds(pod.started_ms or 0), None
     if _is_over(pod):
         refused = pod.exit and pod.exit.code is None and pod.exit.reason.startswith(("OutOf", "UnexpectedAdmission"))
-        ended_ms = started_ms if refused else max(started_ms, _ms((pod.exit and pod.exit.at_ms) or told_ms))
+        ended_ms = started_ms if refused else max(started_ms, milliseconds((pod.exit and pod.exit.at_ms) or told_ms))
     amounts = asked.gpu_milli + pod.claimed_gpu_milli, asked.cpu_milli, asked.memory_bytes >> 20, pod.gpu_memory_mib
-    waited_ms = max(started_ms - _ms(pod.created_ms), 0)
+    waited_ms = max(started_ms - milliseconds(pod.created_ms), 0)
     return *(min(max(amount, 0), MAX_AMOUNT) for amount in amounts), waited_ms, started_ms, ended_ms
-
-
-def _ms(ms: int) -> int:
-    return to_ms(moment(ms))

@@ -3,6 +3,7 @@
 import os
 
 from muster.api.identity import apps, audit, browsers, me, permissions, rules, sessions, sso, tokens, users
+from muster.api.identity.audit_expiry import AuditExpiry, AuditSettings
 from muster.api.identity.first_administrator import FirstAdministrator
 from muster.api.identity.sessions import authenticate, caller_of_session
 from muster.api.identity.settings import IdentitySettings
@@ -23,3 +24,6 @@ async def start(api: Api) -> None:
     api.add(Lanes())
     sso.start(api, settings)
     api.runtime.spawn(sessions.sweep(api))
+    api.runtime.spawn(
+        AuditExpiry(api.database, api.directory.cluster_id, load_settings(AuditSettings, os.environ)).run()
+    )

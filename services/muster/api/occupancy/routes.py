@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from muster.api.history.values import moment
 from muster.api.occupancy.survey import Noted, Survey
 from muster.api.occupancy.surveyor import Surveyor
 from muster.api.visibility import Visibility
@@ -17,6 +16,7 @@ from muster.proto.api.occupancy import (
     PoolOccupancy,
 )
 from muster.proto.workloads import WorkloadReport
+from muster.store.values import moment
 
 ROUTES = Routes()
 

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
-from muster.api.history.values import moment
 from muster.api.occupancy.seating import Seat, seat
 from muster.api.organisation.inventory import GpuPod, KnownNode
 from muster.proto.api.occupancy import (
@@ -20,6 +19,7 @@ from muster.proto.api.occupancy import (
 from muster.proto.labels import NODE_GPU_PRODUCT
 from muster.proto.reports import GpuReport
 from muster.proto.workloads import WorkloadReport
+from muster.store.values import moment
 
 
 class Holder(NamedTuple):

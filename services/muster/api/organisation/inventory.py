@@ -1,7 +1,7 @@
 """What the Directory does not watch: nodes, what pods hold of them, topologies, and the reports on the bus."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import lru_cache
@@ -74,6 +74,8 @@ class Inventory:
         self.nodes: dict[str, KnownNode] = {}
         self.offered: dict[str, Amounts] = {}
         """By pool."""
+        self.on_departure: Callable[[str], object] = lambda _uid: None
+        """Called with the UID of each pod on a node that ends or is deleted."""
         self.topologies = runtime.cache(Topology).objects
         self._system = runtime.cache(Namespace, fields="metadata.name=kube-system").objects
         self._queues: dict[str, dict[str, QueueReport]] = {}
@@ -164,7 +166,9 @@ class Inventory:
         if holding.accelerators or share or pod.spec.resource_claims or pod.status.extended_resource_claim_status:
             self._gpu_pods[node][pod.metadata.key] = _gpu_pod(pod, holding.accelerators, share)
 
-    def _delete_pod(self, key: str, _uid: str = "") -> None:
+    def _delete_pod(self, key: str, uid: str = "") -> None:
+        if uid:
+            self.on_departure(uid)
         if known := self._pods.pop(key, None):
             node, holding = known
             self._held[node] -= Counter([holding])

@@ -1,12 +1,13 @@
 """Consumption reports, and metrics over time. docs/reports.md tells how they are worked out.
 
-They do not use the queue-manager's record of usage, which knows no pod or user and has gaps where nobody was recording.
+They do not use the queue-manager's record of usage, which knows no pod or user.
 """
 
 import os
 
 from muster.api.reports import consumption, metrics, saved
-from muster.api.reports.recording import Recording
+from muster.api.reports.prices import PriceRecorder, read_prices
+from muster.api.reports.recording import Recording, now_ms
 from muster.api.reports.settings import ReportSettings
 from muster.api.web import Api
 from muster.proto.units import InvalidFieldError
@@ -16,9 +17,10 @@ ROUTES = [*consumption.ROUTES, *metrics.ROUTES, *saved.ROUTES]
 
 
 async def start(api: Api) -> None:
-    settings = api.add(load_settings(ReportSettings, os.environ))
+    settings = load_settings(ReportSettings, os.environ)
     try:
-        consumption.read_prices(settings.gpu_prices, "MUSTER_GPU_PRICES")
+        prices = read_prices(settings.gpu_prices, "MUSTER_GPU_PRICES")
     except InvalidFieldError as error:
         raise SettingsError(str(error)) from None
+    api.add(PriceRecorder(api.database, api.directory.cluster_id, prices, now_ms()))
     Recording(api, settings).start()

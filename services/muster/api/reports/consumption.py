@@ -1,27 +1,25 @@
 """The consumption report."""
 
 import asyncio
-import math
+from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import msgspec
 
 from muster.api.reports.periods import cut, local, read_period, read_zone
+from muster.api.reports.prices import PriceRecorder, price_of, prices_between, read_prices
 from muster.api.reports.recording import now_ms
-from muster.api.reports.settings import ReportSettings
 from muster.api.reports.tally import Account, Figures, open_books
 from muster.api.web import Call, On, ProblemError, Right, Routes
 from muster.api.web.spreadsheets import CsvFile, as_csv
-from muster.proto.api.reports import Consumption, ConsumptionQuery, ConsumptionReport, Grouping
-from muster.proto.units import InvalidFieldError
+from muster.proto.api.reports import Consumption, ConsumptionQuery, ConsumptionReport, Grouping, PricePeriod
 
 ROUTES = Routes()
 READ = Right("dashboards-consumption", "read")
 
 HOUR_MS = 3_600_000
-MAX_PRICE = 10**9
 _FIELDS = {"department": "department", "project": "project", "user": "user", "pool": "pool", "gpuModel": "gpu_model"}
 
 
@@ -46,28 +44,38 @@ async def report_consumption(call: Call, query: ConsumptionQuery) -> Consumption
 async def work_out(call: Call, query: ConsumptionQuery, by: list[Grouping]) -> ConsumptionReport:
     zone, now = read_zone(query.timezone), now_ms()
     start, end = read_period(query.start, query.end, zone, now)
-    prices = read_prices([*call.api[ReportSettings].gpu_prices, *query.price], "price")
+    given = read_prices(query.price, "price")
     if "day" in by and "month" in by:
         raise ProblemError(400, "groupBy: give day or month, not both")
     parts = cut(start, end, zone, "day" if "day" in by else "month") if {"day", "month"} & {*by} else {start: ""}
 
+    if not call.api[PriceRecorder].has_recorded:
+        await call.api[PriceRecorder].record(now)
+
     # Accounts that differ neither in what the report is grouped by nor in price are tallied as one.
-    kinds: dict[tuple[tuple[str | None, ...], float | None], int] = {}
+    kinds: dict[tuple[tuple[str | None, ...], tuple[float | None, ...]], int] = {}
     async with open_books(call.api.database, call.api.directory.cluster_id, now) as books:
-        groups = {}
-        for account in _wanted(call, query, books.accounts):
+        lists = {since: each | given for since, each in (await prices_between(books, start, end)).items()}
+        accounts, groups = _wanted(call, query, books.accounts), {}
+        models = {account.gpu_model for account in accounts}
+        model_prices = {model: tuple(price_of(model, each) for each in lists.values()) for model in models}
+        for account in accounts:
             names = tuple(getattr(account, _FIELDS[each]) if each in _FIELDS else None for each in by)
-            groups[account.id] = kinds.setdefault((names, prices.get(account.gpu_model, prices.get("*"))), len(kinds))
-        found = await books.tally([*parts, end], groups)
+            groups[account.id] = kinds.setdefault((names, model_prices[account.gpu_model]), len(kinds))
+        edges = sorted({*parts, *lists})
+        found = await books.tally([*edges, end], groups)
 
     def finish() -> ConsumptionReport:
         sums: dict[tuple[str, ...], _Sum] = defaultdict(_Sum)
-        total, part_names, kind_of = _Sum(), list(parts.values()), list(kinds)
-        for (part, group), figures in found.items():
-            names, price = kind_of[group]
+        total, kind_of, part_starts, changes = _Sum(), list(kinds), list(parts), list(lists)
+        for (index, group), figures in found.items():
+            names, kind_prices = kind_of[group]
+            part = parts[part_starts[bisect_right(part_starts, edges[index]) - 1]]
+            price = kind_prices[bisect_right(changes, edges[index]) - 1]
             if any(figures):
-                sums[tuple(part_names[part] if name is None else name for name in names)].add(figures, price)
+                sums[tuple(part if name is None else name for name in names)].add(figures, price)
                 total.add(figures, price)
+        prices = {model: price for each in lists.values() for model, price in each.items()}
         return ConsumptionReport(
             start=local(start, zone),
             end=local(end, zone),
@@ -75,25 +83,12 @@ async def work_out(call: Call, query: ConsumptionQuery, by: list[Grouping]) -> C
             recorded_since=local(books.marks.began_ms, zone),
             group_by=by,
             prices=prices,
+            price_periods=[PricePeriod(start=local(since, zone), prices=each) for since, each in lists.items()],
             rows=[_row(dict(zip(by, names, strict=True)), sums[names], prices) for names in sorted(sums)],
             total=_row({}, total, prices),
         )
 
     return await asyncio.to_thread(finish)
-
-
-def read_prices(entries: Iterable[str], where: str) -> dict[str, float]:
-    prices = {}
-    for entry in entries:
-        model, _, written = entry.rpartition("=")
-        try:
-            price = float(written)
-        except ValueError:
-            price = math.nan
-        if not (model.strip() and 0 <= price <= MAX_PRICE):
-            raise InvalidFieldError(f"{where}: {entry[:80]!r} is not like NVIDIA-H100=2.5, with a price of 0 to 1e9")
-        prices[model.strip()] = price
-    return prices
 
 
 def _wanted(call: Call, query: ConsumptionQuery, accounts: list[Account]) -> list[Account]:

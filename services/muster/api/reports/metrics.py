@@ -13,7 +13,8 @@ from muster.api.organisation.inventory import Inventory
 from muster.api.organisation.units import queue_of
 from muster.api.reports.consumption import READ
 from muster.api.reports.periods import local, read_period
-from muster.api.reports.recording import OFFERED, PROMISED, Quota, now_ms, total
+from muster.api.reports.quotas import OFFERED, PROMISED, Quota, total
+from muster.api.reports.recording import now_ms
 from muster.api.reports.tally import EVERYTHING, NO_QUOTA, Account, Books, Figures, Only, open_books
 from muster.api.web import Call, On, ProblemError, Right, Routes, Unit
 from muster.proto.api.reports import Measurement, Measurements, MetricsQuery, MetricValue, PooledMetricsQuery

@@ -1,37 +1,34 @@
-"""Records what pods' own times do not tell: quotas as they change, and samples of what the GPUs do."""
+"""Records what the workload-controller does not tell: quotas, prices, and samples of what the GPUs do."""
 
 import asyncio
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
+from itertools import takewhile
 from statistics import fmean
 
 import structlog
+from msgspec.structs import astuple
 
-from muster.api.history.usage import MAX_AMOUNT, count_evicted_bare_pods
-from muster.api.history.values import text
+from muster.api.history.usage import END_DEPARTED, MAX_AMOUNT, count_evicted_bare_pods
 from muster.api.organisation.inventory import Inventory
+from muster.api.reports.prices import CONFIRM_SECONDS, PriceRecorder
+from muster.api.reports.quotas import OFFERED, PROMISED, QuotaRecorder, as_quota, total
 from muster.api.reports.rolling_up import roll_up
 from muster.api.reports.settings import ReportSettings
-from muster.api.reports.tally import NO_QUOTA
 from muster.api.web import Api
-from muster.proto.queues import UNLIMITED
 from muster.proto.reports import GpuUse
 from muster.store import StoreError
+from muster.store.retention import BATCH
+from muster.store.values import text
 
-OFFERED, PROMISED = "(offered)", "(promised)"
-"""Kept beside a pool's queues: what its nodes offer, and the sum of the quotas of the queues that take work."""
 QUOTA_SECONDS = 1
+DEPARTURE_DELAY_MS = 15_000
+"""Longer than the workload-controller puts off telling of a pod."""
+MAX_DEPARTURES = 200_000
 
 log = structlog.get_logger()
 
-Quota = tuple[int, ...]
-
-_LATEST_QUOTAS = """
-    SELECT DISTINCT ON (pool, queue) pool, queue, gpu, cpu, memory FROM usage_quotas WHERE cluster_id = $1
-    ORDER BY pool, queue, since_ms DESC
-"""
-_PUT_QUOTA = "INSERT INTO usage_quotas VALUES ($1, $2, $3, $4, $5, $6, $7) ON CONFLICT DO NOTHING"
 # Replicas sample at the same moments, and the first to write is believed. A sample counts only from the pod's own node.
 PUT_SAMPLES = """
     INSERT INTO usage_samples
@@ -50,11 +47,17 @@ def now_ms() -> int:
 class Recording:
     def __init__(self, api: Api, settings: ReportSettings) -> None:
         self._api, self._settings, self._cluster_id = api, settings, api.directory.cluster_id
-        self._recorded_from: object = None
+        self._quotas = QuotaRecorder(api.database, self._cluster_id, settings.usage_days)
+        self._noted_from: object = None
+        self._departures: dict[str, int] = {}  # When pods ended or were deleted, by UID, oldest first.
 
     def start(self) -> None:
         runtime, seconds = self._api.runtime, self._settings.usage_sample_seconds
-        runtime.spawn(self._every(QUOTA_SECONDS, self._record_quotas))
+        self._api[Inventory].on_departure = self._note_departure
+        runtime.spawn(self._every(QUOTA_SECONDS, self._note_quotas))
+        runtime.spawn(self._every(QUOTA_SECONDS / 2, self._quotas.write))
+        runtime.spawn(self._every(CONFIRM_SECONDS, self._api[PriceRecorder].record))
+        runtime.spawn(self._every(DEPARTURE_DELAY_MS / 5000, self._end_departed_pods))
         runtime.spawn(self._every(seconds, self._sample))
         runtime.spawn(self._every(seconds, self._roll_up))
 
@@ -72,29 +75,34 @@ class Recording:
                     log.warning("usage waits to be recorded", error=str(error))
                 problem = str(error)
 
-    async def _record_quotas(self, at_ms: int) -> None:
+    async def _note_quotas(self, at_ms: int) -> None:
         organisation, inventory = self._api.directory.watch.current, self._api[Inventory]
         offered = {} if inventory.pool_reports.problem else dict(inventory.offered)
-        if (organisation, offered) == self._recorded_from:
+        if (organisation, offered) == self._noted_from:
             return
-        quotas = {
-            (pool, OFFERED): _quota(each.gpu_milli, each.cpu_milli, each.memory_bytes) for pool, each in offered.items()
-        }
+        quotas = {(pool, OFFERED): as_quota(*astuple(each)) for pool, each in offered.items()}
         for pool, terms in organisation.pools.items():
-            own = {each.name: _quota(each.gpu.quota, each.cpu.quota, each.memory.quota) for each in terms.queues}
+            own = {each.name: as_quota(each.gpu.quota, each.cpu.quota, each.memory.quota) for each in terms.queues}
             parents = {each.parent for each in terms.queues} | set(
                 map(organisation.queue_of_department, self._api.directory.departments)
             )
             own[PROMISED] = total(quota for name, quota in own.items() if name not in parents)
             quotas |= {(pool, name): quota for name, quota in own.items()}
-        async with self._api.database.transaction() as sql:
-            stored = {
-                (pool, name): tuple(rest) for pool, name, *rest in await sql.fetch(_LATEST_QUOTAS, self._cluster_id)
-            }
-            gone = {key: (0, 0, 0) for key in stored if key[1] != OFFERED or key[0] not in organisation.pools}
-            changed = sorted((key, quota) for key, quota in (gone | quotas).items() if stored.get(key) != quota)
-            await sql.executemany(_PUT_QUOTA, [(self._cluster_id, *key, at_ms, *quota) for key, quota in changed])
-        self._recorded_from = organisation, offered
+        self._quotas.note(quotas, at_ms)
+        self._noted_from = organisation, offered
+
+    def _note_departure(self, pod_uid: str) -> None:
+        if len(self._departures) < MAX_DEPARTURES:
+            self._departures.setdefault(pod_uid, now_ms())
+
+    async def _end_departed_pods(self, at_ms: int) -> None:
+        """The workload-controller usually tells of a pod's end first, and more exactly. This is for when it is down."""
+        due = list(takewhile(lambda each: each[1] < at_ms - DEPARTURE_DELAY_MS, self._departures.items()))
+        for first in range(0, len(due), BATCH):
+            uids, times = zip(*due[first : first + BATCH], strict=True)
+            await self._api.database.fetch(END_DEPARTED, self._cluster_id, uids, times)
+            for uid in uids:
+                del self._departures[uid]
 
     async def _sample(self, at_ms: int) -> None:
         gpus, by_pod = self._api[Inventory].gpu_reports, defaultdict(list)
@@ -108,23 +116,15 @@ class Recording:
     async def _roll_up(self, at_ms: int) -> None:
         async with self._api.database.transaction() as sql:
             await count_evicted_bare_pods(sql, self._cluster_id)
-        if self._recorded_from:  # What is over quota depends on the quotas.
+        if self._quotas.has_written:  # What is over quota depends on the quotas.
             await roll_up(self._api.database, self._cluster_id, self._settings, at_ms)
-
-
-def total(quotas: Iterable[Quota]) -> Quota:
-    return tuple(min(sum(column), NO_QUOTA) for column in zip((0, 0, 0), *quotas, strict=True))
-
-
-def _quota(gpu_milli: int, cpu_milli: int, memory_bytes: int) -> Quota:
-    amounts = gpu_milli, cpu_milli, memory_bytes >> 20
-    return tuple(NO_QUOTA if amount == UNLIMITED else min(amount, MAX_AMOUNT * 100) for amount in amounts)
+            await self._quotas.expire(at_ms)
 
 
 def _sample_of(uses: list[GpuUse]) -> tuple[float, float, int | None] | None:
     """A pod's utilisation, the share of its GPUs that idle, and their memory in use. None unless all were measured."""
-    percents = [use.utilization_percent for use in uses if use.utilization_percent is not None]
-    used = [use.memory_mib for use in uses if use.memory_mib is not None]
+    percents = [min(max(use.utilization_percent, 0), 100) for use in uses if use.utilization_percent is not None]
+    used = [min(max(use.memory_mib, 0), MAX_AMOUNT) for use in uses if use.memory_mib is not None]
     if len(percents) < len(uses):
         return None
     idle_share = fmean(use.idle_ms > 0 for use in uses)

@@ -4,7 +4,7 @@ Any replica may do it at any time: the row of marks is the lock.
 """
 
 from muster.api.reports.periods import DAY_MS
-from muster.api.reports.settings import ReportSettings
+from muster.api.reports.settings import DEFAULT_USAGE_DAYS, ReportSettings
 from muster.api.reports.tally import DETAIL, EVERYTHING, QUARTER_MS, Figures, Marks, plan_afresh, quarter, wound_back
 from muster.store import Pool
 from muster.store.database import Connection
@@ -24,6 +24,11 @@ _TAKE_STALE = f"""
     ), taken AS (UPDATE usage_pods SET stale_ms = NULL WHERE ctid = ANY(ARRAY(SELECT ctid FROM stale)))
     SELECT min(stale_ms), count(*) FROM stale
 """
+_WIND_BACK = f"""
+    UPDATE usage_marks SET summed_ms = least(summed_ms, greatest($2::bigint, detail_ms) / {QUARTER_MS} * {QUARTER_MS})
+    WHERE cluster_id = $1 RETURNING detail_ms
+"""
+_PRICE_CHANGES = "SELECT since_ms FROM gpu_prices WHERE cluster_id = $1 AND since_ms > $2 AND since_ms < $3"
 _CLEAR = "DELETE FROM usage_quarters WHERE cluster_id = $1 AND at_ms >= $2 AND at_ms < $3"
 _FIGURES = ", ".join(Figures._fields)
 _SUM = f"""
@@ -40,8 +45,9 @@ _FORGET = f"""
 
 
 async def roll_up(database: Pool, cluster_id: str, settings: ReportSettings, now_ms: int) -> None:
+    kept_days = settings.usage_days or DEFAULT_USAGE_DAYS
     kept_ms, detail_ms = (
-        max(quarter(now_ms - round(days * DAY_MS)), 0) for days in (settings.usage_days, settings.usage_detail_days)
+        max(quarter(now_ms - round(days * DAY_MS)), 0) for days in (kept_days, settings.usage_detail_days)
     )
     until_ms, done = quarter(now_ms - SETTLE_MS), False
     await database.fetch(_BEGIN, cluster_id, now_ms, min(kept_ms, until_ms), until_ms)
@@ -71,8 +77,14 @@ async def roll_up(database: Pool, cluster_id: str, settings: ReportSettings, now
             [[forgotten]] = await database.fetch(_FORGET.format(table, column), cluster_id, before_ms)
 
 
+async def sum_again_from(sql: Connection, cluster_id: str, since_ms: int) -> int:
+    """For a change that is stored after it took effect. Returns `since_ms`, or later if the detail has gone."""
+    return max(since_ms, await sql.fetchval(_WIND_BACK, cluster_id, since_ms) or 0)
+
+
 async def _sum(sql: Connection, cluster_id: str, since_ms: int, until_ms: int) -> None:
     accounts = [row[0] for row in await sql.fetch("SELECT id FROM usage_accounts WHERE cluster_id = $1", cluster_id)]
-    edges = list(range(since_ms, until_ms + 1, QUARTER_MS))
+    changes = (row[0] for row in await sql.fetch(_PRICE_CHANGES, cluster_id, since_ms, until_ms))
+    edges = sorted({*range(since_ms, until_ms + 1, QUARTER_MS), *changes})
     await sql.execute(_CLEAR, cluster_id, since_ms, until_ms)
     await sql.execute(_SUM, cluster_id, edges, since_ms, until_ms, accounts, accounts, *EVERYTHING)

@@ -5,12 +5,13 @@ from typing import Annotated
 from msgspec import Meta
 
 from muster.runtime import Settings
+from muster.store.retention import Days
 
-_Days = Annotated[float, Meta(gt=0, le=36_500)]
+DEFAULT_USAGE_DAYS = 1100
 
 
 class ReportSettings(Settings, frozen=True):
-    usage_days: _Days = 1100
-    usage_detail_days: _Days = 14
+    usage_days: Days | None = None
+    usage_detail_days: Days = 14
     usage_sample_seconds: Annotated[float, Meta(ge=0.1, le=86_400)] = 60
     gpu_prices: tuple[str, ...] = ()

@@ -133,13 +133,19 @@ DETAIL = f"""
     SELECT part, grp, {", ".join(f"greatest(sum({name}), 0)" for name in Figures._fields)}
     FROM facts WHERE grp IS NOT NULL GROUP BY part, grp
 """
-# A quarter that an edge cuts through is shared out evenly.
+# A row of sums is for a quarter, or for its part before or after a change of prices. One that an edge cuts through is
+# shared out evenly.
 _SUMMED = f"""
-    WITH shares AS MATERIALIZED (
-        SELECT at_ms, part, (least(until, $2[part + 1]) - greatest(since, $2[part])) / {QUARTER_MS}::float8 AS share
-        FROM generate_series($3::bigint / {QUARTER_MS} * {QUARTER_MS}, $4::bigint - 1, {QUARTER_MS}) at_ms,
-            LATERAL (SELECT greatest(at_ms, $3), least(at_ms + {QUARTER_MS}, $4)) inside (since, until),
+    WITH starts AS (
+        SELECT at_ms
+        FROM generate_series($3::bigint / {QUARTER_MS} * {QUARTER_MS}, $4::bigint + {QUARTER_MS}, {QUARTER_MS}) at_ms
+        UNION SELECT since_ms FROM gpu_prices WHERE cluster_id = $1
+    ), shares AS MATERIALIZED (
+        SELECT at_ms, part, (least(until, $2[part + 1]) - greatest(since, $2[part])) / (end_ms - at_ms)::float8 AS share
+        FROM (SELECT at_ms, lead(at_ms) OVER (ORDER BY at_ms) AS end_ms FROM starts) spans,
+            LATERAL (SELECT greatest(at_ms, $3), least(end_ms, $4)) inside (since, until),
             generate_series(width_bucket(since, $2::bigint[]), width_bucket(until - 1, $2)) part
+        WHERE since < until
     )
     SELECT part, grp, {", ".join(f"sum({name} * share)" for name in Figures._fields)}
     FROM usage_quarters JOIN shares USING (at_ms)

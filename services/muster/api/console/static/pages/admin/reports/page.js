@@ -73,9 +73,12 @@ export default function reports(page) {
       new Date(report.recordedSince) > new Date(report.start) &&
       `The record begins on ${moment(report.recordedSince)}.`;
     if (!report.rows.length) return card("", empty("Nothing was used in this period", late));
+    const changes = report.pricePeriods.slice(1).map(({ start }) => moment(start));
     return [
       card(["GPU-hours", late && h("span.muted", late)], reportChart(report)),
       card("", reportTable(page, report)),
+      changes.length > 0 &&
+        h("p.muted", `Prices changed on ${changes.join("; ")}. Each GPU-hour costs the price of its time.`),
     ];
   }
 

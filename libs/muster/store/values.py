@@ -38,8 +38,12 @@ def number(value: int) -> int:
     return min(max(value, -LARGEST), LARGEST)
 
 
+def milliseconds(ms: int) -> int:
+    return min(max(ms, 0), _LATEST_MS)
+
+
 def moment(ms: int) -> datetime:
-    return _EPOCH + timedelta(milliseconds=min(max(ms, 0), _LATEST_MS))
+    return _EPOCH + timedelta(milliseconds=milliseconds(ms))
 
 
 def moment_if(ms: int | None) -> datetime | None:

@@ -1,6 +1,5 @@
 """Reports from real agents and from another node's, over real NATS with the agents' one user."""
 
-import asyncio
 import zlib
 
 import msgspec
@@ -124,14 +123,13 @@ async def test_one_agent_can_neither_fill_nor_empty_the_bucket(permissions, kube
     await true.delete("true")
 
 
-async def test_the_scheduler_limits_a_bucket_that_was_made_without_limits(permissions, kube, bus, start):
+async def test_the_scheduler_limits_a_bucket_that_was_made_without_limits(serve, bus, private_nats):
     unlimited = {"max_bytes": None, "max_msgs": None, "max_msg_size": -1, "discard": api.DiscardPolicy.NEW}
     await bus.ensure(STREAM.evolve(allow_rollup_hdrs=True, **unlimited))
-    limiting = asyncio.create_task((await start(Reading(kube, bus)).reader()).limit_bucket())
+    await serve("scheduler", nats_url=private_nats.url_for("scheduler"))
 
     async def limited():
         found = (await bus.ensure(STREAM)).config
         return (found.max_bytes, found.discard, bool(found.allow_rollup_hdrs)) == (64 * 2**20, "old", False)
 
     await eventually(limited)
-    limiting.cancel()

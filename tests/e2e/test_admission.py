@@ -148,3 +148,17 @@ async def test_a_device_classs_own_resource_does_not_get_round_muster(site, kube
             return error.message
 
     assert "GPUs come only through Muster" in await eventually(refused)
+
+
+@pytest.mark.slow
+async def test_one_projects_slow_objects_hold_up_only_that_project(site, sandbox, kube, red):
+    await site.team("blue")
+    defaults = {"environmentVariables": {"instances": [{"name": f"V{i}", "value": "a"} for i in range(50)]}}
+    spec = {"scope": {"type": "project", "name": red}, "workloadType": "trainings", "defaults": defaults}
+    await site.apply("muster.dev/v1", "WorkloadPolicy", red, spec=spec)
+    wide = template(restartPolicy="Never", containers=[{"name": f"c{i}", "image": "a"} for i in range(5000)])
+    with pytest.raises(ApiError, match="it takes more than 1 s to check"):
+        await kube.create(manifest("batch/v1", "Job", namespace=red, template=wide))
+    assert (await kube.create(pod(namespace=site.name("blue"))))["spec"]["schedulerName"] == "muster"
+    assert "slow to check" not in sandbox.log("admission")
+    sandbox.kubectl("apply", "-f-", stdin=json.dumps(pod(namespace=red)))

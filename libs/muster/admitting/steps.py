@@ -7,7 +7,8 @@ from muster.admitting import marks, quota_waits, quotas, resources, run_times, s
 from muster.admitting.context import Context
 from muster.admitting.fields import Manifest, Section, meta_of
 from muster.admitting.governing import definitions, priorities
-from muster.admitting.governing.judging import govern, govern_dask_autoscaler, govern_group, govern_size
+from muster.admitting.governing.groups import govern_dask_autoscaler, govern_group
+from muster.admitting.governing.judging import govern, govern_size
 from muster.admitting.pods import admit_pod, admit_pod_change
 from muster.admitting.resources import typed
 from muster.admitting.workloads import admit_workload

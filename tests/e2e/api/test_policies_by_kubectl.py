@@ -146,7 +146,7 @@ async def test_pools_and_priorities_are_judged_when_they_are_added_later(sandbox
     for target in ("pod/x", "podgroups.scheduling.run.ai/g"):
         for change in (("label", "priorityClassName=high"), ("annotate", "muster.dev/node-pools=large")):
             with pytest.raises(AssertionError, match="is not one of"):
-                sandbox.kubectl(change[0], "-n", red, target, change[1])
+                sandbox.kubectl(change[0], "--overwrite", "-n", red, target, change[1])
 
 
 async def test_an_account_is_an_operator_only_if_it_has_rights_in_the_whole_cluster(site, sandbox, red):

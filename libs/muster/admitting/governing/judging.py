@@ -1,27 +1,19 @@
-"""Which objects a policy judges, and which of their fields."""
+"""Takes a pod or a workload through its policy, and decides which of its fields are judged."""
 
-from collections.abc import Callable, Iterable
 from copy import deepcopy
-from typing import get_args
 
 from muster.admitting.context import Context
 from muster.admitting.fields import Manifest, Section, meta_of
 from muster.admitting.governing import caps, detours, priorities, seeing
-from muster.admitting.governing.equivalents import Equivalent, judge_new
-from muster.admitting.governing.parts import TYPES, VOUCHING, Part, parts_of, types_of
+from muster.admitting.governing.equivalents import judge_new
+from muster.admitting.governing.parts import Part, parts_of
 from muster.admitting.governing.rulebook import Subject
-from muster.admitting.governing.sizes import count, size_of
+from muster.admitting.governing.sizes import size_of
+from muster.admitting.governing.subjects import is_vouched_for, subject_of
 from muster.admitting.governing.verdicts import Verdict
 from muster.kinds import Workload
 from muster.kinds.dask import DaskWorkerGroup
-from muster.kinds.grove import PodGang
-from muster.kinds.purposes import labelled_purpose
-from muster.policies import PolicyError
-from muster.proto import labels
-from muster.proto.gangs import Purpose
-from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.units import InvalidFieldError
-from muster.queueing.departments import DEFAULT_DEPARTMENT
 from muster.submitting import Terms
 
 
@@ -30,14 +22,14 @@ def govern(
 ) -> None:
     """Give a workload, or a pod if there is no `adapter`, its policy's defaults. Raises if it breaks a rule."""
     meta = meta_of(new["metadata"])
-    if _is_vouched_for(meta, by_controller=by_controller):
+    if is_vouched_for(meta, by_controller=by_controller):
         if old and adapter is DaskWorkerGroup:  # Its operator sizes it for any client or autoscaler that asks.
             govern_size(new, old, adapter, context)
         return
     is_leaving = old and old["metadata"].data.get("deletionTimestamp") and old["spec"].data == new["spec"].data
-    if is_leaving or not (subject := _subject(new, adapter, context)):
+    if is_leaving or not (subject := subject_of(new, adapter, context)):
         return
-    if old and _subject(old, adapter, context) != subject:
+    if old and subject_of(old, adapter, context) != subject:
         old = None
     _govern_templates(new, old, adapter, subject, context, by_controller=by_controller)
     if adapter:
@@ -48,48 +40,10 @@ def govern(
 
 def govern_size(new: Section, old: Section | None, adapter: type[Workload], context: Context) -> None:
     """Raises if a workload grows past its policy's cap."""
-    if not (subject := _subject(new, adapter, context)) or not (size := size_of(new, adapter)):
+    if not (subject := subject_of(new, adapter, context)) or not (size := size_of(new, adapter)):
         return
     if not (before := old and size_of(old, adapter)) or size.workers > before.workers:
         caps.check_size(size.workers, context.rulebook.whole(subject))
-
-
-def govern_dask_autoscaler(new: Section, old: Section | None, context: Context) -> None:
-    most, subjects = count(new["spec"], "maximum", 0), _subjects(meta_of(new["metadata"]), ["distributed"], context)
-    if subjects and most > (count(old["spec"], "maximum", 0) if old else 0):
-        caps.check_size(most, context.rulebook.whole(subjects[0]))
-
-
-def govern_group(
-    new: Section,
-    old: Section | None,
-    stated: Callable[[Section], Iterable[Equivalent]],
-    context: Context,
-    *,
-    by_controller: bool,
-) -> None:
-    """For a PodGroup or an unknown owner. Pods of any type may join it, unless its label gives them their type."""
-    meta = meta_of(new["metadata"])
-    if _is_vouched_for(meta, by_controller=by_controller):
-        return
-    purpose = labelled_purpose(meta) or ("inference" if new.text("kind") == PodGang.KIND.name else None)
-    if old and labelled_purpose(meta_of(old["metadata"])) != labelled_purpose(meta):
-        old = None
-    types = [TYPES[each] for each in get_args(Purpose) if purpose in (None, each)]
-    subjects = _subjects(meta, types, context) if purpose in ("inference", "workspace") else []
-    if not subjects and new.text("kind") != PodGang.KIND.name:
-        subjects = _subjects(meta, [*types, "trainings", "distributed"], context)
-    for subject in subjects:
-        try:
-            judge_new(stated(new), stated(old) if old else (), context.rulebook.whole(subject), "worker")
-        except PolicyError as error:
-            hint = f"; if its pods are no {subject.workload_type} work, give their type in the label {labels.PURPOSE}"
-            raise PolicyError(f"{error}{'' if purpose else hint}") from None
-
-
-def _is_vouched_for(meta: ObjectMeta, *, by_controller: bool) -> bool:
-    """Whether it is made from a template that has been judged, or that is older than the policy."""
-    return by_controller and meta.controller is not None and meta.controller.kind in VOUCHING
 
 
 def _govern_templates(
@@ -132,22 +86,6 @@ def _govern_templates(
         detours.judge(verdict, None if fields >= seeing.POD_FIELDS else before, context, believed=believed)
     if is_fixed and _all_views(judged, adapter) != _all_views(new, adapter):
         raise InvalidFieldError("spec.template: it lacks what a policy adds; change its owner's template instead")
-
-
-def _subject(workload: Section, adapter: type[Workload] | None, context: Context) -> Subject | None:
-    meta = meta_of(workload["metadata"])
-    if not context.organisation.governs(meta.namespace):
-        return None
-    return next(iter(_subjects(meta, types_of(workload, adapter, meta), context)), None)
-
-
-def _subjects(meta: ObjectMeta, types: list[str], context: Context) -> list[Subject]:
-    """For those of the types that have a policy in its project."""
-    if not (project := context.projects.get(context.organisation.governs(meta.namespace) or "")):
-        return []
-    department = project.spec.department or DEFAULT_DEPARTMENT
-    subjects = (Subject(department, project.metadata.name, each) for each in dict.fromkeys(types))
-    return list(filter(context.rulebook.whole, subjects))
 
 
 def _is_defaulted(adapter: type[Workload] | None) -> bool:

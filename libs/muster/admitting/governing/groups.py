@@ -1,0 +1,50 @@
+"""Policies for objects that make no pods, but give them a priority, pools or a number."""
+
+from collections.abc import Callable, Iterable
+
+from muster.admitting.context import Context
+from muster.admitting.fields import Section, meta_of
+from muster.admitting.governing import caps
+from muster.admitting.governing.equivalents import Equivalent, judge_new
+from muster.admitting.governing.parts import TYPES
+from muster.admitting.governing.sizes import count
+from muster.admitting.governing.subjects import is_vouched_for, subjects_of
+from muster.kinds.grove import PodGang
+from muster.kinds.purposes import labelled_purpose
+from muster.policies import PolicyError
+from muster.proto import labels
+
+
+def govern_dask_autoscaler(new: Section, old: Section | None, context: Context) -> None:
+    most, subjects = count(new["spec"], "maximum", 0), subjects_of(meta_of(new["metadata"]), ["distributed"], context)
+    if subjects and most > (count(old["spec"], "maximum", 0) if old else 0):
+        caps.check_size(most, context.rulebook.whole(subjects[0]))
+
+
+def govern_group(
+    new: Section,
+    old: Section | None,
+    stated: Callable[[Section], Iterable[Equivalent]],
+    context: Context,
+    *,
+    by_controller: bool,
+) -> None:
+    """For a PodGroup or an unknown owner. Pods of any type may join it, unless its label gives them their type."""
+    meta = meta_of(new["metadata"])
+    if is_vouched_for(meta, by_controller=by_controller):
+        return
+    is_pod_gang = new.text("kind") == PodGang.KIND.name
+    purpose = labelled_purpose(meta) or ("inference" if is_pod_gang else None)
+    if old and labelled_purpose(meta_of(old["metadata"])) != labelled_purpose(meta):
+        old = None
+    if not purpose:
+        subjects = subjects_of(meta, [*TYPES.values(), "distributed"], context)
+    elif purpose == "training" or not ((subjects := subjects_of(meta, [TYPES[purpose]], context)) or is_pod_gang):
+        # As with other kinds, the label of a type that has no policy changes nothing.
+        subjects = subjects_of(meta, ["trainings", "distributed"], context)
+    for subject in subjects:
+        try:
+            judge_new(stated(new), stated(old) if old else (), context.rulebook.whole(subject), "worker")
+        except PolicyError as error:
+            hint = f"; if its pods are of another type, name that in the label {labels.PURPOSE}"
+            raise PolicyError(f"{error}{'' if purpose else hint}") from None

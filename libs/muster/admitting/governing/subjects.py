@@ -1,0 +1,30 @@
+"""Which policies an object answers to, if any."""
+
+from muster.admitting.context import Context
+from muster.admitting.fields import Section, meta_of
+from muster.admitting.governing.parts import VOUCHING, types_of
+from muster.admitting.governing.rulebook import Subject
+from muster.kinds import Workload
+from muster.proto.k8s.meta import ObjectMeta
+from muster.queueing.departments import DEFAULT_DEPARTMENT
+
+
+def is_vouched_for(meta: ObjectMeta, *, by_controller: bool) -> bool:
+    """Whether it is made from a template that has been judged, or that is older than the policy."""
+    return by_controller and meta.controller is not None and meta.controller.kind in VOUCHING
+
+
+def subject_of(workload: Section, adapter: type[Workload] | None, context: Context) -> Subject | None:
+    meta = meta_of(workload["metadata"])
+    if not context.organisation.governs(meta.namespace):
+        return None
+    return next(iter(subjects_of(meta, types_of(workload, adapter, meta), context)), None)
+
+
+def subjects_of(meta: ObjectMeta, types: list[str], context: Context) -> list[Subject]:
+    """For those of the types that have a policy in its project."""
+    if not (project := context.projects.get(context.organisation.governs(meta.namespace) or "")):
+        return []
+    department = project.spec.department or DEFAULT_DEPARTMENT
+    subjects = (Subject(department, project.metadata.name, each) for each in dict.fromkeys(types))
+    return list(filter(context.rulebook.whole, subjects))

@@ -88,5 +88,5 @@ spec:
                 type: object
                 x-kubernetes-preserve-unknown-fields: true
               vouched:
-                description: A host path that needs no `allow`. The API sets it if a cluster administrator defined it last.
+                description: A host path or NFS export that a cluster administrator defined last. The API sets it.
                 type: boolean

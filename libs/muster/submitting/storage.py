@@ -7,6 +7,7 @@ from zlib import crc32
 from muster.proto.api.submission_parts import AccessModes, ClaimInfo, PvcMount, Storage
 from muster.proto.resources.assets import LENT_CLAIM, claim_name
 from muster.submitting.fields import Manifest, absolute, kept, needed, present, quantity, refuse
+from muster.submitting.nfs import Export
 from muster.submitting.terms import Terms
 
 
@@ -62,6 +63,7 @@ def volumes_of(storage: Storage, where: str, terms: Terms) -> Volumes:
         server = needed(nfs.server, f"{at}.server")
         refuse(not re.fullmatch(r"[\w:][-\w.:]*", server, re.ASCII), f"{at}.server", "it is not a host or an address")
         source = {"server": server, "path": absolute(nfs.path, f"{at}.path")}
+        terms.nfs(Export(server, source["path"], nfs.read_only is not False), f"{at}.path")
         made.add({"nfs": source}, nfs.mount_path, f"{at}.mountPath", readOnly=nfs.read_only is not False)
     for files, at in kept(storage.config_map_volume, f"{where}.configMapVolume"):
         source = present(name=needed(files.config_map, f"{at}.configMap"), defaultMode=_mode(files.default_mode, at))

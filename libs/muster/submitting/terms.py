@@ -12,6 +12,7 @@ from muster.proto.api.submission_parts import HostPathMount
 from muster.proto.resources.assets import LENT_SECRET
 from muster.proto.resources.projects import Privilege, ProjectSpec
 from muster.submitting.fields import needed, refuse
+from muster.submitting.nfs import Export, reaches_others
 
 MAX_NAME = 50
 """Leaves room, within a DNS label, for the suffixes of its pods and Services."""
@@ -48,6 +49,17 @@ class Terms:
     """The names of the Secrets and claims that assets offer the project. None if that is judged elsewhere."""
     host_paths: Collection[HostPathMount] = ()
     """Those of the project's data sources that a cluster administrator vouches for."""
+    own_exports: Collection[Export] = ()
+    """The NFS exports of its namespace's volumes, and of such data sources."""
+    others_exports: Collection[Export] = ()
+    """Those of other namespaces' volumes."""
+
+    def nfs(self, wanted: Export, where: str) -> None:
+        if not self.administrator and reaches_others(wanted, self.own_exports, self.others_exports):
+            raise NotAllowedError(
+                f"{where}: it could reach a volume of another namespace; "
+                "use a data volume, or a data source that a cluster administrator saved"
+            )
 
     def borrow(self, name: str, where: str) -> str:
         if self.lent is not None and name not in self.lent:

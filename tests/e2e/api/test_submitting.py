@@ -253,6 +253,20 @@ async def test_a_researcher_gets_only_the_secrets_that_are_marked_for_the_projec
     assert await team.names(Kind("v1", "Secret", "secrets", namespaced=True)) == sorted(marks)
 
 
+async def test_a_researcher_cannot_mount_another_namespaces_nfs_volume(team, api):
+    editor, export = await api.with_role("Editor", "project", team.id), {"server": "nas", "path": f"/{team.namespace}"}
+    spec = {"nfs": export, "capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteMany"]}
+    spec["claimRef"] = {"namespace": team.site.name("other"), "name": "data"}
+    await team.site.apply("v1", "PersistentVolume", team.site.name("theirs"), spec=spec)
+    mount = export | {"mountPath": "/m"}
+    refusal = await team.submit("trainings", "a", by=editor, expect=403, storage={"nfs": [mount]})
+    assert refusal["message"].startswith("spec.storage.nfs[0].path: it could reach a volume of another namespace")
+
+    meta = {"name": "shared", "scope": "project", "projectId": int(team.id)}
+    await api.post("/asset/datasource/nfs", {"meta": meta, "spec": mount}, expect=201)
+    await eventually(lambda: team.submit("trainings", "a", by=editor, storage={"nfs": [mount]}))
+
+
 async def test_a_grace_period_above_the_maximum_is_refused(team):
     refusal = await team.submit("trainings", "a", expect=400, terminationGracePeriodSeconds=901)
     assert "901 is above the 900 seconds" in refusal["message"]

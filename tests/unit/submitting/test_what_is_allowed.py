@@ -3,6 +3,7 @@ import pytest
 from muster.proto.resources.projects import ProjectSpec
 from muster.proto.units import InvalidFieldError
 from muster.submitting import NotAllowedError
+from muster.submitting.nfs import Export
 from muster.submitting.secrets import secrets_named
 from tests.support.submitting import container, distributed, inference, pod, terms, training
 
@@ -128,3 +129,28 @@ def test_a_knative_service_stays_inside_the_cluster():
     assert made["metadata"]["labels"]["networking.knative.dev/visibility"] == "cluster-local"
     with pytest.raises(NotAllowedError, match="clusterLocalAccessOnly"):
         inference(autoscaling={"maxReplicas": 2}, servingPort={"container": 80, "clusterLocalAccessOnly": False})
+
+
+@pytest.mark.parametrize(
+    ("server", "path", "writes", "allowed"),
+    [
+        ("nas", "/export/theirs", False, False),
+        ("nas", "/export", False, False),
+        ("nas", "//export/./theirs/a", False, False),
+        ("nas", "/theirs", False, False),
+        ("10.0.0.7", "/export/theirs", False, False),
+        ("nas", "/export/lent", True, False),
+        ("nas", "/export/lent/a", False, True),
+        ("nas", "/export/theirs-too", True, True),
+        ("archive", "/export/theirs", True, True),
+    ],
+)
+def test_an_nfs_mount_stays_out_of_other_namespaces_volumes(server, path, writes, allowed):
+    own = [Export("nas", "/export/ours"), Export("nas", "/export/lent", read_only=True), Export("archive", "/a")]
+    on = terms(own_exports=own, others_exports=[Export("nas", "/export/theirs"), Export("nas", "/export/lent")])
+    storage = {"nfs": [{"server": server, "path": path, "mountPath": "/m", "readOnly": not writes}]}
+    if allowed:
+        assert pod(on, storage=storage)["spec"]["volumes"][0]["nfs"] == {"server": server, "path": path}
+    else:
+        with pytest.raises(NotAllowedError, match="a volume of another namespace"):
+            pod(on, storage=storage)

@@ -28,7 +28,7 @@ class AssetSpec(Fields, kw_only=True):
     definition: Annotated[dict[str, Any], about("As in the API. It never holds a credential's values.")] = {}
     workload_types: Annotated[dict[str, bool], about("The types of workload that it is meant for, as a hint.")] = {}
     vouched: Annotated[
-        bool, about("A host path that needs no `allow`. The API sets it if a cluster administrator defined it last.")
+        bool, about("A host path or NFS export that a cluster administrator defined last. The API sets it.")
     ] = False
 
 

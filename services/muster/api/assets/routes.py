@@ -44,7 +44,7 @@ def _define(call: Call, kind: AssetKind, spec: AssetSpec, given: Request) -> Non
         given = CredentialFacts(keys=sorted(secrets.content_of(given)["data"]), url=getattr(given, "url", None))
     kept = spec.definition if kind.name == "pvc" else {}  # Run:ai's clients update a claim by its path alone.
     spec.definition = kept | msgspec.to_builtins(given)
-    spec.vouched = kind.name == "hostPath" and call.by_administrator
+    spec.vouched = kind.name in ("hostPath", "nfs") and call.by_administrator
 
 
 async def _create(call: Call, kind: AssetKind, spec: AssetSpec, given: Request) -> Asset:

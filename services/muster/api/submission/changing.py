@@ -13,8 +13,7 @@ from muster.api.stored import find
 from muster.api.submission.creating import check_pods
 from muster.api.submission.governing import Governor
 from muster.api.submission.grouped_pods import bare_pods_of, delete_pods
-from muster.api.submission.secrets import with_marked_secrets
-from muster.api.submission.terms import forbidding
+from muster.api.submission.terms import for_request, forbidding
 from muster.api.web import Api, ProblemError
 from muster.kinds import Workload as Adapter
 from muster.kinds import adapter_for
@@ -82,7 +81,7 @@ async def update(
             raise _gone(workload)
         spec = governor.spec(submitting.updated(_spec_of(current), change))
         with forbidding():
-            terms = await with_marked_secrets(kube, terms, {"spec": msgspec.to_builtins(spec)})
+            terms = await for_request(kube, terms, {"spec": msgspec.to_builtins(spec)})
             wanted = submitting.inference(spec, terms, on_knative=kind == KnativeService.KIND)
         if wanted.owner["kind"] != kind.name:
             raise ProblemError(

@@ -18,7 +18,7 @@ from muster.api.submission.creating import Creation
 from muster.api.submission.governing import Governor
 from muster.api.submission.secrets import with_marked_secrets
 from muster.api.submission.spans import traced_submission
-from muster.api.submission.terms import forbidding, terms_of
+from muster.api.submission.terms import for_request, forbidding, terms_of
 from muster.api.web import Call, ProblemError, Right, Routes, Unit
 from muster.api.web.routes import Finder
 from muster.proto.api import submission as bodies
@@ -84,7 +84,7 @@ async def _submit(call: Call, kind: WorkloadType, project: Unit, request: Any, *
     governor = Governor(call.api, project, kind.path)
     request = governor.request(request)
     with forbidding():
-        terms = await with_marked_secrets(call.api.runtime.kube, terms, msgspec.to_builtins(request))
+        terms = await for_request(call.api.runtime.kube, terms, msgspec.to_builtins(request))
         submission = kind.build(request, terms)
     creation = Creation(call.api.runtime.kube, submission)
     manifests = await creation.rehearse()

@@ -3,17 +3,22 @@
 import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
 import msgspec
 
 from muster.api.assets import lent_names, usable_in
+from muster.api.submission.nfs import with_nfs_volumes
+from muster.api.submission.secrets import with_marked_secrets
 from muster.api.web import Call, ProblemError, Unit
-from muster.proto.api.submission_parts import HostPathMount
+from muster.kube import Client
+from muster.proto.api.submission_parts import HostPathMount, NfsMount
 from muster.proto.k8s.meta import Kind
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.resources.assets import Asset
 from muster.runtime import Settings
 from muster.submitting import NotAllowedError, Terms
+from muster.submitting.nfs import Export
 from muster.submitting.terms import GIT_IMAGE, S3_IMAGE
 
 SERVICE = Kind("v1", "Service", "services", namespaced=True)
@@ -52,7 +57,21 @@ async def terms_of(call: Call, project: Unit, name: str) -> Terms:
         s3_image=call.api[SubmissionSettings].s3_image,
         lent=set(lent_names(usable).values()),
         host_paths=list(_vouched_paths(usable.values())),
+        own_exports=list(_vouched_exports(usable.values())),
     )
+
+
+async def for_request(kube: Client, terms: Terms, request: dict[str, Any]) -> Terms:
+    """With what only some requests need to have looked up. Raises `NotAllowedError` for a Secret."""
+    return await with_nfs_volumes(kube, await with_marked_secrets(kube, terms, request), request)
+
+
+def _vouched_exports(assets: Iterable[Asset]) -> Iterator[Export]:
+    for asset in assets:
+        if asset.spec.kind == "nfs" and asset.spec.vouched:
+            with suppress(msgspec.ValidationError):
+                mount = msgspec.convert(asset.spec.definition, NfsMount)
+                yield Export(mount.server or "", mount.path or "", mount.read_only is not False)
 
 
 def _vouched_paths(assets: Iterable[Asset]) -> Iterator[HostPathMount]:

@@ -1,0 +1,32 @@
+"""Looks up the NFS exports that are behind PersistentVolumes."""
+
+from dataclasses import replace
+from typing import Any
+
+from muster.api.assets.volumes import VOLUME
+from muster.kube import Client, Manifest
+from muster.submitting import Terms
+from muster.submitting.nfs import Export
+
+_DRIVER = "nfs.csi.k8s.io"
+
+
+async def with_nfs_volumes(kube: Client, terms: Terms, request: dict[str, Any]) -> Terms:
+    """They are listed only for a request that mounts NFS."""
+    if not any(((request.get(spec) or {}).get("storage") or {}).get("nfs") for spec in ("spec", "masterSpec")):
+        return terms
+    own, others = [*terms.own_exports], list[Export]()
+    for volume in await kube.list(VOLUME):
+        if (claim := volume["spec"].get("claimRef")) and (export := _export_of(volume["spec"])):
+            (own if claim.get("namespace") == terms.namespace else others).append(export)
+    return replace(terms, own_exports=own, others_exports=others)
+
+
+def _export_of(spec: Manifest) -> Export | None:
+    if nfs := spec.get("nfs"):
+        return Export(nfs["server"], nfs["path"], bool(nfs.get("readOnly")))
+    if (csi := spec.get("csi") or {}).get("driver") != _DRIVER:
+        return None
+    said = {key.lower(): value for key, value in (csi.get("volumeAttributes") or {}).items()}
+    path = f"{said.get('share', '')}/{said.get('subdir', '')}"
+    return Export(said.get("server", ""), path, bool(csi.get("readOnly")))

@@ -48,7 +48,7 @@ async def _compare(run, steady_since, end):
         *records.check_workloads(expected, workloads, phases),
         *records.check_report(lives, report["rows"], end, COMPLETE_TEAMS),
         *records.check_spans(spans, STEADY_GPUS, steady_since, end),
-        *records.check_runs(runs, [work.name for work in STEADY_RUNNING]),
+        *records.check_runs(runs, [work.workload for work in STEADY_RUNNING]),
     ]
 
 

@@ -51,6 +51,11 @@ class Work(NamedTuple):
     gpus: float
     priority: str
 
+    @property
+    def workload(self):
+        """Muster names it after its PodGroup, or its only pod."""
+        return self.name if self.size > 1 else f"{self.name}-0"
+
 
 # Demand that never changes. One GPU is free, and an eviction could only swap which team is over its quota.
 STEADY_RUNNING = [
@@ -114,7 +119,7 @@ class Load:
         for work in STEADY_RUNNING:
             await self.submit(work)
             await self.has_its_turn(work)
-            self.expected_phases[work.name if work.size > 1 else f"{work.name}-0"] = ["Running"]
+            self.expected_phases[work.workload] = ["Running"]
         for work in (*STEADY_WAITING, INCOMPLETE):
             self._checker.never_starts(work.name)
             await self.submit(work, missing=work is INCOMPLETE)

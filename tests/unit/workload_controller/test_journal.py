@@ -51,11 +51,19 @@ def test_a_run_between_two_rounds_is_inferred_only_if_there_was_one(phase, pods,
     assert [(step.at_ms, step.what) for step in told.changes[-1].steps] == steps
 
 
+@pytest.mark.parametrize("phase", ["Creating", "Pending"])
+def test_a_run_is_inferred_even_if_its_pods_end_before_their_job_does(phase):
+    told = Told().tell(phase, 1000).tell(phase, 1000, "Succeeded").tell("Completed", 9000, "Succeeded")
+    assert [(step.at_ms, step.what) for step in told.changes[-1].steps] == [(5000, "Running"), (9000, "Completed")]
+    told.tell("Deleting", 9500, "Succeeded")
+    assert [step.what for step in told.changes[-1].steps] == ["Deleting"]
+
+
 @pytest.mark.parametrize(
     ("recorded", "steps"),
     [
         (Step(9000, "Completed"), [(9000, "Completed")]),
-        (Step(5400, "Pending"), [(5401, "Running"), (9000, "Completed")]),
+        (Step(5400, "Pending"), [(5999, "Running"), (9000, "Completed")]),
         (Step(7000, "Pending"), [(9000, "Completed")]),
     ],
 )

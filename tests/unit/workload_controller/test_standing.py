@@ -164,3 +164,8 @@ def test_the_limit_of_a_cron_job_is_for_one_of_its_jobs():
     entry = filed(job(CronJob), pod("0", **RUNS), running_pods=1, made_from=run, marks=Marks(started_ms=7000))[1]
     (deadline,) = deadlines(entry.parts, entry.report, 60_000, {})
     assert (deadline.at_ms, deadline.gang.made_from) == (67_000, run)
+
+
+def test_a_job_whose_pods_have_succeeded_drops_the_reason_that_they_once_waited_for():
+    _, entry = filed(job(), pod("0", "a", "Succeeded"), explanation=WAITS)
+    assert (entry.report.message, entry.report.explanation) == ("", None)

@@ -73,14 +73,19 @@ _EVENTS = f"""
     )
 """
 # Left out: a phase that was told twice, by a workload-controller that restarted before it could write its record; and
-# the moment between the end of the last pod and its controller's word that the workload is over.
+# the moment between the end of the last pod and its controller's word that the workload is over. A new leader knows
+# a start only to the second, so its Running may come just before its predecessor's Initializing, which is left out too.
 _STEPS = f"""
     SELECT what <> 'Evicted' AS is_phase, concat_ws('/', id, what, extract(epoch FROM at)) AS id, at, 'Warning' AS type,
         what AS reason, message, 'muster' AS source, id AS object_id, kind AS object_kind, name AS object_name,
         1 AS count, named
     FROM {_WORKLOAD}, (
         SELECT at, what, message, named, lag(what, 1, '') OVER phases AS before, lead(what, 1, '') OVER phases AS after
-        FROM workload_steps WHERE cluster_id = $1 AND workload_id = $2
+        FROM (
+            SELECT *, lag(what, 1, '') OVER phases = 'Running' AND at - lag(at) OVER phases < interval '2 s' AS just_ran
+            FROM workload_steps WHERE cluster_id = $1 AND workload_id = $2
+            WINDOW phases AS (PARTITION BY what = 'Evicted' ORDER BY at)
+        ) told WHERE NOT (what = 'Initializing' AND just_ran)
         WINDOW phases AS (PARTITION BY what = 'Evicted' ORDER BY at)
     ) steps
     WHERE (what = 'Evicted' OR what <> before)

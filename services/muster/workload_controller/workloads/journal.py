@@ -22,6 +22,8 @@ class _Told:
     report: WorkloadReport
     pods: dict[str, PodReport]
     at_ms: int
+    unseen_start_ms: int | None
+    """When a run began that no phase has shown, until the next change of phase lets it be told."""
     lost: bool = False
 
 
@@ -59,11 +61,15 @@ class Journal:
         changed = [pod for uid, pod in pods.items() if in_full or pod != known.get(uid)]
         changed += [replace(known[uid], deleted=True) for uid in known.keys() - pods if not self._pod_exists(uid)]
         at_ms = max(now_ms, report.changed_ms, told.at_ms + 1 if told else 0)
-        self._told[report.workload.uid] = _Told(report, pods, at_ms)
+        start_ms = _unseen_start_ms(report, last_phase, told, changed)
+        earliest_ms = last_phase.at_ms + 1 if last_phase else 0
+        if start_ms is not None and earliest_ms < report.phase_since_ms:
+            passed = (*passed, Step(min(max(start_ms, earliest_ms), report.phase_since_ms - 1), "Running"))
+            start_ms = None
+        self._told[report.workload.uid] = _Told(report, pods, at_ms, start_ms)
         if changed or passed or not told or in_full or _news(report) != _news(told.report):
-            passed = (*passed, *_unseen_run(report, last_phase, known, changed))
             everyone = tuple(pods) if in_full else None
-            self._send(WorkloadChange(at_ms=at_ms, report=report, passed=passed, all_pod_uids=everyone), changed)
+            self._send(WorkloadChange(at_ms=at_ms, report=report, passed=tuple(passed), all_pod_uids=everyone), changed)
 
     def note_deletion(self, uid: str, now_ms: int) -> None:
         if told := self._told.pop(uid, None):
@@ -112,20 +118,25 @@ def _news(report: WorkloadReport) -> tuple[object, ...]:
     return report.phase, report.phase_since_ms, bool(report.message), report.last_eviction, report.project_uid
 
 
-def _unseen_run(
-    report: WorkloadReport, last_phase: Step | None, known: Mapping[str, PodReport], changed: Sequence[PodReport]
-) -> list[Step]:
+def _unseen_start_ms(
+    report: WorkloadReport, last_phase: Step | None, told: _Told | None, changed: Sequence[PodReport]
+) -> int | None:
     """A run that began and ended between two rounds shows only in its pods."""
     seen = last_phase.what in RUNNING_PHASES if last_phase else report.started_ms
     if seen or report.phase in (*RUNNING_PHASES, "Initializing"):
-        return []
-    earliest = last_phase.at_ms + 1 if last_phase else 0
-    starts = [pod.started_ms for pod in changed if pod.started_ms and _ran(pod) and not _ran(known.get(pod.uid))]
-    if not known:  # After a restart, pods of earlier runs look new. Kubernetes rounds a start down to the second.
-        starts = [start for start in starts if start >= earliest - 1000]
-    if not starts or earliest >= report.phase_since_ms:
-        return []
-    return [Step(min(max(min(starts), earliest), report.phase_since_ms - 1), "Running")]
+        return None
+    known = told.pods if told else {}
+    starts = [
+        (pod.started_ms, pod.exit) for pod in changed if pod.started_ms and _ran(pod) and not _ran(known.get(pod.uid))
+    ]
+    if told or not last_phase:
+        return (told and told.unseen_start_ms) or min((start for start, _ in starts), default=None)
+    # After a restart, pods of earlier runs look new. Kubernetes rounds times down to the second, so a run is put as
+    # late as it can have begun: after whatever the last leader told of the wait, and before what it told of the end.
+    latest = (
+        start if end and end.at_ms == start else start + 999 for start, end in starts if start + 999 >= last_phase.at_ms
+    )
+    return min(latest, default=None)
 
 
 def _ran(pod: PodReport | None) -> bool:

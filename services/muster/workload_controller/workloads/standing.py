@@ -80,7 +80,9 @@ def report(parts: Parts, record: Record, project: str, nodes: Mapping[str, NodeG
     # A pod that is being deleted still holds what it was given.
     placed = [] if ended else [pod for pod in parts.pods if pod.node and not pod.finished]
     running = sum(pod.phase == "Running" for pod in live)
-    waiting = next((gang for gang in gangs if gang.explanation), None)
+    # The scheduler's report may be older than the pods, as it is while NATS is down.
+    succeeded = bool(parts.pods) and all(pod.phase == "Succeeded" for pod in parts.pods)
+    waiting = None if succeeded else next((gang for gang in gangs if gang.explanation), None)
     explanation = waiting.explanation if waiting else None if ended else parts.quota_wait
     requested, allocated = _total(live, nodes), _total(placed, nodes)
     if has_claims := any(pod.has_claims for pod in placed):  # Only the scheduler knows how many GPUs a claim is for.

@@ -11,7 +11,10 @@ _Count = tuple[str, str, int, int]
 
 
 def check_pod_limits(meta: ObjectMeta, spec: PodSpec) -> None:
-    """Raises `InvalidFieldError` for the first list that is too long."""
+    """Raises `InvalidFieldError` for the first list that is too long, or an owner that cannot exist."""
+    if not all(owner.is_possible for owner in meta.owner_references):
+        limits = "a uid has at most 128 printable characters, a name 253 and a kind 63"
+        raise InvalidFieldError(f"metadata.ownerReferences: one names no possible object; {limits}")
     for field, what, count, limit in _counts(meta, spec):
         if count > limit:
             raise InvalidFieldError(f"{field}: {count:,} {what} are more than the limit of {limit:,} for one pod")

@@ -3,7 +3,7 @@
 import copy
 
 from muster.accounting.container_memory import COMPUTE, DEVICES_SUFFIX
-from muster.admitting import affinity, asks, fractions, gpus, grace_periods, marks, routing
+from muster.admitting import affinity, asks, fractions, gpus, grace_periods, marks, pod_limits, routing
 from muster.admitting.context import Context
 from muster.admitting.fields import Section, meta_of
 from muster.admitting.templates import DEFAULT_SCHEDULER, template_of
@@ -20,6 +20,8 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
             template.spec.set("schedulerName", context.scheduler_names[0])
     elif template.scheduler not in context.scheduler_names:
         return
+    pod_limits.confine_exclusive_placement(template, meta.namespace, context, warnings)
+    pod_limits.check(template, None, meta.namespace, context)
     template.annotations.data.pop(labels.GPU_LIMIT, None)
     marks.strip(template.annotations, marks.POD_MARKS, warnings)
     devices = [key for key in gpus.share_annotations(template) if key.endswith(DEVICES_SUFFIX)]
@@ -58,6 +60,8 @@ def admit_pod_change(pod: Section, stored: Section, context: Context, warnings: 
     marks.keep(template.annotations, before.annotations, marks.POD_MARKS, warnings)
     marks.keep(tags, earlier_tags, marks.gpu_groups(tags, earlier_tags), warnings)
     ours = before.scheduler in context.scheduler_names
+    if ours or context.enforces(meta.namespace):
+        pod_limits.check(template, before, meta.namespace, context)
     if ours and any(request.milli % 1000 for request in gpus.requests_of(template)):
         gpus.settle(template, before, [])
     why = "a pod's part of a GPU cannot change; make a new pod"

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from muster.admitting import asks, disruptions, gpus, grace_periods, marks, nvlink, routing, volcano
+from muster.admitting import asks, disruptions, gpus, grace_periods, marks, nvlink, pod_limits, routing, volcano
 from muster.admitting.context import Context
 from muster.admitting.fields import Section, meta_of
 from muster.admitting.resources import typed
@@ -35,6 +35,7 @@ def admit_workload(
         return
     before = templates_of(stored, adapter) if stored else {}
     for path, template in by_path.items():
+        pod_limits.check(template, before.get(path), meta.namespace, context)
         gpus.settle(template, before.get(path), warnings)
         # The API does not pass warnings on.
         grace_periods.check_template(template.spec, context, warnings, refuse=not (by_user or stored))

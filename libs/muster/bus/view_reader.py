@@ -13,6 +13,7 @@ from muster.bus.backlog import Backlog
 from muster.bus.codec import decode
 from muster.bus.connection import Bus, InterruptError, Link, position
 from muster.bus.tracing import continue_trace
+from muster.isolation import isolated
 from muster.metrics import timed
 from muster.proto.subjects import M, View
 
@@ -46,7 +47,7 @@ class ViewReader(Link, Generic[M]):
                     sequence = position(received)[0]
                     token = received.subject.removeprefix(self._prefix)
                     if token != buckets.MARKER:
-                        with timed(self.name):
+                        with isolated(self.name, token), timed(self.name):
                             self._apply(buckets.unescape(token), received, sequence)
                     elif marker := decode(received, buckets.Marker):
                         void_before = marker.since
@@ -88,4 +89,5 @@ class ViewReader(Link, Generic[M]):
     def _drop_before(self, since: int) -> None:
         for key in [key for key, (sequence, _) in self._known.items() if sequence < since]:
             del self._known[key]
-            self._on_delete(key)
+            with isolated(self.name, key):
+                self._on_delete(key)

@@ -167,9 +167,10 @@ class _Cycle:
 
     def _place(self, line: Line) -> bool:
         """Place the first gang's next step on free room."""
+        if not _might_fit(line):
+            return False
         gang = line.gangs[0]
-        pods = _might_fit(line) and self._trial.on_time_of(gang, partial(self._place_any_step, line), len(gang.step))
-        if pods:
+        if pods := self._trial.on_time_of(gang, partial(self._place_any_step, line), len(gang.step)):
             self._outcome.placed(pods)
         return bool(pods)
 
@@ -222,9 +223,10 @@ class _Cycle:
             return False
         if self._place(line):
             return True
+        if not self._has_time(line):
+            return False
         gang = line.gangs[0]
-        found = self._has_time(line) and self._trial.on_time_of(gang, partial(self._find_room, line), len(gang.step))
-        if found:
+        if found := self._trial.on_time_of(gang, partial(self._find_room, line), len(gang.step)):
             self._outcome.made_room(*found)
         return bool(found)
 

@@ -1,8 +1,8 @@
 """Keeps track of which pod is in which gang, and rebuilds only the gangs that a change touches."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
@@ -21,6 +21,7 @@ from muster.proto.k8s.policy import PriorityClass
 from muster.proto.labels import GENERATED_FOR
 from muster.proto.resources import PodGroup
 
+T = TypeVar("T")
 Grouped = Pod | Workload | PodGroup | PriorityClass
 
 _NO_MARKS = Marks()
@@ -48,6 +49,8 @@ class Grouper:
     def __init__(self, scheduler_names: Iterable[str], *, now_ms: int = 0, await_owners: bool = False) -> None:
         self.named_kinds: set[type[Workload]] = set()
         """The kinds that pods have named a gang of, which the caller should be putting."""
+        self.on_error: Callable[[str], object] | None = None
+        """Called with a pod or gang that is skipped, while its exception is handled. Without it, that is raised."""
         self._scheduler_names = frozenset(scheduler_names)
         self._now_ms, self._await_owners = now_ms, await_owners
         self._ownership = Ownership()
@@ -112,7 +115,7 @@ class Grouper:
         dirty, self._dirty = self._dirty, {}
         for key in dirty:
             source = self._source(key)
-            old, new = source.published, self._gang(key, source)
+            old, new = source.published, self._guarded(key, self._gang, key, source)
             if old and not (new and new.id == old.id):
                 changed.setdefault(old.id, None)
                 self._keys.pop(old.id, None)
@@ -125,6 +128,15 @@ class Grouper:
                 if not self._sources[key.anchor]:
                     del self._sources[key.anchor]
         return changed
+
+    def _guarded(self, name: object, step: Callable[..., T], *arguments: object) -> T | None:
+        try:
+            return step(*arguments)
+        except Exception:
+            if not self.on_error:
+                raise
+            self.on_error(str(name))
+            return None
 
     def _put_link(self, link: Link) -> None:
         if self._ownership.links.get(link.uid) != link or link.uid in self._ownership.gone:
@@ -143,7 +155,7 @@ class Grouper:
             self._touch(uid)
             if link and link.parent:
                 self._touch(link.parent.uid)
-            elif isinstance(link, Owner) and self._stand_in(link):
+            elif isinstance(link, Owner) and self._guarded(uid, self._stand_in, link) is not None:
                 self._dirty[Key(uid)] = None
         self._awaited = {uid: awaited for uid, awaited in self._awaited.items() if ownership.is_named(uid)}
 
@@ -151,7 +163,7 @@ class Grouper:
         if old := self._pods[uid]:
             del self._source(old).members[uid]
             self._dirty[old] = None
-        key = self._pods[uid] = member and self._key_of(member)
+        key = self._pods[uid] = member and self._guarded(member.name, self._key_of, member)
         if member and key:
             self._source(key).members[uid] = member
             self._dirty[key] = None

@@ -73,7 +73,10 @@ class Ownership:
         return Chain(tuple(links))
 
     def children(self, uid: str) -> Iterator[Link]:
-        return (self.links[child] for child in self._children.get(uid, ()))
+        """Anyone can name any UID as an owner, so those of another namespace do not count."""
+        namespace = self.links[uid].namespace if uid in self.links else ""
+        named = (self.links[child] for child in self._children.get(uid, ()))
+        return (child for child in named if namespace in ("", child.namespace))
 
     def is_named(self, uid: str) -> bool:
         return uid in self._children

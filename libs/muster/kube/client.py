@@ -1,6 +1,7 @@
 """The verbs of the Kubernetes API, for any kind."""
 
 import builtins
+import re
 import sys
 from collections.abc import AsyncIterator, Mapping
 from functools import cached_property
@@ -15,6 +16,8 @@ from muster.proto.k8s.meta import Kind, Object
 PAGE_SIZE = 500
 MAX_NESTING = 10_000
 """How deep the API server lets an object be."""
+
+_API_VERSION = re.compile(r"([a-z0-9][a-z0-9.-]*/)?[a-z0-9][a-z0-9-]*")
 
 T = TypeVar("T", bound=Object)
 D = TypeVar("D")
@@ -118,7 +121,9 @@ class Client(Connection):
     async def discover(self, api_version: str, kind: str) -> Kind:
         """Ask the server where it keeps a kind."""
         if (api_version, kind) not in self._kinds:
-            for found in decode_answer(await self.request("GET", _root(api_version)), Manifest)["resources"]:
+            if not _API_VERSION.fullmatch(api_version):  # It may be a user's, and must not lead to another path.
+                raise ApiError(404, "NotFound", f"{api_version[:80]!r} is not an API version")
+            for found in decode_answer(await self.request("GET", _root(api_version)), Manifest).get("resources") or ():
                 if "/" not in found["name"]:
                     known = Kind(api_version, found["kind"], found["name"], found["namespaced"])
                     self._kinds[api_version, known.name] = known

@@ -11,6 +11,7 @@ import structlog
 
 from muster.bus import continue_trace
 from muster.grouping import Awaited, Grouped, Grouper
+from muster.isolation import isolated, skip
 from muster.kinds import Job, Workload, adapter_at, adapter_for
 from muster.kube import ApiError, OnDemand
 from muster.metrics import timed
@@ -34,6 +35,7 @@ class PodGrouper:
     def __init__(self, runtime: Runtime, settings: Settings) -> None:
         self._runtime = runtime
         self._grouper = Grouper(settings.scheduler_names, await_owners=True)
+        self._grouper.on_error = partial(skip, "group")
         self._changed = asyncio.Event()
         self._spans = GroupSpans()
         self._arrivals = Arrivals(self._put)
@@ -59,7 +61,7 @@ class PodGrouper:
         while True:
             for gang_id, gang in changes.items():
                 if gang:
-                    with continue_trace(self._spans.put(gang)):
+                    with isolated("group", gang_id), continue_trace(self._spans.put(gang)):
                         gangs.put(gang_id, gang)
                 else:
                     self._spans.delete(gang_id)

@@ -5,6 +5,7 @@ import time
 
 import structlog
 
+from muster.isolation import isolated
 from muster.proto.gangs import Gang
 from muster.proto.subjects import ADMITTED_GANGS, GANGS, POOLS
 from muster.queue_manager.migration import migrate_departments
@@ -57,7 +58,8 @@ class QueueManager:
             self._reorganise()
             self._publish_pools()
             for gang_id, gang in self._gangs.items():
-                self._admit(gang_id, gang)
+                with isolated("queue", gang_id):
+                    self._admit(gang_id, gang)
 
     def _reorganise(self) -> None:
         self._changed.clear()

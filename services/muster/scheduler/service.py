@@ -24,7 +24,7 @@ from muster.proto.dry_runs import SUBJECT, Forecast, WhatIf
 from muster.proto.gangs import AdmittedGang
 from muster.proto.k8s.devices import DEVICE_KINDS
 from muster.proto.k8s.meta import Object
-from muster.proto.plans import Plan
+from muster.proto.plans import Plan, Rejection
 from muster.proto.reports import GangReport, GpuReport
 from muster.proto.subjects import ADMITTED_GANGS, GANG_REPORTS, PLANS, POOL_REPORTS, POOLS, REJECTIONS
 from muster.proto.units import format_time
@@ -199,7 +199,8 @@ class _Shell:
             self._gang_reports.put(report.id, report)
         for plan in plans:
             with continue_trace(self._spans.planned(plan, began_ns)):
-                self._plans.publish(plan, f"{plan.id}-{plan.attempt}")
+                if not self._plans.publish(plan, f"{plan.id}-{plan.attempt}"):
+                    self._post(self._core.reject, _too_large(plan), _now_ms())
         IN_FLIGHT.set(len(self._core.in_flight))
         self._unreported_since_ms = self._unreported_since_ms or _now_ms()
 
@@ -234,6 +235,13 @@ class _Shell:
         with suppress(TimeoutError):
             async with asyncio.timeout(None if first_ms is None else (first_ms + 1 - _now_ms()) / 1000):
                 await self._arrived.wait()
+
+
+def _too_large(plan: Plan) -> Rejection:
+    """No binder will ever see the plan, so its room must not stay taken."""
+    uids = (*(bind.pod.uid for bind in plan.binds), *(eviction.pod.uid for eviction in plan.evictions))
+    message = "its plan is larger than the NATS server's max_payload"
+    return Rejection(plan_id=plan.id, attempt=plan.attempt, pod_uids=uids, message=message, culprit_uids=uids)
 
 
 def _named(change: partial[object]) -> object:

@@ -12,10 +12,12 @@ from typing import Any, Protocol, TypeVar
 import structlog
 from prometheus_client import Counter, Gauge
 
+from muster.isolation import isolated
 from muster.kube import ApiError, Client
 from muster.workload_controller.backlog import Backlog, Pace, Urgency
 
 RETRY_SECONDS = 1
+OBJECT_RETRY_SECONDS = 5
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -59,7 +61,8 @@ class Writer:
         while True:
             self._changed.clear()
             if entry := self._backlog.pop(time.monotonic()):
-                await self._write(*entry)
+                with isolated("status", entry[1]):
+                    await self._write(*entry)
                 await asyncio.sleep(self.pace.rested_at - time.monotonic())
                 continue
             due = self._backlog.next_due()
@@ -75,7 +78,9 @@ class Writer:
         except ApiError as error:
             if self._is_news(error):
                 log.warning("cannot write status", what=type(duty).__name__, object=key, error=str(error))
-            if error.transient:
+            if error.status == 500:  # As for an object that has grown too large to store. The others do not wait.
+                asyncio.get_running_loop().call_later(OBJECT_RETRY_SECONDS, self.review, duty, key)
+            elif error.transient:
                 await asyncio.sleep(RETRY_SECONDS)
                 self.review(duty, key)
             elif (duty, key) not in self._backlog:  # If the object has changed, its watch asks again sooner.

@@ -1,5 +1,3 @@
-import asyncio
-
 import pytest
 
 from muster.kube import Cache, Client, Watch, client
@@ -173,7 +171,17 @@ async def test_a_cache_keeps_the_objects(kube, notes, start):
     await eventually(lambda: not cache.objects)
 
 
-async def test_a_callbacks_error_ends_the_watch(kube, notes):
-    await notes.put("a")
-    with pytest.raises(ZeroDivisionError):
-        await asyncio.wait_for(Watch(kube, Note, lambda _: 1 / 0, print, namespace=notes.namespace).run(), 30)
+async def test_an_object_whose_callback_raises_is_skipped_and_the_others_are_delivered(kube, notes, start):
+    seen = []
+
+    def on_change(note):
+        if note.metadata.name == "a":
+            raise ZeroDivisionError
+        seen.append(note.metadata.name)
+
+    for name in "ab":
+        await notes.put(name)
+    await start(Watch(kube, Note, on_change, lambda *_: 1 / 0, namespace=notes.namespace)).synced.wait()
+    await notes.delete("b")
+    await notes.put("c")
+    await eventually(lambda: seen == ["b", "c"])

@@ -209,7 +209,7 @@ def _waits_in(gang: GangState, pool: Pool) -> Line | None:
 def _reserve(trial: Trial, pool: Pool, gang: GangState) -> bool:
     """Choose the gang's nodes, or choose them again. A node that stays keeps its time."""
     throttle = trial.cluster.throttle
-    found = not throttle.hold(gang.subject) and trial.on_time_of(gang, partial(forecast, trial, pool, gang))
+    found = None if throttle.hold(gang.subject) else trial.on_time_of(gang, partial(forecast, trial, pool, gang))
     if not found and throttle.hold(gang.subject) and gang in pool.reservers:  # It keeps what it has meanwhile.
         pool.reservers[gang] = pool.reservers[gang]._replace(review_ms=trial.now_ms + 60_000)
         return True

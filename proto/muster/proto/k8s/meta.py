@@ -38,6 +38,12 @@ class OwnerReference(Fields, kw_only=True):
     uid: str = ""
     controller: bool = False
 
+    @property
+    def is_possible(self) -> bool:
+        """Whether an object could answer to it. Kubernetes lets these fields be of any length, and hold any text."""
+        short = len(self.uid) <= 128 and len(self.name) <= 253 and len(self.kind) <= 63 and len(self.api_version) <= 317
+        return short and f"{self.uid}{self.name}{self.kind}{self.api_version}".isprintable()
+
 
 class ObjectMeta(Fields, kw_only=True):
     name: str = ""
@@ -58,7 +64,7 @@ class ObjectMeta(Fields, kw_only=True):
 
     @property
     def controller(self) -> OwnerReference | None:
-        return next((owner for owner in self.owner_references if owner.controller), None)
+        return next((owner for owner in self.owner_references if owner.controller and owner.is_possible), None)
 
 
 class Object(Fields, kw_only=True):

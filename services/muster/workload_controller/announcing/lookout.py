@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 
 from muster.bus import ViewReader
+from muster.isolation import isolated
 from muster.proto.reports import GpuReport, PoolReport
 from muster.proto.subjects import POOL_REPORTS
 from muster.proto.workloads import WorkloadReport
@@ -40,5 +41,6 @@ class Lookout:
         while True:
             await asyncio.sleep(self._starved_seconds / LOOKS)
             now_ms = time.time_ns() // 10**6
-            self._herald.tell(starvation.of(workloads(), self._pools, now_ms))
+            with isolated("events", "starved queues"):
+                self._herald.tell(starvation.of(workloads(), self._pools, now_ms))
             self._herald.tell(self._hardware.of_agents(self._unreadable_ms, now_ms))

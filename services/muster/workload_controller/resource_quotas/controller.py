@@ -11,6 +11,7 @@ import structlog
 from msgspec.structs import replace
 
 from muster.accounting.resource_quotas import ResourceQuotas
+from muster.isolation import isolated, skip
 from muster.kinds import Workload
 from muster.kube import ApiError
 from muster.kube.events import timestamp, warning
@@ -74,7 +75,8 @@ class QuotaController:
     async def run(self) -> None:
         while True:
             began = time.thread_time()
-            await self._round()
+            with isolated("resource quotas", "a round"):
+                await self._round()
             await asyncio.sleep(max(ROUND_SECONDS, (time.thread_time() - began) / BUSY_SHARE))
 
     async def _round(self) -> None:
@@ -93,6 +95,8 @@ class QuotaController:
                 reasons += await self._review(namespace, ResourceQuotas(quotas[namespace]), own) if own else ()
             except (ApiError, InvalidFieldError) as error:
                 log.warning("cannot review a ResourceQuota", namespace=namespace, error=str(error))
+            except Exception:
+                skip("resource quotas", namespace)
         self._publish(reasons)
         for each in marked:
             if not each.stopped:  # Someone else has resumed it.

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from muster.admitting.templates import DEFAULT_SCHEDULER
+from muster.isolation import isolated
 from muster.kinds import RunaiJob, Workload, adapter_for
 from muster.kinds.dask import DaskWorkerGroup
 from muster.kinds.switches import waits_for_quota
@@ -156,8 +157,9 @@ class Roster:
         for uid, pod in new_pods.items():
             home = self._homes.get(uid)
             if pod:
-                member = Member.of(pod)
-                self._move(uid, member, claims.pop(uid, "") or home or self._home_of(member))
+                with isolated("workloads", pod.metadata.key):
+                    member = Member.of(pod)
+                    self._move(uid, member, claims.pop(uid, "") or home or self._home_of(member))
             elif home:
                 del self._homes[uid], self._entry(home).pods[uid]
         for uid, claimed in claims.items():

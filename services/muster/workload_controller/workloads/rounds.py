@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from muster.bus import LogWriter
 from muster.gpu_reports import GpuReportReader
+from muster.isolation import isolated
 from muster.kube.events import warning
 from muster.proto.reports import GpuReport
 from muster.proto.subjects import WORKLOAD_CHANGES, WORKLOADS
@@ -94,7 +95,8 @@ class Workloads:
             self.roster.touch_unlisted()
         for take in (self.roster.take_changed, self.roster.take_departed):
             for count, uid in enumerate(take(), 1):
-                self._review(uid, time.time_ns() // 10**6)
+                with isolated("workloads", uid):
+                    self._review(uid, time.time_ns() // 10**6)
                 if count % BATCH == 0:
                     await asyncio.sleep(0)
 

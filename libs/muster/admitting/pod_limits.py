@@ -1,0 +1,59 @@
+"""Refuses pods that would hold up other projects: by lists past the limits, or by anti-affinity to their pods."""
+
+import msgspec
+
+from muster.accounting.pod_limits import check_pod_limits, reaches_other_namespaces
+from muster.admitting.context import Context
+from muster.admitting.templates import Template
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.k8s.pods import PodSpec
+from muster.proto.units import InvalidFieldError
+
+CROSS_NAMESPACE_SWITCH = "muster.dev/cross-namespace-anti-affinity"
+"""An annotation that an administrator puts on a namespace."""
+
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_JOBSET_KEY = "jobset.sigs.k8s.io/job-key"
+
+
+def check(template: Template, before: Template | None, namespace: str, context: Context) -> None:
+    """What was past a limit already may still be changed, so that it can be stopped, cut down or deleted."""
+    if (problem := _problem(template, namespace, context)) and not (before and _problem(before, namespace, context)):
+        raise InvalidFieldError(problem)
+
+
+def confine_exclusive_placement(pod: Template, namespace: str, context: Context, warnings: list[str]) -> None:
+    """JobSet's exclusive placement shuns the JobSets of every namespace. Unless that is allowed, it shuns its own."""
+    if not _is_confined(namespace, context):
+        return
+    for term in pod.spec["affinity"]["podAntiAffinity"].items(_REQUIRED):
+        keys = {each.text("key") for each in term["labelSelector"].items("matchExpressions")}
+        if keys == {_JOBSET_KEY} and term.data.pop("namespaceSelector", None) is not None:
+            warnings.append(f"{term.at('namespaceSelector')} is dropped: exclusive placement holds within a namespace")
+
+
+def _is_confined(namespace: str, context: Context) -> bool:
+    allowed = context.namespace_annotations.get(namespace, {}).get(CROSS_NAMESPACE_SWITCH) == "true"
+    return context.enforces(namespace) and not allowed
+
+
+def _problem(template: Template, namespace: str, context: Context) -> str:
+    tags = {key: value for key in ("labels", "ownerReferences") if (value := template.metadata.data.get(key))}
+    try:
+        meta = msgspec.convert(tags | {"namespace": namespace}, ObjectMeta)
+        spec = msgspec.convert(template.spec.data, PodSpec)
+    except msgspec.ValidationError:
+        return ""  # Only a custom resource's template can be malformed, and its pods are checked in their turn.
+    holder = template.spec.path.removesuffix("spec")
+    try:
+        check_pod_limits(meta, spec)
+    except InvalidFieldError as error:
+        return f"{holder}{error}"
+    far = spec.affinity.pod_anti_affinity if spec.affinity else None
+    if far and _is_confined(namespace, context) and any(reaches_other_namespaces(t, namespace) for t in far.required):
+        return (
+            f"{holder}spec.affinity.podAntiAffinity: a required term would keep other namespaces' pods off nodes; "
+            "leave out namespaces and namespaceSelector, make the term preferred, or have an administrator annotate "
+            f"namespace {namespace} with {CROSS_NAMESPACE_SWITCH}=true"
+        )
+    return ""

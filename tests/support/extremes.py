@@ -1,10 +1,36 @@
-"""Pods that Kubernetes accepts, with lists at or past Muster's limits."""
+"""Extreme values, and pods that Kubernetes accepts with lists at or past Muster's limits."""
 
 from typing import NamedTuple
+
+from muster.proto import labels
 
 HOST = "kubernetes.io/hostname"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+NUMBERS = (0, -1, 1, 2, 1000, 2**31 - 1, -(2**31), 2**53, 2**63 - 1, -(2**63), 0.5, 1e-300, 1e308)
+TEXTS = (
+    *(
+        "",
+        " ",
+        "0",
+        "-1",
+        "0.0001",
+        "1e99",
+        "1e-99",
+        "nan",
+        "inf",
+        "9" * 19,
+        "9" * 5000,
+        "8Ei",
+        "100%",
+        "\u0663",
+        "\u00b2",
+    ),
+    *("\0", "\n", "a/b", "../..", "*", "{}", "[" * 5000, "x" * 254, "x" * 200_000, "a," * 50_000, "0-999999999"),
+    *("5200w", "-1s", "0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", "0001-01-01T00:00:00+23:59", "true", "Required"),
+)
+TAGS = sorted({each for each in vars(labels).values() if isinstance(each, str) and len(each) < 80 and " " not in each})
 
 
 class Limit(NamedTuple):
@@ -72,7 +98,7 @@ LIMITS = {
     "node values": Limit(5000, lambda n, word: _nodes([{"matchExpressions": _absent(1, word, n)}])),
     "pod terms": Limit(32, lambda n, word: _dislikes([_term([each]) for each in _absent(n, word)])),
     "pod terms for other namespaces": Limit(
-        4, lambda n, word: _dislikes([_term([each], namespaceSelector={}) for each in _absent(n, word)])
+        8, lambda n, word: _dislikes([_term([each], namespaceSelector={}) for each in _absent(n, word)])
     ),
     "namespaces": Limit(256, lambda n, word: _dislikes([_term([], namespaces=[f"{word}-{i}" for i in range(n)])])),
     "pod expressions": Limit(128, lambda n, word: _dislikes([_term(_absent(n, word))])),
@@ -86,7 +112,7 @@ LIMITS = {
 def worst_spec(word, resources=None):
     """Every list that costs the scheduler time per node or per pod, at its limit. Only the ports rule out a node."""
     preferred = [{"weight": 1, "preference": {"matchExpressions": _absent(2, f"{word}-{n}", 9)}} for n in range(255)]
-    terms = [_term(_absent(4, f"{word}-{n}", 4), **({"namespaceSelector": {}} if n < 4 else {})) for n in range(32)]
+    terms = [_term(_absent(4, f"{word}-{n}", 4)) for n in range(32)]
     required = {"nodeSelectorTerms": [{"matchExpressions": _absent(2, word, 205)}]}
     return {
         "containers": [

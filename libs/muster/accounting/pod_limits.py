@@ -69,7 +69,7 @@ def _node_affinity_counts(affinity: Affinity) -> Iterator[_Count]:
 def _pod_affinity_counts(terms: list[PodAffinityTerm], namespace: str) -> Iterator[_Count]:
     field = "spec.affinity"
     yield field, "pod affinity and anti-affinity terms", len(terms), 32
-    yield field, "terms that reach other namespaces", sum(reaches_other_namespaces(t, namespace) for t in terms), 4
+    yield field, "terms that reach other namespaces", sum(reaches_other_namespaces(t, namespace) for t in terms), 8
     yield field, "namespaces", sum(len(term.namespaces) for term in terms), 256
     keys = sum(len(term.match_label_keys) + len(term.mismatch_label_keys) for term in terms)
     yield from _selector_counts(field, [s for t in terms for s in (t.label_selector, t.namespace_selector)], keys)

@@ -1,15 +1,15 @@
-"""Refuses pods that would hold up other projects: by lists past the limits, or by anti-affinity to their pods."""
+"""Refuses pods that would hold up other projects: by lists past the limits, or by affinity to their pods."""
 
 import msgspec
 
-from muster.accounting.pod_limits import check_pod_limits, reaches_other_namespaces
+from muster.accounting.pod_limits import check_pod_limits, pod_affinity_terms, reaches_other_namespaces
 from muster.admitting.context import Context
 from muster.admitting.templates import Template
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import PodSpec
 from muster.proto.units import InvalidFieldError
 
-CROSS_NAMESPACE_SWITCH = "muster.dev/cross-namespace-anti-affinity"
+CROSS_NAMESPACE_SWITCH = "muster.dev/cross-namespace-affinity"
 """An annotation that an administrator puts on a namespace."""
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
@@ -23,10 +23,11 @@ def check(template: Template, before: Template | None, namespace: str, context: 
 
 
 def confine_exclusive_placement(pod: Template, namespace: str, context: Context, warnings: list[str]) -> None:
-    """JobSet's exclusive placement shuns the JobSets of every namespace. Unless that is allowed, it shuns its own."""
+    """JobSet's exclusive placement looks at every namespace. Unless that is allowed, it looks at its own."""
     if not _is_confined(namespace, context):
         return
-    for term in pod.spec["affinity"]["podAntiAffinity"].items(_REQUIRED):
+    affinity = pod.spec["affinity"]
+    for term in (*affinity["podAffinity"].items(_REQUIRED), *affinity["podAntiAffinity"].items(_REQUIRED)):
         keys = {each.text("key") for each in term["labelSelector"].items("matchExpressions")}
         if keys == {_JOBSET_KEY} and term.data.pop("namespaceSelector", None) is not None:
             warnings.append(f"{term.at('namespaceSelector')} is dropped: exclusive placement holds within a namespace")
@@ -34,7 +35,7 @@ def confine_exclusive_placement(pod: Template, namespace: str, context: Context,
 
 def _is_confined(namespace: str, context: Context) -> bool:
     allowed = context.namespace_annotations.get(namespace, {}).get(CROSS_NAMESPACE_SWITCH) == "true"
-    return context.enforces(namespace) and not allowed
+    return not allowed and bool(context.enforces(namespace) or context.organisation.governs(namespace))
 
 
 def _problem(template: Template, namespace: str, context: Context) -> str:
@@ -49,11 +50,11 @@ def _problem(template: Template, namespace: str, context: Context) -> str:
         check_pod_limits(meta, spec)
     except InvalidFieldError as error:
         return f"{holder}{error}"
-    far = spec.affinity.pod_anti_affinity if spec.affinity else None
-    if far and _is_confined(namespace, context) and any(reaches_other_namespaces(t, namespace) for t in far.required):
+    terms = pod_affinity_terms(spec.affinity) if spec.affinity else []
+    if any(reaches_other_namespaces(term, namespace) for term in terms) and _is_confined(namespace, context):
         return (
-            f"{holder}spec.affinity.podAntiAffinity: a required term would keep other namespaces' pods off nodes; "
-            "leave out namespaces and namespaceSelector, make the term preferred, or have an administrator annotate "
+            f"{holder}spec.affinity: a term reaches other namespaces' pods, which it could find or keep off nodes; "
+            "leave out its namespaces and namespaceSelector, or have an administrator annotate "
             f"namespace {namespace} with {CROSS_NAMESPACE_SWITCH}=true"
         )
     return ""

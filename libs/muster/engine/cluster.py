@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from functools import partial
 from itertools import chain
 
 from msgspec.structs import replace
@@ -17,7 +16,7 @@ from muster.engine.state.books import Books
 from muster.engine.state.budgets import Budgets
 from muster.engine.state.demand import Demand
 from muster.engine.state.gangs import GangState
-from muster.engine.state.neighbours import only_namespace, term_selects
+from muster.engine.state.neighbours import can_be_selected, only_namespace, term_selects
 from muster.engine.state.nodes import Node
 from muster.engine.state.pods import Backoff, Place, Pod
 from muster.engine.state.pools import Pool
@@ -286,11 +285,12 @@ class Cluster:
             self.open_up()
 
     def _refresh_gang(self, gang: GangState) -> None:
-        if not gang.has_pending():
+        def refresh() -> bool:
             waiting.refresh(gang, self.topologies)
-            return
+            return True
+
         try:
-            self.throttle.run(gang.subject, partial(waiting.refresh, gang, self.topologies))
+            self.throttle.run(gang.subject, refresh, pods=1) if gang.has_pending() else refresh()
         except OutOfTimeError:
             waiting.withdraw(gang)
             self.throttle.defer(gang, gang.subject)
@@ -341,12 +341,14 @@ class Cluster:
     def _retag(self, terms: list[Term], besides: Pod | None, *, in_use: bool) -> None:
         """Tell the pods that some terms select that they have come into, or gone out of, use."""
         selected: dict[Pod, set[Term]] = {}
-        for term in terms:
-            namespace = only_namespace(term)
+        for namespace in dict.fromkeys(map(only_namespace, terms)):
             reached = self.pods.values() if namespace is None else self._by_namespace.get(namespace, ())
+            local = [term for term in terms if only_namespace(term) == namespace]
             for pod in chain(reached, self.stand_ins):
-                if pod is not besides and (term_selects(term, pod.facts) if in_use else term in pod.terms):
-                    selected.setdefault(pod, set()).add(term)
+                if pod is not besides and can_be_selected(facts := pod.facts):
+                    found = [t for t in local if term_selects(t, facts)] if in_use else pod.terms.intersection(local)
+                    if found:
+                        selected.setdefault(pod, set()).update(found)
         with self.books.lifted(selected):
             for pod, own in selected.items():
                 pod.terms = pod.terms | own if in_use else pod.terms - own
@@ -437,7 +439,15 @@ def _terms(admitted: AdmittedGang) -> object:
 
 def _identity(facts: PodFacts) -> object:
     """All of a pod that its entries in the books depend on, besides its place."""
-    return facts.shape, facts.labels, facts.order, facts.problem, facts.created_ms, facts.controller
+    return (
+        facts.shape,
+        facts.labels,
+        facts.order,
+        facts.problem,
+        can_be_selected(facts),
+        facts.created_ms,
+        facts.controller,
+    )
 
 
 def _offer(facts: NodeFacts) -> object:

@@ -80,7 +80,7 @@ class _Cycle:
         self._note_blocked()
         self._wake(reservations.extend(self._trial), *cluster.stand_ins.values())
         cluster.refresh()
-        self._wake(cluster.throttle.wake_ms())
+        self._wake(cluster.throttle.wake_ms)
         changed = [gang.spec.id for gang in cluster.touched]
         cluster.touched.clear()
         return Decision(plans, self._wake_ms if self._wake_ms < ENDLESS else None, changed)
@@ -140,7 +140,7 @@ class _Cycle:
     def _has_time(self, line: Line) -> bool:
         """False while its first gang is set aside. Those behind are the same, and would cost as much."""
         gang, throttle = line.gangs[0], self._cluster.throttle
-        if held := throttle.hold(gang.subject):
+        if held := throttle.is_held(gang.subject):
             throttle.defer(gang, gang.subject)
         return not held
 
@@ -161,6 +161,8 @@ class _Cycle:
             queue, gang = line.queue, line.gangs[0]
             if line.flexible or not queue.admits(line.asked, line.key.preemptible):
                 return line.flexible
+            if not line.possible:
+                return False
             return bool(self._trial.on_time_of(gang, partial(has_room, queue.pool, gang.step[0].shape)))
 
         return contends
@@ -213,7 +215,7 @@ class _Cycle:
 
     def _has_prospects(self, line: Line) -> bool:
         pool = line.queue.pool
-        if has_prospects(line, self._pool_free(pool)):
+        if line.possible and has_prospects(line, self._pool_free(pool)):
             return True
         line.stuck_on, line.retry_ms, line.notes = (pool.version, pool.standings), ENDLESS, []
         return False

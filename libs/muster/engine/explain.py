@@ -70,7 +70,7 @@ class _Explainer:
             nodes = {pod.node for pod in gang.held if pod.node}
             leaving = sum(len(node.leaving) for node in nodes) or len(self._cluster.evicting)
             return Explanation(reasons=(why.WaitingForVictims(pods=leaving), *stuck))
-        if gang.has_pending() and (held := self._set_aside(gang)):
+        if held := self._set_aside(gang):
             return Explanation(reasons=(held, *stuck), remedy=_SIMPLIFY)
         if not gang.lines:
             return Explanation(reasons=tuple(stuck) or (_incomplete(gang),))

@@ -33,7 +33,7 @@ _ALLOWANCE_SHARES = 2
 _REFILL = 0.2
 """The part of the scheduler's time that a project can use in the long run, while others want it."""
 _ACTIVE_MS = 10_000
-_FREE_SECONDS, _FREE_SECONDS_PER_POD = 0.0001, 0.001
+_FREE_SECONDS_PER_POD = 0.001
 _BARRED_MS = 86_400_000
 _REMEMBERED_MS = 3_600_000
 
@@ -77,12 +77,16 @@ class Throttle:
         self.penalties: dict[str, Penalty] = {}
         """By the id of the subject."""
         self.on_penalty: Callable[[Subject, Penalty, Exception | None], object] = lambda *_: None
+        self.wake_ms = ENDLESS
+        """When something that was deferred may be due."""
         self._clock, self._share = clock, share_seconds
         self._now_ms = 0
         self._stack: list[_Work] = []
         self._spent: dict[str, float] = {}  # In this cycle, by subject.
         self._accounts: dict[str, _Account] = {}
+        self._paused: set[str] = set()
         self._deferred: dict[Hashable, Subject] = {}
+        self._due: list[Hashable] = []
 
     @property
     def current(self) -> Subject | None:
@@ -109,6 +113,15 @@ class Throttle:
                 del self._accounts[name]
         if any(penalty.until_ms + _REMEMBERED_MS < now_ms for penalty in self.penalties.values()):
             self.penalties = {key: p for key, p in self.penalties.items() if p.until_ms + _REMEMBERED_MS >= now_ms}
+        paused_before = self._paused
+        self._paused = {name for name, account in self._accounts.items() if account.paused_until_ms > now_ms}
+        if now_ms >= self.wake_ms or paused_before - self._paused:
+            deferred, self._deferred, self.wake_ms = self._deferred, {}, ENDLESS
+            for key, subject in deferred.items():
+                if self.is_held(subject):
+                    self.defer(key, subject)
+                else:
+                    self._due.append(key)
 
     def hold(self, subject: Subject) -> SetAside | None:
         """Why the subject must wait, if it must."""
@@ -128,29 +141,30 @@ class Throttle:
         """For a dry run, which has a time limit of its own. What is set aside stays so."""
         self._clock, self.on_penalty = lambda: 0, lambda *_: None
         self._accounts.clear()
+        self._paused.clear()
 
     def bar(self, subject: Subject, now_ms: int) -> None:
         self.penalties[subject.id] = Penalty(until_ms=now_ms + _BARRED_MS, barred=True)
 
+    def is_held(self, subject: Subject) -> bool:
+        return subject.namespace in self._paused or (subject.id in self.penalties and self.hold(subject) is not None)
+
     def defer(self, key: Hashable, subject: Subject) -> None:
         """Have `take_due` return the key once the subject is no longer held."""
-        self._deferred[key] = subject
+        if key not in self._deferred:
+            self._deferred[key], hold = subject, self.hold(subject)
+            self.wake_ms = min(self.wake_ms, hold.until_ms if hold else self._now_ms)
 
     def forget(self, key: Hashable) -> None:
         self._deferred.pop(key, None)
 
     def take_due(self, kind: type[T]) -> list[T]:
-        due = [key for key, subject in self._deferred.items() if isinstance(key, kind) and not self.hold(subject)]
-        for key in due:
-            del self._deferred[key]
-        return [key for key in due if isinstance(key, kind)]
-
-    def wake_ms(self) -> int:
-        holds = map(self.hold, self._deferred.values())
-        return min((hold.until_ms if hold else self._now_ms for hold in holds), default=ENDLESS)
+        due = [key for key in self._due if isinstance(key, kind)]
+        self._due = [key for key in self._due if not isinstance(key, kind)]
+        return due
 
     def run(self, subject: Subject, work: Callable[[], T], *, pods: int = 0, interruptible: bool = True) -> T:
-        """Do work on the subject's time. A true result means that `pods` pods were placed.
+        """Do work on the subject's time. After a true result, a little time for each of `pods` is free.
 
         Raises `OutOfTimeError` if it was interrupted, which work on a held subject is at its first checkpoint. The
         caller then rolls back its trial.
@@ -163,7 +177,7 @@ class Throttle:
         penalty = self.penalties.get(subject.id)
         if penalty and penalty.barred and penalty.until_ms > self._now_ms:
             raise OutOfTimeError
-        held, free = self.hold(subject), _FREE_SECONDS_PER_POD * pods
+        held, free = self.is_held(subject), _FREE_SECONDS_PER_POD * pods
         spent = self._spent.get(subject.id, 0)
         left = 0 if held else self._share_of(penalty.exhausted if penalty else 0) - spent + free
         began = clock()
@@ -186,14 +200,14 @@ class Throttle:
                 outer.began += seconds
                 outer.deadline += seconds
             if not (held and interrupted):
-                self._charge(subject, seconds - _FREE_SECONDS - (free if result else 0), interrupted)
+                self._charge(subject, seconds - (free if result else 0), interrupted)
 
     def run_uncharged(self, subject: Subject, work: Callable[[], T], spent: defaultdict[str, float]) -> T:
-        """For work that decides nothing. It has the same limits, but `spent` keeps its time, by namespace."""
+        """For work that decides nothing. Each project has one share for all of it, and `spent` keeps count."""
         if not (clock := self._clock):
             return work()
-        left = min(self._share, _ALLOWANCE_SHARES * self._share - spent[subject.namespace])
-        if left <= 0 or self.hold(subject):
+        left = self._share - spent[subject.namespace]
+        if left <= 0 or self.is_held(subject):
             raise OutOfTimeError
         began = clock()
         self._stack.append(_Work(subject, began, began + left))
@@ -236,6 +250,7 @@ class Throttle:
             )
             refill_ms = round(1000 * (share - account.seconds) / _REFILL)
             account.paused_until_ms = now_ms + (refill_ms if wanted_by_others else 1)
+            self._paused.add(subject.namespace)
         if (interrupted or spent > share) and not (penalty and penalty.barred and penalty.until_ms > now_ms):
             tried = min(penalty.exhausted if penalty else 0, len(_SHARES) - 1)
             exhausted = tried + 1 if interrupted else max(tried, 1)

@@ -137,14 +137,18 @@ class Feed:
         subject, waits = Subject(uid, meta.namespace, meta.name), managed and not (pod.spec.node_name or pod.finished)
         # A pod that the engine has is kept current whatever its project has spent. A new one can wait.
         is_new = waits and (uid not in self._cluster.pods or uid in self._set_aside)
-        self._set_aside.discard(uid)
-        if not (is_new and throttle.hold(subject)):
+        if not (is_new and throttle.is_held(subject)):
             with suppress(OutOfTimeError):
                 throttle.run(subject, partial(self._read_pod, pod, managed), pods=1, interruptible=is_new)
+                self._set_aside.discard(uid)
                 return
-        self._set_aside.add(uid)
         throttle.defer(uid, subject)
-        self._enter_pod(pod, bare_facts(pod, managed, str(throttle.hold(subject)), self._now_ms), final=False)
+        if uid in throttle.penalties or uid not in self._set_aside or self._dependent.get(uid) is not pod:
+            problem = (
+                str(throttle.hold(subject)) if uid in throttle.penalties else "it is read when its project resumes"
+            )
+            self._set_aside.add(uid)
+            self._enter_pod(pod, bare_facts(pod, managed, problem, self._now_ms), final=False)
 
     def _read_pod(self, pod: Pod, managed: bool) -> bool:
         uid = pod.metadata.uid

@@ -62,7 +62,7 @@ async def submitted(arena, count, gang_size=1):
 
 
 async def idle(arena, count):
-    return await _one_by_one(arena, [arena.pod(f"pod-{i}") for i in range(count)], pause_seconds=0.05)
+    return await one_by_one(arena, [arena.pod(f"pod-{i}") for i in range(count)], pause_seconds=0.05)
 
 
 async def reclaim(arena, count):
@@ -71,7 +71,7 @@ async def reclaim(arena, count):
     await arena.create(fillers)
     await arena.bound(fillers)
     await arena.calm()
-    seconds = await _one_by_one(arena, [arena.pod(f"owed-{i}", OWNER) for i in range(count)], pause_seconds=0.3)
+    seconds = await one_by_one(arena, [arena.pod(f"owed-{i}", OWNER) for i in range(count)], pause_seconds=0.3)
     await arena.calm()
     assert len(arena.bound_at) == arena.nodes * GPUS_PER_NODE, "each pod should have displaced exactly one"
     return seconds
@@ -101,7 +101,7 @@ async def _burst(arena, pods, cause):
     return Burst(len(pods), began, min(times), max(times), arena.cpu_seconds() - before)
 
 
-async def _one_by_one(arena, pods, pause_seconds):
+async def one_by_one(arena, pods, pause_seconds):
     """The seconds from sending each create until the bind. Pauses vary, so as not to keep step with any timer."""
     random, seconds = Random(0), []
     for pod in pods:

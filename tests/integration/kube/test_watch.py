@@ -181,7 +181,7 @@ async def test_an_object_whose_callback_raises_is_skipped_and_the_others_are_del
 
     for name in "ab":
         await notes.put(name)
-    await start(Watch(kube, Note, on_change, lambda *_: 1 / 0, namespace=notes.namespace)).synced.wait()
+    await start(Watch(kube, Note, on_change, lambda *_: 1 / 0, namespace=notes.namespace, labels="note")).synced.wait()
     await notes.delete("b")
     await notes.put("c")
     await eventually(lambda: seen == ["b", "c"])

@@ -7,6 +7,7 @@ from tests.support import manifests
 from tests.support.admitting import admitted, context, manifest, pod, template
 from tests.support.extremes import HOST, LIMITS, REQUIRED, worst_spec
 
+ALLOWED = {"namespace_annotations": {"red": {CROSS_NAMESPACE_SWITCH: "true"}}}
 SHUNS_EVERYONE = {"topologyKey": "kubernetes.io/os", "labelSelector": {}}
 
 
@@ -17,7 +18,7 @@ def shunning(term):
 @pytest.mark.parametrize("name", LIMITS)
 def test_a_list_is_admitted_at_its_limit_and_refused_past_it(name):
     most, spec = LIMITS[name]
-    assert admitted(pod(**spec(most, "a")))["spec"]["schedulerName"] == "muster"
+    assert admitted(pod(**spec(most, "a")), **ALLOWED)["spec"]["schedulerName"] == "muster"
     with pytest.raises(InvalidFieldError, match=f"^spec\\..*: {most + 1:,} .* the limit of {most:,} for one pod"):
         admitted(pod(**spec(most + 1, "a")))
 
@@ -69,9 +70,9 @@ def test_an_owner_that_cannot_exist_is_refused(field):
 @pytest.mark.parametrize("reach", [{"namespaceSelector": {}}, {"namespaces": ["red", "blue"]}])
 def test_a_pod_cannot_keep_other_projects_off_nodes_unless_an_administrator_allows_it(reach):
     spec = shunning(SHUNS_EVERYONE | reach)
-    with pytest.raises(InvalidFieldError, match="would keep other namespaces' pods off nodes"):
+    with pytest.raises(InvalidFieldError, match="reaches other namespaces' pods"):
         admitted(pod(**spec))
-    allowed = admitted(pod(**spec), namespace_annotations={"red": {CROSS_NAMESPACE_SWITCH: "true"}})
+    allowed = admitted(pod(**spec), **ALLOWED)
     assert allowed["spec"]["affinity"] == shunning(SHUNS_EVERYONE | reach)["affinity"]
     assert admitted(pod(**shunning(SHUNS_EVERYONE | {"namespaces": ["red"]})))["spec"]["schedulerName"] == "muster"
 

@@ -17,38 +17,14 @@ import yaml
 
 from muster import offline
 from muster.manifests import ManifestError, manifests_of
-from muster.proto import labels
 from tests.support import devices, manifests
-from tests.support.extremes import LIMITS
+from tests.support.extremes import LIMITS, NUMBERS, TAGS, TEXTS
 
 MAX_BYTES = 2 * 2**30
 MAX_CASE_SECONDS = 60
 """Of CPU time. It tells a hang from a result, and is no target for speed."""
 
 EXAMPLES = Path(__file__).parents[3] / "examples"
-NUMBERS = (0, -1, 1, 2, 1000, 2**31 - 1, -(2**31), 2**53, 2**63 - 1, -(2**63), 0.5, 1e-300, 1e308)
-TEXTS = (
-    *(
-        "",
-        " ",
-        "0",
-        "-1",
-        "0.0001",
-        "1e99",
-        "1e-99",
-        "nan",
-        "inf",
-        "9" * 19,
-        "9" * 5000,
-        "8Ei",
-        "100%",
-        "\u0663",
-        "\u00b2",
-    ),
-    *("\0", "\n", "a/b", "../..", "*", "{}", "[" * 5000, "x" * 254, "x" * 200_000, "a," * 50_000, "0-999999999"),
-    *("5200w", "-1s", "0001-01-01T00:00:00Z", "9999-12-31T23:59:59Z", "0001-01-01T00:00:00+23:59", "true", "Required"),
-)
-TAGS = sorted({each for each in vars(labels).values() if isinstance(each, str) and len(each) < 80 and " " not in each})
 
 
 def _load(path):

@@ -152,7 +152,7 @@ def _extend_pool(trial: Trial, pool: Pool) -> int:
     for line in sorted(due, key=lambda line: (standing(line.queue, line.asked), line.turn())):
         gang = line.gangs[0]
         open_to_it = len(pool.reservers) < MAX_RESERVATIONS and not gang.marks.reservation and _qualifies(line)
-        if open_to_it and not _reserve(trial, pool, gang) and not trial.cluster.throttle.hold(gang.subject):
+        if open_to_it and not _reserve(trial, pool, gang) and not trial.cluster.throttle.is_held(gang.subject):
             line.unreservable_on = _circumstances(line)
     return wake_ms
 
@@ -209,8 +209,8 @@ def _waits_in(gang: GangState, pool: Pool) -> Line | None:
 def _reserve(trial: Trial, pool: Pool, gang: GangState) -> bool:
     """Choose the gang's nodes, or choose them again. A node that stays keeps its time."""
     throttle = trial.cluster.throttle
-    found = None if throttle.hold(gang.subject) else trial.on_time_of(gang, partial(forecast, trial, pool, gang))
-    if not found and throttle.hold(gang.subject) and gang in pool.reservers:  # It keeps what it has meanwhile.
+    found = None if throttle.is_held(gang.subject) else trial.on_time_of(gang, partial(forecast, trial, pool, gang))
+    if not found and throttle.is_held(gang.subject) and gang in pool.reservers:  # It keeps what it has meanwhile.
         pool.reservers[gang] = pool.reservers[gang]._replace(review_ms=trial.now_ms + 60_000)
         return True
     if not found:

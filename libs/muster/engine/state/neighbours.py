@@ -58,7 +58,7 @@ class Neighbours:
         return changed
 
     def selecting(self, facts: PodFacts) -> frozenset[Term]:
-        if not self.terms:
+        if not (self.terms and can_be_selected(facts)):
             return NO_TERMS
         keys = product((None, facts.namespace), (None, *facts.labels.items()))
         nearby = (term for key in keys for term in self._index.get(key, ()))
@@ -75,6 +75,11 @@ class Neighbours:
         for term in pod.shape.pod_rules.anti_affinity if pod.shape.pod_rules else ():
             if (where := self.terms.get(term)) and term.key in labels:
                 _add(where.shunning_leaving if leaving else where.shunning, labels[term.key], sign)
+
+
+def can_be_selected(facts: PodFacts) -> bool:
+    """A pod that is on no node, and cannot be placed, is nobody's neighbour."""
+    return bool(facts.node) or not facts.problem
 
 
 def term_selects(term: Term, facts: PodFacts) -> bool:

@@ -46,19 +46,22 @@ class Line:
         "gangs",
         "key",
         "notes",
+        "possible",
         "queue",
         "retry_ms",
         "stuck_on",
         "unreservable_on",
     )
 
-    def __init__(self, queue: Queue, key: LineKey, asked: Vector, flexible: bool) -> None:
+    def __init__(self, queue: Queue, key: LineKey, asked: Vector, flexible: bool, possible: bool) -> None:
         self.queue = queue
         self.key = key
         self.asked = asked
         """What the first choice of step costs."""
         self.flexible = flexible
         """Whether there are other choices, which may cost less."""
+        self.possible = possible
+        """False if it has no choice, and its first pod would fit on no node even if that were empty."""
         self.gangs: list[GangState] = []
         self.stuck_on: Hashable = None
         """The circumstances in which no room could be made. They must change before another search."""

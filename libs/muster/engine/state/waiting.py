@@ -38,10 +38,7 @@ def refresh(gang: GangState, topologies: Topologies) -> None:
             wanted = wanted, tuple(asked_in(queue.pool, gang.step) for queue in queues)
         for choice, queue in enumerate(queues):
             key = LineKey(spec.priority, stage, spec.preemptible, choice, wanted)
-            lines.append(
-                queue.lines.get(key)
-                or Line(queue, key, asked_in(queue.pool, gang.step), len(list(islice(steps(gang), 2))) > 1)
-            )
+            lines.append(queue.lines.get(key) or _new_line(gang, queue, key))
     _queue_up(gang, lines)
     _demand(gang, demands)
 
@@ -62,6 +59,12 @@ def _with_shared_claims(cost: Vector, pool: Pool, pods: list[Pod]) -> Vector:
     if not (pool.layout.has_devices and pods):
         return cost
     return plus(cost, (pool.device_claims.unpaid_gpu_milli(pods, pool), 0, 0))
+
+
+def _new_line(gang: GangState, queue: Queue, key: LineKey) -> Line:
+    flexible = len(list(islice(steps(gang), 2))) > 1
+    possible = flexible or queue.pool.layout.profile(gang.step[0].shape).possible
+    return Line(queue, key, asked_in(queue.pool, gang.step), flexible, possible)
 
 
 def _open_queues(gang: GangState) -> list[Queue]:

@@ -101,6 +101,13 @@ groups:
           summary: "{{ $labels.job }} has set messages aside: {{ $labels.cause }}."
           description: Its log names each one.
 
+      - alert: MusterObjectsSkipped
+        expr: sum by (job) (increase(muster_objects_skipped_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.job }} has skipped objects after errors."
+          description: Its log names each one, under "object skipped".
+
       - alert: MusterKubernetesErrors
         expr: |
           sum by (job) (rate(muster_kube_requests_total{status=~"0|401|5.."}[5m]))

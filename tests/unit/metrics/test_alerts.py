@@ -75,6 +75,7 @@ CASES = {
     "a link keeps failing": ({INTERRUPTIONS: "0+1x30"}, ["MusterBusUnstable"]),
     "a reader is behind": ({LAG: "5000x30"}, ["MusterBusLagging"]),
     "a message is set aside": ({"muster_bus_messages_set_aside_total": "0x25 1x4"}, ["MusterMessagesSetAside"]),
+    "an object is skipped": ({"muster_objects_skipped_total": "0x25 1x4"}, ["MusterObjectsSkipped"]),
     "the API server fails": ({FAILED_REQUESTS: "0+50x30"}, ["MusterKubernetesErrors"]),
     "the webhook fails": ({'muster_stage_errors_total{stage="review"}': "0x25 1x4"}, ["MusterWebhookErrors"]),
     "the webhook is slow": ({REVIEWS("2.5"): "0+50x30"}, ["MusterWebhookSlow"]),

@@ -93,7 +93,9 @@ async def test_only_a_nodes_own_agent_changes_its_report(
     await eventually(lambda: victim in reports)
 
 
-async def test_an_agent_that_claims_another_node_is_unready_and_unheard(kube, new_node, reports, run_agent):
+async def test_an_agent_that_claims_another_node_is_unready_and_unheard(
+    kube, new_node, reports, run_agent, monkeypatch
+):
     victim, own = await new_node(simulated=False), await new_node(simulated=False)
     agent = await run_agent(victim, "none", token_of=own)
 
@@ -105,6 +107,8 @@ async def test_an_agent_that_claims_another_node_is_unready_and_unheard(kube, ne
     [finding] = await agents.check(kube, NAMESPACE)
     assert finding.verdict == "failed"
     assert f"agents of {own} have published no key" in finding.message
+    monkeypatch.setattr(agents, "_POLICY", "absent")
+    assert "ValidatingAdmissionPolicy absent is missing" in (await agents.check(kube, NAMESPACE))[0].message
 
 
 async def test_one_agent_can_neither_fill_nor_empty_the_bucket(permissions, kube, bus, start, as_agent):

@@ -8,6 +8,8 @@ from muster.kube import ApiError
 from muster.proto.units import InvalidFieldError
 from muster.store import StoreError
 
+MAX_MESSAGE = 4096
+
 
 class ProblemError(Exception):
     """The message names the field or object, and the way out."""
@@ -30,7 +32,8 @@ def problem_of(error: Exception) -> ProblemError | None:
             allowed = {"Allow": error.headers["Allow"]} if "Allow" in error.headers else None
             return ProblemError(error.status, error.reason, allowed)
         case ApiError(status=400 | 403 | 404 | 409 | 413 | 422):
-            return ProblemError(400 if error.status == 422 else error.status, f"Kubernetes says: {error.message}")
+            said = error.message[:MAX_MESSAGE]  # It lists every invalid item, of which there may be thousands.
+            return ProblemError(400 if error.status == 422 else error.status, f"Kubernetes says: {said}")
         case ApiError():
             return ProblemError(503, f"cannot use Kubernetes: {error.message}", {"Retry-After": "2"})
     return None

@@ -16,6 +16,7 @@ _SCALES = {
     **{suffix: Fraction(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)},
     **{f"{suffix}i": Fraction(1024) ** power for power, suffix in enumerate("KMGTPE", 1)},
 }
+_FIRST_MS, _LAST_MS = -62_135_596_800_000, 253_402_300_799_000  # The years 1 to 9999, which a `datetime` holds.
 _SPAN = r"(\d{1,12}(?:\.\d{1,9})?)(ms|s|m|h|d|w)"
 _SPAN_MS = {"ms": 1, "s": 1000, "m": 60_000, "h": 3_600_000, "d": 86_400_000, "w": 604_800_000}
 
@@ -66,5 +67,6 @@ def to_ms(moment: datetime) -> int:
 
 def format_time(ms: int) -> str:
     """RFC 3339 in UTC, with milliseconds only where there are any."""
+    ms = min(max(ms, _FIRST_MS), _LAST_MS)
     moment = datetime.fromtimestamp(ms / 1000, UTC)
     return moment.isoformat(timespec="milliseconds" if ms % 1000 else "seconds").replace("+00:00", "Z")

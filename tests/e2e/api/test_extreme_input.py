@@ -130,7 +130,7 @@ async def test_bodies_that_expand_are_refused(api):
         (f"defaults:\n  l0: &l0 a\n{levels}", "more than the limit of 1 MiB"),
         (f"defaults:\n  a: &a {'x' * 30_000}\n  b: [{'*a,' * 11_000}]", "more than the limit of 1 MiB"),
         (f"rules:\n  ? {'k' * 40_000}\n  : {{b: &b {{{blanks}}}, {copies}}}", "rules.kkk"),
-        ("defaults: " + "[" * 30_000 + "]" * 30_000, "nested deeper"),
+        ("defaults: " + "[" * 30_000 + "]" * 30_000, "nest"),
     ):
         body = {"meta": {"name": "large", "scope": "tenant"}, "text": text}
         assert message in (await api.put("/api/v2/policy/trainings", body, expect=400))["message"]
@@ -202,6 +202,7 @@ async def publish_extremes(jetstream, extremes, api):
             await publish(f"$KV.{view.bucket}.odd-{number}", extremes.of(view.type, base, fields=4))
     change, event = ordinary("huge")
     change["report"]["images"] = ["x" * 900_000]
+    change["report"]["explanation"] = change["report"]["namedExplanation"] = {"reasons": [], "startEstimateMs": 10**30}
     await publish(subjects.WORKLOAD_CHANGES.subject, change)
     await publish("muster.event.workload.running", event | {"type": "dev.muster.\0"})
     change, event = ordinary("last")

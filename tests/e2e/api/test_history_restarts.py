@@ -3,6 +3,7 @@
 import os
 import shutil
 import signal
+import time
 from collections import Counter
 
 import asyncpg
@@ -16,7 +17,7 @@ from muster.proto import labels
 from muster.proto.events import STREAM, Event
 from muster.proto.k8s.pods import Pod
 from tests.e2e.api.test_history import answers, history, shown, unsupervised
-from tests.support.sandbox import running
+from tests.support.sandbox import query, running
 from tests.support.site import pod_spec
 from tests.support.waiting import eventually
 
@@ -121,3 +122,20 @@ async def test_restarts_double_nothing(api, site, sandbox):
     await settle(api, site, "third")
     assert await recorded(api, sandbox, workloads) == before
     assert set((await published(sandbox, site)).values()) == {1}
+
+
+async def test_a_pod_that_is_deleted_while_no_controller_leads_is_charged_until_then(api, site, sandbox):
+    await site.nodes("n0")
+    await site.team("red", quota=1)
+    await site.pod("red", "goes")
+    uid = (await shown(api, site, "red", "goes", "Running"))["id"]
+    run = f"FROM usage_pods WHERE id = '{uid}' AND NOT waiting"
+    await eventually(lambda: query(sandbox.database_url, f"SELECT 1 {run}"))
+    controller = sandbox.process("workload-controller")["pid"]
+    with unsupervised(sandbox):
+        await stop(controller)
+        await site.end("red", "goes")
+        deleted_ms = time.time() * 1000
+        ended_ms = await eventually(lambda: query(sandbox.database_url, f"SELECT ended_ms {run}"), every=0.5)
+    await settle(api, site, "later")
+    assert await query(sandbox.database_url, f"SELECT ended_ms {run}") == ended_ms < deleted_ms + 5000

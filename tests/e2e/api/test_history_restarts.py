@@ -1,5 +1,6 @@
 """Restarts add nothing to the history or the events of workloads that stand still."""
 
+import json
 import os
 import shutil
 import signal
@@ -15,7 +16,6 @@ import pytest
 from muster.kinds import Job
 from muster.proto import labels
 from muster.proto.events import STREAM, Event
-from muster.proto.k8s.pods import Pod
 from tests.e2e.api.test_history import answers, history, shown, unsupervised
 from tests.support.sandbox import query, running
 from tests.support.site import pod_spec
@@ -76,12 +76,13 @@ async def remember_ids_for(sandbox, seconds):
         await client.jetstream().update_stream(config.evolve(duplicate_window=seconds))
 
 
-async def lose_records(site):
-    """As if their turn to be written had not come."""
-    patch = {"metadata": {"annotations": {labels.RECORD: None}}}
-    for kind, name in ((Pod, "pod"), (Job, "job")):
-        await site.kube.merge_patch(kind, f"{site.name('red')}/{name}", patch)
-    return patch
+def lose_records(site):
+    """As if their turn to be written had not come. Admission lets only Muster remove them."""
+    objects = "pod/pod", "job/job", "pod/done", "pod/runs", f"--namespace={site.name('red')}"
+    controller = "--as=system:serviceaccount:muster-system:muster-workload-controller"
+    site.sandbox.kubectl("annotate", *objects, f"{labels.RECORD}-", controller)
+    found = json.loads(site.sandbox.kubectl("get", *objects, "--output=json"))["items"]
+    assert not any(labels.RECORD in each["metadata"]["annotations"] for each in found)
 
 
 async def stop(pid):
@@ -102,8 +103,7 @@ async def test_restarts_double_nothing(api, site, sandbox):
     controller = sandbox.process("workload-controller")["pid"]
     with unsupervised(sandbox):
         await stop(controller)
-        patch = await lose_records(site)
-        await site.kube.merge_patch(Pod, f"{site.name('red')}/done", patch)
+        lose_records(site)
         await site.kube.delete(Job, f"{site.name('red')}/goes")
     await settle(api, site, "second")
     await remember_ids_for(sandbox, 120)
@@ -117,7 +117,7 @@ async def test_restarts_double_nothing(api, site, sandbox):
         for pid in pids:
             await stop(pid)
         shutil.rmtree(sandbox.folder / "nats" / "store")
-        await lose_records(site)
+        lose_records(site)
     await answers(api, 200)
     await settle(api, site, "third")
     assert await recorded(api, sandbox, workloads) == before

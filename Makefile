@@ -30,7 +30,7 @@ test-programs: $(INSTALLED) ## Install Metaflow, Airflow and other real clients,
 differential: $(INSTALLED) ## Compare where 5,000 random pods fit with the real kube-scheduler; ARGS=--help lists the options
 	@$(BIN)/python -m tests.differential $(ARGS)
 
-chaos: $(INSTALLED) ## Inject 200 seeded faults under load, and check the outcome; ARGS=--help lists the options
+chaos: $(INSTALLED) ## Inject 500 seeded faults under load, half in pairs, and check the outcome; ARGS=--help lists the options
 	@$(BIN)/python -m tests.chaos $(ARGS)
 
 e2e: $(INSTALLED) ## Build the image and try the chart on a real kubelet, as root; ARGS=--help lists the options

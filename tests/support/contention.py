@@ -4,7 +4,7 @@ import json
 
 from muster.proto import labels
 from muster.proto.k8s.pods import Pod
-from muster.proto.resources import PodGroup, Project
+from muster.proto.resources import Department, PodGroup, Project
 from tests.support.site import EVENT, job_spec, pod_spec
 from tests.support.waiting import eventually
 
@@ -67,6 +67,7 @@ class Contention:
         for side, team in enumerate((self._ours, self._theirs)):
             entries = [{"name": site.name(pool), "deservedGpus": gpus[side]} for pool, gpus in _QUOTAS.items()]
             spec = {"nodePools": [{"name": "default"}, *entries], "defaultNodePools": ["default"]}
+            await site.kube.merge_patch(Department, f"{team.name}-department", {"spec": {"nodePools": entries}})
             await site.kube.merge_patch(Project, team.name, {"spec": spec})
 
     async def _job(self, pool, name, gpus):

@@ -34,6 +34,7 @@ class Contention:
         jobs["right"] = await self._job("move", "right", 1)
         await self._until_bound(6)
         await self._end("filler")
+        await eventually(self._jobs_are_seen_running)  # A run that nobody has seen ends without an event.
 
         for pool in _QUOTAS:
             spec = {"image": "none", "compute": {"gpuDevicesRequest": 2}, "nodePools": [self._site.name(pool)]}
@@ -91,6 +92,14 @@ class Contention:
 
         await eventually(running)
 
+    async def _job_annotations(self, key):
+        kube = self._site.kube
+        jobs = await kube.list(await kube.discover("batch/v1", "Job"), self.namespace)
+        return [job["metadata"].get("annotations", {}).get(key, "") for job in jobs]
+
+    async def _jobs_are_seen_running(self):
+        return (await self._job_annotations(labels.STATUS)).count("Running") == 3
+
     async def _marked(self, namespace, annotation):
         groups = await self._site.kube.list(PodGroup, namespace)
         return sum(annotation in group.metadata.annotations for group in groups)
@@ -104,8 +113,6 @@ class Contention:
         """Whether the marks, the records and the reason have all reached Kubernetes."""
         kube = self._site.kube
         assert await self._marked(self.namespace, labels.LAST_EVICTION) == 2
-        jobs = await kube.list(await kube.discover("batch/v1", "Job"), self.namespace)
-        records = [job["metadata"].get("annotations", {}).get(labels.RECORD, "") for job in jobs]
-        assert sum("lastEviction" in record for record in records) == 2
+        assert sum("lastEviction" in record for record in await self._job_annotations(labels.RECORD)) == 2
         assert any("reserved for" in group.status.message for group in await kube.list(PodGroup, self.namespace))
         return any("reserved for" in event["message"] for event in await kube.list(EVENT, self.namespace))

@@ -37,10 +37,10 @@ class Cluster:
         metadata = {"namespace": self.namespace, "name": name} | (metadata or {})
         return self.kube.create({"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields})
 
-    async def pod(self, name, gpus=1, running=False, **metadata):
+    async def pod(self, name, gpus=1, running=False, grace=30, **metadata):
         container = {"name": "main", "image": "none", "resources": {"limits": {"nvidia.com/gpu": gpus}}}
         spec = {"schedulerName": "muster", "containers": [container], "nodeName": self.node if running else ""}
-        made = await self.create("v1", "Pod", name, metadata, spec=spec)
+        made = await self.create("v1", "Pod", name, metadata, spec=spec | {"terminationGracePeriodSeconds": grace})
         if running:
             status = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
             await self.kube.merge_patch(Pod, f"{self.namespace}/{name}", {"status": status}, subresource="status")

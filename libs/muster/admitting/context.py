@@ -8,13 +8,13 @@ from muster.accounting.accelerators import gpu_milli_of
 from muster.accounting.devices import CLASS_RESOURCE_PREFIX
 from muster.admitting.governing.rulebook import Rulebook
 from muster.proto import labels
+from muster.proto.k8s.pods import MAX_GRACE_SECONDS
 from muster.proto.resources import Department, Project, Queue, Topology
 from muster.queueing import Organisation
 from muster.queueing.organisation import is_system_namespace
 from muster.submitting.terms import GIT_IMAGE, S3_IMAGE
 
 KUBE_CONTROLLER_MANAGER = "system:kube-controller-manager"
-MAX_GRACE_SECONDS = 900
 ENFORCEMENT_SWITCHES = ("muster.dev/enforce-scheduler-name", "runai/enforce-scheduler-name")
 
 

@@ -10,6 +10,7 @@ from msgspec import Meta
 
 from muster.bus.connection import Login
 from muster.kinds import describe
+from muster.proto.k8s.pods import MAX_GRACE_SECONDS
 from muster.proto.labels import SCHEDULER_NAMES
 from muster.proto.units import InvalidFieldError
 
@@ -38,6 +39,7 @@ class Settings(msgspec.Struct, kw_only=True, frozen=True):
     scheduler_names: Annotated[tuple[str, ...], Meta(min_length=1)] = SCHEDULER_NAMES
     extra_workload_kinds: str = "[]"
     accelerators: tuple[str, ...] = ()
+    max_grace_seconds: Annotated[int, Meta(ge=30, le=10**9)] = MAX_GRACE_SECONDS
     lease_seconds: Annotated[float, Meta(ge=1, le=3600)] = 15
     identity: str = msgspec.field(default_factory=socket.gethostname)
 

@@ -12,7 +12,6 @@ from muster.admission.knowledge import Knowledge
 from muster.admission.registration import Registration
 from muster.admission.reviews import Reviewer, listening
 from muster.admission.webhooks import Scope
-from muster.admitting.context import MAX_GRACE_SECONDS
 from muster.kinds.described import Description
 from muster.runtime import Runtime, Service, Settings, SettingsError
 from muster.submitting.terms import GIT_IMAGE, S3_IMAGE
@@ -29,7 +28,6 @@ class AdmissionSettings(Settings, frozen=True):
     restrict_scheduling: bool = False
     admit_everywhere: bool = True
     fraction_runtime_class: str = ""
-    max_grace_seconds: Annotated[int, Meta(ge=30, le=10**9)] = MAX_GRACE_SECONDS
     git_image: str = GIT_IMAGE
     s3_image: str = S3_IMAGE
     controller_namespaces: tuple[str, ...] = (

@@ -11,7 +11,6 @@ from typing import NamedTuple
 from muster.accounting import container_memory
 from muster.admission import conditions as cel
 from muster.admitting.asks import CHECKED_ANNOTATIONS
-from muster.admitting.context import MAX_GRACE_SECONDS
 from muster.admitting.governing.seeing import OWNER_LABELS
 from muster.admitting.governing.sizes import KNATIVE
 from muster.admitting.gpus import SHARE_ANNOTATIONS
@@ -22,7 +21,7 @@ from muster.kinds.purposes import JUPYTERHUB_COMPONENT, JUPYTERHUB_SERVER
 from muster.kube import Manifest
 from muster.proto import labels
 from muster.proto.k8s.meta import Namespace, Object
-from muster.proto.k8s.pods import Pod
+from muster.proto.k8s.pods import MAX_GRACE_SECONDS, Pod
 from muster.proto.resources import Asset, Department, NodePool, PodGroup, Project, Queue, Topology, WorkloadPolicy
 from muster.queueing.organisation import SYSTEM_NAMESPACES
 

@@ -61,6 +61,7 @@ class Books:
         entry = PodEntry(
             taken.requests, controller=WorkloadRef.to_controller(meta), terminating=meta.deletion_timestamp is not None
         )
+        entry.grace_seconds = pod.spec.termination_grace_period_seconds
         entry.says_if_disruptable = not meta.annotations.keys().isdisjoint(DO_NOT_DISRUPT)
         entry.resource_claims = claim_names(pod) if pod.spec.resource_claims else None
         if taken.share:

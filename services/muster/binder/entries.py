@@ -38,6 +38,7 @@ class PodEntry:
     holder: Holder | None = None
     controller: WorkloadRef | None = None
     terminating: bool = False
+    grace_seconds: int | None = None
     resource_claims: dict[str, str] | None = None
     says_if_disruptable: bool = False
     """Whether it has an autoscaler's mark of its own, which stands."""

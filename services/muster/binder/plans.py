@@ -22,6 +22,7 @@ from muster.binder.spans import traced
 from muster.binder.volumes import NoVolumeError, Volumes, wanted_by
 from muster.binder.writes import RefusedError, bind_pod, evict_pod
 from muster.kube import Client
+from muster.proto.k8s.pods import MAX_GRACE_SECONDS
 from muster.proto.labels import BOUND_GPU_UUIDS, DO_NOT_DISRUPT
 from muster.proto.plans import Bind, Eviction, Plan, Rejection, VolumeFailure
 from muster.proto.units import InvalidFieldError
@@ -48,6 +49,7 @@ class Binder:
         volume_seconds: float,
         terms: ReservationTerms,
         confirm_lead: Callable[[], Awaitable[None]],
+        max_grace_seconds: int = MAX_GRACE_SECONDS,
     ) -> None:
         """Make it before the books are filled. Run `claims` and `reservations` once they are."""
         self.idle = asyncio.Event()
@@ -58,6 +60,7 @@ class Binder:
         self.claims = Claims(kube, books, confirm_lead)
         self.reservations = Reservations(Surroundings(kube, books, terms, confirm_lead, self._evict))
         self._width, self._catch_up_seconds, self._reservation_seconds = width, catch_up_seconds, terms.wait_seconds
+        self._max_grace_seconds = max_grace_seconds
         self._attempts: dict[str, int] = {}  # The latest attempt of each plan under way.
         self._rejected: OrderedDict[str, Rejection] = OrderedDict()
 
@@ -186,7 +189,8 @@ class Binder:
 
     async def _evict(self, victim: Eviction) -> None:
         entry = self._books.pods.get(victim.pod.uid)
-        if await evict_pod(self._kube, victim):
+        too_long = entry and (entry.grace_seconds or 0) > self._max_grace_seconds
+        if await evict_pod(self._kube, victim, grace_seconds=self._max_grace_seconds if too_long else None):
             EVICTIONS.labels(victim.cause).inc()
             log.info("evicted", namespace=victim.pod.namespace, pod=victim.pod.name, why=victim.full_message)
             self._events.evicted(victim, entry.controller if entry else None)

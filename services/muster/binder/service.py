@@ -50,6 +50,7 @@ async def run(runtime: Runtime, settings: BinderSettings) -> None:
         width=settings.kube_concurrency,
         catch_up_seconds=settings.catch_up_seconds,
         volume_seconds=settings.volume_seconds,
+        max_grace_seconds=settings.max_grace_seconds,
         terms=terms,
         confirm_lead=runtime.confirm_lead,
     )

@@ -59,13 +59,13 @@ async def bind_pod(
     await _insist(kube, bind.pod, "bind", send, landed)
 
 
-async def evict_pod(kube: Client, victim: Eviction, *, dry_run: bool = False) -> bool:
-    """False if the pod was leaving anyway."""
+async def evict_pod(kube: Client, victim: Eviction, *, dry_run: bool = False, grace_seconds: int | None = None) -> bool:
+    """False if the pod was leaving anyway. `grace_seconds` replaces the pod's own."""
     pod = victim.pod
 
     async def send() -> None:
         if not victim.force:
-            options = {"preconditions": {"uid": pod.uid}}
+            options = {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace_seconds}
             body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
             await kube.post(Pod, key(pod), "eviction", body | {"deleteOptions": options}, dry_run=dry_run)
             return
@@ -79,7 +79,7 @@ async def evict_pod(kube: Client, victim: Eviction, *, dry_run: bool = False) ->
             }
             patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
             await kube.strategic_patch(Pod, key(pod), patch, subresource="status")
-        await kube.delete(Pod, key(pod), uid=pod.uid, dry_run=dry_run)
+        await kube.delete(Pod, key(pod), uid=pod.uid, grace_seconds=grace_seconds, dry_run=dry_run)
 
     return await _insist(kube, pod, "evict", send, lambda now: not now or now.metadata.deletion_timestamp is not None)
 

@@ -176,6 +176,15 @@ async def test_guesses_at_a_name_are_throttled_alike_whether_or_not_it_exists(ap
     await sign_in(at(strict, api), user["username"], reset["tempPassword"])
 
 
+async def test_a_strangers_guesses_do_not_lock_a_user_out_where_they_have_signed_in(api, strict):
+    name = (await new_user(api))["username"]
+    async with visitor(strict) as usual, visitor(strict) as other:
+        await sign_in(usual, name)
+        answers = [(await other.send("POST", "/token", password_grant(name, "a guess"))).status for _ in range(3)]
+        assert answers == [401, 401, 429]
+        assert (await (await sign_in(usual, name)).get("/me"))["name"] == name
+
+
 async def test_a_flood_neither_locks_out_an_application_nor_fills_the_audit_log(api, stranger):
     app = (await api.with_role("Viewer")).app
     guesses = [secret_grant(app["clientId"], "a guess")] * 60 + [password_grant(email()) for _ in range(60)]

@@ -105,6 +105,14 @@ async def test_a_resent_plan_completes_a_half_bound_gang_and_then_does_nothing(c
     assert await cluster.bound() == ["a", "b"]
 
 
+@pytest.mark.parametrize("force", [False, True])
+async def test_a_victim_gets_its_own_grace_period_up_to_the_maximum(cluster, binder, kube, force):
+    victims = [await cluster.pod(f"p{seconds}", running=True, grace=seconds) for seconds in (600, 10**8)]
+    assert await binder.handle(cluster.plan(evict=victims, force=force)) is None
+    stored = [await kube.get(Pod.KIND, f"{cluster.namespace}/{each.name}") for each in victims]
+    assert [each["metadata"]["deletionGracePeriodSeconds"] for each in stored] == [600, 900]
+
+
 async def test_a_namesake_is_neither_bound_nor_evicted(cluster, binder):
     old = await cluster.pod("a")
     await cluster.kube.delete(Pod, f"{cluster.namespace}/a")

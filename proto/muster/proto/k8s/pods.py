@@ -12,6 +12,9 @@ from muster.proto.k8s.storage import ClaimTemplate
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
+MAX_GRACE_SECONDS = 900
+"""By default, the longest that a pod of Muster's may take to end."""
+
 
 class Named(Fields, kw_only=True):
     name: str = ""
@@ -129,6 +132,7 @@ class PodSpec(Fields, kw_only=True):
     preemption_policy: str = ""
     restart_policy: str = "Always"
     active_deadline_seconds: int | None = None
+    termination_grace_period_seconds: int | None = None
     host_network: bool = False
     node_selector: dict[str, str] = {}
     tolerations: tuple[Toleration, ...] = ()

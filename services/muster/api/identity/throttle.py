@@ -18,6 +18,12 @@ ON CONFLICT (key) DO UPDATE SET
     expires_at = CASE WHEN c.expires_at > now() THEN c.expires_at ELSE excluded.expires_at END
 RETURNING count, extract(epoch FROM expires_at - now())::float8
 """
+_IS_KEPT = "SELECT FROM sign_in_counts WHERE key = $1 AND expires_at > now()"
+_KEEP = """
+INSERT INTO sign_in_counts VALUES ($1, 1, now() + make_interval(days => $2))
+ON CONFLICT (key) DO UPDATE SET expires_at = excluded.expires_at
+"""
+FAMILIAR_DAYS = 30
 
 
 class Tally(NamedTuple):
@@ -79,13 +85,24 @@ async def refund_source(call: Call, method: str) -> None:
     )
 
 
-async def charge_user(api: Api, name: str) -> None:
-    """Whether or not there is such a user."""
-    await _charge(api, f"user {name}", api[IdentitySettings].sign_in_failures_per_account, "as this user")
+async def charge_user(call: Call, name: str, credential: str | None) -> str:
+    """Whether or not there is such a user. Returns the key of the count, which a new password changes.
+
+    An address that the user has signed in from has a count of its own, so that strangers cannot lock them out.
+    """
+    familiar = await call.api.database.fetch(_IS_KEPT, digest(_familiar_key(call, name)))
+    key = f"user {credential} {source_of(call) if familiar else 'anywhere'} {name}"
+    await _charge(call.api, key, call.api[IdentitySettings].sign_in_failures_per_account, "as this user")
+    return key
 
 
-async def forgive_user(api: Api, name: str) -> None:
-    await api.database.fetch("DELETE FROM sign_in_counts WHERE key = $1", digest(f"user {name}"))
+async def forgive_user(call: Call, name: str, key: str) -> None:
+    await call.api.database.fetch("DELETE FROM sign_in_counts WHERE key = $1", digest(key))
+    await call.api.database.fetch(_KEEP, digest(_familiar_key(call, name)), FAMILIAR_DAYS)
+
+
+def _familiar_key(call: Call, name: str) -> str:
+    return f"familiar {source_of(call)} {name}"
 
 
 async def _charge(api: Api, key: str, limit: int, whose: str) -> None:

@@ -45,12 +45,13 @@ async def grant_token(call: Call, body: TokenRequest) -> Tokens:
 async def check_password(call: Call, name: str, password: str) -> Account | None:
     """An attempt counts as failed until it succeeds, so that parallel guesses cannot outrun the limits."""
     await throttle.charge_source(call, "password")
-    await throttle.charge_user(call.api, name)
     user = await accounts.named(call.api, "user", name)
-    if not await is_password(password, user.credential if user and user.origin == "local" else None):
+    credential = user.credential if user and user.origin == "local" else None
+    key = await throttle.charge_user(call, name, credential)
+    if not await is_password(password, credential):
         return None
     await throttle.refund_source(call, "password")
-    await throttle.forgive_user(call.api, name)
+    await throttle.forgive_user(call, name, key)
     return user
 
 

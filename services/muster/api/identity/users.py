@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from muster.api.identity import accounts, throttle
+from muster.api.identity import accounts
 from muster.api.identity.accounts import COLUMNS, Account, account_of
 from muster.api.identity.credentials import hash_password, new_password
 from muster.api.web import Call, On, ProblemError, Right, Routes
@@ -70,7 +70,6 @@ async def reset_password(call: Call, target: Account) -> TemporaryPassword:
     hashed = await hash_password(password)
     async with accounts.changing(call, target) as connection:
         await accounts.set_credential(connection, target, hashed, temporary=True)
-    await throttle.forgive_user(call.api, target.name)
     return TemporaryPassword(id=target.id, username=target.name, temp_password=password)
 
 

@@ -278,6 +278,14 @@ class Cluster:
             self.touched[gang] = None
         return changed
 
+    def awaits_its_time(self, gang: GangState) -> bool:
+        """Whether it has pods that are not being tried, for a short while. That must cost it nothing else."""
+        throttle, subject = self.throttle, gang.subject
+        if not throttle.is_held(subject) or throttle.is_barred(subject) or not next(gang.waiting_pods(), None):
+            return False
+        throttle.defer(gang, subject)
+        return True
+
     def resume_deferred(self) -> None:
         """Give the gangs that were set aside, and whose time has come, their turn again."""
         if due := [gang for gang in self.throttle.take_due(GangState) if self.gangs.get(gang.spec.id) is gang]:
@@ -349,9 +357,14 @@ class Cluster:
                     found = [t for t in local if term_selects(t, facts)] if in_use else pod.terms.intersection(local)
                     if found:
                         selected.setdefault(pod, set()).update(found)
-        with self.books.lifted(selected):
+        sets: dict[tuple[frozenset[Term], frozenset[Term]], frozenset[Term]] = {}  # Pods that were alike stay so.
+        with self.books.lifted(pod for pod in selected if not pod.node):
             for pod, own in selected.items():
-                pod.terms = pod.terms | own if in_use else pod.terms - own
+                if (key := (pod.terms, frozenset(own))) not in sets:
+                    sets[key] = pod.terms | own if in_use else pod.terms - own
+                pod.terms = sets[key]
+                if pod.node and in_use:
+                    self.books.neighbours.count_selected(own, pod, pod.node, +1)
 
     def _leave(self, uid: str, gang: GangState) -> None:
         if uid in self._members and self._members[uid][0] is gang:

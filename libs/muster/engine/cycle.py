@@ -270,7 +270,7 @@ class _Cycle:
                 gang.mark(broken_ms=(since_ms := self._now_ms))
             grace_ms = gang.spec.broken_grace_ms
             grace_ms = cluster.options.broken_grace_ms if grace_ms is None else grace_ms
-            if not gang.has_met_minimum():
+            if not gang.has_met_minimum() or cluster.awaits_its_time(gang):
                 continue
             if 0 <= grace_ms <= self._now_ms - since_ms:
                 overdue.append(gang)

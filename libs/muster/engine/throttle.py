@@ -34,6 +34,8 @@ _REFILL = 0.2
 """The part of the scheduler's time that a project can use in the long run, while others want it."""
 _ACTIVE_MS = 10_000
 _FREE_SECONDS_PER_POD = 0.001
+_EXTRA_SECONDS_PER_POD, _EXTRA_SHARES = 0.01, 4
+"""A gang of many pods may run this far past its share, on its project's allowance."""
 _BARRED_MS = 86_400_000
 _REMEMBERED_MS = 3_600_000
 
@@ -61,7 +63,7 @@ class _Account:
     seconds: float
     active_ms: int
     paused_until_ms: int = 0
-    retry_ms: int = 0
+    next_try_ms: int = 0
     """Larger shares go to one of the project's workloads at a time."""
 
 
@@ -83,6 +85,7 @@ class Throttle:
         self._now_ms = 0
         self._stack: list[_Work] = []
         self._spent: dict[str, float] = {}  # In this cycle, by subject.
+        self._overspent: dict[Subject, None] = {}  # Past a first share. They wait once the cycle is over.
         self._accounts: dict[str, _Account] = {}
         self._paused: set[str] = set()
         self._deferred: dict[Hashable, Subject] = {}
@@ -100,6 +103,8 @@ class Throttle:
         """Call it before a batch of changes, and the `schedule` that follows them."""
         if not self._clock:
             return
+        for subject in list(self._overspent):
+            self._set_aside(subject, interrupted=False)
         elapsed_seconds, self._now_ms = max(now_ms - self._now_ms, 0) / 1000, now_ms
         self._spent.clear()
         full = _ALLOWANCE_SHARES * self._share
@@ -109,7 +114,7 @@ class Throttle:
                 account.seconds = min(account.seconds + _REFILL * elapsed_seconds, full)
             else:
                 account.seconds, account.paused_until_ms = full, 0
-            if account.seconds == full and name not in active and account.retry_ms <= now_ms:
+            if account.seconds == full and name not in active and account.next_try_ms <= now_ms:
                 del self._accounts[name]
         if any(penalty.until_ms + _REMEMBERED_MS < now_ms for penalty in self.penalties.values()):
             self.penalties = {key: p for key, p in self.penalties.items() if p.until_ms + _REMEMBERED_MS >= now_ms}
@@ -127,12 +132,11 @@ class Throttle:
         """Why the subject must wait, if it must."""
         if not self._clock:
             return None
-        account = self._accounts.get(subject.namespace)
-        if penalty := self.penalties.get(subject.id):
-            if penalty.barred and penalty.until_ms > self._now_ms:
+        if (penalty := self.penalties.get(subject.id)) and penalty.until_ms > self._now_ms:
+            if penalty.barred:
                 return SetAside(cause="failure", until_ms=penalty.until_ms)
-            if (until_ms := max(penalty.until_ms, account.retry_ms if account else 0)) > self._now_ms:
-                return SetAside(cause="workload", until_ms=until_ms, seconds=self._share_of(penalty.exhausted - 1))
+            return SetAside(cause="workload", until_ms=penalty.until_ms, seconds=self._share_of(penalty.exhausted - 1))
+        account = self._accounts.get(subject.namespace)
         if account and account.paused_until_ms > self._now_ms:
             return SetAside(cause="project", until_ms=account.paused_until_ms)
         return None
@@ -145,6 +149,10 @@ class Throttle:
 
     def bar(self, subject: Subject, now_ms: int) -> None:
         self.penalties[subject.id] = Penalty(until_ms=now_ms + _BARRED_MS, barred=True)
+
+    def is_barred(self, subject: Subject) -> bool:
+        penalty = self.penalties.get(subject.id)
+        return bool(penalty and penalty.barred and penalty.until_ms > self._now_ms)
 
     def is_held(self, subject: Subject) -> bool:
         return subject.namespace in self._paused or (subject.id in self.penalties and self.hold(subject) is not None)
@@ -174,12 +182,12 @@ class Throttle:
         if self.is_working_on(subject):
             checkpoint()
             return work()
-        penalty = self.penalties.get(subject.id)
-        if penalty and penalty.barred and penalty.until_ms > self._now_ms:
+        if self.is_barred(subject):
             raise OutOfTimeError
-        held, free = self.is_held(subject), _FREE_SECONDS_PER_POD * pods
-        spent = self._spent.get(subject.id, 0)
-        left = 0 if held else self._share_of(penalty.exhausted if penalty else 0) - spent + free
+        penalty, held, spent = self.penalties.get(subject.id), self.is_held(subject), self._spent.get(subject.id, 0)
+        free = _FREE_SECONDS_PER_POD * pods
+        extra = max(free, min(_EXTRA_SECONDS_PER_POD * pods, _EXTRA_SHARES * self._share))
+        left = 0 if held else self._share_of(penalty.exhausted if penalty else 0) - spent + extra
         began = clock()
         own = _Work(subject, began, began + left if interruptible else float("inf"))
         self._stack.append(own)
@@ -200,7 +208,14 @@ class Throttle:
                 outer.began += seconds
                 outer.deadline += seconds
             if not (held and interrupted):
-                self._charge(subject, seconds - (free if result else 0), interrupted)
+                charged = seconds - (free if result else 0)
+                # What a larger share adds is paid for by the wait before it.
+                self._charge_project(subject, min(charged, self._share - spent) if penalty else charged)
+                spent = self._spent[subject.id] = spent + max(seconds - (extra if result else 0), 0)
+                if interrupted:
+                    self._set_aside(subject, interrupted=True)
+                elif spent > self._share and not held:
+                    self._overspent[subject] = None
 
     def run_uncharged(self, subject: Subject, work: Callable[[], T], spent: defaultdict[str, float]) -> T:
         """For work that decides nothing. Each project has one share for all of it, and `spent` keeps count."""
@@ -226,36 +241,39 @@ class Throttle:
     def _failed(self, subject: Subject, error: Exception) -> OutOfTimeError:
         """A fault of the engine's own that one workload brings out. The others go on without it."""
         self.bar(subject, self._now_ms)
+        self.wake_ms = self._now_ms  # For those that were in line behind it.
         self.on_penalty(subject, self.penalties[subject.id], error)
         return OutOfTimeError()
 
     def _share_of(self, exhausted: int) -> float:
         return self._share * _SHARES[min(max(exhausted, 0), len(_SHARES) - 1)]
 
-    def _charge(self, subject: Subject, seconds: float, interrupted: bool) -> None:
-        now_ms, share = self._now_ms, self._share
-        if not (account := self._accounts.get(subject.namespace)):
-            account = self._accounts[subject.namespace] = _Account(_ALLOWANCE_SHARES * share, now_ms)
+    def _charge_project(self, subject: Subject, seconds: float) -> None:
+        now_ms, account = self._now_ms, self._account(subject)
         account.active_ms = now_ms
-        if seconds <= 0 and not interrupted:
-            return
-        before = self._spent.get(subject.id, 0)
-        spent = self._spent[subject.id] = before + seconds
-        penalty = self.penalties.get(subject.id)
-        # What a larger share adds is paid for by the wait before it.
-        account.seconds -= max(min(spent, share) - before, 0) if penalty else seconds
+        account.seconds -= max(seconds, 0)
         if account.seconds <= 0:
-            wanted_by_others = any(
-                other is not account and now_ms - other.active_ms < _ACTIVE_MS for other in self._accounts.values()
-            )
-            refill_ms = round(1000 * (share - account.seconds) / _REFILL)
-            account.paused_until_ms = now_ms + (refill_ms if wanted_by_others else 1)
+            others = (other for other in self._accounts.values() if other is not account)
+            is_contested = any(now_ms - other.active_ms < _ACTIVE_MS for other in others)
+            refill_ms = round(1000 * (self._share - account.seconds) / _REFILL)
+            account.paused_until_ms = now_ms + (refill_ms if is_contested else 1)
             self._paused.add(subject.namespace)
-        if (interrupted or spent > share) and not (penalty and penalty.barred and penalty.until_ms > now_ms):
-            tried = min(penalty.exhausted if penalty else 0, len(_SHARES) - 1)
-            exhausted = tried + 1 if interrupted else max(tried, 1)
-            until_ms = now_ms + round(1000 * (spent + share * _WAITS[exhausted - 1]))
-            self.penalties[subject.id] = Penalty(until_ms=until_ms, exhausted=exhausted)
-            self.on_penalty(subject, self.penalties[subject.id], None)
-            if penalty:
-                account.retry_ms = until_ms
+
+    def _set_aside(self, subject: Subject, *, interrupted: bool) -> None:
+        """Book its next try. A project's tries follow one another, each with the wait that its share calls for."""
+        self._overspent.pop(subject, None)
+        if self.is_barred(subject):
+            return
+        penalty, account = self.penalties.get(subject.id), self._account(subject)
+        tried = min(penalty.exhausted if penalty else 0, len(_SHARES) - 1)
+        exhausted = tried + 1 if interrupted else max(tried, 1)
+        wait_seconds = self._spent.get(subject.id, 0) + self._share * _WAITS[exhausted - 1]
+        until_ms = max(self._now_ms + round(1000 * wait_seconds), account.next_try_ms)
+        account.next_try_ms = until_ms + round(1000 * self._share * _WAITS[min(exhausted, len(_WAITS) - 1)])
+        self.penalties[subject.id] = Penalty(until_ms=until_ms, exhausted=exhausted)
+        self.on_penalty(subject, self.penalties[subject.id], None)
+
+    def _account(self, subject: Subject) -> _Account:
+        if subject.namespace not in self._accounts:
+            self._accounts[subject.namespace] = _Account(_ALLOWANCE_SHARES * self._share, self._now_ms)
+        return self._accounts[subject.namespace]

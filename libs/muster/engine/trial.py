@@ -42,6 +42,8 @@ class Trial:
                 raise
             self.roll_back(mark)
             throttle.defer(gang, gang.subject)
+            if throttle.is_barred(gang.subject):
+                self.cluster.books.stale[gang] = None  # It leaves its line at the next refresh.
             return None
 
     def mark(self) -> int:

@@ -15,7 +15,7 @@ from muster.engine.throttle import Subject
 from muster.intake.budgets import budget_facts
 from muster.intake.claims import Claims
 from muster.intake.health import BrokenGpu, placeholders
-from muster.intake.pods import bare_facts, pod_facts, state_of
+from muster.intake.pods import bare_facts, pod_facts, state_of, without_terms
 from muster.intake.storage import Storage
 from muster.intake.storage_index import STORAGE_KINDS
 from muster.proto.k8s.devices import DEVICE_KINDS, DeviceClass, ResourceClaim, ResourceSlice
@@ -54,6 +54,8 @@ class Feed:
         self._stale_nodes: set[str] = set()
         self._stale_pods: set[str] = set()
         self._set_aside: set[str] = set()  # The pods that the engine has only the bare facts of.
+        self._crowded: set[str] = set()  # Those that wait for their namespace to have fewer affinity terms.
+        self._term_count = 0
         self._namespaces: dict[str, dict[str, str]] = {}
         self._dependent: dict[str, Pod] = {}
         """Pods whose facts depend on claims, storage, namespaces or GPU sizes, and so are kept to be read again."""
@@ -83,6 +85,7 @@ class Feed:
         if kind is Pod:
             self._dependent.pop(uid, None)
             self._set_aside.discard(uid)
+            self._crowded.discard(uid)
             self._cluster.throttle.forget(uid)
             self._claims.forget(uid)
             self.storage.forget(uid)
@@ -121,12 +124,15 @@ class Feed:
                 self._offer(self._nodes[name])
                 self._recount_broken(name)
         self._stale_pods.update(self._claims.stale_pods(), self._cluster.throttle.take_due(str))
+        if len(self._cluster.books.neighbours.terms) < self._term_count:
+            self._stale_pods |= self._crowded
         stale = list(self._dependent) if self._dependencies_changed else sorted(self._stale_pods)
         self._dependencies_changed, self._stale_nodes, self._stale_pods = False, set(), set()
         for uid in stale:
             if pod := self._dependent.get(uid):
                 self._put_pod(pod)
         self._claims.settle()
+        self._term_count = len(self._cluster.books.neighbours.terms)
 
     def _put_pod(self, pod: Pod) -> None:
         uid, managed = pod.metadata.uid, pod.spec.scheduler_name in self._scheduler_names
@@ -136,7 +142,7 @@ class Feed:
         meta, throttle = pod.metadata, self._cluster.throttle
         subject, waits = Subject(uid, meta.namespace, meta.name), managed and not (pod.spec.node_name or pod.finished)
         # A pod that the engine has is kept current whatever its project has spent. A new one can wait.
-        is_new = waits and (uid not in self._cluster.pods or uid in self._set_aside)
+        is_new = waits and (uid not in self._cluster.pods or uid in self._set_aside or uid in self._crowded)
         if not (is_new and throttle.is_held(subject)):
             with suppress(OutOfTimeError):
                 throttle.run(subject, partial(self._read_pod, pod, managed), pods=1, interruptible=is_new)
@@ -158,6 +164,11 @@ class Feed:
             facts, final = self._claims.complete(pod, facts), False
         else:
             self._claims.forget(uid)
+        rules = facts.shape.pod_rules
+        self._crowded.discard(uid)
+        if rules and not self._cluster.books.neighbours.has_room_for(rules.terms, facts.namespace):
+            self._crowded.update(() if facts.node else (uid,))
+            facts, final = without_terms(facts), False
         self._enter_pod(pod, facts, final=final)
         return True
 

@@ -13,6 +13,7 @@ from muster.accounting.pod_limits import check_pod_limits
 from muster.accounting.sharing import devices_in_use, gpu_limit
 from muster.engine import PodFacts, Shape, State
 from muster.engine.facts import Health
+from muster.engine.state.neighbours import MAX_TERMS
 from muster.intake.limits import suiting_limit
 from muster.intake.rules import Namespaces, node_rules, pod_rules, rules_for_others, selects_namespaces
 from muster.intake.storage import Storage, has_storage
@@ -56,6 +57,17 @@ def pod_facts(
 def bare_facts(pod: Pod, managed: bool, problem: str, now_ms: int) -> PodFacts:
     """For a pod whose rules are not to be read. It is never placed, and takes its room if it runs."""
     return _facts(pod, managed, _resources(footprint(pod, managed), pod), problem, now_ms)
+
+
+def without_terms(facts: PodFacts) -> PodFacts:
+    """For a pod whose namespace has too many. One that runs keeps those that others must obey."""
+    rules = facts.shape.pod_rules
+    assert rules
+    kept = replace(
+        rules, affinity=(), preferences=(), spread=(), anti_affinity=rules.anti_affinity if facts.node else ()
+    )
+    problem = f"its namespace's pods would have more than {MAX_TERMS:,} different affinity and spread terms"
+    return replace(facts, shape=replace(facts.shape, pod_rules=kept), problem=facts.problem or problem)
 
 
 def _facts(pod: Pod, managed: bool, shape: Shape, problem: str, now_ms: int) -> PodFacts:

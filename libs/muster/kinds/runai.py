@@ -161,10 +161,10 @@ class RunaiJob(resources.RunaiJob, Suspendable, kw_only=True):
 def parse_indexes(text: str) -> set[int]:
     """Reads `0-3,7`."""
     indexes: set[int] = set()
-    for first, last in re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", text):
-        indexes.update(range(int(first), min(int(last or first) + 1, MAX_GANG_PODS + 1)))
-        if len(indexes) > MAX_GANG_PODS:
-            break
+    end = 0
+    for first, last in sorted((int(a), int(b or a)) for a, b in re.findall(r"(\d{1,9})(?:-(\d{1,9}))?", text)):
+        indexes.update(range(max(first, end), min(last, MAX_GANG_PODS) + 1))
+        end = max(end, last + 1)
     return indexes
 
 

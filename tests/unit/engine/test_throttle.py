@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from muster.engine import Throttle
 from muster.engine.placing.seats import Seats
+from muster.engine.throttle import Penalty
 from muster.proto import reasons as why
 from tests.support.world import MINUTE, SECOND, World
 
@@ -122,12 +123,43 @@ def test_moving_a_slow_workload_does_not_count_against_the_one_it_is_moved_for(m
     assert world.running["whole"] == 1
 
 
+def test_a_hard_gang_gets_its_try_behind_hopeless_ones(world):
+    world.slow = {"worse": 1, "worst": 1, "hard": 0.3}
+    world.job("worst", "red", 32)
+    world.job("worse", "red", 31)
+    world.job("hard", "red", 8)
+    for _ in range(90):
+        world.settle(after=10 * SECOND)
+    assert world.running == {"hard": 8}
+
+
+def test_a_gang_that_is_set_aside_is_not_evicted_for_a_repair_that_was_not_tried(world):
+    world.job("big", "red", 8)
+    world.settle()
+    world.cluster.throttle.penalties["big"] = Penalty(until_ms=world.now + 5 * MINUTE)
+    world.remove_pod("big-0")
+    world.pod("big-8", "big")
+    world.settle().settle(after=2 * MINUTE)
+    assert (world.running, world.evicted) == ({"big": 7}, {})
+    assert world.settle(after=world.decision.wake_ms - world.now).running == {"big": 8}
+
+
+def test_it_keeps_its_reservation_when_the_nodes_change(world):
+    world.job("spread", "blue", on=" ".join(f"n{n}" for n in range(8)), priority=100)
+    world.job("big", "red", 2, gpu=8)
+    reservation = world.settle().settle(after=60 * MINUTE).marks("big").reservation
+    world.cluster.throttle.penalties["big"] = Penalty(until_ms=world.now + MINUTE)
+    world.node("cpu-only", gpus=0)
+    assert reservation
+    assert world.settle().marks("big").reservation == reservation
+
+
 def test_an_error_on_one_gang_bars_it_and_the_others_start(world):
     told = []
     world.cluster.throttle.on_penalty = lambda subject, _, error: told.append((subject.name, type(error)))
     world.slow["odd"] = ZeroDivisionError()
     world.job("odd", "red", 2)
-    world.job("own", "red")
+    world.job("twin", "red", 2)
     world.settle().settle(after=10 * MINUTE)
-    assert (world.running, told) == ({"own": 1}, [("odd", ZeroDivisionError)])
+    assert (world.running, told) == ({"twin": 2}, [("odd", ZeroDivisionError)])
     assert world.why("odd").reasons[0].cause == "failure"

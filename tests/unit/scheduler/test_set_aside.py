@@ -3,6 +3,7 @@
 import pytest
 
 from muster.engine import Options, Throttle, explain
+from muster.engine.state import neighbours
 from muster.grouping import Grouper
 from muster.intake import feed
 from muster.manifests import manifests_of
@@ -12,6 +13,7 @@ from muster.proto.resources import Queue
 from muster.queueing import Organisation
 from muster.scheduler import penalties
 from muster.scheduler.core import Core
+from tests.support.extremes import LIMITS
 from tests.support.manifests import NOW_MS, node, pod, queue
 
 
@@ -70,3 +72,15 @@ def test_a_pod_that_raises_waits_with_a_reason_or_keeps_its_room(scheduler):
     assert "the scheduler failed while working on it" in scheduler.why("odd-waiting")
     kept = penalties.from_annotations(penalties.as_annotations(scheduler.throttle.penalties))
     assert [each.barred for each in kept.values()] == [True, True]
+
+
+def test_a_pod_past_its_namespaces_affinity_terms_waits_until_another_ends(scheduler, monkeypatch):
+    monkeypatch.setattr(neighbours, "MAX_TERMS", 64)
+    terms = LIMITS["pod terms"].spec
+    scheduler.cycle(*(pod(name, **terms(32, name)) for name in "abc"), pod("other", namespace="blue", **terms(32, "d")))
+    assert scheduler.bound == {"a", "b", "other"}
+    assert "different affinity and spread terms" in scheduler.why("c")
+    [ended] = (uid for uid, each in scheduler.core.cluster.pods.items() if each.facts.name == "a")
+    scheduler.core.feed.remove(Pod, "ns/a", ended)
+    scheduler.cycle()
+    assert "c" in scheduler.bound

@@ -66,7 +66,7 @@ def test_once_those_in_the_way_have_yielded_every_granted_gang_fits():
 def test_missing_pods_are_priced_by_their_own_template():
     quota = msgspec.convert({"metadata": {"name": "cap"}, "spec": {"hard": {GPUS.resource: 8}}}, ResourceQuota)
     target = msgspec.convert(pytorch(master=0, worker=2, workers=3), PyTorchJob)
-    master = planned_pods(target, ())[0]
+    master, _ = planned_pods(target, ())[0]
     candidate = Candidate("w", target, [gang_report("g", min_pods=4, pending_pod_uids=("master",))])
     found = applicant("w", candidate, ResourceQuotas([quota]), {"master": master}, lambda w: planned_pods(w, ()))
     assert (found.needs[GPUS], found.holds[GPUS], found.can_yield) == (6, 0, True)

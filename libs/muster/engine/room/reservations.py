@@ -55,7 +55,8 @@ def extend(trial: Trial) -> int:
     wake_ms = ENDLESS
     for pool in trial.cluster.pools.values():
         for gang in [gang for gang in pool.reservers if not _waits_in(gang, pool)]:
-            _end(trial, gang)
+            if not trial.cluster.awaits_its_time(gang):
+                _end(trial, gang)
         if pool.terms.reserve_after_ms >= 0 and len(pool.reservers) < MAX_RESERVATIONS:
             wake_ms = min(wake_ms, _extend_pool(trial, pool))
         wake_ms = min([wake_ms, *(reservation.review_ms for reservation in pool.reservers.values())])
@@ -122,6 +123,9 @@ def _review_pool(trial: Trial, pool: Pool) -> None:
     opened, pool.opened = [node for node in pool.opened if node.name not in pool.reserved and node.pool is pool], {}
     nodes = trial.cluster.nodes
     for gang in sorted(pool.reservers, key=lambda gang: gang.age):
+        if trial.cluster.awaits_its_time(gang):
+            pool.reservers[gang] = pool.reservers[gang]._replace(review_ms=trial.now_ms + 60_000)
+            continue
         line = _waits_in(gang, pool)
         if not line or pool.terms.reserve_after_ms < 0 or not within(line.asked, line.queue.entitled):
             _end(trial, gang)

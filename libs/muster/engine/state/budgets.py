@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import accumulate, islice, takewhile
 
 from muster.engine.facts import BudgetFacts, Health
 from muster.engine.selectors import matches, required_label
 from muster.engine.state.pods import Pod
 
 _MAX_REMEMBERED = 20_000
+_MAX_REQUIREMENTS = 1024
+"""That one pod is compared with. Further budgets are left to the Eviction API, which still honours them."""
 _MAX_COVERING = 8
 """Kubernetes evicts no pod that two budgets cover, so more than a few change nothing."""
 
@@ -53,6 +55,8 @@ class _Namespace:
             if len(self._covering) >= _MAX_REMEMBERED:
                 self._covering.clear()
             nearby = sorted(name for label in (None, *key) for name in self._by_label.get(label, ()))
+            entries = accumulate(len(self.budgets[name].facts.selector) for name in nearby)
+            nearby = nearby[: sum(1 for _ in takewhile(lambda total: total <= _MAX_REQUIREMENTS, entries))]
             found = (name for name in nearby if matches(self.budgets[name].facts.selector, labels))
             names = self._covering[key] = list(islice(found, _MAX_COVERING))
         return tuple(self.budgets[name] for name in names)

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from itertools import chain, combinations, islice, product
 
+from muster.accounting.checkpoints import checkpoint
 from muster.engine.amounts import Vector, total
 from muster.engine.state.gangs import GangState, GroupState
 from muster.engine.state.pods import Pod, by_age
@@ -15,17 +16,20 @@ from muster.engine.state.pods import Pod, by_age
 MAX_STEPS = 32
 """How many different choices of pods are tried for one gang."""
 _FEW_PODS = 12
+_MAX_PODS_COMPARED = 50_000
 
 
 def steps(gang: GangState) -> Iterator[list[Pod]]:
     """The different steps that the gang could take, best first."""
     seen: set[Hashable] = set()
+    pods_left = _MAX_PODS_COMPARED
     for step in islice(_growth(gang.root) if gang.root.surplus >= 0 else _completions(gang.root), 32 * MAX_STEPS):
         if not seen or _likeness(step) not in seen:
             yield step
             seen.add(_likeness(step))
-        if len(seen) == MAX_STEPS:
+        if len(seen) == MAX_STEPS or (pods_left := pods_left - len(step)) < 0:
             return
+        checkpoint()
 
 
 def needs(gang: GangState) -> Hashable:

@@ -21,6 +21,9 @@ _DEFAULT_PRIORITY = 50
 _KUEUE = "kueue.x-k8s.io/queue-name"
 _MAX_DEPTH = 4
 
+Templates = list[tuple[PodSpec, int]]
+"""Each with its number of pods."""
+
 
 @dataclass
 class Candidate:
@@ -76,7 +79,7 @@ def _is_incomplete(gang: GangReport) -> bool:
     return not gang.running_pods and any(isinstance(reason, GangIncomplete) for reason in reasons)
 
 
-def planned_pods(target: Workload, objects: Collection[Workload]) -> list[PodSpec]:
+def planned_pods(target: Workload, objects: Collection[Workload]) -> Templates:
     """The pods that its controller would make, before the API server has given them any defaults."""
 
     def find(kind: type[Workload], key: str) -> Workload | None:
@@ -90,7 +93,10 @@ def planned_pods(target: Workload, objects: Collection[Workload]) -> list[PodSpe
                 yield from below(made, depth - 1)
 
     with suppress(InvalidFieldError):
-        return list(islice(below(target, _MAX_DEPTH), MAX_GANG_PODS))
+        specs = list(islice(below(target, _MAX_DEPTH), MAX_GANG_PODS))
+        # The pods of a template share their containers.
+        counts, first = Counter(id(spec.containers) for spec in specs), {id(spec.containers): spec for spec in specs}
+        return [(first[template], count) for template, count in counts.items()]
     return []
 
 
@@ -99,7 +105,7 @@ def applicant(
     candidate: Candidate,
     quotas: ResourceQuotas,
     existing: Mapping[str, PodSpec],
-    planned: Callable[[Workload], list[PodSpec]],
+    planned: Callable[[Workload], Templates],
 ) -> Applicant:
     """`existing` has the unbound pods by UID. Missing pods count as the least that they can be."""
     target, gangs = candidate.target, candidate.gangs
@@ -110,10 +116,9 @@ def applicant(
         wait = Wait.of(target.metadata)
         needs = Usage({Key(quota, resource): amount for quota, resource, amount in wait.needs})
         return Applicant(uid, wait.priority, created_ms, name, needs, holds, can_yield=True)
-    specs = planned(target) if target else []
-    templates = _usages(specs, quotas)
+    templates = [(quotas.usage(spec), count) for spec, count in (planned(target) if target else ())]
     if not gangs:
-        needs = _least(templates, len(specs) if target and target.distributed else 1)
+        needs = _least(templates, sum(count for _, count in templates) if target and target.distributed else 1)
         return Applicant(uid, _DEFAULT_PRIORITY, created_ms, name, needs, holds, can_yield=False)
     made = [quotas.usage(existing[each]) for gang in gangs for each in gang.pending_pod_uids if each in existing]
     holds, missing = sum(made, holds), sum(map(_missing, gangs))
@@ -128,12 +133,6 @@ def _missing(gang: GangReport) -> int:
     reasons = gang.explanation.reasons if gang.explanation else ()
     short = (reason.needed - reason.existing for reason in reasons if isinstance(reason, GangIncomplete))
     return max(gang.min_pods - len(gang.pod_uids), *short, 0)
-
-
-def _usages(specs: list[PodSpec], quotas: ResourceQuotas) -> list[tuple[Usage, int]]:
-    """Each template's, with its number of pods. The pods of a template share their containers."""
-    counts, first = Counter(id(spec.containers) for spec in specs), {id(spec.containers): spec for spec in specs}
-    return [(quotas.usage(first[template]), count) for template, count in counts.items()]
 
 
 def _least(templates: list[tuple[Usage, int]], pods: int) -> Usage:

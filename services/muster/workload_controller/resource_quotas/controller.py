@@ -24,12 +24,20 @@ from muster.proto.reports import GangReport
 from muster.proto.units import LARGEST, InvalidFieldError
 from muster.queueing.resource_quotas import Applicant, Verdict, Wait, grant
 from muster.runtime import Runtime
-from muster.workload_controller.resource_quotas.applicants import Candidate, applicant, candidates, planned_pods
+from muster.workload_controller.resource_quotas.applicants import (
+    Candidate,
+    Templates,
+    applicant,
+    candidates,
+    planned_pods,
+)
 from muster.workload_controller.workloads.roster import Roster
 
 ROUND_SECONDS = 1
 BUSY_SHARE = 0.1
 """Of the service's time, at most, however many workloads wait."""
+NAMESPACE_SECONDS = 1
+"""Of one round, for expanding a namespace's new workloads into pods."""
 SETTLE_SECONDS = 2
 """A quota's use, the pods and the scheduler's reports arrive apart, so a workload must be in the way for this long."""
 STALL_SECONDS = 90
@@ -43,7 +51,7 @@ class _Case:
     """What is kept of a candidate between rounds. All of it can be learnt again."""
 
     generation: int = -1
-    planned: list[PodSpec] | None = None
+    planned: Templates | None = None
     in_the_way_since: float | None = None
     unhindered_since: float | None = None
 
@@ -91,6 +99,7 @@ class QuotaController:
         self._pods = {uid: spec for uid, spec in self._pods.items() if uid in waiting}
         reasons: list[tuple[Candidate, OverResourceQuota]] = []
         for namespace, own in found.items():
+            await asyncio.sleep(0)
             try:
                 reasons += await self._review(namespace, ResourceQuotas(quotas[namespace]), own) if own else ()
             except (ApiError, InvalidFieldError) as error:
@@ -109,7 +118,12 @@ class QuotaController:
         if not waiting <= self._pods.keys():
             unbound = await self._kube.list(Pod, namespace, fields="spec.nodeName=")
             self._pods |= {pod.metadata.uid: pod.spec for pod in unbound if pod.metadata.uid in waiting}
-        applicants = {uid: applicant(uid, each, quotas, self._pods, self._planned) for uid, each in found.items()}
+        applicants, began = {}, time.thread_time()
+        for uid, each in found.items():
+            applicants[uid] = applicant(uid, each, quotas, self._pods, self._planned)
+            if time.thread_time() - began > NAMESPACE_SECONDS and len(applicants) < len(found):
+                await asyncio.sleep(0)
+                return []  # What was worked out is kept, so a later round gets further.
         now = time.monotonic()
         active = [each for uid, each in applicants.items() if not self._is_stalled(each, found[uid], quotas, now)]
         reasons = []
@@ -120,7 +134,7 @@ class QuotaController:
                 reasons.append((candidate, replace(reason, suspended=candidate.suspended)))
         return reasons
 
-    def _planned(self, target: Workload) -> list[PodSpec]:
+    def _planned(self, target: Workload) -> Templates:
         meta, case = target.metadata, self._cases[target.metadata.uid]
         if case.planned is None or case.generation != meta.generation:
             case.planned, case.generation = planned_pods(target, self._roster.objects.values()), meta.generation

@@ -62,16 +62,29 @@ def _conceal(message: str, pattern: re.Pattern[str], words: str, may_see: MaySee
 
 _NAME = r"(?:[^\s;,]*[^\s;,.:])?"
 _KEY = rf"(?P<namespace>[a-z0-9-]+)/{_NAME}"
+_CUT = r"(?<=.{200}).{0,40}\Z"
+"""The end of a long message that was cut short."""
+_BIND_REFUSAL = rf"(?:cannot evict pod|pod) {_KEY}(?=: | is not on node | cannot go to node |{_CUT})"
 _VERSION_1_SENTENCES = [
     (re.compile(pattern, re.DOTALL), words)
     for pattern, words in (
-        (rf"Reclaimed by {_KEY}(?:: queue {_NAME})?", f"Reclaimed by {OTHER_WORKLOAD}: its queue"),
-        (rf"(Preempted by|Yielded to|make room for|are reserved for|loop with) {_KEY}", rf"\1 {OTHER_WORKLOAD}"),
-        (rf"Disruption budget {_KEY}", "Another project's disruption budget"),
-        (rf"disruption budget {_KEY}", "another project's disruption budget"),
-        (rf"minimum run time of queue (?P<queue>{_NAME})", "minimum run time of another queue"),
+        (rf"Reclaimed by {_KEY}: queue {_NAME}(?= is owed |{_CUT})", f"Reclaimed by {OTHER_WORKLOAD}: its queue"),
+        (rf"Reclaimed by {_KEY}(?={_CUT})", f"Reclaimed by {OTHER_WORKLOAD}"),
+        (rf"(Preempted by) {_KEY}(?=, whose priority|{_CUT})", rf"\1 {OTHER_WORKLOAD}"),
+        (rf"(Yielded to) {_KEY}(?=, which had|{_CUT})", rf"\1 {OTHER_WORKLOAD}"),
+        (rf"(Moved to make room for) {_KEY}(?=; another place|{_CUT})", rf"\1 {OTHER_WORKLOAD}"),
+        (rf"(that it could use are reserved for|an eviction loop with) {_KEY}", rf"\1 {OTHER_WORKLOAD}"),
+        (rf"Disruption budget {_KEY}(?= protects |{_CUT})", "Another project's disruption budget"),
+        (rf"disruption budget {_KEY}(?= protects |{_CUT})", "another project's disruption budget"),
+        (rf"(within the minimum run time of) queue (?P<queue>{_NAME})", r"\1 another queue"),
         (rf"the nomination of pod {_KEY}", "the nomination of another project's pod"),
-        (rf"(?:cannot evict pod|(?<=\()pod|(?<=started: )pod) {_KEY}.*?(?=\); the next try|\Z)", EVICTION_REFUSED),
+        (
+            rf"(ts bind was refused \(|its gang has not started: ){_BIND_REFUSAL}.*?(?=\); the next try|\Z)",
+            rf"\1{EVICTION_REFUSED}",
+        ),
     )
 ]
-"""Format version 1 stored messages with the names in them, in PostgreSQL, the bus's logs and annotations."""
+"""Format version 1 stored messages with the names in them, in PostgreSQL, the bus's logs and annotations.
+
+A program's own words pass through here too, so each pattern takes enough of Muster's sentence to tell them apart.
+"""

@@ -24,9 +24,9 @@ SENTENCES = {
     "Nodes that it could use are reserved for red/big. Position 1 in its queue.": (
         "Nodes that it could use are reserved for another project's workload. Position 1 in its queue."
     ),
-    "Disruption budget red/big protects it; disruption budget ns/own too; disruption budget red/b too": (
-        "Another project's disruption budget protects it; disruption budget ns/own too;"
-        " another project's disruption budget too"
+    "Disruption budget red/a protects it; disruption budget ns/own protects it; disruption budget red/b protects it": (
+        "Another project's disruption budget protects it; disruption budget ns/own protects it;"
+        " another project's disruption budget protects it"
     ),
     "within the minimum run time of queue red until 9; within the minimum run time of queue q.": (
         "within the minimum run time of another queue until 9; within the minimum run time of queue q."
@@ -47,6 +47,26 @@ def test_a_stored_sentence_is_whole_only_for_those_who_may_see_its_names(stored,
     assert text_for(only_own("ns", "q"), stored) == shown
     assert text_for(only_own("ns", "q"), shown) == shown
     assert text_for(lambda _party: True, stored) == stored
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "RuntimeError: rendezvous failed (pod rank/3 timed out)\nTraceback: real cause",
+        "cannot evict pod cache/3: it is pinned\nTraceback: real cause",
+        "cannot make room for data/train.bin",
+        "stuck in a loop with rank/3; ports are reserved for nccl/0",
+        "Preempted by spot/reclaim. Yielded to rank/0. Reclaimed by gc/2",
+    ],
+)
+def test_a_programs_own_words_are_left_whole(text):
+    assert text_for(only_own("ns"), text) == text
+
+
+def test_a_sentence_that_was_cut_short_still_loses_the_name():
+    assert (
+        text_for(only_own("ns"), f"Preempted by red/{'x' * 253}, wh") == "Preempted by another project's workload, wh"
+    )
 
 
 def test_a_stored_explanation_keeps_the_names_that_the_reader_may_see():

@@ -3,7 +3,7 @@ import pytest
 from muster.proto.resources.projects import ProjectSpec
 from muster.proto.units import InvalidFieldError
 from muster.submitting import NotAllowedError
-from muster.submitting.nfs import Export
+from muster.submitting.nfs import Export, reaches_others
 from muster.submitting.secrets import secrets_named
 from tests.support.submitting import container, distributed, inference, pod, terms, training
 
@@ -154,3 +154,21 @@ def test_an_nfs_mount_stays_out_of_other_namespaces_volumes(server, path, writes
     else:
         with pytest.raises(NotAllowedError, match="a volume of another namespace"):
             pod(on, storage=storage)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "theirs", "reaches"),
+    [
+        (("datasets", "/imagenet"), ("efs", "/"), False),
+        (("efs", "/imagenet"), ("efs", "/"), True),
+        (("EFS.corp.", "/imagenet"), ("efs", "/"), True),
+        (("10.0.0.1", "/imagenet"), ("efs", "/"), True),
+        (("nfs.corp", "/exports"), ("10.0.0.1", "/exports/theirs"), True),
+        (("nfs.corp", "/exports"), ("NFS", "/exports/theirs"), True),
+        (("nfs.corp", "/exports/pvc-1/a"), ("nfs.corp", "/pvc-1"), True),
+        (("nfs.corp", "/exports/pvc-12"), ("nfs.corp", "/pvc-1"), False),
+        (("NFS.corp", "/exports/mine/pvc-1"), ("nfs.corp", "/pvc-1"), False),
+    ],
+)
+def test_an_nfs_volume_is_known_however_it_is_spelled(wanted, theirs, reaches):
+    assert reaches_others(Export(*wanted), [Export("nfs.corp", "/exports/mine")], [Export(*theirs)]) is reaches

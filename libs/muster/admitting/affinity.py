@@ -2,7 +2,7 @@
 
 from muster.admitting.context import Context
 from muster.admitting.fields import Manifest, Section
-from muster.kinds import purpose_of_pod
+from muster.kinds.purposes import kind_purpose_of_pod, purpose_of_pod
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.units import InvalidFieldError
@@ -11,7 +11,8 @@ GPU_WORKER, CPU_WORKER = (f"node-role.kubernetes.io/runai-{kind}-worker" for kin
 
 
 def requirements(meta: ObjectMeta, has_gpus: bool, context: Context) -> list[Manifest]:
-    purpose = purpose_of_pod(meta)
+    by_kind = kind_purpose_of_pod(meta)
+    purpose = context.organisation.type_with_rule(meta.namespace, purpose_of_pod(meta), by_kind, "node_types")
     types = context.organisation.limits(meta.namespace, purpose).node_types
     if types == ():
         raise InvalidFieldError(

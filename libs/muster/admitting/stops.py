@@ -4,7 +4,7 @@ GitOps tools and autoscalers would start it again at once. Their writes are corr
 refused, since a refusal would hold up the rest of a release.
 """
 
-from muster.admitting.fields import Section
+from muster.admitting.fields import Section, meta_of
 from muster.admitting.resources import typed
 from muster.kinds import Workload
 from muster.proto import labels
@@ -19,6 +19,10 @@ def keep_stopped(new: Section, stored: Section, adapter: type[Workload], warning
     annotations.set(labels.STOP_REASON, earlier[labels.STOP_REASON])
     for key in earlier.keys() & {labels.STOPPED_REPLICAS, labels.RESUME}:
         annotations.data.setdefault(key, earlier[key])
+    if meta_of(new["metadata"]).controller not in (None, before.metadata.controller):
+        # With an owner, it would seem to have only inherited the annotation.
+        new["metadata"].set("ownerReferences", stored["metadata"].data.get("ownerReferences", []))
+        warnings.append(f"metadata.ownerReferences is kept: {stays_stopped(before)}")
     after = typed(new, adapter)
     if annotations.text(labels.RESUME) not in ("", earlier.get(labels.RESUME)):
         if adapter.STOPPED_WITH:

@@ -16,6 +16,7 @@ DESCRIBED_PURPOSES: dict[str, Purpose] = {}
 JUPYTERHUB_SERVER = "hub.jupyter.org/servername"
 """KubeSpawner labels each notebook's pod with it. Its value is empty for a user's default server."""
 JUPYTERHUB_COMPONENT = "component"
+_MARKING_KINDS = ("ReplicaSet", "StatefulSet", "PodClique", "RayCluster")
 
 
 def labelled_purpose(meta: ObjectMeta) -> Purpose | None:
@@ -33,8 +34,18 @@ def purpose_of(workload: Workload) -> Purpose:
 
 def purpose_of_pod(meta: ObjectMeta) -> Purpose:
     """From the marks that controllers leave, for when the pod's owners are not at hand."""
-    if purpose := labelled_purpose(meta):
-        return purpose
+    return labelled_purpose(meta) or _marked_purpose(meta)
+
+
+def kind_purpose_of_pod(meta: ObjectMeta) -> Purpose:
+    """The type that a pod's kind of owner gives it, whatever its labels claim."""
+    kind = meta.controller.kind if meta.controller else ""
+    if kind == "RunaiJob" and labelled_purpose(meta) == "workspace":  # A RunaiJob has no other way to say so.
+        return "workspace"
+    return _marked_purpose(meta) if kind in _MARKING_KINDS or kind in DESCRIBED_PURPOSES else "training"
+
+
+def _marked_purpose(meta: ObjectMeta) -> Purpose:
     owner, labels = meta.controller, meta.labels
     if owner and (purpose := DESCRIBED_PURPOSES.get(owner.kind, "training")) != "training":
         return purpose

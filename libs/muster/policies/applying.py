@@ -13,8 +13,8 @@ from muster.policies.precedence import Effective, Merged, depth, source_of
 from muster.policies.rules import PolicyError, judge_field, refusal, says
 
 _IDS = (("security", "runAsUid"), ("security", "runAsGid"))
-_USUAL_CLASSES = {f"{purpose}s": name for purpose, name in DEFAULT_CLASSES.items()}
-_USUAL_CLASSES["distributed"] = DEFAULT_CLASSES["training"]
+USUAL_CLASSES = {f"{purpose}s": name for purpose, name in DEFAULT_CLASSES.items()}
+USUAL_CLASSES["distributed"] = DEFAULT_CLASSES["training"]
 _UNITS = (("Ti", 2**40), ("T", 10**12), ("Gi", 2**30), ("G", 10**9), ("Mi", 2**20), ("M", 10**6), ("", 1))
 
 
@@ -96,7 +96,7 @@ def _fill_from_options(merged: Merged, made: Spec, workload_type: str) -> None:
         allowed = [option["value"] for option in rule["options"].value]
         if field == "nodePools":
             made[field] = allowed
-        elif len(set(allowed)) == 1 if field == "preemptibility" else _USUAL_CLASSES[workload_type] not in allowed:
+        elif len(set(allowed)) == 1 if field == "preemptibility" else USUAL_CLASSES[workload_type] not in allowed:
             made[field] = allowed[0]
 
 

@@ -7,6 +7,7 @@ from muster.assets import with_asset
 from muster.policies import documents
 from muster.policies.documents import ATTRIBUTES, INSTANCES, Section
 from muster.policies.fields import NUMERIC, Field, Path, Role, dotted, fields_of, value_at
+from muster.policies.rules import says
 from muster.policies.stated import Rule, Stated
 from muster.policies.strictest import contradicted_by, stricter
 from muster.proto.resources.assets import Asset
@@ -100,13 +101,14 @@ def in_force(
 ) -> Effective:
     """What a workload is held to.
 
-    A distributed training is a training like any other, in the scopes above the widest that has a policy of its type.
+    A distributed training is a training like any other, in every scope that has no policy of its type.
     """
     binding = _binding(policies, department, project, workload_type)
     if workload_type == "distributed":
-        widest = depth(binding[0].spec.scope) if binding else len(SCOPE_TYPES)
+        taken = {depth(each.spec.scope) for each in binding}
         trainings = _binding(policies, department, project, "trainings")
-        binding = [each for each in trainings if depth(each.spec.scope) < widest] + binding
+        binding += [each for each in trainings if depth(each.spec.scope) not in taken]
+        binding.sort(key=lambda policy: depth(policy.spec.scope))
     return _merged(binding, workload_type, assets)
 
 
@@ -120,15 +122,34 @@ def lay_over(roles: dict[Role, Merged], policy: WorkloadPolicy, assets: Mapping[
     for role, merged in roles.items():
         top = role if spec.workload_type == "distributed" else ""
         section = sections.get(role, sections["worker"])
-        if "master" in roles and (most := section.rules.get(("parallelism",), {}).get("max")):
-            section.rules["numWorkers",] = {"max": most}  # Or a JobSet would be a way round it.
         _merge(merged, section, spec.scope, top, borrowed=role not in sections)
+        if "master" in roles and spec.workload_type == "trainings":
+            _cap_workers(merged, borrowed=role not in sections)
         if role in sections:
             _check_sources(merged, sections[role], top)
         for asset_id in spec.imposed_on(role):
             merged.imposed.setdefault(asset_id, spec.scope)
             if assets is not None:
                 _impose(merged, asset_id, assets, spec.scope)
+
+
+def upper_bounds(merged: Merged, path: Path) -> dict[str, int]:
+    """The most that each rule on a number allows, by the rule's name."""
+    rule, bounds = merged.rules.get(path, {}), {}
+    if "max" in rule:
+        bounds["max"] = rule["max"].value
+    if "options" in rule:
+        bounds["options"] = max(option["value"] for option in rule["options"].value)
+    if says(rule, "canEdit", False) and path in merged.defaults:
+        bounds["canEdit"] = merged.defaults[path].value
+    return bounds
+
+
+def _cap_workers(merged: Merged, *, borrowed: bool) -> None:
+    """A bound on `parallelism` holds for `numWorkers`, or a JobSet would be a way round it."""
+    for name, most in upper_bounds(merged, ("parallelism",)).items():
+        by = Stated(None, merged.rules["parallelism",][name].scope, borrowed)
+        _merge_rules(merged, Section(rules={("numWorkers",): {"max": most}}), by, "", {})
 
 
 def blank(workload_type: str) -> dict[Role, Merged]:

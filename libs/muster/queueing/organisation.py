@@ -122,6 +122,12 @@ class Organisation:
         except InvalidFieldError:
             return Limits()
 
+    def type_with_rule(self, namespace: str, purpose: Purpose, by_kind: Purpose, rule: str) -> Purpose:
+        """A label lifts no rule: where its type lacks this field of `Limits`, the kind's own type counts."""
+        if purpose == by_kind or getattr(self.limits(namespace, purpose), rule) is not None:
+            return purpose
+        return by_kind
+
     def ignores_project_label(self, namespace: str, text: str) -> bool:
         """In a project's namespace, a `project` label that names no queue is somebody else's, such as Flyte's."""
         return bool(self.governs(namespace)) and text not in self._projects and text not in self._queues

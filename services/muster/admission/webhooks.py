@@ -30,11 +30,13 @@ CLOSED_TIMEOUT_SECONDS, OPEN_TIMEOUT_SECONDS = 10, 2
 _FOREIGN_OWNERS = [adapter for adapter in OWNERS if adapter is not RunaiJob]
 _POLICY_LABELS = (labels.PURPOSE, labels.PRIORITY_CLASS, labels.PREEMPTIBILITY, JUPYTERHUB_SERVER, JUPYTERHUB_COMPONENT)
 _SIZES = ("spec.replicas", "spec.parallelism", "spec.completions", "spec.backoffLimit")
+_RAY_CLUSTERS = ("", "rayClusterSpec.", "rayClusterConfig.")
 _JUDGED_FIELDS = (
     *("leaderWorkerTemplate", "executor", "dynamicAllocation", "sparkConf", "trainer", "services"),
     *("scale", "multiNode", "multinode", "autoscaling", "autoScalingConfig", "scaleConfig"),
     *("priorityClassName", "runPolicy.schedulingPolicy", "batchSchedulerOptions"),
-    *(f"{cluster}autoscalerOptions" for cluster in ("", "rayClusterSpec.", "rayClusterConfig.")),
+    *(f"{cluster}autoscalerOptions" for cluster in _RAY_CLUSTERS),
+    *(f"{cluster}enableInTreeAutoscaling" for cluster in _RAY_CLUSTERS),
 )
 """The fields of operators' specs, outside their templates, that hold a size, a priority or a container."""
 _KNATIVE_SCALES = [KNATIVE + key for key in ("max-scale", "maxScale", "initial-scale", "initialScale")]
@@ -219,7 +221,7 @@ def _owner_marks_changed() -> str:
 def _owner_changed(by_user: str, sizes: Sequence[str] = _SIZES) -> str:
     changes = cel.any_of(_owner_marks_changed(), cel.tags_changed("labels", _POLICY_LABELS), *map(cel.grew, sizes))
     stopped = f'oldObject.metadata.?annotations[?"{labels.STOP_REASON}"].hasValue()'
-    restarted = cel.any_of(cel.changed("spec"), cel.changed("metadata.annotations"))
+    restarted = cel.any_of(*map(cel.changed, ("spec", "metadata.annotations", "metadata.ownerReferences")))
     waits = f'oldObject.metadata.?annotations[?"{labels.WAITS_FOR_QUOTA}"].hasValue()'
     return f"{by_user} && ({changes} || {waits} || {stopped} && ({restarted}))"
 

@@ -63,7 +63,9 @@ def test_the_distributed_policy_counts_workers(of):
 
 def test_dasks_deployments_are_not_judged_as_inference():
     cluster, owners = under(policy("inferences", rules=ONE_GPU)), [{"kind": "DaskWorkerGroup", "controller": True}]
-    assert not refusal(manifest("apps/v1", "Deployment", owners=owners, template=template(2)), cluster)
+    made = manifest("apps/v1", "Deployment", owners=owners, template=template(2))
+    assert not refusal(made, cluster, by_controller=True)
+    assert refusal(made, cluster)
     assert refusal(manifest("apps/v1", "Deployment", template=template(2)), cluster)
 
 

@@ -65,10 +65,9 @@ def test_it_is_judged_when_it_is_stated_or_changed(stating, allowed, refused):
 def test_a_pod_group_answers_to_every_type_unless_it_names_one():
     cluster = under(policy(rules=RULES), policy("inferences", "i", rules={"priorityClass": {"options": ["high"]}}))
     assert f"name that in the label {labels.PURPOSE}" in refusal(pod_group(priorityClassName="low"), cluster)
-    for purpose, name in (("training", "low"), ("inference", "high")):
-        assert not refusal(pod_group(priorityClassName=name, labels={labels.PURPOSE: purpose}), cluster)
-    serving = pod_group(priorityClassName="high", labels={labels.PURPOSE: "inference"})
-    assert refusal(pod_group(priorityClassName="high", labels={labels.PURPOSE: "training"}), cluster, stored=serving)
+    training = pod_group(priorityClassName="low", labels={labels.PURPOSE: "training"})
+    assert not refusal(training, cluster)
+    assert refusal(pod_group(priorityClassName="low", labels={labels.PURPOSE: "inference"}), cluster, stored=training)
 
 
 def test_a_pod_that_names_an_owner_gets_the_default_all_the_same():

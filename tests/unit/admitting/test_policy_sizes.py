@@ -152,3 +152,36 @@ def test_the_scale_subresource_is_held_to_the_cap(stored):
     assert admit_scaling({"spec": {"replicas": 4}}, stored, adapter, FOUR_PODS) == []
     with pytest.raises(InvalidFieldError, match="5 is above the maximum of 4"):
         admit_scaling({"spec": {"replicas": 5}}, stored, adapter, FOUR_PODS)
+
+
+@pytest.mark.parametrize(
+    ("made", "field"), [(job_set(("a", 1), gpus=8), "gpuDevicesRequest"), (job_set(("a", 3)), "numWorkers")]
+)
+def test_a_wider_distributed_policy_does_not_lift_a_training_cap(made, field):
+    rules = {"compute": {"gpuDevicesRequest": {"max": 2}}, "parallelism": {"max": 2}}
+    department = policy(scope={"type": "department", "name": "default"}, rules=rules)
+    cluster = policy("distributed", "c", scope={"type": "cluster"}, rules={"worker": {"numWorkers": {"max": 64}}})
+    said = refusal(made, under(department, cluster))
+    assert field in said
+    assert "above the maximum of 2 (rule max, in the policy of department default)" in said
+
+
+@pytest.mark.parametrize("rule", [{"options": [1, 2]}, {"canEdit": False}])
+def test_any_bound_on_parallelism_caps_the_workers(rule):
+    cluster = under(policy(rules={"parallelism": rule}, defaults={"parallelism": 2}))
+    assert "numWorkers: 3 is above the maximum of 2" in refusal(job_set(("a", 3)), cluster)
+    assert not refusal(job_set(("a", 2)), cluster)
+
+
+def test_rays_maximum_counts_only_with_its_autoscaler():
+    cluster = under(policy("distributed", rules={"worker": {"numWorkers": {"max": 4}}}))
+    fixed, scaling = (ray(replicas=2, maxReplicas=2**31 - 1) for _ in range(2))
+    scaling["spec"]["enableInTreeAutoscaling"] = True
+    assert not refusal(fixed, cluster)
+    assert "2147483647 is above" in refusal(scaling, cluster, stored=fixed)
+
+
+def test_a_pipelines_services_add_up():
+    cluster = under(policy("inferences", rules={"autoscaling": {"maxReplicas": {"max": 4}}}))
+    services = [{"enabled": enabled, "spec": {"replicas": 3}} for enabled in (True, True, False)]
+    assert "6 is above the maximum of 4" in refusal(manifest(NIM, "NIMPipeline", services=services), cluster)

@@ -77,3 +77,14 @@ def test_kubeflows_start_button_resumes_a_notebook():
     started["metadata"]["annotations"] = {labels.STOP_REASON: stopped["metadata"]["annotations"][labels.STOP_REASON]}
     assert admit(started, context(), stored=stopped) == []
     assert not msgspec.convert(started, Notebook).stopped
+
+
+@pytest.mark.parametrize("adapter", [each for each in STOPPABLE if each is not Notebook])
+def test_naming_an_owner_does_not_undo_a_stop(adapter):
+    started, stopped = written_and_stopped(adapter)
+    owned = copy.deepcopy(stopped)
+    owned["metadata"]["ownerReferences"] = [{"kind": "ConfigMap", "name": "o", "controller": True}]
+    assert "ownerReferences is kept" in admit(owned, context(), stored=stopped)[0]
+    started["metadata"]["ownerReferences"] = owned["metadata"]["ownerReferences"]
+    admit(started, context(), stored=owned)
+    assert msgspec.convert(started, adapter).stopped

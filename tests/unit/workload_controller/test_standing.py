@@ -12,9 +12,10 @@ from muster.proto.reasons import Explanation, ShortOf
 from muster.workload_controller.slim_pod import SlimPod
 from muster.workload_controller.workloads import standing
 from muster.workload_controller.workloads.annotations import Annotations, status_annotations
-from muster.workload_controller.workloads.limits import deadlines
+from muster.workload_controller.workloads.limits import deadlines, kind_purpose
 from muster.workload_controller.workloads.record import Record
 from muster.workload_controller.workloads.roster import Roster
+from tests.support.admitting import context, project
 from tests.support.reports import gang_report
 
 WAITS = Explanation(reasons=(ShortOf(pool="p", resource="gpu", asked=1000, free=0),))
@@ -169,3 +170,16 @@ def test_the_limit_of_a_cron_job_is_for_one_of_its_jobs():
 def test_a_job_whose_pods_have_succeeded_drops_the_reason_that_they_once_waited_for():
     _, entry = filed(job(), pod("0", "a", "Succeeded"), explanation=WAITS)
     assert (entry.report.message, entry.report.explanation) == ("", None)
+
+
+def test_a_job_that_claims_to_serve_keeps_the_training_limit_where_inference_has_none():
+    owner = job()
+    owner.metadata.labels = {labels.PURPOSE: "inference"}
+    entry = filed(owner, pod("0", **RUNS), running_pods=1, purpose="inference")[1]
+    assert kind_purpose(entry.parts, "inference") == "training"
+    for rules, expected in (({"maxIdle": "1h"}, "training"), ({"maxRunning": "9h"}, "inference")):
+        red = project("red", schedulingRules={"training": {"maxRunning": "1h"}, "inference": rules})
+        assert context(red).organisation.type_with_rule("red", "inference", "training", "running_ms") == expected
+    (deadline,) = deadlines(entry.parts, entry.report, 60_000, {}, "training")
+    assert deadline.rule.startswith("schedulingRules.training.maxRunning")
+    assert kind_purpose(entry.parts._replace(owner=None), "inference") == "inference"

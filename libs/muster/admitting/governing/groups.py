@@ -14,6 +14,8 @@ from muster.kinds.purposes import labelled_purpose
 from muster.policies import PolicyError
 from muster.proto import labels
 
+_TRAINING = ("trainings", "distributed")
+
 
 def govern_dask_autoscaler(new: Section, old: Section | None, context: Context) -> None:
     most, subjects = count(new["spec"], "maximum", 0), subjects_of(meta_of(new["metadata"]), ["distributed"], context)
@@ -29,7 +31,7 @@ def govern_group(
     *,
     by_controller: bool,
 ) -> None:
-    """For a PodGroup or an unknown owner. Pods of any type may join it, unless its label gives them their type."""
+    """For a PodGroup or an unknown owner. Pods of any type may join it. With a type, trainings still can."""
     meta = meta_of(new["metadata"])
     if is_vouched_for(meta, by_controller=by_controller):
         return
@@ -38,13 +40,14 @@ def govern_group(
     if old and labelled_purpose(meta_of(old["metadata"])) != labelled_purpose(meta):
         old = None
     if not purpose:
-        subjects = subjects_of(meta, [*TYPES.values(), "distributed"], context)
-    elif purpose == "training" or not ((subjects := subjects_of(meta, [TYPES[purpose]], context)) or is_pod_gang):
-        # As with other kinds, the label of a type that has no policy changes nothing.
-        subjects = subjects_of(meta, ["trainings", "distributed"], context)
-    for subject in subjects:
+        types = [*TYPES.values(), "distributed"]
+    elif is_pod_gang and by_controller:
+        types = [TYPES[purpose]]
+    else:
+        types = [TYPES[purpose], *_TRAINING]
+    for subject in subjects_of(meta, types, context):
         try:
             judge_new(stated(new), stated(old) if old else (), context.rulebook.whole(subject), "worker")
         except PolicyError as error:
             hint = f"; if its pods are of another type, name that in the label {labels.PURPOSE}"
-            raise PolicyError(f"{error}{'' if purpose else hint}") from None
+            raise PolicyError(f"{error}{'' if purpose or subject.workload_type in _TRAINING else hint}") from None

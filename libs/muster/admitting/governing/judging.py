@@ -1,4 +1,4 @@
-"""Takes a pod or a workload through its policy, and decides which of its fields are judged."""
+"""Takes a pod or a workload through its policies, and decides which of its fields are judged."""
 
 from copy import deepcopy
 
@@ -9,7 +9,7 @@ from muster.admitting.governing.equivalents import judge_new
 from muster.admitting.governing.parts import Part, parts_of
 from muster.admitting.governing.rulebook import Subject
 from muster.admitting.governing.sizes import size_of
-from muster.admitting.governing.subjects import is_vouched_for, subject_of
+from muster.admitting.governing.subjects import is_vouched_for, subjects_of_workload
 from muster.admitting.governing.verdicts import Verdict
 from muster.kinds import Workload
 from muster.kinds.dask import DaskWorkerGroup
@@ -24,25 +24,36 @@ def govern(
     meta = meta_of(new["metadata"])
     if is_vouched_for(meta, by_controller=by_controller):
         if old and adapter is DaskWorkerGroup:  # Its operator sizes it for any client or autoscaler that asks.
-            govern_size(new, old, adapter, context)
+            govern_size(new, old, adapter, context, by_controller=True)
         return
     is_leaving = old and old["metadata"].data.get("deletionTimestamp") and old["spec"].data == new["spec"].data
-    if is_leaving or not (subject := subject_of(new, adapter, context)):
+    if is_leaving:
         return
-    if old and subject_of(old, adapter, context) != subject:
-        old = None
-    _govern_templates(new, old, adapter, subject, context, by_controller=by_controller)
-    if adapter:
-        govern_size(new, old, adapter, context)
-        before = priorities.of_workload(old, adapter) if old else ()
-        judge_new(priorities.of_workload(new, adapter), before, context.rulebook.whole(subject), "worker")
+    subjects = subjects_of_workload(new, adapter, context, by_controller=by_controller)
+    earlier = subjects_of_workload(old, adapter, context, by_controller=by_controller) if old and subjects else []
+    stored = {subject: old if subject in earlier else None for subject in subjects}
+    for subject, before in stored.items():
+        _govern_templates(new, before, adapter, subject, context, by_controller=by_controller)
+    for subject, before in stored.items():  # After every policy's defaults, which may name a class.
+        if adapter:
+            _check_growth(new, before, adapter, subject, context)
+        now, then = (priorities.of(each, adapter, subject.workload_type) if each else () for each in (new, before))
+        judge_new(now, then, context.rulebook.whole(subject), "worker")
 
 
-def govern_size(new: Section, old: Section | None, adapter: type[Workload], context: Context) -> None:
-    """Raises if a workload grows past its policy's cap."""
-    if not (subject := subject_of(new, adapter, context)) or not (size := size_of(new, adapter)):
-        return
-    if not (before := old and size_of(old, adapter)) or size.workers > before.workers:
+def govern_size(
+    new: Section, old: Section | None, adapter: type[Workload], context: Context, *, by_controller: bool = False
+) -> None:
+    """Raises if a workload grows past a policy's cap."""
+    for subject in subjects_of_workload(new, adapter, context, by_controller=by_controller):
+        _check_growth(new, old, adapter, subject, context)
+
+
+def _check_growth(
+    new: Section, old: Section | None, adapter: type[Workload], subject: Subject, context: Context
+) -> None:
+    size = size_of(new, adapter)
+    if size and (not (before := old and size_of(old, adapter)) or size.workers > before.workers):
         caps.check_size(size.workers, context.rulebook.whole(subject))
 
 

@@ -15,14 +15,13 @@ from muster.kinds import (
     jobsets,
     knative,
     kubeflow,
-    purpose_of_pod,
     ray,
     trainer,
 )
 from muster.kinds.dask import DaskKind
 from muster.kinds.described import Described
 from muster.kinds.jobs import CronJob, Job
-from muster.kinds.purposes import labelled_purpose
+from muster.kinds.purposes import kind_purpose_of_pod, labelled_purpose
 from muster.kinds.spark import SparkApplication
 from muster.kinds.volcano import VolcanoJob
 from muster.proto import labels
@@ -58,23 +57,37 @@ class Part(NamedTuple):
     """The spec that has `backoffLimit`."""
 
 
-def types_of(workload: Section, adapter: type[Workload] | None, meta: ObjectMeta) -> list[str]:
-    """The first that has a policy counts. `adapter` is None for a pod."""
-    labelled, owner = labelled_purpose(meta), _adapter_called(meta.controller.kind) if meta.controller else None
-    purposes = [each.PURPOSE for each in (adapter, owner) if each] + [purpose_of_pod(meta)] * bool(meta.controller)
-    by_kind = next((each for each in purposes if each != "training"), "training")
-    if RunaiJob in (adapter, owner) and labelled == "workspace":
-        by_kind = labelled
+def types_of(workload: Section, adapter: type[Workload] | None, meta: ObjectMeta, *, by_controller: bool) -> list[str]:
+    """Those whose policies hold. `adapter` is None for a pod.
+
+    Anyone can write a label or name an owner, so these add a type. Only a controller's word on the owner replaces one.
+    """
+    labelled, owner = labelled_purpose(meta), owner_of(meta)
+    purposes = [each.PURPOSE for each in (adapter, owner) if each] + [kind_purpose_of_pod(meta)] * bool(meta.controller)
+    by_owner = next((each for each in purposes if each != "training"), "training")
+    by_kind = adapter.PURPOSE if adapter else "training"
+    if labelled == "workspace" and RunaiJob in (adapter, owner):  # A RunaiJob has no other way to say so.
+        by_owner, by_kind = labelled, labelled if adapter is RunaiJob else by_kind
     if owner and issubclass(owner, DaskKind):
-        by_kind = "training"
-    distributed = any(each and _is_distributed(each) for each in (adapter, owner)) or (
-        get(workload.data, "spec.distributedTraining") is not None or (owner is RunaiJob and labels.ROLE in meta.labels)
+        by_owner = "training"
+    distributed = bool(adapter and _is_distributed(adapter)) or (
+        adapter is RunaiJob and get(workload.data, "spec.distributedTraining") is not None
     )
-    types = TYPES | {"training": "distributed"} if distributed else TYPES
-    wanted = [labelled or by_kind, by_kind]
-    if "workspace" in wanted and adapter and (size := size_of(workload, adapter)) and size.workers > 1:
-        wanted.insert(wanted.index("workspace"), "training")  # A workspace's policy has no field for a size.
-    return [types[purpose] for purpose in dict.fromkeys(wanted)]
+    is_member = bool(owner and _is_distributed(owner)) or (owner is RunaiJob and labels.ROLE in meta.labels)
+    wanted = [_type(purpose, distributed=distributed or is_member) for purpose in (labelled or by_owner, by_owner)]
+    if not by_controller:
+        wanted.append(_type(by_kind, distributed=distributed))
+    if "workspaces" in wanted and adapter and (size := size_of(workload, adapter)) and size.workers > 1:
+        wanted.append(_type("training", distributed=distributed))  # A workspace's policy has no field for a size.
+    return list(dict.fromkeys(wanted))
+
+
+def _type(purpose: str, *, distributed: bool) -> str:
+    return "distributed" if distributed and purpose == "training" else TYPES[purpose]
+
+
+def owner_of(meta: ObjectMeta) -> type[Workload] | None:
+    return _adapter_called(meta.controller.kind) if meta.controller else None
 
 
 def _adapter_called(kind: str) -> type[Workload] | None:

@@ -3,16 +3,47 @@
 from collections.abc import Iterator
 
 from muster.admitting.disruptions import JOBS
-from muster.admitting.fields import Section
+from muster.admitting.fields import Section, meta_of
 from muster.admitting.governing.equivalents import Equivalent
+from muster.admitting.governing.parts import Part, owner_of, parts_of
 from muster.admitting.governing.seeing import OWNER_LABELS
 from muster.admitting.resources import typed
 from muster.kinds import Workload
+from muster.kinds.purposes import DEFAULT_CLASSES, default_class_of_pod, labelled_purpose
+from muster.policies.applying import USUAL_CLASSES
 from muster.proto import labels
 from muster.proto.resources.pod_groups import PREEMPTIBILITIES
 
 
-def of_workload(workload: Section, adapter: type[Workload]) -> Iterator[Equivalent]:
+def of(workload: Section, adapter: type[Workload] | None, workload_type: str) -> Iterator[Equivalent]:
+    """What a workload states, or else the class that it would get in place of its type's. A pod has no `adapter`."""
+    stated = list(_of_workload(workload, adapter)) if adapter else []
+    yield from stated
+    if any(each.field == "priorityClass" for each in stated):
+        return
+    for part in parts_of(workload, adapter, ""):
+        if not (part.labels.text(labels.PRIORITY_CLASS) or part.template.spec.text("priorityClassName")):
+            where, name = _default_class(workload, adapter, part)
+            if name not in ("", USUAL_CLASSES[workload_type]):
+                yield Equivalent(f"{where}, which gives it that class", "priorityClass", name)
+
+
+def _default_class(workload: Section, adapter: type[Workload] | None, part: Part) -> tuple[str, str]:
+    """Where it comes from, and its name. Empty if it is the kind's own."""
+    metadata, path = workload["metadata"], part.template.spec.path
+    jobs = JOBS.get((adapter.KIND.group, adapter.KIND.name)) if adapter else None
+    above = [job["metadata"] for job in (workload.find(jobs) if jobs else ()) if path.startswith(job.path)]
+    for each in (metadata, *above, *([] if adapter and adapter.PRIORITY_CLASS else [part.template.metadata])):
+        if purpose := labelled_purpose(meta_of(each)):
+            return each.at("labels"), DEFAULT_CLASSES[purpose]
+    meta = meta_of(metadata)
+    name = owner.PRIORITY_CLASS if (owner := owner_of(meta)) else ""
+    if not name and not adapter and (by_marks := default_class_of_pod(meta)) != DEFAULT_CLASSES["training"]:
+        name = by_marks
+    return metadata.at("ownerReferences"), name
+
+
+def _of_workload(workload: Section, adapter: type[Workload]) -> Iterator[Equivalent]:
     yield from in_metadata(workload["metadata"])
     if jobs := JOBS.get((adapter.KIND.group, adapter.KIND.name)):
         for job in workload.find(jobs):

@@ -71,7 +71,9 @@ def size_of(workload: Section, adapter: type[Workload]) -> Size | None:
         cluster = workload
         for key in adapter.TEMPLATES[0].partition(".headGroupSpec")[0].split("."):
             cluster = cluster[key]
-        groups, keys = cluster.items("workerGroupSpecs"), ("replicas", "minReplicas", "maxReplicas")
+        groups, keys = cluster.items("workerGroupSpecs"), ["replicas", "minReplicas"]
+        if cluster.data.get("enableInTreeAutoscaling"):  # KubeRay fills in a maximum of 2**31 - 1 regardless.
+            keys.append("maxReplicas")
         workers = sum(_most(each, *keys) * _many(each, "numOfHosts") for each in groups)
         return Size(workers, (cluster.at("headGroupSpec"),))
     if issubclass(adapter, dask.DaskKind):
@@ -169,7 +171,7 @@ def _serving_pods(workload: Section, adapter: type[Workload]) -> int | None:
     if issubclass(adapter, nim.NIMService):
         return _nim_pods(spec)
     if issubclass(adapter, nim.NIMPipeline):
-        return max((_nim_pods(each["spec"]) for each in spec.items("services") if each.data.get("enabled")), default=0)
+        return sum(_nim_pods(each["spec"]) for each in spec.items("services") if each.data.get("enabled"))
     if issubclass(adapter, dynamo.DynamoGraphDeployment | dynamo.DynamoComponentDeployment):
         services = list(spec.find("services.*")) or [spec]
         return sum(_scaled(each) * _many(each["multinode"], "nodeCount") for each in services)

@@ -14,11 +14,13 @@ def is_vouched_for(meta: ObjectMeta, *, by_controller: bool) -> bool:
     return by_controller and meta.controller is not None and meta.controller.kind in VOUCHING
 
 
-def subject_of(workload: Section, adapter: type[Workload] | None, context: Context) -> Subject | None:
+def subjects_of_workload(
+    workload: Section, adapter: type[Workload] | None, context: Context, *, by_controller: bool
+) -> list[Subject]:
     meta = meta_of(workload["metadata"])
     if not context.organisation.governs(meta.namespace):
-        return None
-    return next(iter(subjects_of(meta, types_of(workload, adapter, meta), context)), None)
+        return []
+    return subjects_of(meta, types_of(workload, adapter, meta, by_controller=by_controller), context)
 
 
 def subjects_of(meta: ObjectMeta, types: list[str], context: Context) -> list[Subject]:

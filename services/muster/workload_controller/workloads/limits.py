@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from muster.kinds import Workload
+from muster.kinds import RunaiJob, Workload
+from muster.kinds.purposes import kind_purpose_of_pod, labelled_purpose, purpose_of_pod
+from muster.proto.gangs import Purpose
 from muster.proto.labels import MAX_RUNTIME
 from muster.proto.reports import GangReport
 from muster.proto.units import format_duration
@@ -26,10 +28,28 @@ class Deadline(NamedTuple):
         return f"it has run for {format_duration(ran)}, and {self.rule} allows {format_duration(self.limit_ms)}"
 
 
+def kind_purpose(parts: Parts, purpose: Purpose) -> Purpose:
+    """The type that a workload of type `purpose` would have without its labels."""
+    owner, metas = parts.owner, [pod.meta for pod in parts.pods]
+    if owner and owner.PURPOSE != "training":
+        return owner.PURPOSE
+    is_labelled = owner and labelled_purpose(owner.metadata)
+    if isinstance(owner, RunaiJob):  # It has no other way to say that it is a workspace.
+        return "workspace" if purpose == "workspace" else "training"
+    if not (is_labelled or (metas and owner and owner.TEMPLATES) or purpose in map(purpose_of_pod, metas)):
+        return purpose  # An owner in between gave it, as when an unknown kind makes a NIMService.
+    return next((each for each in map(kind_purpose_of_pod, metas) if each != "training"), "training")
+
+
 def deadlines(
-    parts: Parts, report: WorkloadReport, running_limit_ms: int | None, objects: Mapping[str, Workload]
+    parts: Parts,
+    report: WorkloadReport,
+    running_limit_ms: int | None,
+    objects: Mapping[str, Workload],
+    purpose: Purpose | None = None,
 ) -> Iterator[Deadline]:
-    rule = f"schedulingRules.{report.purpose}.maxRunning of project {report.project} or its department"
+    """`purpose` is the type whose limit it is, if that is not the workload's."""
+    rule = f"schedulingRules.{purpose or report.purpose}.maxRunning of project {report.project} or its department"
     if running_limit_ms and report.started_ms:
         for pod in _unswitched(parts):
             yield Deadline(max(pod.started_ms, report.started_ms) + running_limit_ms, running_limit_ms, rule, pod=pod)

@@ -10,6 +10,7 @@ from muster.bus import LogWriter
 from muster.gpu_reports import GpuReportReader
 from muster.isolation import isolated
 from muster.kube.events import warning
+from muster.proto.gangs import Purpose
 from muster.proto.reports import GpuReport
 from muster.proto.subjects import WORKLOAD_CHANGES, WORKLOADS
 from muster.proto.units import format_duration
@@ -24,7 +25,7 @@ from muster.workload_controller.workloads.compute_domains import ComputeDomains
 from muster.workload_controller.workloads.exits import Exits
 from muster.workload_controller.workloads.idleness import Measurements, Spell
 from muster.workload_controller.workloads.journal import Journal
-from muster.workload_controller.workloads.limits import deadlines
+from muster.workload_controller.workloads.limits import deadlines, kind_purpose
 from muster.workload_controller.workloads.members import Member
 from muster.workload_controller.workloads.news import WorkloadNews
 from muster.workload_controller.workloads.owners import Owners
@@ -200,10 +201,15 @@ class Workloads:
             entry.said.add(problem)
             self._events.add(warning(parts.namespace, parts.ref, "Invalid", problem, cause=problem))
 
+    def _type_with_rule(self, parts: Parts, purpose: Purpose, rule: str) -> Purpose:
+        by_kind = kind_purpose(parts, purpose)
+        return self._surroundings.organisation.type_with_rule(parts.namespace, purpose, by_kind, rule)
+
     def _enforce_limits(self, entry: Entry, parts: Parts, now_ms: int) -> None:
         assert entry.report
-        limits = self._surroundings.organisation.limits(parts.namespace, entry.report.purpose)
-        found = deadlines(parts, entry.report, limits.running_ms, self.roster.objects)
+        purpose = self._type_with_rule(parts, entry.report.purpose, "running_ms")
+        limits = self._surroundings.organisation.limits(parts.namespace, purpose)
+        found = deadlines(parts, entry.report, limits.running_ms, self.roster.objects, purpose)
         is_stopped = False
         for deadline in sorted(found, key=lambda deadline: deadline.at_ms):
             if deadline.at_ms > now_ms:
@@ -219,9 +225,10 @@ class Workloads:
     def _enforce_idle_limit(self, entry: Entry, parts: Parts, now_ms: int) -> None:
         if not (report := entry.report) or not entry.spells:
             return
-        if not (limit_ms := self._surroundings.organisation.limits(parts.namespace, report.purpose).idle_ms):
+        purpose = self._type_with_rule(parts, report.purpose, "idle_ms")
+        if not (limit_ms := self._surroundings.organisation.limits(parts.namespace, purpose).idle_ms):
             return
-        rule = f"schedulingRules.{report.purpose}.maxIdle of project {report.project} or its department"
+        rule = f"schedulingRules.{purpose}.maxIdle of project {report.project} or its department"
         rule += f" allows {format_duration(limit_ms)}"
         for run, spell in entry.spells.items():
             why = f"its GPUs have idled for {format_duration(spell.idle_ms)}, and {rule}"

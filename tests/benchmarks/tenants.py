@@ -1,6 +1,7 @@
 """One project's time from create to bound, while another sends the worst that the limits allow."""
 
 import asyncio
+import time
 from itertools import count
 
 import numpy as np
@@ -20,14 +21,15 @@ BACKLOG = 1000
 
 def run(scale=1.0):
     nodes = max(round(500 * scale), 10)
-    idle, attacked, sent = uvloop.run(_measure(nodes, scale))
+    idle, attacked, sent, cores = uvloop.run(_measure(nodes, scale))
     rows = []
     for percent, most in ((50, 3), (99, None)):
         ours, other = (1000 * np.percentile(seconds, percent) for seconds in (attacked, idle))
         name = f"Tenants: create to bound on {nodes:,} nodes beside {sent:,} of another's worst pods, p{percent}"
         target, met = (f"at most {most}x", bool(ours <= most * other)) if most else ("", None)
         rows.append(Row(name, f"{ours:.1f} ms", f"idle {other:.1f} ms", f"{ours / other:.2f}x", target, met))
-    return rows
+    busiest = ", ".join(f"{name} {share:.2f}" for name, share in cores[:8])
+    return [*rows, Row("  cores in use meanwhile", busiest, "", "", "", None)]
 
 
 async def _measure(nodes, scale):
@@ -45,11 +47,14 @@ async def _measure(nodes, scale):
 
         sending = asyncio.create_task(send())
         await asyncio.sleep(10 * scale)
+        before, began = at.cpu_seconds(), time.perf_counter()
         attacked = await trials.one_by_one(at, [at.pod(f"pod-{i}", OWNER) for i in range(pods)], pause_seconds=0.05)
+        seconds = time.perf_counter() - began
+        cores = [(name, used / seconds) for name, used in (at.cpu_seconds() - before).most_common()]
         if sending.done():
             sending.result()
         sending.cancel()
-        return idle, attacked, len(backlog) + next(sent) - 1
+        return idle, attacked, len(backlog) + next(sent) - 1, cores
 
 
 def _worst(at, n):
@@ -60,7 +65,8 @@ def _worst(at, n):
 
 
 def _unlike_others(at, n):
-    """It waits for ever, and has a shape of its own."""
-    pod = at.pod(f"waiting-{n}", BORROWER)
-    pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": f"{n + 1}m"}, "limits": {labels.GPU: "9"}}
+    """It has a shape of its own, and waits for ever: for a larger node, or as non-preemptible work without quota."""
+    pod, gpus = at.pod(f"waiting-{n}", BORROWER), 1 + GPUS_PER_NODE * (n % 2)
+    pod["spec"]["containers"][0]["resources"] = {"requests": {"cpu": f"{n + 1}m"}, "limits": {labels.GPU: str(gpus)}}
+    pod["metadata"]["labels"] = {labels.PREEMPTIBILITY: "non-preemptible"} if gpus == 1 else {}
     return pod

@@ -112,8 +112,9 @@ class _Cycle:
         choice = last_choice = 0
         while choice <= last_choice:
             for pool in cluster.pools.values():
-                if lines := list(filter(self._has_time, pool.lines())):
+                if lines := list(pool.lines()):
                     self._divide(pool)
+                lines = [line for line in lines if line.possible and self._has_time(line)]
                 last_choice = max([last_choice, *(line.key.choice for line in lines)])
                 lines = [line for line in lines if line.key.choice == choice]
                 if any(untried(line) and wanted(line) for line in lines):
@@ -161,8 +162,6 @@ class _Cycle:
             queue, gang = line.queue, line.gangs[0]
             if line.flexible or not queue.admits(line.asked, line.key.preemptible):
                 return line.flexible
-            if not line.possible:
-                return False
             return bool(self._trial.on_time_of(gang, partial(has_room, queue.pool, gang.step[0].shape)))
 
         return contends
@@ -215,7 +214,7 @@ class _Cycle:
 
     def _has_prospects(self, line: Line) -> bool:
         pool = line.queue.pool
-        if line.possible and has_prospects(line, self._pool_free(pool)):
+        if has_prospects(line, self._pool_free(pool)):
             return True
         line.stuck_on, line.retry_ms, line.notes = (pool.version, pool.standings), ENDLESS, []
         return False

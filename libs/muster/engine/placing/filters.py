@@ -150,7 +150,7 @@ def conflict(books: Books, pod: Pod, node: Node, *, staying: bool, leaving: bool
         where, domain = terms[term], labels.get(term.key)
         if (staying and domain in where.selected) or (leaving and domain in where.selected_leaving):
             return "pod anti-affinity"
-    for term in pod.terms:
+    for term in pod.terms & books.neighbours.shunned:
         where, domain = terms[term], labels.get(term.key)
         if (staying and domain in where.shunning) or (leaving and domain in where.shunning_leaving):
             return "pod anti-affinity"

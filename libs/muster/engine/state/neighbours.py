@@ -40,6 +40,8 @@ class Whereabouts:
 class Neighbours:
     def __init__(self) -> None:
         self.terms: dict[Term, Whereabouts] = {}
+        self.shunned: set[Term] = set()
+        """The terms that some pod on a node has as required anti-affinity."""
         self._by_namespace: Counter[str | None] = Counter()
         self._index: dict[_IndexKey, set[Term]] = {}
         """Each term under its namespace and one label that it insists on, so that a pod is compared with few terms."""
@@ -56,6 +58,7 @@ class Neighbours:
             self.terms[term].carriers += sign
             if not self.terms[term].carriers:
                 del self.terms[term]
+                self.shunned.discard(term)
                 _add(self._by_namespace, only_namespace(term), -1)
                 self._index[key := _index_key(term)].remove(term)
                 if not self._index[key]:
@@ -90,6 +93,7 @@ class Neighbours:
         for term in pod.shape.pod_rules.anti_affinity if pod.shape.pod_rules else ():
             if (where := self.terms.get(term)) and term.key in labels:
                 _add(where.shunning_leaving if leaving else where.shunning, labels[term.key], sign)
+                (self.shunned.add if where.shunning or where.shunning_leaving else self.shunned.discard)(term)
 
 
 def can_be_selected(facts: PodFacts) -> bool:

@@ -1,14 +1,21 @@
 """Refuses pods that would hold up other projects: by lists past the limits, or by affinity to their pods."""
 
+from math import prod
+
 import msgspec
 
 from muster.accounting.pod_limits import check_pod_limits, pod_affinity_terms, reaches_other_namespaces
 from muster.admitting.context import Context
-from muster.admitting.templates import Template
+from muster.admitting.fields import Section
+from muster.admitting.governing.sizes import size_of
+from muster.admitting.templates import Template, templates_of
+from muster.kinds import RunaiJob, Workload
+from muster.kinds.kubeflow import TrainingJob
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import PodSpec
 from muster.proto.units import InvalidFieldError
 
+MAX_TOTAL_BYTES = 2**27
 CROSS_NAMESPACE_SWITCH = "muster.dev/cross-namespace-affinity"
 """An annotation that an administrator puts on a namespace."""
 
@@ -20,6 +27,22 @@ def check(template: Template, before: Template | None, namespace: str, context: 
     """What was past a limit already may still be changed, so that it can be stopped, cut down or deleted."""
     if (problem := _problem(template, namespace, context)) and not (before and _problem(before, namespace, context)):
         raise InvalidFieldError(problem)
+
+
+def check_total_size(workload: Section, stored: Section | None, adapter: type[Workload]) -> None:
+    """For the kinds that the API submits. One small request could otherwise fill Kubernetes' store with pods."""
+    if not issubclass(adapter, RunaiJob | TrainingJob):
+        return
+    pods, size = _pods_and_bytes(workload, adapter)
+    if pods * size > max(MAX_TOTAL_BYTES, prod(_pods_and_bytes(stored, adapter)) if stored else 0):
+        limit = f"the limit of {MAX_TOTAL_BYTES // 2**20} MiB for one workload"
+        raise InvalidFieldError(f"spec: {pods:,} pods of {size:,} bytes each are more than {limit}")
+
+
+def _pods_and_bytes(workload: Section, adapter: type[Workload]) -> tuple[int, int]:
+    parts = ((each.metadata.data, each.spec.data) for each in templates_of(workload, adapter).values())
+    size = size_of(workload, adapter)
+    return size.workers if size else 1, max((len(msgspec.json.encode(each)) for each in parts), default=0)
 
 
 def confine_exclusive_placement(pod: Template, namespace: str, context: Context, warnings: list[str]) -> None:

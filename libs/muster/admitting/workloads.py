@@ -41,6 +41,7 @@ def admit_workload(
         grace_periods.check_template(template.spec, context, warnings, refuse=not (by_user or stored))
     if issubclass(adapter, RunaiJob):
         _check_runai_job(workload, meta, templates, context)
+    pod_limits.check_total_size(workload, stored, adapter)
     if (jobs := disruptions.JOBS.get((kind.group, kind.name))) is not None:
         disruptions.ignore_disruptions(workload, stored, jobs, warnings)
     if meta.controller:

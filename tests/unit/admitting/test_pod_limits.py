@@ -4,7 +4,7 @@ from muster.admitting import admit
 from muster.admitting.pod_limits import CROSS_NAMESPACE_SWITCH
 from muster.proto.units import InvalidFieldError
 from tests.support import manifests
-from tests.support.admitting import admitted, context, manifest, pod, template
+from tests.support.admitting import admitted, container, context, manifest, pod, template
 from tests.support.extremes import HOST, LIMITS, REQUIRED, worst_spec
 
 ALLOWED = {"namespace_annotations": {"red": {CROSS_NAMESPACE_SWITCH: "true"}}}
@@ -83,3 +83,13 @@ def test_a_jobsets_exclusive_placement_holds_within_its_namespace():
     term = {"topologyKey": HOST, "labelSelector": {"matchExpressions": others}}
     made = admitted(pod(**shunning(term | {"namespaceSelector": {}})))
     assert made["spec"]["affinity"] == shunning(term)["affinity"]
+
+
+def test_a_job_whose_pods_together_would_fill_the_store_is_refused():
+    def job(pods):
+        large = template(containers=[container(args=["x" * 500_000])], restartPolicy="Never")
+        return manifest("run.ai/v1", "RunaiJob", parallelism=pods, completions=pods, template=large)
+
+    assert admitted(job(200))["spec"]["parallelism"] == 200
+    with pytest.raises(InvalidFieldError, match=r"1,000 pods of 500,\d+ bytes each are more than the limit of 128 MiB"):
+        admitted(job(1000))

@@ -79,7 +79,8 @@ def test_each_service_runs_under_its_own_account_with_the_settings_of_up(sandbox
             env = psutil.Process(process["pid"]).environ()
             whoami = ("auth", "whoami", "-o", "jsonpath={.status.userInfo.username}")
             user = sandbox.kubectl("--kubeconfig", env["MUSTER_KUBECONFIG"], *whoami)
-            assert user == f"system:serviceaccount:muster-system:muster-{process['name']}"
+            account = "simulated-agent" if process["name"] == "node-agent" else process["name"]
+            assert user == f"system:serviceaccount:muster-system:muster-{account}"
             assert env["MUSTER_BROKEN_GRACE_SECONDS"] == "3"
 
 

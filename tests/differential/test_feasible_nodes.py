@@ -5,8 +5,9 @@ import asyncio
 import pytest
 
 from muster.accounting import devices
-from muster.engine import selectors
+from muster.engine.facts import HostPorts
 from muster.engine.placing import filters
+from muster.engine.state import node_index
 from muster.engine.state.nominations import Nominations
 from muster.engine.state.volumes import Volumes
 from muster.intake import storage
@@ -37,8 +38,8 @@ def test_most_pods_fit_on_some_nodes_but_not_all(cases):
 @pytest.mark.parametrize(
     ("owner", "name", "answer"),
     [
-        pytest.param(selectors, "tolerates_node", True, id="taints"),
-        pytest.param(filters, "_collide", False, id="host ports"),
+        pytest.param(node_index, "tolerates", True, id="taints"),
+        pytest.param(HostPorts, "collide", False, id="host ports"),
         pytest.param(filters.Company, "_has_partners", True, id="pod affinity"),
         pytest.param(filters.Company, "_is_skewed", False, id="topology spread"),
         pytest.param(Nominations, "ahead_of", [], id="nominations"),

@@ -30,6 +30,7 @@ TIMEOUT_SECONDS = 10
 ACK_SECONDS = 3
 QUICK_TRIES, QUICK_SECONDS = 10, 1
 """A cluster takes up to 9 s to replace a lost leader."""
+LEADERLESS_SECONDS = 9
 
 T = TypeVar("T")
 log = structlog.get_logger()
@@ -75,6 +76,7 @@ class Bus:
         self._acks: dict[str, asyncio.Queue[Msg]] = {}
         self._batch_ids = itertools.count()
         self._ack_seconds: float = ACK_SECONDS
+        self._leaderless_since: dict[str, float] = {}
         self._closing = False
 
     @property
@@ -154,14 +156,33 @@ class Bus:
                     return await self.call(request())
         return await self.call(request())
 
-    async def ensure(self, stream: api.StreamConfig) -> api.StreamInfo:
-        """The stream's state. Whoever first finds it missing creates it, but for the node-agent, which waits."""
+    async def ensure(self, stream: api.StreamConfig, *, can_refill: bool = False) -> api.StreamInfo:
+        """The stream's state. Whoever first finds it missing creates it, but for the node-agent, which waits.
+
+        One that the caller `can_refill` is deleted if it stays without a leader.
+        """
         try:
-            return await self.insist(lambda: self.jetstream.stream_info(stream.name or ""))
+            info = await self.insist(lambda: self.jetstream.stream_info(stream.name or ""))
+            if can_refill and self._name != CREATES_NO_STREAMS:
+                await self._delete_if_stuck(stream.name or "", info)
+            return info
         except NotFoundError:
+            self._leaderless_since.pop(stream.name or "", None)
             if self._name == CREATES_NO_STREAMS:
                 raise InterruptError(f"waiting for a reader, such as the scheduler, to create {stream.name}") from None
             return await self.insist(lambda: self.jetstream.add_stream(stream.evolve(num_replicas=self._replicas)))
+
+    async def _delete_if_stuck(self, name: str, info: api.StreamInfo) -> None:
+        """After all servers of a cluster restart, a stream in memory may wait for ever for messages that none has."""
+        if not info.cluster or info.cluster.leader:
+            self._leaderless_since.pop(name, None)
+        elif time.monotonic() - self._leaderless_since.setdefault(name, time.monotonic()) > LEADERLESS_SECONDS:
+            del self._leaderless_since[name]
+            log.warning("deleting a stream that has no leader", stream=name)
+            with suppress(TimeoutError):  # Without a leader, nobody may answer.
+                async with asyncio.timeout(QUICK_SECONDS):
+                    await self.call(self.jetstream.delete_stream(name))
+            raise InterruptError("the stream had no leader")
 
     async def store(self, packets: Iterable[Packet]) -> None:
         """Publish without pausing, then wait until JetStream has acknowledged every one.
@@ -266,6 +287,7 @@ class Bus:
 
     async def _on_disconnect(self) -> None:
         self._connected.clear()
+        self._leaderless_since.clear()
         for scope in self._attempts:
             if not scope.expired():
                 scope.reschedule(0)

@@ -69,7 +69,7 @@ class ViewWriter(Link, Generic[M]):
 
     async def _attempt(self) -> None:
         """Write one generation."""
-        start = await self._bus.ensure(buckets.stream(self._view))
+        start = await self._bus.ensure(buckets.stream(self._view), can_refill=True)
         backlog = [key for key in self.values if key not in self._changed]
         began = checked = time.monotonic()
         refresh_seconds = buckets.EXPIRY_SECONDS.get(self._view, float("inf")) / 3
@@ -115,7 +115,7 @@ class ViewWriter(Link, Generic[M]):
             await self._bus.insist(lambda: self._bus.jetstream.purge_stream(name, seq=since, subject=keys))
 
     async def _check(self, start: api.StreamInfo, live: int) -> api.StreamInfo:
-        now = await self._bus.ensure(buckets.stream(self._view))
+        now = await self._bus.ensure(buckets.stream(self._view), can_refill=True)
         if now.created != start.created or now.state.messages < live:
             raise InterruptError("the bucket was wiped")
         return now

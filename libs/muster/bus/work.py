@@ -59,7 +59,7 @@ class WorkWriter(Link, Generic[M]):
         """Drop every message that no handler has yet, such as an earlier leader's."""
 
         async def attempt() -> None:
-            await self._bus.ensure(_stream(self._queue))
+            await self._bus.ensure(_stream(self._queue), can_refill=True)
             await self._bus.insist(lambda: self._bus.jetstream.purge_stream(self._queue.stream))
 
         self._outbox.clear()
@@ -68,7 +68,7 @@ class WorkWriter(Link, Generic[M]):
         self._wake.set()
 
     async def _attempt(self) -> None:
-        await self._bus.ensure(_stream(self._queue))
+        await self._bus.ensure(_stream(self._queue), can_refill=True)
         while True:
             self._wake.clear()
             while self._sending or self._outbox:

@@ -45,6 +45,7 @@ class GpuReportReader(Link):
         self.reports = verifier.reports
         """By node."""
         self._stream, self._prefix = buckets.stream(GPU_REPORTS), buckets.subject(GPU_REPORTS, "")
+        self._keeps_bucket = False
         self._keys = runtime.watch(
             AgentKey,
             lambda key: verifier.put_key(key.metadata.name, key.spec.holder_identity),
@@ -55,6 +56,7 @@ class GpuReportReader(Link):
 
     async def limit_bucket(self) -> None:
         """A bucket keeps the settings of whoever made it, and a reader of an earlier release sets no limits."""
+        self._keeps_bucket = True
         while True:
             await self.synced.wait()
             try:
@@ -101,7 +103,7 @@ class GpuReportReader(Link):
         self.verifier.receive(node, payload)
 
     async def _last_sequence(self) -> int:
-        state = (await self._bus.ensure(self._stream)).state
+        state = (await self._bus.ensure(self._stream, can_refill=self._keeps_bucket)).state
         return state.last_seq if state.messages else 0
 
     async def _check_idle(self, sequence: int, due: int) -> int:

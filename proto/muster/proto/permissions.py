@@ -58,8 +58,10 @@ def users() -> dict[str, dict[str, list[str]]]:
             publish[reader].update(_to_read(channel))
             if isinstance(channel, Notice | Question):
                 subscribe[reader].add(channel.subject)
-    # To put limits on a bucket that was made without them.
-    publish["scheduler"].add(f"$JS.API.STREAM.UPDATE.{_stream(subjects.GPU_REPORTS)}")
+    # To put limits on a bucket that was made without them, and to replace it if it is stuck.
+    publish["scheduler"].update(
+        f"$JS.API.STREAM.{call}.{_stream(subjects.GPU_REPORTS)}" for call in ("UPDATE", "DELETE")
+    )
     return {
         name: {"publish": sorted(publish[name]), "subscribe": [f"{INBOXES}.{name}.>", *sorted(subscribe[name])]}
         for name in sorted(publish)
@@ -74,8 +76,10 @@ def _to_write(channel: Channel) -> list[str]:
     calls = ["INFO"]
     if channel.writer != CREATES_NO_STREAMS:
         calls += ["CREATE"]
-        if isinstance(channel, View | WorkQueue):  # To clear out what an earlier leader left.
-            calls += ["PURGE"]
+        if isinstance(
+            channel, View | WorkQueue
+        ):  # To clear out what an earlier leader left, or a stream that is stuck.
+            calls += ["PURGE", "DELETE"]
         if isinstance(channel, Events):  # To learn where an earlier leader stopped.
             calls += ["MSG.GET"]
     return [subject, *(f"$JS.API.STREAM.{call}.{stream}" for call in calls)]

@@ -9,7 +9,7 @@ import pytest
 from muster.bus import Bus, LogReader, LogWriter, ViewReader, ViewWriter, WorkReader, WorkWriter
 from muster.proto.message import Amounts
 from muster.proto.subjects import Log, View, WorkQueue
-from tests.support.nats_cluster import nats_cluster, whole_again
+from tests.support.nats_cluster import nats_cluster, stream_info, whole_again
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -92,3 +92,26 @@ async def test_work_goes_on_after_every_server_was_down(servers, pipeline, fault
     for server in servers:
         await asyncio.to_thread(server.start)
     await pipeline.carries_news()
+
+
+async def test_a_view_whose_stream_stays_without_a_leader_is_made_again(tmp_path, start):
+    """Two of its three copies are lost, while the cluster of five can still decide."""
+    with ExitStack() as stack:
+        servers = nats_cluster(tmp_path, 5)
+        for server in servers:
+            stack.callback(server.kill)
+            await asyncio.to_thread(server.start)
+        async with Bus(",".join(server.url for server in servers), "test", check_seconds=0.5, replicas=3) as bus:
+            writer, latest = start(ViewWriter(bus, VIEWS[0])), {}
+            writer.put("before", Amounts(1))
+            writer.complete()
+            start(ViewReader(bus, VIEWS[0], latest.__setitem__, latest.pop))
+            await eventually(lambda: latest)
+            [info] = await stream_info(servers, f"KV_{VIEWS[0].bucket}")
+            for server in servers:
+                if server.name in {peer.name for peer in info.cluster.replicas}:
+                    server.kill()
+            writer.put("after", Amounts(2))
+            await eventually(lambda: latest == {"before": Amounts(1), "after": Amounts(2)} and not writer.problem, 90)
+            [again] = await stream_info(servers, f"KV_{VIEWS[0].bucket}")
+            assert again.created != info.created

@@ -48,7 +48,7 @@ async def test_only_the_scheduler_publishes_plans_and_each_view_has_one_writer(p
         f"$JS.API.STREAM.PURGE.{PLANS.stream}": "scheduler",
         f"$JS.ACK.{PLANS.stream}.worker.1.1.1.1.0": "binder",
         f"$JS.API.CONSUMER.DURABLE.CREATE.{PLANS.stream}.worker": "binder",
-        f"$JS.API.STREAM.DELETE.{PLANS.stream}": None,
+        f"$JS.API.STREAM.DELETE.{PLANS.stream}": "scheduler",
         f"$JS.API.STREAM.UPDATE.{PLANS.stream}": None,
     } | {f"$KV.{view.bucket}.key": view.writer for view in views}
     for user in USERS:

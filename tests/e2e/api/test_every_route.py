@@ -1,7 +1,9 @@
 """Every route, with every role. What each role may do is written here again, by path, and not read from the code."""
 
 import json
+import os
 import re
+import signal
 
 import pytest
 
@@ -221,8 +223,9 @@ async def test_a_rival_is_named_only_to_those_who_may_read_it(api, site, teams, 
 async def test_an_administrator_still_sees_the_rival_once_only_annotations_remember_the_eviction(api, site, contention):
     await eventually(lambda: sees_the_rivals(api, contention), every=0.3)
     victim = contention.victims["reclaim"]
-    for name in ("workload-controller", "scheduler", "nats"):
-        site.sandbox.kill(name)
+    # All at once, or the first to come back would read the name from the bus before that is lost.
+    for pid in [site.sandbox.process(name)["pid"] for name in ("workload-controller", "scheduler", "nats")]:
+        os.kill(pid, signal.SIGKILL)
 
     async def forgotten():
         report = await query(site.sandbox.database_url, f"SELECT report FROM workloads WHERE id = '{victim}'")

@@ -139,7 +139,7 @@ async def test_bodies_that_expand_are_refused(api):
 async def test_a_dry_run_of_many_large_pods_is_refused(api):
     project = await api.post("/org-unit/projects", {"name": "large"})
     notes = [{"name": f"note-{n}", "value": "x" * 60_000} for n in range(4)]
-    spec = {"image": "none", "distributedFramework": "PyTorch", "numWorkers": 999, "annotations": notes}
+    spec = {"image": "none", "distributedFramework": "PyTorch", "numWorkers": 400, "annotations": notes}
     body = {"name": "large", "projectId": project["id"], "spec": spec}
     refused = await api.post("/workloads/distributed", body, {"dryRun": "true"}, expect=400)
     assert "with its pods there are more than the limit" in refused["message"]

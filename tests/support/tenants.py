@@ -2,9 +2,11 @@
 
 import re
 from dataclasses import dataclass
+from functools import partial
 
 from tests.support.receivers import closed_url
 from tests.support.volumes import bound_claim
+from tests.support.waiting import eventually
 
 SPECS = {
     "trainings": {},
@@ -101,9 +103,16 @@ async def remove(api, *tenants):
             await api.delete(f"/workloads/{workload}")
         for path, asset in reversed(each.assets.items()):
             await api.delete(f"/asset/{path}/{asset}")
-    for template in ("users/{userId}", "apps/{appId}", "org-unit/projects/{projectId}"):
+    for template in ("users/{userId}", "apps/{appId}"):
         for each in tenants:
             await api.delete(each.path(template))
+
+    async def deleted(path):
+        await api.delete(path)  # It is refused until the pods of the deleted workloads have ended.
+        return True
+
+    for each in tenants:
+        await eventually(partial(deleted, each.path("org-unit/projects/{projectId}")), seconds=60, every=0.3)
     for each in tenants:
         await api.delete(each.path("org-unit/departments/{departmentId}"))
     for template in ("node-pools/{nodepoolId}", "network-topologies/{topologyId}"):

@@ -190,19 +190,13 @@ class Throttle:
         left = 0 if held else self._share_of(penalty.exhausted if penalty else 0) - spent + extra
         began = clock()
         own = _Work(subject, began, began + left if interruptible else float("inf"))
-        self._stack.append(own)
-        token = IS_OUT_OF_TIME.set(lambda: clock() >= own.deadline)
         result, interrupted = None, False
         try:
-            return (result := work())
+            return (result := self._call(own, work, clock))
         except OutOfTimeError:
             interrupted = True
             raise
-        except Exception as error:
-            raise self._failed(subject, error) from error
         finally:
-            IS_OUT_OF_TIME.reset(token)
-            self._stack.pop()
             seconds = clock() - own.began
             for outer in self._stack:  # Another workload's pods are moved or compared on its own time.
                 outer.began += seconds
@@ -225,18 +219,24 @@ class Throttle:
         if left <= 0 or self.is_held(subject):
             raise OutOfTimeError
         began = clock()
-        self._stack.append(_Work(subject, began, began + left))
-        token = IS_OUT_OF_TIME.set(lambda: clock() >= began + left)
+        try:
+            return self._call(_Work(subject, began, began + left), work, clock)
+        finally:
+            spent[subject.namespace] += clock() - began
+
+    def _call(self, own: _Work, work: Callable[[], T], clock: Callable[[], float]) -> T:
+        """Run work with checkpoints that raise at its deadline."""
+        self._stack.append(own)
+        token = IS_OUT_OF_TIME.set(lambda: clock() >= own.deadline)
         try:
             return work()
         except OutOfTimeError:
             raise
         except Exception as error:
-            raise self._failed(subject, error) from error
+            raise self._failed(own.subject, error) from error
         finally:
             IS_OUT_OF_TIME.reset(token)
             self._stack.pop()
-            spent[subject.namespace] += clock() - began
 
     def _failed(self, subject: Subject, error: Exception) -> OutOfTimeError:
         """A fault of the engine's own that one workload brings out. The others go on without it."""

@@ -109,7 +109,7 @@ class Leader:
         async with asyncio.TaskGroup() as tasks:
             claims = Watch(self.kube, ClaimVersion, self.binder.volumes.put_claim, self.binder.volumes.drop_claim)
             for watch in (nodes, claims, Watch(self.kube, Pod, put, drop, fields=UNFINISHED)):
-                self.binder.catch_up.watches.append(watch)
+                self.binder.catch_up.depend_on(watch)
                 tasks.create_task(watch.run())
                 await watch.synced.wait()
             for work in (

@@ -8,11 +8,14 @@ from muster.infra.kube import Watch
 
 
 class CatchUp:
-    """The time runs only while every watch works. A rejection would give away room that others were evicted for."""
+    """The time runs only while those watches work. A rejection would give away room that others were evicted for."""
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds
-        self.watches: list[Watch[Any]] = []
+        self._watches: list[Watch[Any]] = []
+
+    def depend_on(self, watch: Watch[Any]) -> None:
+        self._watches.append(watch)
 
     def stopwatch(self) -> Callable[[], float]:
         """Returns a function to poll, for the seconds since now or since a watch was last found interrupted."""
@@ -20,7 +23,7 @@ class CatchUp:
 
         def elapsed() -> float:
             nonlocal since
-            if any(watch.is_interrupted for watch in self.watches):
+            if any(watch.is_interrupted for watch in self._watches):
                 since = time.monotonic()
             return time.monotonic() - since
 

@@ -58,7 +58,7 @@ class Binder:
         """Set while no plan is being executed."""
         self._kube, self._accounting, self._events = kube, accounting, events
         self.catch_up = CatchUp(catch_up_seconds)
-        self.allocator = ClaimAllocator(kube, self.catch_up)
+        self.allocator = ClaimAllocator(kube, catch_up_seconds)
         self.volumes = Volumes(kube, accounting, volume_seconds)
         self.bind_claims = BindClaims(kube, accounting, confirm_lead)
         self.reservations = Reservations(ControllerContext(kube, accounting, config, confirm_lead, self._evict))

@@ -39,9 +39,9 @@ class _OutdatedError(Exception):
 
 
 class ClaimAllocator:
-    def __init__(self, kube: Client, catch_up: CatchUp) -> None:
+    def __init__(self, kube: Client, catch_up_seconds: float) -> None:
         self.inventory = Inventory()
-        self._kube, self._catch_up = kube, catch_up
+        self._kube, self.catch_up = kube, CatchUp(catch_up_seconds)
         self._seen: dict[str, ResourceClaim] = {}  # The allocated claims.
         self._chosen: dict[str, set[DeviceId]] = {}  # Our allocations that the watch has yet to show.
         self._in_use: Counter[DeviceId] = Counter()
@@ -151,9 +151,9 @@ class ClaimAllocator:
     async def _take(self, key: str, claim: ResourceClaim, planned: ClaimAllocation, node: str) -> None:
         """A pod's devices come free a moment after the pod has gone, so that is waited for."""
         self._count(self._chosen.pop(key, ()), -1)
-        elapsed = self._catch_up.stopwatch()
+        elapsed = self.catch_up.stopwatch()
         while problem := self._problem(claim, planned, node):
-            if elapsed() >= self._catch_up.seconds:
+            if elapsed() >= self.catch_up.seconds:
                 await self._check_chosen(set(exclusive(planned.devices)))
                 raise _OutdatedError(problem)
             await asyncio.sleep(0.05)

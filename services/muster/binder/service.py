@@ -11,7 +11,6 @@ from muster.binder.plans import Binder
 from muster.binder.reservation_pods import ReservationConfig
 from muster.binder.resource_claims import ClaimAllocator
 from muster.binder.volumes import ClaimVersion
-from muster.infra.kube import Watch
 from muster.infra.runtime import Count, Runtime, Seconds, Service, Settings
 from muster.proto.k8s.devices import DeviceClass, ResourceClaim, ResourceSlice
 from muster.proto.k8s.meta import Object
@@ -81,11 +80,12 @@ async def run(runtime: Runtime, settings: BinderSettings) -> None:
         else:
             await execute(plan)
 
-    runtime.watch(Node, accounting.put_node, lambda name, _: accounting.drop_node(name))
-    runtime.watch(Pod, accounting.put_pod, lambda _, uid: accounting.drop_pod(uid), fields=UNFINISHED)
+    nodes = runtime.watch(Node, accounting.put_node, lambda name, _: accounting.drop_node(name))
+    pods = runtime.watch(Pod, accounting.put_pod, lambda _, uid: accounting.drop_pod(uid), fields=UNFINISHED)
+    binder.catch_up.depend_on(nodes)
+    binder.catch_up.depend_on(pods)
     runtime.watch(ClaimVersion, binder.volumes.put_claim, binder.volumes.drop_claim)
     _watch_devices(runtime, binder.allocator)
-    binder.catch_up.watches = [each for each in runtime.components if isinstance(each, Watch)]
     await runtime.synced()
     await binder.allocator.release_abandoned(accounting.is_unbound)
     runtime.spawn(binder.bind_claims.run())
@@ -96,7 +96,9 @@ async def run(runtime: Runtime, settings: BinderSettings) -> None:
 
 def _watch_devices(runtime: Runtime, allocator: ClaimAllocator) -> None:
     def follow(kind: type[T], put: Callable[[str, T | None], object]) -> None:
-        runtime.watch(kind, lambda obj: put(obj.metadata.key, obj), lambda key, _: put(key, None), optional=True)
+        allocator.catch_up.depend_on(
+            runtime.watch(kind, lambda obj: put(obj.metadata.key, obj), lambda key, _: put(key, None), optional=True)
+        )
 
     follow(DeviceClass, allocator.inventory.put_class)
     follow(ResourceSlice, allocator.inventory.put_slice)

@@ -47,15 +47,16 @@ async def follow_bucket(
         return state.last_seq if state.messages else 0
 
     await bus.ensure(stream, can_refill=can_refill)
-    sequence, end, is_first = 0, 0, True
+    sequence, end = 0, None
     consumer = api.ConsumerConfig(ack_policy=api.AckPolicy.NONE)
     async with aclosing(bus.deliveries(stream.name or "", consumer)) as deliveries:
         async for received in deliveries:
-            # Only now that the consumer exists: an earlier answer may be about a stream that has since been replaced.
-            end = await last_sequence() if is_first else end
             if received:
                 sequence = position(received)[0]
-            elif sequence < end and not is_first:
+            if end is None:  # Asked only now: before the consumer existed, the stream might still have been replaced.
+                end = await last_sequence()
+            elif not received and sequence < end:
                 raise InterruptedStreamError("the consumer is idle, but behind its stream")
             yield received, sequence >= end
-            end, is_first = end if received else await last_sequence(), False
+            if not received:
+                end = await last_sequence()

@@ -34,7 +34,7 @@ async def test_a_forged_report_stops_nothing_and_breaks_nothing_and_the_doctor_t
         await site.apply("batch/v1", "Job", name, {"namespace": site.name("a")}, spec=spec)
 
     async def stopped():
-        return [job.metadata.name for job in await site.kube.list(Job, site.name("a")) if job.stopped]
+        return [job.metadata.name for job in await site.kube.list(Job, site.name("a")) if job.suspended]
 
     async def told():
         return [each for each in await examine(site.kube, NAMESPACE) if "refused as unreadable" in each.message]

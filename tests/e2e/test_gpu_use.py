@@ -20,7 +20,7 @@ async def test_an_idle_workload_is_warned_and_stopped_and_no_other(site):
         await site.apply("batch/v1", "Job", name, {"namespace": site.name("a")}, spec=spec)
 
     async def stopped():
-        return [job.metadata.name for job in await site.kube.list(Job, site.name("a")) if job.stopped]
+        return [job.metadata.name for job in await site.kube.list(Job, site.name("a")) if job.suspended]
 
     assert (await site.event("a", "Will be stopped in"))["involvedObject"]["name"] == "idle"
     await site.event("a", "Stopped: its GPUs have idled for")

@@ -50,7 +50,7 @@ class Team:
             f"{self.namespace}/{name}",
         )
         found = await self.kube.get(adapter, key)
-        await self.kube.merge_patch(adapter, key, found.stop_patch("now") if stop else found.resume_patch())
+        await self.kube.merge_patch(adapter, key, found.suspend_patch("now") if stop else found.resume_patch())
 
     async def resume(self, kind, name):
         patch = {"metadata": {"annotations": {labels.RESUME: "now"}}}

@@ -193,7 +193,7 @@ def _status(gang: Gang, objects: Sequence[Target]) -> PodGroupStatus:
 
 def _state_without_pods(target: Target, pods: list[Pod]) -> State:
     if isinstance(target, Workload):
-        return "finished" if target.outcome else "suspended" if target.stopped else "empty"
+        return "finished" if target.outcome else "suspended" if target.suspended else "empty"
     return "finished" if pods and all(pod.finished for pod in pods) else "empty"
 
 

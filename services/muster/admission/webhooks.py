@@ -11,7 +11,7 @@ from typing import NamedTuple
 from muster.admission import conditions as cel
 from muster.infra.kube import Manifest
 from muster.pipeline.accounting import container_memory
-from muster.pipeline.gangs.requests import JUPYTERHUB_COMPONENT, JUPYTERHUB_SERVER
+from muster.pipeline.gangs.options import JUPYTERHUB_COMPONENT, JUPYTERHUB_SERVER
 from muster.pipeline.queues.organisation import SYSTEM_NAMESPACES
 from muster.proto import labels
 from muster.proto.k8s.meta import Namespace, Object
@@ -19,6 +19,7 @@ from muster.proto.k8s.pods import MAX_GRACE_SECONDS, Pod
 from muster.proto.resources import Asset, Department, NodePool, PodGroup, Project, Queue, Topology, WorkloadPolicy
 from muster.workloads.admission.dispatch import DASK_AUTOSCALER
 from muster.workloads.admission.gpus import SHARE_ANNOTATIONS
+from muster.workloads.admission.options import CHECKED_ANNOTATIONS
 from muster.workloads.admission.policy_checks.from_template import OWNER_LABELS
 from muster.workloads.admission.protected_annotations import (
     PROTECTED_ON_NAMESPACES,
@@ -26,7 +27,6 @@ from muster.workloads.admission.protected_annotations import (
     PROTECTED_ON_POD_GROUPS,
     PROTECTED_ON_PODS,
 )
-from muster.workloads.admission.requests import CHECKED_ANNOTATIONS
 from muster.workloads.kinds import POD_GROUP_KINDS, POD_OWNER_KINDS, RunaiJob, Workload, extra_owners
 from muster.workloads.kinds.knative import INITIAL_SCALE, MAX_SCALE
 

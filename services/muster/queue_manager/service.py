@@ -88,7 +88,7 @@ class QueueManager:
 
     def _admit(self, gang_id: str, gang: Gang) -> None:
         self._gangs[gang_id] = gang
-        began_ns, admitted = time.time_ns(), self._organisation.admit(gang)
+        began_ns, admitted = time.time_ns(), self._organisation.assign_queues(gang)
         self._admitted.put(gang_id, admitted)
         if traces.is_on():
             self._spans.put(admitted, began_ns, self._organisation.project_of(gang.namespace) or "")

@@ -20,7 +20,7 @@ def what_if(*objects, **quotas):
     organisation, grouper = Organisation(queues=given.of(Queue)), Grouper(["muster"], REGISTRY)
     for each in given.of(Pod):
         grouper.put(each)
-    gangs = tuple(map(organisation.admit, grouper.changes().values()))
+    gangs = tuple(map(organisation.assign_queues, grouper.changes().values()))
     return DryRunRequest(gangs=gangs, pods=tuple(given.of(Pod)), pools=tuple(organisation.pools.values()))
 
 

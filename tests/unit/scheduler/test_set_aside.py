@@ -43,7 +43,7 @@ class Scheduler:
             self._grouper.put(each)
             self.core.put_object(each)
         for gang_id, gang in self._grouper.changes().items():
-            self.core.put_gang(gang_id, self._organisation.admit(gang))
+            self.core.put_gang(gang_id, self._organisation.assign_queues(gang))
         self.bound |= {bind.pod.name for plan in self.core.decide(self.now_ms) for bind in plan.binds}
 
     def why(self, name):

@@ -39,7 +39,7 @@ class Scheduler:
             if isinstance(obj, Pod | PodGroup):
                 self._grouper.put(obj)
         for gang_id, gang in self._grouper.changes().items():
-            self.core.put_gang(gang_id, gang and self._organisation.admit(gang))
+            self.core.put_gang(gang_id, gang and self._organisation.assign_queues(gang))
 
     def decide(self, after_ms=0):
         """The nodes of the new binds, and the pods to evict."""

@@ -78,7 +78,7 @@ def test_stopping_a_workload_that_waits_keeps_it_from_being_resumed():
     made["metadata"]["annotations"] = {WAITS_FOR_QUOTA: "{}"}
     waiting = msgspec.convert(made, Job)
     assert waits_for_quota(waiting)
-    assert waiting.stop_patch("")["metadata"] == {"annotations": {WAITS_FOR_QUOTA: None}}
+    assert waiting.suspend_patch("")["metadata"] == {"annotations": {WAITS_FOR_QUOTA: None}}
 
 
 @pytest.mark.parametrize("amount", [-1, 10**400])

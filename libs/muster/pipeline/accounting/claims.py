@@ -95,19 +95,19 @@ def class_filter(device_class: DeviceClass) -> DeviceFilter:
     return DeviceFilter(device_class.metadata.name, tuple(each.cel.expression for each in device_class.spec.selectors))
 
 
-def _request(name: str, asked: ExactRequest, classes: Mapping[str, DeviceClass]) -> Request:
-    if asked.device_class_name not in classes:
-        raise InvalidFieldError(f"there is no DeviceClass {asked.device_class_name!r}")
-    if asked.capacity:
+def _request(name: str, request: ExactRequest, classes: Mapping[str, DeviceClass]) -> Request:
+    if request.device_class_name not in classes:
+        raise InvalidFieldError(f"there is no DeviceClass {request.device_class_name!r}")
+    if request.capacity:
         raise InvalidFieldError(f"request {name} asks for part of a device's capacity, which is not supported")
-    if asked.allocation_mode not in ("ExactCount", "All"):
-        raise InvalidFieldError(f"request {name} has allocationMode {asked.allocation_mode!r}; use ExactCount or All")
-    count = None if asked.allocation_mode == "All" else asked.count
+    if request.allocation_mode not in ("ExactCount", "All"):
+        raise InvalidFieldError(f"request {name} has allocationMode {request.allocation_mode!r}; use ExactCount or All")
+    count = None if request.allocation_mode == "All" else request.count
     if count is not None and count < 1:
         raise InvalidFieldError(f"a claim has from 1 to {MAX_CLAIMED} devices")
-    of_class = class_filter(classes[asked.device_class_name]).of_class
-    of_request = tuple(each.cel.expression for each in asked.selectors)
+    of_class = class_filter(classes[request.device_class_name]).of_class
+    of_request = tuple(each.cel.expression for each in request.selectors)
     for expression in (*of_class, *of_request):
         device_selectors.check(expression)
-    wanted = DeviceFilter(asked.device_class_name, of_class, of_request, tuple(asked.tolerations))
-    return Request(name, wanted, count, asked.admin_access)
+    wanted = DeviceFilter(request.device_class_name, of_class, of_request, tuple(request.tolerations))
+    return Request(name, wanted, count, request.admin_access)

@@ -36,8 +36,8 @@ def _counts(meta: ObjectMeta, spec: PodSpec) -> Iterator[_Count]:
     yield "metadata.ownerReferences", "owners", len(meta.owner_references), 64
     yield "spec.containers", "containers and init containers", len(containers), 256
     yield "spec.containers[].ports", "ports", sum(len(each.ports) for each in containers), 1024
-    asked = [each.resources for each in containers] + ([spec.resources] if spec.resources else [])
-    names = {name for each in asked for name in (*each.requests, *each.limits)} | spec.overhead.keys()
+    resources = [each.resources for each in containers] + ([spec.resources] if spec.resources else [])
+    names = {name for each in resources for name in (*each.requests, *each.limits)} | spec.overhead.keys()
     yield "spec.containers[].resources", "different resources", len(names), 32
     yield "spec.nodeSelector", "labels", len(spec.node_selector), 64
     yield "spec.tolerations", "tolerations", len(spec.tolerations), 128

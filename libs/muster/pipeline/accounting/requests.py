@@ -34,10 +34,10 @@ def pod_requests(pod: Pod) -> Requests:
     total: Requests = {}
     peak: Requests = {}
     for container in pod.spec.init_containers:
-        asked = _container_requests(container, "initContainers", statuses.get(container.name), infeasible)
-        _raise_to(peak, {name: total.get(name, 0) + value for name, value in asked.items()})
+        requests = _container_requests(container, "initContainers", statuses.get(container.name), infeasible)
+        _raise_to(peak, {name: total.get(name, 0) + value for name, value in requests.items()})
         if container.restart_policy == "Always":
-            _add(total, asked)
+            _add(total, requests)
     for container in pod.spec.containers:
         _add(total, _container_requests(container, "containers", statuses.get(container.name), infeasible))
     _raise_to(total, peak)
@@ -51,16 +51,16 @@ def pod_requests(pod: Pod) -> Requests:
 
 def _container_requests(container: Container, field: str, status: ContainerStatus | None, infeasible: bool) -> Requests:
     where = f"spec.{field}[{container.name}].resources"
-    asked = _parse(container.resources.limits, f"{where}.limits")
-    asked |= _parse(container.resources.requests, f"{where}.requests")
+    requests = _parse(container.resources.limits, f"{where}.limits")
+    requests |= _parse(container.resources.requests, f"{where}.requests")
     if status and (status.resources or status.allocated_resources):
         granted = _parse(status.allocated_resources, "status.allocatedResources")
         if status.resources:
             _raise_to(granted, _parse(status.resources.requests, "status.resources.requests"))
         if infeasible:
-            return asked | granted
-        _raise_to(asked, granted)
-    return asked
+            return requests | granted
+        _raise_to(requests, granted)
+    return requests
 
 
 def _parse(quantities: Mapping[str, Quantity], where: str) -> Requests:

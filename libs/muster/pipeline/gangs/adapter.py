@@ -1,15 +1,17 @@
 """The interface of a workload kind's adapter. Every member has a default, so an unknown kind needs no adapter.
 
-A subclass sets `KIND`, and declares the fields of `spec` and `status` that it reads. To *stop* a workload is to
-suspend it, in whatever way its kind allows. The adapters are in `muster.workloads.kinds`.
-A *tag* is a label or an annotation.
+A subclass sets `KIND`, and declares the fields of `spec` and `status` that it reads. The adapters are in
+`muster.workloads.kinds`. A *tag* is a label or an annotation.
+
+To *suspend* a workload is to take its pods away and keep the object, in whatever way its kind allows. To *stop* one is
+what Muster does at a time or idle limit: it suspends it if it can, and otherwise ends its pods.
 """
 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.requests import labelled_type
+from muster.pipeline.gangs.options import labelled_type
 from muster.pipeline.gangs.roles import Role, with_master
 from muster.proto.gangs import Group, WorkloadRef, WorkloadType
 from muster.proto.k8s.meta import Condition, Fields, Kind, Object, ObjectMeta
@@ -82,7 +84,7 @@ class Workload(Object, kw_only=True):
 
     An update goes to admission only if one of all those changes.
     """
-    DISTRIBUTED: ClassVar[bool] = False
+    USES_DISTRIBUTED_POLICIES: ClassVar[bool] = False
     """Whether it comes under the policies for distributed trainings, and not those for standard ones."""
     ANNOTATIONS: ClassVar[tuple[str, ...]] = ()
     """Its own annotations that it reads, or their prefixes. A snapshot keeps them."""
@@ -104,10 +106,10 @@ class Workload(Object, kw_only=True):
     """Whether what it makes is a new submission each time, with an age of its own."""
     STAYS_STOPPED_AT_LIMIT: ClassVar[bool] = True
     """Whether admission keeps it stopped after a time or idle limit. False if only a person would restart it."""
-    STOPPED_WITH: ClassVar[tuple[type["Workload"], ...]] = ()
-    """The kinds of other objects that must be stopped and resumed with it. `stops_with_it` picks them."""
+    SUSPENDED_WITH: ClassVar[tuple[type["Workload"], ...]] = ()
+    """The kinds of other objects that must be suspended and resumed with it. `suspends_with_it` picks them."""
     COMMAND_KIND: ClassVar[Kind | None] = None
-    """The kind of what `stop_command` returns."""
+    """The kind of what `suspend_command` returns."""
 
     @classmethod
     def replica_counts(cls, manifest: Section) -> list[Role] | None:
@@ -163,26 +165,26 @@ class Workload(Object, kw_only=True):
         return SchedulingFields()
 
     @property
-    def stopped(self) -> bool:
-        """Whether it is suspended, or scaled to zero."""
+    def suspended(self) -> bool:
+        """Whether it is suspended, which for some kinds means scaled to zero."""
         return False
 
-    def stop_patch(self, now: str) -> Patch | None:
+    def suspend_patch(self, now: str) -> Patch | None:
         """The merge patch that takes its pods away and keeps the workload. None if it cannot be suspended."""
         return None
 
     def resume_patch(self) -> Patch | None:
         return None
 
-    def stops_with_it(self, other: "Workload") -> bool:
+    def suspends_with_it(self, other: "Workload") -> bool:
         return False
 
-    def pod_survives_stop(self, pod: ObjectMeta) -> bool:
-        """Whether one of its pods runs on when it is stopped."""
+    def pod_survives_suspend(self, pod: ObjectMeta) -> bool:
+        """Whether one of its pods runs on when it is suspended."""
         return False
 
-    def stop_command(self, *, stop: bool) -> Patch | None:
-        """An object to create as well as the patch, if that is how its controller is told to stop or resume."""
+    def suspend_command(self, *, suspend: bool) -> Patch | None:
+        """An object to create as well as the patch, if that is how its controller is told to suspend or resume."""
         return None
 
     def gang_key(self, member: Member) -> str | None:

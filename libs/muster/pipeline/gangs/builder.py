@@ -6,15 +6,15 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from muster.pipeline.gangs import requests as fields
+from muster.pipeline.gangs import options as fields
 from muster.pipeline.gangs.adapter import GangInput
 from muster.pipeline.gangs.groups import leaf
 from muster.pipeline.gangs.members import Member, TemplateInfo
 from muster.pipeline.gangs.membership import GangKey, GangName
+from muster.pipeline.gangs.options import OptionFields, Priority, SchedulingOptions, labelled_type
 from muster.pipeline.gangs.ownership import Owner, OwnerChain, OwnerGraph
 from muster.pipeline.gangs.pod_groups import PodGroupAdapter
 from muster.pipeline.gangs.registry import GangLabelScheme, Registry
-from muster.pipeline.gangs.requests import Priority, RequestFields, Requests, labelled_type
 from muster.proto.gangs import MAX_GANG_PODS, MAX_GROUPS, ROOT, Clique, Gang, Group, Revision, WorkloadType
 from muster.proto.labels import POD_GROUP
 from muster.proto.uids import derived_uid
@@ -42,32 +42,32 @@ class GangBuilder:
         lead = anchor or oldest
         assert lead
         self._lead, self._named = lead, key.anchor if isinstance(key.anchor, GangName) else None
-        start = anchor.reference if anchor and not members and not self._named else oldest and oldest.parent
+        start = anchor.reference if anchor and not members and not self._named else oldest and oldest.controller
         self._chain = graph.chain(lead.namespace, start)
-        # One pod for each template, the oldest first. A later one supplies the requests that an earlier one lacks.
+        # One pod for each template, the oldest first. A later one supplies the options that an earlier one lacks.
         firsts = {pod.template: pod for pod in sorted(members.values(), reverse=True)} if len(members) > 1 else {}
         self._samples = sorted(firsts.values()) or ([oldest] if oldest else [])
         described = [anchor] if anchor and self._named else []
         self._owners = [*described, *reversed(self._chain.owners)]
-        self._owner_sources: list[tuple[str, RequestFields]] = [owner.source for owner in self._owners]
-        self._requested = Requests(*self._owner_sources, *(pod.source for pod in self._samples))
+        self._owner_sources: list[tuple[str, OptionFields]] = [owner.source for owner in self._owners]
+        self._options = SchedulingOptions(*self._owner_sources, *(pod.source for pod in self._samples))
 
     def gang(self, classes: Mapping[str, Priority]) -> Gang | None:
         """None if the gang is over."""
-        requested, anchor, lead, named, part = self._requested, self._anchor, self._lead, self._named, self._key.part
-        requested.note(self._chain.problem)
+        options, anchor, lead, named, part = self._options, self._anchor, self._lead, self._named, self._key.part
+        options.note(self._chain.problem)
         for owner in self._owners:
-            requested.note(owner.problem and f"{owner.source[0]}: {owner.problem}")
+            options.note(owner.problem and f"{owner.source[0]}: {owner.problem}")
         if (groups := self._groups()) is None:
             return None
         template = self._oldest.template if self._oldest else None
-        priority = requested.priority(classes, template.priority if template else None, self._default_class(template))
-        chains = [self._graph.chain(lead.namespace, pod.parent) for pod in self._samples] or [self._chain]
+        priority = options.priority(classes, template.priority if template else None, self._default_class(template))
+        chains = [self._graph.chain(lead.namespace, pod.controller) for pod in self._samples] or [self._chain]
         present = chains if self._members or not named else []
         workload = self._chain.top or lead.reference
         runs_below_minimum = any(owner.adapter.scheduling.runs_below_minimum for owner in self._owners)
         never_preempts = any(pod.template.never_preempts for pod in self._samples)
-        grace_ms = requested.get(fields.GRACE, parse_duration_ms)
+        grace_ms = options.get(fields.GRACE, parse_duration_ms)
         distributed = len(groups) > 2 or sum(group.min_pods for group in groups if group.name or not groups[1:]) > 1
         return Gang(
             id=self._id(),
@@ -78,22 +78,22 @@ class GangBuilder:
             workload_type=self._workload_type(template),
             created_ms=self._created_ms(),
             pod_group=named.name[:253] if named and named.kind is PodGroupAdapter else "",
-            queue=requested.get(fields.QUEUE, str) or "",
-            fallback_queue=requested.fallback_queue(),
-            foreign_queue=requested.get(fields.FOREIGN_QUEUE, str) or "",
-            pools=requested.get(fields.POOLS, fields.pool_names) or (),
+            queue=options.get(fields.QUEUE, str) or "",
+            fallback_queue=options.fallback_queue(),
+            foreign_queue=options.get(fields.FOREIGN_QUEUE, str) or "",
+            pools=options.get(fields.POOLS, fields.pool_names) or (),
             priority=priority,
-            preemptible=requested.preemptible(priority),
-            preempts=not (requested.never_preempts(classes) or never_preempts),
+            preemptible=options.preemptible(priority),
+            preempts=not (options.never_preempts(classes) or never_preempts),
             revision=self._revision(),
             movable=all(owner.adapter.survives_eviction for chain in present for owner in chain.owners),
-            max_runtime_ms=requested.max_runtime_ms(self._deadline_seconds(chains)),
+            max_runtime_ms=options.max_runtime_ms(self._deadline_seconds(chains)),
             broken_grace_ms=-1 if runs_below_minimum and grace_ms is None else grace_ms,
             pool_topology=distributed and self._wants_pool_topology(),
             clique=self._clique(distributed),
             # Last, since reading the fields above is what finds the problems.
-            groups=(Group(pod_uids=tuple(sorted(self._members))),) if requested.problem else groups,
-            problem=requested.problem,
+            groups=(Group(pod_uids=tuple(sorted(self._members))),) if options.problem else groups,
+            problem=options.problem,
         )
 
     def _id(self) -> str:
@@ -103,7 +103,7 @@ class GangBuilder:
         return derived_uid("Part", uid, part) if part else uid
 
     def _groups(self) -> tuple[Group, ...] | None:
-        requested, source = self._requested, self._lead.source[0]
+        options, source = self._options, self._lead.source[0]
         members = [self._members[uid] for uid in sorted(self._members)]
         try:
             if len(members) > MAX_GANG_PODS:
@@ -112,7 +112,7 @@ class GangBuilder:
                 if self._anchor.adapter.outcome and all(member.succeeded for member in members):
                     return None
                 below = (link.adapter for link in self._graph.children(self._anchor.uid) if isinstance(link, Owner))
-                gang = GangInput(members, list(below), bool(requested.get(fields.TOPOLOGY, bool)), requested.min_member)
+                gang = GangInput(members, list(below), bool(options.get(fields.TOPOLOGY, bool)), options.min_member)
                 groups = self._anchor.adapter.sub_groups(self._key.part, gang)
             elif self._named:
                 groups = (leaf(ROOT, self._minimum_in_tags(self._named, members), members),)
@@ -120,11 +120,11 @@ class GangBuilder:
                 groups = self._alone(members[0])
             return groups and self._with_topology(_checked(groups))
         except InvalidFieldError as error:
-            requested.note(f"{source}: {error}")
+            options.note(f"{source}: {error}")
             return ()
 
     def _alone(self, pod: Member) -> tuple[Group, ...] | None:
-        self._requested.min_member(1, "one, and a gang of several pods needs a Job or a PodGroup")
+        self._options.min_member(1, "one, and a gang of several pods needs a Job or a PodGroup")
         return None if pod.succeeded else (Group(pod_uids=(pod.uid,)),)
 
     def _minimum_in_tags(self, name: GangName, members: list[Member]) -> int:
@@ -148,15 +148,15 @@ class GangBuilder:
         """Annotations on a workload are for all its pods. On the templates of only some roles, they are for those."""
         root, *others = groups
         if not others or self._named:
-            rule = root.topology or self._requested.topology()
+            rule = root.topology or self._options.topology()
             return (replace(root, topology=rule), *others) if rule else groups
         rules = {}
         for group in others:
             if group.pod_uids:
-                requested = Requests(self._members[group.pod_uids[0]].source, *self._owner_sources)
-                rules[group.name] = requested.topology()
-                self._requested.note(requested.problem)
-        whole = Requests(*self._owner_sources).topology()
+                options = SchedulingOptions(self._members[group.pod_uids[0]].source, *self._owner_sources)
+                rules[group.name] = options.topology()
+                self._options.note(options.problem)
+        whole = SchedulingOptions(*self._owner_sources).topology()
         if not whole and len(set(rules.values())) == 1:
             whole = next(iter(rules.values()))
         own = (replace(g, topology=rule) if (rule := rules.get(g.name)) not in (None, whole) else g for g in others)
@@ -205,11 +205,11 @@ class GangBuilder:
         return max(deadlines) if all(deadlines) else None
 
     def _wants_pool_topology(self) -> bool:
-        stated = self._requested.get(fields.POOL_TOPOLOGY, fields.yes_or_no)
+        stated = self._options.get(fields.POOL_TOPOLOGY, fields.yes_or_no)
         return bool(self._anchor and self._anchor.adapter.POOL_TOPOLOGY) if stated is None else stated
 
     def _clique(self, distributed: bool) -> Clique:
-        stated = self._requested.get(fields.CLIQUE, fields.clique) or "Preferred"
+        stated = self._options.get(fields.CLIQUE, fields.clique) or "Preferred"
         applies = distributed and any(pod.template.uses_gpus for pod in self._samples)
         return stated if applies or stated == "Required" else "None"
 

@@ -10,10 +10,10 @@ from muster.pipeline.gangs.adapter import Workload
 from muster.pipeline.gangs.builder import GangBuilder
 from muster.pipeline.gangs.members import Member
 from muster.pipeline.gangs.membership import GangKey, GangName, key_of
+from muster.pipeline.gangs.options import Priority
 from muster.pipeline.gangs.ownership import Link, Owner, OwnerChain, OwnerGraph, owner_of
 from muster.pipeline.gangs.pod_groups import PodGroupAdapter, pod_group_owner
 from muster.pipeline.gangs.registry import Registry
-from muster.pipeline.gangs.requests import Priority
 from muster.pipeline.gangs.state_annotations import state_from_annotations
 from muster.proto.gangs import Gang, GangState, WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta
@@ -156,8 +156,8 @@ class Grouper:
                 self._move(uid, link)
                 continue
             self._touch(uid)
-            if link and link.parent:
-                self._touch(link.parent.uid)
+            if link and link.controller:
+                self._touch(link.controller.uid)
             elif isinstance(link, Owner) and self._guarded(uid, self._template_member, link) is not None:
                 self._dirty[GangKey(uid)] = None
         self._awaited = {uid: awaited for uid, awaited in self._awaited.items() if ownership.is_named(uid)}
@@ -173,7 +173,7 @@ class Grouper:
 
     def _key_of(self, member: Member) -> GangKey | None:
         """A pod's gang key. While an owner is unknown, a new pod has none, and a grouped pod stays in a gang."""
-        chain = self._graph.chain(member.namespace, member.parent)
+        chain = self._graph.chain(member.namespace, member.controller)
         owner, ownership = chain.unknown, self._graph
         if self._await_owners and owner and owner.uid not in ownership.gone and owner.uid not in ownership.links:
             self._awaited[owner.uid] = AwaitedOwner(member.namespace, owner)
@@ -228,10 +228,10 @@ class Grouper:
 
     def _template_member(self, owner: Owner) -> Member | None:
         """A placeholder pod for a top owner that has none yet, if its adapter has a template for Muster."""
-        if owner.parent or not (expected := owner.adapter.placeholder_template):
+        if owner.controller or not (expected := owner.adapter.placeholder_template):
             return None
         meta, spec = expected.metadata, expected.spec
-        template = self._registry.template_info(owner.namespace, meta, spec)._replace(parent=owner.reference)
+        template = self._registry.template_info(owner.namespace, meta, spec)._replace(controller=owner.reference)
         pod = Member(owner.created_ms, "spec.template", "", False, False, template)
         elsewhere = isinstance(key_of(pod, OwnerChain(), self._registry).anchor, GangName)
         return pod if spec.scheduler_name in self._scheduler_names and not elsewhere else None

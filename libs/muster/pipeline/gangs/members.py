@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from muster.pipeline.gangs.requests import RequestFields
+from muster.pipeline.gangs.options import OptionFields
 from muster.proto.gangs import WorkloadRef, WorkloadType
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.units import to_ms
@@ -12,9 +12,9 @@ class TemplateInfo(NamedTuple):
     """What the pods of one template have in common. They share one instance."""
 
     namespace: str
-    parent: WorkloadRef | None
+    controller: WorkloadRef | None
     tags: tuple[tuple[str, str], ...]
-    requests: RequestFields
+    options: OptionFields
     priority: int | None
     never_preempts: bool
     workload_type: WorkloadType
@@ -39,16 +39,17 @@ class Member(NamedTuple):
         return self.template.namespace
 
     @property
-    def parent(self) -> WorkloadRef | None:
-        return self.template.parent
+    def controller(self) -> WorkloadRef | None:
+        """Its owner reference with `controller: true`."""
+        return self.template.controller
 
     @property
     def reference(self) -> WorkloadRef:
         return WorkloadRef(api_version="v1", kind="Pod", name=self.name, uid=self.uid)
 
     @property
-    def source(self) -> tuple[str, RequestFields]:
-        return f"Pod {self.namespace}/{self.name}", self.template.requests
+    def source(self) -> tuple[str, OptionFields]:
+        return f"Pod {self.namespace}/{self.name}", self.template.options
 
     def tag(self, key: str) -> str:
         """A label or annotation in an adapter's `TAGS` or `ROLE_LABELS`; empty if the pod has none."""

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from muster.pipeline.gangs import requests
+from muster.pipeline.gangs import options
 from muster.pipeline.gangs.adapter import Workload
 from muster.pipeline.gangs.members import Member, created_ms
-from muster.pipeline.gangs.requests import RequestFields, request_fields
+from muster.pipeline.gangs.options import OptionFields, option_fields
 from muster.proto.gangs import WorkloadRef
 
 MAX_DEPTH = 16
@@ -21,9 +21,9 @@ class Owner(NamedTuple):
     created_ms: int
     uid: str
     namespace: str
-    parent: WorkloadRef | None
+    controller: WorkloadRef | None
     reference: WorkloadRef
-    source: tuple[str, RequestFields]
+    source: tuple[str, OptionFields]
     adapter: Workload
     problem: str
 
@@ -32,8 +32,8 @@ def owner_of(obj: Workload, now_ms: int, problem: str = "", *fields: tuple[str, 
     """The result stays equal when only the object's version or status annotations change."""
     kind, meta, scheduling = obj.KIND, obj.metadata, obj.scheduling
     fields += (
-        (requests.FOREIGN_QUEUE[0], scheduling.foreign_queue),
-        (requests.PRIORITY_CLASS[1], scheduling.priority_class),
+        (options.FOREIGN_QUEUE[0], scheduling.foreign_queue),
+        (options.PRIORITY_CLASS[1], scheduling.priority_class),
     )
     kept = {k: v for k, v in meta.annotations.items() if len(v) <= _LONGEST_ANNOTATION and not k.startswith("runai-")}
     return Owner(
@@ -42,7 +42,7 @@ def owner_of(obj: Workload, now_ms: int, problem: str = "", *fields: tuple[str, 
         meta.namespace,
         WorkloadRef.to_controller(meta),
         WorkloadRef.to(obj),
-        (f"{kind.name} {meta.key}", request_fields(meta, *fields)),
+        (f"{kind.name} {meta.key}", option_fields(meta, *fields)),
         replace(obj, metadata=replace(meta, resource_version="", annotations=kept)),
         problem,
     )
@@ -85,11 +85,11 @@ class OwnerGraph:
         old = self.links.get(link.uid)
         self.links[link.uid] = link
         self.gone.discard(link.uid)
-        if link.parent:
-            self._children.setdefault(link.parent.uid, set()).add(link.uid)
-        if old and old.parent and old.parent.uid != (link.parent and link.parent.uid):
-            self._disown(old.parent.uid, link.uid)
-            return self._prune(old.parent.uid)
+        if link.controller:
+            self._children.setdefault(link.controller.uid, set()).add(link.uid)
+        if old and old.controller and old.controller.uid != (link.controller and link.controller.uid):
+            self._disown(old.controller.uid, link.uid)
+            return self._prune(old.controller.uid)
         return []
 
     def remove(self, uid: str) -> list[str]:
@@ -97,19 +97,19 @@ class OwnerGraph:
         self.gone.add(uid)
         return self._prune(uid)
 
-    def chain(self, namespace: str, parent: WorkloadRef | None) -> OwnerChain:
-        if not parent:
+    def chain(self, namespace: str, controller: WorkloadRef | None) -> OwnerChain:
+        if not controller:
             return _NO_CHAIN
         links: list[Link] = []
-        while parent:
-            link = self.links.get(parent.uid)
+        while controller:
+            link = self.links.get(controller.uid)
             if not link or link.namespace not in (namespace, ""):  # A reference cannot reach into another namespace.
-                return OwnerChain(tuple(links), parent)
+                return OwnerChain(tuple(links), controller)
             if link in links or len(links) == MAX_DEPTH:
                 fault = "form a cycle" if link in links else f"nest more than {MAX_DEPTH} deep"
                 return OwnerChain(tuple(links), None, f"{link.source[0]}: metadata.ownerReferences: its owners {fault}")
             links.append(link)
-            parent = link.parent
+            controller = link.controller
         return OwnerChain(tuple(links))
 
     def children(self, uid: str) -> Iterator[Link]:
@@ -130,18 +130,18 @@ class OwnerGraph:
                 seen |= children
         return found
 
-    def _disown(self, parent: str, child: str) -> None:
-        self._children[parent].remove(child)
-        if not self._children[parent]:
-            del self._children[parent]
+    def _disown(self, controller: str, child: str) -> None:
+        self._children[controller].remove(child)
+        if not self._children[controller]:
+            del self._children[controller]
 
     def _prune(self, uid: str) -> list[str]:
         forgotten = []
         while uid in self.gone and self._children.get(uid, set()) <= {uid}:
             self.gone.remove(uid)
             forgotten.append(uid)
-            if not (link := self.links.pop(uid, None)) or not link.parent:
+            if not (link := self.links.pop(uid, None)) or not link.controller:
                 break
-            self._disown(link.parent.uid, uid)
-            uid = link.parent.uid
+            self._disown(link.controller.uid, uid)
+            uid = link.controller.uid
         return forgotten

@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from msgspec import field
 
-from muster.pipeline.gangs import requests
+from muster.pipeline.gangs import options
 from muster.pipeline.gangs.adapter import GangInput, Workload
 from muster.pipeline.gangs.groups import PodsByRole, by_role
 from muster.pipeline.gangs.ownership import Owner, owner_of
@@ -29,10 +29,10 @@ def pod_group_owner(pod_group: PodGroup, now_ms: int) -> Owner:
         PodGroupAdapter(metadata=pod_group.metadata, spec=spec),
         now_ms,
         "",
-        (requests.QUEUE[0], spec.queue),
-        (requests.PRIORITY_CLASS[1], spec.priority_class_name),
-        (requests.PREEMPTIBILITY[0], spec.preemptibility),
-        (requests.GRACE[0], spec.staleness_grace_period),
+        (options.QUEUE[0], spec.queue),
+        (options.PRIORITY_CLASS[1], spec.priority_class_name),
+        (options.PREEMPTIBILITY[0], spec.preemptibility),
+        (options.GRACE[0], spec.staleness_grace_period),
     )
 
 

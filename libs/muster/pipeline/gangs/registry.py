@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from muster.pipeline.gangs.adapter import Workload
 from muster.pipeline.gangs.members import Member, TemplateInfo, created_ms
-from muster.pipeline.gangs.requests import SHIPPED_PRIORITIES, pod_request_fields
+from muster.pipeline.gangs.options import SHIPPED_PRIORITIES, pod_option_fields
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef, WorkloadType
 from muster.proto.k8s.meta import ObjectMeta
@@ -67,7 +67,7 @@ class Registry:
                 namespace,
                 WorkloadRef.to_controller(meta),
                 tags,
-                pod_request_fields(meta, spec),
+                pod_option_fields(meta, spec),
                 # The API server gives priority 0 to every pod that names no class, which is not a choice of the user's.
                 spec.priority if spec.priority or spec.priority_class_name else None,
                 # Only the class itself shows whether one with a shipped name is the chart's.

@@ -62,8 +62,8 @@ def overpromises(pool: PoolConfig, offered_milli: int = UNLIMITED) -> list[Overp
     """
     below: Counter[str] = Counter()
     for queue in reversed(pool.queues):
-        asked = below[queue.name] if queue.gpu.quota == UNLIMITED else queue.gpu.quota
-        below[queue.parent] += min(asked, _bound(queue.gpu.limit))
+        quota = below[queue.name] if queue.gpu.quota == UNLIMITED else queue.gpu.quota
+        below[queue.parent] += min(quota, _bound(queue.gpu.limit))
     bounds = {"": _bound(offered_milli)} | {queue.name: _claim(queue.gpu) for queue in pool.queues}
     return [Overpromise(pool.name, name, below[name], bound) for name, bound in bounds.items() if below[name] > bound]
 

@@ -137,7 +137,7 @@ class Organisation:
         """In a project's namespace, a `project` label that names no queue is somebody else's, such as Flyte's."""
         return bool(self.project_of(namespace)) and text not in self._projects and text not in self._queues
 
-    def admit(self, gang: Gang) -> AdmittedGang:
+    def assign_queues(self, gang: Gang) -> AdmittedGang:
         """A gang with a `problem` gets its queues too, so that any pods of it that run are still charged."""
         project = self.project_of(gang.namespace)
         ignored = gang.fallback_queue is not None and self.ignores_project_label(gang.namespace, gang.queue)
@@ -176,14 +176,14 @@ class Organisation:
                 raise _RefusedError(f"{name} is a department; only its projects take work")
             raise _RefusedError(f"queue {name} does not exist")
 
-    def _leaves(self, name: str, asked: tuple[str, ...]) -> tuple[QueueRef, ...]:
+    def _leaves(self, name: str, pools: tuple[str, ...]) -> tuple[QueueRef, ...]:
         """The queue in each pool that the gang asks for and may use. Raises the first refusal if there is none."""
         if project := self._projects.get(name):
             own = [entry.name for entry in project.spec.node_pools]
-            asked = asked or tuple(project.spec.default_node_pools)
+            pools = pools or tuple(project.spec.default_node_pools)
         else:
             own = [self._queues[name].pool]
-        refusals = {pool: self._refusal(name, pool, own) for pool in asked or own or [DEFAULT_POOL]}
+        refusals = {pool: self._refusal(name, pool, own) for pool in pools or own or [DEFAULT_POOL]}
         if all(refusals.values()):
             raise _RefusedError(next(iter(refusals.values())))
         return tuple(QueueRef(pool=pool, name=name) for pool, refusal in refusals.items() if not refusal)

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.requests import SHIPPED_PRIORITIES
+from muster.pipeline.gangs.options import SHIPPED_PRIORITIES
 from muster.proto.k8s.meta import Object, ObjectMeta
 from muster.proto.k8s.pod_defaults import LimitRange, RuntimeClass
 from muster.proto.k8s.pods import Pod, PodSpec, Toleration

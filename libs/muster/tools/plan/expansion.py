@@ -123,7 +123,7 @@ class Expansion:
         return [pod for pod in pods if not pod.finished and not pod.metadata.deletion_timestamp]
 
     def _made(self, workload: Workload, *, is_new: bool) -> Iterable[Object]:
-        stopped = workload.stopped and not waits_for_quota(workload)
+        stopped = workload.suspended and not waits_for_quota(workload)
         if stopped or workload.outcome or workload.metadata.deletion_timestamp:
             return ()
         children = self._children.get(workload.metadata.uid, [])

@@ -45,7 +45,7 @@ def _above(pods: Iterable[Pod], owners: dict[str, Workload]) -> set[str]:
 def _why(workload: Workload) -> str:
     if workload.metadata.deletion_timestamp:
         return "it is being deleted"
-    if workload.stopped:
+    if workload.suspended:
         return "it is suspended or scaled to 0"
     if workload.IS_RECURRING:
         return "it runs on a schedule"

@@ -77,7 +77,7 @@ def load(
         grouper.put(source)
     gangs = list(filter(None, grouper.changes().values()))
     for gang in gangs:
-        cluster.put_gang(organisation.admit(gang))
+        cluster.put_gang(organisation.assign_queues(gang))
     quotas = QuotaAdmission(manifests)
     pods = quotas.admit(pods, gangs)
     owners = {each.metadata.uid: each for each in expansion.workloads}
@@ -102,7 +102,7 @@ def load(
             grouper.put(pod)
         changed = list(filter(None, grouper.changes().values()))
         for gang in changed:
-            cluster.put_gang(organisation.admit(gang))
+            cluster.put_gang(organisation.assign_queues(gang))
         for pod in quotas.admit(new, changed):
             feed.put(pod)
         feed.settle()

@@ -4,7 +4,7 @@ A Job that allows no retry is left alone unless it opts in. Whoever made it, suc
 new Job, so a replacement pod would run the same work a second time.
 """
 
-from muster.pipeline.gangs.requests import yes_or_no
+from muster.pipeline.gangs.options import yes_or_no
 from muster.proto.labels import RETRY_PREEMPTED
 from muster.proto.manifests import Manifest, Section
 from muster.proto.units import InvalidFieldError

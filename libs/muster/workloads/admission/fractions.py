@@ -88,17 +88,17 @@ def _is_injected_reference(variable: Section) -> bool:
 
 def _may_use_mps(template: Template, meta: ObjectMeta, context: Context) -> bool:
     """Whether the pod could run in an MPS pool. Only a bare pod's queue and pools count: an owner may name others."""
-    queue, asked = context.organisation.project_of(meta.namespace), list[str]()
+    queue, pool_names = context.organisation.project_of(meta.namespace), list[str]()
     if not meta.controller and labels.POD_GROUP not in meta.annotations:
         queue = queue or next(filter(None, map(meta.labels.get, labels.QUEUE_LABELS)), None)
-        asked = meta.annotations.get(labels.NODE_POOLS, "").replace(",", " ").split()
-        if not asked and (project := context.projects.get(queue or "")):
-            asked = [entry.name for entry in project.spec.node_pools] or [labels.DEFAULT_POOL]
+        pool_names = meta.annotations.get(labels.NODE_POOLS, "").replace(",", " ").split()
+        if not pool_names and (project := context.projects.get(queue or "")):
+            pool_names = [entry.name for entry in project.spec.node_pools] or [labels.DEFAULT_POOL]
     if selected := template.spec["nodeSelector"].text(labels.NODE_POOL):
-        asked = [selected]
+        pool_names = [selected]
     known = queue in context.queue_names
     return any(
-        (not asked or pool.name in asked) and (not known or any(each.name == queue for each in pool.queues))
+        (not pool_names or pool.name in pool_names) and (not known or any(each.name == queue for each in pool.queues))
         for pool in context.organisation.pools.values()
         if pool.gpu_sharing == "mps"
     )

@@ -188,8 +188,8 @@ def _check_limit(where: str, text: str, share: GpuShare) -> None:
         raise InvalidFieldError(f"{where}: {text[:40]!r} is neither a fraction up to 1 nor a size such as 12G")
     # A fraction and a size can be compared only once the device is known.
     if _MIB <= size < share.memory_mib * _MIB or 0 < milli < share.milli:
-        asked = f"{share.memory_mib}Mi" if share.memory_mib else share.milli / 1000
-        raise InvalidFieldError(f"{where}: {text} is below the request of {asked}")
+        request = f"{share.memory_mib}Mi" if share.memory_mib else share.milli / 1000
+        raise InvalidFieldError(f"{where}: {text} is below the request of {request}")
 
 
 def _as_bytes(text: str) -> int:

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 import msgspec
 
-from muster.pipeline.gangs import requests as fields
+from muster.pipeline.gangs import options as fields
 from muster.proto.gangs import Gang, Group, WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.manifests import Section
 from muster.proto.uids import derived_uid
-from muster.workloads.admission import requests
+from muster.workloads.admission import options
 from muster.workloads.admission.context import Context
 from muster.workloads.admission.gpus import requests_of
 from muster.workloads.admission.templates import Template
@@ -24,14 +24,14 @@ def wants_domain(
     """Whether a workload that is being created is to have a domain."""
     if not context.compute_domains or not (with_gpus := [each for each in templates if _nvidia_containers(each)]):
         return False
-    asked = fields.Requests(*requests.sources(meta, with_gpus[0]))
-    if (clique_setting := asked.get(fields.CLIQUE, fields.clique)) == "None":
+    stated = fields.SchedulingOptions(*options.sources(meta, with_gpus[0]))
+    if (clique_setting := stated.get(fields.CLIQUE, fields.clique)) == "None":
         return False
     try:
         distributed = msgspec.convert({"spec": workload["spec"].data}, adapter).has_multi_pod_gang
     except msgspec.ValidationError:
         return False  # The pod-grouper cannot read it either, and says why on its pods.
-    return distributed and (clique_setting == "Required" or _first_pool_has_nvlink(meta, asked, context))
+    return distributed and (clique_setting == "Required" or _first_pool_has_nvlink(meta, stated, context))
 
 
 def domain_name(meta: ObjectMeta, nonce: str) -> str:
@@ -61,7 +61,7 @@ def _set_claim(holder: Section, key: str, claim: dict[str, str] | None) -> None:
         holder.set(key, wanted)
 
 
-def _first_pool_has_nvlink(meta: ObjectMeta, asked: fields.Requests, context: Context) -> bool:
+def _first_pool_has_nvlink(meta: ObjectMeta, stated: fields.SchedulingOptions, context: Context) -> bool:
     gang = Gang(
         id="",
         namespace=meta.namespace,
@@ -69,9 +69,9 @@ def _first_pool_has_nvlink(meta: ObjectMeta, asked: fields.Requests, context: Co
         workload=WorkloadRef(api_version="", kind="", name=meta.name, uid=""),
         created_ms=0,
         groups=(Group(name=""),),
-        queue=asked.get(fields.QUEUE, str) or "",
-        fallback_queue=asked.fallback_queue(),
-        pools=asked.get(fields.POOLS, fields.pool_names) or (),
+        queue=stated.get(fields.QUEUE, str) or "",
+        fallback_queue=stated.fallback_queue(),
+        pools=stated.get(fields.POOLS, fields.pool_names) or (),
     )
-    queues = context.organisation.admit(gang).queues
+    queues = context.organisation.assign_queues(gang).queues
     return bool(queues) and context.organisation.pools[queues[0].pool].nvlink

@@ -3,7 +3,7 @@
 import copy
 
 from muster.pipeline.accounting.container_memory import COMPUTE, DEVICES_SUFFIX
-from muster.pipeline.gangs.requests import SHIPPED_PRIORITIES, request_fields
+from muster.pipeline.gangs.options import SHIPPED_PRIORITIES, option_fields
 from muster.proto import labels
 from muster.proto.manifests import Section, meta_of
 from muster.workloads.admission import (
@@ -11,9 +11,9 @@ from muster.workloads.admission import (
     fractions,
     gpus,
     grace_periods,
+    options,
     pod_limits,
     protected_annotations,
-    requests,
     routing,
 )
 from muster.workloads.admission.context import Context
@@ -41,16 +41,16 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
     grace_periods.lower(template.spec, context, warnings)
     if _asks_never_to_preempt(pod):
         template.annotations.set(labels.PREEMPTION_POLICY, "Never")
-    asked = gpus.normalize(template, None, warnings)
-    if asked.limit:
-        template.annotations.set(labels.GPU_LIMIT, asked.limit)
-    if asked.share:
+    gpu_request = gpus.normalize(template, None, warnings)
+    if gpu_request.limit:
+        template.annotations.set(labels.GPU_LIMIT, gpu_request.limit)
+    if gpu_request.share:
         fractions.inject(template, meta, context)
     else:
-        fractions.check_copy(template, bool(asked.whole), warnings)
+        fractions.check_copy(template, bool(gpu_request.whole), warnings)
     if not meta.controller and labels.POD_GROUP not in meta.annotations:  # Else its owner or PodGroup decides.
-        requests.check([("metadata", request_fields(meta))], meta.namespace, context, warnings)
-    affinity.add_requirements(template.spec, affinity.requirements(meta, asked.wanted, context))
+        options.check([("metadata", option_fields(meta))], meta.namespace, context, warnings)
+    affinity.add_requirements(template.spec, affinity.requirements(meta, gpu_request.wanted, context))
 
 
 def _asks_never_to_preempt(pod: Section) -> bool:
@@ -84,7 +84,7 @@ def admit_pod_change(pod: Section, stored: Section, context: Context, warnings: 
     grace_periods.lower_as_before(template.spec, before.spec, context)
     if shared:
         fractions.restore_injected(template, before)
-    requests.check_queue_change(template.metadata, before.metadata, meta.namespace, context)
+    options.check_queue_change(template.metadata, before.metadata, meta.namespace, context)
     if template.scheduler == DEFAULT_SCHEDULER:
         template.spec.set("schedulerName", before.scheduler)
     if template.spec.data.get("affinity") != (confined := before.spec.data.get("affinity")):

@@ -26,7 +26,7 @@ def end_if_suspended(
         return
     is_patched = field_manager in _PATCHERS and new.data == stored.data
     applied = applied_fields.server_side_applied(new, stored, field_manager)
-    suspension = (before.stop_patch("") or {})["spec"]
+    suspension = (before.suspend_patch("") or {})["spec"]
     if is_patched or _includes(applied["spec"].data, suspension):
         del annotations.data[labels.WAITS_FOR_QUOTA]
         warnings.append(
@@ -52,10 +52,10 @@ def keep_waiting(new: Section, stored: Section, adapter: type[Workload], warning
     if not waits_for_quota(before := typed(stored, adapter)):
         return
     after = typed(new, adapter)
-    if after.stopped and _applied_as_suspended(after) and not _applied_as_suspended(before):
+    if after.suspended and _applied_as_suspended(after) and not _applied_as_suspended(before):
         del annotations.data[labels.WAITS_FOR_QUOTA]
         return
-    new.merge({"spec": (before.stop_patch("") or {})["spec"]})
+    new.merge({"spec": (before.suspend_patch("") or {})["spec"]})
     if _request(new) != _request(stored):
         annotations.set(labels.WAITS_FOR_QUOTA, "{}")  # It now needs nothing, so it is resumed and checked again.
         return
@@ -69,7 +69,7 @@ def _applied_as_suspended(workload: Workload) -> bool:
     """Whether the last applied file suspends it. The object cannot tell, since Muster has suspended it already."""
     with suppress(msgspec.DecodeError, RecursionError):
         applied = workload.metadata.annotations.get(labels.LAST_APPLIED, "")
-        return msgspec.json.decode(applied, type=type(workload)).stopped
+        return msgspec.json.decode(applied, type=type(workload)).suspended
     return False
 
 

@@ -3,12 +3,12 @@
 Files are applied in any order, so a reference to a missing object is only a warning.
 """
 
+from muster.pipeline.gangs.options import option_fields
 from muster.pipeline.gangs.pod_groups import group_tree
-from muster.pipeline.gangs.requests import request_fields
 from muster.pipeline.queues.config import pool_config
 from muster.proto.resources import NodePool, PodGroup, Topology
 from muster.proto.units import InvalidFieldError
-from muster.workloads.admission import requests
+from muster.workloads.admission import options
 from muster.workloads.admission.context import Context
 
 _HOSTNAME = "kubernetes.io/hostname"
@@ -39,14 +39,14 @@ def check_topology(topology: Topology) -> None:
 def check_pod_group(group: PodGroup, context: Context, warnings: list[str]) -> None:
     meta, spec = group.metadata, group.spec
     written = [
-        ("PodGroup", request_fields(meta, ("spec.queue", spec.queue), ("spec.preemptibility", spec.preemptibility)))
+        ("PodGroup", option_fields(meta, ("spec.queue", spec.queue), ("spec.preemptibility", spec.preemptibility)))
     ]
-    requests.check(written, meta.namespace or "default", context, warnings)
+    options.check(written, meta.namespace or "default", context, warnings)
     for each in group_tree(spec, {}):
         where = f"spec.subGroups[{each.name}]" if each.name else "spec"
         if rule := each.topology:
             try:
                 for level in filter(None, (rule.required, rule.preferred)):
-                    requests.check_level(rule, level, context, warnings)
+                    options.check_level(rule, level, context, warnings)
             except InvalidFieldError as error:
                 raise InvalidFieldError(f"{where}.topologyConstraint: {error}") from None

@@ -24,7 +24,7 @@ def keep_stopped(new: Section, stored: Section, adapter: type[Workload], warning
         warnings.append(f"metadata.ownerReferences is kept: {stopped_warning(before)}")
     after = typed(new, adapter)
     if annotations.text(labels.RESUME) not in ("", earlier.get(labels.RESUME)):
-        if adapter.STOPPED_WITH:
+        if adapter.SUSPENDED_WITH:
             raise InvalidFieldError(
                 f"{annotations.path}[{labels.RESUME}]: this would not restart the other objects of a "
                 f"{adapter.KIND.name}; run `muster resume {after.metadata.name}`"
@@ -32,8 +32,8 @@ def keep_stopped(new: Section, stored: Section, adapter: type[Workload], warning
         new.merge(after.resume_patch() or {})
         if after.metadata.controller:  # The workload-controller clears it only from a top owner.
             del annotations.data[labels.STOP_REASON]
-    elif not after.stopped and adapter.STAYS_STOPPED_AT_LIMIT:
-        patch = after.stop_patch("") or {}
+    elif not after.suspended and adapter.STAYS_STOPPED_AT_LIMIT:
+        patch = after.suspend_patch("") or {}
         new.merge(patch)
         for key, text in patch.get("metadata", {}).get("annotations", {}).items():
             annotations.set(key, text or earlier.get(key, ""))  # The time of the stop stays as it was.
@@ -44,12 +44,12 @@ def is_stopped_at_limit(workload: Workload) -> bool:
     """Muster stops only top owners and a CronJob's Jobs. Other objects have merely inherited the annotation."""
     meta = workload.metadata
     stoppable = not meta.controller or meta.controller.kind == "CronJob"
-    return stoppable and labels.STOP_REASON in meta.annotations and workload.stopped
+    return stoppable and labels.STOP_REASON in meta.annotations and workload.suspended
 
 
 def stopped_warning(workload: Workload) -> str:
     kind, meta = workload.KIND, workload.metadata
     ways = [] if meta.controller else [f"run `muster resume {meta.name}`"]
-    ways += [] if workload.STOPPED_WITH else [f"give its annotation {labels.RESUME} a new value"]
+    ways += [] if workload.SUSPENDED_WITH else [f"give its annotation {labels.RESUME} a new value"]
     how = ", or ".join(ways)
     return f"{kind.name} {meta.name} stays stopped, since it reached a time or idle limit; to resume it, {how}"

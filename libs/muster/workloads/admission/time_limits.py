@@ -3,7 +3,7 @@
 import math
 from contextlib import suppress
 
-from muster.pipeline.gangs.requests import labelled_type
+from muster.pipeline.gangs.options import labelled_type
 from muster.proto.labels import MAX_RUNTIME
 from muster.proto.manifests import Section, meta_of, typed
 from muster.proto.units import InvalidFieldError, parse_duration_ms
@@ -26,8 +26,8 @@ def check_max_runtime(new: Section, stored: Section, adapter: type[Workload] | N
     declared, wanted = (_ms(each) if each.text(MAX_RUNTIME) else inherited for each in (before, now))
     if wanted <= declared:
         return
-    if adapter and (workload := typed(stored, adapter)).stop_patch("") is not None:
-        if workload.stopped:
+    if adapter and (workload := typed(stored, adapter)).suspend_patch("") is not None:
+        if workload.suspended:
             return
         way_out = "suspend the workload first"
     elif new.text("kind") == "Pod" and not stored["spec"].text("nodeName"):

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from muster.pipeline.gangs.requests import request_fields
+from muster.pipeline.gangs.options import option_fields
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.manifests import Section, meta_of, typed
@@ -12,9 +12,9 @@ from muster.workloads.admission import (
     gpus,
     grace_periods,
     nvlink,
+    options,
     pod_limits,
     protected_annotations,
-    requests,
     routing,
     volcano,
 )
@@ -61,8 +61,8 @@ def admit_workload(
         disruptions.ignore_disruptions(workload, stored, adapter.JOB_PATH, warnings)
     if meta.controller:
         return  # The rest applies only to a top owner.
-    for objects in [requests.sources(meta, each) for each in templates] or [[("metadata", request_fields(meta))]]:
-        requests.check(objects, meta.namespace, context, warnings)
+    for objects in [options.sources(meta, each) for each in templates] or [[("metadata", option_fields(meta))]]:
+        options.check(objects, meta.namespace, context, warnings)
     annotations = workload["metadata"]["annotations"]
     if stored:
         protected_annotations.keep(annotations, stored["metadata"]["annotations"], [labels.COMPUTE_DOMAIN], [])

@@ -30,7 +30,7 @@ class Workers(PodTemplate, kw_only=True):
 
 class DaskKind(Workload, kw_only=True):
     PRIORITY_CLASS = "train"
-    DISTRIBUTED = True
+    USES_DISTRIBUTED_POLICIES = True
     survives_eviction = (
         False  # The scheduler and the workers hold the computation in memory, and a runner is not replaced.
     )
@@ -90,11 +90,11 @@ class DaskWorkerGroup(DaskKind, Scalable, kw_only=True):
 class _Suspended(DaskKind, SuspendedByAnnotation, kw_only=True):
     """Dask cannot suspend, so each worker group is scaled to zero. The scheduler and a job's runner stay."""
 
-    def stops_with_it(self, other: Workload) -> bool:
+    def suspends_with_it(self, other: Workload) -> bool:
         """A job's cluster has the job's name."""
         return self.metadata.name == (other.spec.cluster if isinstance(other, DaskWorkerGroup) else other.metadata.name)
 
-    def pod_survives_stop(self, pod: ObjectMeta) -> bool:
+    def pod_survives_suspend(self, pod: ObjectMeta) -> bool:
         """The operator removes no worker without asking the scheduler."""
         return pod.labels.get(COMPONENT) != "worker"
 
@@ -108,7 +108,7 @@ class DaskCluster(_Suspended, kw_only=True):
     KIND = Kind(_API, "DaskCluster", "daskclusters", namespaced=True)
     TEMPLATES = ("spec.scheduler", "spec.worker")
     TAGS = TRACK_BINDING_TAGS = (COMPONENT,)
-    STOPPED_WITH = (DaskWorkerGroup,)
+    SUSPENDED_WITH = (DaskWorkerGroup,)
     REPLICAS = DaskWorkerGroup.REPLICAS
     spec: ClusterSpec = field(default_factory=ClusterSpec)
 
@@ -148,7 +148,7 @@ class DaskJobStatus(Fields, kw_only=True):
 class DaskJob(_Suspended, kw_only=True):
     KIND = Kind(_API, "DaskJob", "daskjobs", namespaced=True)
     TEMPLATES = ("spec.job", "spec.cluster.spec.scheduler", "spec.cluster.spec.worker")
-    STOPPED_WITH = (DaskCluster, DaskWorkerGroup)
+    SUSPENDED_WITH = (DaskCluster, DaskWorkerGroup)
     spec: DaskJobSpec = field(default_factory=DaskJobSpec)
     status: DaskJobStatus = field(default_factory=DaskJobStatus)
 

@@ -72,19 +72,19 @@ class Described(Workload, kw_only=True):
         return "" if self.DESCRIPTION.gang else None
 
     def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
-        if all(member.succeeded for member in gang.members) and (gang.members or self.stopped):
+        if all(member.succeeded for member in gang.members) and (gang.members or self.suspended):
             return None
         pods = sum(checked_count(role.replicas, "replicas") for role in self._templates())
         where = self.DESCRIPTION.minimum
         if where and (minimum := next(_values(self, where), None)) is not None:
-            if self.TEMPLATES and not self.stopped and not 0 <= minimum <= pods:
+            if self.TEMPLATES and not self.suspended and not 0 <= minimum <= pods:
                 raise InvalidFieldError(f"{where}: {minimum} is not from 0 to its {pods} replicas")
             pods = minimum
         elif self.TEMPLATES:
             pods = gang.requested_minimum(pods, f"its {pods} replicas") or pods
         else:
             raise InvalidFieldError(f"{where} is missing")
-        return (leaf(ROOT, 0 if self.stopped else max(checked_count(pods, where or "replicas"), 1), gang.members),)
+        return (leaf(ROOT, 0 if self.suspended else max(checked_count(pods, where or "replicas"), 1), gang.members),)
 
     def expand(self, find: Find) -> Iterable[Object]:
         if not (roles := self._templates()):
@@ -131,7 +131,7 @@ def adapter_from(description: Description) -> type[Described]:
     namespace: dict[str, Any] = {
         "KIND": Kind(f"{description.group}/{description.version}", description.kind, description.resource, True),
         "DESCRIPTION": description,
-        "DISTRIBUTED": description.gang,
+        "USES_DISTRIBUTED_POLICIES": description.gang,
         "TEMPLATES": tuple(each.path for each in description.pod_templates),
     }
     if suspend := description.suspend:

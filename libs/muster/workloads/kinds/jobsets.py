@@ -52,7 +52,7 @@ class JobSet(Suspendable, kw_only=True):
     KIND = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", namespaced=True)
     TEMPLATES = ("spec.replicatedJobs.*.template.spec.template",)
     JOB_PATH = "spec.replicatedJobs.*.template"
-    DISTRIBUTED = True
+    USES_DISTRIBUTED_POLICIES = True
     ANNOTATIONS = (EXCLUSIVE, BY_SELECTOR)
     ROLE_LABELS = (REPLICATED_JOB,)
     INDEX_LABELS = (JOB_INDEX,)

@@ -61,7 +61,7 @@ class TrainingSpec(Fields, kw_only=True):
 class TrainingJob(Suspendable, kw_only=True):
     SUSPEND = ("spec", "runPolicy", "suspend")
     READMIT_ON_CHANGE = ("spec.elasticPolicy", "spec.runPolicy.schedulingPolicy")
-    DISTRIBUTED = True
+    USES_DISTRIBUTED_POLICIES = True
     ROLE_LABELS = (REPLICA_TYPE, JOB_ROLE)
     INDEX_LABELS = (REPLICA_INDEX,)
     PREFIX: ClassVar[str]

@@ -68,12 +68,12 @@ class NIMService(Scalable, kw_only=True):
         return self.spec.scheduler_name
 
     @property
-    def stopped(self) -> bool:
-        return not self.spec.scale.enabled and super().stopped
+    def suspended(self) -> bool:
+        return not self.spec.scale.enabled and super().suspended
 
-    def stop_patch(self, now: str) -> Patch | None:
+    def suspend_patch(self, now: str) -> Patch | None:
         """With autoscaling, the operator does not read `replicas`."""
-        return None if self.spec.scale.enabled else super().stop_patch(now)
+        return None if self.spec.scale.enabled else super().suspend_patch(now)
 
     def resume_patch(self) -> Patch | None:
         return None if self.spec.scale.enabled else super().resume_patch()

@@ -58,7 +58,7 @@ class WorkflowStatus(Fields, kw_only=True):
 
 
 class Workflow(_Pipeline, kw_only=True):
-    """Suspending one lets its running steps go on, so it is not a way to stop it."""
+    """Suspending one lets its running steps go on, so Muster does not count it as suspended."""
 
     KIND = Kind("argoproj.io/v1alpha1", "Workflow", "workflows", namespaced=True)
     spec: WorkflowSpec = field(default_factory=WorkflowSpec)

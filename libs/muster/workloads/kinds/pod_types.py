@@ -1,6 +1,6 @@
 """A pod's workload type, read from the pod alone, for when its owners are not at hand."""
 
-from muster.pipeline.gangs.requests import labelled_type
+from muster.pipeline.gangs.options import labelled_type
 from muster.proto.gangs import WorkloadType
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.labels import WORKLOAD_TYPE

@@ -77,7 +77,7 @@ class _Ray(Workload, kw_only=True):
 class RayCluster(_Ray, Suspendable, kw_only=True):
     KIND = Kind("ray.io/v1", "RayCluster", "rayclusters", namespaced=True)
     TEMPLATES, READMIT_ON_CHANGE = _cluster_paths("spec")
-    DISTRIBUTED = True
+    USES_DISTRIBUTED_POLICIES = True
     ROLE_LABELS = (NODE_TYPE,)
     TAGS = (GROUP, REPLICA)
     # Workers come and go, and a scale-up that does not fit must not end it.
@@ -142,7 +142,7 @@ class RayJob(_Ray, Suspendable, kw_only=True):
     KIND = Kind("ray.io/v1", "RayJob", "rayjobs", namespaced=True)
     TEMPLATES, READMIT_ON_CHANGE = _cluster_paths("spec.rayClusterSpec")
     TEMPLATES += ("spec.submitterPodTemplate",)
-    DISTRIBUTED = True
+    USES_DISTRIBUTED_POLICIES = True
     spec: RayJobSpec = field(default_factory=RayJobSpec)
     status: RayJobStatus = field(default_factory=RayJobStatus)
 
@@ -160,7 +160,7 @@ class RayJob(_Ray, Suspendable, kw_only=True):
         ends = self.spec.shutdown_after_job_finishes  # Otherwise the cluster outlasts the deadline.
         return SchedulingFields(deadline_seconds=self.spec.active_deadline_seconds if ends else None)
 
-    def stop_patch(self, now: str) -> Patch | None:
+    def suspend_patch(self, now: str) -> Patch | None:
         """KubeRay suspends only a job whose cluster it may delete."""
         return {"spec": {"suspend": True, "shutdownAfterJobFinishes": True}} if self.spec.ray_cluster_spec else None
 

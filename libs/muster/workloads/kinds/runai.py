@@ -84,8 +84,8 @@ class RunaiJob(resources.RunaiJob, Suspendable, kw_only=True):
         self._check()
         if not self.spec.distributed_training:
             return (leaf(ROOT, 1, gang.members),)
-        asked = gang.requested_minimum(self.fewest_pods, "the pods that the RunaiJob needs")
-        minimums = spread_minimum(asked, self._minimums())
+        minimum = gang.requested_minimum(self.fewest_pods, "the pods that the RunaiJob needs")
+        minimums = spread_minimum(minimum, self._minimums())
         roles = by_role(gang.members, lambda member: member.tag(labels.ROLE) or "worker")
         # A pod that succeeded counts as a member for good, so one that has been deleted since lowers the minimum.
         succeeded, first = parse_indexes(self.status.succeeded_indexes), 0

@@ -77,7 +77,7 @@ class SparkApplication(Suspendable, kw_only=True):
     KIND = Kind("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications", namespaced=True)
     TEMPLATES = ("spec.driver.template", "spec.executor.template")
     READMIT_ON_CHANGE = ("spec.executor", "spec.dynamicAllocation", "spec.sparkConf", "spec.batchSchedulerOptions")
-    DISTRIBUTED = True
+    USES_DISTRIBUTED_POLICIES = True
     ROLE_LABELS = (ROLE,)
     survives_eviction = False
     spec: SparkSpec = field(default_factory=SparkSpec)

@@ -16,10 +16,10 @@ class Suspendable(Workload, kw_only=True):
     """The path of that field, as the manifest spells it."""
 
     @property
-    def stopped(self) -> bool:
+    def suspended(self) -> bool:
         return bool(_read(self, self.SUSPEND))
 
-    def stop_patch(self, now: str) -> Patch | None:
+    def suspend_patch(self, now: str) -> Patch | None:
         return field_patch(self.SUSPEND, True) | self._ending_wait()
 
     def resume_patch(self) -> Patch | None:
@@ -33,20 +33,20 @@ class Suspendable(Workload, kw_only=True):
 
 def waits_for_quota(workload: Workload) -> bool:
     """Whether it is suspended only until its pods fit a ResourceQuota."""
-    return WAITS_FOR_QUOTA in workload.metadata.annotations and isinstance(workload, Suspendable) and workload.stopped
+    return WAITS_FOR_QUOTA in workload.metadata.annotations and isinstance(workload, Suspendable) and workload.suspended
 
 
 class Scalable(Workload, kw_only=True):
-    """A kind that is stopped by scaling it to nothing. An annotation remembers its size."""
+    """A kind that is suspended by scaling it to nothing. An annotation remembers its size."""
 
     REPLICAS: ClassVar[tuple[str, ...]] = ("spec", "replicas")
 
     @property
-    def stopped(self) -> bool:
+    def suspended(self) -> bool:
         return not _read(self, self.REPLICAS)
 
-    def stop_patch(self, now: str) -> Patch | None:
-        size = {} if self.stopped else {STOPPED_REPLICAS: str(_read(self, self.REPLICAS))}
+    def suspend_patch(self, now: str) -> Patch | None:
+        size = {} if self.suspended else {STOPPED_REPLICAS: str(_read(self, self.REPLICAS))}
         return {"metadata": {"annotations": size}} | field_patch(self.REPLICAS, 0)
 
     def resume_patch(self) -> Patch | None:
@@ -61,10 +61,10 @@ class SuspendedByAnnotation(Workload, kw_only=True):
     SUSPEND_ANNOTATION: ClassVar[str] = "muster.dev/suspended-at"
 
     @property
-    def stopped(self) -> bool:
+    def suspended(self) -> bool:
         return self.SUSPEND_ANNOTATION in self.metadata.annotations
 
-    def stop_patch(self, now: str) -> Patch | None:
+    def suspend_patch(self, now: str) -> Patch | None:
         return {"metadata": {"annotations": {self.SUSPEND_ANNOTATION: now}}}
 
     def resume_patch(self) -> Patch | None:

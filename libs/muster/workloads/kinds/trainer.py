@@ -73,7 +73,7 @@ class TrainJobSpec(Fields, kw_only=True):
 class TrainJob(Suspendable, kw_only=True):
     KIND = Kind(_API, "TrainJob", "trainjobs", namespaced=True)
     READMIT_ON_CHANGE = ("spec.trainer",)
-    DISTRIBUTED = True
+    USES_DISTRIBUTED_POLICIES = True
     spec: TrainJobSpec = field(default_factory=TrainJobSpec)
     status: Conditions = field(default_factory=Conditions)
 

@@ -55,7 +55,7 @@ class VolcanoJob(SuspendedByAnnotation, kw_only=True):
     TEMPLATES = ("spec.tasks.*.template",)
     TAGS = TRACK_BINDING_TAGS = (TASK,)
     READMIT_ON_CHANGE = ("spec.priorityClassName",)
-    DISTRIBUTED = True
+    USES_DISTRIBUTED_POLICIES = True
     COMMAND_KIND = _COMMAND
     survives_eviction = False  # Its policies may restart or end the whole Job when it loses a pod.
     spec: VolcanoSpec = field(default_factory=VolcanoSpec)
@@ -78,18 +78,18 @@ class VolcanoJob(SuspendedByAnnotation, kw_only=True):
         return SchedulingFields(self.spec.queue, self.spec.priority_class_name)
 
     @property
-    def stopped(self) -> bool:
-        return super().stopped or self._aborted
+    def suspended(self) -> bool:
+        return super().suspended or self._aborted
 
     @property
     def _aborted(self) -> bool:
         return self.status.state.phase in ("Aborting", "Aborted")
 
-    def stop_command(self, *, stop: bool) -> Patch | None:
+    def suspend_command(self, *, suspend: bool) -> Patch | None:
         """What `vcctl job suspend` and `resume` send."""
-        if stop == self._aborted:
+        if suspend == self._aborted:
             return None
-        meta, action = self.metadata, "AbortJob" if stop else "ResumeJob"
+        meta, action = self.metadata, "AbortJob" if suspend else "ResumeJob"
         job = {"apiVersion": self.KIND.api_version, "kind": self.KIND.name, "name": meta.name, "uid": meta.uid}
         metadata = {"generateName": f"{meta.name}-{action.lower()}-", "namespace": meta.namespace}
         return {
@@ -105,7 +105,7 @@ class VolcanoJob(SuspendedByAnnotation, kw_only=True):
 
     def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         self.check_not_suspended(gang.members)
-        over = bool(self.outcome) or self.stopped
+        over = bool(self.outcome) or self.suspended
         if over and all(member.succeeded for member in gang.members):
             return None
         tasks, roles = self._tasks(), by_role(gang.members, lambda member: member.tag(TASK))

@@ -63,13 +63,13 @@ def default_fits_request(spec: Spec, made: Spec, path: Path, default: Any) -> bo
 
 def gpu_count(spec: Spec) -> int:
     """The devices that a pod uses, in whole or in part."""
-    asked = value_at(spec, DEVICES) or any(value_at(spec, path) for path in REQUEST_FIELDS.values())
+    devices = value_at(spec, DEVICES) or any(value_at(spec, path) for path in REQUEST_FIELDS.values())
     extended = sum(
         exact(each.get("quantity") or 0, "compute.extendedResources")
         for each in value_at(spec, ("compute", "extendedResources")) or ()
         if not each.get("exclude") and gpu_milli_of(each.get("resource") or "")
     )
-    return int(-(-asked // 1) + extended)
+    return int(-(-devices // 1) + extended)
 
 
 def derive(spec: Spec) -> dict[Path, DerivedValue]:

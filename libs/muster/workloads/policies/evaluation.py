@@ -83,16 +83,16 @@ def _without_worker_gpus(merged: RolePolicy) -> RolePolicy:
     return merged
 
 
-def _fill(merged: RolePolicy, shapes: dict[Path, Field], asked: Spec, made: Spec, path: Path) -> None:
+def _fill(merged: RolePolicy, shapes: dict[Path, Field], submitted: Spec, made: Spec, path: Path) -> None:
     if value_at(made, path) is not None:
         return
     rule = merged.rules.get(path, {})
     if (source := default_source(rule)) and source in shapes:
-        _fill(merged, shapes, asked, made, source)
+        _fill(merged, shapes, submitted, made, source)
     value = _default(merged, shapes[path], path, made)
     if value is None and path in LIMITS.values() and "max" in rule and not is_set_to(rule, "required", True):
         value = rule["max"].value  # As with a LimitRange: left out, it would be no limit at all.
-    if value is not None and (not is_gpu_path(path) or default_fits_request(asked, made, path, value)):
+    if value is not None and (not is_gpu_path(path) or default_fits_request(submitted, made, path, value)):
         put(made, path, copy.deepcopy(value))
 
 
@@ -111,12 +111,12 @@ def _fill_from_options(merged: RolePolicy, made: Spec, workload_type: str) -> No
             made[field] = allowed[0]
 
 
-def _fill_requests(merged: RolePolicy, asked: Spec, made: Spec) -> bool:
+def _fill_requests(merged: RolePolicy, submitted: Spec, made: Spec) -> bool:
     """Sets an unset CPU or memory request that would be below its minimum, or be a default limit above its maximum."""
     filled = False
     for request, limit in LIMITS.items():
         rule, ceiling = merged.rules.get(request, {}), value_at(made, limit)
-        if value_at(made, request) is not None or value_at(asked, limit) or is_set_to(rule, "required", True):
+        if value_at(made, request) is not None or value_at(submitted, limit) or is_set_to(rule, "required", True):
             continue
         bound = rule.get("max" if ceiling else "min")
         if bound and (not ceiling or exact(ceiling) > exact(bound.value)):

@@ -67,23 +67,23 @@ def _add_range(made: Resources, name: str, request: str | None, limit: str | Non
 
 
 def _add_gpus(made: Resources, compute: Compute, where: str) -> None:
-    asked, at = compute.gpu_devices_request, f"{where}.gpuDevicesRequest"
+    count, at = compute.gpu_devices_request, f"{where}.gpuDevicesRequest"
     kind: str | None = compute.gpu_request_type
     portion, memory, profile = compute.gpu_portion_request, compute.gpu_memory_request, compute.mig_profile
-    if asked and asked < 1:
+    if count and count < 1:
         refuse_if(
             portion or memory or profile or kind not in (None, "portion"), at, "below 1, it is itself the portion"
         )
-        asked, portion = 1, asked
+        count, portion = 1, count
     refuse_if(
-        asked and asked % 1, at, "it is neither whole nor below 1; for part of several GPUs add gpuPortionRequest"
+        count and count % 1, at, "it is neither whole nor below 1; for part of several GPUs add gpuPortionRequest"
     )
     ways = [way for way, given in (("portion", portion), ("memory", memory), ("migProfile", profile)) if given]
     refuse_if(not kind and len(ways) > 1, f"{where}.gpuRequestType", f"say which of {' and '.join(ways)} applies")
     kind = kind or (ways[0] if ways else "portion")
     refuse_if(ways and kind not in ways, f"{where}.gpuRequestType", f"it is {kind}, but no {kind} is asked for")
-    refuse_if(asked == 0 and ways, at, "it is 0, but part of a GPU is asked for")
-    devices = int(asked or bool(ways))
+    refuse_if(count == 0 and ways, at, "it is 0, but part of a GPU is asked for")
+    devices = int(count or bool(ways))
     if kind == "migProfile":
         at = f"{where}.migProfile"
         refuse_if(not re.fullmatch(r"\d[-.a-z0-9]*gb[-.a-z]*", required(profile, at)), at, "write one like 1g.10gb")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
-from muster.pipeline.gangs.requests import SHIPPED_PRIORITIES
+from muster.pipeline.gangs.options import SHIPPED_PRIORITIES
 from muster.proto import labels
 from muster.proto.api.submission import SubmitRequest
 from muster.proto.api.submission_parts import HostPathMount

@@ -34,13 +34,13 @@ def pod_of(
     spec: CommonSpec, where: str, context: SubmitContext, workload_type: WorkloadType, container_name: str = "main"
 ) -> Pod:
     compute, storage, security_spec = spec.compute or Compute(), spec.storage or Storage(), spec.security or Security()
-    asked, volumes = resources(compute, f"{where}.compute"), volumes_of(storage, f"{where}.storage", context)
+    amounts, volumes = resources(compute, f"{where}.compute"), volumes_of(storage, f"{where}.storage", context)
     security_context = security.container_security_context(security_spec, f"{where}.security", context)
     first = git_init_containers(storage.git, f"{where}.storage.git", context, volumes, security_context)
     first += s3_init_containers(storage.s3, f"{where}.storage.s3", context, volumes, security_context)
     if compute.large_shm_request:
         volumes.add({"emptyDir": {"medium": "Memory"}}, "/dev/shm", f"{where}.compute.largeShmRequest")
-    variables = environment(spec, where, context, asked.variables | ({"HOME": HOME} if spec.create_home_dir else {}))
+    variables = environment(spec, where, context, amounts.variables | ({"HOME": HOME} if spec.create_home_dir else {}))
     if spec.create_home_dir:
         at = f"{where}.createHomeDir: the variable HOME"
         home = absolute_path(next(each.get("value") for each in variables if each["name"] == "HOME"), at)
@@ -56,7 +56,7 @@ def pod_of(
         args=split_words(spec.args, f"{where}.args", context),
         workingDir=spec.working_dir,
         env=variables,
-        resources=compact(requests=asked.requests, limits=asked.limits),
+        resources=compact(requests=amounts.requests, limits=amounts.limits),
         volumeMounts=volumes.mounts,
         securityContext=security_context,
         readinessProbe=_readiness(spec, f"{where}.probes.readiness", context),
@@ -79,7 +79,7 @@ def pod_of(
     )
     metadata = compact(
         labels=labels_of(spec.labels, f"{where}.labels", context) | own,
-        annotations=annotations_of(spec.annotations, f"{where}.annotations", context) | asked.annotations,
+        annotations=annotations_of(spec.annotations, f"{where}.annotations", context) | amounts.annotations,
     )
     _check_service_selectors(metadata["labels"], f"{where}.labels", context)
     return Pod({"metadata": metadata, "spec": pod}, volumes.claims)

@@ -95,11 +95,11 @@ def _claim(pvc: PvcMount, at: str, default_name: str) -> Claim:
     info, info_at = pvc.claim_info or ClaimInfo(), f"{at}.claimInfo"
     refuse_if(info.volume_mode == "Block", f"{info_at}.volumeMode", "only Filesystem is supported")
     refuse_if(info.added_attr_values, f"{info_at}.addedAttrValues")
-    asked = info.access_modes or AccessModes()
+    access = info.access_modes or AccessModes()
     modes = {
-        "ReadWriteOnce": asked.read_write_once,
-        "ReadOnlyMany": asked.read_only_many,
-        "ReadWriteMany": asked.read_write_many,
+        "ReadWriteOnce": access.read_write_once,
+        "ReadOnlyMany": access.read_only_many,
+        "ReadWriteMany": access.read_write_many,
     }
     spec = compact(
         accessModes=[mode for mode, wanted in modes.items() if wanted] or ["ReadWriteOnce"],

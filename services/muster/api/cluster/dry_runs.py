@@ -53,5 +53,5 @@ def _request(given: Manifests, context: Context, defaults: Sequence[Object], max
     sources: list[GrouperInput] = [*classes, *expansion.workloads, *expansion.pods]
     for source in sources:
         grouper.put(source)
-    gangs = tuple(context.organisation.admit(gang) for gang in grouper.changes().values() if gang)
+    gangs = tuple(context.organisation.assign_queues(gang) for gang in grouper.changes().values() if gang)
     return DryRunRequest(gangs=gangs, pods=tuple(expansion.pods), claims=tuple(expansion.volume_claims.values()))

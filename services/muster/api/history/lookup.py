@@ -10,7 +10,7 @@ from muster.api.cluster import Cluster
 from muster.api.web import Call, ProblemError, Scope
 from muster.infra.database.connection import Record
 from muster.infra.database.workloads import UPSERT_WORKLOAD, workload_columns
-from muster.pipeline.gangs.requests import labelled_type
+from muster.pipeline.gangs.options import labelled_type
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef, WorkloadType
 from muster.proto.k8s.meta import ObjectMeta

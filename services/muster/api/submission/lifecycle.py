@@ -53,7 +53,7 @@ async def set_suspended(kube: Client, workload: Workload, *, suspended: bool) ->
     found = await read_owner(kube, workload)
     if not found and (workload.deleted or adapter_for(workload.ref.api_version, workload.ref.kind)):
         raise _gone(workload)
-    if not found or (patch := found.stop_patch(timestamp()) if suspended else found.resume_patch()) is None:
+    if not found or (patch := found.suspend_patch(timestamp()) if suspended else found.resume_patch()) is None:
         kind = f"{workload.ref.kind} in {workload.ref.api_version}"
         raise ProblemError(409, f"a {kind} cannot be suspended or resumed, only deleted")
     if found.outcome:
@@ -61,7 +61,7 @@ async def set_suspended(kube: Client, workload: Workload, *, suspended: bool) ->
     patch["metadata"] = patch.get("metadata", {}) | {"uid": workload.id}
     if not suspended and labels.STOP_REASON in found.metadata.annotations:
         patch["metadata"].setdefault("annotations", {})[labels.RESUME] = format_time(clock.now_ms())
-    await suspend_dependents(kube, found, stop=suspended)
+    await suspend_dependents(kube, found, suspend=suspended)
     await kube.merge_patch(found.KIND, found.metadata.key, patch)
 
 

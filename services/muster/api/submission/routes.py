@@ -111,7 +111,9 @@ def _submitted_body(call: Call, kind: TypeRoutes, workload: Workload, desired_ph
 
 async def _current_body(call: Call, kind: TypeRoutes, workload: Workload) -> Submitted:
     found = None if workload.deleted else await lifecycle.read_owner(call.cluster.kube, workload)
-    return _submitted_body(call, kind, workload, "Deleted" if not found else "Stopped" if found.stopped else "Running")
+    return _submitted_body(
+        call, kind, workload, "Deleted" if not found else "Stopped" if found.suspended else "Running"
+    )
 
 
 def _declare(kind: TypeRoutes) -> None:

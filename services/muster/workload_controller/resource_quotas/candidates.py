@@ -60,7 +60,7 @@ def candidates(index: WorkloadIndex, namespaces: Container[str]) -> dict[str, di
             if target and target.metadata.namespace != parts.namespace:
                 target = None
             key = target.metadata.uid if target else gang.id
-            if not (target and target.stopped):
+            if not (target and target.suspended):
                 found[parts.namespace].setdefault(key, Candidate(uid, target, runs=runs)).gangs.append(gang)
     for uid, each in index.objects.items():
         meta = each.metadata
@@ -68,7 +68,7 @@ def candidates(index: WorkloadIndex, namespaces: Container[str]) -> dict[str, di
             continue
         parts = index.entries[uid].parts if uid in index.entries else None
         if waits_for_quota(each) or (
-            parts and not (any(pod.live for pod in parts.pods) or each.stopped or each.IS_RECURRING)
+            parts and not (any(pod.live for pod in parts.pods) or each.suspended or each.IS_RECURRING)
         ):
             found[meta.namespace][uid] = Candidate(meta.controller.uid if meta.controller else uid, each)
     return found

@@ -112,7 +112,7 @@ class QuotaController:
                 skip("resource quotas", namespace)
         self._publish(reasons)
         for each in suspended:
-            if not each.stopped:  # Someone else has resumed it.
+            if not each.suspended:  # Someone else has resumed it.
                 await self._patch(each, {}, None)
         return max(RECONCILE_SECONDS, (time.thread_time() - began) / BUSY_SHARE)
 
@@ -162,7 +162,7 @@ class QuotaController:
             state.in_the_way_since = None
             needs = tuple((*key, min(amount, LARGEST)) for key, amount in sorted(each.needs.items()))
             wait = QuotaWait(priority=each.priority, needs=needs, reason=replace(verdict.reason, suspended=True))
-            if await self._patch(target, target.stop_patch(timestamp()) or {}, msgspec.json.encode(wait).decode()):
+            if await self._patch(target, target.suspend_patch(timestamp()) or {}, msgspec.json.encode(wait).decode()):
                 event = warning(
                     target.metadata.namespace, WorkloadRef.to(target), verdict.reason.code, str(wait.reason)
                 )

@@ -56,7 +56,7 @@ def _changes(entry: Entry) -> dict[str, str | None]:
     if record and record.last_eviction:
         record = replace(record, last_eviction=record.last_eviction.redacted(parts.namespace))
     wanted[labels.RECORD] = msgspec.json.encode(record).decode()
-    if not (bare or owner.stopped or entry.stop or entry.stopping):
+    if not (bare or owner.suspended or entry.stop or entry.stopping):
         wanted[labels.STOP_REASON] = None
     return {key: text for key, text in wanted.items() if present.get(key) != text}
 

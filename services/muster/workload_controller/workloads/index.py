@@ -120,7 +120,7 @@ class WorkloadIndex:
     def put_object(self, found: Workload) -> None:
         uid = found.metadata.uid
         self.objects[uid] = found
-        if found.stopped and not (found.IS_RECURRING or waits_for_quota(found)) and uid in self.entries:
+        if found.suspended and not (found.IS_RECURRING or waits_for_quota(found)) and uid in self.entries:
             self.entries[uid].seen_stopped = True
         if uid in self.entries or not found.metadata.controller:
             self.mark_changed(uid)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
-from muster.pipeline.gangs.requests import labelled_type
+from muster.pipeline.gangs.options import labelled_type
 from muster.proto.gangs import WorkloadType
 from muster.proto.labels import MAX_RUNTIME
 from muster.proto.reports import GangReport
@@ -80,9 +80,9 @@ def _pods_that_outlive_suspension(parts: WorkloadObjects) -> list[WorkloadPod]:
     """The running pods that suspending their workload cannot end. Any pod can name an owner that has no switch."""
     owner = parts.owner
     running = [pod for pod in parts.pods if pod.live and pod.phase == "Running" and not pod.stop_reason]
-    if owner is None or owner.stop_patch("") is None:
+    if owner is None or owner.suspend_patch("") is None:
         return [pod for pod in running if pod.meta.controller]
-    return [pod for pod in running if owner.stopped and pod.devices and owner.pod_survives_stop(pod.meta)]
+    return [pod for pod in running if owner.suspended and pod.devices and owner.pod_survives_suspend(pod.meta)]
 
 
 def _others_enforce(gang: GangReport, parts: WorkloadObjects, objects: Mapping[str, Workload]) -> bool:

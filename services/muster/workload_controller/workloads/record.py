@@ -75,13 +75,13 @@ class Record(Message, kw_only=True, frozen=True):
 
     def after_resume(self, owner: Workload | None) -> "Record":
         """With a fresh clock if `owner` was stopped at a limit and has been resumed. Any other restart keeps it."""
-        if owner is None or (self.phase == "Stopped" and owner.stopped):
+        if owner is None or (self.phase == "Stopped" and owner.suspended):
             return self
         annotations = owner.metadata.annotations
         checksum = resume_checksum(owner.metadata)
         if self.phase != "Stopped":
             return replace(self, resume_checksum=checksum)
-        at_limit = STOP_REASON in annotations or owner.stop_patch("") is None  # Then only its pods were ended.
+        at_limit = STOP_REASON in annotations or owner.suspend_patch("") is None  # Then only its pods were ended.
         if at_limit and (checksum not in (0, self.resume_checksum) or not owner.STAYS_STOPPED_AT_LIMIT):
             return replace(self, resume_checksum=checksum, earlier_running_ms=0, running_since_ms=None)
         return self

@@ -28,7 +28,7 @@ def advanced(
             continue
         if (checksum := resume_checksum(job.metadata)) != clock.resume_checksum:
             clock = replace(RunClock(uid=uid) if clock.at_limit and checksum else clock, resume_checksum=checksum)
-        if uid in started and not job.stopped:
+        if uid in started and not job.suspended:
             clock = replace(clock, since_ms=clock.since_ms or started[uid])
         elif clock.since_ms is not None:
             clock = replace(clock, earlier_ms=clock.earlier_ms + max(0, now_ms - clock.since_ms), since_ms=None)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from muster.pipeline.accounting.cost import NodeGpus
-from muster.pipeline.gangs.requests import SHIPPED_PRIORITIES
+from muster.pipeline.gangs.options import SHIPPED_PRIORITIES
 from muster.proto import labels
 from muster.proto.gangs import EvictionRecord, WorkloadRef
 from muster.proto.message import Amounts
@@ -182,7 +182,7 @@ def _phase(parts: WorkloadObjects, record: Record) -> Phase:
         return "Stopped" if owner.outcome == "Failed" and _ended_by_us(parts) else owner.outcome
     if owner and waits_for_quota(owner):
         return "Pending"
-    if owner and owner.stopped and not (owner.IS_RECURRING and live):  # What a CronJob has started runs on.
+    if owner and owner.suspended and not (owner.IS_RECURRING and live):  # What a CronJob has started runs on.
         return "Stopped"
     if live:
         return _live_phase(parts, live)
@@ -195,7 +195,7 @@ def _phase(parts: WorkloadObjects, record: Record) -> Phase:
 def _awaits_outcome(parts: WorkloadObjects) -> bool:
     """Whether all its pods have succeeded, so that its controller is about to complete it or make the next."""
     owner = parts.owner
-    if not (owner and owner.TEMPLATES) or owner.IS_RECURRING or owner.stopped or parts.quota_wait or parts.problem:
+    if not (owner and owner.TEMPLATES) or owner.IS_RECURRING or owner.suspended or parts.quota_wait or parts.problem:
         return False
     return bool(parts.pods) and all(pod.phase == "Succeeded" for pod in parts.pods)
 

@@ -42,15 +42,15 @@ class Stopper:
         assert entry.record
         parts, cause = entry.parts, f"{gang and gang.id} {entry.record.running_since_ms}"
         target = self._objects.get(gang.made_from.uid) if gang and gang.made_from else None if gang else parts.owner
-        if target and target.metadata.namespace == parts.namespace and target.stop_patch(timestamp()) is not None:
+        if target and target.metadata.namespace == parts.namespace and target.suspend_patch(timestamp()) is not None:
             what = f" {target.KIND.name} {target.metadata.name}" if gang else ""
-            if not target.stopped:
+            if not target.suspended:
                 entry.stopping, entry.record = True, entry.record.with_run_at_limit(target.metadata.uid)
                 how = _resume_command(target, entry.report.project if entry.report and not gang else "")
                 self._request(
                     _StopRequest(target, parts.ref, reason, f"Stopped{what}: {why}. To resume it: {how}", cause)
                 )
-            uids = {pod.meta.uid for pod in parts.pods if pod.devices and target.pod_survives_stop(pod.meta)}
+            uids = {pod.meta.uid for pod in parts.pods if pod.devices and target.pod_survives_suspend(pod.meta)}
             obstacle = f"A suspended {parts.ref.kind} keeps some of its GPUs until it is deleted"
         else:
             uids = set(gang.pod_uids if gang else entry.pods)
@@ -81,7 +81,7 @@ class Stopper:
             return
         annotations = owner.metadata.annotations
         value = annotations.get(labels.RESUME, "")
-        if owner.stopped:
+        if owner.suspended:
             if not entry.stop and labels.STOP_REASON in annotations:
                 entry.stop = Stop(annotations[labels.STOP_REASON], value)
         elif entry.stop and owner.STAYS_STOPPED_AT_LIMIT and value in ("", entry.stop.resume_value):
@@ -118,12 +118,12 @@ class Stopper:
         """It is read afresh, since its size is about to be remembered, and it may have ended or been resumed."""
         kube, meta = self._writer.kube, request.target.metadata
         found = await self._writer.rate_limited(kube.get(type(request.target), meta.key))
-        if found.metadata.uid != meta.uid or found.stopped or found.outcome:
+        if found.metadata.uid != meta.uid or found.suspended or found.outcome:
             return False
         if found.metadata.annotations.get(labels.RESUME) != meta.annotations.get(labels.RESUME):
             return False
-        await self._writer.rate_limited(suspend_dependents(kube, found, stop=True))
-        patch = found.stop_patch(timestamp()) or {}
+        await self._writer.rate_limited(suspend_dependents(kube, found, suspend=True))
+        patch = found.suspend_patch(timestamp()) or {}
         annotations = patch.get("metadata", {}).get("annotations", {}) | {labels.STOP_REASON: request.message}
         patch["metadata"] = {"resourceVersion": found.metadata.resource_version, "annotations": annotations}
         await self._writer.rate_limited(kube.merge_patch(found.KIND, meta.key, patch))

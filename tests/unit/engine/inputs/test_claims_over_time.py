@@ -115,7 +115,7 @@ class Model:
                 if what is Pod:
                     self.grouper.remove(obj) if deleted else self.grouper.put(obj)
         for gang_id, gang in self.grouper.changes().items():
-            self.cluster.put_gang(self.organisation.admit(gang)) if gang else self.cluster.remove_gang(gang_id)
+            self.cluster.put_gang(self.organisation.assign_queues(gang)) if gang else self.cluster.remove_gang(gang_id)
         self.feed.settle()
         plans, refused = schedule(self.cluster, self.now_ms).plans, 0
         for plan in plans:

@@ -27,7 +27,7 @@ def queues(organisation, pool="default"):
 def admit(organisation, namespace, **asked):
     workload = WorkloadRef(api_version="v1", kind="Pod", name="a", uid="a")
     gang = Gang(id="a", namespace=namespace, name="a", workload=workload, created_ms=0, groups=(Group(),), **asked)
-    admitted = organisation.admit(gang)
+    admitted = organisation.assign_queues(gang)
     return admitted.refusal or [(ref.pool, ref.name) for ref in admitted.queues]
 
 

@@ -71,10 +71,10 @@ def test_the_description_decides_the_gang_and_the_type(plan):
 
 
 def test_it_is_suspended_by_its_switch_or_by_its_replicas():
-    assert read(trainer(1)).stop_patch("now") == {"spec": {"paused": True}}
-    assert read(trainer(1), NAMED).stop_patch("now") is None
+    assert read(trainer(1)).suspend_patch("now") == {"spec": {"paused": True}}
+    assert read(trainer(1), NAMED).suspend_patch("now") is None
     scaled = NAMED | {"podTemplates": [{"path": "spec.pod", "replicas": "spec.pod.count"}], "suspend": "spec.pod.count"}
-    patch = read(trainer(pod=template() | {"count": 3}), scaled).stop_patch("now")
+    patch = read(trainer(pod=template() | {"count": 3}), scaled).suspend_patch("now")
     assert patch["spec"] == {"pod": {"count": 0}}
     assert read(patch, scaled).resume_patch()["spec"] == {"pod": {"count": 3}}
 

@@ -12,7 +12,7 @@ from muster.workloads.kinds.dask import DaskCluster
 from tests.support.admission import context, manifest, template
 
 _NEEDED = {"RunaiJob": {"template": template()}, "RayJob": {"rayClusterSpec": {}}}
-STOPPABLE = [each for each in POD_OWNER_KINDS if each.KIND.name == "RayJob" or each().stop_patch("now")]
+STOPPABLE = [each for each in POD_OWNER_KINDS if each.KIND.name == "RayJob" or each().suspend_patch("now")]
 
 
 def merged(target, patch):
@@ -24,7 +24,7 @@ def merged(target, patch):
 def written_and_stopped(adapter, **fields):
     kind = adapter.KIND
     written = manifest(kind.api_version, kind.name, replicas=3, **_NEEDED.get(kind.name, {}), **fields)
-    stopped = merged(copy.deepcopy(written), msgspec.convert(written, adapter).stop_patch("noon"))
+    stopped = merged(copy.deepcopy(written), msgspec.convert(written, adapter).suspend_patch("noon"))
     stopped["metadata"]["annotations"][labels.STOP_REASON] = "Stopped: it has run for 1h"
     return written, stopped
 
@@ -37,14 +37,14 @@ def test_applying_the_file_again_does_not_undo_a_stop(adapter):
     assert "stays stopped, since it reached a time or idle limit; to resume it, run `muster resume x`" in warnings[-1]
 
 
-@pytest.mark.parametrize("adapter", [each for each in STOPPABLE if not each.STOPPED_WITH])
+@pytest.mark.parametrize("adapter", [each for each in STOPPABLE if not each.SUSPENDED_WITH])
 def test_only_a_new_value_of_the_annotation_resumes(adapter):
     _, stopped = written_and_stopped(adapter, annotations={labels.RESUME: "1"})
     for value, stays in (("1", True), ("2", False)):
         changed = copy.deepcopy(stopped)
         changed["metadata"]["annotations"][labels.RESUME] = value
         assert admit(changed, context(), stored=stopped) == []
-        assert msgspec.convert(changed, adapter).stopped is stays
+        assert msgspec.convert(changed, adapter).suspended is stays
     assert changed["spec"]["replicas"] == 3
 
 
@@ -53,7 +53,7 @@ def test_what_its_user_stopped_starts_again_as_usual(adapter):
     written, stopped = written_and_stopped(adapter)
     del stopped["metadata"]["annotations"][labels.STOP_REASON]
     assert admit(written, context(), stored=stopped) == []
-    assert not msgspec.convert(written, adapter).stopped
+    assert not msgspec.convert(written, adapter).suspended
 
 
 @pytest.mark.parametrize(("owner", "stays"), [("CronJob", True), ("JobSet", False)])
@@ -76,7 +76,7 @@ def test_kubeflows_start_button_resumes_a_notebook():
     started, stopped = written_and_stopped(Notebook)
     started["metadata"]["annotations"] = {labels.STOP_REASON: stopped["metadata"]["annotations"][labels.STOP_REASON]}
     assert admit(started, context(), stored=stopped) == []
-    assert not msgspec.convert(started, Notebook).stopped
+    assert not msgspec.convert(started, Notebook).suspended
 
 
 @pytest.mark.parametrize("adapter", [each for each in STOPPABLE if each is not Notebook])
@@ -87,4 +87,4 @@ def test_naming_an_owner_does_not_undo_a_stop(adapter):
     assert "ownerReferences is kept" in admit(owned, context(), stored=stopped)[0]
     started["metadata"]["ownerReferences"] = owned["metadata"]["ownerReferences"]
     admit(started, context(), stored=owned)
-    assert msgspec.convert(started, adapter).stopped
+    assert msgspec.convert(started, adapter).suspended

@@ -41,7 +41,7 @@ def test_no_adapter_is_half_written(adapter):
     if adapter.replica_counts.__func__ is Workload.replica_counts.__func__:
         odd = [path.rpartition(".")[0] for path in adapter.TEMPLATES if not path.endswith(".template")]
         assert {f"{path}.replicas" for path in odd} <= {*adapter.READMIT_ON_CHANGE, "spec.replicas"}
-    assert isinstance(adapter(metadata=ObjectMeta(name="a")).stopped, bool)  # Its spec declares the switch.
+    assert isinstance(adapter(metadata=ObjectMeta(name="a")).suspended, bool)  # Its spec declares the switch.
 
 
 def test_the_guides_example_expands_to_its_pods():

@@ -176,11 +176,11 @@ def _gpus(pod: RoleTemplate) -> Manifest:
     # The first container's other accelerators are seen as its extended resources, and counted from there.
     requests = [r for r in gpus.requests_of(template) if r.has_own_field or r.container is not template.containers[0]]
     each = {(request.container.path, request.name): request for request in reversed(requests)}.values()
-    starting, running, asked = [0], 0, Counter[str]()
+    starting, running, milli_by_container = [0], 0, Counter[str]()
     for request in each:
-        asked[request.container.path] += request.milli
+        milli_by_container[request.container.path] += request.milli
     for container in [*template.spec.items("initContainers"), *template.spec.items("containers")]:
-        milli = asked[container.path]
+        milli = milli_by_container[container.path]
         if ".initContainers[" in container.path and container.text("restartPolicy") != "Always":
             starting.append(running + milli)
         else:

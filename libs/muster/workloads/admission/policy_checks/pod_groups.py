@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable
 
-from muster.pipeline.gangs.requests import labelled_type
+from muster.pipeline.gangs.options import labelled_type
 from muster.proto import labels
 from muster.proto.manifests import Section, meta_of
 from muster.proto.workload_types import TYPES, TYPES_BY_PLURAL

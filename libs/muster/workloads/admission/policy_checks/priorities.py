@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from muster.pipeline.gangs.requests import labelled_type
+from muster.pipeline.gangs.options import labelled_type
 from muster.proto import labels
 from muster.proto.manifests import Section, meta_of, typed
 from muster.proto.resources.pod_groups import PREEMPTIBILITIES

@@ -3,7 +3,7 @@
 from collections import ChainMap
 from typing import NamedTuple, cast
 
-from muster.pipeline.gangs.requests import labelled_type
+from muster.pipeline.gangs.options import labelled_type
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.manifests import Manifest, Section, meta_of
@@ -54,10 +54,10 @@ def types_of(workload: Section, adapter: type[Workload] | None, meta: ObjectMeta
         by_owner, by_kind = labelled, labelled if adapter is RunaiJob else by_kind
     if owner and issubclass(owner, DaskKind):
         by_owner = "training"
-    distributed = bool(adapter and adapter.DISTRIBUTED) or (
+    distributed = bool(adapter and adapter.USES_DISTRIBUTED_POLICIES) or (
         adapter is RunaiJob and get(workload.data, "spec.distributedTraining") is not None
     )
-    is_member = bool(owner and owner.DISTRIBUTED) or (owner is RunaiJob and labels.ROLE in meta.labels)
+    is_member = bool(owner and owner.USES_DISTRIBUTED_POLICIES) or (owner is RunaiJob and labels.ROLE in meta.labels)
     wanted = [
         _type(workload_type, distributed=distributed or is_member) for workload_type in (labelled or by_owner, by_owner)
     ]

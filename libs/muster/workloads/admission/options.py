@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable
 
-from muster.pipeline.gangs import requests as fields
-from muster.pipeline.gangs.requests import RequestFields, Requests, request_fields
+from muster.pipeline.gangs import options as fields
+from muster.pipeline.gangs.options import OptionFields, SchedulingOptions, option_fields
 from muster.pipeline.queues.organisation import namespaces_for
 from muster.proto import labels
 from muster.proto.gangs import TopologyRule
@@ -19,35 +19,35 @@ CHECKED_ANNOTATIONS = (
 )
 
 
-def sources(meta: ObjectMeta, template: Template) -> list[tuple[str, RequestFields]]:
+def sources(meta: ObjectMeta, template: Template) -> list[tuple[str, OptionFields]]:
     """Where requests are read from, in order of precedence: the top owner, and then one of its templates."""
     pool = (fields.POOLS[1], template.spec["nodeSelector"].text(labels.NODE_POOL))
     return [
-        ("metadata", request_fields(meta)),
-        (template.metadata.path, request_fields(meta_of(template.metadata), pool)),
+        ("metadata", option_fields(meta)),
+        (template.metadata.path, option_fields(meta_of(template.metadata), pool)),
     ]
 
 
-def check(objects: Iterable[tuple[str, RequestFields]], namespace: str, context: Context, warnings: list[str]) -> None:
+def check(objects: Iterable[tuple[str, OptionFields]], namespace: str, context: Context, warnings: list[str]) -> None:
     if not (objects := [each for each in objects if each[1]]):
         return
-    asks = Requests(*objects)
-    queue = asks.get(fields.QUEUE, str) or ""
-    ignored = asks.fallback_queue() is not None and context.organisation.ignores_project_label(namespace, queue)
-    asks.get(
+    options = SchedulingOptions(*objects)
+    queue = options.get(fields.QUEUE, str) or ""
+    ignored = options.fallback_queue() is not None and context.organisation.ignores_project_label(namespace, queue)
+    options.get(
         fields.QUEUE[:-1] if ignored else fields.QUEUE, lambda name: check_queue(name, namespace, context, warnings)
     )
-    asks.get(fields.POOLS, fields.pool_names)
-    asks.get(fields.CLIQUE, fields.clique)
-    asks.get(fields.POOL_TOPOLOGY, fields.yes_or_no)
-    asks.get(fields.MIN_MEMBER, fields.pod_count)
-    asks.preemptible(0)
-    asks.max_runtime_ms(None)
-    if rule := asks.topology():
+    options.get(fields.POOLS, fields.pool_names)
+    options.get(fields.CLIQUE, fields.clique)
+    options.get(fields.POOL_TOPOLOGY, fields.yes_or_no)
+    options.get(fields.MIN_MEMBER, fields.pod_count)
+    options.preemptible(0)
+    options.max_runtime_ms(None)
+    if rule := options.topology():
         for written in (fields.REQUIRED, fields.PREFERRED):
-            asks.get(written, lambda level: check_level(rule, level.strip(), context, warnings))
-    if asks.problem:
-        raise InvalidFieldError(asks.problem)
+            options.get(written, lambda level: check_level(rule, level.strip(), context, warnings))
+    if options.problem:
+        raise InvalidFieldError(options.problem)
 
 
 def check_queue_change(metadata: Section, before: Section, namespace: str, context: Context) -> None:

@@ -1,4 +1,4 @@
-"""A workload's scheduling requests, such as its queue and priority, read from labels, annotations and fields."""
+"""A workload's scheduling options, such as its queue and priority, read from labels, annotations and fields."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -32,7 +32,7 @@ JUPYTERHUB_SERVER = "hub.jupyter.org/servername"
 """KubeSpawner labels each notebook's pod with it. Its value is empty for a user's default server."""
 JUPYTERHUB_COMPONENT = "component"
 
-RequestFields = tuple[tuple[str, str], ...]
+OptionFields = tuple[tuple[str, str], ...]
 """The fields that one object has set, each with its text."""
 
 # Where each thing can be written, the most specific first.
@@ -80,7 +80,7 @@ def labelled_type(meta: ObjectMeta) -> WorkloadType | None:
     return "workspace" if is_notebook else None
 
 
-def request_fields(meta: ObjectMeta, *fields: tuple[str, str]) -> RequestFields:
+def option_fields(meta: ObjectMeta, *fields: tuple[str, str]) -> OptionFields:
     """The labels and annotations that bear on grouping, and those of `fields` that are set."""
     return (
         *[(_LABELS[key], text) for key, text in meta.labels.items() if text and key in _LABELS],
@@ -89,15 +89,15 @@ def request_fields(meta: ObjectMeta, *fields: tuple[str, str]) -> RequestFields:
     )
 
 
-def pod_request_fields(meta: ObjectMeta, spec: PodSpec) -> RequestFields:
+def pod_option_fields(meta: ObjectMeta, spec: PodSpec) -> OptionFields:
     pool = spec.node_selector.get(labels.NODE_POOL, "")
-    return request_fields(meta, (PRIORITY_CLASS[1], spec.priority_class_name), (POOLS[1], pool))
+    return option_fields(meta, (PRIORITY_CLASS[1], spec.priority_class_name), (POOLS[1], pool))
 
 
-class Requests:
-    """The requests of a gang's objects, owners before pods. A bad value is noted in `problem` and read as absent."""
+class SchedulingOptions:
+    """The options of a gang's objects, owners before pods. A bad value is noted in `problem` and read as absent."""
 
-    def __init__(self, *objects: tuple[str, RequestFields]) -> None:
+    def __init__(self, *objects: tuple[str, OptionFields]) -> None:
         self._objects = [(source, dict(written)) for source, written in objects if written]
         self.problem = ""
 

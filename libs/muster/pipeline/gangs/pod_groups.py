@@ -10,7 +10,7 @@ from muster.pipeline.gangs.groups import PodsByRole, by_role
 from muster.pipeline.gangs.ownership import Owner, owner_of
 from muster.proto import labels
 from muster.proto.gangs import MAX_GANG_PODS, MAX_GROUP_DEPTH, MAX_GROUPS, ROOT, Group, TopologyRule
-from muster.proto.resources.pod_groups import GroupTerms, PodGroup, PodGroupSpec, SubGroup
+from muster.proto.resources.pod_groups import GroupSpec, PodGroup, PodGroupSpec, SubGroup
 from muster.proto.units import InvalidFieldError
 
 
@@ -40,7 +40,7 @@ def group_tree(spec: PodGroupSpec, pods: PodsByRole) -> tuple[Group, ...]:
     """The groups, breadth first. Takes the pods that it places out of `pods`."""
     children = _children(spec.sub_groups)
     groups = []
-    pending: list[tuple[GroupTerms, str, str, str, int]] = [(spec, ROOT, ROOT, "", 0)]
+    pending: list[tuple[GroupSpec, str, str, str, int]] = [(spec, ROOT, ROOT, "", 0)]
     for terms, name, parent, topology, depth in pending:
         where, below = f"spec.subGroups[{name}]" if name else "spec", children.pop(name, [])
         if depth > MAX_GROUP_DEPTH:
@@ -82,7 +82,7 @@ def _children(sub_groups: list[SubGroup]) -> dict[str, list[SubGroup]]:
     return children
 
 
-def _check_parent_minimums(terms: list[GroupTerms], groups: list[Group]) -> None:
+def _check_parent_minimums(terms: list[GroupSpec], groups: list[Group]) -> None:
     """People give a parent a `minMember` too. That is harmless unless it asks for more than its leaves do."""
     needed: dict[str, int] = {}
     for written, group in zip(reversed(terms), reversed(groups), strict=True):
@@ -93,7 +93,7 @@ def _check_parent_minimums(terms: list[GroupTerms], groups: list[Group]) -> None
         needed[group.parent] = needed.get(group.parent, 0) + pods
 
 
-def _rule(terms: GroupTerms, topology: str, where: str) -> TopologyRule | None:
+def _rule(terms: GroupSpec, topology: str, where: str) -> TopologyRule | None:
     written = terms.topology_constraint
     if not written or not (written.required_topology_level or written.preferred_topology_level):
         return None

@@ -18,7 +18,7 @@ class TopologyConstraint(Fields, kw_only=True):
     preferred_topology_level: Annotated[str, about("Pods span as few domains of this level as they can.")] = ""
 
 
-class GroupTerms(Fields, kw_only=True):
+class GroupSpec(Fields, kw_only=True):
     min_member: Annotated[
         int | None,
         about("Without sub-groups: the pods that must start together. Default 1.", minimum=0, maximum=MAX_GANG_PODS),
@@ -29,12 +29,12 @@ class GroupTerms(Fields, kw_only=True):
     topology_constraint: Annotated[TopologyConstraint | None, about("How close together its pods run.")] = None
 
 
-class SubGroup(GroupTerms, kw_only=True):
+class SubGroup(GroupSpec, kw_only=True):
     name: Annotated[str, about("Pods join with the label kai.scheduler/subgroup-name.", minLength=1, maxLength=63)]
     parent: Annotated[str, about("The sub-group above it. Omitted: the PodGroup itself.")] = ""
 
 
-class PodGroupSpec(GroupTerms, kw_only=True):
+class PodGroupSpec(GroupSpec, kw_only=True):
     queue: Annotated[str, about("Its queue. Omitted: the one on its pods, else the namespace's project.")] = ""
     priority_class_name: Annotated[str, about("Its priority class. Omitted: that of its pods.")] = ""
     preemptibility: Annotated[

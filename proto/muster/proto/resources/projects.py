@@ -93,26 +93,26 @@ class ProjectSpec(DepartmentSpec, kw_only=True):
     secrets: Annotated[list[str], about("The Secrets that those workloads may use, or *.", maxItems=256)] = []
 
 
-class Standing(Fields, kw_only=True):
+class ResourceStatus(Fields, kw_only=True):
     quota: Annotated[float, about("Guaranteed; -1 is unlimited.")]
     allocated: Annotated[float, about("Held by pods that have a node.")]
     fair_share: Annotated[float, about("What it is entitled to now: its quota and its part of what is idle.")]
     demand: Annotated[float, about("Held or waited for.")]
 
 
-class Standings(Fields, kw_only=True):
-    gpus: Annotated[Standing | None, about("In GPUs.")] = None
-    cpus: Annotated[Standing | None, about("In CPUs.")] = None
-    memory_gib: Annotated[Standing | None, about("In GiB.")] = None
+class QueueStatus(Fields, kw_only=True):
+    gpus: Annotated[ResourceStatus | None, about("In GPUs.")] = None
+    cpus: Annotated[ResourceStatus | None, about("In CPUs.")] = None
+    memory_gib: Annotated[ResourceStatus | None, about("In GiB.")] = None
 
 
-class PoolStandings(Standings, kw_only=True):
+class PoolQueueStatus(QueueStatus, kw_only=True):
     name: Annotated[str, about("The node pool.")]
 
 
 class UnitStatus(Readiness, kw_only=True):
-    total: Annotated[Standings | None, about("The sum over its pools.")] = None
-    node_pools: Annotated[list[PoolStandings], about("The pools that it lists, or has GPU quota or work in.")] = []
+    total: Annotated[QueueStatus | None, about("The sum over its pools.")] = None
+    node_pools: Annotated[list[PoolQueueStatus], about("The pools that it lists, or has GPU quota or work in.")] = []
 
 
 class ProjectStatus(UnitStatus, kw_only=True):

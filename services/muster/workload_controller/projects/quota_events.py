@@ -8,7 +8,7 @@ from muster.proto.events import Quota, QuotaFacts
 from muster.proto.queues import UNLIMITED
 from muster.proto.reports import PoolReport
 from muster.proto.resources import Department, Project, Queue
-from muster.proto.resources.projects import Standings
+from muster.proto.resources.projects import QueueStatus
 from muster.workload_controller.events.draft import EventDraft
 from muster.workload_controller.projects.statuses import standings
 
@@ -44,7 +44,7 @@ def _in_status(owner: Owner) -> dict[str, Quota]:
     return {} if isinstance(owner, Queue) else {entry.name: _quota(entry) for entry in owner.status.node_pools}
 
 
-def _quota(figures: Standings) -> Quota:
+def _quota(figures: QueueStatus) -> Quota:
     gpus, cpus, memory = (
         each.quota if each else UNLIMITED for each in (figures.gpus, figures.cpus, figures.memory_gib)
     )

@@ -13,7 +13,7 @@ from muster.proto.queues import UNLIMITED, PoolConfig
 from muster.proto.reports import PoolReport, QueueReport
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.resources.node_pools import NodePoolStatus
-from muster.proto.resources.projects import PoolStandings, ProjectStatus, Standing, Standings, UnitStatus
+from muster.proto.resources.projects import PoolQueueStatus, ProjectStatus, QueueStatus, ResourceStatus, UnitStatus
 from muster.proto.resources.schema import ReadyCondition
 
 
@@ -80,7 +80,7 @@ class Statuses:
         return UnitStatus(
             conditions=self._ready(unit, lack, [f"pool {pool} has no nodes" for pool in empty]),
             total=standings(self._queues[self._problems.queue_of(unit)].values()),
-            node_pools=[PoolStandings(name=pool, **asdict(standings([queue]))) for pool, queue in queues.items()],
+            node_pools=[PoolQueueStatus(name=pool, **asdict(standings([queue]))) for pool, queue in queues.items()],
         )
 
     def node_pool(self, pool: NodePool) -> NodePoolStatus:
@@ -104,19 +104,19 @@ class Statuses:
         return [ReadyCondition(type="Ready", status=holds, reason=reason, message=message, last_transition_time=since)]
 
 
-def standings(queues: Collection[QueueReport]) -> Standings:
-    def standing(resource: str, unit: int) -> Standing:
+def standings(queues: Collection[QueueReport]) -> QueueStatus:
+    def standing(resource: str, unit: int) -> ResourceStatus:
         def total(amounts: Iterable[Amounts]) -> float:
             values: list[int] = [getattr(each, resource) for each in amounts]
             return UNLIMITED if UNLIMITED in values else round(sum(values) / unit, 3)
 
-        return Standing(
+        return ResourceStatus(
             quota=total(queue.quota for queue in queues),
             allocated=total(queue.allocated for queue in queues),
             fair_share=total(queue.fair_share for queue in queues),
             demand=total(queue.demand for queue in queues),
         )
 
-    return Standings(
+    return QueueStatus(
         gpus=standing("gpu_milli", 1000), cpus=standing("cpu_milli", 1000), memory_gib=standing("memory_bytes", 2**30)
     )

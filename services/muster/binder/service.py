@@ -11,6 +11,7 @@ from muster.binder.plans import Binder
 from muster.binder.reservation_pods import ReservationConfig
 from muster.binder.resource_claims import ClaimAllocator
 from muster.binder.volumes import ClaimVersion
+from muster.infra.bus import WorkReader
 from muster.infra.runtime import Count, Runtime, Seconds, Service, Settings
 from muster.proto.k8s.devices import DeviceClass, ResourceClaim, ResourceSlice
 from muster.proto.k8s.meta import Object
@@ -90,7 +91,7 @@ async def run(runtime: Runtime, settings: BinderSettings) -> None:
     await binder.allocator.release_abandoned(accounting.is_unbound)
     runtime.spawn(binder.bind_claims.run())
     runtime.spawn(binder.reservations.run())
-    runtime.consume(PLANS, handle, settings.plan_concurrency)
+    runtime.start(WorkReader(runtime.bus, PLANS, handle, settings.plan_concurrency))
     runtime.spawn(events.run(binder.idle))
 
 

@@ -15,7 +15,7 @@ from muster.engine import Options, Throttle
 from muster.engine.inputs import KINDS
 from muster.engine.inputs.health import BrokenGpu, broken_gpus
 from muster.engine.throttle import Penalty, ThrottleKey
-from muster.infra.bus import continue_trace
+from muster.infra.bus import Listener, WorkWriter, continue_trace
 from muster.infra.bus.request_reply import Responder
 from muster.infra.gpu_reports import GpuReportReader
 from muster.infra.isolation import skip
@@ -105,13 +105,13 @@ class _Scheduler:
         self._arrived = asyncio.Event()
         self._spans = PlaceSpans()
         self._unhealthy_gpus: dict[str, tuple[BrokenGpu, ...]] = {}
-        self._plans = runtime.produce(PLANS)
+        self._plans = runtime.start(WorkWriter(runtime.bus, PLANS))
         self._gang_reports, self._pool_reports = runtime.write(GANG_REPORTS), runtime.write(POOL_REPORTS)
 
     async def run(self) -> None:
         core, runtime = self._core, self._runtime
         await self._plans.purge()  # An earlier leader's plans must not land after the lists below.
-        runtime.listen(REJECTIONS, lambda rejection: self._post(core.reject, rejection, _now_ms()))
+        runtime.start(Listener(runtime.bus, REJECTIONS, lambda each: self._post(core.reject, each, _now_ms())))
         runtime.read(POOLS, partial(self._post, core.put_pool), lambda name: self._post(core.put_pool, name, None))
         runtime.read(ADMITTED_GANGS, self._on_gang, lambda gang_id: self._on_gang(gang_id, None))
         # A GPU that was broken stays so while its agent is silent.

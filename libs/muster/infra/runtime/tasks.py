@@ -1,13 +1,13 @@
 """`Runtime`, which gives a service its connections and runs its watches and background tasks."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any, Protocol, TypeVar, Unpack
 
-from muster.infra.bus import Bus, Listener, ViewReader, ViewWriter, WorkReader, WorkWriter
+from muster.infra.bus import Bus, ViewReader, ViewWriter
 from muster.infra.kube import Cache, Client, Election, Watch, WatchOptions
 from muster.proto.k8s.meta import Object
-from muster.proto.subjects import Broadcast, M, View, WorkQueue
+from muster.proto.subjects import M, View
 
 
 class Component(Protocol):
@@ -101,12 +101,3 @@ class Runtime:
 
     def write(self, view: View[M]) -> ViewWriter[M]:
         return self.start(ViewWriter(self.bus, view))
-
-    def produce(self, queue: WorkQueue[M]) -> WorkWriter[M]:
-        return self.start(WorkWriter(self.bus, queue))
-
-    def consume(self, queue: WorkQueue[M], handle: Callable[[M], Awaitable[object]], concurrency: int) -> WorkReader[M]:
-        return self.start(WorkReader(self.bus, queue, handle, concurrency))
-
-    def listen(self, notice: Broadcast[M], on_notice: Callable[[M], object]) -> Listener[M]:
-        return self.start(Listener(self.bus, notice, on_notice))

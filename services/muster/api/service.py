@@ -24,7 +24,7 @@ from muster.api.web.dispatch import application
 from muster.infra.bus import Bus
 from muster.infra.database import Pool
 from muster.infra.database.record_settings import store_for_recorder
-from muster.infra.kube.cluster import cluster_id
+from muster.infra.kube.lookups import cluster_id
 from muster.infra.runtime import Runtime, Service, SettingsError
 
 _AREAS = (identity, organisation, history, assets, policies, submission, streams, reports, notifications)

@@ -6,7 +6,7 @@ import structlog
 from prometheus_client import Gauge
 
 from muster.infra.database import Pool, StoreError
-from muster.infra.kube.cluster import cluster_id
+from muster.infra.kube.lookups import cluster_id
 from muster.infra.notifications import ChannelSender, SecretCipher
 from muster.infra.runtime import Runtime, Service, SettingsError
 from muster.notifier.delivery_queue import DeliveryQueue

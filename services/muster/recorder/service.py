@@ -7,7 +7,7 @@ from prometheus_client import Gauge
 
 from muster.infra.database import Pool
 from muster.infra.gpu_reports import GpuReportReader
-from muster.infra.kube.cluster import cluster_id
+from muster.infra.kube.lookups import cluster_id
 from muster.infra.runtime import Runtime, Service
 from muster.pipeline.queues.watch import OrganisationWatch
 from muster.recorder.history.backfill import backfill

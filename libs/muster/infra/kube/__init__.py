@@ -17,8 +17,7 @@ Objects are addressed by key: `namespace/name`, or the name alone. A struct type
 from muster.infra.kube.client import Client, Manifest
 from muster.infra.kube.connection import ApiError, ConfigError, suppress_status
 from muster.infra.kube.election import Election, LeadershipLostError
-from muster.infra.kube.on_demand import OnDemand
-from muster.infra.kube.watch import Cache, Watch, WatchOptions
+from muster.infra.kube.watch import Cache, OnDemand, Watch, WatchOptions
 
 __all__ = [
     "ApiError",

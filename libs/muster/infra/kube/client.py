@@ -4,13 +4,13 @@ import builtins
 import re
 import sys
 from collections.abc import AsyncIterator, Mapping
-from functools import cached_property
+from pathlib import Path
 from typing import Any, TypeVar, overload
 from urllib.parse import quote
 
 import msgspec
 
-from muster.infra.kube.connection import JSON, ApiError, Connection, Query
+from muster.infra.kube.connection import JSON, ApiError, Connection, Query, suppress_status
 from muster.proto.k8s.meta import Kind, Object
 
 PAGE_SIZE = 500
@@ -39,6 +39,18 @@ class Page(msgspec.Struct):
 
 class Client(Connection):
     """Every method raises `ApiError`. Writes return the object as the server stored it."""
+
+    def __init__(
+        self, kubeconfig: str | Path | None = None, *, concurrency: int = 64, timeout_seconds: float = 30
+    ) -> None:
+        super().__init__(kubeconfig, concurrency, timeout_seconds)
+        self._kinds: dict[tuple[str, str], Kind] = {}
+        self._served: dict[Kind, Kind] = {}
+
+    async def request_json(
+        self, method: str, path: str, body: object = None, content_type: str = JSON, query: Query | None = None
+    ) -> Manifest:
+        return decode_answer(await self.request(method, path, query, body, content_type), Manifest)
 
     @overload
     async def get(self, what: type[T], key: str) -> T: ...
@@ -72,12 +84,12 @@ class Client(Connection):
 
     async def create(self, manifest: Mapping[str, Any] | Object) -> Manifest:
         kind, namespace, body = await self._resolve(manifest)
-        return await self._write("POST", collection_path(kind, namespace), body)
+        return await self.request_json("POST", collection_path(kind, namespace), body)
 
     async def replace(self, manifest: Mapping[str, Any]) -> Manifest:
         """Fails with 409 if the manifest's resourceVersion is not the latest."""
         kind, namespace, body = await self._resolve(manifest)
-        return await self._write("PUT", object_path(kind, f"{namespace}/{body['metadata']['name']}"), body)
+        return await self.request_json("PUT", object_path(kind, f"{namespace}/{body['metadata']['name']}"), body)
 
     async def apply(
         self, manifest: Mapping[str, Any] | Object, *, subresource: str = "", manager: str = "muster"
@@ -86,16 +98,17 @@ class Client(Connection):
         kind, namespace, body = await self._resolve(manifest)
         path = object_path(kind, f"{namespace}/{body['metadata']['name']}", subresource)
         query = {"fieldManager": manager, "force": "true"}
-        return await self._write("PATCH", path, body, "application/apply-patch+yaml", query)
+        return await self.request_json("PATCH", path, body, "application/apply-patch+yaml", query)
 
     async def merge_patch(self, what: KindOrType, key: str, patch: object, *, subresource: str = "") -> Manifest:
         """Lists are replaced and None removes a field. A `metadata.uid` or `resourceVersion` is a precondition."""
-        return await self._write("PATCH", object_path(what, key, subresource), patch, "application/merge-patch+json")
+        path = object_path(what, key, subresource)
+        return await self.request_json("PATCH", path, patch, "application/merge-patch+json")
 
     async def strategic_patch(self, what: KindOrType, key: str, patch: object, *, subresource: str = "") -> Manifest:
         """Like `merge_patch`, but lists such as conditions merge by key. Only for Kubernetes' own kinds."""
         path = object_path(what, key, subresource)
-        return await self._write("PATCH", path, patch, "application/strategic-merge-patch+json")
+        return await self.request_json("PATCH", path, patch, "application/strategic-merge-patch+json")
 
     async def post(
         self, what: KindOrType, key: str, subresource: str, body: object, *, dry_run: bool = False, seconds: float = 0
@@ -104,7 +117,7 @@ class Client(Connection):
         query = {"dryRun": "All"} if dry_run else {}
         if seconds:
             query["timeout"] = f"{seconds:.3f}s"
-        return await self._write("POST", object_path(what, key, subresource), body, query=query)
+        return await self.request_json("POST", object_path(what, key, subresource), body, query=query)
 
     async def delete(
         self, what: KindOrType, key: str, *, uid: str = "", grace_seconds: int | None = None, dry_run: bool = False
@@ -116,44 +129,34 @@ class Client(Connection):
             "gracePeriodSeconds": grace_seconds,
             "dryRun": ["All"] if dry_run else None,
         }
-        try:
+        with suppress_status(404):
             await self.request("DELETE", object_path(what, key), body=options)
-        except ApiError as error:
-            if error.status != 404:
-                raise
-            return False
-        return True
+            return True
+        return False
 
     async def discover(self, api_version: str, kind: str) -> Kind:
         """Ask the server where it keeps a kind."""
         if (api_version, kind) not in self._kinds:
-            if not _API_VERSION.fullmatch(api_version):  # It may be a user's, and must not lead to another path.
-                raise ApiError(404, "NotFound", f"{api_version[:80]!r} is not an API version")
-            for found in decode_answer(await self.request("GET", _root(api_version)), Manifest).get("resources") or ():
-                if "/" not in found["name"]:
-                    known = Kind(api_version, found["kind"], found["name"], found["namespaced"])
-                    self._kinds[api_version, known.name] = known
+            self._kinds |= {(api_version, each.name): each for each in await self.kinds_in(api_version)}
         if (api_version, kind) not in self._kinds:
             raise ApiError(404, "NotFound", f"the cluster has no kind {kind} in {api_version}")
         return self._kinds[api_version, kind]
+
+    async def kinds_in(self, api_version: str) -> builtins.list[Kind]:
+        if not _API_VERSION.fullmatch(api_version):  # It may be a user's, and must not lead to another path.
+            raise ApiError(404, "NotFound", f"{api_version[:80]!r} is not an API version")
+        listed = (await self.request_json("GET", _root(api_version))).get("resources") or ()
+        return [Kind(api_version, r["kind"], r["name"], r["namespaced"]) for r in listed if "/" not in r["name"]]
 
     async def served(self, what: KindOrType, *, afresh: bool = False) -> Kind:
         """The kind at the newest of its versions that the server has."""
         kind = what if isinstance(what, Kind) else what.KIND
         if kind.older_versions and (afresh or kind not in self._served):
-            group = decode_answer(await self.request("GET", f"/apis/{kind.group}"), Manifest)
+            group = await self.request_json("GET", f"/apis/{kind.group}")
             present = {each["groupVersion"] for each in group["versions"]}
             version = next((v for v in (kind.api_version, *kind.older_versions) if v in present), kind.api_version)
             self._served[kind] = kind._replace(api_version=version, older_versions=())
         return self._served.get(kind, kind)
-
-    @cached_property
-    def _served(self) -> dict[Kind, Kind]:
-        return {}
-
-    @cached_property
-    def _kinds(self) -> dict[tuple[str, str], Kind]:
-        return {}
 
     async def _resolve(self, manifest: Mapping[str, Any] | Object) -> tuple[Kind, str, Manifest]:
         if isinstance(manifest, Object):
@@ -162,11 +165,6 @@ class Client(Connection):
         else:
             kind, body = await self.discover(manifest["apiVersion"], manifest["kind"]), dict(manifest)
         return kind, body["metadata"].get("namespace") or "default", body
-
-    async def _write(
-        self, method: str, path: str, body: object, content_type: str = JSON, query: Query | None = None
-    ) -> Manifest:
-        return decode_answer(await self.request(method, path, query, body, content_type), Manifest)
 
 
 def collection_path(what: KindOrType, namespace: str = "") -> str:

@@ -86,9 +86,7 @@ class _Status(msgspec.Struct):
 class Connection:
     """In-cluster unless given a kubeconfig. At most `concurrency` requests run at once; streams do not count."""
 
-    def __init__(
-        self, kubeconfig: str | Path | None = None, *, concurrency: int = 64, timeout_seconds: float = 30
-    ) -> None:
+    def __init__(self, kubeconfig: str | Path | None, concurrency: int, timeout_seconds: float) -> None:
         self._kubeconfig = kubeconfig
         self._slots = asyncio.Semaphore(concurrency)
         self._shares = Shares(concurrency)
@@ -117,11 +115,9 @@ class Connection:
         tries = 1 if path.endswith("/eviction") else THROTTLED_TRIES
         async with self._shares.one(), self._slots:  # Held while backing off, so that throttling lowers the load.
             while True:
-                try:
+                with self._as_api_errors():
                     async with await self._send(method, path, query, data, content_type, self._timeout) as response:
                         answer = await response.read()
-                except (aiohttp.ClientError, TimeoutError) as error:
-                    raise self._no_response(error) from None
                 if response.status < 300:
                     return answer
                 tries -= 1
@@ -137,7 +133,7 @@ class Connection:
         less time over a batch than over its lines one by one.
         """
         timeout = aiohttp.ClientTimeout(connect=silence_seconds, sock_read=silence_seconds)
-        try:
+        with self._as_api_errors():
             async with await self._send("GET", path, query, None, JSON, timeout) as response:
                 if response.status >= 300:
                     raise ApiError.parse(response.status, await response.read())
@@ -149,12 +145,10 @@ class Connection:
                     yield lines
                     if now - arrivals[0] < 4 * GATHER_SECONDS:
                         await asyncio.sleep(now + GATHER_SECONDS - time.monotonic())
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise self._no_response(error) from None
 
     async def download(self, path: str, query: Query) -> AsyncGenerator[bytes]:
         """Nothing once the answer has begun, then its bytes as they arrive. It may be silent for any time."""
-        try:
+        with self._as_api_errors():
             async with asyncio.timeout(self._timeout.total):
                 response = await self._send("GET", path, query, None, JSON, aiohttp.ClientTimeout())
             async with response:
@@ -164,47 +158,38 @@ class Connection:
                 yield b""
                 async for chunk in response.content.iter_any():
                     yield chunk
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise self._no_response(error) from None
 
     async def websocket(
         self, path: str, query: Sequence[tuple[str, str]], protocols: Sequence[str]
     ) -> aiohttp.ClientWebSocketResponse:
         """The caller closes it."""
+        # The headers are passed on to the kubelet, which answers 406 to JSON.
+        target = await self._target(path, query, {"Accept": "*/*"})
+        with self._as_api_errors():
+            try:
+                async with asyncio.timeout(self._timeout.total):
+                    socket: aiohttp.ClientWebSocketResponse = await self._session.ws_connect(
+                        protocols=protocols, timeout=_CLOSING, **target
+                    )
+            except aiohttp.WSServerHandshakeError as error:  # aiohttp has dropped the body that says why.
+                raise ApiError(error.status, "NoStream", f"no stream to {path}: status {error.status}") from None
+        _keep_the_tail(transport_of(socket))
+        return socket
+
+    async def _target(self, path: str, query: object, headers: dict[str, str]) -> dict[str, Any]:
+        """aiohttp's arguments for where a request goes, with credentials that are at most `TOKEN_SECONDS` old."""
         if time.monotonic() - self._loaded_at > TOKEN_SECONDS:
             await self._refresh()
         url = URL(self._origin + path, encoded=True)
-        headers = {**self._headers, "Accept": "*/*"}  # They are passed on to the kubelet, which answers 406 to JSON.
-        try:
-            async with asyncio.timeout(self._timeout.total):
-                socket: aiohttp.ClientWebSocketResponse = await self._session.ws_connect(
-                    url, params=query, headers=headers, protocols=protocols, timeout=_CLOSING, **self._route
-                )
-        except aiohttp.WSServerHandshakeError as error:  # aiohttp has dropped the body that says why.
-            raise ApiError(error.status, "NoStream", f"no stream to {path}: status {error.status}") from None
-        except (aiohttp.ClientError, TimeoutError) as error:
-            raise self._no_response(error) from None
-        _keep_the_tail(transport_of(socket))
-        return socket
+        return {"url": url, "params": query, "headers": self._headers | headers, **self._route}
 
     async def _send(
         self, method: str, path: str, query: Query | None, data: bytes | None, kind: str, limit: aiohttp.ClientTimeout
     ) -> aiohttp.ClientResponse:
-        if time.monotonic() - self._loaded_at > TOKEN_SECONDS:
-            await self._refresh()
-        url, headers = URL(self._origin + path, encoded=True), {**self._headers, "Content-Type": kind}
+        target = await self._target(path, query, {"Content-Type": kind})
         began = time.monotonic()
         try:
-            response = await self._session.request(
-                method,
-                url,
-                params=query,
-                data=data,
-                headers=headers,
-                timeout=limit,
-                allow_redirects=False,
-                **self._route,
-            )
+            response = await self._session.request(method, data=data, timeout=limit, allow_redirects=False, **target)
         except (aiohttp.ClientError, TimeoutError):
             REQUESTS.labels(method, 0).inc()
             raise
@@ -241,10 +226,14 @@ class Connection:
             self._loaded_at = time.monotonic()
             log.warning("keeping the old credentials", error=str(error))
 
-    def _no_response(self, error: Exception) -> ApiError:
-        if isinstance(error, TimeoutError):
-            return ApiError(0, "Timeout", f"the API server at {self._origin} did not answer in time")
-        return ApiError(0, "Unreachable", f"no answer from the API server at {self._origin}: {error}")
+    @contextmanager
+    def _as_api_errors(self) -> Iterator[None]:
+        try:
+            yield
+        except TimeoutError:
+            raise ApiError(0, "Timeout", f"the API server at {self._origin} did not answer in time") from None
+        except aiohttp.ClientError as error:
+            raise ApiError(0, "Unreachable", f"no answer from the API server at {self._origin}: {error}") from None
 
 
 def _proxy(config: Configuration) -> str | None:

@@ -10,7 +10,7 @@ from muster.infra.database.batches import write_batch
 from muster.infra.database.connection import Record
 from muster.infra.database.values import text
 from muster.infra.kube import Client
-from muster.infra.kube.existence import find
+from muster.infra.kube.lookups import find
 from muster.pipeline.gangs.ownership import MAX_DEPTH
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef

@@ -8,7 +8,7 @@ import msgspec
 from muster.infra.database import Pool
 from muster.infra.database.values import moment
 from muster.infra.kube import Client
-from muster.infra.kube.existence import exists
+from muster.infra.kube.lookups import exists
 from muster.proto.workloads import WorkloadReport
 from muster.recorder.history.writer import HistoryWriter
 from muster.recorder.usage.pods import END_DELETED

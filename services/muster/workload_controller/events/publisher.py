@@ -7,7 +7,7 @@ from uuid import NAMESPACE_URL, uuid5
 
 from muster.infra.bus.events import EventWriter, last_published
 from muster.infra.bus.snapshots import event_ids
-from muster.infra.kube.cluster import cluster_id
+from muster.infra.kube.lookups import cluster_id
 from muster.infra.runtime import Runtime, Seconds, Settings
 from muster.proto.events import TYPE_PREFIX, Event
 from muster.workload_controller.events.draft import EventDraft

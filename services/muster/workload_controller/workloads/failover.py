@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from muster.infra.bus import Bus
 from muster.infra.bus.snapshots import view_snapshot
 from muster.infra.kube import Client
-from muster.infra.kube.existence import exists
+from muster.infra.kube.lookups import exists
 from muster.proto.subjects import WORKLOADS
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.workloads.record import Record

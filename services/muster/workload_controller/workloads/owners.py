@@ -10,7 +10,7 @@ import time
 import structlog
 
 from muster.infra.kube import ApiError, OnDemand, Watch
-from muster.infra.kube.discovery import served_kinds
+from muster.infra.kube.lookups import served_kinds
 from muster.infra.runtime import Runtime
 from muster.proto.gangs import WorkloadRef
 from muster.proto.k8s.meta import Kind, Object, ObjectMeta

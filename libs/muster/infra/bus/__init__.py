@@ -30,7 +30,7 @@ from muster.infra.bus.connection import Bus, BusError
 from muster.infra.bus.log import LogReader, LogWriter
 from muster.infra.bus.notices import Listener
 from muster.infra.bus.tracing import Trace, continue_trace, current_trace
-from muster.infra.bus.view_reader import ViewReader
+from muster.infra.bus.view_reader import ViewCache, ViewReader
 from muster.infra.bus.view_writer import ViewWriter
 from muster.infra.bus.work import WorkReader, WorkWriter
 
@@ -41,6 +41,7 @@ __all__ = [
     "LogReader",
     "LogWriter",
     "Trace",
+    "ViewCache",
     "ViewReader",
     "ViewWriter",
     "WorkReader",

@@ -129,7 +129,7 @@ class Bus:
             with suppress(nats.errors.Error):
                 await subscription.unsubscribe()
 
-    async def retry_forever(self, attempt: Callable[[], Awaitable[object]], on_failure: Callable[[str], None]) -> None:
+    async def retry_forever(self, attempt: Callable[[], Awaitable[T]], on_failure: Callable[[str], None]) -> T:
         """Run `attempt` until it returns, starting it again whenever it fails or the connection drops."""
         while True:
             await self._connected.wait()
@@ -138,8 +138,7 @@ class Bus:
             try:
                 async with asyncio.timeout(None) as scope:
                     self._attempts.add(scope)
-                    await attempt()
-                    return
+                    return await attempt()
             except (nats.errors.Error, TimeoutError) as error:
                 on_failure("connection lost" if scope.expired() else str(error) or "no answer in time")
             finally:

@@ -75,3 +75,20 @@ class ViewReader(BusWorker, Generic[M]):
             del self._known[key]
             with isolated(self.name, key):
                 self._on_delete(key)
+
+
+class ViewCache(ViewReader[M]):
+    """A reader that keeps the view. It calls `on_change(key, value)` after updating `values`, with None if deleted."""
+
+    def __init__(self, bus: Bus, view: View[M], on_change: Callable[[str, M | None], object] | None = None) -> None:
+        self.values: dict[str, M] = {}
+
+        def update(key: str, value: M | None = None) -> None:
+            if value is None:
+                del self.values[key]
+            else:
+                self.values[key] = value
+            if on_change:
+                on_change(key, value)
+
+        super().__init__(bus, view, update, update)

@@ -38,7 +38,7 @@ class Page(msgspec.Struct):
 
 
 class Client(Connection):
-    """Every method raises `ApiError`. Writes return the object as the server stored it."""
+    """Every method raises `ApiError`. Most writes return the object as the server stored it."""
 
     def __init__(
         self, kubeconfig: str | Path | None = None, *, concurrency: int = 64, timeout_seconds: float = 30
@@ -109,6 +109,15 @@ class Client(Connection):
         """Like `merge_patch`, but lists such as conditions merge by key. Only for Kubernetes' own kinds."""
         path = object_path(what, key, subresource)
         return await self.request_json("PATCH", path, patch, "application/strategic-merge-patch+json")
+
+    async def replace_status(self, of: Object, status: object) -> None:
+        """Replace the whole status. A merge patch would leave behind the fields that the new one omits."""
+        steps = [
+            {"op": "test", "path": "/metadata/uid", "value": of.metadata.uid},
+            {"op": "add", "path": "/status", "value": status},
+        ]
+        path = object_path(of.KIND, of.metadata.key, "status")
+        await self.request("PATCH", path, None, steps, "application/json-patch+json")
 
     async def post(
         self, what: KindOrType, key: str, subresource: str, body: object, *, dry_run: bool = False, seconds: float = 0

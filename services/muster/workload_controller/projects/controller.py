@@ -19,7 +19,6 @@ from muster.workload_controller.projects.namespaces import Namespaces
 from muster.workload_controller.projects.quota_events import Owner, QuotaEvents
 from muster.workload_controller.projects.statuses import Problems, Statuses
 from muster.workload_controller.reconciler import Reconciler
-from muster.workload_controller.status.replace import replace_status
 
 RECONCILE_SECONDS = 0.5
 WRITES_PER_RECONCILE = 10
@@ -139,7 +138,7 @@ class ProjectController:
                 continue
             self._written_at[obj.metadata.uid] = now
             try:
-                await replace_status(self._kube, obj, status)
+                await self._kube.replace_status(obj, status)
             except ApiError as error:
                 if error.status != 404:
                     log.warning("cannot write status", kind=obj.KIND.name, name=obj.metadata.name, error=str(error))

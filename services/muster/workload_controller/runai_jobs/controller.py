@@ -23,7 +23,6 @@ from muster.workload_controller.runai_jobs import manifests
 from muster.workload_controller.runai_jobs.decision import Decision, decide, pods_to_clean_up
 from muster.workload_controller.runai_jobs.manifests import PodMaker, RawJob
 from muster.workload_controller.runai_jobs.pods import JobPod, WatchedPod
-from muster.workload_controller.status.replace import replace_status
 from muster.workloads.kinds.runai import RunaiJob, Slot
 
 BATCH = 32
@@ -164,7 +163,7 @@ class JobController:
         only_counts = replace(status, running=before.running, pending=before.pending) == before
         if only_counts and (wait := job.stored_at + COUNTS_SECONDS - now) > 0:
             return wait
-        await replace_status(self._kube, job.raw, status)
+        await self._kube.replace_status(job.raw, status)
         job.status, job.stored_at = status, now
         if status.message and status.message != before.message:
             reason = "PodFailed" if (status.failures or 0) > (before.failures or 0) else "FailedCreate"

@@ -15,7 +15,6 @@ from muster.proto.k8s.meta import ObjectMeta, OwnerReference
 from muster.proto.reports import GangReport
 from muster.proto.resources import PodGroup
 from muster.proto.resources.pod_groups import PodGroupStatus
-from muster.workload_controller.status.replace import replace_status
 from muster.workload_controller.status.write_queue import Urgency
 from muster.workload_controller.status.writer import Writer
 
@@ -146,6 +145,6 @@ class PodGroups:
             patch = {"metadata": {"uid": pod_group.metadata.uid, "annotations": annotations}}
             await rate_limited(self._kube.merge_patch(PodGroup, pod_group.metadata.key, patch))
         if pod_group and (wanted := status(self._reports.get(key))) != pod_group.status:
-            await rate_limited(replace_status(self._kube, pod_group, wanted))
+            await rate_limited(self._kube.replace_status(pod_group, wanted))
             if current := self._pod_groups.get(key):  # The watch may be a moment behind.
                 current.status = wanted

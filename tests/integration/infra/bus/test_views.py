@@ -4,7 +4,7 @@ import random
 import pytest
 from prometheus_client import REGISTRY
 
-from muster.infra.bus import ViewReader, ViewWriter, buckets, continue_trace, current_trace, view_writer
+from muster.infra.bus import ViewCache, ViewReader, ViewWriter, buckets, continue_trace, current_trace, view_writer
 from muster.proto.message import Message
 from muster.proto.subjects import View
 from tests.support.relay import Relay
@@ -241,3 +241,12 @@ async def test_a_trace_flows_from_a_consumed_message_to_those_it_causes(bus, sta
         source.put("traced", note(""))
     source.put("plain", note(""))
     await eventually(lambda: seen == {"traced": trace, "plain": None})
+
+
+async def test_a_cache_has_each_change_before_it_calls_back(bus, start, write):
+    writer, seen = write({"a": "1"}), []
+    cache = start(ViewCache(bus, VIEW, lambda key, value: seen.append((key, value, dict(cache.values)))))
+    await cache.synced.wait()
+    writer.delete("a")
+    await eventually(lambda: len(seen) == 2)
+    assert seen == [("a", note("1"), {"a": note("1")}), ("a", None, {})]

@@ -4,11 +4,9 @@ from collections.abc import Iterator
 from functools import reduce
 from typing import Any, TypeVar
 
-import msgspec
-
 from muster.proto.k8s.meta import Object, ObjectMeta, OwnerReference
 from muster.proto.units import InvalidFieldError
-from muster.proto.validation import field_problem
+from muster.proto.validation import convert_field
 
 T = TypeVar("T", bound=Object)
 Manifest = dict[str, Any]
@@ -100,7 +98,4 @@ def meta_of(metadata: Section) -> ObjectMeta:
 
 
 def typed(manifest: Section, kind: type[T]) -> T:
-    try:
-        return msgspec.convert({key: manifest[key].data for key in ("metadata", "spec")}, kind)
-    except msgspec.ValidationError as error:
-        raise InvalidFieldError(field_problem(error)) from None
+    return convert_field({key: manifest[key].data for key in ("metadata", "spec")}, kind)

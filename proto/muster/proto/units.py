@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
 from fractions import Fraction
 from functools import lru_cache
@@ -25,6 +27,15 @@ class InvalidFieldError(ValueError):
     """A field of someone's object holds a value that Muster cannot use. The text says which, and why."""
 
 
+@contextmanager
+def errors_at(where: str) -> Iterator[None]:
+    """Puts the name of a field or object before the text of an `InvalidFieldError`."""
+    try:
+        yield
+    except InvalidFieldError as error:
+        raise InvalidFieldError(f"{where}: {error}") from None
+
+
 @lru_cache(maxsize=4096)
 def parse_quantity(value: Quantity, scale: int = 1) -> int:
     """`value` times `scale`, rounded up as Kubernetes does: `parse_quantity("250m", 1000)` is 250."""
@@ -36,6 +47,20 @@ def parse_quantity(value: Quantity, scale: int = 1) -> int:
     if not 0 <= amount < LARGEST:
         raise InvalidFieldError(f"{value!r} is {'negative' if amount < 0 else 'too large'}")
     return amount
+
+
+def quantity_at(value: Quantity, where: str, scale: int = 1) -> int:
+    """`parse_quantity`, with an error that names the field."""
+    with errors_at(where):
+        return parse_quantity(value, scale)
+
+
+def quantity_or_zero(value: Quantity, scale: int = 1) -> int:
+    """`parse_quantity`, for where a malformed value counts as none."""
+    try:
+        return parse_quantity(value, scale)
+    except InvalidFieldError:
+        return 0
 
 
 def parse_decimal_milli(text: str) -> int:

@@ -1,10 +1,12 @@
 """RunaiJobs, Muster's own kind. `slots` lists their pods, for the workload-controller and for `muster plan`."""
 
 import re
+from collections import ChainMap
 from collections.abc import Iterable
 from itertools import groupby
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+import msgspec
 from msgspec.structs import replace
 
 from muster.pipeline.gangs.adapter import Find, GangInput, Outcome
@@ -15,7 +17,7 @@ from muster.proto import labels, resources
 from muster.proto.gangs import MAX_GANG_PODS, ROOT, Group
 from muster.proto.k8s.meta import Object, ObjectMeta
 from muster.proto.k8s.pods import PodSpec, PodTemplate
-from muster.proto.manifests import Section
+from muster.proto.manifests import Manifest, Section
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import checked_count, pod_of
 from muster.workloads.kinds.suspend import Suspendable
@@ -127,22 +129,11 @@ class RunaiJob(resources.RunaiJob, Suspendable, kw_only=True):
         return self._sizes() | ({} if fewest is None else {"worker": fewest})
 
     def _template(self, role: str) -> PodTemplate:
-        """A role's template, with the labels, annotations and pod fields that it leaves to `spec.template`."""
-        base, training = self.spec.template or PodTemplate(), self.spec.distributed_training
-        master = training.master.template if training and training.master and role == "master" else None
-        if not training or not (own := master or training.workers.template):
-            return base
-        blank = PodSpec()
-        written = {
-            name: value
-            for name in blank.__struct_fields__
-            if (value := getattr(own.spec, name)) != getattr(blank, name)
-        }
-        meta = ObjectMeta(
-            labels=base.metadata.labels | own.metadata.labels,
-            annotations=base.metadata.annotations | own.metadata.annotations,
-        )
-        return PodTemplate(metadata=meta, spec=replace(base.spec, **written))
+        if not role:
+            return self.spec.template or PodTemplate()
+        template = role_template(Section(msgspec.to_builtins(self.spec)), role)
+        meta = ObjectMeta(labels=template.labels.texts(), annotations=template.annotations.texts())
+        return PodTemplate(metadata=meta, spec=msgspec.convert(stated_fields(template.spec), PodSpec))
 
     def _check(self) -> None:
         spec, where = self.spec, "spec.distributedTraining.workers"
@@ -171,6 +162,49 @@ class RunaiJob(resources.RunaiJob, Suspendable, kw_only=True):
                 raise InvalidFieldError("metadata.name: it names a Service, so start with a letter and use no dot")
         if len(name) > longest:
             raise InvalidFieldError(f"metadata.name: {why}, so it may have {longest} characters, not {len(name)}")
+
+
+class InheritingTemplate(NamedTuple):
+    """A role's template. All but `metadata` read from `spec.template` what it leaves out, and write to the role's."""
+
+    metadata: Section
+    labels: Section
+    annotations: Section
+    spec: Section
+
+
+def role_template(job_spec: Section, role: str) -> InheritingTemplate:
+    """What a role's pods are made from, for the workload-controller, for policies and for `muster plan` alike.
+
+    A master without a template has the workers'. Blank fields that hide inherited ones are deleted from `job_spec`.
+    """
+    base, training = job_spec["template"], job_spec["distributedTraining"]
+    holders = (training["master"], training["workers"]) if role == "master" else (training["workers"],)
+    own = next((each["template"] for each in holders if each.data.get("template") is not None), base)
+    metadata, spec = own["metadata"], own["spec"]
+    if own is base:
+        return InheritingTemplate(metadata, metadata["labels"], metadata["annotations"], spec)
+    for key in stated_fields(base["spec"]).keys() - stated_fields(spec).keys():
+        spec.data.pop(key, None)
+    tags, annotations = (_over(metadata[key], base["metadata"][key]) for key in ("labels", "annotations"))
+    return InheritingTemplate(metadata, tags, annotations, _over(spec, base["spec"]))
+
+
+def stated_fields(pod_spec: Section) -> Manifest:
+    """The fields that are not blank. False and 0 are choices, and the default scheduler is none."""
+    return {
+        key: value
+        for key, value in pod_spec.data.items()
+        if value not in (None, "", [], {}) and (key, value) != ("schedulerName", "default-scheduler")
+    }
+
+
+def _over(own: Section, base: Section) -> Section:
+    """Reads from both, and writes to the first."""
+    if not base.data:
+        return own
+    own.attach()
+    return Section(cast("Manifest", ChainMap(own.data, base.data)), own.path)
 
 
 def parse_indexes(text: str) -> set[int]:

@@ -1,5 +1,6 @@
 """The pods, Service and Events of a RunaiJob. Pods come from its templates as raw, not as Muster reads them."""
 
+from copy import deepcopy
 from typing import Any
 
 import msgspec
@@ -7,13 +8,14 @@ import msgspec
 from muster.infra.kube import Manifest
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
-from muster.proto.k8s.meta import Fields, Object
+from muster.proto.k8s.meta import Object
 from muster.proto.k8s.pods import Container, Named
+from muster.proto.manifests import Section
 from muster.proto.resources.runai_jobs import RunaiJobStatus
 from muster.proto.units import InvalidFieldError
-from muster.proto.validation import field_problem
+from muster.proto.validation import convert_field
 from muster.workload_controller.runai_jobs.pods import RESTART
-from muster.workloads.kinds.runai import RunaiJob, Slot
+from muster.workloads.kinds.runai import RunaiJob, Slot, role_template, stated_fields
 
 MASTER_PORT = 29500
 ELASTIC_RESTARTS = 100
@@ -26,10 +28,7 @@ class RawJob(Object, kw_only=True):
     status: RunaiJobStatus = msgspec.field(default_factory=RunaiJobStatus)
 
     def typed(self) -> RunaiJob:
-        try:
-            job = msgspec.convert({"spec": self.spec}, RunaiJob)
-        except msgspec.ValidationError as error:
-            raise InvalidFieldError(field_problem(error)) from None
+        job = convert_field({"spec": self.spec}, RunaiJob)
         job.metadata = self.metadata
         return job
 
@@ -38,37 +37,26 @@ class _Container(Container, kw_only=True):
     env: list[Named] | None = None
 
 
-class _Metadata(Fields, kw_only=True):
-    """All that a template may say about its pods' metadata, since they are made with the controller's rights."""
-
-    labels: dict[str, str] = {}
-    annotations: dict[str, str] = {}
-
-
-class _Template(Fields, kw_only=True):
-    metadata: _Metadata = msgspec.field(default_factory=_Metadata)
-    spec: Manifest = {}
-
-
 class PodMaker:
     def __init__(self, raw: RawJob, job: RunaiJob, slots: list[Slot], project: str, scheduler: str) -> None:
         self._job, self._slots, self._project, self._scheduler = job, slots, project, scheduler
-        self._templates = {role: _template(raw.spec, role) for role in {slot.role for slot in slots}}
+        self._templates = {role: role_template(Section(deepcopy(raw.spec)), role) for role in {s.role for s in slots}}
 
     def pod(self, rank: int, restart: int) -> Manifest:
         """Raises `InvalidFieldError`."""
         slot = self._slots[rank]
         template = self._templates[slot.role]
-        spec: Manifest = {"restartPolicy": "Never", "schedulerName": self._scheduler} | template.spec
+        spec: Manifest = {"restartPolicy": "Never", "schedulerName": self._scheduler} | stated_fields(template.spec)
         if slot.role:
             spec |= {"hostname": slot.name, "subdomain": self._job.metadata.name}
             if spec.get("hostNetwork"):  # It would otherwise not resolve its peers.
                 spec.setdefault("dnsPolicy", "ClusterFirstWithHostNet")
         for field in spec.keys() & {"containers", "initContainers"}:
             spec[field] = [self._with_environment(container, rank, restart) for container in spec[field]]
+        # A template may set no other metadata, since its pods are made with the controller's rights.
         metadata = _owned(self._job, slot.name) | {
-            "labels": template.metadata.labels | slot.labels,
-            "annotations": template.metadata.annotations | {RESTART: str(restart)},
+            "labels": template.labels.texts() | slot.labels,
+            "annotations": template.annotations.texts() | {RESTART: str(restart)},
         }
         return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
@@ -131,24 +119,6 @@ def service(job: RunaiJob) -> Manifest:
         "metadata": _owned(job, job.metadata.name) | {"labels": selector},
         "spec": {"clusterIP": "None", "publishNotReadyAddresses": True, "selector": selector},
     }
-
-
-def _template(spec: Manifest, role: str) -> _Template:
-    """A role's template, laid over `spec.template` field by field."""
-    training = spec.get("distributedTraining", {})
-    master = training["master"].get("template") if role == "master" else None
-    own = training.get("workers", {}).get("template") if master is None else master
-    merged = _Template()
-    for layer in (spec.get("template"), own):
-        template = msgspec.convert(layer or {}, _Template)
-        merged.metadata.labels |= template.metadata.labels
-        merged.metadata.annotations |= template.metadata.annotations
-        merged.spec |= {
-            field: value
-            for field, value in template.spec.items()
-            if value not in (None, "", [], {}) and (field, value) != ("schedulerName", "default-scheduler")
-        }
-    return merged
 
 
 def _owned(job: Object, name: str) -> Manifest:

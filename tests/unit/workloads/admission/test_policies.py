@@ -201,6 +201,21 @@ def test_roles_have_their_own_rules():
     assert "gpuDevicesRequest" in refusal(inheriting, cluster)
 
 
+def test_a_runai_jobs_roles_are_checked_as_their_pods_are_made():
+    def runai_job(base, **roles):
+        return manifest("run.ai/v1", "RunaiJob", template=base, distributedTraining=roles)
+
+    cluster = under(policy("distributed", rules={"worker": TWO_GPUS}))
+    # An empty template is the master's own, so its pod is `spec.template` and not a worker's.
+    hidden = runai_job(template(8), master={"template": {}}, workers={"template": template(1)})
+    assert "gpuDevicesRequest" in refusal(hidden, cluster)
+    base, own = template(1), {"spec": {"hostNetwork": False, "terminationGracePeriodSeconds": 0}}
+    base["spec"] |= {"hostNetwork": True, "terminationGracePeriodSeconds": 60}
+    admit(made := runai_job(base, workers={"template": own}), cluster)
+    kept = made["spec"]["distributedTraining"]["workers"]["template"]["spec"]
+    assert (kept["hostNetwork"], kept["terminationGracePeriodSeconds"]) == (False, 0)
+
+
 def test_a_notebook_is_a_workspace_and_a_knative_service_an_inference():
     scaling = {"autoscaling": {"maxReplicas": {"max": 4}}}
     cluster = under(policy("workspaces", rules=TWO_GPUS), policy("inferences", "i", rules=scaling))

@@ -1,7 +1,6 @@
 """Splits a workload into pod templates, each with its role and size, and finds its workload types."""
 
-from collections import ChainMap
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from muster.pipeline.gangs.options import labelled_type
 from muster.proto import labels
@@ -16,6 +15,7 @@ from muster.workloads.kinds.dask import DaskKind
 from muster.workloads.kinds.jobs import CronJob, Job
 from muster.workloads.kinds.pod_types import type_by_owner
 from muster.workloads.kinds.registry import is_master_pod
+from muster.workloads.kinds.runai import role_template
 from muster.workloads.kinds.spark import SparkApplication
 
 CHECKED_OWNER_KINDS = frozenset(
@@ -87,7 +87,8 @@ def role_templates_of(workload: Section, adapter: type[Workload] | None, workloa
         tags = template.metadata["labels"]
         pods = [RoleTemplate(template, tags, workload, is_master_pod(tags.texts()))]
     elif adapter is RunaiJob and workload["spec"].data.get("distributedTraining") is not None:
-        pods = _roles(workload)
+        has_master = workload["spec"]["distributedTraining"].data.get("master") is not None
+        pods = [_of_runai_job(workload, role) for role in (("worker", "master") if has_master else ("worker",))]
     else:
         masters = tuple(f"{path}.{below}" for path in (size.masters if size else ()) for below in ("template", "spec"))
         pods = [
@@ -99,34 +100,9 @@ def role_templates_of(workload: Section, adapter: type[Workload] | None, workloa
     return [each for each in pods if each.template.spec.items("containers")]
 
 
-def _roles(job: Section) -> list[RoleTemplate]:
-    """A RunaiJob's roles. Each inherits from `spec.template`, and a master without a template uses the workers'."""
-    base, training = job["spec"]["template"], job["spec"]["distributedTraining"]
-    pods = []
-    for role in ("workers", "master"):
-        if role == "master" and training.data.get(role) is None:
-            break
-        own = next((each for each in (training[role]["template"], training["workers"]["template"]) if each.data), base)
-        metadata, spec = own["metadata"], own["spec"]
-        tags, annotations = metadata["labels"], metadata["annotations"]
-        if own is not base and base.data:
-            for key in [key for key, value in spec.data.items() if value in (None, "", [], {}, False)]:
-                if base["spec"].data.get(key):
-                    del spec.data[key]
-            spec, tags = _over(spec, base["spec"]), _over(tags, base["metadata"]["labels"])
-            annotations = _over(annotations, base["metadata"]["annotations"])
-        pods.append(
-            RoleTemplate(template_of(metadata, spec)._replace(annotations=annotations), tags, job, role == "master")
-        )
-    return pods
-
-
-def _over(own: Section, base: Section) -> Section:
-    """Reads from both, and writes to the first."""
-    if not base.data:
-        return own
-    own.attach()
-    return Section(cast("Manifest", ChainMap(own.data, base.data)), own.path)
+def _of_runai_job(job: Section, role: str) -> RoleTemplate:
+    metadata, tags, annotations, spec = role_template(job["spec"], role)
+    return RoleTemplate(template_of(metadata, spec)._replace(annotations=annotations), tags, job, role == "master")
 
 
 def _with_sizes(pod: RoleTemplate, size: Size, adapter: type[Workload], workload_type: str) -> RoleTemplate:

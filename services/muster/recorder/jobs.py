@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
 
 import structlog
 
@@ -10,6 +9,7 @@ from muster.infra.clock import now_ms
 from muster.infra.database import StoreError
 from muster.infra.kube import ApiError
 from muster.infra.runtime import Runtime
+from muster.infra.waiting import wait_at_most
 
 log = structlog.get_logger()
 
@@ -44,8 +44,8 @@ class Jobs:
     async def _repeat(self, every_ms: int, name: str, job: Job, wake: asyncio.Event) -> None:
         while True:
             due_ms = (now_ms() // every_ms + 1) * every_ms
-            with suppress(TimeoutError):
-                await asyncio.wait_for(wake.wait(), (due_ms - now_ms()) / 1000)
+            await wait_at_most(wake, (due_ms - now_ms()) / 1000)
+            if wake.is_set():
                 wake.clear()
                 due_ms = now_ms()
             await self.attempt(name, job(due_ms))

@@ -10,6 +10,8 @@ from math import ceil
 from sys import intern
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from muster.infra.clock import now_ms
 from muster.infra.database import Pool
 from muster.infra.database.values import as_json, text
@@ -39,17 +41,13 @@ _PUT = """
 class _BoundPod(NamedTuple):
     """What is kept of a pod while it runs."""
 
-    ref: WorkloadRef
-    owner: WorkloadRef | None
+    report: PodReport
+    """Without what depends on its node's GPUs."""
+    workload: WorkloadRef
     namespace: str
-    node: str
-    phase: str
-    pool_and_queue: str
+    queue: str
     submitted_by: str
-    created_ms: int
-    started_ms: int | None
     size: PodSize
-    claimed_gpus: int
     claims: tuple[str, ...]
 
 
@@ -88,23 +86,27 @@ class DepartedPodWatch:
         meta, status, node = pod.metadata, pod.status, intern(pod.spec.node_name)
         before = self._pods.get(meta.uid)
         # A pod that had finished before it was first seen ended at an unknown time.
-        if not (queue := meta.annotations.get(labels.BOUND_QUEUE)) or (pod.finished and not before):
+        if not (bound_queue := meta.annotations.get(labels.BOUND_QUEUE)) or (pod.finished and not before):
             return
         claims = tuple(key for key in claim_keys(pod) if self._claim_holders.setdefault(key, meta.uid) == meta.uid)
-        self._pods[meta.uid] = _BoundPod(
-            WorkloadRef.to(pod),
-            WorkloadRef.to_controller(meta) or _pod_group(pod),
-            intern(meta.namespace),
-            node,
-            status.phase,
-            intern(queue),
-            meta.annotations.get(labels.SUBMITTED_BY, ""),
-            creation_ms(meta),
-            to_ms(status.start_time) if status.start_time else None,
-            pod_size(pod, pod.spec.scheduler_name in self._schedulers),
-            max(self._claimed.held_count(node, claims) if claims else 0, before.claimed_gpus if before else 0),
-            claims,
+        claimed_gpu_milli = 1000 * self._claimed.held_count(node, claims) if claims else 0
+        owner = WorkloadRef.to_controller(meta) or _pod_group(pod)
+        pool, _, queue = map(intern, bound_queue.partition("/"))
+        report = PodReport(
+            uid=meta.uid,
+            name=meta.name,
+            owner_uid=owner.uid if owner else "",
+            phase=status.phase,
+            node=node,
+            pool=pool,
+            claimed_gpu_milli=max(claimed_gpu_milli, before.report.claimed_gpu_milli if before else 0),
+            created_ms=creation_ms(meta),
+            started_ms=to_ms(status.start_time) if status.start_time else None,
         )
+        size = pod_size(pod, pod.spec.scheduler_name in self._schedulers)
+        submitted_by = meta.annotations.get(labels.SUBMITTED_BY, "")
+        workload = owner or WorkloadRef.to(pod)
+        self._pods[meta.uid] = _BoundPod(report, workload, intern(meta.namespace), queue, submitted_by, size, claims)
         if pod.finished:
             self._depart(meta.uid)
 
@@ -116,37 +118,23 @@ class DepartedPodWatch:
                 self._unstored[uid] = pod, now_ms()
 
     def _describe(self, pod: _BoundPod, at_ms: int) -> Departure:
-        watch, held = self._organisation, pod.size
-        gpus, model = self._nodes.get(pod.node) or (NodeGpus(), "")
+        watch, report, size = self._organisation, pod.report, pod.size
+        gpus, model = self._nodes.get(report.node) or (NodeGpus(), "")
         project = watch.projects.get(watch.current.project_of(pod.namespace) or "")
-        pool, _, queue = pod.pool_and_queue.partition("/")
-        gpu_milli = ceil(held.gpu_milli(gpus))
+        requested = Amounts(ceil(size.gpu_milli(gpus)), size.cpu_milli, size.memory_bytes)
         return Departure(
-            pod=PodReport(
-                uid=pod.ref.uid,
-                name=pod.ref.name,
-                owner_uid=pod.owner.uid if pod.owner else "",
-                phase=pod.phase,
-                node=pod.node,
-                pool=pool,
-                gpu_model=model,
-                requested=Amounts(gpu_milli, held.cpu_milli, held.memory_bytes),
-                claimed_gpu_milli=1000 * pod.claimed_gpus,
-                created_ms=pod.created_ms,
-                started_ms=pod.started_ms,
-                exit=PodExit(at_ms=at_ms),
-            ),
+            pod=replace(report, gpu_model=model, requested=requested, exit=PodExit(at_ms=at_ms)),
             workload=WorkloadReport(
-                workload=pod.owner or pod.ref,
+                workload=pod.workload,
                 namespace=pod.namespace,
-                created_ms=pod.created_ms,
+                created_ms=report.created_ms,
                 phase="Creating",
-                phase_since_ms=pod.created_ms,
+                phase_since_ms=report.created_ms,
                 project=project.metadata.name if project else "",
                 project_uid=project.metadata.uid if project else "",
                 department=project.spec.department or DEFAULT_DEPARTMENT if project else "",
-                queue=queue,
-                pool=pool,
+                queue=pod.queue,
+                pool=report.pool,
                 submitted_by=pod.submitted_by,
             ),
         )

@@ -62,10 +62,10 @@ class HistoryReconciler:
         stored = {row["id"]: row["changed_at"] for row in await self._database.fetch(_NOT_DELETED, self._cluster_id)}
         if self._writer.view.problem:
             return
-        reports = self._writer.reports
+        reports = self._writer.view.values
         for uid, report in reports.items():
             if uid not in stored or stored[uid] < moment(report.changed_ms):
-                self._writer.write_again(uid)
+                self._writer.enqueue(uid, report)
         missing = list(stored.keys() - reports.keys())
         if unlisted := [uid for uid in reports.keys() - stored.keys() if "\0" not in uid]:
             await self._database.fetch(_RESTORE, self._cluster_id, unlisted)

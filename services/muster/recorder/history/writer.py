@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from prometheus_client import Counter
 
-from muster.infra.bus import LogReader, ViewReader
+from muster.infra.bus import LogReader, ViewCache
 from muster.infra.database import Pool
 from muster.infra.database.batches import write_batch
 from muster.infra.database.connection import Connection
@@ -38,52 +38,37 @@ DROPPED_EVENTS = Counter("muster_api_events_dropped", "Events that were not reco
 
 class HistoryWriter:
     def __init__(self, runtime: Runtime, jobs: Jobs, database: Pool, cluster_id: str) -> None:
-        self.reports: dict[str, WorkloadReport] = {}
-        self.view = ViewReader(runtime.bus, WORKLOADS, self._put_report, self._delete_report)
+        self.view = ViewCache(runtime.bus, WORKLOADS, self.enqueue)
         self._jobs, self._database, self._cluster_id = jobs, database, cluster_id
         self._unwritten: dict[str, WorkloadReport] = {}
         self._events: dict[str, Row] = {}
-        self._wake = asyncio.Event()
         runtime.spawn(self.view.run())
         runtime.spawn(LogReader(runtime.bus, WORKLOAD_CHANGES, CONSUMER, self._store_changes).run())
         runtime.spawn(Watch(runtime.kube, Event, self._put_event, lambda _key, _uid: None).run())
-        runtime.spawn(self._write_pending())
+        jobs.every(GATHER_SECONDS, "reports and Events", self._write_pending)
 
-    def write_again(self, uid: str) -> None:
-        self._unwritten[uid] = self.reports[uid]
-        self._wake.set()
-
-    def _put_report(self, uid: str, report: WorkloadReport) -> None:
-        self.reports[uid] = report
-        self.write_again(uid)
-
-    def _delete_report(self, uid: str) -> None:
-        del self.reports[uid]
-        self._unwritten.pop(uid, None)
+    def enqueue(self, uid: str, report: WorkloadReport | None) -> None:
+        """Have a report of the view written. None withdraws the one that waits."""
+        if report:
+            self._unwritten[uid] = report
+        else:
+            self._unwritten.pop(uid, None)
 
     def _put_event(self, event: Event) -> None:
         if len(self._events) >= MAX_WAITING_EVENTS:
             DROPPED_EVENTS.inc()
         elif event.involved_object.uid and event.involved_object.kind != "Node":
             self._events[event.metadata.uid] = event.row(self._cluster_id)
-            self._wake.set()
 
-    async def _write_pending(self) -> None:
-        while True:
-            await self._wake.wait()
-            await asyncio.sleep(GATHER_SECONDS)
-            self._wake.clear()
-            while self._unwritten or self._events:
-                reports = [self._unwritten.pop(uid) for uid in list(islice(self._unwritten, BATCH))]
-                events = [self._events.pop(uid) for uid in sorted(islice(self._events, BATCH))]
-                await self._store_changes([WorkloadChange(at_ms=each.changed_ms, report=each) for each in reports])
-                await self._store_events(events)
+    async def _write_pending(self, _at_ms: int) -> None:
+        while self._unwritten or self._events:
+            reports = [self._unwritten.pop(uid) for uid in list(islice(self._unwritten, BATCH))]
+            events = [self._events.pop(uid) for uid in sorted(islice(self._events, BATCH))]
+            await self._store_changes([WorkloadChange(at_ms=each.changed_ms, report=each) for each in reports])
+            await self._persist(events, lambda sql, part: sql.executemany(PUT_EVENT, part))
 
     async def _store_changes(self, changes: Sequence[WorkloadChange]) -> None:
         await self._persist(changes, lambda sql, part: write_changes(sql, self._cluster_id, part))
-
-    async def _store_events(self, rows: Sequence[Row]) -> None:
-        await self._persist(rows, lambda sql, part: sql.executemany(PUT_EVENT, part))
 
     async def _persist(self, items: Sequence[T], write: Callable[[Connection, Sequence[T]], Awaitable[object]]) -> None:
         async def commit() -> None:

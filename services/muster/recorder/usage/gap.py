@@ -50,16 +50,7 @@ class Gap:
             since_ms = max(last_ends.get((pool, queue), until_ms), min(starts))
             step_ms = max(SHORTEST_SPAN_MS, (until_ms - since_ms) // MAX_SPANS + 1)
             for start_ms, end_ms in pairwise([*range(since_ms, until_ms, step_ms), until_ms]):
-                held = [
-                    (gang.allocated, max(end_ms - max(start_ms, began_ms), 0) / 1000)
-                    for gang, began_ms in zip(gangs, starts, strict=True)
-                ]
-                yield Span(
-                    pool,
-                    queue,
-                    start_ms,
-                    end_ms,
-                    gpu_seconds=sum(seconds * each.gpu_milli / 1000 for each, seconds in held),
-                    cpu_seconds=sum(seconds * each.cpu_milli / 1000 for each, seconds in held),
-                    memory_gib_seconds=sum(seconds * each.memory_bytes / 2**30 for each, seconds in held),
-                )
+                span = Span(pool, queue, start_ms, end_ms)
+                for gang, began_ms in zip(gangs, starts, strict=True):
+                    span = span.plus(gang.allocated, max(end_ms - max(start_ms, began_ms), 0) / 1000)
+                yield span

@@ -72,14 +72,7 @@ class Meter:
         span = self._spans.get((pool, queue))
         if span:
             now_ms = max(now_ms, span.ended_ms)
-            seconds = (now_ms - span.ended_ms) / 1000
-            span = replace(
-                span,
-                ended_ms=now_ms,
-                gpu_seconds=span.gpu_seconds + seconds * allocated.gpu_milli / 1000,
-                cpu_seconds=span.cpu_seconds + seconds * allocated.cpu_milli / 1000,
-                memory_gib_seconds=span.memory_gib_seconds + seconds * allocated.memory_bytes / 2**30,
-            )
+            span = replace(span, ended_ms=now_ms).plus(allocated, (now_ms - span.ended_ms) / 1000)
             if allocated != _IDLE:
                 self.keep(span)
         if not span or now_ms - span.started_ms >= self._span_ms(pool):

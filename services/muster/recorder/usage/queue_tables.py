@@ -4,10 +4,12 @@ from collections.abc import Sequence
 from functools import partial
 
 import msgspec
+from msgspec.structs import replace
 
 from muster.infra.database.batches import write_batch
 from muster.infra.database.pool import Pool
 from muster.infra.database.values import milliseconds, number, text, time_of
+from muster.proto.message import Amounts
 
 OVERLAP_MS = 300_000
 """How far before the spans that are written to look for overlaps."""
@@ -25,6 +27,15 @@ class Span(msgspec.Struct, frozen=True):
     @property
     def key(self) -> tuple[object, ...]:
         return self.pool, self.queue, self.started_ms
+
+    def plus(self, held: Amounts, seconds: float) -> "Span":
+        """With the usage of holding so much for so long."""
+        return replace(
+            self,
+            gpu_seconds=self.gpu_seconds + seconds * held.gpu_milli / 1000,
+            cpu_seconds=self.cpu_seconds + seconds * held.cpu_milli / 1000,
+            memory_gib_seconds=self.memory_gib_seconds + seconds * held.memory_bytes / 2**30,
+        )
 
 
 class Run(msgspec.Struct, frozen=True):

@@ -6,7 +6,7 @@ from itertools import islice
 
 from prometheus_client import Gauge
 
-from muster.infra.bus import ViewReader
+from muster.infra.bus import ViewCache, ViewReader
 from muster.infra.clock import now_ms
 from muster.infra.database import Pool, StoreError
 from muster.infra.runtime import Runtime
@@ -29,11 +29,10 @@ class QueueUsageRecorder:
     def __init__(self, runtime: Runtime, database: Pool, organisation: OrganisationWatch) -> None:
         self._database, self._organisation = database, organisation
         self._meter = meter = Meter()
-        self._offered: dict[str, Amounts] = {}
         self._started_ms = now_ms()
         self._has_inherited_runs = True
         self._gap: Gap | None = Gap(self._started_ms)
-        self._pools = ViewReader(runtime.bus, POOL_REPORTS, self._put_pool, self._put_pool)
+        self._pools = ViewCache(runtime.bus, POOL_REPORTS, self._put_pool)
         self._gangs = ViewReader(runtime.bus, GANG_REPORTS, self._put_gang, self._put_gang)
         self._update_windows()
         runtime.spawn(self._pools.run())
@@ -44,7 +43,7 @@ class QueueUsageRecorder:
     @property
     def offered(self) -> dict[str, Amounts]:
         """What each pool's nodes offer. Empty while the scheduler's reports are incomplete."""
-        return {} if self._pools.problem else dict(self._offered)
+        return {} if self._pools.problem else {pool: report.offered for pool, report in self._pools.values.items()}
 
     @property
     def needed_ms(self) -> int:
@@ -75,13 +74,9 @@ class QueueUsageRecorder:
         pools = self._organisation.current.pools
         self._meter.windows = {name: pool.time_based for name, pool in pools.items() if pool.time_based}
 
-    def _put_pool(self, pool: str, report: PoolReport | None = None) -> None:
+    def _put_pool(self, pool: str, report: PoolReport | None) -> None:
         self._meter.put_pool(pool, report, at_ms := now_ms())
-        if not report:
-            del self._offered[pool]
-            return
-        self._offered[pool] = report.offered
-        if self._gap:
+        if self._gap and report:
             self._gap.put_pool(pool, report, at_ms)
 
     def _put_gang(self, gang_id: str, report: GangReport | None = None) -> None:

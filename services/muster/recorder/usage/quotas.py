@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Mapping
+from itertools import islice
 
 from msgspec.structs import astuple
 
@@ -78,7 +79,7 @@ class QuotaRecorder:
             changes = _changes({(pool, queue): tuple(quota) for pool, queue, *quota in stored}, quotas)
             self._unwritten.extendleft((at_ms, *key, quota) for key, quota in changes.items() if key not in quotas)
             self._knows_stored = True
-        while batch := [self._unwritten[index] for index in range(min(BATCH, len(self._unwritten)))]:
+        while batch := list(islice(self._unwritten, BATCH)):
             async with self._database.transaction() as sql:
                 if batch[0][0] < now_ms - LATE_MS:
                     await sum_again_from(sql, self._cluster_id, batch[0][0])

@@ -1,15 +1,17 @@
 """The reconcile loop of every controller here: a work queue of keys, with requeueing and back-off."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Any
 
 import structlog
 
 from muster.infra.isolation import skip
-from muster.infra.kube import ApiError
+from muster.infra.kube import ApiError, Watch
 from muster.infra.runtime import Runtime
 
 WORKERS = 8
+"""For a controller with a key for each object."""
 FIRST_RETRY_SECONDS = 0.25
 LONGEST_RETRY_SECONDS = 60
 
@@ -36,17 +38,19 @@ class Reconciler:
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
 
-    def start(self) -> None:
-        """Until this is called, keys that are enqueued only wait."""
-        for _ in range(WORKERS):
-            self._runtime.spawn(self._work())
+    def start(self, *, workers: int = 1, after: Sequence[Watch[Any]] = ()) -> None:
+        """Keys that are enqueued wait until this is called, and until the watches in `after` are synced."""
+        for _ in range(workers):
+            self._runtime.spawn(self._work(after))
 
     def enqueue(self, key: str = "all") -> None:
         if key not in self._enqueued and key not in self._busy:
             self._due.put_nowait(key)
         self._enqueued.add(key)
 
-    async def _work(self) -> None:
+    async def _work(self, after: Sequence[Watch[Any]]) -> None:
+        for watch in after:
+            await watch.synced.wait()
         loop = asyncio.get_running_loop()
         while True:
             key = await self._due.get()

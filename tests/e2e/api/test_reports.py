@@ -16,7 +16,7 @@ from muster.api.web.openapi import document
 from muster.infra.kube import Watch
 from muster.proto.units import to_ms
 from muster.recorder.history.tables import write_changes
-from muster.workload_controller.workloads.exits import EndedPod
+from muster.workload_controller.slim_pod import PodWithExits
 from tests.support.cli import Cli
 from tests.support.usage import ran
 from tests.support.waiting import eventually
@@ -62,7 +62,7 @@ async def test_gpu_hours_match_the_pods_own_times_through_a_preemption_and_a_res
         return (idle_hours or 0) * 3600 > 2 * 3
 
     ended = ",".join(f"status.phase!={phase}" for phase in ("Pending", "Running"))
-    watching = asyncio.create_task(Watch(kube, EndedPod, note_end, lambda *_: None, fields=ended).run())
+    watching = asyncio.create_task(Watch(kube, PodWithExits, note_end, lambda *_: None, fields=ended).run())
     await start("red", "borrower", 3, **{"muster.dev/gpu-utilization": "0"})
     await start("blue", "half", 0, **{"gpu-fraction": "0.5", "muster.dev/run-seconds": "9"})
     await eventually(measured, seconds=60)

@@ -83,10 +83,10 @@ def test_a_stored_annotation_is_rewritten_once_and_keeps_the_rest(has_gang):
     )
     group = pod_group("g", annotations=annotations_from_state(marks))
     report = gang_report("g", namespace=group.metadata.namespace, state=marks) if has_gang else None
-    patch = pod_groups.marks_patch(report, group)
+    patch = pod_groups.state_patch(report, group)
     assert list(patch) == [labels.LAST_EVICTION]
     assert state_from_annotations(patch).eviction == EvictionRecord(
         at_ms=1, demand=2, message=CONCEALED, cause="reclaim"
     )
     group.metadata.annotations |= patch
-    assert pod_groups.marks_patch(report, group) == {}
+    assert pod_groups.state_patch(report, group) == {}

@@ -45,5 +45,5 @@ def test_a_silent_agents_pods_are_not_idle():
 )
 def test_a_stop_comes_a_quarter_of_the_limit_after_its_warning(decision):
     period = IdlePeriod(0)
-    for period.idle_ms, verdict in decision.items():
-        assert period.verdict(100) == verdict
+    for period.idle_ms, action in decision.items():
+        assert period.action(100) == action

@@ -10,7 +10,7 @@ from muster.pipeline.queues.resource_quotas import QuotaRequest, QuotaWait, gran
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.resource_quotas import ResourceQuota
 from muster.proto.labels import WAITS_FOR_QUOTA
-from muster.workload_controller.resource_quotas.candidates import Candidate, applicant, planned_pods
+from muster.workload_controller.resource_quotas.candidates import Candidate, planned_pods, quota_request
 from muster.workloads.kinds import Job
 from muster.workloads.kinds.kubeflow import PyTorchJob
 from muster.workloads.kinds.suspend import waits_for_quota
@@ -69,7 +69,7 @@ def test_missing_pods_are_priced_by_their_own_template():
     target = msgspec.convert(pytorch(master=0, worker=2, workers=3), PyTorchJob)
     master, _ = planned_pods(target, ())[0]
     candidate = Candidate("w", target, [gang_report("g", min_pods=4, pending_pod_uids=("master",))])
-    found = applicant("w", candidate, ResourceQuotas([quota]), {"master": master}, lambda w: planned_pods(w, ()))
+    found = quota_request("w", candidate, ResourceQuotas([quota]), {"master": master}, lambda w: planned_pods(w, ()))
     assert (found.needs[GPUS], found.holds[GPUS], found.can_yield) == (6, 0, True)
 
 

@@ -53,7 +53,7 @@ def test_a_written_pod_group_is_right_until_something_changes():
         pod_groups.urgency(waiting(GangIncomplete(existing=1, needed=2), state=report.state), written) == Urgency.GANG
     )
     assert pod_groups.urgency(waiting(short(0), state=EVICTED), written) == Urgency.IMMEDIATE
-    assert pod_groups.marks_patch(None, written) == {}
+    assert pod_groups.state_patch(None, written) == {}
 
 
 def test_the_pod_group_of_a_replica_goes_with_the_pod():

@@ -4,28 +4,28 @@ import asyncio
 from collections.abc import Callable, Iterable
 
 from muster.infra import clock
-from muster.infra.bus import ViewReader
+from muster.infra.bus import ViewCache
 from muster.infra.isolation import isolated
 from muster.infra.runtime import Runtime
-from muster.proto.reports import GpuReport, PoolReport
+from muster.proto.reports import GpuReport
 from muster.proto.subjects import POOL_REPORTS
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.events.hardware import HardwareEvents, NodeHealth
-from muster.workload_controller.events.publisher import EventPublisher, EventSettings
+from muster.workload_controller.events.publisher import EventPublisher
 from muster.workload_controller.events.starvation import StarvationEvents
+from muster.workload_controller.settings import ControllerSettings
 
 LOOKS = 10
 """For starved queues and unreadable GPUs, within the time that makes a queue starved."""
 
 
 class HealthWatcher:
-    def __init__(self, runtime: Runtime, settings: EventSettings, publisher: EventPublisher) -> None:
+    def __init__(self, runtime: Runtime, settings: ControllerSettings, publisher: EventPublisher) -> None:
         self._publisher, self._starved_seconds = publisher, settings.starved_event_seconds
         self._unreadable_ms = round(1000 * settings.unreadable_event_seconds)
         self._hardware = HardwareEvents()
-        self._pools: dict[str, PoolReport] = {}
-        # Nothing waits for this view: without it no queue is found starved, and that is all.
-        runtime.spawn(ViewReader(runtime.bus, POOL_REPORTS, self._pools.__setitem__, self._pools.pop).run())
+        self._pools = ViewCache(runtime.bus, POOL_REPORTS)
+        runtime.spawn(self._pools.run())  # Nothing waits for it: without it no queue is found starved, and that is all.
 
     def put_node(self, node: NodeHealth, pool: str) -> None:
         self._publisher.publish(self._hardware.of_node(node, pool, clock.now_ms()))
@@ -42,5 +42,5 @@ class HealthWatcher:
             await asyncio.sleep(self._starved_seconds / LOOKS)
             now_ms = clock.now_ms()
             with isolated("events", "starved queues"):
-                self._publisher.publish(starvation.of(workloads(), self._pools, now_ms))
+                self._publisher.publish(starvation.of(workloads(), self._pools.values, now_ms))
             self._publisher.publish(self._hardware.of_agents(self._unreadable_ms, now_ms))

@@ -8,7 +8,7 @@ from uuid import NAMESPACE_URL, uuid5
 from muster.infra.bus.events import EventWriter, last_published
 from muster.infra.bus.snapshots import event_ids
 from muster.infra.kube.lookups import cluster_id
-from muster.infra.runtime import Runtime, Seconds, Settings
+from muster.infra.runtime import Runtime
 from muster.proto.events import TYPE_PREFIX, Event
 from muster.workload_controller.events.draft import EventDraft
 
@@ -16,15 +16,6 @@ OVERLAP = timedelta(seconds=60)
 """How late an event may have been published, clocks that differ included."""
 LASTING = {"gpu.unhealthy": timedelta(days=1), "queue.starved": timedelta(hours=1)}
 """Kinds that are dated when they are noticed, and how long one keeps its id."""
-
-
-class EventSettings(Settings, frozen=True):
-    idle_event_seconds: Seconds = 900
-    """How long a workload is idle before the event `workload.idle` is published."""
-    starved_event_seconds: Seconds = 300
-    """How long a queue goes without its quota before the event `queue.starved` is published."""
-    unreadable_event_seconds: Seconds = 60
-    """How long a node-agent cannot read its GPUs before the event `gpu.unhealthy` is published."""
 
 
 class EventPublisher:

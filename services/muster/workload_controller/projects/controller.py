@@ -1,16 +1,15 @@
 """Writes the status of Projects, Departments and NodePools from the scheduler's reports, a few at a time."""
 
 import time
-from collections.abc import Callable, Iterator
-from typing import Generic
+from collections.abc import Iterator
 
 import structlog
 
 from muster.infra import clock
-from muster.infra.bus import ViewReader
+from muster.infra.bus import ViewCache
 from muster.infra.kube import ApiError
 from muster.infra.kube.events import timestamp
-from muster.infra.runtime import Runtime, Seconds, Settings
+from muster.infra.runtime import Runtime
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.resources.schema import Readiness
 from muster.proto.subjects import POOL_REPORTS, POOLS, M, View
@@ -19,6 +18,7 @@ from muster.workload_controller.projects.namespaces import Namespaces
 from muster.workload_controller.projects.quota_events import Owner, QuotaEvents
 from muster.workload_controller.projects.statuses import Problems, Statuses
 from muster.workload_controller.reconciler import Reconciler
+from muster.workload_controller.settings import ControllerSettings
 
 RECONCILE_SECONDS = 0.5
 WRITES_PER_RECONCILE = 10
@@ -27,95 +27,59 @@ Unit = Project | Department | NodePool
 log = structlog.get_logger()
 
 
-class ProjectSettings(Settings, frozen=True):
-    namespace_wait_seconds: Seconds = 1
-    """The wait before a project's namespace is created."""
-    project_refresh_seconds: Seconds = 5
-    """The shortest time between two writes of a project's status."""
-
-
-class _OptionalView(Generic[M]):
-    """A view that nothing waits for, the service's readiness included: without it only the figures are stale."""
-
-    def __init__(self, runtime: Runtime, view: View[M], on_change: Callable[[], object]) -> None:
-        self._values: dict[str, M] = {}
-        self._on_change = on_change
-        self._reader = ViewReader(runtime.bus, view, self._put, self._delete)
-        runtime.spawn(self._reader.run())
-        runtime.spawn(self._notify_once_synced())
-
-    @property
-    def values(self) -> dict[str, M] | None:
-        return self._values if self._reader.synced.is_set() else None
-
-    async def _notify_once_synced(self) -> None:
-        await self._reader.synced.wait()
-        self._on_change()
-
-    def _put(self, key: str, value: M) -> None:
-        self._values[key] = value
-        self._on_change()
-
-    def _delete(self, key: str) -> None:
-        self._values.pop(key, None)
-        self._on_change()
-
-
 class ProjectController:
-    def __init__(self, runtime: Runtime, settings: ProjectSettings, publisher: EventPublisher) -> None:
+    def __init__(self, runtime: Runtime, settings: ControllerSettings, publisher: EventPublisher) -> None:
         self._publisher, self._quota_events = publisher, QuotaEvents()
         self._kube, self._settings = runtime.kube, settings
         self._reconciler = Reconciler(runtime, self._reconcile, rest_seconds=RECONCILE_SECONDS)
-        self._on_change = self._reconciler.enqueue
-        self._namespaces = Namespaces(runtime, settings.namespace, settings.namespace_wait_seconds, self._on_change)
-        self._projects = runtime.cache(Project, self._put_project, self._delete_project)
-        self._departments = runtime.cache(Department, self._put, self._delete)
-        self._node_pools = runtime.cache(NodePool, self._put, self._delete)
-        self._queues = runtime.cache(Queue, self._put, self._delete)
-        self._reports = _OptionalView(runtime, POOL_REPORTS, self._on_change)
-        self._terms = _OptionalView(runtime, POOLS, self._on_change)
         self._specs: dict[str, object] = {}  # By UID, to tell a change of spec from our own writes.
         self._written_at: dict[str, float] = {}
         self._problems: Problems | None = None
+        self._projects = runtime.cache(Project, self._put, self._delete_project)
+        self._departments = runtime.cache(Department, self._put, self._delete)
+        self._node_pools = runtime.cache(NodePool, self._put, self._delete)
+        self._queues = runtime.cache(Queue, self._put, self._delete)
+        self._namespaces = Namespaces(runtime, settings, self._projects, self._reconciler.enqueue)
+        self._reports, self._pool_configs = self._read(runtime, POOL_REPORTS), self._read(runtime, POOLS)
+        caches = self._projects, self._departments, self._node_pools, self._queues, self._namespaces.cache
+        self._reconciler.start(after=caches)
 
-    async def run(self) -> None:
-        await self._projects.synced.wait()
-        await self._namespaces.start()
-        for cache in (self._departments, self._node_pools, self._queues):
-            await cache.synced.wait()
-        self._reconciler.start()
+    def _read(self, runtime: Runtime, view: View[M]) -> ViewCache[M]:
+        """Nothing waits for the view, the service's readiness included: without it only the figures are stale."""
+        cache = ViewCache(runtime.bus, view, lambda _key, _value: self._reconciler.enqueue())
+        runtime.spawn(cache.run())
+        runtime.spawn(cache.synced.wait()).add_done_callback(lambda _task: self._reconciler.enqueue())
+        return cache
 
     async def _reconcile(self, _key: str) -> float | None:
         problems = self._problems = self._problems or self._find_problems()
         self._publish_quota_events(problems)  # First, since the statuses hold the quotas that were.
         return 0 if await self._write_statuses(problems) else None
 
-    def _put_project(self, project: Project) -> None:
-        self._namespaces.put_project(project)
-        self._put(project)
-
     def _delete_project(self, name: str, uid: str) -> None:
-        self._namespaces.delete_project(name)
+        self._namespaces.enqueue(name)
         self._delete(name, uid)
 
     def _put(self, obj: Unit | Queue) -> None:
         written = obj.spec, obj.metadata.labels, obj.metadata.annotations
         if self._specs.get(obj.metadata.uid) != written:
             self._specs[obj.metadata.uid], self._problems = written, None
-        self._on_change()
+            if isinstance(obj, Project):
+                self._namespaces.enqueue(obj.metadata.name)
+        self._reconciler.enqueue()
 
     def _delete(self, _name: str, uid: str) -> None:
         self._specs.pop(uid, None)
         self._written_at.pop(uid, None)
         self._problems = None
-        self._on_change()
+        self._reconciler.enqueue()
 
     def _find_problems(self) -> Problems:
         projects, departments = self._projects.objects.values(), self._departments.objects.values()
         return Problems(projects, departments, self._queues.objects.values(), self._node_pools.objects.values())
 
     def _publish_quota_events(self, problems: Problems) -> None:
-        if (reports := self._reports.values) is not None:
+        if (reports := _if_synced(self._reports)) is not None:
             owners: dict[str, Owner] = {**self._queues.objects, **self._projects.objects}
             owners |= {problems.queue_of(each): each for each in self._departments.objects.values()}
             self._publisher.publish(self._quota_events.of(owners, reports, clock.now_ms()))
@@ -123,7 +87,7 @@ class ProjectController:
     def _wanted(self, problems: Problems) -> Iterator[tuple[Unit, Readiness]]:
         projects, departments = self._projects.objects.values(), self._departments.objects.values()
         pools = self._node_pools.objects.values()
-        statuses = Statuses(problems, self._reports.values, self._terms.values, timestamp())
+        statuses = Statuses(problems, _if_synced(self._reports), _if_synced(self._pool_configs), timestamp())
         yield from ((each, statuses.project(each, *self._namespaces.of(each.metadata.name))) for each in projects)
         yield from ((each, statuses.unit(each)) for each in departments)
         yield from ((each, statuses.node_pool(each)) for each in pools)
@@ -148,6 +112,10 @@ class ProjectController:
         written_at = self._written_at.get(obj.metadata.uid, float("-inf"))
         is_urgent = _summary(status) != _summary(obj.status)
         return written_at + (0 if is_urgent else self._settings.project_refresh_seconds)
+
+
+def _if_synced(view: ViewCache[M]) -> dict[str, M] | None:
+    return view.values if view.synced.is_set() else None
 
 
 def _summary(status: Readiness) -> tuple[object, ...]:

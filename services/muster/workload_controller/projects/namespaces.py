@@ -7,13 +7,14 @@ import re
 import time
 from collections.abc import Callable
 
-from muster.infra.kube import ApiError
+from muster.infra.kube import ApiError, Cache
 from muster.infra.runtime import Runtime
 from muster.pipeline.queues.organisation import NAMESPACE_PREFIX, governing_project, namespaces_for
 from muster.proto.k8s.meta import Namespace, ObjectMeta
 from muster.proto.labels import LABELLED_FOR, MADE_FOR, NAMESPACE_PROJECT
 from muster.proto.resources import Project
-from muster.workload_controller.reconciler import Reconciler
+from muster.workload_controller.reconciler import WORKERS, Reconciler
+from muster.workload_controller.settings import ControllerSettings
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 
@@ -21,56 +22,44 @@ _NAME = re.compile(r"[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?")
 class Namespaces:
     """Each key is a namespace's name, whether or not it exists."""
 
-    def __init__(self, runtime: Runtime, own_namespace: str, wait_seconds: float, on_change: Callable[[], object]):
-        self._kube, self._own_namespace, self._wait_seconds = runtime.kube, own_namespace, wait_seconds
-        self._on_change = on_change
-        self._reconciler = Reconciler(runtime, self._reconcile)
-        self._namespaces = runtime.cache(Namespace, lambda found: self._enqueue(found.metadata.name), self._enqueue)
-        self._projects: dict[str, Project] = {}
+    def __init__(
+        self, runtime: Runtime, settings: ControllerSettings, projects: Cache[Project], on_change: Callable[[], object]
+    ) -> None:
+        self._kube, self._settings = runtime.kube, settings
+        self._projects, self._on_change = projects.objects, on_change
         self._wanted_since: dict[str, float] = {}
         self._refusals: dict[str, str] = {}
-
-    async def start(self) -> None:
-        """Call once every Project has been put."""
-        await self._namespaces.synced.wait()
-        self._reconciler.start()
-
-    def put_project(self, project: Project) -> None:
-        name = project.metadata.name
-        before, self._projects[name] = self._projects.get(name), project
-        if not before or before.spec.adopt_namespace != project.spec.adopt_namespace:
-            self._enqueue(name)
-
-    def delete_project(self, name: str) -> None:
-        self._projects.pop(name, None)
-        self._enqueue(name)
+        self._reconciler = Reconciler(runtime, self._reconcile)
+        self.cache = runtime.cache(Namespace, lambda found: self.enqueue(found.metadata.name), self.enqueue)
+        self._reconciler.start(workers=WORKERS, after=(projects, self.cache))
 
     def of(self, project: str) -> tuple[str, str]:
         """A project's namespace, or else why it has none. Both are empty while it is being made or labelled."""
         for name in namespaces_for(project):
-            if (meta := self._usable(name)) and self._governor(name) == project:
+            if (meta := self._usable(name)) and self._project_of(name) == project:
                 labelled = meta.labels.get(NAMESPACE_PROJECT) == project
                 return (name, "") if labelled else ("", self._refusals.get(name, ""))
         name = NAMESPACE_PREFIX + project
         if not _NAME.fullmatch(name):
             return "", f"{name} cannot name a namespace, which has at most 63 characters and no dot"
-        if (other := self._governor(name)) != project:
+        if (other := self._project_of(name)) != project:
             return "", f"namespace {name} belongs to {f'project {other}' if other else 'the system'}"
-        if name in self._namespaces.objects:
+        if name in self.cache.objects:
             return "", f"namespace {name} is being deleted, and will be made again"
         return "", self._refusals.get(name, "")
 
-    def _enqueue(self, name: str, _uid: str = "") -> None:
+    def enqueue(self, name: str, _uid: str = "") -> None:
+        """For a change to the project or the namespace of this name."""
         self._reconciler.enqueue(name)
         self._reconciler.enqueue(NAMESPACE_PREFIX + name)
         self._on_change()
 
     def _usable(self, name: str) -> ObjectMeta | None:
-        found = self._namespaces.objects.get(name)
+        found = self.cache.objects.get(name)
         return found.metadata if found and not found.metadata.deletion_timestamp else None
 
-    def _governor(self, name: str) -> str | None:
-        return None if name == self._own_namespace else governing_project(name, self._projects)
+    def _project_of(self, name: str) -> str | None:
+        return None if name == self._settings.namespace else governing_project(name, self._projects)
 
     async def _reconcile(self, name: str) -> float | None:
         try:
@@ -86,15 +75,15 @@ class Namespaces:
         return wait
 
     async def _sync(self, name: str) -> float | None:
-        project, now = self._governor(name), time.monotonic()
+        project, now = self._project_of(name), time.monotonic()
         if not (meta := self._usable(name)):
-            adopted = project and self._usable(project) and self._governor(project) == project
-            if project in (None, name) or adopted or name in self._namespaces.objects or not _NAME.fullmatch(name):
+            adopted = project and self._usable(project) and self._project_of(project) == project
+            if project in (None, name) or adopted or name in self.cache.objects or not _NAME.fullmatch(name):
                 return None
             # A file often has the Project first and its Namespace next.
-            if (wait := self._wanted_since.setdefault(name, now) + self._wait_seconds - now) > 0:
+            if (wait := self._wanted_since.setdefault(name, now) + self._settings.namespace_wait_seconds - now) > 0:
                 return wait
-            await self._make(name, name.removeprefix(NAMESPACE_PREFIX))
+            await self._create(name, name.removeprefix(NAMESPACE_PREFIX))
         elif project:
             if (meta.labels.get(NAMESPACE_PROJECT), meta.annotations.get(LABELLED_FOR)) != (project, project):
                 await self._patch(meta, {NAMESPACE_PROJECT: project}, {LABELLED_FOR: project})
@@ -102,7 +91,7 @@ class Namespaces:
             await self._patch(meta, {NAMESPACE_PROJECT: None}, {LABELLED_FOR: None})
         return None
 
-    async def _make(self, name: str, project: str) -> None:
+    async def _create(self, name: str, project: str) -> None:
         annotations = {LABELLED_FOR: project, MADE_FOR: project}
         metadata = ObjectMeta(name=name, labels={NAMESPACE_PROJECT: project}, annotations=annotations)
         await self._kube.create(Namespace(metadata=metadata))

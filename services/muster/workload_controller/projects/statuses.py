@@ -48,16 +48,16 @@ class Problems:
 
 
 class Statuses:
-    """While `reports` or `terms` is None, the figures that come from it stay as they are."""
+    """While `reports` or `configs` is None, the figures that come from it stay as they are."""
 
     def __init__(
         self,
         problems: Problems,
         reports: Mapping[str, PoolReport] | None,
-        terms: Mapping[str, PoolConfig] | None,
+        configs: Mapping[str, PoolConfig] | None,
         now: str,
     ) -> None:
-        self._problems, self._reports, self._terms, self._now = problems, reports, terms, now
+        self._problems, self._reports, self._configs, self._now = problems, reports, configs, now
         self._queues: dict[str, dict[str, QueueReport]] = defaultdict(dict)
         for pool, report in sorted((reports or {}).items()):
             for queue in report.queues:
@@ -89,8 +89,8 @@ class Statuses:
         if report := (self._reports or {}).get(name):
             status.nodes, status.gpus = report.nodes, report.offered.gpu_milli / 1000
             status.allocated_gpus = sum(queue.allocated.gpu_milli for queue in report.queues if not queue.parent) / 1000
-        if terms := (self._terms or {}).get(name):
-            status.nvlink = terms.nvlink
+        if config := (self._configs or {}).get(name):
+            status.nvlink = config.nvlink
         return status
 
     def _ready(

@@ -100,7 +100,7 @@ def planned_pods(target: Workload, objects: Collection[Workload]) -> Templates:
     return []
 
 
-def applicant(
+def quota_request(
     uid: str,
     candidate: Candidate,
     quotas: ResourceQuotas,

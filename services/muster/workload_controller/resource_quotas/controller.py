@@ -27,9 +27,9 @@ from muster.workload_controller.reconciler import Reconciler
 from muster.workload_controller.resource_quotas.candidates import (
     Candidate,
     Templates,
-    applicant,
     candidates,
     planned_pods,
+    quota_request,
 )
 from muster.workload_controller.workloads.index import WorkloadIndex
 from muster.workloads.kinds import Workload
@@ -58,12 +58,7 @@ class _CandidateState:
 
 
 class QuotaController:
-    def __init__(
-        self,
-        runtime: Runtime,
-        index: WorkloadIndex,
-        on_gang_reason: Callable[[str], object],
-    ) -> None:
+    def __init__(self, runtime: Runtime, index: WorkloadIndex, on_gang_reason: Callable[[str], object]) -> None:
         """`on_gang_reason` gets the id of a gang whose report must go through `explained` again."""
         self._kube, self._index, self._on_gang_reason = runtime.kube, index, on_gang_reason
         self._reconciler = Reconciler(runtime, self._reconcile)
@@ -103,9 +98,8 @@ class QuotaController:
         for namespace, own in found.items():
             await asyncio.sleep(0)
             try:
-                reasons += (
-                    await self._reconcile_namespace(namespace, ResourceQuotas(quotas[namespace]), own) if own else ()
-                )
+                if own:
+                    reasons += await self._reconcile_namespace(namespace, ResourceQuotas(quotas[namespace]), own)
             except (ApiError, InvalidFieldError) as error:
                 log.warning("cannot review a ResourceQuota", namespace=namespace, error=str(error))
             except Exception:
@@ -123,18 +117,18 @@ class QuotaController:
         if not waiting <= self._pods.keys():
             unbound = await self._kube.list(Pod, namespace, fields="spec.nodeName=")
             self._pods |= {pod.metadata.uid: pod.spec for pod in unbound if pod.metadata.uid in waiting}
-        applicants, began = {}, time.thread_time()
+        requests, began = {}, time.thread_time()
         for uid, each in found.items():
-            applicants[uid] = applicant(uid, each, quotas, self._pods, self._planned)
-            if time.thread_time() - began > NAMESPACE_SECONDS and len(applicants) < len(found):
+            requests[uid] = quota_request(uid, each, quotas, self._pods, self._planned)
+            if time.thread_time() - began > NAMESPACE_SECONDS and len(requests) < len(found):
                 await asyncio.sleep(0)
                 return []  # What was worked out is kept, so a later reconcile gets further.
         now = time.monotonic()
-        active = [each for uid, each in applicants.items() if not self._is_stalled(each, found[uid], quotas, now)]
+        active = [each for uid, each in requests.items() if not self._is_stalled(each, found[uid], quotas, now)]
         reasons = []
-        for uid, verdict in grant(quotas.hard, quotas.used, active).items():
-            candidate, reason = found[uid], verdict.reason
-            await self._act(candidate, applicants[uid], verdict, now)
+        for uid, decision in grant(quotas.hard, quotas.used, active).items():
+            candidate, reason = found[uid], decision.reason
+            await self._act(candidate, requests[uid], decision, now)
             if reason:
                 reasons.append((candidate, replace(reason, suspended=candidate.suspended)))
         return reasons
@@ -145,28 +139,26 @@ class QuotaController:
             state.planned, state.generation = planned_pods(target, self._index.objects.values()), meta.generation
         return state.planned
 
-    def _is_stalled(self, each: QuotaRequest, candidate: Candidate, quotas: ResourceQuotas, now: float) -> bool:
-        state, lacking = self._states[each.uid], each.needs - each.holds
+    def _is_stalled(self, request: QuotaRequest, candidate: Candidate, quotas: ResourceQuotas, now: float) -> bool:
+        state, lacking = self._states[request.uid], request.needs - request.holds
         if candidate.suspended or any(quotas.used[key] + more > quotas.hard[key] for key, more in lacking.items()):
             state.unhindered_since = None
             return False
         state.unhindered_since = state.unhindered_since or now
         return now - state.unhindered_since > STALL_SECONDS
 
-    async def _act(self, candidate: Candidate, each: QuotaRequest, verdict: QuotaDecision, now: float) -> None:
-        target, state = candidate.target, self._states[each.uid]
-        state.in_the_way_since = state.in_the_way_since or now if verdict.must_yield else None
-        if target and candidate.suspended and verdict.granted and not verdict.reason:
+    async def _act(self, candidate: Candidate, request: QuotaRequest, decision: QuotaDecision, now: float) -> None:
+        target, state = candidate.target, self._states[request.uid]
+        state.in_the_way_since = state.in_the_way_since or now if decision.must_yield else None
+        if target and candidate.suspended and decision.granted and not decision.reason:
             await self._patch(target, target.resume_patch() or {}, None)
-        elif target and verdict.reason and state.in_the_way_since and now - state.in_the_way_since >= SETTLE_SECONDS:
+        elif target and decision.reason and state.in_the_way_since and now - state.in_the_way_since >= SETTLE_SECONDS:
             state.in_the_way_since = None
-            needs = tuple((*key, min(amount, LARGEST)) for key, amount in sorted(each.needs.items()))
-            wait = QuotaWait(priority=each.priority, needs=needs, reason=replace(verdict.reason, suspended=True))
+            needs = tuple((*key, min(amount, LARGEST)) for key, amount in sorted(request.needs.items()))
+            wait = QuotaWait(priority=request.priority, needs=needs, reason=replace(decision.reason, suspended=True))
             if await self._patch(target, target.suspend_patch(timestamp()) or {}, msgspec.json.encode(wait).decode()):
-                event = warning(
-                    target.metadata.namespace, WorkloadRef.to(target), verdict.reason.code, str(wait.reason)
-                )
-                await self._kube.create(event)
+                namespace, ref = target.metadata.namespace, WorkloadRef.to(target)
+                await self._kube.create(warning(namespace, ref, decision.reason.code, str(wait.reason)))
 
     async def _patch(self, target: Workload, patch: dict[str, object], wait: str | None) -> bool:
         """Only if the object is still as it was judged. If not, the next reconcile looks again."""

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from muster.infra.kube import ApiError, Manifest
 from muster.infra.kube.events import MAX_MESSAGE, warning
-from muster.infra.runtime import Runtime, Seconds, Settings
+from muster.infra.runtime import Runtime
 from muster.pipeline.queues.organisation import governing_project
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
@@ -18,11 +18,13 @@ from muster.proto.k8s.pods import Pod
 from muster.proto.resources import Project
 from muster.proto.resources.runai_jobs import RunaiJobStatus
 from muster.proto.units import InvalidFieldError
-from muster.workload_controller.reconciler import Reconciler, retry_seconds
+from muster.workload_controller.reconciler import WORKERS, Reconciler, retry_seconds
 from muster.workload_controller.runai_jobs import manifests
 from muster.workload_controller.runai_jobs.decision import Decision, decide, pods_to_clean_up
 from muster.workload_controller.runai_jobs.manifests import PodMaker, RawJob
-from muster.workload_controller.runai_jobs.pods import JobPod, WatchedPod
+from muster.workload_controller.runai_jobs.pods import JobPod
+from muster.workload_controller.settings import ControllerSettings
+from muster.workload_controller.slim_pod import PodWithExits
 from muster.workloads.kinds.runai import RunaiJob, Slot
 
 BATCH = 32
@@ -30,12 +32,7 @@ PODS_PER_RECONCILE = 512
 UNSEEN_SECONDS = 60
 """How long a pod that we made is believed to exist without the watch showing it."""
 COUNTS_SECONDS = 1
-"""The least time before a status is raw again only because its counts of pods changed."""
-
-
-class JobSettings(Settings, frozen=True):
-    job_backoff_seconds: Seconds = 10
-    """The wait before a RunaiJob's first retry. It doubles each time, up to 6 minutes."""
+"""The least time before a status is written again only because its counts of pods changed."""
 
 
 class _Service(Object, kw_only=True):
@@ -56,23 +53,16 @@ class _Job:
 
 
 class JobController:
-    def __init__(self, runtime: Runtime, settings: JobSettings) -> None:
+    def __init__(self, runtime: Runtime, settings: ControllerSettings) -> None:
         self._kube, self._settings = runtime.kube, settings
         self._reconciler = Reconciler(runtime, self._reconcile)
         self._jobs: dict[str, _Job] = {}  # By UID, as are the keys of the reconciler.
         self._pods: dict[str, dict[str, JobPod]] = {}  # By the UID of their job, then by key.
         self._owners: dict[str, str] = {}  # By the UID of a pod.
         self._projects = runtime.cache(Project)
-        self._watches = (
-            self._projects,
-            runtime.watch(RawJob, self._put_job, self._delete_job),
-            runtime.watch(WatchedPod, self._put_pod, self._delete_pod, labels=labels.JOB_NAME),
-        )
-
-    async def run(self) -> None:
-        for watch in self._watches:
-            await watch.synced.wait()
-        self._reconciler.start()
+        jobs = runtime.watch(RawJob, self._put_job, self._delete_job)
+        pods = runtime.watch(PodWithExits, self._put_pod, self._delete_pod, labels=labels.JOB_NAME)
+        self._reconciler.start(workers=WORKERS, after=(self._projects, jobs, pods))
 
     def _put_job(self, raw: RawJob) -> None:
         job = self._jobs.setdefault(raw.metadata.uid, _Job(raw, raw.status))
@@ -85,7 +75,7 @@ class JobController:
         self._jobs.pop(uid, None)
         self._reconciler.enqueue(uid)
 
-    def _put_pod(self, pod: WatchedPod) -> None:
+    def _put_pod(self, pod: PodWithExits) -> None:
         meta, owner = pod.metadata, pod.metadata.controller
         if self._owners.get(meta.uid) not in (None, owner and owner.uid):
             self._delete_pod(meta.key, meta.uid)

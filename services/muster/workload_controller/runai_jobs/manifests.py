@@ -1,4 +1,4 @@
-"""The pods, Service and Events of a RunaiJob. Pods come from its templates as raw, not as Muster reads them."""
+"""The pods and the Service of a RunaiJob. Pods get every field of its templates, even those that Muster ignores."""
 
 from copy import deepcopy
 from typing import Any

@@ -3,21 +3,14 @@
 from dataclasses import dataclass
 from typing import Literal
 
-import msgspec
-
 from muster.proto.k8s.meta import Condition
-from muster.proto.k8s.pods import PodHeader
-from muster.workload_controller.slim_pod import StatusWithExits
+from muster.workload_controller.slim_pod import PodWithExits, StatusWithExits
 
 RESTART = "muster.dev/restart"
 """An annotation: its job's `status.restarts` when the pod was made."""
 
 State = Literal["pending", "running", "succeeded", "failed", "lost"]
 """A pod is lost if it was evicted, preempted or deleted before it ended, whatever its exit code."""
-
-
-class WatchedPod(PodHeader, kw_only=True):
-    status: StatusWithExits = msgspec.field(default_factory=StatusWithExits)
 
 
 @dataclass(slots=True, kw_only=True)
@@ -43,7 +36,7 @@ class JobPod:
         return self.state in ("pending", "running")
 
     @classmethod
-    def of(cls, pod: WatchedPod, before: "JobPod | None") -> "JobPod":
+    def of(cls, pod: PodWithExits, before: "JobPod | None") -> "JobPod":
         meta, status = pod.metadata, pod.status
         holding = {condition.type: condition for condition in status.conditions if condition.status == "True"}
         disruption, deleted_at = holding.get("DisruptionTarget"), meta.deletion_timestamp

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from muster.infra.kube import Manifest
 from muster.infra.kube.events import timestamp, warning
 from muster.proto.gangs import WorkloadRef
+from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.reasons import Explanation
 from muster.proto.reports import GangReport
 from muster.workload_controller.slim_pod import SlimPod
@@ -30,10 +31,7 @@ class PodCondition:
 
 @dataclass(slots=True)
 class WaitingPod:
-    namespace: str
-    name: str
-    uid: str
-    version: str
+    meta: ObjectMeta
     reason: str
     message: str
     cause: tuple[str, ...] | None
@@ -41,13 +39,11 @@ class WaitingPod:
 
     @classmethod
     def of(cls, pod: SlimPod, before: "WaitingPod | None") -> "WaitingPod":
-        meta = pod.metadata
         current = [
             (c.reason, c.message) for c in pod.status.conditions if (c.type, c.status) == ("PodScheduled", "False")
         ]
         reason, message = current[0] if current else ("", "")
-        cause = before.cause if before else None
-        return cls(meta.namespace, meta.name, meta.uid, meta.resource_version, reason, message, cause)
+        return cls(pod.metadata, reason, message, before.cause if before else None)
 
     def urgency(self, wanted: PodCondition) -> Urgency | None:
         if (wanted.reason, wanted.message) == (self.reason, self.message):
@@ -61,12 +57,12 @@ class WaitingPod:
         condition = {"type": "PodScheduled", "status": "False", "reason": wanted.reason, "message": wanted.message}
         if not self.reason:
             condition["lastTransitionTime"] = now
-        return {"metadata": {"resourceVersion": self.version}, "status": {"conditions": [condition]}}
+        return {"metadata": {"resourceVersion": self.meta.resource_version}, "status": {"conditions": [condition]}}
 
     def event(self, wanted: PodCondition) -> Manifest:
-        about = WorkloadRef(api_version="v1", kind="Pod", name=self.name, uid=self.uid)
+        about = WorkloadRef(api_version="v1", kind="Pod", name=self.meta.name, uid=self.meta.uid)
         reason = "FailedScheduling" if wanted.reason == "Unschedulable" else wanted.reason
-        return warning(self.namespace, about, reason, wanted.message)
+        return warning(self.meta.namespace, about, reason, wanted.message)
 
 
 class PodConditions:
@@ -107,8 +103,8 @@ class PodConditions:
     async def write(self, uid: str) -> None:
         pod, (_, wanted), writer = self._pods[uid], self._wanted[uid], self._writer
         is_new_cause = pod.urgency(wanted) == Urgency.POD
-        patch, key = pod.condition_patch(wanted, timestamp()), f"{pod.namespace}/{pod.name}"
-        await writer.rate_limited(writer.kube.strategic_patch(SlimPod, key, patch, subresource="status"))
+        patch = pod.condition_patch(wanted, timestamp())
+        await writer.rate_limited(writer.kube.strategic_patch(SlimPod, pod.meta.key, patch, subresource="status"))
         if current := self._pods.get(uid):
             current.reason, current.message, current.cause = wanted.reason, wanted.message, wanted.cause
             writer.enqueue(self, uid)

@@ -1,7 +1,7 @@
 """Creates each gang's PodGroup, and keeps its status and its annotations of gang state current.
 
-Nothing here depends on the clock, and a write leaves nothing more to write. So marks that come back through the
-pod-grouper and the scheduler are already right, and end there.
+Nothing here depends on the clock, and a write leaves nothing more to write. So gang state that comes back through
+the pod-grouper and the scheduler is already right, and causes no further write.
 """
 
 import msgspec
@@ -27,9 +27,9 @@ def urgency(report: GangReport | None, pod_group: PodGroup | None) -> Urgency | 
     if pod_group is None:
         if report is None or not _needs_pod_group(report):
             return None
-        marks = report.state
-        return Urgency.IMMEDIATE if marks.eviction or marks.reservation or marks.surge else Urgency.GANG
-    if stale := marks_patch(report, pod_group):
+        state = report.state
+        return Urgency.IMMEDIATE if state.eviction or state.reservation or state.surge else Urgency.GANG
+    if stale := state_patch(report, pod_group):
         urgent = stale.keys() & {labels.LAST_EVICTION, labels.RESERVED_NODES, labels.SURGE}
         return Urgency.IMMEDIATE if urgent else Urgency.GANG
     if _is_left_over(report, pod_group):
@@ -56,18 +56,18 @@ def generated(report: GangReport) -> PodGroup:
     )
 
 
-def marks_patch(report: GangReport | None, pod_group: PodGroup) -> Manifest:
-    """The annotations to change. Without a report the marks are unknown, and lose only other namespaces' names."""
+def state_patch(report: GangReport | None, pod_group: PodGroup) -> Manifest:
+    """The annotations to change. Without a report the state is unknown, and loses only other namespaces' names."""
     namespace, present = pod_group.metadata.namespace, pod_group.metadata.annotations
-    marks = report.state if report else state_from_annotations(present)
-    wanted, before = _annotations(marks, namespace), present if report else annotations_from_state(marks)
+    state = report.state if report else state_from_annotations(present)
+    wanted, before = _annotations(state, namespace), present if report else annotations_from_state(state)
     return {key: wanted.get(key) for key in STATE_ANNOTATIONS if wanted.get(key) != before.get(key)}
 
 
-def _annotations(marks: GangState, namespace: str) -> dict[str, str]:
-    if marks.eviction:
-        marks = replace(marks, eviction=marks.eviction.redacted(namespace))
-    return annotations_from_state(marks)
+def _annotations(state: GangState, namespace: str) -> dict[str, str]:
+    if state.eviction:
+        state = replace(state, eviction=state.eviction.redacted(namespace))
+    return annotations_from_state(state)
 
 
 def status(report: GangReport | None) -> PodGroupStatus:
@@ -141,7 +141,7 @@ class PodGroups:
             return
         if report and not pod_group:
             pod_group = msgspec.convert(await rate_limited(self._kube.create(generated(report))), PodGroup)
-        elif pod_group and (annotations := marks_patch(report, pod_group)):
+        elif pod_group and (annotations := state_patch(report, pod_group)):
             patch = {"metadata": {"uid": pod_group.metadata.uid, "annotations": annotations}}
             await rate_limited(self._kube.merge_patch(PodGroup, pod_group.metadata.key, patch))
         if pod_group and (wanted := status(self._reports.get(key))) != pod_group.status:

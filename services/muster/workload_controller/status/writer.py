@@ -12,19 +12,21 @@ import structlog
 from prometheus_client import Counter, Gauge
 
 from muster.infra.isolation import isolated
-from muster.infra.kube import ApiError, Client
+from muster.infra.kube import ApiError, Client, Manifest
 from muster.infra.waiting import wait_at_most
+from muster.workload_controller.settings import ControllerSettings
 from muster.workload_controller.status.write_queue import RateLimiter, Urgency, WriteQueue
 
 RETRY_SECONDS = 1
 OBJECT_RETRY_SECONDS = 5
+MAX_WAITING_EVENTS = 50_000
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
 K_contra = TypeVar("K_contra", bound=Hashable, contravariant=True)
 
 log = structlog.get_logger()
-WRITES = Counter("muster_status_writes", "Requests that write status, marks or Events")
+WRITES = Counter("muster_status_writes", "Requests that write status, gang state or Events")
 BACKLOG = Gauge("muster_status_backlog", "Objects whose status is yet to be written")
 
 
@@ -39,9 +41,11 @@ class StatusSync(Protocol[K_contra]):
 
 
 class Writer:
-    def __init__(self, kube: Client, delay_seconds: float, refresh_seconds: float, per_second: float) -> None:
-        self.kube, self.limiter = kube, RateLimiter(per_second)
-        self._queue: WriteQueue[tuple[StatusSync[Any], Hashable]] = WriteQueue(delay_seconds, refresh_seconds)
+    def __init__(self, kube: Client, settings: ControllerSettings) -> None:
+        self.kube, self.limiter = kube, RateLimiter(settings.status_writes_per_second)
+        self.events = EventSync(self)
+        delays = settings.status_delay_seconds, settings.status_refresh_seconds
+        self._queue: WriteQueue[tuple[StatusSync[Any], Hashable]] = WriteQueue(*delays)
         self._changed = asyncio.Event()
         self._forbidden: set[str] = set()
         BACKLOG.set_function(self._queue.__len__)
@@ -91,3 +95,28 @@ class Writer:
         known = resource in self._forbidden
         self._forbidden.add(resource)
         return not known
+
+
+class EventSync:
+    """The Kubernetes Events that wait to be written. One that is refused is dropped."""
+
+    def __init__(self, writer: Writer) -> None:
+        self._writer = writer
+        self._waiting: dict[str, Manifest] = {}
+
+    def add(self, event: Manifest) -> None:
+        if len(self._waiting) < MAX_WAITING_EVENTS:
+            self._waiting[event["metadata"]["name"]] = event
+            self._writer.enqueue(self, event["metadata"]["name"])
+
+    def urgency(self, name: str) -> Urgency | None:
+        return Urgency.GANG if name in self._waiting else None
+
+    async def write(self, name: str) -> None:
+        event = self._waiting.pop(name)
+        try:
+            await self._writer.rate_limited(self._writer.kube.create(event))
+        except ApiError as error:
+            if error.transient:
+                self._waiting[name] = event
+            raise

@@ -14,18 +14,15 @@ from muster.proto.k8s.meta import Namespace, ObjectMeta
 from muster.proto.labels import NODE_GPU_PRODUCT
 from muster.workload_controller.events.hardware import NodeHealth
 from muster.workload_controller.events.health_watcher import HealthWatcher
+from muster.workload_controller.settings import ControllerSettings
 from muster.workloads.admission import Context
 
 
 class ClusterCache:
     def __init__(
-        self,
-        runtime: Runtime,
-        on_change: Callable[[], object],
-        health_watcher: HealthWatcher,
-        enforce_scheduler_name: bool,
+        self, runtime: Runtime, settings: ControllerSettings, on_change: Callable[[], object], health: HealthWatcher
     ) -> None:
-        self._health_watcher, self._enforce_scheduler_name = health_watcher, enforce_scheduler_name
+        self._health_watcher, self._enforce_scheduler_name = health, settings.enforce_scheduler_name
         self._namespaces = runtime.cache(Namespace).objects
         self.gpus: dict[str, NodeGpus] = {}
         """By node. Under the empty name, the fewest replicas that an unbound pod may find."""

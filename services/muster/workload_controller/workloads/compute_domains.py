@@ -38,7 +38,10 @@ class ComputeDomains:
 
     def __init__(self, runtime: Runtime, writer: Writer, index: WorkloadIndex) -> None:
         self._runtime, self._writer, self._entries = runtime, writer, index.entries
-        self._domains: Cache[ComputeDomain] | None = None
+        self._domains = Cache(
+            runtime.kube, ComputeDomain, lambda domain: self._enqueue_users(domain.metadata.key), self._enqueue_users
+        )
+        self._is_watching = False
         self._asked: dict[str, str] = {}  # The key of a domain, by the UID of a workload.
 
     def review(self, uid: str, entry: Entry | None) -> None:
@@ -47,30 +50,25 @@ class ComputeDomains:
             self._asked.pop(uid, None)
             return
         self._asked[uid] = f"{owner.metadata.namespace}/{name}"
-        if not self._domains:
-            self._domains = Cache(
-                self._runtime.kube,
-                ComputeDomain,
-                lambda domain: self._enqueue_users(domain.metadata.key),
-                lambda key, _uid: self._enqueue_users(key),
-            )
+        if not self._is_watching:
+            self._is_watching = True
             self._runtime.spawn(self._domains.run())
-            self._runtime.spawn(self._enqueue_all_once_loaded(self._domains))
+            self._runtime.spawn(self._enqueue_all_once_loaded())
         self._writer.enqueue(self, uid)
 
-    async def _enqueue_all_once_loaded(self, domains: Cache[ComputeDomain]) -> None:
-        await domains.synced.wait()
+    async def _enqueue_all_once_loaded(self) -> None:
+        await self._domains.synced.wait()
         for uid in self._asked:
             self._writer.enqueue(self, uid)
 
-    def _enqueue_users(self, key: str) -> None:
+    def _enqueue_users(self, key: str, _uid: str = "") -> None:
         for uid, asked in self._asked.items():
             if asked == key:
                 self._writer.enqueue(self, uid)
 
     def urgency(self, uid: str) -> Urgency | None:
         report = self._entries[uid].report if uid in self._asked else None
-        if not report or not self._domains or not self._domains.synced.is_set() or report.phase == "Deleting":
+        if not report or not self._domains.synced.is_set() or report.phase == "Deleting":
             return None
         found = self._domains.objects.get(self._asked[uid])
         if report.phase not in ENDED_PHASES:
@@ -80,7 +78,6 @@ class ComputeDomains:
 
     async def write(self, uid: str) -> None:
         key, report, kube = self._asked[uid], self._entries[uid].report, self._writer.kube
-        assert self._domains
         assert report
         if found := self._domains.objects.get(key):
             await self._writer.rate_limited(kube.delete(ComputeDomain, key, uid=found.metadata.uid))

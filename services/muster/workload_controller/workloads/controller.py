@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from muster.infra import clock
 from muster.infra.bus import LogWriter
+from muster.infra.bus.snapshots import view_snapshot
 from muster.infra.gpu_reports import GpuReportReader
 from muster.infra.isolation import isolated
 from muster.infra.kube.events import warning
@@ -18,20 +19,19 @@ from muster.proto.subjects import WORKLOAD_CHANGES, WORKLOADS
 from muster.proto.units import format_duration
 from muster.proto.workloads import HistoryEntry, WorkloadReport
 from muster.workload_controller.events.health_watcher import HealthWatcher
-from muster.workload_controller.events.publisher import EventPublisher, EventSettings
+from muster.workload_controller.events.publisher import EventPublisher
 from muster.workload_controller.reconciler import Reconciler
-from muster.workload_controller.status.kubernetes_events import Events
+from muster.workload_controller.settings import ControllerSettings
 from muster.workload_controller.status.writer import Writer
-from muster.workload_controller.workloads import failover, run_clocks, status
+from muster.workload_controller.workloads import failover, status
 from muster.workload_controller.workloads.annotations import Annotations
 from muster.workload_controller.workloads.change_log import ChangeLog
 from muster.workload_controller.workloads.cluster_cache import ClusterCache
 from muster.workload_controller.workloads.compute_domains import ComputeDomains
 from muster.workload_controller.workloads.events import WorkloadEvents
-from muster.workload_controller.workloads.exits import Exits
 from muster.workload_controller.workloads.idleness import IdleMeasurements, IdlePeriod
 from muster.workload_controller.workloads.index import Entry, WorkloadIndex
-from muster.workload_controller.workloads.limits import deadlines, type_by_kind
+from muster.workload_controller.workloads.limits import deadlines, type_by_kind, with_run_clocks
 from muster.workload_controller.workloads.owners import Owners
 from muster.workload_controller.workloads.pods import WorkloadPod
 from muster.workload_controller.workloads.record import Record
@@ -47,14 +47,11 @@ MAX_WARNINGS = 10
 """For one workload, whose problem may name another pod each time."""
 
 
-class WorkloadSettings(EventSettings, frozen=True):
-    enforce_scheduler_name: bool = True
-    """Whether pods in projects are sent to Muster. See docs/reference/admission.md#which-pods-go-to-muster."""
-
-
 class WorkloadController:
-    def __init__(self, runtime: Runtime, settings: WorkloadSettings, writer: Writer, publisher: EventPublisher) -> None:
-        self._publisher, self._lifecycle = publisher, WorkloadEvents()
+    def __init__(
+        self, runtime: Runtime, settings: ControllerSettings, writer: Writer, publisher: EventPublisher
+    ) -> None:
+        self._publisher, self._events = publisher, WorkloadEvents()
         self._health_watcher = HealthWatcher(runtime, settings, publisher)
         self._idle_event_ms = round(1000 * settings.idle_event_seconds)
         self.index = index = WorkloadIndex(settings.scheduler_names, lambda meta: self._cluster.is_enforced(meta))
@@ -62,27 +59,23 @@ class WorkloadController:
         self._reconciler = Reconciler(runtime, self._reconcile_between_binds, rest_seconds=0)
         index.on_change = self._reconciler.enqueue
         self._owners = Owners(runtime, index, settings.namespace)
-        self._cluster: ClusterCache = ClusterCache(
-            runtime, index.on_change, self._health_watcher, settings.enforce_scheduler_name
-        )
-        self._events = Events(writer)
+        self._cluster: ClusterCache = ClusterCache(runtime, settings, index.on_change, self._health_watcher)
         self._annotations = Annotations(writer, index)
         self._domains = ComputeDomains(runtime, writer, index)
-        self._stopper = Stopper(writer, self._events, index)
+        self._stopper = Stopper(writer, index)
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._measurements = IdleMeasurements()
         self._last_reports: dict[str, WorkloadReport] = {}  # An earlier leader's, until this one has its own.
         self._log = LogWriter(runtime.bus, WORKLOAD_CHANGES, self._resend_all)
-        exits = self._exits = Exits(runtime, index, settings.scheduler_names)
-        cluster = self._cluster
         self._change_log = ChangeLog(
-            self._log.append, index.has_pod, exits.by_pod, cluster.gpus, cluster.pool_and_model
+            self._log.append, index.has_pod, index.exits, self._cluster.gpus, self._cluster.pool_and_model
         )
         runtime.start(GpuReportReader(runtime, self._measured, self._measured))
 
     async def run(self) -> None:
         await self._owners.load()
-        self._last_reports = await failover.last_reports(self._runtime.bus)
+        bus = self._runtime.bus
+        self._last_reports = await bus.retry_forever(lambda: view_snapshot(bus, WORKLOADS), lambda _problem: None)
         self._view = self._runtime.write(WORKLOADS)
         self._runtime.start(self._log)
         self._runtime.spawn(self._health_watcher.run(self._view.values.values))
@@ -112,7 +105,7 @@ class WorkloadController:
     async def _publish_missed_deletions(self) -> None:
         for report in await failover.deleted(self._runtime.kube, list(self._last_reports.values())):
             if self._last_reports.pop(report.workload.uid, None):
-                self._publisher.publish(self._lifecycle.missed_deletion(report, clock.now_ms()))
+                self._publisher.publish(self._events.missed_deletion(report, clock.now_ms()))
 
     def _mark_all_changed(self) -> None:
         for uid in self.index.entries:
@@ -143,7 +136,7 @@ class WorkloadController:
         else:
             self._view.delete(uid)
             self._change_log.note_deletion(uid, now_ms)
-            self._publisher.publish(self._lifecycle.deletion(uid, now_ms))
+            self._publisher.publish(self._events.deletion(uid, now_ms))
         self._writer.enqueue(self._annotations, uid)
         self._domains.review(uid, entry)
 
@@ -174,7 +167,7 @@ class WorkloadController:
                 record = stored if entry.report else failover.caught_up(stored, before)
             entry.record_loaded = True
         if not entry.report:
-            record = status.after_outage(record, parts, self._exits.by_pod, self._runtime.last_led_ms, now_ms)
+            record = status.after_outage(record, parts, self.index.exits, self._runtime.last_led_ms, now_ms)
         last_phase = HistoryEntry(record.phase_since_ms, record.phase) if record.phase_since_ms else None
         passed = [HistoryEntry.evicted(eviction) for eviction in entry.evictions]
         if was_stopped := entry.seen_stopped:
@@ -182,7 +175,7 @@ class WorkloadController:
             passed.append(HistoryEntry(record.phase_since_ms, "Stopped"))
         entry.seen_stopped, entry.evictions = False, ()
         record = record.after_resume(parts.owner)
-        record = run_clocks.advanced(record, parts, self.index.objects, now_ms, watched=entry.report is not None)
+        record = with_run_clocks(record, parts, self.index.objects, now_ms, watched=entry.report is not None)
         entry.record = status.advanced(record, parts, now_ms, watched=entry.report is not None)
         project = cluster.organisation.project_of(parts.namespace) or ""
         report = status.report(parts, entry.record, project, cluster.gpus)
@@ -201,14 +194,14 @@ class WorkloadController:
         self._change_log.note(entry.report, parts.pods, passed, now_ms, last_phase)
         attempt = entry.record.attempt
         self._publisher.publish(
-            self._lifecycle.of(entry.report, attempt, parts.pods, was_stopped=was_stopped, now_ms=now_ms)
+            self._events.of(entry.report, attempt, parts.pods, was_stopped=was_stopped, now_ms=now_ms)
         )
 
     def _publish_idle_event(self, entry: Entry, uid: str) -> None:
         if period := next((each for each in entry.idle_periods.values() if each.idle_ms >= self._idle_event_ms), None):
             message = f"Its GPUs have idled for {format_duration(period.idle_ms // 1000 * 1000)}"
             self._publisher.publish(
-                self._lifecycle.idle(uid, period.since_ms, period.since_ms + self._idle_event_ms, message)
+                self._events.idle(uid, period.since_ms, period.since_ms + self._idle_event_ms, message)
             )
 
     def _warn_of_problem(self, entry: Entry, parts: WorkloadObjects) -> None:
@@ -216,7 +209,7 @@ class WorkloadController:
         problem = parts.problem
         if problem and parts.ref.kind != "Pod" and problem not in entry.warned and len(entry.warned) < MAX_WARNINGS:
             entry.warned.add(problem)
-            self._events.add(warning(parts.namespace, parts.ref, "Invalid", problem, cause=problem))
+            self._writer.events.add(warning(parts.namespace, parts.ref, "Invalid", problem, cause=problem))
 
     def _type_with_rule(self, parts: WorkloadObjects, workload_type: WorkloadType, rule: str) -> WorkloadType:
         by_kind = type_by_kind(parts, workload_type)
@@ -250,11 +243,11 @@ class WorkloadController:
         rule += f" allows {format_duration(limit_ms)}"
         for run, period in entry.idle_periods.items():
             why = f"its GPUs have idled for {format_duration(period.idle_ms)}, and {rule}"
-            if (verdict := period.verdict(limit_ms)) == "warn":
+            if (action := period.action(limit_ms)) == "warn":
                 message = f"Will be stopped in {format_duration(period.left_ms(limit_ms))} unless it uses a GPU: {why}"
-                self._events.add(warning(parts.namespace, parts.ref, "IdleWarning", message))
+                self._writer.events.add(warning(parts.namespace, parts.ref, "IdleWarning", message))
                 self._publisher.publish(
-                    self._lifecycle.idle(parts.ref.uid, period.since_ms, now_ms, message, warning=True)
+                    self._events.idle(parts.ref.uid, period.since_ms, now_ms, message, warning=True)
                 )
-            elif verdict == "stop":
+            elif action == "stop":
                 self._stopper.stop(entry, "IdleLimit", why, entry.gangs.get(run))

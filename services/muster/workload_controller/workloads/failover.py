@@ -1,4 +1,4 @@
-"""Reads the workload reports of the previous leader, for a new one to go on from.
+"""Lets a new leader go on from the workload reports of the previous one.
 
 A workload's record is written to Kubernetes late, and for some kinds never. Its report reaches the bus at once, so a
 new leader that starts from it repeats no phase, and knows which workloads were deleted while none led.
@@ -8,26 +8,12 @@ import asyncio
 
 from msgspec.structs import replace
 
-from muster.infra.bus import Bus
-from muster.infra.bus.snapshots import view_snapshot
 from muster.infra.kube import Client
 from muster.infra.kube.lookups import exists
-from muster.proto.subjects import WORKLOADS
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.workloads.record import Record
 
 CHECKS_AT_ONCE = 8
-
-
-async def last_reports(bus: Bus) -> dict[str, WorkloadReport]:
-    """Empty after a wipe."""
-    reports: dict[str, WorkloadReport] = {}
-
-    async def read() -> None:
-        reports.update(await view_snapshot(bus, WORKLOADS))
-
-    await bus.retry_forever(read, lambda _problem: None)
-    return reports
 
 
 def caught_up(record: Record, report: WorkloadReport | None) -> Record:

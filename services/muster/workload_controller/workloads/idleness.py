@@ -53,7 +53,7 @@ class IdlePeriod:
         notice_ms = round(limit_ms * (1 - WARN_AT))
         return max(limit_ms, (self._warned_at_ms or self.idle_ms) + notice_ms) - self.idle_ms
 
-    def verdict(self, limit_ms: int) -> Literal["warn", "stop"] | None:
+    def action(self, limit_ms: int) -> Literal["warn", "stop"] | None:
         if self.idle_ms < limit_ms * WARN_AT:
             return None
         if self._warned_at_ms is None:

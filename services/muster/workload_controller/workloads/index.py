@@ -17,8 +17,8 @@ from muster.proto.gangs import EvictionRecord, WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.reasons import Explanation
 from muster.proto.reports import GangReport
-from muster.proto.workloads import WorkloadReport
-from muster.workload_controller.slim_pod import SlimPod
+from muster.proto.workloads import PodExit, WorkloadReport
+from muster.workload_controller.slim_pod import PodWithExits, SlimPod
 from muster.workload_controller.workloads.idleness import IdlePeriod
 from muster.workload_controller.workloads.pods import BarePod, WorkloadPod
 from muster.workload_controller.workloads.record import Record
@@ -34,7 +34,7 @@ class Stop(NamedTuple):
 
     message: str
     resume_value: str
-    """What the resume annotation warned at the time. Only another value ends the stop."""
+    """What the resume annotation held at the time. Only another value ends the stop."""
 
 
 @dataclass(slots=True)
@@ -70,13 +70,15 @@ class WorkloadIndex:
         self.entries: dict[str, Entry] = {}
         self.objects: dict[str, Workload] = {}
         """Every object of the kinds that are watched, by UID."""
+        self.exits: dict[str, PodExit] = {}
+        """How each ended pod ended, by UID."""
         self.on_change: Callable[[], object] = lambda: None
         self._scheduler_names, self._is_enforced = scheduler_names, is_enforced
         self._quota_waits: dict[str, Explanation] = {}
         self._changed: dict[str, None] = {}
         self._new_pods: dict[str, SlimPod | None] = {}
         self._new_reports: dict[str, tuple[GangReport | None, GangReport | None]] = {}  # As indexed, and as it is now.
-        self._entry_of_pod: dict[str, str] = {}  # The entry of each pod.
+        self._entry_of_pod: dict[str, str] = {}
         self._reported_in: dict[str, str] = {}  # The workload of each pod that a report names, seen yet or not.
         self._deletions: list[Callable[[], object]] = []
         self._due: list[Callable[[], object]] = []  # The deletions whose last state `take_changed` has seen.
@@ -104,7 +106,16 @@ class WorkloadIndex:
         self.on_change()
 
     def delete_pod(self, uid: str) -> None:
-        self.after_next_reconcile(partial(self._drop_pod, uid))
+        self._after_next_reconcile(partial(self._drop_pod, uid))
+
+    def put_exit(self, pod: PodWithExits) -> None:
+        if pod.spec.scheduler_name in self._scheduler_names:
+            self.exits[pod.metadata.uid] = pod.exit
+            self.mark_pods_changed([pod.metadata.uid])
+
+    def delete_exit(self, _key: str, uid: str) -> None:
+        if uid in self.exits:
+            self._after_next_reconcile(partial(self.exits.pop, uid, None))
 
     def change_report(self, before: GangReport | None, report: GangReport | None) -> None:
         if report:
@@ -115,7 +126,7 @@ class WorkloadIndex:
             self._note_report(report.id, before, report)
         elif before:
             self._withdrawn[before.id] = before
-            self.after_next_reconcile(partial(self._drop_report, before))
+            self._after_next_reconcile(partial(self._drop_report, before))
 
     def put_object(self, found: Workload) -> None:
         uid = found.metadata.uid
@@ -132,9 +143,9 @@ class WorkloadIndex:
         self._quota_waits = waits
 
     def delete_object(self, uid: str) -> None:
-        self.after_next_reconcile(partial(self._drop_object, uid))
+        self._after_next_reconcile(partial(self._drop_object, uid))
 
-    def after_next_reconcile(self, apply_deletion: Callable[[], object]) -> None:
+    def _after_next_reconcile(self, apply_deletion: Callable[[], object]) -> None:
         self._deletions.append(apply_deletion)
         self.on_change()
 
@@ -158,14 +169,8 @@ class WorkloadIndex:
             if pod:
                 with isolated("workloads", pod.metadata.key):
                     workload_pod = WorkloadPod.of(pod)
-                    self._move(
-                        uid,
-                        workload_pod,
-                        claims.pop(uid, "")
-                        or self._bound_to(workload_pod)
-                        or entry_uid
-                        or self._default_entry(workload_pod),
-                    )
+                    known = claims.pop(uid, "") or self._bound_to(workload_pod) or entry_uid
+                    self._move(uid, workload_pod, known or self._default_entry(workload_pod))
             elif entry_uid:
                 del self._entry_of_pod[uid], self._entry(entry_uid).pods[uid]
         for uid, claimed in claims.items():

@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from muster.pipeline.gangs.options import labelled_type
 from muster.proto.gangs import WorkloadType
 from muster.proto.labels import MAX_RUNTIME
@@ -10,10 +12,13 @@ from muster.proto.reports import GangReport
 from muster.proto.units import format_duration
 from muster.proto.workloads import WorkloadReport
 from muster.workload_controller.workloads.pods import WorkloadPod
-from muster.workload_controller.workloads.record import RunClock
+from muster.workload_controller.workloads.record import Record, RunClock, resume_checksum
 from muster.workload_controller.workloads.status import WorkloadObjects
-from muster.workloads.kinds import RunaiJob, Workload
+from muster.workloads.kinds import Job, RunaiJob, Workload
 from muster.workloads.kinds.pod_types import type_by_owner, type_of_pod
+
+MAX_RUN_CLOCKS = 500
+"""They are kept in an annotation."""
 
 
 class Deadline(NamedTuple):
@@ -74,6 +79,33 @@ def deadlines(
                 yield Deadline(clock.since_ms + running_limit_ms - clock.earlier_ms, running_limit_ms, rule, run)
         if gang.max_runtime_ms and not _others_enforce(gang, parts, objects):
             yield Deadline(started + gang.max_runtime_ms, gang.max_runtime_ms, f"annotation {MAX_RUNTIME}", run)
+
+
+def with_run_clocks(
+    record: Record, parts: WorkloadObjects, objects: Mapping[str, Workload], now_ms: int, *, watched: bool
+) -> Record:
+    """The record with how long each Job of a CronJob has run, over its suspensions and preemptions.
+
+    If the workload was not `watched` until now, its pods say since when they run.
+    """
+    if not parts.owner or not parts.owner.IS_RECURRING:
+        return record
+    started: dict[str, int] = {}
+    for pod in parts.pods:
+        if pod.live and pod.phase == "Running" and (run := pod.meta.controller):
+            started[run.uid] = min(started.get(run.uid, now_ms), now_ms if watched else pod.started_ms or now_ms)
+    clocks, kept = {uid: RunClock(uid=uid) for uid in started} | {each.uid: each for each in record.runs}, []
+    for uid, clock in clocks.items():
+        if not isinstance(job := objects.get(uid), Job) or job.outcome:
+            continue
+        if (checksum := resume_checksum(job.metadata)) != clock.resume_checksum:
+            clock = replace(RunClock(uid=uid) if clock.at_limit and checksum else clock, resume_checksum=checksum)
+        if uid in started and not job.suspended:
+            clock = replace(clock, since_ms=clock.since_ms or started[uid])
+        elif clock.since_ms is not None:
+            clock = replace(clock, earlier_ms=clock.earlier_ms + max(0, now_ms - clock.since_ms), since_ms=None)
+        kept.append(clock)
+    return replace(record, runs=tuple(kept[:MAX_RUN_CLOCKS]))
 
 
 def _pods_that_outlive_suspension(parts: WorkloadObjects) -> list[WorkloadPod]:

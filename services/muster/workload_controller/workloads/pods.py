@@ -7,7 +7,7 @@ from fractions import Fraction
 from muster.pipeline.accounting.cost import NodeGpus, PodSize, pod_size
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.k8s.pods import Pod, PodSpec
+from muster.proto.k8s.pods import Pod
 from muster.proto.units import to_ms
 from muster.workload_controller.slim_pod import SlimPod
 from muster.workloads.kinds import Workload
@@ -41,6 +41,8 @@ class WorkloadPod:
     @classmethod
     def of(cls, pod: SlimPod) -> "WorkloadPod":
         spec, status = pod.spec, pod.status
+        size = pod_size(Pod(metadata=pod.metadata, spec=spec), managed=True)
+        whole, shared = sum(count for _, count in size.accelerators), size.share.devices if size.share else 0
         return cls(
             pod.metadata,
             spec.node_name,
@@ -51,7 +53,8 @@ class WorkloadPod:
             spec.restart_policy == "Always" and pod.metadata.controller is not None,
             bool(spec.resource_claims),
             spec.priority_class_name,
-            *_size_and_devices(pod),
+            size,
+            devices=max(whole, shared, bool(spec.resource_claims)),
         )
 
     @property
@@ -78,16 +81,3 @@ class WorkloadPod:
 
     def gpu_memory_mib(self, nodes: Mapping[str, NodeGpus]) -> int:
         return self.asked_memory_mib or self.gpu_milli(nodes) * nodes.get(self.node, _UNKNOWN).device_mib // 1000
-
-
-def _size_and_devices(pod: SlimPod) -> tuple[PodSize, int]:
-    slim = pod.spec
-    spec = PodSpec(
-        containers=[*slim.containers],
-        init_containers=slim.init_containers,
-        resources=slim.resources,
-        overhead=slim.overhead,
-    )
-    size = pod_size(Pod(metadata=pod.metadata, spec=spec), managed=True)
-    whole, shared = sum(count for _, count in size.accelerators), size.share.devices if size.share else 0
-    return size, max(whole, shared, bool(slim.resource_claims))

@@ -8,7 +8,6 @@ from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
 from muster.proto.reports import GangReport
 from muster.tools.suspend import suspend_dependents
-from muster.workload_controller.status.kubernetes_events import Events
 from muster.workload_controller.status.write_queue import Urgency
 from muster.workload_controller.status.writer import Writer
 from muster.workload_controller.workloads.index import Entry, Stop, WorkloadIndex
@@ -29,8 +28,8 @@ class _StopRequest(NamedTuple):
 
 
 class Stopper:
-    def __init__(self, writer: Writer, events: Events, index: WorkloadIndex) -> None:
-        self._writer, self._events, self._objects = writer, events, index.objects
+    def __init__(self, writer: Writer, index: WorkloadIndex) -> None:
+        self._writer, self._objects = writer, index.objects
         self._requests: dict[str, _StopRequest] = {}  # By the UID of the target.
 
     def stop(self, entry: Entry, reason: str, why: str, gang: GangReport | None = None) -> None:
@@ -65,7 +64,7 @@ class Stopper:
         elif reason not in entry.warned:
             entry.warned.add(reason)
             message = f"Should be stopped: {why}. {obstacle}"
-            self._events.add(warning(parts.namespace, parts.ref, reason, message, cause="cannot"))
+            self._writer.events.add(warning(parts.namespace, parts.ref, reason, message, cause="cannot"))
 
     def end_pod(self, entry: Entry, pod: WorkloadPod, reason: str, why: str) -> None:
         """Its controller may replace it, and the new pod then waits its turn."""
@@ -112,7 +111,7 @@ class Stopper:
         del self._requests[uid]
         if stopped:
             namespace = request.target.metadata.namespace
-            self._events.add(warning(namespace, request.about, request.reason, request.message, request.cause))
+            self._writer.events.add(warning(namespace, request.about, request.reason, request.message, request.cause))
 
     async def _suspend(self, request: _StopRequest) -> bool:
         """It is read afresh, since its size is about to be remembered, and it may have ended or been resumed."""

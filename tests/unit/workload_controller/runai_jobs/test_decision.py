@@ -7,7 +7,8 @@ from muster.pipeline.gangs.adapter import GangInput
 from muster.proto.units import InvalidFieldError
 from muster.workload_controller.runai_jobs.decision import decide
 from muster.workload_controller.runai_jobs.manifests import PodMaker, RawJob
-from muster.workload_controller.runai_jobs.pods import JobPod, WatchedPod
+from muster.workload_controller.runai_jobs.pods import JobPod
+from muster.workload_controller.slim_pod import PodWithExits
 from muster.workloads.kinds.runai import format_indexes, parse_indexes
 from tests.support.runai_jobs import environment, template, workers
 
@@ -91,7 +92,7 @@ def test_a_deleted_pod_that_succeeded_is_neither_made_again_nor_missed_by_its_ga
 
 def test_a_pod_that_exits_cleanly_when_evicted_has_not_succeeded():
     pod = {"metadata": {"deletionTimestamp": "2030-01-01T00:00:00Z"}, "status": {"phase": "Succeeded"}}
-    assert JobPod.of(msgspec.convert(pod, WatchedPod), JobPod(name="p", state="running")).state == "lost"
+    assert JobPod.of(msgspec.convert(pod, PodWithExits), JobPod(name="p", state="running")).state == "lost"
 
 
 def test_indexes_are_written_as_ranges():

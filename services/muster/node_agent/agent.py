@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path
 
 from muster.infra.waiting import wait_at_most
-from muster.node_agent.devices import Devices, Kubelet, KubeletError, PodDevices, sanitized
+from muster.node_agent.devices import KubeletError, Machine, PodDevices, sanitized
 from muster.node_agent.enforcement import Enforcer
 from muster.node_agent.health import CLEAR_FAULTS, Health
 from muster.node_agent.kube_writer import KubeWriter, Spawn
@@ -32,14 +32,13 @@ class Agent:
     def __init__(
         self,
         host: NodeState,
-        devices: Devices,
-        kubelet: Kubelet,
+        machine: Machine,
         settings: AgentSettings,
         spawn: Spawn,
         writer: KubeWriter,
         publish: Callable[[GpuReport], object],
     ) -> None:
-        self._host, self._devices, self._kubelet, self._settings = host, devices, kubelet, settings
+        self._host, self._machine, self._settings = host, machine, settings
         self._writer, self._publish = writer, publish
         self._health = Health(settings.state_folder, host.name)
         self._meter = UsageMeter(settings.idle_percent, settings.window_seconds)
@@ -87,7 +86,7 @@ class Agent:
 
     async def _ask_kubelet(self) -> None:
         try:
-            self._pod_devices, self._kubelet_problem = await self._kubelet.pod_devices(), ""
+            self._pod_devices, self._kubelet_problem = await self._machine.pod_devices(), ""
         except KubeletError as error:
             self._kubelet_problem = str(error)  # A pod keeps its devices for life, so the last answer still holds.
             return
@@ -97,7 +96,7 @@ class Agent:
                 self._writer.annotate_gpu(meta, uuids[0])
 
     async def _sync(self, due: bool) -> None:
-        readings, problem = await self._devices.read()
+        readings, problem = await self._machine.read()
         readings = tuple(map(sanitized, readings))
         host, now = self._host, time.monotonic()
         pod_devices: PodDevices = {}

@@ -1,5 +1,6 @@
 """The interfaces through which the agent reads a node's GPUs, and asks the kubelet which pod has which."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 import msgspec
@@ -51,6 +52,12 @@ def sanitized(reading: Reading) -> Reading:
     return reading
 
 
+def total(figures: Iterable[int | None]) -> int | None:
+    """Their sum, which is unknown if any of them is."""
+    each = list(figures)
+    return None if None in each else sum(filter(None, each))
+
+
 class Sample(NamedTuple):
     readings: tuple[Reading, ...] = ()
     problem: str = ""
@@ -65,6 +72,8 @@ class KubeletError(Exception):
     """The kubelet did not say which pod has which device."""
 
 
-class Kubelet(Protocol):
+class Machine(Devices, Protocol):
+    """A real or simulated node: its GPUs and its kubelet."""
+
     async def pod_devices(self) -> PodDevices:
         """Raises `KubeletError`."""

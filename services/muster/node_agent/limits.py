@@ -1,8 +1,8 @@
 """Decides which pods use too much memory on a shared GPU, and must be stopped.
 
-One above its limit always must. One between its request and its limit borrows, and must once the device has less free
-than the other pods may be about to take: the whole rest of the request of each that is starting or growing, and some
-headroom for the quiet ones. The headroom lets a quiet one begin to grow, which is how it is noticed.
+A pod above its limit is always stopped. A pod between its request and its limit is borrowing, and is stopped once the
+GPU has less free memory than the other pods may soon need. That is the rest of the request of each pod that is starting
+or growing, plus some headroom for the quiet ones. The headroom lets a quiet pod begin to grow, and so be noticed.
 """
 
 from collections.abc import Collection, Iterable, Iterator

@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from muster.infra.runtime import Runtime
 from muster.node_agent.agent import Agent
-from muster.node_agent.devices import Devices, Kubelet
+from muster.node_agent.devices import Machine
 from muster.node_agent.kube_writer import KubeWriter
 from muster.node_agent.pods import BoundPod, NodePod, NodeState
 from muster.node_agent.publisher import ReportPublisher
@@ -25,10 +25,10 @@ class NodeAgents:
     def host(self, name: str) -> NodeState:
         return self._hosts.get(name) or self._hosts.setdefault(name, NodeState(name))
 
-    def serve(self, name: str, parts: Callable[[NodeState], tuple[Devices, Kubelet]]) -> None:
+    def serve(self, name: str, machine_of: Callable[[NodeState], Machine]) -> None:
         if name not in self._agents:
             host, spawn = self.host(name), self._runtime.spawn
-            agent = Agent(host, *parts(host), self._settings, spawn, self._writer, self._publisher.put)
+            agent = Agent(host, machine_of(host), self._settings, spawn, self._writer, self._publisher.put)
             self._agents[name] = agent, spawn(agent.run())
 
     def stop(self, name: str) -> None:

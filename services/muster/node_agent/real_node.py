@@ -22,26 +22,33 @@ async def serve_real_node(runtime: Runtime, settings: AgentSettings, agents: Nod
     runtime.watch(ResourceSlice, slices.put, slices.delete, fields=here, optional=True)
     await runtime.watch(BoundPod, agents.put_pod, agents.delete_pod, fields=here).synced.wait()
     runtime.watch(Node, agents.put_node, agents.delete_node, fields=f"metadata.name={name}")
-    sharing = _PoolSharing(runtime, agents.host(name))
-    mps = MpsDaemon(settings.mps_command, settings.mps_folder, settings.stop_grace_seconds, sharing.needs_mps)
-    devices: Devices = NvmlDevices(settings.window_seconds)
-    if settings.dcgm_url:
-        devices = DcgmDevices(settings.dcgm_url, devices, settings.sample_seconds / 2)
-    kubelet = PodResources(settings.pod_resources_socket, lambda: slices.on(name))
-    agents.serve(name, lambda _: (_WithMps(devices, mps), kubelet))
-    runtime.spawn(mps.run())
+    machine = RealNode(runtime, settings, agents.host(name), slices)
+    agents.serve(name, lambda _: machine)
+    runtime.spawn(machine.mps.run())
 
 
-class _PoolSharing:
-    def __init__(self, runtime: Runtime, host: NodeState) -> None:
+class RealNode:
+    """The `Machine` that the agent runs on."""
+
+    def __init__(self, runtime: Runtime, settings: AgentSettings, host: NodeState, slices: SliceIndex) -> None:
         self._host = host
         self._organisation: Organisation | None = None
-        self._pools = runtime.cache(NodePool, self._changed, self._changed).objects
+        self._pools = runtime.cache(NodePool, self._on_pool_change, self._on_pool_change).objects
+        self._devices: Devices = NvmlDevices(settings.window_seconds)
+        if settings.dcgm_url:
+            self._devices = DcgmDevices(settings.dcgm_url, self._devices, settings.sample_seconds / 2)
+        self.pod_devices = PodResources(settings.pod_resources_socket, lambda: slices.on(host.name)).pod_devices
+        self.mps = MpsDaemon(settings.mps_command, settings.mps_folder, settings.stop_grace_seconds, self._needs_mps)
 
-    def _changed(self, *_: object) -> None:
+    async def read(self) -> Sample:
+        """An MPS daemon that will not run is reported with the node's other problems."""
+        readings, problem = await self._devices.read()
+        return Sample(readings, "; ".join(filter(None, (problem, self.mps.problem))))
+
+    def _on_pool_change(self, *_: object) -> None:
         self._organisation = None
 
-    def needs_mps(self) -> bool:
+    def _needs_mps(self) -> bool:
         if any(pod.share and pod.share.mps for pod in self._host.pods.values()):
             return True
         if not self._host.node:
@@ -49,14 +56,3 @@ class _PoolSharing:
         self._organisation = self._organisation or Organisation(node_pools=self._pools.values())
         pool = self._pools.get(self._organisation.pool_of_node(self._host.node.metadata.labels))
         return pool is not None and pool.spec.gpu_sharing == "mps"
-
-
-class _WithMps:
-    """A daemon that will not run is reported with the node's other problems."""
-
-    def __init__(self, devices: Devices, mps: MpsDaemon) -> None:
-        self._devices, self._mps = devices, mps
-
-    async def read(self) -> Sample:
-        readings, problem = await self._devices.read()
-        return Sample(readings, "; ".join(filter(None, (problem, self._mps.problem))))

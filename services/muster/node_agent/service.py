@@ -4,7 +4,7 @@ from muster.infra.bus import Bus, ViewWriter
 from muster.infra.runtime import Runtime, Service
 from muster.node_agent.dra import ClaimIndex, SliceIndex
 from muster.node_agent.node_agents import NodeAgents
-from muster.node_agent.pods import BoundPod, NodeState
+from muster.node_agent.pods import BoundPod
 from muster.node_agent.publisher import ReportPublisher
 from muster.node_agent.settings import AgentSettings
 from muster.node_agent.simulated import SimulatedNode
@@ -47,14 +47,10 @@ async def run(runtime: Runtime, settings: AgentSettings) -> None:
 async def _serve_simulated_nodes(runtime: Runtime, settings: AgentSettings, agents: NodeAgents) -> None:
     slices, claims = SliceIndex(), ClaimIndex()
 
-    def parts(host: NodeState) -> tuple[SimulatedNode, SimulatedNode]:
-        node = SimulatedNode(host, slices, claims, settings.state_folder)
-        return node, node
-
     def on_node(node: Node) -> None:
         if node.metadata.annotations.get(SIMULATED) == "true":
             agents.put_node(node)
-            agents.serve(node.metadata.name, parts)
+            agents.serve(node.metadata.name, lambda host: SimulatedNode(host, slices, claims, settings.state_folder))
         else:
             agents.stop(node.metadata.name)
 

@@ -8,7 +8,7 @@ from collections import Counter
 from contextlib import suppress
 
 from muster.node_agent.checkpoint import Checkpoint
-from muster.node_agent.devices import PodDevices, Process, Reading, Sample
+from muster.node_agent.devices import PodDevices, Process, Reading, Sample, total
 from muster.node_agent.dra import ClaimIndex, SliceIndex
 from muster.node_agent.health import xid_fault
 from muster.node_agent.pods import NodePod, NodeState, whole_number
@@ -26,7 +26,7 @@ FAULTS = "muster.dev/gpu-faults"
 
 
 class SimulatedNode:
-    """Implements both `Devices` and `Kubelet`."""
+    """A simulated `Machine`."""
 
     def __init__(self, host: NodeState, slices: SliceIndex, claims: ClaimIndex, state_folder: str = "") -> None:
         self._host, self._slices, self._claims = host, slices, claims
@@ -114,10 +114,9 @@ def _requested(pod: NodePod) -> int:
 
 
 def _reading(index: int, uuid: str, model: str, memory_mib: int, fault: str, processes: list[Process]) -> Reading:
-    percents = [each.utilization_percent for each in processes]
-    sizes = [each.memory_mib for each in processes]
-    percent = None if None in percents else min(100, sum(filter(None, percents)))
-    used_mib = None if None in sizes else sum(filter(None, sizes))
+    summed = total(each.utilization_percent for each in processes)
+    percent = None if summed is None else min(summed, 100)
+    used_mib = total(each.memory_mib for each in processes)
     return Reading(
         index=index,
         uuid=uuid,

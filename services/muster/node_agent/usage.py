@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from typing import NamedTuple
 
-from muster.node_agent.devices import PodDevices, Process, Reading
+from muster.node_agent.devices import PodDevices, Process, Reading, total
 from muster.node_agent.pods import NodePod
 from muster.proto.reports import GpuUse
 
@@ -19,7 +19,7 @@ class DeviceUsers(NamedTuple):
     def memory_mib(self, uid: str) -> int | None:
         if self.reading.processes is None:
             return None
-        return _total(process.memory_mib for process in self.processes.get(uid, ()))
+        return total(process.memory_mib for process in self.processes.get(uid, ()))
 
 
 def device_users(
@@ -87,7 +87,7 @@ class UsageMeter:
 
     def _part(self, device: DeviceUsers, pod: NodePod) -> int | None:
         """A pod's part of a device that is not known to be idle."""
-        percents = {uid: _total(each.utilization_percent for each in own) for uid, own in device.processes.items()}
+        percents = {uid: total(each.utilization_percent for each in own) for uid, own in device.processes.items()}
         own = percents.get(pod.uid, 0)
         if own is None or own > self._idle_percent:
             return own and min(own, 100)
@@ -99,8 +99,3 @@ class UsageMeter:
         if device.reading.peak_percent is None:
             return percents.get(pod.uid)
         return own if any((percent or 0) > self._idle_percent for percent in percents.values()) else None
-
-
-def _total(values: Iterable[int | None]) -> int | None:
-    each = list(values)
-    return None if None in each else sum(filter(None, each))

@@ -66,7 +66,7 @@ async def bench(tmp_path):
 
     async with Children(tmp_path) as children:
         bench = Bench(children)
-        spawn(Agent(bench.host, bench, bench, settings, spawn, bench, bench.reports.append).run())
+        spawn(Agent(bench.host, bench, settings, spawn, bench, bench.reports.append).run())
         yield bench
         for task in tasks:
             task.cancel()

@@ -9,20 +9,11 @@ from muster.metrics_exporter.families import gauge
 from muster.proto.reports import GpuDevice, GpuReport, MigDevice
 
 
-def device_metrics(nodes: list[GpuReport]) -> Iterator[GaugeMetricFamily]:
-    yield from _node_gauges(nodes)
-    yield from _device_gauges(nodes)
-
-
-def _node_gauges(nodes: list[GpuReport]) -> Iterator[GaugeMetricFamily]:
+def node_metrics(nodes: list[GpuReport]) -> Iterator[GaugeMetricFamily]:
     gpus = gauge("node_gpus", "GPUs that a node's agent found", "node", "model", "simulated")
     memory = gauge("node_gpu_memory_bytes", "The total memory of those GPUs", "node", "model", "simulated")
-    problem = gauge(
-        "node_gpu_problem",
-        "1 if the agent could not read all of a node's GPUs, ask its kubelet or run MPS",
-        "node",
-        "simulated",
-    )
+    meaning = "1 if the agent could not read all of a node's GPUs, ask its kubelet or run MPS"
+    problem = gauge("node_gpu_problem", meaning, "node", "simulated")
     for report in nodes:
         simulated = str(report.simulated).lower()
         problem.add_metric([report.node, simulated], bool(report.problem))
@@ -33,7 +24,7 @@ def _node_gauges(nodes: list[GpuReport]) -> Iterator[GaugeMetricFamily]:
     yield from (gpus, memory, problem)
 
 
-def _device_gauges(nodes: list[GpuReport]) -> Iterator[GaugeMetricFamily]:
+def device_metrics(nodes: list[GpuReport]) -> Iterator[GaugeMetricFamily]:
     names = "node", "gpu", "uuid", "model", "simulated"
     healthy = gauge("gpu_healthy", "0 if a fault keeps a GPU out of scheduling", *names)
     meanings = {

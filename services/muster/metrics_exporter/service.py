@@ -5,6 +5,7 @@ Gauges are made afresh from the latest reports at each scrape, so the series of 
 
 from collections.abc import Iterator
 from contextlib import aclosing
+from sys import intern
 
 from prometheus_client import REGISTRY
 from prometheus_client.core import Metric
@@ -17,11 +18,10 @@ from muster.infra.bus.events import Cursor, follow_events
 from muster.infra.gpu_reports import GpuReportReader
 from muster.infra.runtime import Runtime, Service, Settings
 from muster.metrics_exporter import runai
-from muster.metrics_exporter.devices import device_metrics
+from muster.metrics_exporter.devices import device_metrics, node_metrics
 from muster.metrics_exporter.event_counters import EventCounters
 from muster.metrics_exporter.gpu_usage import usage_by_queue, usage_metrics
 from muster.metrics_exporter.pending_pods import UNBOUND, UnboundPods
-from muster.metrics_exporter.pod_nodes import BOUND, PodNodes
 from muster.metrics_exporter.queues import Queues, pool_metrics, queue_metrics
 from muster.metrics_exporter.waits import wait_metrics, workload_metrics
 from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
@@ -30,6 +30,8 @@ from muster.proto.reports import GangReport, PoolReport
 from muster.proto.resources import Department, Project
 from muster.proto.subjects import GANG_REPORTS, POOL_REPORTS, WORKLOADS
 from muster.proto.workloads import WorkloadReport
+
+RUNNING = "spec.nodeName!=,status.phase=Running"
 
 
 class _EventReader(BusWorker):
@@ -56,11 +58,14 @@ class Exporter(Collector):
         self._projects, self._departments = runtime.cache(Project), runtime.cache(Department)
         runtime.read(POOL_REPORTS, self._put_pool, self._drop_pool)
         self._nodes = runtime.start(GpuReportReader(runtime)).reports
-        self._bound = PodNodes()
-        runtime.watch(PodHeader, self._bound.put, self._bound.drop, fields=BOUND)
+        self._pod_nodes: dict[str, str] = {}  # By UID.
+        runtime.watch(PodHeader, self._put_running_pod, lambda _, uid: self._pod_nodes.pop(uid, None), fields=RUNNING)
         runtime.read(GANG_REPORTS, self._gangs.__setitem__, self._gangs.pop)
         self._workloads_known = runtime.read(WORKLOADS, self._workloads.__setitem__, self._workloads.pop).synced
         runtime.start(_EventReader(runtime.bus, self._counters))
+
+    def _put_running_pod(self, pod: PodHeader) -> None:
+        self._pod_nodes[pod.metadata.uid] = intern(pod.spec.node_name)
 
     def _put_pool(self, name: str, report: PoolReport) -> None:
         self._pools[name] = report
@@ -78,9 +83,10 @@ class Exporter(Collector):
             name: each.spec.department or DEFAULT_DEPARTMENT for name, each in self._projects.objects.copy().items()
         }
         queues = Queues(pools, projects, self._departments.objects.copy())
-        uses = usage_by_queue(queues, gangs, nodes, self._bound.by_uid)
+        uses = usage_by_queue(queues, gangs, nodes, self._pod_nodes)
         yield from pool_metrics(pools)
         yield from queue_metrics(queues)
+        yield from node_metrics(nodes)
         yield from device_metrics(nodes)
         yield from usage_metrics(uses)
         yield from self._counters.metrics(queues)

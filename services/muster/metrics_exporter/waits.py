@@ -63,9 +63,8 @@ def wait_metrics(queues: Queues, workloads: list[WorkloadReport], now_ms: int) -
 
 
 def _is_starved(workload: WorkloadReport, queue: QueueReport) -> bool:
-    if not workload.explanation or any(
-        isinstance(reason, _NOT_FOR_LACK_OF_QUOTA) for reason in workload.explanation.reasons[:1]
-    ):
+    explanation = workload.explanation
+    if not explanation or any(isinstance(reason, _NOT_FOR_LACK_OF_QUOTA) for reason in explanation.reasons[:1]):
         return False
     lacking = workload.requested.gpu_milli - workload.allocated.gpu_milli
     return 0 < lacking <= queue.quota.gpu_milli - queue.allocated.gpu_milli

@@ -43,19 +43,17 @@ class Dispatcher:
             while True:
                 self._woken.clear()
                 with suppress(StoreError):  # The event reader and the clean-up report it.
-                    for destination in self._admit(await self._queue.due()):
-                        tasks.create_task(self._serve(destination))
+                    self._start_sending(await self._queue.due(), tasks)
                 await wait_at_most(self._woken, self._settings.notify_poll_seconds)
 
-    def _admit(self, due: list[Destination]) -> list[Destination]:
-        admitted, by_channel = [], collections.Counter(each.channel_id for each in self._busy)
+    def _start_sending(self, due: list[Destination], tasks: asyncio.TaskGroup) -> None:
+        by_channel = collections.Counter(each.channel_id for each in self._busy)
         for destination in due:
             has_room = len(self._busy) < self._settings.notify_concurrency
             if has_room and destination not in self._busy and by_channel[destination.channel_id] < PER_CHANNEL:
                 by_channel[destination.channel_id] += 1
                 self._busy.add(destination)
-                admitted.append(destination)
-        return admitted
+                tasks.create_task(self._serve(destination))
 
     async def _serve(self, destination: Destination) -> None:
         try:

@@ -1,4 +1,4 @@
-"""Keeps an unexpected error on one object from ending the service that handles everybody's."""
+"""Logs and skips an object whose handling raises, so that one bad object does not end the service."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

@@ -1,4 +1,4 @@
-"""Keeps one user of a pool, such as a caller of the API, from holding all of it."""
+"""Per-caller limits on a connection pool, so that one caller of the API cannot hold every connection."""
 
 from asyncio import Semaphore
 from collections.abc import Iterator

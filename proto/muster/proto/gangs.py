@@ -108,7 +108,9 @@ class Revision(Message, kw_only=True, frozen=True):
     name: str
 
 
-class Gang(Message, kw_only=True, frozen=True):
+class GangInfo(Message, kw_only=True, frozen=True):
+    """The fields that a gang and the scheduler's report on it share."""
+
     id: str
     """The UID of what the gang was made from, or derived from it where that makes several gangs."""
     namespace: str
@@ -116,13 +118,22 @@ class Gang(Message, kw_only=True, frozen=True):
     workload: WorkloadRef
     created_ms: int
     """When the workload was submitted, which survives the eviction of its pods."""
-    groups: tuple[Group, ...]
-    """The root first, and parents before their children."""
     made_from: WorkloadRef | None = None
     """The object that describes the gang, such as one Job of a CronJob. None for a pod that is a gang by itself."""
     workload_type: WorkloadType = field(name="purpose", default="training")
     pod_group: str = ""
     """The name of the user's own PodGroup, if there is one."""
+    priority: int = 50
+    preemptible: bool = True
+    max_runtime_ms: int | None = None
+    state: GangState = field(name="marks", default=GangState())
+    problem: str = ""
+    """Why the workload cannot start as written, naming the object and field."""
+
+
+class Gang(GangInfo, kw_only=True, frozen=True):
+    groups: tuple[Group, ...]
+    """The root first, and parents before their children."""
     queue: str = ""
     """The queue asked for; empty means the namespace's project."""
     fallback_queue: str | None = None
@@ -131,22 +142,16 @@ class Gang(Message, kw_only=True, frozen=True):
     """A queue named for another scheduler. It counts only where there is no project."""
     pools: tuple[str, ...] = ()
     """The pools asked for, in order; empty leaves the choice to the project or queue."""
-    priority: int = 50
-    preemptible: bool = True
     preempts: bool = True
     """False under `preemptionPolicy: Never`: nobody is evicted or moved for it."""
     revision: Revision | None = None
     movable: bool = True
     """False if the owner is known to fail when its pods are evicted."""
-    max_runtime_ms: int | None = None
     broken_grace_ms: int | None = None
     """How long it may run below its minimum. None means the scheduler's setting; negative, for ever."""
     pool_topology: bool = False
     clique: Clique = "None"
     """These two depend on the pool. The queue-manager adds them to the root's rule where a pool can meet them."""
-    state: GangState = field(name="marks", default=GangState())
-    problem: str = ""
-    """Why the workload cannot start as written, naming the object and field."""
 
 
 class QueueRef(Message, kw_only=True, frozen=True):

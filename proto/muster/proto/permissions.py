@@ -24,6 +24,7 @@ class Events(NamedTuple):
     writer: str
 
 
+EVENTS = Events(events.STREAM, f"{events.SUBJECT_PREFIX}>", "workload-controller")
 Channel = View[Any] | WorkQueue[Any] | Log[Any] | Broadcast[Any] | RequestReply | Events
 
 READERS: dict[Channel, tuple[str, ...]] = {
@@ -38,12 +39,7 @@ READERS: dict[Channel, tuple[str, ...]] = {
     subjects.GPU_REPORTS: ("scheduler", "workload-controller", "metrics-exporter", "api", "recorder"),
     subjects.WORKLOADS: ("workload-controller", "metrics-exporter", "api", "recorder"),
     subjects.WORKLOAD_CHANGES: ("recorder",),
-    Events(events.STREAM, f"{events.SUBJECT_PREFIX}>", "workload-controller"): (
-        "workload-controller",
-        "metrics-exporter",
-        "api",
-        "notifier",
-    ),
+    EVENTS: ("workload-controller", "metrics-exporter", "api", "notifier"),
 }
 """Each channel names its own writer."""
 
@@ -67,9 +63,7 @@ def users() -> dict[str, dict[str, list[str]]]:
             if isinstance(channel, Broadcast | RequestReply):
                 subscribe[reader].add(channel.subject)
     # To put limits on a bucket that was made without them, and to replace it if it is stuck.
-    publish["scheduler"].update(
-        f"$JS.API.STREAM.{call}.{_stream(subjects.GPU_REPORTS)}" for call in ("UPDATE", "DELETE")
-    )
+    publish["scheduler"].update(_stream_calls(subjects.GPU_REPORTS.stream, "UPDATE", "DELETE"))
     return {
         name: {"publish": sorted(publish[name]), "subscribe": [f"{INBOXES}.{name}.>", *sorted(subscribe[name])]}
         for name in sorted(publish)
@@ -79,18 +73,15 @@ def users() -> dict[str, dict[str, list[str]]]:
 def _to_write(channel: Channel) -> list[str]:
     if isinstance(channel, Broadcast | RequestReply):
         return [channel.subject]
-    stream = _stream(channel)
     subject = f"$KV.{channel.bucket}.*" if isinstance(channel, View) else channel.subject
     calls = ["INFO"]
     if channel.writer != CREATES_NO_STREAMS:
         calls += ["CREATE"]
-        if isinstance(
-            channel, View | WorkQueue
-        ):  # To clear out what an earlier leader left, or a stream that is stuck.
+        if isinstance(channel, View | WorkQueue):  # To clear out an earlier leader's messages, or a stuck stream.
             calls += ["PURGE", "DELETE"]
         if isinstance(channel, Events):  # To learn where an earlier leader stopped.
             calls += ["MSG.GET"]
-    return [subject, *(f"$JS.API.STREAM.{call}.{stream}" for call in calls)]
+    return [subject, *_stream_calls(channel.stream, *calls)]
 
 
 def _to_read(channel: Channel) -> list[str]:
@@ -98,8 +89,8 @@ def _to_read(channel: Channel) -> list[str]:
         return []
     if isinstance(channel, RequestReply):
         return [f"{INBOXES}.{channel.writer}.>"]
-    stream = _stream(channel)
-    ensure = [f"$JS.API.STREAM.{call}.{stream}" for call in ("INFO", "CREATE")]
+    stream = channel.stream
+    ensure = _stream_calls(stream, "INFO", "CREATE")
     flow_control = replies("FC", stream)
     durable = [f"$JS.API.CONSUMER.DURABLE.CREATE.{stream}.*", *replies("ACK", stream)]
     if isinstance(channel, WorkQueue):
@@ -109,8 +100,8 @@ def _to_read(channel: Channel) -> list[str]:
     return [*ensure, f"$JS.API.CONSUMER.CREATE.{stream}", *flow_control]
 
 
-def _stream(channel: View[Any] | WorkQueue[Any] | Log[Any] | Events) -> str:
-    return f"KV_{channel.bucket}" if isinstance(channel, View) else channel.stream
+def _stream_calls(stream: str, *calls: str) -> list[str]:
+    return [f"$JS.API.STREAM.{call}.{stream}" for call in calls]
 
 
 if __name__ == "__main__":

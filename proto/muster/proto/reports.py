@@ -2,42 +2,29 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Raw, field
+from msgspec import Meta, Raw
 from msgspec.structs import replace
 
-from muster.proto.gangs import GangState, WorkloadRef, WorkloadType
+from muster.proto.gangs import GangInfo
 from muster.proto.message import Amounts, Message
 from muster.proto.reasons import Explanation
 from muster.proto.visibility import only_own
 
 
-class GangReport(Message, kw_only=True, frozen=True):
+class GangReport(GangInfo, kw_only=True, frozen=True):
     """A gang's status. `explanation` is set while any of its pods waits."""
 
-    id: str
-    namespace: str
-    name: str
-    workload: WorkloadRef
-    created_ms: int
-    made_from: WorkloadRef | None = None
-    workload_type: WorkloadType = field(name="purpose", default="training")
-    pod_group: str = ""
     pool: str = ""
     queue: str = ""
-    priority: int = 50
-    preemptible: bool = True
     min_pods: int = 1
     running_pods: int = 0
     pending_pod_uids: tuple[str, ...] = ()
     other_pod_uids: tuple[str, ...] = ()
     """Its pods that do not wait for the scheduler: placed, gated or succeeded."""
     allocated: Amounts = Amounts()
-    max_runtime_ms: int | None = None
-    state: GangState = field(name="marks", default=GangState())
     explanation: Explanation | None = None
     named_explanation: Explanation | None = None
     """With the names of other namespaces and queues, if `explanation` leaves any out."""
-    problem: str = ""
 
     @property
     def pod_uids(self) -> tuple[str, ...]:

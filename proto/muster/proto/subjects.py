@@ -21,10 +21,14 @@ class View(Generic[M]):
     type: type[M]
     writer: str
 
+    @property
+    def stream(self) -> str:
+        return f"KV_{self.bucket}"
+
 
 @dataclass(frozen=True)
-class WorkQueue(Generic[M]):
-    """Messages that one consumer takes once each: a bounded JetStream stream."""
+class Stream(Generic[M]):
+    """A bounded JetStream stream."""
 
     stream: str
     subject: str
@@ -32,14 +36,12 @@ class WorkQueue(Generic[M]):
     writer: str
 
 
-@dataclass(frozen=True)
-class Log(Generic[M]):
-    """What has happened, for any number of readers to take at their own pace: a bounded JetStream stream on disk."""
+class WorkQueue(Stream[M]):
+    """Messages that one consumer takes once each."""
 
-    stream: str
-    subject: str
-    type: type[M]
-    writer: str
+
+class Log(Stream[M]):
+    """What has happened, kept on disk for any number of readers to take at their own pace."""
 
 
 @dataclass(frozen=True)

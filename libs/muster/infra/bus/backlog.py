@@ -37,7 +37,7 @@ class Backlog:
 async def follow_bucket(
     bus: Bus, stream: api.StreamConfig, *, can_refill: bool = False
 ) -> AsyncGenerator[tuple[Msg | None, bool]]:
-    """As `Bus.deliveries`, each with whether it has reached the end that the stream's leader last reported.
+    """Yields `Bus.deliveries`, each with whether the reader has reached the last sequence that the leader reported.
 
     In a cluster, a consumer may be put on a server whose copy has stopped following, and never say so.
     """

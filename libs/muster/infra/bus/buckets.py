@@ -35,13 +35,9 @@ def subject(view: View[Any], token: str) -> str:
     return f"$KV.{view.bucket}.{token}"
 
 
-def stream_name(view: View[Any]) -> str:
-    return f"KV_{view.bucket}"
-
-
 def stream(view: View[Any]) -> api.StreamConfig:
     config = api.StreamConfig(
-        name=stream_name(view),
+        name=view.stream,
         subjects=[subject(view, ">")],
         storage=api.StorageType.MEMORY,
         max_msgs_per_subject=1,

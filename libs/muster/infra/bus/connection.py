@@ -169,20 +169,18 @@ class Bus:
 
         One that the caller `can_refill` is deleted if it stays without a leader.
         """
+        name, may_create = stream.name or "", self._name != CREATES_NO_STREAMS
         try:
-            info = await self.call_with_retries(lambda: self.jetstream.stream_info(stream.name or ""))
-            if can_refill and self._name != CREATES_NO_STREAMS:
-                await self._delete_if_stuck(stream.name or "", info)
+            info = await self.call_with_retries(lambda: self.jetstream.stream_info(name))
+            if can_refill and may_create:
+                await self._delete_if_stuck(name, info)
             return info
         except NotFoundError:
-            self._leaderless_since.pop(stream.name or "", None)
-            if self._name == CREATES_NO_STREAMS:
-                raise InterruptedStreamError(
-                    f"waiting for a reader, such as the scheduler, to create {stream.name}"
-                ) from None
-            return await self.call_with_retries(
-                lambda: self.jetstream.add_stream(stream.evolve(num_replicas=self._replicas))
-            )
+            self._leaderless_since.pop(name, None)
+            if not may_create:
+                raise InterruptedStreamError(f"waiting for a reader, such as the scheduler, to create {name}") from None
+            replicated = stream.evolve(num_replicas=self._replicas)
+            return await self.call_with_retries(lambda: self.jetstream.add_stream(replicated))
 
     async def _delete_if_stuck(self, name: str, info: api.StreamInfo) -> None:
         """After all servers of a cluster restart, a stream in memory may wait for ever for messages that none has."""

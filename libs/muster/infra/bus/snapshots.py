@@ -19,7 +19,7 @@ async def view_snapshot(bus: Bus, view: View[M]) -> dict[str, M]:
     values: dict[str, M] = {}
     if not (await bus.ensure(buckets.stream(view))).state.messages:
         return values
-    async for received in _until_end(bus, buckets.stream_name(view), api.ConsumerConfig()):
+    async for received in _until_end(bus, view.stream, api.ConsumerConfig()):
         token = received.subject.removeprefix(buckets.subject(view, ""))
         if token != buckets.MARKER and received.data and (value := decode(received, view.type)) is not None:
             values[buckets.unescape(token)] = value

@@ -1,6 +1,5 @@
 """Watches another service's view in its key-value bucket. `buckets` explains generations and markers."""
 
-import time
 from collections.abc import Callable
 from contextlib import aclosing
 from typing import Generic
@@ -21,6 +20,7 @@ class ViewReader(BusWorker, Generic[M]):
     """Calls `on_put(key, value)` for each changed value, and `on_delete(key)` only for keys that it has put.
 
     After an outage or a wipe it keeps what it has, and drops what is missing once the view is complete again.
+    So it is for a view with one writer. GPU reports, which have many, are read by `GpuReportReader`.
     """
 
     def __init__(
@@ -34,22 +34,17 @@ class ViewReader(BusWorker, Generic[M]):
     async def _attempt(self) -> None:
         self.problem = f"waiting for the {self._view.writer}'s whole view"
         self._known = {key: (0, digest) for key, (_, digest) in self._known.items()}
-        expiry = buckets.EXPIRY_SECONDS.get(self._view)
-        stale_before: int | None = 0 if expiry else None
-        sequence, sweep_sequence, sweep_started = 0, 0, time.monotonic()
+        stale_before: int | None = None
         backlog = Backlog(self._bus, buckets.stream(self._view))
         async with aclosing(follow_bucket(self._bus, buckets.stream(self._view))) as deliveries:
             async for received, at_end in deliveries:
                 if received:
-                    sequence = position(received)[0]
                     token = received.subject.removeprefix(self._prefix)
                     if token != buckets.MARKER:
                         with isolated(self.name, token), timed(self.name):
-                            self._apply(buckets.unescape(token), received, sequence)
+                            self._apply(buckets.unescape(token), received, position(received)[0])
                     elif marker := decode(received, buckets.Marker):
                         stale_before = marker.since
-                if expiry and time.monotonic() - sweep_started > expiry:
-                    stale_before, sweep_sequence, sweep_started = sweep_sequence + 1, sequence, time.monotonic()
                 # Only when caught up: a key that was written again since the marker has moved behind it.
                 if stale_before is not None and at_end and not (received and await backlog.behind(received)):
                     self._drop_before(stale_before)
@@ -58,16 +53,15 @@ class ViewReader(BusWorker, Generic[M]):
 
     def _apply(self, key: str, received: Msg, sequence: int) -> None:
         known, digest = self._known.get(key), hash(received.data)
+        is_new = not known or known[1] != digest
         with continue_trace(received.headers):
             if not received.data:
                 if self._known.pop(key, None):
                     self._on_delete(key)
-            elif known and known[1] == digest:
-                self._known[key] = sequence, digest
-            elif (value := decode(received, self._view.type)) is not None:
+            elif is_new and (value := decode(received, self._view.type)) is not None:
                 self._known[key] = sequence, digest
                 self._on_put(key, value)
-            elif known:  # It still exists, so the last readable value stands.
+            elif known:  # It is unchanged, or unreadable. It still exists, so the last readable value stands.
                 self._known[key] = sequence, digest
 
     def _drop_before(self, since: int) -> None:

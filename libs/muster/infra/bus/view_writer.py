@@ -109,7 +109,7 @@ class ViewWriter(BusWorker, Generic[M]):
         unwiped = {api.Header.EXPECTED_LAST_SEQUENCE.value: str(now.state.last_seq)}
         await self._bus.store([Packet(buckets.subject(self._view, buckets.MARKER), marker, unwiped)])
         if since > 1:  # NATS takes "up to 1" to mean everything.
-            name, keys = buckets.stream_name(self._view), buckets.subject(self._view, "*")
+            name, keys = self._view.stream, buckets.subject(self._view, "*")
             await self._bus.call_with_retries(lambda: self._bus.jetstream.purge_stream(name, seq=since, subject=keys))
 
     async def _check(self, start: api.StreamInfo, live: int) -> api.StreamInfo:

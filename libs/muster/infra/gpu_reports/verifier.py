@@ -67,14 +67,10 @@ class Verifier:
         self._forget(node)
 
     def receive(self, node: str, payload: bytes) -> None:
-        try:
-            cause = self._verify(node, payload) if len(payload) <= MAX_PAYLOAD_BYTES else "unreadable"
-        except _UnreadableError:
-            cause = "unreadable"
-        if cause:
-            self.refuse(node, cause)
+        if cause := self._verify(node, payload):
+            self._refuse(node, cause)
 
-    def refuse(self, node: str, cause: str) -> None:
+    def _refuse(self, node: str, cause: str) -> None:
         REFUSED.labels(cause).inc()
         if _NODE_NAME.fullmatch(node):  # Anything else is the sender's own text, and no node's name.
             self._refused[node] = time.monotonic(), cause
@@ -96,7 +92,9 @@ class Verifier:
 
     def _verify(self, node: str, payload: bytes) -> str:
         """The cause for refusing it, if any. Its body is read only once its signature holds."""
-        signed, agent = _decode(payload, SignedGpuReport), self._agents.get(node)
+        if len(payload) > MAX_PAYLOAD_BYTES or not (signed := _decode(payload, SignedGpuReport)):
+            return "unreadable"
+        agent = self._agents.get(node)
         if not agent or agent.public_key != signed.public_key:
             self._wait_for_key((node, signed.public_key), payload)
             return ""
@@ -106,7 +104,8 @@ class Verifier:
             Ed25519PublicKey.from_public_bytes(b64decode(agent.public_key)).verify(signed.signature, bytes(signed.body))
         except (InvalidSignature, ValueError):
             return "bad-signature"
-        dated = _decode(signed.body, DatedGpuReport)
+        if not (dated := _decode(signed.body, DatedGpuReport)):
+            return "unreadable"
         if dated.report.node != node:
             return "wrong-node"
         if dated.sequence <= agent.sequence:
@@ -144,18 +143,14 @@ class Verifier:
 
     def _stop_waiting(self) -> None:
         self._take_waiting(sender := next(iter(self._waiting)))
-        self.refuse(sender[0], "unknown-key")
+        self._refuse(sender[0], "unknown-key")
 
 
-class _UnreadableError(Exception):
-    """A message is not a report within the limits."""
-
-
-def _decode(data: bytes | msgspec.Raw, shape: type[M]) -> M:
+def _decode(data: bytes | msgspec.Raw, shape: type[M]) -> M | None:
     try:
         return msgspec.json.decode(data, type=shape)
     except (ValueError, msgspec.DecodeError, RecursionError):
-        raise _UnreadableError from None
+        return None
 
 
 def _cost(sender: tuple[str, str], payload: bytes) -> int:

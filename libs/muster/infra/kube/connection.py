@@ -127,7 +127,7 @@ class Connection:
                 await asyncio.sleep(min(int(after) if after.isdecimal() else 1, 30) * random.uniform(1, 1.25))
 
     async def stream(self, path: str, query: Query, silence_seconds: float) -> AsyncGenerator[list[bytes]]:
-        """An empty list once the stream is open, then its lines, as many at a time as have arrived.
+        """Yields an empty list once the stream is open, then its lines, in batches as they arrive.
 
         A quiet stream's lines come at once. A busy one's are left to gather, since every stage that follows takes far
         less time over a batch than over its lines one by one.
@@ -147,7 +147,7 @@ class Connection:
                         await asyncio.sleep(now + GATHER_SECONDS - time.monotonic())
 
     async def download(self, path: str, query: Query) -> AsyncGenerator[bytes]:
-        """Nothing once the answer has begun, then its bytes as they arrive. It may be silent for any time."""
+        """Yields `b""` once the response has begun, then its bytes as they arrive. It has no read timeout."""
         with self._as_api_errors():
             async with asyncio.timeout(self._timeout.total):
                 response = await self._send("GET", path, query, None, JSON, aiohttp.ClientTimeout())

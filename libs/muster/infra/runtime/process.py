@@ -119,16 +119,15 @@ class _Process(Generic[S]):
             await asyncio.Future()
 
     def _annotations(self) -> dict[str, str]:
-        return self._health() | (self._runtime.lease_annotations() if self._runtime else {})
-
-    def _health(self) -> dict[str, str]:
+        """What goes on the Lease: the process's health, and whatever the service leaves for the next leader."""
         reaches = {"NATS": self._bus.problem}
         if self._runtime and self._runtime.database_problem:
             reaches["PostgreSQL"] = self._runtime.database_problem()[:MAX_PROBLEM]
         problems = tuple(problem[:MAX_PROBLEM] for problem in self._problems()[:MAX_PROBLEMS])
         refused = self._runtime.refused_reports() if self._runtime else {}
         said = health.Health(problems=problems, reaches=reaches, refused_reports=refused)
-        return {health.ANNOTATION: msgspec.json.encode(said).decode()}
+        handover = self._runtime.lease_annotations() if self._runtime else {}
+        return {health.ANNOTATION: msgspec.json.encode(said).decode()} | handover
 
     def _problems(self) -> list[str]:
         found = [("NATS", self._bus.problem)] if self._service.uses_bus else []

@@ -1,4 +1,4 @@
-"""Pods, as far as they bear on reaching into their containers."""
+"""The fields of a pod that exec, logs and port-forward need: its containers' states, privileges and Secrets."""
 
 from datetime import datetime
 

@@ -1,4 +1,4 @@
-"""Pods, as far as they bear on where and when they run."""
+"""The fields of a pod that scheduling needs."""
 
 from datetime import datetime
 

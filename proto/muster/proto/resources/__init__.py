@@ -10,17 +10,7 @@ from muster.proto.resources.runai_jobs import RunaiJob
 from muster.proto.resources.schema import Resource
 from muster.proto.resources.topologies import Topology
 
-RESOURCES: tuple[type[Resource], ...] = (
-    Project,
-    Department,
-    NodePool,
-    Queue,
-    PodGroup,
-    Topology,
-    RunaiJob,
-    WorkloadPolicy,
-    Asset,
-)
+RESOURCES = (Project, Department, NodePool, Queue, PodGroup, Topology, RunaiJob, WorkloadPolicy, Asset)
 
 __all__ = [
     "RESOURCES",

@@ -1,4 +1,4 @@
-"""Pod groups: gangs that users describe themselves, and the place where Muster says how any gang stands."""
+"""Pod groups: gangs that users describe themselves, and where Muster writes any gang's status."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""What a struct says about itself for the sake of its CustomResourceDefinition."""
+"""The descriptions, bounds and printer columns from which a struct's CustomResourceDefinition is generated."""
 
 from typing import Annotated, ClassVar, NamedTuple
 

@@ -62,7 +62,7 @@ def write(bus, start):
 
 
 async def stored(bus, view=VIEW):
-    return (await bus.jetstream.stream_info(buckets.stream_name(view))).state
+    return (await bus.jetstream.stream_info(view.stream)).state
 
 
 async def test_any_string_is_a_key(bus, start, write):
@@ -133,7 +133,7 @@ async def test_changes_during_an_outage_arrive_and_nothing_else_is_dropped(bus, 
 async def test_a_wipe_without_a_restart_is_noticed(bus, start, write, wipe):
     writer, mirror = write({"a": "1", "b": "1"}), start(Mirror(bus))
     await mirror.synced.wait()
-    await getattr(bus.jetstream, wipe)(buckets.stream_name(VIEW))
+    await getattr(bus.jetstream, wipe)(VIEW.stream)
     late = start(Mirror(bus))
     await late.synced.wait()
     assert late.texts == {"a": "1", "b": "1"}
@@ -215,16 +215,21 @@ async def test_an_unreadable_value_is_set_aside(bus, start, write):
     await mirror.shows({"a": "1", "b": "2"})
 
 
-async def test_keys_of_a_view_with_many_writers_expire_with_their_writer(bus, start, write, monkeypatch):
+async def test_keys_of_a_view_with_many_writers_expire_with_their_writer(bus, write, monkeypatch):
     monkeypatch.setitem(buckets.EXPIRY_SECONDS, VIEW, 1.4)
-    mirror = start(Mirror(bus))
-    await mirror.synced.wait()
-    write({"alive": ""}, whole=False)
+    seen = []
+
+    async def holds(*keys):
+        state = (await bus.jetstream.stream_info(VIEW.stream, subjects_filter=">")).state
+        seen.append({subject.rpartition(".")[2] for subject in state.subjects or ()})
+        return seen[-1] == set(keys)
+
+    await write({"alive": ""}, whole=False).synced.wait()
     dying = write({"dead": ""}, whole=False)
-    await mirror.shows({"alive": "", "dead": ""})
+    await eventually(lambda: holds("alive", "dead"), every=0.01)
     dying.task.cancel()
-    await mirror.shows({"alive": ""})
-    assert ("delete", "alive") not in mirror.calls
+    await eventually(lambda: holds("alive"), every=0.01)
+    assert all("alive" in keys for keys in seen)
 
 
 async def test_a_trace_flows_from_a_consumed_message_to_those_it_causes(bus, start, write):

@@ -55,7 +55,7 @@ async def test_a_reader_of_a_view_that_is_never_quiet_catches_up_although_nats_o
 async def test_a_reader_of_a_busy_view_does_not_wait_for_the_end_of_a_stream_that_is_gone(bus, start, monkeypatch):
     """While a cluster restarts, its last old server answers for a stream that the others have lost."""
     deliveries, seen = bus.deliveries, {}
-    name = buckets.stream_name(VIEW)
+    name = VIEW.stream
     await bus.jetstream.add_stream(buckets.stream(VIEW).evolve(first_seq=1_000_000))
     await bus.jetstream.publish(buckets.subject(VIEW, "old"), b"[]")
     writer, numbers = ViewWriter(bus, VIEW), itertools.count()

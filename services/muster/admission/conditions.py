@@ -43,15 +43,15 @@ def prefixed_tags_changed(part: str, prefix: str) -> str:
 
 def has_fractional_gpu() -> str:
     amounts = (f'c.?resources.?{part}[?"{labels.GPU}"].orValue("").endsWith("m")' for part in ("limits", "requests"))
-    asks = any_of(*amounts)
-    return any_of(*(f"object.spec.?{part}.orValue([]).exists(c, {asks})" for part in ("containers", "initContainers")))
+    found = any_of(*amounts)
+    return any_of(*(f"object.spec.?{part}.orValue([]).exists(c, {found})" for part in ("containers", "initContainers")))
 
 
 def injected_fields_changed() -> str:
     shares = json.dumps([labels.GPU_FRACTION, labels.GPU_MEMORY])
     parts = (changed(f"spec.{part}") for part in ("containers", "initContainers", "volumes", "runtimeClassName"))
-    asks = f'oldObject.metadata.annotations.exists(k, k in {shares} || k.startsWith("{container_memory.PREFIX}"))'
-    return f"has(oldObject.metadata.annotations) && {asks} && ({any_of(*parts)})"
+    found = f'oldObject.metadata.annotations.exists(k, k in {shares} || k.startsWith("{container_memory.PREFIX}"))'
+    return f"has(oldObject.metadata.annotations) && {has_fraction} && ({any_of(*parts)})"
 
 
 def applied_to_fraction(template_paths: Iterable[str]) -> str:

@@ -20,7 +20,7 @@ from muster.infra.kube.client import decode
 from muster.infra.metrics import declare_stage, timed
 from muster.infra.runtime import SettingsError
 from muster.pipeline.queues.organisation import namespaces_for
-from muster.proto.k8s.meta import Fields, Namespace
+from muster.proto.k8s.meta import Fields, Namespace, Object
 from muster.proto.k8s.pods import Pod
 from muster.proto.manifests import Section
 from muster.proto.resources.scopes import ScopeRef
@@ -41,14 +41,6 @@ _ALLOWED, _CHANGED, _REFUSED = map(_REVIEWS.labels, ("allowed", "changed", "refu
 declare_stage("review")
 _NULL = msgspec.Raw(b"null")
 _decode_manifest = msgspec.json.Decoder(Manifest).decode
-
-
-class _Named(Fields):
-    name: str
-
-
-class _Stored(Fields):
-    metadata: _Named
 
 
 class _GroupKind(Fields):
@@ -91,13 +83,8 @@ class Reviewer:
         self._operators, self._budgets = Operators(kube), CpuBudgets()
 
     async def handle(self, http: web.BaseRequest) -> web.Response:
-        body = bytearray()
-        while chunk := await http.content.readany():
-            body += chunk
-            if len(body) > MAX_BODY_BYTES:
-                return web.Response(status=413, text=f"a review is at most {MAX_BODY_BYTES} bytes\n")
         try:
-            request = decode(bytes(body), _Review).request
+            request = decode(await http.clone(client_max_size=MAX_BODY_BYTES).read(), _Review).request
         except (msgspec.DecodeError, UnicodeError) as error:
             return web.Response(status=400, text=f"not an AdmissionReview: {error}\n")
         with timed("review"):
@@ -119,11 +106,9 @@ class Reviewer:
             elif request.operation == "DELETE" and request.kind.kind == "Pod":
                 grace_periods.check_deletion(request.options or {}, self._cluster_state.context)
             elif request.operation == "DELETE" and request.kind.kind == "Asset":
-                check_asset_deletion(
-                    decode(request.old_object, _Stored).metadata.name, self._cluster_state.context.policy_set
-                )
+                check_asset_deletion(_stored_name(request), self._cluster_state.context.policy_set)
             elif request.operation == "DELETE":
-                warnings = await self._check_project_deletion(decode(request.old_object, _Stored))
+                warnings = await self._check_project_deletion(_stored_name(request))
             else:
                 patch, warnings = await self._admit(request)
         except BusyError as error:
@@ -218,8 +203,8 @@ class Reviewer:
             warnings = admit_scaling(scale, workload, adapter, context, replicas)
         return list(json_patch(written, scale)), warnings
 
-    async def _check_project_deletion(self, project: _Stored) -> list[str]:
-        name, context, warnings = project.metadata.name, self._cluster_state.context, []
+    async def _check_project_deletion(self, name: str) -> list[str]:
+        context, warnings = self._cluster_state.context, []
         for namespace in namespaces_for(name):
             if context.organisation.project_of(namespace) != name:
                 continue
@@ -245,6 +230,10 @@ class Reviewer:
                 return []
             raise InvalidFieldError(f"cannot tell whether workloads run in namespace {namespace}: {error}") from None
         return [pod for pod in pods if not pod.metadata.deletion_timestamp]
+
+
+def _stored_name(request: _Request) -> str:
+    return decode(request.old_object, Object).metadata.name
 
 
 def _sender(request: _Request) -> str:

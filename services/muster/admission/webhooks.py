@@ -51,7 +51,7 @@ class Scope(NamedTuple):
     scheduler_names: Sequence[str]
     own_namespace: str
     everywhere: bool
-    """Whether it is also asked, failing open, in namespaces that have no label of Muster's yet."""
+    """Whether the webhook is also called, failing open, in namespaces that have no label of Muster's yet."""
     max_grace_seconds: int = MAX_GRACE_SECONDS
     unknown_owners: Sequence[tuple[str, str]] = ()
     """The groups and resources that have no adapter, and whose labels the pod-grouper may read."""
@@ -121,7 +121,7 @@ def _for_workloads(scope: Scope, by_user: str) -> list[_Hook]:
     touched = cel.new_or(
         *sorted(set(map(cel.changed, watched))),
         *resized,
-        *_requests_changed(),
+        *_options_changed(),
         _owner_changed(by_user),
         cel.applied_to_fraction(templates),
     )
@@ -138,7 +138,7 @@ def _for_described(adapter: type[Workload], scope: Scope, by_user: str) -> list[
     """A field such as `spec.replicas` may hold anything in such a kind, so `spec` is compared whole."""
     touched = cel.new_or(
         cel.changed("spec"),
-        *_requests_changed(),
+        *_options_changed(),
         _owner_changed(by_user, sizes=()),
         cel.applied_to_fraction(adapter.TEMPLATES),
     )
@@ -174,11 +174,11 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
     job = cel.new_or(
         cel.changed("spec.template"),
         cel.changed("spec.distributedTraining"),
-        *_requests_changed(),
+        *_options_changed(),
         owner_changed,
         cel.applied_to_fraction(RunaiJob.TEMPLATES),
     )
-    group = cel.new_or(spec, *protected, *_requests_changed(), cel.tags_changed("labels", _POLICY_LABELS))
+    group = cel.new_or(spec, *protected, *_options_changed(), cel.tags_changed("labels", _POLICY_LABELS))
     usual = [_not_system(scope)]
     return [
         _Hook("resources", units, {"touched": cel.new_or(spec, cel.tags_changed("labels", [labels.QUEUE_POOL]))}),
@@ -246,7 +246,7 @@ def _owner_changed(by_user: str, sizes: Sequence[str] = _SIZES) -> str:
     return f"{by_user} && ({changes} || {waits} || {stopped} && ({restarted}))"
 
 
-def _requests_changed() -> list[str]:
+def _options_changed() -> list[str]:
     return [
         cel.tags_changed("labels", labels.QUEUE_LABELS),
         cel.tags_changed("annotations", [labels.COMPUTE_DOMAIN, *CHECKED_ANNOTATIONS]),

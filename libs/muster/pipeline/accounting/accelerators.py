@@ -5,14 +5,13 @@ The list of accelerators is a setting of the whole process: `configure` is calle
 
 import re
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from fnmatch import fnmatchcase
 from fractions import Fraction
 from functools import lru_cache
 
 from muster.proto.k8s.meta import Quantity
 from muster.proto.labels import GPU, MIG_PREFIX
-from muster.proto.units import InvalidFieldError, parse_quantity
+from muster.proto.units import InvalidFieldError, quantity_or_zero
 
 BUILT_IN = (
     # NVIDIA's network operator and HAMi also use this domain, so GPUs that were renamed are told by their names.
@@ -83,27 +82,25 @@ def offered_gpu_milli(offer: Mapping[str, int], replicas: Replicas = ()) -> int:
 
 def whole_devices(capacity: Mapping[str, Quantity], replicas: Replicas) -> int:
     """How many accelerators a node has, apart from those that MIG has split."""
-    offer = {name: _number(count) for name, count in capacity.items() if not name.startswith(MIG_PREFIX)}
+    offer = {name: quantity_or_zero(count) for name, count in capacity.items() if not name.startswith(MIG_PREFIX)}
     return offered_gpu_milli(offer, replicas) // 1000
 
 
 def replicas_of(labels: Mapping[str, str], capacity: Mapping[str, Quantity]) -> Replicas:
     """From the labels of GPU Feature Discovery or GKE. Where they do not say, a replica counts as a whole device."""
+
+    def label(key: str) -> int:
+        return quantity_or_zero(labels.get(key, 0))
+
     found = []
     for name in sorted(filter(gpu_milli_of, capacity)):
         plain = name.removesuffix(_SHARED)
-        offered, devices = _number(capacity[name]), _number(labels.get(f"{plain}.count", 0))
-        replicas = _number(labels.get(f"{plain}.replicas", labels.get(_GKE_REPLICAS, 0) if name == GPU else 0))
+        offered, devices = quantity_or_zero(capacity[name]), label(f"{plain}.count")
+        replicas = label(_GKE_REPLICAS if name == GPU and f"{GPU}.replicas" not in labels else f"{plain}.replicas")
         if name != plain:
-            replicas = replicas or _number(labels.get(f"{GPU}.replicas", 0)) or (offered // devices if devices else 0)
-        elif offered <= devices or _number(capacity.get(name + _SHARED, 0)):
+            replicas = replicas or label(f"{GPU}.replicas") or (offered // devices if devices else 0)
+        elif offered <= devices or quantity_or_zero(capacity.get(name + _SHARED, 0)):
             continue  # The labels are ahead of the device plugin, or speak of the devices that it has renamed.
         if replicas > 1 and offered:
             found.append((name, min(replicas, MAX_REPLICAS, gpu_milli_of(name))))
     return tuple(found)
-
-
-def _number(value: Quantity) -> int:
-    with suppress(InvalidFieldError):
-        return parse_quantity(value)
-    return 0

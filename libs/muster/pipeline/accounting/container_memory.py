@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from muster.proto.units import InvalidFieldError, parse_quantity
+from muster.proto.units import InvalidFieldError, quantity_at
 
 PREFIX = "nvidia.com/container."
 DEVICES_SUFFIX = ".gpus.devices"
@@ -47,10 +47,7 @@ def container_memory(annotations: Mapping[str, str]) -> ContainerMemory | None:
 
 
 def _mib(key: str, text: str) -> int:
-    try:
-        size = parse_quantity(text)
-    except InvalidFieldError as error:
-        raise InvalidFieldError(f"annotation {key}: {error}") from None
+    size = quantity_at(text, f"annotation {key}")
     if not _MIB <= size <= _MAX_MIB * _MIB:
         raise InvalidFieldError(f"annotation {key}: {text[:40]!r} is not a size from 1Mi to 900Ti, such as 16Gi")
     return -(-size // _MIB)

@@ -7,7 +7,7 @@ from typing import Any
 
 from muster.pipeline.accounting.deadline import check_deadline
 from muster.proto.k8s.devices import Device
-from muster.proto.units import InvalidFieldError
+from muster.proto.units import InvalidFieldError, errors_at
 
 MAX_EXPRESSION = 10_240
 """Kubernetes' limit, in characters."""
@@ -40,12 +40,10 @@ def check(expression: str) -> None:
     from muster.pipeline.accounting import cel
 
     check_deadline()
-    try:
+    with errors_at(f"the selector {expression[:120]!r} is not understood"):
         if len(expression) > MAX_EXPRESSION:
             raise InvalidFieldError(f"it is longer than the limit of {MAX_EXPRESSION} characters")
         cel.parse(expression)
-    except InvalidFieldError as error:
-        raise InvalidFieldError(f"the selector {expression[:120]!r} is not understood: {error}") from None
 
 
 def selects(expression: str, driver: str, *values: Values) -> bool | str:

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from muster.pipeline.accounting.claims import DeviceFilter, class_filter
 from muster.pipeline.accounting.device_selectors import Values, attributes_of, capacity_of, selects
-from muster.proto.k8s.devices import AllocatedDevice, Amount, Device, DeviceClass, ResourceSlice, SliceSpec
+from muster.proto.k8s.devices import AllocatedDevice, Device, DeviceClass, ResourceSlice, SliceSpec
 from muster.proto.k8s.nodes import NodeSelector, Taint, only_node
-from muster.proto.units import InvalidFieldError, parse_quantity
+from muster.proto.units import quantity_or_zero
 
 CLASS_RESOURCE_PREFIX = "deviceclass.resource.kubernetes.io/"
 
@@ -145,16 +145,15 @@ class Inventory:
         has_plugin: Callable[[str], object],
         gpu_milli_of: Callable[[str], int],
     ) -> NodeDevices | None:
-        """None for a node without devices. The last two arguments are asked about extended resources."""
+        """None for a node without devices. The last two arguments take the name of an extended resource."""
         pools = [self._pools[pool] for pool in sorted({*self._by_node.get(node, ()), *self._by_node.get("", ())})]
         everything = [device for pool in pools for device in pool.devices.values()]
         if not (devices := [d for d in everything if (d.node == node if d.node else reaches(d.reach))]):
             return None
         provided = {name: wanted for name, wanted in self.extended_resources().items() if not has_plugin(name)}
         for name, wanted in provided.items():
-            if milli := gpu_milli_of(
-                name
-            ):  # A device that provides a GPU resource counts as a GPU, whatever its driver is called.
+            # A device that provides a GPU resource counts as a GPU, whatever its driver is called.
+            if milli := gpu_milli_of(name):
                 devices = [
                     d if d.gpu_milli or _matches(wanted, d) is not True else replace(d, gpu_milli=milli)
                     for d in devices
@@ -200,7 +199,7 @@ class Inventory:
         generation = max(spec.pool.generation for spec in specs)
         specs = [spec for spec in specs if spec.pool.generation == generation]
         counters = {
-            (*pool_id, each.name, name): _milli(amount)
+            (*pool_id, each.name, name): quantity_or_zero(amount.value, 1000)
             for spec in specs
             for each in spec.shared_counters
             for name, amount in each.counters.items()
@@ -240,17 +239,10 @@ def _offered(specs: list[SliceSpec]) -> Iterator[OfferedDevice]:
 
 def _counters(spec: SliceSpec, device: Device) -> dict[CounterId, int]:
     return {
-        (spec.driver, spec.pool.name, use.counter_set, name): _milli(amount)
+        (spec.driver, spec.pool.name, use.counter_set, name): quantity_or_zero(amount.value, 1000)
         for use in device.consumes_counters
         for name, amount in use.counters.items()
     }
-
-
-def _milli(amount: Amount) -> int:
-    try:
-        return parse_quantity(amount.value, 1000)
-    except InvalidFieldError:  # The API server lets none through, and one bad slice must not stop the rest.
-        return 0
 
 
 def _gpu_milli(driver: str, attributes: Values) -> int:

@@ -11,7 +11,7 @@ from muster.pipeline.accounting.requests import pod_requests
 from muster.proto.k8s.meta import Quantity
 from muster.proto.k8s.pods import Container, Pod, PodSpec, Resources
 from muster.proto.k8s.resource_quotas import ResourceQuota, ScopeRequirement
-from muster.proto.units import InvalidFieldError, parse_quantity
+from muster.proto.units import InvalidFieldError, quantity_at
 
 _COMPUTE = ("cpu", "memory")
 
@@ -73,8 +73,8 @@ def _in_scope(spec: PodSpec, scope: ScopeRequirement) -> bool:
             return (spec.active_deadline_seconds is not None) == (scope.scope_name == "Terminating")
         case "BestEffort" | "NotBestEffort":
             stated = [spec.resources, *(each.resources for each in (*spec.init_containers, *spec.containers))]
-            asks = any(name in each.limits or name in each.requests for each in stated if each for name in _COMPUTE)
-            return asks == (scope.scope_name == "NotBestEffort")
+            sized = any(name in each.limits or name in each.requests for each in stated if each for name in _COMPUTE)
+            return sized == (scope.scope_name == "NotBestEffort")
         case "PriorityClass" if scope.operator in ("In", "NotIn"):
             return (spec.priority_class_name in scope.values) == (scope.operator == "In")
         case "PriorityClass":
@@ -97,9 +97,7 @@ def _limits(spec: PodSpec) -> PodSpec:
 def _parse(quota: ResourceQuota, quantities: Mapping[str, Quantity]) -> dict[Key, int]:
     parsed = {}
     for resource, value in quantities.items():
-        try:
-            scale = 1000 if resource in ("cpu", "requests.cpu", "limits.cpu") else 1
-            parsed[Key(quota.metadata.name, resource)] = parse_quantity(value, scale)
-        except InvalidFieldError as error:
-            raise InvalidFieldError(f"ResourceQuota {quota.metadata.key}: {resource}: {error}") from None
+        scale = 1000 if resource in ("cpu", "requests.cpu", "limits.cpu") else 1
+        where = f"ResourceQuota {quota.metadata.key}: {resource}"
+        parsed[Key(quota.metadata.name, resource)] = quantity_at(value, where, scale)
     return parsed

@@ -7,12 +7,12 @@ To *suspend* a workload is to take its pods away and keep the object, in whateve
 what Muster does at a time or idle limit: it suspends it if it can, and otherwise ends its pods.
 """
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
 from muster.pipeline.gangs.members import Member
 from muster.pipeline.gangs.options import labelled_type
-from muster.pipeline.gangs.roles import Role, with_master
 from muster.proto.gangs import Group, WorkloadRef, WorkloadType
 from muster.proto.k8s.meta import Condition, Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import Pod, PodTemplate
@@ -22,6 +22,21 @@ Outcome = Literal["", "Completed", "Failed"]
 Patch = dict[str, Any]
 Stages = list[list[Pod]]
 """Each stage's pods are created when every pod of the one before it runs."""
+MASTER_NAMES = frozenset({"master", "chief", "launcher", "head", "leader", "driver", "scheduler"})
+UNBOUNDED = 10_000
+"""The most replicas that the API allows, which stands for an autoscaler without a maximum."""
+
+
+class Role(NamedTuple):
+    """One set of pods that a manifest asks for, such as its master or its workers."""
+
+    path: str
+    """Where it is in the manifest. Its pod template, if it has one, is there or below."""
+    pods: int
+    """The most that it can have at once, autoscaling included."""
+    is_master: bool = False
+    is_helper: bool = False
+    """Whether its operator adds it unasked, so that it counts towards a size only if it takes GPUs."""
 
 
 class GangInput(NamedTuple):
@@ -214,3 +229,14 @@ class Workload(Object, kw_only=True):
     def start_order(self, existing: list[Pod], made: list[Pod]) -> list[Stages]:
         """For `muster plan`: sequences of the pods in `made` that its controller creates only once others run."""
         return []
+
+
+def is_master_name(name: str) -> bool:
+    return not MASTER_NAMES.isdisjoint(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name[:1000]))
+
+
+def with_master(named: Iterable[tuple[str, Role]]) -> list[Role]:
+    """The roles. The first with at most one pod and a name in `MASTER_NAMES` is the master, and the rest workers."""
+    pairs = list(named)
+    master = next((role for name, role in pairs if role.pods <= 1 and is_master_name(name)), None)
+    return [role._replace(is_master=role is master) for _, role in pairs]

@@ -8,8 +8,7 @@ from msgspec.structs import replace
 
 from muster.pipeline.gangs import options as fields
 from muster.pipeline.gangs.adapter import GangInput
-from muster.pipeline.gangs.groups import leaf
-from muster.pipeline.gangs.members import Member, TemplateInfo
+from muster.pipeline.gangs.members import Member, TemplateInfo, leaf
 from muster.pipeline.gangs.membership import GangKey, GangName
 from muster.pipeline.gangs.options import OptionFields, Priority, SchedulingOptions, labelled_type
 from muster.pipeline.gangs.ownership import Owner, OwnerChain, OwnerGraph
@@ -18,7 +17,7 @@ from muster.pipeline.gangs.registry import GangLabelScheme, Registry
 from muster.proto.gangs import MAX_GANG_PODS, MAX_GROUPS, ROOT, Clique, Gang, Group, Revision, WorkloadType
 from muster.proto.labels import POD_GROUP
 from muster.proto.uids import derived_uid
-from muster.proto.units import InvalidFieldError, parse_duration_ms
+from muster.proto.units import InvalidFieldError, errors_at, parse_duration_ms
 from muster.proto.workload_types import TYPES
 
 
@@ -134,10 +133,8 @@ class GangBuilder:
         if scheme.infer_minimum:
             return scheme.infer_minimum(members)
         if text := self._oldest.tag(scheme.minimum_tag):
-            try:
+            with errors_at(scheme.minimum_tag):
                 return fields.pod_count(text)
-            except InvalidFieldError as error:
-                raise InvalidFieldError(f"{scheme.minimum_tag}: {error}") from None
         if not name.kind:
             raise InvalidFieldError(f"{scheme.name_tag} needs {scheme.minimum_tag} beside it")
         kind = name.kind.KIND

@@ -6,7 +6,7 @@ from msgspec import field
 
 from muster.pipeline.gangs import options
 from muster.pipeline.gangs.adapter import GangInput, Workload
-from muster.pipeline.gangs.groups import PodsByRole, by_role
+from muster.pipeline.gangs.members import PodsByRole, by_role
 from muster.pipeline.gangs.ownership import Owner, owner_of
 from muster.proto import labels
 from muster.proto.gangs import MAX_GANG_PODS, MAX_GROUP_DEPTH, MAX_GROUPS, ROOT, Group, TopologyRule

@@ -2,15 +2,13 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import TypeVar
 
 import msgspec
 
 from muster.proto import labels
 from muster.proto.gangs import EvictionRecord, GangState, ReservedNodes
 from muster.proto.units import format_time, to_ms
-
-T = TypeVar("T")
+from muster.proto.validation import decode_annotation
 
 STATE_ANNOTATIONS = (
     labels.STARTED_AT,
@@ -35,8 +33,8 @@ def annotations_from_state(state: GangState) -> dict[str, str]:
 
 def state_from_annotations(annotations: Mapping[str, str]) -> GangState:
     """Anyone who can edit a PodGroup can corrupt these, so a malformed one is taken as absent."""
-    eviction = _record(annotations.get(labels.LAST_EVICTION), EvictionRecord)
-    reserved = _record(annotations.get(labels.RESERVED_NODES), ReservedNodes)
+    eviction = decode_annotation(annotations.get(labels.LAST_EVICTION), EvictionRecord)
+    reserved = decode_annotation(annotations.get(labels.RESERVED_NODES), ReservedNodes)
     return GangState(
         started_ms=_time(annotations.get(labels.STARTED_AT)),
         broken_ms=_time(annotations.get(labels.BROKEN_SINCE)),
@@ -53,10 +51,3 @@ def _time(text: str | None) -> int | None:
     except ValueError:
         return None
     return ms if ms in _TIMES_MS else None
-
-
-def _record(text: str | None, kind: type[T]) -> T | None:
-    try:
-        return msgspec.json.decode(text, type=kind) if text else None
-    except (msgspec.DecodeError, RecursionError):
-        return None

@@ -4,13 +4,20 @@ import math
 from fractions import Fraction
 from typing import cast
 
-from muster.proto.k8s.meta import Object, Quantity
+from muster.proto.k8s.meta import Quantity
 from muster.proto.labels import DEFAULT_POOL
 from muster.proto.queues import UNLIMITED, GpuSharingMode, Placement, PoolConfig, QueueConfig, QueueQuota, UsageWindow
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.resources.node_pools import PLACEMENTS, SHARINGS, TimeBasedFairShare
 from muster.proto.resources.queues import QueueResource
-from muster.proto.units import LARGEST, InvalidFieldError, parse_duration_ms, parse_quantity, to_ms
+from muster.proto.units import (
+    LARGEST,
+    InvalidFieldError,
+    creation_ms,
+    errors_at,
+    parse_duration_ms,
+    quantity_at,
+)
 
 _MAX_WEIGHT = 10**6
 
@@ -29,7 +36,7 @@ def queue_config(queue: Queue) -> QueueConfig:
     return QueueConfig(
         name=queue.metadata.name,
         parent=spec.parent_queue,
-        created_ms=created_ms(queue),
+        created_ms=creation_ms(queue.metadata),
         rank=_rank(spec.priority, "spec.priority"),
         gpu=allowance("gpu", spec.resources.gpu, 1000, 0),
         cpu=allowance("cpu", spec.resources.cpu, 1, UNLIMITED),
@@ -70,7 +77,7 @@ def org_unit_config(unit: Project | Department, pool: str, name: str, parent: st
     return QueueConfig(
         name=name,
         parent=parent,
-        created_ms=created_ms(unit),
+        created_ms=creation_ms(unit.metadata),
         rank=_rank(*written("rank", "rank")),
         gpu=gpus,
         cpu=cpus,
@@ -99,10 +106,6 @@ def pool_config(pool: NodePool) -> PoolConfig:
     )
 
 
-def created_ms(obj: Object) -> int:
-    return to_ms(obj.metadata.creation_timestamp) if obj.metadata.creation_timestamp else 0
-
-
 def _window(written: TimeBasedFairShare) -> UsageWindow:
     where = "spec.timeBasedFairShare"
     return UsageWindow(
@@ -116,10 +119,7 @@ def _amount(value: Quantity | None, scale: int, where: str) -> int:
     if value is None or value in (UNLIMITED, str(UNLIMITED)):
         return UNLIMITED
     if isinstance(value, str):
-        try:
-            return parse_quantity(value, scale)
-        except InvalidFieldError as error:
-            raise InvalidFieldError(f"{where}: {error}") from None
+        return quantity_at(value, where, scale)
     if not 0 <= value * scale < LARGEST:
         raise InvalidFieldError(
             f"{where}: {value} is {'negative; only -1 means unlimited' if value < 0 else 'too large'}"
@@ -140,10 +140,8 @@ def _rank(value: Quantity | None, where: str) -> int:
 
 
 def duration_ms(text: str, where: str, least: int = 0) -> int:
-    try:
+    with errors_at(where):
         ms = parse_duration_ms(text or "0")
-    except InvalidFieldError as error:
-        raise InvalidFieldError(f"{where}: {error}") from None
     if ms < least:
         raise InvalidFieldError(f"{where}: {text!r} is {'negative' if ms < 0 else 'zero'}")
     return ms

@@ -6,8 +6,6 @@ the present one also adds `EXPLICIT_QUOTAS`, so a signature without that annotat
 
 from copy import deepcopy
 
-import msgspec
-
 from muster.pipeline.queues.config import stated
 from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto.labels import DEFAULT_POOL, LAST_APPLIED
@@ -15,6 +13,7 @@ from muster.proto.queues import UNLIMITED
 from muster.proto.resources import Department
 from muster.proto.resources.projects import Quotas
 from muster.proto.resources.schema import CREATED_BY, UPDATED_BY
+from muster.proto.validation import decode_annotation
 
 EXPLICIT_QUOTAS = "muster.dev/explicit-quotas"
 
@@ -29,7 +28,8 @@ def migrated(department: Department) -> Department:
     if not needs_migration(department):
         return department
     result = deepcopy(department)
-    meta, applied = result.metadata, _last_applied(department)
+    meta = result.metadata
+    applied = decode_annotation(meta.annotations.get(LAST_APPLIED), Department)  # Shows what its author left out.
     meta.annotations[EXPLICIT_QUOTAS] = "true"
     created_by_api = CREATED_BY in meta.annotations
     if not created_by_api and meta.generation == 1:  # The API has never changed its spec.
@@ -47,11 +47,3 @@ def migrated(department: Department) -> Department:
 
 def _pools(department: Department) -> list[str]:
     return [entry.name for entry in department.spec.node_pools] or [DEFAULT_POOL]
-
-
-def _last_applied(department: Department) -> Department | None:
-    """The manifest that `kubectl apply` last gave it, which shows what its author left out."""
-    try:
-        return msgspec.json.decode(department.metadata.annotations.get(LAST_APPLIED, ""), type=Department)
-    except msgspec.DecodeError:
-        return None

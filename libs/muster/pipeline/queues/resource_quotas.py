@@ -5,7 +5,6 @@ to whole gangs, in order. One that does not fit does not block later ones.
 """
 
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from typing import Annotated, NamedTuple
 
 import msgspec
@@ -16,6 +15,7 @@ from muster.proto.labels import WAITS_FOR_QUOTA
 from muster.proto.message import Message
 from muster.proto.reasons import OverResourceQuota
 from muster.proto.units import LARGEST
+from muster.proto.validation import decode_annotation
 
 
 class QuotaRequest(NamedTuple):
@@ -52,9 +52,7 @@ class QuotaWait(Message, kw_only=True, frozen=True):
     @classmethod
     def of(cls, meta: ObjectMeta) -> "QuotaWait":
         """An unreadable annotation needs nothing, so its object is resumed and checked afresh."""
-        with suppress(msgspec.DecodeError, RecursionError):
-            return msgspec.json.decode(meta.annotations.get(WAITS_FOR_QUOTA, ""), type=cls)
-        return cls()
+        return decode_annotation(meta.annotations.get(WAITS_FOR_QUOTA), cls) or cls()
 
 
 def grant(hard: Mapping[Key, int], used: Usage, requests: Iterable[QuotaRequest]) -> dict[str, QuotaDecision]:

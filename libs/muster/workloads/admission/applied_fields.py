@@ -1,12 +1,12 @@
 """Recovers the fields that a `kubectl apply` sent, which the object no longer shows once admission has changed them."""
 
-from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from muster.proto import labels
 from muster.proto.manifests import Manifest, Section
+from muster.proto.validation import decode_annotation
 
 HELM = "helm"
 """Helm's field manager. For built-in kinds, Helm resends every field of the chart that the stored object lacks."""
@@ -14,11 +14,8 @@ HELM = "helm"
 
 def last_applied(workload: Section) -> Section:
     """The file of the latest client-side apply. It is empty if there was none."""
-    with suppress(msgspec.DecodeError, RecursionError):
-        return Section(
-            msgspec.json.decode(workload["metadata"]["annotations"].text(labels.LAST_APPLIED), type=Manifest)
-        )
-    return Section({})
+    text = workload["metadata"]["annotations"].text(labels.LAST_APPLIED)
+    return Section(decode_annotation(text, Manifest) or {})
 
 
 def server_side_applied(new: Section, stored: Section, field_manager: str) -> Section:

@@ -1,4 +1,4 @@
-"""The cluster state and settings that admission reads."""
+"""What admission reads: the cluster's state and settings, and the write under review."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,8 +10,10 @@ from muster.pipeline.queues import Organisation
 from muster.pipeline.queues.organisation import is_system_namespace
 from muster.proto import labels
 from muster.proto.k8s.pods import MAX_GRACE_SECONDS
+from muster.proto.manifests import Section
 from muster.proto.resources import Department, Project, Queue, Topology
 from muster.workloads.admission.policy_set import PolicySet
+from muster.workloads.kinds import Workload
 from muster.workloads.kinds.dask import DaskKind
 from muster.workloads.specs.context import GIT_IMAGE, S3_IMAGE
 
@@ -74,3 +76,20 @@ class Context:
         annotations = self.namespace_annotations.get(namespace, {})
         value = next((annotations[key] for key in ENFORCE_SCHEDULER_ANNOTATIONS if key in annotations), "").lower()
         return value == "true" or (self.enforce_scheduler_name and value != "false")
+
+
+@dataclass(frozen=True)
+class Review:
+    """One write that is being admitted. Checks change `new` in place, and add to `warnings`."""
+
+    new: Section
+    old: Section | None
+    """The stored object that it replaces."""
+    adapter: type[Workload] | None
+    """None for a pod, and for whatever else is no known owner of pods."""
+    context: Context
+    by_user: bool = True
+    """False for the writes of Muster's own services, which apply policies themselves."""
+    by_controller: bool = False
+    """A controller can be believed about the owner of what it makes."""
+    warnings: list[str] = field(default_factory=list)

@@ -7,7 +7,7 @@ new Job, so a replacement pod would run the same work a second time.
 from muster.pipeline.gangs.options import yes_or_no
 from muster.proto.labels import RETRY_PREEMPTED
 from muster.proto.manifests import Manifest, Section
-from muster.proto.units import InvalidFieldError
+from muster.proto.units import errors_at
 
 _POLICY = "podFailurePolicy"
 
@@ -36,11 +36,9 @@ def _wants_policy(workload: Section, job: Section) -> bool:
     spec = job["spec"]
     for holder in (workload, job, spec["template"]):
         annotations = holder["metadata"]["annotations"]
-        try:
+        with errors_at(f"{holder['metadata'].path}: annotation {RETRY_PREEMPTED}"):
             if yes_or_no(annotations.text(RETRY_PREEMPTED) or "false"):
                 return True
-        except InvalidFieldError as error:
-            raise InvalidFieldError(f"{holder['metadata'].path}: annotation {RETRY_PREEMPTED}: {error}") from None
     return 0 not in (spec.data.get("backoffLimit"), spec.data.get("backoffLimitPerIndex"))
 
 

@@ -31,8 +31,7 @@ _MPS_VARIABLES = {
 
 
 def inject(template: Template, meta: ObjectMeta, context: Context) -> None:
-    name = fraction_container_name(template)
-    holder = next((each for each in template.containers if not name or each.text("name") == name), None)
+    holder = template.container(fraction_container_name(template))
     for container in template.containers:
         if container is not holder:  # CUDA images ask for every GPU of the node.
             _prepend(container, "env", [{"name": VISIBLE_DEVICES, "value": "void"}])
@@ -65,7 +64,8 @@ def check_copy(template: Template, has_whole_gpus: bool, warnings: list[str]) ->
     """Handles a pod that asks for no fraction but has a fraction's variables, as a copy by `kubectl debug` does."""
     for container in template.containers:
         variables = container.items("env")
-        if not any(each.data.get("name") == VISIBLE_DEVICES and _is_injected_reference(each) for each in variables):
+        references = (each for each in variables if "valueFrom" in each.data and is_injected(each))
+        if not any(each.data["name"] == VISIBLE_DEVICES for each in references):
             continue
         if has_whole_gpus:  # An empty NVIDIA_VISIBLE_DEVICES would hide them.
             container.set("env", [each.data for each in variables if not is_injected(each)])
@@ -80,10 +80,6 @@ def is_injected(variable: Section) -> bool:
     """Whether this variable is exactly one that `inject` sets."""
     fixed = [{"name": VISIBLE_DEVICES, "value": "void"}, {"name": MPS_PIPES, "value": labels.MPS_FOLDER}]
     return variable.data in fixed or variable.data in _from_annotations(_VARIABLES | _MPS_VARIABLES)
-
-
-def _is_injected_reference(variable: Section) -> bool:
-    return "valueFrom" in variable.data and is_injected(variable)
 
 
 def _may_use_mps(template: Template, meta: ObjectMeta, context: Context) -> bool:

@@ -11,7 +11,14 @@ from muster.pipeline.accounting.accelerators import gpu_milli_of
 from muster.pipeline.accounting.sharing import GpuShare, gpu_container, gpu_limit, gpu_share
 from muster.proto import labels
 from muster.proto.manifests import Section
-from muster.proto.units import InvalidFieldError, format_milli, parse_decimal_milli, parse_quantity
+from muster.proto.units import (
+    InvalidFieldError,
+    errors_at,
+    format_milli,
+    parse_decimal_milli,
+    quantity_at,
+    quantity_or_zero,
+)
 from muster.workloads.admission.templates import Template
 
 SHARE_ANNOTATIONS = (labels.GPU_FRACTION, labels.GPU_MEMORY, labels.GPU_DEVICES, labels.GPU_CONTAINER)
@@ -55,7 +62,8 @@ def requests_of(template: Template) -> list[GpuRequest]:
         resources = container["resources"]
         for amounts in (resources["limits"], resources["requests"]):
             for name in amounts.data:
-                if gpu_milli_of(name) and (milli := _milli(amounts, name)):
+                where = f"{amounts.path}[{name}]"
+                if gpu_milli_of(name) and (milli := quantity_at(str(amounts.data[name] or 0), where, 1000)):
                     found.append(GpuRequest(container, amounts, name, milli))
     return found
 
@@ -80,10 +88,8 @@ def normalize(template: Template, before: Template | None, warnings: list[str]) 
     if len(whole) < len(requests):
         _rewrite(template, [request for request in requests if request.milli % 1000])
     share_tags = share_annotations(template)
-    try:
+    with errors_at(template.metadata.path):
         share = gpu_share(share_tags)
-    except InvalidFieldError as error:
-        raise InvalidFieldError(f"{template.metadata.path}: {error}") from None
     for key in (key for key in share_tags if container_memory.COMPUTE in key):
         if not share:
             raise InvalidFieldError(f"{annotations.path}[{key}]: alone it gets no GPU; ask for GPU memory too")
@@ -94,16 +100,8 @@ def normalize(template: Template, before: Template | None, warnings: list[str]) 
         return PodGpus(whole, None, "")
     if whole:
         raise InvalidFieldError(f"{whole[0].path}: a pod has either whole GPUs or part of one; remove one of the two")
-    return PodGpus(
-        [], share, limit_of(template, gpu_container(share_tags), share, warnings) if template.containers else ""
-    )
-
-
-def _milli(amounts: Section, name: str) -> int:
-    try:
-        return parse_quantity(str(amounts.data[name] or 0), 1000)
-    except InvalidFieldError as error:
-        raise InvalidFieldError(f"{amounts.path}[{name}]: {error}") from None
+    limit = limit_of(template, gpu_container(share_tags), share, warnings) if template.containers else ""
+    return PodGpus([], share, limit)
 
 
 def _is_annotated(template: Template, request: GpuRequest) -> bool:
@@ -151,11 +149,9 @@ def _rewrite(template: Template, parts: list[GpuRequest]) -> None:
 def limit_of(template: Template, name: str, share: GpuShare, warnings: list[str]) -> str:
     """The GPU memory limit of the container called `name`, or of the first container if `name` is empty."""
     share_tags = share_annotations(template)
-    container = next((each for each in template.containers if not name or each.text("name") == name), None)
-    if container is None:
-        key = next(
-            (key for key in share_tags if key.startswith(f"{container_memory.PREFIX}{name}.")), labels.GPU_CONTAINER
-        )
+    if not (container := template.container(name)):
+        prefix = f"{container_memory.PREFIX}{name}."
+        key = next((key for key in share_tags if key.startswith(prefix)), labels.GPU_CONTAINER)
         raise InvalidFieldError(f"{template.annotations.path}[{key}]: there is no container {name[:63]!r}")
     variables = [each for each in container.items("env") if each.data.get("name") == labels.GPU_LIMIT_VARIABLE]
     where = f"{container.at('env')}[{labels.GPU_LIMIT_VARIABLE}]"
@@ -179,21 +175,14 @@ def limit_of(template: Template, name: str, share: GpuShare, warnings: list[str]
 
 def _rounded(limit: str) -> GpuShare:
     milli = parse_decimal_milli(limit)
-    return GpuShare(milli=milli) if 0 < milli <= 1000 else GpuShare(memory_mib=-(-_as_bytes(limit) // _MIB))
+    return GpuShare(milli=milli) if 0 < milli <= 1000 else GpuShare(memory_mib=-(-quantity_or_zero(limit) // _MIB))
 
 
 def _check_limit(where: str, text: str, share: GpuShare) -> None:
-    milli, size = parse_decimal_milli(text), _as_bytes(text)
+    milli, size = parse_decimal_milli(text), quantity_or_zero(text)
     if not 0 < milli <= 1000 and size < _MIB:
         raise InvalidFieldError(f"{where}: {text[:40]!r} is neither a fraction up to 1 nor a size such as 12G")
     # A fraction and a size can be compared only once the device is known.
     if _MIB <= size < share.memory_mib * _MIB or 0 < milli < share.milli:
         request = f"{share.memory_mib}Mi" if share.memory_mib else share.milli / 1000
         raise InvalidFieldError(f"{where}: {text} is below the request of {request}")
-
-
-def _as_bytes(text: str) -> int:
-    try:
-        return parse_quantity(text)
-    except InvalidFieldError:
-        return 0

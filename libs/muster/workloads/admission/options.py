@@ -1,4 +1,4 @@
-"""Validates what a workload asks for in labels and annotations: its queue, pools, topology and the like."""
+"""Validates a workload's scheduling options: the labels and annotations for its queue, pools, topology and the like."""
 
 from collections.abc import Iterable
 
@@ -20,7 +20,7 @@ CHECKED_ANNOTATIONS = (
 
 
 def sources(meta: ObjectMeta, template: Template) -> list[tuple[str, OptionFields]]:
-    """Where requests are read from, in order of precedence: the top owner, and then one of its templates."""
+    """Where options are read from, in order of precedence: the top owner, and then one of its templates."""
     pool = (fields.POOLS[1], template.spec["nodeSelector"].text(labels.NODE_POOL))
     return [
         ("metadata", option_fields(meta)),
@@ -34,9 +34,8 @@ def check(objects: Iterable[tuple[str, OptionFields]], namespace: str, context: 
     options = SchedulingOptions(*objects)
     queue = options.get(fields.QUEUE, str) or ""
     ignored = options.fallback_queue() is not None and context.organisation.ignores_project_label(namespace, queue)
-    options.get(
-        fields.QUEUE[:-1] if ignored else fields.QUEUE, lambda name: check_queue(name, namespace, context, warnings)
-    )
+    queue_fields = fields.QUEUE[:-1] if ignored else fields.QUEUE
+    options.get(queue_fields, lambda name: check_queue(name, namespace, context, warnings))
     options.get(fields.POOLS, fields.pool_names)
     options.get(fields.CLIQUE, fields.clique)
     options.get(fields.POOL_TOPOLOGY, fields.yes_or_no)

@@ -5,9 +5,10 @@ import copy
 from muster.pipeline.accounting.container_memory import COMPUTE, DEVICES_SUFFIX
 from muster.pipeline.gangs.options import SHIPPED_PRIORITIES, option_fields
 from muster.proto import labels
-from muster.proto.manifests import Section, meta_of
+from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.manifests import Manifest, Section, meta_of
+from muster.proto.units import InvalidFieldError
 from muster.workloads.admission import (
-    affinity,
     fractions,
     gpus,
     grace_periods,
@@ -18,6 +19,9 @@ from muster.workloads.admission import (
 )
 from muster.workloads.admission.context import Context
 from muster.workloads.admission.templates import DEFAULT_SCHEDULER, template_of
+from muster.workloads.kinds.pod_types import type_by_owner, type_of_pod
+
+GPU_WORKER, CPU_WORKER = (f"node-role.kubernetes.io/runai-{kind}-worker" for kind in ("gpu", "cpu"))
 
 
 def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
@@ -39,7 +43,7 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
     if template.scheduler not in context.scheduler_names:
         return
     grace_periods.lower(template.spec, context, warnings)
-    if _asks_never_to_preempt(pod):
+    if _user_set_never_preempt(pod):
         template.annotations.set(labels.PREEMPTION_POLICY, "Never")
     gpu_request = gpus.normalize(template, None, warnings)
     if gpu_request.limit:
@@ -50,10 +54,10 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
         fractions.check_copy(template, bool(gpu_request.whole), warnings)
     if not meta.controller and labels.POD_GROUP not in meta.annotations:  # Else its owner or PodGroup decides.
         options.check([("metadata", option_fields(meta))], meta.namespace, context, warnings)
-    affinity.add_requirements(template.spec, affinity.requirements(meta, gpu_request.wanted, context))
+    _add_affinity(template.spec, _required_affinity(meta, gpu_request.wanted, context))
 
 
-def _asks_never_to_preempt(pod: Section) -> bool:
+def _user_set_never_preempt(pod: Section) -> bool:
     """The chart's classes put Never on every pod, for kube-scheduler. Only `managedFields` shows who wrote it."""
     spec = pod["spec"]
     if spec.text("preemptionPolicy") != "Never" or spec.text("priorityClassName") not in SHIPPED_PRIORITIES:
@@ -90,6 +94,35 @@ def admit_pod_change(pod: Section, stored: Section, context: Context, warnings: 
     if template.spec.data.get("affinity") != (confined := before.spec.data.get("affinity")):
         has_gpus = bool(gpus.requests_of(before) or shared)
         trial = Section({"affinity": copy.deepcopy(template.spec.data.get("affinity"))}, "spec")
-        affinity.add_requirements(trial, affinity.requirements(meta, has_gpus, context))
+        _add_affinity(trial, _required_affinity(meta, has_gpus, context))
         if trial.data["affinity"] == confined:
             template.spec.set("affinity", confined)
+
+
+def _required_affinity(meta: ObjectMeta, has_gpus: bool, context: Context) -> list[Manifest]:
+    """The node affinity that a pod must have: its project's node types, and the GPU or CPU worker role."""
+    by_kind = type_by_owner(meta)
+    workload_type = context.organisation.type_with_rule(meta.namespace, type_of_pod(meta), by_kind, "node_types")
+    types = context.organisation.limits(meta.namespace, workload_type).node_types
+    if types == ():
+        raise InvalidFieldError(
+            f"project {context.organisation.project_of(meta.namespace)} and its department have no node type in common "
+            f"in spec.schedulingRules.{workload_type}.nodeTypes"
+        )
+    found: list[Manifest] = [{"key": labels.NODE_TYPE, "operator": "In", "values": list(types)}] if types else []
+    if context.restrict_scheduling:
+        found.append({"key": GPU_WORKER if has_gpus else CPU_WORKER, "operator": "Exists"})
+    return found
+
+
+def _add_affinity(spec: Section, required: list[Manifest]) -> None:
+    """Kubernetes ORs the terms, so each gets every requirement. An empty term matches no node, and stays empty."""
+    if not required:
+        return
+    selector = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
+    if not (terms := selector.items("nodeSelectorTerms")):
+        selector.set("nodeSelectorTerms", [{"matchExpressions": required}])
+    for term in terms:
+        written = [each.data for each in term.items("matchExpressions")]
+        if written or term.data.get("matchFields"):
+            term.set("matchExpressions", written + [each for each in required if each not in written])

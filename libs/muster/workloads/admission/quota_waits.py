@@ -1,11 +1,8 @@
 """Admits updates to a workload that Muster has suspended until its pods fit a ResourceQuota."""
 
-from contextlib import suppress
-
-import msgspec
-
 from muster.proto import labels
 from muster.proto.manifests import Section, typed
+from muster.proto.validation import decode_annotation
 from muster.workloads.admission import applied_fields
 from muster.workloads.kinds import Workload
 from muster.workloads.kinds.suspend import Suspendable, waits_for_quota
@@ -67,10 +64,8 @@ def keep_waiting(new: Section, stored: Section, adapter: type[Workload], warning
 
 def _applied_as_suspended(workload: Workload) -> bool:
     """Whether the last applied file suspends it. The object cannot tell, since Muster has suspended it already."""
-    with suppress(msgspec.DecodeError, RecursionError):
-        applied = workload.metadata.annotations.get(labels.LAST_APPLIED, "")
-        return msgspec.json.decode(applied, type=type(workload)).suspended
-    return False
+    applied = decode_annotation(workload.metadata.annotations.get(labels.LAST_APPLIED), type(workload))
+    return applied is not None and applied.suspended
 
 
 def _request(workload: Section) -> tuple[object, ...]:

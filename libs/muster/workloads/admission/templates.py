@@ -20,6 +20,10 @@ class Template(NamedTuple):
     def scheduler(self) -> str:
         return self.spec.text("schedulerName") or DEFAULT_SCHEDULER
 
+    def container(self, name: str) -> Section | None:
+        """The container of that name, or the first if `name` is empty."""
+        return next((each for each in self.containers if not name or each.text("name") == name), None)
+
 
 def template_of(metadata: Section, spec: Section) -> Template:
     return Template(metadata, spec, metadata["annotations"], spec.items("containers") + spec.items("initContainers"))

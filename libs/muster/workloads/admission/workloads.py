@@ -16,51 +16,47 @@ from muster.workloads.admission import (
     pod_limits,
     protected_annotations,
     routing,
-    volcano,
 )
-from muster.workloads.admission.context import Context
+from muster.workloads.admission.context import Context, Review
 from muster.workloads.admission.templates import Template, templates_of
 from muster.workloads.kinds import RunaiJob, Workload
 from muster.workloads.kinds.volcano import VolcanoJob
 
 
-def admit_workload(
-    workload: Section,
-    stored: Section | None,
-    adapter: type[Workload],
-    context: Context,
-    nonce: str,
-    warnings: list[str],
-    *,
-    by_user: bool,
-) -> None:
+def admit_workload(review: Review, adapter: type[Workload], nonce: str) -> None:
+    workload, stored, context, warnings = review.new, review.old, review.context, review.warnings
     kind, meta, by_path = adapter.KIND, meta_of(workload["metadata"]), templates_of(workload, adapter)
     if kind.name == "ReplicaSet" and meta.controller:
         return  # A Deployment knows its ReplicaSet by the template, and makes another if that differs.
     templates = by_path.values()
     if adapter is VolcanoJob:
-        volcano.route(workload, stored, templates, context, warnings)
+        routing.route_volcano_job(review, templates)
     enforced, specs = context.enforces(meta.namespace), [template.spec.data for template in templates]
     for template in templates if enforced else ():
         routing.refuse_bypass(template, meta, context)
-    inherits_scheduler = adapter is VolcanoJob and bool(specs)  # From the Job, and `volcano.route` has seen to that.
-    if not routing.is_routed(
-        adapter, meta, specs, context.scheduler_names, enforced=enforced and not inherits_scheduler
-    ):
+    if adapter is VolcanoJob and specs:
+        enforced = False  # Its templates inherit the Job's scheduler, which has been seen to above.
+    if not routing.is_routed(adapter, meta, specs, context.scheduler_names, enforced=enforced):
         return
     before = templates_of(stored, adapter) if stored else {}
     for path, template in by_path.items():
         pod_limits.check(template, before.get(path), meta.namespace, context)
         gpus.normalize(template, before.get(path), warnings)
         # The API does not pass warnings on.
-        grace_periods.check_template(template.spec, context, warnings, refuse=not (by_user or stored))
+        grace_periods.check_template(template.spec, context, warnings, refuse=not (review.by_user or stored))
     if issubclass(adapter, RunaiJob):
         _check_runai_job(workload, meta, templates, context)
     pod_limits.check_total_size(workload, stored, adapter)
     if adapter.JOB_PATH is not None:
         disruptions.ignore_disruptions(workload, stored, adapter.JOB_PATH, warnings)
-    if meta.controller:
-        return  # The rest applies only to a top owner.
+    if not meta.controller:
+        _admit_top_owner(review, adapter, templates, nonce)
+
+
+def _admit_top_owner(review: Review, adapter: type[Workload], templates: Collection[Template], nonce: str) -> None:
+    """Checks its scheduling options, and decides whether it gets a ComputeDomain."""
+    workload, stored, context, warnings = review.new, review.old, review.context, review.warnings
+    meta = meta_of(workload["metadata"])
     for objects in [options.sources(meta, each) for each in templates] or [[("metadata", option_fields(meta))]]:
         options.check(objects, meta.namespace, context, warnings)
     annotations = workload["metadata"]["annotations"]

@@ -7,7 +7,7 @@ import msgspec
 from muster.proto.api.asset_kinds import KINDS
 from muster.proto.resources import Asset
 from muster.proto.units import InvalidFieldError
-from muster.proto.validation import field_problem
+from muster.proto.validation import convert_field
 
 DATA_SOURCES = tuple(name for name, kind in KINDS.items() if kind.group == "data source")
 
@@ -23,10 +23,3 @@ def definition_of(asset: Asset) -> dict[str, Any]:
     typed = convert_field(asset.spec.definition, kind.definition, f"asset {asset.spec.name}: spec")
     definition: dict[str, Any] = msgspec.to_builtins(typed)
     return definition
-
-
-def convert_field(value: object, shape: type[Any], where: str) -> Any:
-    try:
-        return msgspec.convert(value, shape)
-    except msgspec.ValidationError as error:
-        raise InvalidFieldError(field_problem(error, where)) from None

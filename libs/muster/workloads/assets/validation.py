@@ -7,8 +7,9 @@ from muster.proto.api.asset_kinds import KINDS
 from muster.proto.api.submission import TrainingSpec
 from muster.proto.resources import Asset
 from muster.proto.units import InvalidFieldError
+from muster.proto.validation import convert_field
 from muster.workloads import specs
-from muster.workloads.assets.definitions import DATA_SOURCES, convert_field, definition_of
+from muster.workloads.assets.definitions import DATA_SOURCES, definition_of
 from muster.workloads.assets.layers import layer_of
 from muster.workloads.specs.context import UNRESTRICTED
 

@@ -4,8 +4,7 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Find, Stages
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Find, Role, Stages
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import ClaimSource, Pod, PodTemplate, Volume
 from muster.proto.k8s.storage import ClaimTemplate, PersistentVolumeClaim

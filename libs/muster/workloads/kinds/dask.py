@@ -7,10 +7,8 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, Patch, Workload
-from muster.pipeline.gangs.groups import by_role, gang_from_roles
-from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, Patch, Role, Workload
+from muster.pipeline.gangs.members import Member, by_role, gang_from_roles
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import PodTemplate
@@ -31,9 +29,8 @@ class Workers(PodTemplate, kw_only=True):
 class DaskKind(Workload, kw_only=True):
     PRIORITY_CLASS = "train"
     USES_DISTRIBUTED_POLICIES = True
-    survives_eviction = (
-        False  # The scheduler and the workers hold the computation in memory, and a runner is not replaced.
-    )
+    # The scheduler and the workers hold the computation in memory, and a runner is not replaced.
+    survives_eviction = False
 
     @property
     def workers(self) -> int:
@@ -173,9 +170,6 @@ DASK_KINDS: tuple[type[DaskKind], ...] = (DaskJob, DaskCluster, DaskWorkerGroup)
 
 def other_workers(cluster: str, group: str, stored: Iterable[DaskKind]) -> int:
     """The workers in a cluster's other groups. A group that has yet to be made counts as its owner states it."""
-    sizes = {each.worker_group: each.workers for each in sorted(stored, key=_is_group)}
+    groups_last = sorted(stored, key=lambda each: isinstance(each, DaskWorkerGroup))
+    sizes = {each.worker_group: each.workers for each in groups_last}
     return sum(max(size, 0) for (owner, name), size in sizes.items() if owner == cluster and name != group)
-
-
-def _is_group(found: DaskKind) -> bool:
-    return isinstance(found, DaskWorkerGroup)

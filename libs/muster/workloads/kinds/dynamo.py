@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Find, Workload
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Find, Role, Workload
 from muster.proto.k8s.meta import Fields, Kind, Object, Quantity
 from muster.proto.k8s.pods import Container, PodSpec, PodTemplate, Resources
 from muster.proto.labels import GPU

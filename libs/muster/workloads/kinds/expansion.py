@@ -7,13 +7,22 @@ from msgspec.structs import replace
 
 from muster.pipeline.gangs.adapter import Stages
 from muster.proto.gangs import MAX_GANG_PODS
-from muster.proto.k8s.meta import Object, ObjectMeta, OwnerReference
-from muster.proto.k8s.pods import Pod, PodTemplate
+from muster.proto.k8s.meta import Fields, Object, ObjectMeta, OwnerReference
+from muster.proto.k8s.pods import Affinity, Pod, PodTemplate, Toleration
 from muster.proto.uids import derived_uid
 from muster.proto.units import InvalidFieldError
 
 T = TypeVar("T", bound=Object)
 Tags = Mapping[str, str] | None
+
+
+class Placement(Fields, kw_only=True):
+    """The pod fields that an operator without pod templates takes in its own spec."""
+
+    scheduler_name: str = ""
+    node_selector: dict[str, str] = {}
+    tolerations: tuple[Toleration, ...] = ()
+    affinity: Affinity | None = None
 
 
 def child_of(owner: Object, kind: type[T], name: str, labels: Tags = None, annotations: Tags = None, **body: Any) -> T:
@@ -49,6 +58,12 @@ def checked_count(count: int, field: str) -> int:
     if not 0 <= count <= MAX_GANG_PODS:
         raise InvalidFieldError(f"{field}: {count} is not from 0 to {MAX_GANG_PODS}")
     return count
+
+
+def checked_minimum(minimum: int, pods: int, field: str) -> int:
+    if not 0 <= minimum <= pods:
+        raise InvalidFieldError(f"{field}: {minimum} is not from 0 to its {pods} replicas")
+    return minimum
 
 
 def stages_by(pods: Iterable[Pod], stage_of: Callable[[Pod], int]) -> Stages:

@@ -6,17 +6,15 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import msgspec
 from msgspec import Meta, field
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Workload
-from muster.pipeline.gangs.groups import leaf
-from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.roles import Role, is_master_name
+from muster.pipeline.gangs.adapter import Find, GangInput, Role, Workload, is_master_name
+from muster.pipeline.gangs.members import Member, leaf
 from muster.proto.gangs import ROOT, Group, WorkloadType
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import PodTemplate
 from muster.proto.manifests import Section, typed
 from muster.proto.units import InvalidFieldError
 from muster.proto.workload_types import TYPES
-from muster.workloads.kinds.expansion import checked_count, pod_of
+from muster.workloads.kinds.expansion import checked_count, checked_minimum, pod_of
 from muster.workloads.kinds.suspend import Scalable, Suspendable
 
 _KEYS = r"(\.[A-Za-z][A-Za-z0-9_]*)"
@@ -77,9 +75,7 @@ class Described(Workload, kw_only=True):
         pods = sum(checked_count(role.replicas, "replicas") for role in self._templates())
         where = self.DESCRIPTION.minimum
         if where and (minimum := next(_values(self, where), None)) is not None:
-            if self.TEMPLATES and not self.suspended and not 0 <= minimum <= pods:
-                raise InvalidFieldError(f"{where}: {minimum} is not from 0 to its {pods} replicas")
-            pods = minimum
+            pods = checked_minimum(minimum, pods, where) if self.TEMPLATES and not self.suspended else minimum
         elif self.TEMPLATES:
             pods = gang.requested_minimum(pods, f"its {pods} replicas") or pods
         else:

@@ -5,10 +5,9 @@ from collections.abc import Iterable, Iterator
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Find, GangInput, SchedulingFields, Workload
-from muster.pipeline.gangs.groups import by_role, leaf
+from muster.pipeline.gangs.adapter import Find, GangInput, Role, SchedulingFields, Workload
+from muster.pipeline.gangs.members import by_role, leaf
 from muster.pipeline.gangs.registry import GangLabelScheme
-from muster.pipeline.gangs.roles import Role
 from muster.proto.gangs import Group, TopologyRule
 from muster.proto.k8s.meta import Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import PodSpec, PodTemplate

@@ -6,10 +6,8 @@ from itertools import count, islice
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Conditions, Find, GangInput, Outcome, SchedulingFields
-from muster.pipeline.gangs.groups import leaf
-from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Conditions, Find, GangInput, Outcome, Role, SchedulingFields
+from muster.pipeline.gangs.members import Member, leaf
 from muster.proto.gangs import MAX_GANG_PODS, ROOT, Group
 from muster.proto.k8s.meta import Condition, Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import Pod, PodTemplate

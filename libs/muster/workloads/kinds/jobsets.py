@@ -5,10 +5,8 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Conditions, Find, GangInput, Outcome, Stages
-from muster.pipeline.gangs.groups import by_role, gang_from_roles, minimum_of_deferred_pods, spread_minimum
-from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.roles import Role, with_master
+from muster.pipeline.gangs.adapter import Conditions, Find, GangInput, Outcome, Role, Stages, with_master
+from muster.pipeline.gangs.members import Member, by_role, gang_from_roles, minimum_of_deferred_pods, spread_minimum
 from muster.proto.gangs import MAX_GROUPS, Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import Pod

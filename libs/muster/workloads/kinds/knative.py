@@ -5,10 +5,8 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Find, GangInput, SchedulingFields, Workload
-from muster.pipeline.gangs.groups import leaf
-from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.roles import UNBOUNDED, Role
+from muster.pipeline.gangs.adapter import UNBOUNDED, Find, GangInput, Role, SchedulingFields, Workload
+from muster.pipeline.gangs.members import Member, leaf
 from muster.proto.gangs import ROOT, Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import PodSpec, PodTemplate

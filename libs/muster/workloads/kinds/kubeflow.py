@@ -5,16 +5,21 @@ from typing import ClassVar
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Conditions, Find, GangInput, Outcome, SchedulingFields, Stages
-from muster.pipeline.gangs.groups import by_role, gang_from_roles, minimum_of_deferred_pods, spread_minimum
-from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Conditions, Find, GangInput, Outcome, Role, SchedulingFields, Stages
+from muster.pipeline.gangs.members import Member, by_role, gang_from_roles, minimum_of_deferred_pods, spread_minimum
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import Pod, PodTemplate
 from muster.proto.manifests import Section
 from muster.proto.units import InvalidFieldError
-from muster.workloads.kinds.expansion import checked_count, child_of, pod_of, stages_by, with_metadata
+from muster.workloads.kinds.expansion import (
+    checked_count,
+    checked_minimum,
+    child_of,
+    pod_of,
+    stages_by,
+    with_metadata,
+)
 from muster.workloads.kinds.jobs import Job, JobSpec
 from muster.workloads.kinds.suspend import Suspendable
 
@@ -99,9 +104,8 @@ class TrainingJob(Suspendable, kw_only=True):
         sizes, roles = self._sizes(), by_role(gang.members, _role)
         minimums = spread_minimum(self._minimum(sum(sizes.values()), gang), sizes)
         if self.spec.launcher_creation_policy == "WaitForWorkersReady" and "launcher" in minimums:
-            minimums["launcher"] = minimum_of_deferred_pods(
-                minimums["launcher"], roles.get("launcher", []), can_exist=False
-            )
+            launchers = roles.get("launcher", [])
+            minimums["launcher"] = minimum_of_deferred_pods(minimums["launcher"], launchers, can_exist=False)
         # What runs on after the job has ended is its operator's to clean up, and is not a broken gang.
         return gang_from_roles(dict.fromkeys(minimums, 0) if self.outcome else minimums, roles)
 
@@ -133,9 +137,7 @@ class TrainingJob(Suspendable, kw_only=True):
         }
         for where, minimum in written.items():
             if minimum is not None:
-                if not 0 <= minimum <= pods:
-                    raise InvalidFieldError(f"{where}: {minimum} is not from 0 to its {pods} replicas")
-                return minimum
+                return checked_minimum(minimum, pods, where)
         return gang.requested_minimum(pods, f"its {pods} replicas")
 
 

@@ -4,10 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Stages
-from muster.pipeline.gangs.groups import by_role, gang_from_roles, minimum_of_deferred_pods
-from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Find, GangInput, Role, Stages
+from muster.pipeline.gangs.members import Member, by_role, gang_from_roles, minimum_of_deferred_pods
 from muster.proto.gangs import Group, WorkloadRef
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import Pod, PodTemplate

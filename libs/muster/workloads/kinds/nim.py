@@ -5,15 +5,14 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Find, Patch, Workload
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Find, Patch, Role, Workload
 from muster.proto.k8s.meta import Fields, Kind, Object
-from muster.proto.k8s.pods import Affinity, Container, PodAffinity, PodSpec, PodTemplate, Resources, Toleration
+from muster.proto.k8s.pods import Affinity, Container, PodAffinity, PodSpec, PodTemplate, Resources
 from muster.proto.labels import GPU
 from muster.proto.manifests import Section
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.apps import Deployment, ReplicasSpec
-from muster.workloads.kinds.expansion import child_of, with_metadata
+from muster.workloads.kinds.expansion import Placement, child_of, with_metadata
 from muster.workloads.kinds.leader_worker import LeaderWorkerSet, LeaderWorkerSpec, Templates
 from muster.workloads.kinds.suspend import Scalable
 
@@ -40,18 +39,14 @@ class MultiNode(Fields, kw_only=True):
     parallelism: Parallelism = field(default_factory=Parallelism)
 
 
-class NimSpec(Fields, kw_only=True):
+class NimSpec(Placement, kw_only=True):
     replicas: int = 1
     scale: Scale = field(default_factory=Scale)
     multi_node: MultiNode | None = None
     resources: Resources = field(default_factory=Resources)
     dra_resources: list[Fields] = []
-    scheduler_name: str = ""
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
-    node_selector: dict[str, str] = {}
-    tolerations: tuple[Toleration, ...] = ()
-    affinity: Affinity | None = None
     pod_affinity: PodAffinity | None = None
 
 

@@ -7,9 +7,9 @@ from msgspec.structs import replace
 
 from muster.pipeline.gangs.adapter import Conditions, Find, Outcome, Workload
 from muster.proto.k8s.meta import Fields, Kind, Object, ObjectMeta
-from muster.proto.k8s.pods import Affinity, Container, PodSpec, PodTemplate, Toleration
+from muster.proto.k8s.pods import Container, PodSpec, PodTemplate
 from muster.proto.units import InvalidFieldError
-from muster.workloads.kinds.expansion import pod_of
+from muster.workloads.kinds.expansion import Placement, pod_of
 
 _MAX_DEPTH = 16
 
@@ -29,14 +29,7 @@ class Dag(Fields, kw_only=True):
     tasks: list[Step] = []
 
 
-class _Placement(Fields, kw_only=True):
-    scheduler_name: str = ""
-    node_selector: dict[str, str] = {}
-    tolerations: tuple[Toleration, ...] = ()
-    affinity: Affinity | None = None
-
-
-class Template(_Placement, kw_only=True):
+class Template(Placement, kw_only=True):
     name: str = ""
     metadata: ObjectMeta = field(default_factory=ObjectMeta)
     priority_class_name: str = ""
@@ -46,7 +39,7 @@ class Template(_Placement, kw_only=True):
     dag: Dag = field(default_factory=Dag)
 
 
-class WorkflowSpec(_Placement, kw_only=True):
+class WorkflowSpec(Placement, kw_only=True):
     entrypoint: str = ""
     pod_metadata: ObjectMeta = field(default_factory=ObjectMeta)
     pod_priority_class_name: str = ""

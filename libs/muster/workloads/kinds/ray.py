@@ -4,10 +4,8 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, Patch, SchedulingFields, Stages, Workload
-from muster.pipeline.gangs.groups import by_role, leaf
-from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, Patch, Role, SchedulingFields, Stages, Workload
+from muster.pipeline.gangs.members import Member, by_role, leaf
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import Container, Pod, PodSpec, PodTemplate, Resources
@@ -50,10 +48,6 @@ class ClusterSpec(Fields, kw_only=True):
     head_group_spec: HeadGroup | None = None
     worker_group_specs: list[WorkerGroup] = []
 
-    @property
-    def has_workers(self) -> bool:
-        return bool(self.worker_group_specs)
-
 
 def _cluster_paths(cluster: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The `TEMPLATES` and `READMIT_ON_CHANGE` of a cluster's spec at this path."""
@@ -87,7 +81,7 @@ class RayCluster(_Ray, Suspendable, kw_only=True):
 
     @property
     def has_multi_pod_gang(self) -> bool:
-        return self.spec.has_workers
+        return bool(self.spec.worker_group_specs)
 
     def gang_key(self, member: Member) -> str | None:
         return "" if member.tag(NODE_TYPE) in ("head", "worker") else None
@@ -153,7 +147,7 @@ class RayJob(_Ray, Suspendable, kw_only=True):
 
     @property
     def has_multi_pod_gang(self) -> bool:
-        return bool(self.spec.ray_cluster_spec and self.spec.ray_cluster_spec.has_workers)
+        return bool(self.spec.ray_cluster_spec and self.spec.ray_cluster_spec.worker_group_specs)
 
     @property
     def scheduling(self) -> SchedulingFields:

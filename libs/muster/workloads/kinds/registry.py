@@ -8,12 +8,11 @@ from pathlib import Path
 
 import msgspec
 
-from muster.pipeline.gangs.adapter import Workload
+from muster.pipeline.gangs.adapter import MASTER_NAMES, Workload
 from muster.pipeline.gangs.registry import Registry
-from muster.pipeline.gangs.roles import MASTER_NAMES
 from muster.proto.k8s.meta import Kind
-from muster.proto.units import InvalidFieldError
-from muster.proto.validation import field_problem
+from muster.proto.units import InvalidFieldError, errors_at
+from muster.proto.validation import convert_field
 from muster.workloads.kinds.extra_kinds import Description, adapter_from
 from muster.workloads.kinds.pod_types import TYPES_BY_KIND, pod_defaults
 
@@ -49,20 +48,15 @@ def is_master_pod(labels: Mapping[str, str]) -> bool:
 
 def set_extra_kinds(entries: object) -> None:
     """Replace this process's described kinds with those of `extraWorkloadKinds`. Raises `InvalidFieldError`."""
-    try:
-        descriptions = msgspec.convert(entries, list[Description])
-    except msgspec.ValidationError as error:
-        raise InvalidFieldError(field_problem(error, "extraWorkloadKinds")) from None
+    descriptions = convert_field(entries, list[Description], "extraWorkloadKinds")
     made: dict[tuple[str, str], type[Workload]] = {}
     for index, each in enumerate(descriptions):
         if each == Description(group=each.group, resource=each.resource):
             continue
-        try:
+        with errors_at(f"extraWorkloadKinds[{index}]"):
             adapter = adapter_from(each)
             if (name := (adapter.KIND.group, adapter.KIND.name)) in _built_in | made:
                 raise InvalidFieldError(f"{each.kind} in {each.group} is known already; remove this entry")
-        except InvalidFieldError as error:
-            raise InvalidFieldError(f"extraWorkloadKinds[{index}]: {error}") from None
         made[name] = adapter
     _extra.clear()
     _extra.update(made)
@@ -79,6 +73,12 @@ def extra_owners() -> tuple[type[Workload], ...]:
 
 def extra_owner(group: str, kind: str) -> type[Workload] | None:
     return _extra.get((group, kind))
+
+
+def owner_adapter(group: str, kind: str) -> type[Workload] | None:
+    """The adapter of a built-in or described kind that owns pods."""
+    adapter = _built_in.get((group, kind)) or _extra.get((group, kind))
+    return adapter if adapter and adapter.OWNS_PODS else None
 
 
 def adapter_for(api_version: str, kind: str) -> type[Workload] | None:

@@ -9,10 +9,8 @@ from typing import NamedTuple, cast
 import msgspec
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Outcome
-from muster.pipeline.gangs.groups import by_role, gang_from_roles, leaf, spread_minimum
-from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, Role
+from muster.pipeline.gangs.members import Member, by_role, gang_from_roles, leaf, spread_minimum
 from muster.proto import labels, resources
 from muster.proto.gangs import MAX_GANG_PODS, ROOT, Group
 from muster.proto.k8s.meta import Object, ObjectMeta

@@ -6,16 +6,14 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, SchedulingFields, Stages
-from muster.pipeline.gangs.groups import by_role, gang_from_roles
-from muster.pipeline.gangs.members import Member
-from muster.pipeline.gangs.roles import UNBOUNDED, Role
+from muster.pipeline.gangs.adapter import UNBOUNDED, Find, GangInput, Outcome, Role, SchedulingFields, Stages
+from muster.pipeline.gangs.members import Member, by_role, gang_from_roles
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object, Quantity
-from muster.proto.k8s.pods import Affinity, Container, Pod, PodTemplate, Resources, Toleration
+from muster.proto.k8s.pods import Container, Pod, PodTemplate, Resources
 from muster.proto.manifests import Section
 from muster.proto.units import InvalidFieldError
-from muster.workloads.kinds.expansion import checked_count, pod_of
+from muster.workloads.kinds.expansion import Placement, checked_count, pod_of
 from muster.workloads.kinds.suspend import Suspendable
 
 ROLE = "spark-role"
@@ -28,7 +26,7 @@ class Gpu(Fields, kw_only=True):
     quantity: int = 0
 
 
-class Process(Fields, kw_only=True):
+class Process(Placement, kw_only=True):
     instances: int | None = None
     cores: int = 1
     core_request: Quantity | None = None
@@ -37,10 +35,6 @@ class Process(Fields, kw_only=True):
     gpu: Gpu | None = None
     labels: dict[str, str] = {}
     annotations: dict[str, str] = {}
-    node_selector: dict[str, str] = {}
-    tolerations: tuple[Toleration, ...] = ()
-    affinity: Affinity | None = None
-    scheduler_name: str = ""
     priority_class_name: str = ""
     template: PodTemplate = field(default_factory=PodTemplate)
 

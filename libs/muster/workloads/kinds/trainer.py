@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Conditions, Find, Outcome, SchedulingFields, Workload
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Conditions, Find, Outcome, Role, SchedulingFields, Workload
 from muster.proto.k8s.meta import Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import Resources
 from muster.proto.manifests import Section

@@ -6,13 +6,12 @@ from msgspec import field
 from msgspec.structs import replace
 
 from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, Patch, SchedulingFields
-from muster.pipeline.gangs.groups import by_role, gang_from_roles, minimum_of_deferred_pods, spread_minimum
-from muster.pipeline.gangs.members import Member
+from muster.pipeline.gangs.members import Member, by_role, gang_from_roles, minimum_of_deferred_pods, spread_minimum
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import PodSpec, PodTemplate
 from muster.proto.units import InvalidFieldError
-from muster.workloads.kinds.expansion import checked_count, pod_of
+from muster.workloads.kinds.expansion import checked_count, checked_minimum, pod_of
 from muster.workloads.kinds.suspend import SuspendedByAnnotation
 
 SCHEDULER = "volcano"
@@ -142,9 +141,8 @@ class VolcanoJob(SuspendedByAnnotation, kw_only=True):
 
     def _minimums(self, tasks: dict[str, Task]) -> dict[str, int]:
         """The Job's minimum is made up in the order of the tasks: from their own minimums, then from the rest."""
-        pods, total = sum(task.replicas for task in tasks.values()), self.spec.min_available
-        if not 0 <= total <= pods:
-            raise InvalidFieldError(f"spec.minAvailable: {total} is not from 0 to its {pods} replicas")
+        pods = sum(task.replicas for task in tasks.values())
+        total = checked_minimum(self.spec.min_available, pods, "spec.minAvailable")
         own = {
             name: task.replicas if task.min_available is None else task.min_available for name, task in tasks.items()
         }

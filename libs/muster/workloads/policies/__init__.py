@@ -4,8 +4,7 @@
 `evaluation` gives a spec its defaults and checks it by the `rules`. `validation` checks a policy itself.
 """
 
-from muster.workloads.policies.distributed import apply_to_distributed
-from muster.workloads.policies.evaluation import apply
+from muster.workloads.policies.evaluation import apply, apply_to_distributed
 from muster.workloads.policies.precedence import EffectivePolicy, effective_policy
 from muster.workloads.policies.rules import PolicyError
 from muster.workloads.policies.validation import validate

@@ -9,18 +9,7 @@ from msgspec import Meta
 from muster.proto.api.submission_parts import Text, Word
 from muster.proto.resources.policies import WorkloadPolicySpec
 from muster.proto.units import InvalidFieldError
-from muster.workloads.policies.fields import (
-    NUMERIC,
-    Field,
-    Path,
-    Role,
-    Spec,
-    as_text,
-    dotted,
-    fields_of,
-    parse_value,
-    put,
-)
+from muster.workloads.policies.fields import NUMERIC, Field, Path, Role, Spec, as_text, dotted, fields_of, parse_value
 
 MAX_ENTRIES = 512
 INSTANCES, ATTRIBUTES = "instances", "attributes"
@@ -62,7 +51,7 @@ def unparse(sections: dict[Role, PolicySection], workload_type: str) -> tuple[Sp
             if is_item(path):
                 _group(defaults, (*top, *path[:-2])).setdefault(INSTANCES, []).append(value)
             else:
-                put(defaults, (*top, *path), value)
+                _group(defaults, (*top, *path[:-1]))[path[-1]] = value
         for path, rule in section.rules.items():
             if is_item(path):
                 _group(rules, (*top, *path[:-1])).setdefault("locked", []).append(path[-1])

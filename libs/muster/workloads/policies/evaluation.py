@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from muster.proto.workload_types import TYPES_BY_PLURAL
+from muster.workloads.masters import WORKLOAD_WIDE_FIELDS, split_roles
 from muster.workloads.policies import lists
 from muster.workloads.policies.derived_values import (
     DEVICES,
@@ -54,6 +55,28 @@ def apply(effective: EffectivePolicy, spec: Spec, *, role: Role = "worker", wher
                 put(made, path, items)
     _check_rules(merged, plain, made, where)
     return made
+
+
+def apply_to_distributed(effective: EffectivePolicy, request: Spec) -> Spec:
+    """A copy of `request` with the policy applied. If that makes the master differ, it gets its own `masterSpec`.
+
+    The master is checked whether or not it has a spec of its own.
+    """
+    given, own = request.get("spec") or {}, request.get("masterSpec")
+    made = request | {"spec": apply(effective, given)}
+    workers, derived = split_roles(made)
+    is_contradictory = request.get("masterSpecSameAsWorker") and own  # `specs` refuses it.
+    if not effective or derived is None or is_contradictory:
+        return made
+    start = _without_workers_defaults(effective.of("master"), given, derived) | (own or {})
+    master = apply(effective, start, role="master", where="spec (as the master)" if own is None else "masterSpec")
+    if own is None and master == derived:
+        return made
+    if workers.get("numWorkers") == 0:  # The master is the only pod.
+        return made | {"spec": made["spec"] | master}
+    # The master will inherit what its spec leaves out, so that is checked too.
+    master = apply(effective, derived | master, role="master", where="masterSpec")
+    return made | {"spec": workers, "masterSpec": master, "masterSpecSameAsWorker": None}
 
 
 def _check_rules(merged: RolePolicy, shapes: dict[Path, Field], made: Spec, where: str) -> None:
@@ -129,7 +152,7 @@ def _default(merged: RolePolicy, shape: Field, path: Path, made: Spec) -> Any:
     rule = merged.rules.get(path, {})
     if (source := default_source(rule)) and (base := value_at(made, source)) is not None:
         return _as_field_value(shape, exact(base, dotted(*source)) * exact(rule["defaultFrom"].value["factor"]))
-    return merged.defaults[path].value if path in merged.defaults else None
+    return merged.default(path)
 
 
 def _as_field_value(shape: Field, number: Fraction) -> str | float:
@@ -155,3 +178,14 @@ def _refuse_if_unbounded(merged: RolePolicy, path: Path, value: Any, made: Spec,
         if cap.value < 1 and not any(each <= scope_depth(cap.scope) for each in depths):
             problem = f"ask for a portion of at most {most.value}, since {other[1]} could be more"
             raise violation(where, problem, "max", cap.scope)
+
+
+def _without_workers_defaults(merged: RolePolicy, given: Spec, inherited: Spec) -> Spec:
+    """Drops inherited values that are only the workers' defaults, where the master has a default of its own."""
+    kept: Spec = {}
+    for path, _ in merged.shape.leaves():
+        default, value = merged.defaults.get(path), value_at(inherited, path)
+        is_overridden = default and not default.from_workers and value_at(given, path) is None
+        if value is not None and (not is_overridden or path[0] in WORKLOAD_WIDE_FIELDS):
+            put(kept, path, value)
+    return kept

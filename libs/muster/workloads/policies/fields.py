@@ -10,7 +10,7 @@ import msgspec
 from msgspec import inspect
 
 from muster.proto.api import submission, submission_parts
-from muster.proto.units import InvalidFieldError, parse_quantity
+from muster.proto.units import InvalidFieldError, quantity_at
 from muster.proto.validation import field_problem
 
 Path = tuple[str, ...]
@@ -104,10 +104,7 @@ def exact(value: str | float, where: str = "") -> Fraction:
     """A number or a quantity, such that 0.1 + 0.2 is 0.3 and 1G is 1000M."""
     if isinstance(value, int | float):
         return Fraction(str(round(value, 9)))
-    try:
-        return Fraction(parse_quantity(str(value)))
-    except InvalidFieldError as error:
-        raise InvalidFieldError(f"{where}: {error}") from None
+    return Fraction(quantity_at(str(value), where))
 
 
 def value_at(spec: Any, path: Path) -> Any:

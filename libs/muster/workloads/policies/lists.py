@@ -48,7 +48,7 @@ def apply(merged: RolePolicy, shape: Field, path: Path, given: list[Spec] | None
 def with_attributes(merged: RolePolicy, shape: Field, path: Path, item: Spec, where: str) -> Spec:
     for below, attribute in shape.leaves():
         at = (*path, ATTRIBUTES, *below)
-        default = merged.defaults[at].value if at in merged.defaults else None
+        default = merged.default(at)
         if value_at(item, below) is None and default is not None:
             put(item, below, copy.deepcopy(default))
         if at in merged.rules:

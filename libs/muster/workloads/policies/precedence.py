@@ -1,7 +1,8 @@
 """Merges the policies of a project's scopes (tenant, cluster, department, project) into one effective policy."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from muster.proto.resources.assets import Asset
 from muster.proto.resources.policies import WorkloadPolicy
@@ -35,6 +36,9 @@ class RolePolicy:
     overruled: list[str] = field(default_factory=list)
     """A warning for each setting of the narrowest policy that has no effect."""
 
+    def default(self, path: Path) -> Any:
+        return self.defaults[path].value if path in self.defaults else None
+
 
 @dataclass
 class EffectivePolicy:
@@ -57,15 +61,6 @@ class EffectivePolicy:
         return self.roles.get(role, self.roles["worker"])
 
 
-def _applicable(
-    policies: Iterable[WorkloadPolicy], department: str, project: str, workload_type: str
-) -> list[WorkloadPolicy]:
-    applicable = [
-        p for p in policies if p.spec.workload_type == workload_type and p.spec.scope.covers(department, project)
-    ]
-    return sorted(applicable, key=lambda policy: (scope_depth(policy.spec.scope), policy.metadata.name))
-
-
 def effective_policy(
     policies: Collection[WorkloadPolicy],
     department: str,
@@ -77,12 +72,13 @@ def effective_policy(
 
     In each scope that has no policy for distributed trainings, they fall under its policy for trainings.
     """
-    applicable = _applicable(policies, department, project, workload_type)
+    covering = [each for each in policies if each.spec.scope.covers(department, project)]
+    applicable = [each for each in covering if each.spec.workload_type == workload_type]
     if workload_type == "distributed":
         taken = {scope_depth(each.spec.scope) for each in applicable}
-        trainings = _applicable(policies, department, project, "trainings")
+        trainings = (each for each in covering if each.spec.workload_type == "trainings")
         applicable += [each for each in trainings if scope_depth(each.spec.scope) not in taken]
-        applicable.sort(key=lambda policy: scope_depth(policy.spec.scope))
+    applicable.sort(key=lambda policy: (scope_depth(policy.spec.scope), policy.metadata.name))
     made = EffectivePolicy(workload_type, applicable, empty_roles(workload_type))
     for policy in applicable:
         try:
@@ -109,9 +105,12 @@ def merge_into(
     for role, merged in roles.items():
         top = role if spec.workload_type == "distributed" else ""
         section = sections.get(role, sections["worker"])
-        _merge(merged, section, spec.scope, top, from_workers=role not in sections)
+        by = ScopedValue(None, spec.scope, from_workers=role not in sections)
+        pinned = {path: scope for path in merged.rules if (scope := _pinned_by(merged, path))}
+        overruled = _merge_defaults(merged, section, by, top, pinned) + _merge_rules(merged, section, by, top, pinned)
+        merged.overruled = [] if by.from_workers else overruled
         if "master" in roles and spec.workload_type == "trainings":
-            _cap_workers(merged, from_workers=role not in sections)
+            _cap_workers(merged, from_workers=by.from_workers)
         if role in sections:
             _check_sources(merged, sections[role], top)
         for asset_id in spec.imposed_on(role):
@@ -144,25 +143,17 @@ def empty_roles(workload_type: str) -> dict[Role, RolePolicy]:
     return {role: RolePolicy(fields_of(workload_type, role)) for role in roles}
 
 
-def _merge(merged: RolePolicy, section: PolicySection, scope: ScopeRef, top: str, *, from_workers: bool) -> None:
-    pinned = {path: by for path in merged.rules if (by := _pinned_by(merged, path))}
-    overruled = _merge_defaults(merged, section, ScopedValue(None, scope, from_workers), top, pinned)
-    overruled += _merge_rules(merged, section, ScopedValue(None, scope, from_workers), top, pinned)
-    merged.overruled = [] if from_workers else overruled
-
-
 def _merge_defaults(
     merged: RolePolicy, section: PolicySection, by: ScopedValue, top: str, pinned: dict[Path, ScopeRef]
 ) -> list[str]:
     overruled = []
     for path, value in section.defaults.items():
-        if documents.is_item(path) and (closer := _closed_by(merged, path[:-1])):
-            if path not in merged.defaults or merged.defaults[path].value != value:
-                overruled.append(f"{dotted('defaults', top, *path)} has no effect: {closer} has closed that list")
-        elif path not in pinned:
+        closer = _closed_by(merged, path[:-1]) if documents.is_item(path) else None
+        if not closer and path not in pinned:
             merged.defaults[path] = by._replace(value=value)
-        elif path not in merged.defaults or merged.defaults[path].value != value:
-            overruled.append(f"{dotted('defaults', top, *path)} has no effect: {pinned[path]} has fixed that field")
+        elif merged.default(path) != value:
+            why = f"{closer} has closed that list" if closer else f"{pinned[path]} has fixed that field"
+            overruled.append(f"{dotted('defaults', top, *path)} has no effect: {why}")
     return overruled
 
 

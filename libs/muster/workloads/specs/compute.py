@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from muster.proto import labels
 from muster.proto.api.submission import UpdatableSpec
 from muster.proto.api.submission_parts import Compute
-from muster.proto.units import format_milli, to_milli
-from muster.workloads.specs.fields import included, parse_amount, quantity, refuse_if, required
+from muster.proto.units import format_milli, quantity_at, to_milli
+from muster.workloads.specs.fields import included, quantity, refuse_if, required
 from muster.workloads.specs.process import VISIBLE_DEVICES
 
 S = TypeVar("S", bound=UpdatableSpec)
@@ -50,7 +50,7 @@ def resources(compute: Compute, where: str) -> Resources:
         refuse_if(name in ("cpu", "memory", labels.GPU), f"{at}.resource", f"{name} has fields of its own")
         refuse_if(name in made.limits, f"{at}.resource", f"{name} is asked for twice")
         made.limits[name] = required(quantity(extended.quantity, f"{at}.quantity"), f"{at}.quantity")
-    devices = (parse_amount(text, where) for name, text in made.limits.items() if name.startswith("nvidia.com/"))
+    devices = (quantity_at(text, where) for name, text in made.limits.items() if name.startswith("nvidia.com/"))
     if not made.annotations and not any(devices):
         made.variables[VISIBLE_DEVICES] = "void"  # CUDA images ask for every GPU of the node.
     return made
@@ -59,9 +59,9 @@ def resources(compute: Compute, where: str) -> Resources:
 def _add_range(made: Resources, name: str, request: str | None, limit: str | None, where: str) -> None:
     if request := quantity(request, f"{where}Request"):
         made.requests[name] = request
-    if (limit := quantity(limit, f"{where}Limit")) and (most := parse_amount(limit, f"{where}Limit", 1000)):
+    if (limit := quantity(limit, f"{where}Limit")) and (most := quantity_at(limit, f"{where}Limit", 1000)):
         refuse_if(
-            most < parse_amount(request or "0", f"{where}Request", 1000), f"{where}Limit", "it is below the request"
+            most < quantity_at(request or "0", f"{where}Request", 1000), f"{where}Limit", "it is below the request"
         )
         made.limits[name] = limit
 
@@ -122,6 +122,6 @@ def _add_memory(made: Resources, compute: Compute, where: str) -> None:
 
 
 def _mib(text: str | None, where: str) -> int:
-    size = parse_amount(required(text, where), where)
+    size = quantity_at(required(text, where), where)
     refuse_if(size < 10**6, where, "it is less than 1M; write a size such as 4G")
     return math.ceil(size / 2**20)

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from muster.proto.api.submission_parts import Item
-from muster.proto.units import InvalidFieldError, parse_quantity
+from muster.proto.units import InvalidFieldError, quantity_at
 
 Manifest = dict[str, Any]
 
@@ -28,17 +28,10 @@ def refuse_if(value: object, where: str, why: str = "Muster does not support it"
         raise InvalidFieldError(f"{where}: {why}")
 
 
-def parse_amount(text: str, where: str, scale: int = 1) -> int:
-    try:
-        return parse_quantity(text, scale)
-    except InvalidFieldError as error:
-        raise InvalidFieldError(f"{where}: {error}") from None
-
-
 def quantity(text: str | None, where: str) -> str | None:
     if not text:
         return None
-    parse_amount(text, where)
+    quantity_at(text, where)
     return text.strip()
 
 

@@ -8,7 +8,7 @@ import re
 
 from muster.proto.api.submission_parts import GitMount, GitSecret, S3Mount
 from muster.workloads.specs.context import SubmitContext
-from muster.workloads.specs.fields import Manifest, included, refuse_if, required
+from muster.workloads.specs.fields import Manifest, compact, included, refuse_if, required
 from muster.workloads.specs.process import VISIBLE_DEVICES, escape, identity_variables
 from muster.workloads.specs.storage import Volumes
 
@@ -21,26 +21,27 @@ _HELPER = """credential.helper=!f() { printf 'username=%s\\npassword=%s\\n' "$GI
 _NOBODY = 65534
 
 
-def _security_context(user: Manifest) -> Manifest:
-    """The security context of an init container."""
+def _container(name: str, image: str, command: list[str], volume: str, folder: str, user: Manifest) -> Manifest:
+    """An unprivileged init container. `user` is the main container's security context, so the files are its own."""
     security_context = {key: value for key, value in user.items() if key.startswith("runAs")}
     security_context |= {"allowPrivilegeEscalation": False, "seccompProfile": {"type": "RuntimeDefault"}}
     security_context |= {"capabilities": {"drop": ["ALL"]}}
     if security_context.get("runAsNonRoot"):
         security_context.setdefault("runAsUser", _NOBODY)
-    return security_context
+    mounts = [{"name": volume, "mountPath": folder}]
+    return compact(name=name, image=image, command=command, volumeMounts=mounts, securityContext=security_context)
+
+
+def _environment(context: SubmitContext, **more: str) -> list[Manifest]:
+    variables = identity_variables(context) | {VISIBLE_DEVICES: "void"} | more
+    return [{"name": name, "value": value} for name, value in variables.items()]
 
 
 def git_init_containers(
     repositories: list[GitMount] | None, where: str, context: SubmitContext, volumes: Volumes, user: Manifest
 ) -> list[Manifest]:
-    """Adds a volume for each. `user` is the main container's security context, so that the files are its own."""
-    variables = identity_variables(context) | {
-        VISIBLE_DEVICES: "void",
-        "GIT_TERMINAL_PROMPT": "0",
-        "HOME": "/nonexistent",
-    }
-    environment = [{"name": name, "value": value} for name, value in variables.items()]
+    """Also adds a volume for each repository."""
+    environment = _environment(context, GIT_TERMINAL_PROMPT="0", HOME="/nonexistent")
     containers = []
     for index, (git, at) in enumerate(included(repositories, where)):
         url, credentials = required(git.repository, f"{at}.repository"), _git_credentials(git, at, context)
@@ -54,18 +55,10 @@ def git_init_containers(
             "fetch": ["-c", _HELPER, *fetch] if credentials else fetch,
             "checkout": ["checkout", "--detach", "FETCH_HEAD"],
         }
-        containers += [
-            {
-                "name": f"git-{step}-{index}",
-                "image": context.git_image,
-                "command": ["git", "-c", "safe.directory=*", *arguments],
-                "workingDir": _GIT_FOLDER,
-                "env": environment + (credentials if step == "fetch" else []),
-                "volumeMounts": [{"name": volume, "mountPath": _GIT_FOLDER}],
-                "securityContext": _security_context(user),
-            }
-            for step, arguments in steps.items()
-        ]
+        for step, arguments in steps.items():
+            command = ["git", "-c", "safe.directory=*", *arguments]
+            made = _container(f"git-{step}-{index}", context.git_image, command, volume, _GIT_FOLDER, user)
+            containers.append(made | {"workingDir": _GIT_FOLDER, "env": environment + credentials * (step == "fetch")})
     return containers
 
 
@@ -96,20 +89,12 @@ def s3_init_containers(
         refuse_if(not _BUCKET.fullmatch(bucket), f"{at}.bucket", "write a bucket's name, or name/prefix")
         refuse_if(s3.url and not _ENDPOINT.fullmatch(s3.url), f"{at}.url", "write an https or http URL, without a user")
         volume = volumes.add({"emptyDir": {}}, s3.path, f"{at}.path", readOnly=True)
-        variables = identity_variables(context) | {VISIBLE_DEVICES: "void", "AWS_EC2_METADATA_DISABLED": "true"}
         credentials = _s3_credentials(s3, at, context)
         options = [f"--endpoint-url={escape(s3.url)}"] if s3.url else []
         options += [] if credentials else ["--no-sign-request"]
-        containers.append(
-            {
-                "name": f"s3-copy-{index}",
-                "image": context.s3_image,
-                "command": ["aws", "s3", "sync", "--only-show-errors", *options, f"s3://{escape(bucket)}", _S3_FOLDER],
-                "env": [{"name": name, "value": value} for name, value in variables.items()] + credentials,
-                "volumeMounts": [{"name": volume, "mountPath": _S3_FOLDER}],
-                "securityContext": _security_context(user),
-            }
-        )
+        command = ["aws", "s3", "sync", "--only-show-errors", *options, f"s3://{escape(bucket)}", _S3_FOLDER]
+        made = _container(f"s3-copy-{index}", context.s3_image, command, volume, _S3_FOLDER, user)
+        containers.append(made | {"env": _environment(context, AWS_EC2_METADATA_DISABLED="true") + credentials})
     return containers
 
 

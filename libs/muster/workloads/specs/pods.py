@@ -2,9 +2,11 @@
 
 from typing import NamedTuple
 
+import msgspec
+
 from muster.proto import labels
 from muster.proto.api.submission import CommonSpec, WorkspaceSpec
-from muster.proto.api.submission_parts import Compute, Security, Storage
+from muster.proto.api.submission_parts import Compute, NodeToleration, Security, Storage
 from muster.proto.gangs import WorkloadType
 from muster.workloads.specs import security
 from muster.workloads.specs.compute import resources
@@ -12,13 +14,13 @@ from muster.workloads.specs.context import NotAllowedError, SubmitContext
 from muster.workloads.specs.fields import Manifest, absolute_path, compact, included, refuse_if, required
 from muster.workloads.specs.init_containers import git_init_containers, s3_init_containers
 from muster.workloads.specs.metadata import annotations_of, labels_of
-from muster.workloads.specs.placement import placement
 from muster.workloads.specs.process import environment, split_words
 from muster.workloads.specs.storage import Claim, volumes_of
 
 WORKLOAD_LABEL = "muster.dev/workload"
 """A label of its pods, by which its Services find them. No user can set it."""
 HOME = "/home/muster"
+_CONTROL_PLANE = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master", "CriticalAddonsOnly")
 
 
 class Pod(NamedTuple):
@@ -74,9 +76,8 @@ def pod_of(
         terminationGracePeriodSeconds=spec.termination_grace_period_seconds,
     )
     own = selector(context, workload_type)
-    pod |= security.pod_security_fields(security_spec, f"{where}.security", context) | placement(
-        spec, where, context, own
-    )
+    pod |= security.pod_security_fields(security_spec, f"{where}.security", context)
+    pod |= _placement(spec, where, context, own)
     metadata = compact(
         labels=labels_of(spec.labels, f"{where}.labels", context) | own,
         annotations=annotations_of(spec.annotations, f"{where}.annotations", context) | amounts.annotations,
@@ -116,3 +117,37 @@ def _readiness(spec: CommonSpec, where: str, context: SubmitContext) -> Manifest
         successThreshold=probe.success_threshold,
         failureThreshold=probe.failure_threshold,
     )
+
+
+def _placement(spec: CommonSpec, where: str, context: SubmitContext, peers: dict[str, str]) -> Manifest:
+    """`peers` are the labels that select the workload's own pods."""
+    affinity: Manifest = {}
+    if spec.node_affinity_required and spec.node_affinity_required.node_selector_terms:
+        nodes = msgspec.to_builtins(spec.node_affinity_required)
+        affinity["nodeAffinity"] = {"requiredDuringSchedulingIgnoredDuringExecution": nodes}
+    if pod_affinity := spec.pod_affinity:
+        term = {
+            "labelSelector": {"matchLabels": peers},
+            "topologyKey": required(pod_affinity.key, f"{where}.podAffinity.key"),
+        }
+        affinity["podAffinity"] = (
+            {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 100, "podAffinityTerm": term}]}
+            if pod_affinity.type == "Preferred"
+            else {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+        )
+    return compact(
+        schedulerName=context.scheduler,
+        nodeSelector=compact(**{labels.NODE_TYPE: spec.node_type}),
+        affinity=affinity,
+        tolerations=[_toleration(each, at, context) for each, at in included(spec.tolerations, f"{where}.tolerations")],
+    )
+
+
+def _toleration(given: NodeToleration, at: str, context: SubmitContext) -> Manifest:
+    operator = given.operator or ("Equal" if given.value else "Exists")
+    refuse_if(operator == "Exists" and given.value, f"{at}.value", "the operator Exists takes none")
+    refuse_if(given.seconds and given.effect != "NoExecute", f"{at}.seconds", "it goes only with the effect NoExecute")
+    if not given.key or given.key in _CONTROL_PLANE:
+        context.require("privileged", f"{at}.key, which would admit it to the control plane's nodes")
+    effect = None if given.effect == "Any" else given.effect
+    return compact(key=given.key, operator=operator, value=given.value, effect=effect, tolerationSeconds=given.seconds)

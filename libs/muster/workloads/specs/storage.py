@@ -56,12 +56,8 @@ def volumes_of(storage: Storage, where: str, context: SubmitContext) -> Volumes:
     for host, at in included(storage.host_path, f"{where}.hostPath"):
         context.check_host_path(host, at)
         options = {"readOnly": host.read_only is not False, "mountPropagation": host.mount_propagation}
-        made.add(
-            {"hostPath": {"path": absolute_path(host.path, f"{at}.path")}},
-            host.mount_path,
-            f"{at}.mountPath",
-            **options,
-        )
+        source = {"path": absolute_path(host.path, f"{at}.path")}
+        made.add({"hostPath": source}, host.mount_path, f"{at}.mountPath", **options)
     for nfs, at in included(storage.nfs, f"{where}.nfs"):
         server = required(nfs.server, f"{at}.server")
         refuse_if(
@@ -84,11 +80,8 @@ def _claim(pvc: PvcMount, at: str, default_name: str) -> Claim:
     refuse_if(pvc.data_sharing, f"{at}.dataSharing")
     name, is_name = pvc.claim_name or default_name, r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?"
     refuse_if(not re.fullmatch(is_name, name), f"{at}.claimName", "use lower-case letters, digits, hyphens and dots")
-    refuse_if(
-        name.startswith(DATA_VOLUME_CLAIM_PREFIX),
-        f"{at}.claimName",
-        "such names are for data volumes; use storage.dataVolume",
-    )
+    is_reserved = name.startswith(DATA_VOLUME_CLAIM_PREFIX)
+    refuse_if(is_reserved, f"{at}.claimName", "such names are for data volumes; use storage.dataVolume")
     if pvc.existing_pvc:
         refuse_if(pvc.ephemeral, f"{at}.ephemeral", "a claim that exists already is never deleted")
         return Claim(required(pvc.claim_name, f"{at}.claimName"), at)

@@ -26,10 +26,10 @@ from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.resources.policies import WorkloadPolicy, WorkloadPolicySpec
 from muster.proto.resources.scopes import ScopeRef
 from muster.proto.units import InvalidFieldError
+from muster.proto.validation import convert_field
 from muster.proto.workload_types import TYPES, TYPES_BY_PLURAL
 from muster.tools.manifests.documents import ManifestError, parse_documents
 from muster.tools.manifests.policies import blank_warnings, policy_in
-from muster.workloads.assets.definitions import convert_field
 from muster.workloads.policies.documents import PolicySection, parse, unparse
 from muster.workloads.policies.fields import Field, fields_of
 

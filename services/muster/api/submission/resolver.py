@@ -14,8 +14,8 @@ from muster.api.policies import effective_for
 from muster.api.web import OrgUnit, ProblemError
 from muster.proto.api.submission import CommonSpec, DistributedRequest, NamedAssets
 from muster.proto.resources.assets import Asset
+from muster.proto.validation import convert_field
 from muster.workloads import assets, policies, specs
-from muster.workloads.assets.definitions import convert_field
 
 S = TypeVar("S", bound=CommonSpec)
 

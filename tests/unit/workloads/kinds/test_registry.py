@@ -6,7 +6,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from muster.pipeline.gangs.roles import Role
+from muster.pipeline.gangs.adapter import Role
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.manifests import Section
 from muster.workloads.kinds import ADAPTERS, POD_GROUP_KINDS, POD_OWNER_KINDS, Job, Workload

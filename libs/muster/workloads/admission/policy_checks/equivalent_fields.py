@@ -48,7 +48,7 @@ def check_new_fields(
     for each in now:
         path = tuple(each.field.split("."))
         if path in merged.rules and path in shapes and repr(each) not in known:
-            fixed = merged.defaults[path].value if path in merged.defaults else None
+            fixed = merged.default(path)
             try:
                 check_field(shapes[path], path, merged.rules[path], each.value, fixed, f"spec.{each.field}")
             except PolicyError as error:

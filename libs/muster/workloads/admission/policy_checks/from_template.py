@@ -12,13 +12,18 @@ from collections.abc import Iterator
 from muster.pipeline.accounting.sharing import gpu_share
 from muster.proto import labels
 from muster.proto.manifests import Manifest, Section
-from muster.proto.units import InvalidFieldError, format_milli, parse_decimal_milli
+from muster.proto.units import (
+    errors_at,
+    format_milli,
+    parse_decimal_milli,
+    quantity_at,
+)
 from muster.workloads.admission import fractions, gpus
 from muster.workloads.admission.policy_checks.paths import get
 from muster.workloads.admission.policy_checks.role_templates import RoleTemplate
 from muster.workloads.admission.policy_checks.volumes import STORAGE, storage_of
 from muster.workloads.masters import GPU_FIELDS
-from muster.workloads.specs.fields import compact, parse_amount
+from muster.workloads.specs.fields import compact
 
 # The fields whose value is the same on both sides, and where a manifest has each.
 IN_CONTAINER = {key: key for key in ("image", "imagePullPolicy", "workingDir", "stdin", "tty")} | {
@@ -74,7 +79,7 @@ def container_spec(pod: RoleTemplate, container: Section) -> Manifest:
             flat[field] = str(flat[field])
     for field, path in CORES.items():
         if (cores := get(container.data, path)) is not None:
-            flat[field] = parse_amount(str(cores), container.at(path), 1000) / 1000
+            flat[field] = quantity_at(str(cores), container.at(path), 1000) / 1000
     for field in ("command", "args"):
         if isinstance(words := container.data.get(field), list):
             flat[field] = shlex.join(_unescaped(str(word)) for word in words)
@@ -191,10 +196,8 @@ def _gpus(pod: RoleTemplate) -> Manifest:
         profile = slices[-1].removeprefix(labels.MIG_PREFIX) if slices else None
         return {"compute.gpuDevicesRequest": -(-milli // 1000), "compute.migProfile": profile}
     share_tags = gpus.share_annotations(template)
-    try:
+    with errors_at(template.metadata.path):
         share = gpu_share(share_tags | ({labels.GPU_FRACTION: format_milli(milli)} if milli else {}))
-    except InvalidFieldError as error:
-        raise InvalidFieldError(f"{template.metadata.path}: {error}") from None
     if not share:
         declined = any(labels.GPU in container["resources"]["limits"].data for container in template.containers)
         return {"compute.gpuDevicesRequest": 0 if declined else None}

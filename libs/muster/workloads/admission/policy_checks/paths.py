@@ -13,10 +13,8 @@ def get(data: Any, path: str) -> Any:
 
 
 def put(section: Section, path: str, value: object) -> None:
-    *above, last = path.split(".")
-    for key in above:
-        section = section[key]
-    section.set(last, value)
+    above, _, last = path.rpartition(".")
+    (section.below(above) if above else section).set(last, value)
 
 
 def nested(flat: Manifest) -> Manifest:

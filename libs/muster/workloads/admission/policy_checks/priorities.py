@@ -45,16 +45,16 @@ def _default_class(workload: Section, adapter: type[Workload] | None, pod: RoleT
 
 
 def _of_workload(workload: Section, adapter: type[Workload]) -> Iterator[EquivalentField]:
-    yield from in_metadata(workload["metadata"])
+    yield from of_metadata(workload)
     if jobs := adapter.JOB_PATH:
         for job in workload.find(jobs):
-            yield from in_metadata(job["metadata"])
+            yield from of_metadata(job)
     if adapter.scheduling is not Workload.scheduling and (name := typed(workload, adapter).scheduling.priority_class):
         yield EquivalentField("spec", "priorityClass", name)
 
 
 def of_pod_group(group: Section) -> Iterator[EquivalentField]:
-    yield from in_metadata(group["metadata"])
+    yield from of_metadata(group)
     spec = group["spec"]
     if name := spec.text("priorityClassName"):
         yield EquivalentField(spec.at("priorityClassName"), "priorityClass", name)
@@ -63,15 +63,11 @@ def of_pod_group(group: Section) -> Iterator[EquivalentField]:
         yield EquivalentField(spec.at("preemptibility"), "preemptibility", word)
 
 
-def of_unknown_owner(owner: Section) -> Iterator[EquivalentField]:
-    return in_metadata(owner["metadata"])
-
-
-def in_metadata(metadata: Section) -> Iterator[EquivalentField]:
+def of_metadata(holder: Section) -> Iterator[EquivalentField]:
+    metadata = holder["metadata"]
     for field, key in OWNER_LABELS.items():
         if text := metadata["labels"].text(key):
             yield EquivalentField(f"{metadata.at('labels')}[{key}]", field, text)
     if pools := metadata["annotations"].text(labels.NODE_POOLS).replace(",", " ").split():
-        yield EquivalentField(
-            f"{metadata.at('annotations')}[{labels.NODE_POOLS}]", "nodePools", list(dict.fromkeys(pools))
-        )
+        where = f"{metadata.at('annotations')}[{labels.NODE_POOLS}]"
+        yield EquivalentField(where, "nodePools", list(dict.fromkeys(pools)))

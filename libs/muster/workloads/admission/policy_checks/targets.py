@@ -1,26 +1,41 @@
 """Finds the project and the workload types whose policies apply to an object."""
 
+from muster.pipeline.gangs.options import labelled_type
 from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
+from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.manifests import Section, meta_of
-from muster.workloads.admission.context import Context
-from muster.workloads.admission.policy_checks.role_templates import CHECKED_OWNER_KINDS, types_of
+from muster.proto.workload_types import TYPES
+from muster.workloads.admission.context import Context, Review
+from muster.workloads.admission.policy_checks.paths import get
+from muster.workloads.admission.policy_checks.role_templates import owner_of
+from muster.workloads.admission.policy_checks.sizes import size_of
 from muster.workloads.admission.policy_set import PolicyTarget
-from muster.workloads.kinds import Workload
+from muster.workloads.kinds import POD_OWNER_KINDS, RunaiJob, Workload, knative
+from muster.workloads.kinds.dask import DaskKind
+from muster.workloads.kinds.pod_types import type_by_owner
+from muster.workloads.kinds.spark import SparkApplication
+
+CHECKED_OWNER_KINDS = frozenset(
+    adapter.KIND.name
+    for adapter in POD_OWNER_KINDS
+    if (adapter.TEMPLATES and adapter is not SparkApplication) or adapter is knative.Revision
+)
+"""The kinds whose templates fully describe their pods. Spark's do not: fields beside them take precedence."""
 
 
-def is_checked_through_owner(meta: ObjectMeta, *, by_controller: bool) -> bool:
+def is_checked_through_owner(review: Review) -> bool:
     """Whether a controller made it from a template that was checked already, or that is older than the policy."""
-    return by_controller and meta.controller is not None and meta.controller.kind in CHECKED_OWNER_KINDS
+    owner = meta_of(review.new["metadata"]).controller
+    return review.by_controller and owner is not None and owner.kind in CHECKED_OWNER_KINDS
 
 
-def targets_of_workload(
-    workload: Section, adapter: type[Workload] | None, context: Context, *, by_controller: bool
-) -> list[PolicyTarget]:
+def targets_of_workload(workload: Section, review: Review) -> list[PolicyTarget]:
+    """`workload` is the review's new object, or its old one."""
     meta = meta_of(workload["metadata"])
-    if not context.organisation.project_of(meta.namespace):
+    if not review.context.organisation.project_of(meta.namespace):
         return []
-    return targets_of(meta, types_of(workload, adapter, meta, by_controller=by_controller), context)
+    return targets_of(meta, _types_of(workload, review.adapter, meta, review.by_controller), review.context)
 
 
 def targets_of(meta: ObjectMeta, types: list[str], context: Context) -> list[PolicyTarget]:
@@ -30,3 +45,35 @@ def targets_of(meta: ObjectMeta, types: list[str], context: Context) -> list[Pol
     department = project.spec.department or DEFAULT_DEPARTMENT
     targets = (PolicyTarget(department, project.metadata.name, each) for each in dict.fromkeys(types))
     return list(filter(context.policy_set.effective, targets))
+
+
+def _types_of(workload: Section, adapter: type[Workload] | None, meta: ObjectMeta, by_controller: bool) -> list[str]:
+    """The workload types whose policies apply. `adapter` is None for a pod.
+
+    Anyone can write a label or name an owner, so these only add a type. An owner replaces the type only if a controller
+    wrote it.
+    """
+    labelled, owner = labelled_type(meta), owner_of(meta)
+    types = [each.TYPE for each in (adapter, owner) if each] + [type_by_owner(meta)] * bool(meta.controller)
+    by_owner = next((each for each in types if each != "training"), "training")
+    by_kind = adapter.TYPE if adapter else "training"
+    if labelled == "workspace" and RunaiJob in (adapter, owner):  # A RunaiJob has no other way to say so.
+        by_owner, by_kind = labelled, labelled if adapter is RunaiJob else by_kind
+    if owner and issubclass(owner, DaskKind):
+        by_owner = "training"
+    distributed = bool(adapter and adapter.USES_DISTRIBUTED_POLICIES) or (
+        adapter is RunaiJob and get(workload.data, "spec.distributedTraining") is not None
+    )
+    is_member = bool(owner and owner.USES_DISTRIBUTED_POLICIES) or (owner is RunaiJob and labels.ROLE in meta.labels)
+    wanted = [
+        _type(workload_type, distributed=distributed or is_member) for workload_type in (labelled or by_owner, by_owner)
+    ]
+    if not by_controller:
+        wanted.append(_type(by_kind, distributed=distributed))
+    if "workspaces" in wanted and adapter and (size := size_of(workload, adapter)) and size.workers > 1:
+        wanted.append(_type("training", distributed=distributed))  # A workspace's policy has no field for a size.
+    return list(dict.fromkeys(wanted))
+
+
+def _type(workload_type: str, *, distributed: bool) -> str:
+    return "distributed" if distributed and workload_type == "training" else TYPES[workload_type].plural

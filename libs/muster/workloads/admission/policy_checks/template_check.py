@@ -6,21 +6,19 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from muster.pipeline.gangs.roles import UNBOUNDED
+from muster.pipeline.gangs.adapter import UNBOUNDED
 from muster.proto.manifests import Manifest, Section
-from muster.proto.units import InvalidFieldError
+from muster.proto.units import InvalidFieldError, quantity_at
 from muster.workloads import assets, policies
 from muster.workloads.admission.policy_checks import from_template, to_template
 from muster.workloads.admission.policy_checks.from_template import container_spec, pod_spec
-from muster.workloads.admission.policy_checks.init_containers import storage_fetched_by
 from muster.workloads.admission.policy_checks.paths import get, nested
 from muster.workloads.admission.policy_checks.role_templates import RoleTemplate
-from muster.workloads.admission.policy_checks.volumes import STORAGE
+from muster.workloads.admission.policy_checks.volumes import STORAGE, storage_fetched_by
 from muster.workloads.admission.policy_set import PolicySet, PolicyTarget
 from muster.workloads.policies.fields import Role
 from muster.workloads.policies.precedence import check_imposed
 from muster.workloads.specs import SubmitContext
-from muster.workloads.specs.fields import parse_amount
 from muster.workloads.specs.process import split_words
 
 _KUBERNETES_DEFAULTS = {"terminationGracePeriodSeconds": 30, "backoffLimit": 6, "autoscaling.maxReplicas": UNBOUNDED}
@@ -109,7 +107,7 @@ class TemplateCheck:
             if split_words(self._defaults[field], field, self.submit_context) == container.data[field]:
                 flat[field] = self._defaults[field]
         for field in {"compute.gpuMemoryRequest", "compute.gpuMemoryLimit"} & flat.keys() & self._defaults.keys():
-            if flat[field] == f"{math.ceil(parse_amount(self._defaults[field], field) / 2**20)}Mi":
+            if flat[field] == f"{math.ceil(quantity_at(self._defaults[field], field) / 2**20)}Mi":
                 flat[field] = self._defaults[field]
 
     def _imposed(self, fields: frozenset[str]) -> list[RoleTemplate]:

@@ -124,7 +124,7 @@ def _write_gpus(flat: Manifest, final: Manifest, pod: RoleTemplate, submit_conte
     template, source = pod.template, after.template.containers[0]
     requests = [request for request in gpus.requests_of(template) if request.has_own_field]
     container_name = requests[0].container.text("name") if requests else gpus.fraction_container_name(template)
-    holder = next((each for each in template.containers if each.text("name") == container_name), template.containers[0])
+    holder = template.container(container_name) or template.containers[0]
     for request in requests:
         del request.amounts.data[request.name]
     for name, quantity in source["resources"]["limits"].data.items():
@@ -133,10 +133,9 @@ def _write_gpus(flat: Manifest, final: Manifest, pod: RoleTemplate, submit_conte
         template.annotations.set(key, value)
         if holder is not template.containers[0]:
             template.annotations.set(labels.GPU_CONTAINER, container_name)
+    limit = [each.data for each in source.items("env") if each.text("name") == labels.GPU_LIMIT_VARIABLE]
     if all(each.text("name") != labels.GPU_LIMIT_VARIABLE for each in holder.items("env")):
-        _extend(
-            holder, "env", [each.data for each in source.items("env") if each.text("name") == labels.GPU_LIMIT_VARIABLE]
-        )
+        _extend(holder, "env", limit)
 
 
 def _extend(section: Section, key: str, items: list[Manifest]) -> None:

@@ -18,7 +18,6 @@ from muster.api.web import ProblemError
 from muster.api.web.access import is_within
 from muster.infra.database import StoreError
 from muster.infra.kube import ApiError
-from muster.infra.runtime import Seconds, Settings
 from muster.proto.resources import Asset
 from muster.proto.resources.assets import claim_name, secret_name
 from muster.proto.units import InvalidFieldError
@@ -28,12 +27,6 @@ COPY_ANNOTATION_PREFIX = "loans.muster.dev/"
 """A namespace's name follows it, and the value is the UID of the copy there."""
 
 log = structlog.get_logger()
-
-
-class CopySettings(Settings, frozen=True):
-    loan_review_seconds: Seconds = 10
-    """How often credentials and data volumes are copied into projects whose policies impose them, and removed from
-    projects that have left their scope."""
 
 
 def copies_of(asset: Asset) -> dict[str, str]:
@@ -81,11 +74,11 @@ async def remove_unavailable(cluster: Cluster, asset: Asset, *, everywhere: bool
             await _record_copy(cluster, asset, namespace, None)
 
 
-async def reconcile_copies(cluster: Cluster, settings: CopySettings) -> None:
+async def reconcile_copies(cluster: Cluster, interval_seconds: float) -> None:
     """Adds and removes copies, since projects change department and policies impose assets on kubectl's workloads."""
     await cluster.synced()
     while True:
-        await asyncio.sleep(settings.loan_review_seconds)
+        await asyncio.sleep(interval_seconds)
         with _logged(""):
             await cluster.org_units.refresh()
             for asset in list(cluster.assets.values()):

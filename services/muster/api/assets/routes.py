@@ -9,14 +9,12 @@ from muster.api.assets import copies, secrets, store
 from muster.api.assets.bodies import body_of
 from muster.api.assets.lookup import AssetTarget, as_target, assets_of, in_path, visible_scope
 from muster.api.assets.scopes import scope_ref
-from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.proto.api.asset_kinds import KINDS, AssetKind
 from muster.proto.api.assets import AssetBody, AssetList, AssetNaming, AssetPlacing, AssetQuery, CredentialFacts
 from muster.proto.api.bodies import Request
 from muster.proto.api.submission import Accepted
 from muster.proto.resources.assets import Asset, AssetSpec
-
-ROUTES = Routes()
 
 _ROOT = "/api/v1/asset"
 

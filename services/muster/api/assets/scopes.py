@@ -3,7 +3,8 @@
 from typing import NamedTuple
 
 from muster.api.cluster import Cluster
-from muster.api.web import TENANT, Call, OrgUnit, ProblemError, Scope
+from muster.api.cluster.org_units import TENANT
+from muster.api.web import Call, OrgUnit, ProblemError, Scope
 from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto.k8s.meta import OwnerReference
 from muster.proto.resources.scopes import ScopeRef

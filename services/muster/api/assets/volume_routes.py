@@ -4,7 +4,7 @@ from muster.api.assets import copies, store, volumes
 from muster.api.assets.bodies import NEVER
 from muster.api.assets.lookup import AssetTarget, as_target, assets_of, in_path, usable_in, visible_scope
 from muster.api.assets.scopes import scope_of, scope_ref
-from muster.api.web import Call, On, OrgUnit, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, On, OrgUnit, ProblemError, Right
 from muster.api.web.kube_objects import provenance
 from muster.api.web.listing import Field, paged
 from muster.proto.api import assets as bodies
@@ -12,8 +12,6 @@ from muster.proto.api.assets import DataVolumeBody, SharedScopes
 from muster.proto.resources.assets import Asset, AssetSpec
 from muster.proto.resources.scopes import ScopeRef
 from muster.workloads.assets import shared_scopes
-
-ROUTES = Routes()
 
 _KIND, _RIGHTS = "data-volume", "datavolumes"
 _ROOT = "/api/v1/datavolumes"

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 import msgspec
 from msgspec.structs import replace
 
+from muster.api.cluster.org_units import OrgUnits
 from muster.api.history.lookup import Workload
-from muster.api.web import OrgUnits
 from muster.api.web.spreadsheets import as_csv
 from muster.api.web.visibility import Visibility
 from muster.infra import clock

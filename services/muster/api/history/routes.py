@@ -6,15 +6,13 @@ from typing import NamedTuple
 
 from muster.api.history.bodies import MAX_ROWS, event_body, history_record, pod_body, workload_body, workloads_as_csv
 from muster.api.history.lookup import COLUMNS, Workload, workload_in_path
-from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.api.web.listing import Field, Fields, Sql, filtered, page_of
 from muster.api.web.spreadsheets import CsvFile
-from muster.api.web.visibility import Visibility
 from muster.infra.database.connection import Record
 from muster.proto.api import history as api
 from muster.proto.api.bodies import Count, FilterQuery, PageQuery
 
-ROUTES = Routes()
 READ = Right("workloads", "read")
 
 _OF_WORKLOAD = {
@@ -112,7 +110,7 @@ async def list_workloads(call: Call, query: api.WorkloadQuery) -> api.WorkloadPa
     # The page is cut first, so that the columns are worked out for its rows alone.
     page = f"SELECT * FROM workloads {sql.page(query, 'id')}"
     rows, following = await _page(call, f"SELECT {COLUMNS} FROM ({page}) workloads", sql, query)
-    org_units, visibility = call.cluster.org_units, Visibility.of(call)
+    org_units, visibility = call.cluster.org_units, call.visibility
     return api.WorkloadPage(workloads=[workload_body(row, org_units, visibility) for row in rows], next=following)
 
 
@@ -135,7 +133,7 @@ async def download_workloads(call: Call, query: api.WorkloadCountQuery) -> CsvFi
     rows, more = await _page(call, statement, sql, newest)
     if more:
         raise ProblemError(400, f"more than {MAX_ROWS} workloads match, which is the limit of a file; add a filter")
-    visibility = Visibility.of(call)
+    visibility = call.visibility
     bodies = (workload_body(row, org_units, visibility) for row in rows)
     return CsvFile("workloads", await asyncio.to_thread(workloads_as_csv, bodies))
 
@@ -158,7 +156,7 @@ async def count_pods(call: Call, query: api.WorkloadCountQuery) -> Count:
 @ROUTES.get("/api/v1/workloads/{workloadId}", READ, on=workload_in_path)
 async def get_workload(call: Call, target: Workload) -> api.WorkloadBody:
     """Get a workload, even a deleted one, with why it waits."""
-    return workload_body(target.row, call.cluster.org_units, Visibility.of(call))
+    return workload_body(target.row, call.cluster.org_units, call.visibility)
 
 
 @ROUTES.get("/api/v1/workloads/{workloadId}/pods", READ, on=workload_in_path)
@@ -173,7 +171,7 @@ async def list_workload_pods(call: Call, target: Workload, query: api.PodQuery) 
 async def list_workload_events(call: Call, target: Workload, query: api.TimelineQuery) -> api.WorkloadEventPage:
     """List Kubernetes' Events about a workload, its pods and their controllers."""
     rows, following = await _timeline(call, _EVENTS, target, query)
-    cluster_id, visibility = call.cluster.id, Visibility.of(call)
+    cluster_id, visibility = call.cluster.id, call.visibility
     events = [event_body(row, target, cluster_id, visibility) for row in rows]
     return api.WorkloadEventPage(events=events, next=following)
 
@@ -183,7 +181,7 @@ async def get_workload_history(call: Call, target: Workload, query: api.HistoryQ
     """List a workload's phases, evictions, Events and deletion, by time."""
     statement = _STEPS if query.without_events else f"{_EVENTS} UNION ALL {_STEPS}"
     rows, following = await _timeline(call, statement, target, query)
-    cluster_id, visibility = call.cluster.id, Visibility.of(call)
+    cluster_id, visibility = call.cluster.id, call.visibility
     records = [history_record(row, target, cluster_id, visibility) for row in rows]
     return api.HistoryPage(records=records, next=following)
 
@@ -218,7 +216,7 @@ async def _pods(call: Call, sql: Sql, query: api.PodQuery, include_deleted: bool
     if query.completed != "all":
         sql.require("(pods.phase IN ('Succeeded', 'Failed')) = {}", query.completed == "true")
     rows, following = await _page(call, f"SELECT {_POD_COLUMNS} FROM {_PODS} {sql.page(query, 'pods.id')}", sql, query)
-    cluster_id, visibility = call.cluster.id, Visibility.of(call)
+    cluster_id, visibility = call.cluster.id, call.visibility
     return api.PodPage(pods=[pod_body(row, cluster_id, visibility) for row in rows], next=following)
 
 

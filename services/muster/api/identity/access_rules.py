@@ -4,10 +4,12 @@ import re
 from datetime import datetime
 from typing import NamedTuple
 
+from muster.api.cluster.org_units import TENANT, OrgUnits
 from muster.api.identity.accounts import normalise_name
 from muster.api.identity.grants import ACCESS_LOCK, RULES_OF_ACCOUNT, require_an_administrator, require_rights
 from muster.api.identity.roles import ROLES
-from muster.api.web import TENANT, Call, Grant, Named, On, OrgUnits, ProblemError, Right, Routes, Scope
+from muster.api.web import ROUTES, Call, Named, On, ProblemError, Right, Scope
+from muster.api.web.access import Grant
 from muster.api.web.listing import Field, filtered, paged
 from muster.infra.database.connection import Record
 from muster.proto.api.bodies import Count
@@ -23,7 +25,6 @@ from muster.proto.api.identity import (
 MAX_RULES = 20_000
 """Rules are filtered in memory, since only Kubernetes knows a project's department."""
 
-ROUTES = Routes()
 
 _PATH = "/api/v1/authorization/access-rules"
 _COLUMNS = "r.id, r.subject_type, r.subject_id, r.role_id, r.scope_type, r.scope_id, r.created_by, r.created_at"

@@ -8,8 +8,9 @@ from uuid import UUID
 
 import msgspec
 
+from muster.api.cluster.org_units import TENANT
 from muster.api.identity.grants import ACCESS_LOCK, GRANTS, grants_of, require_an_administrator, require_rights
-from muster.api.web import TENANT, Api, Call, ProblemError, Scope
+from muster.api.web import Api, Call, ProblemError, Scope
 from muster.infra.database.connection import Connection, Record
 
 AccountType = Literal["user", "app"]

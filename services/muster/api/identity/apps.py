@@ -4,10 +4,8 @@ from muster.api.identity import accounts
 from muster.api.identity.accounts import COLUMNS, Account, account_of
 from muster.api.identity.credentials import digest, new_secret
 from muster.api.identity.grants import require_an_administrator
-from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.proto.api.identity import AppBody, AppCreation, AppPatch, AppSecret
-
-ROUTES = Routes()
 
 
 async def app_in_path(call: Call) -> Account:

@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 import msgspec
 from aiohttp import web
 
-from muster.api.web import TENANT, Call, On, ProblemError, Right, Routes
+from muster.api.cluster.org_units import TENANT
+from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.api.web.listing import Field, Sql, page_of
 from muster.api.web.spreadsheets import CsvFile, as_csv
 from muster.infra.database.connection import Record
@@ -15,7 +16,6 @@ from muster.proto.api.identity import AuditEntry, AuditFileQuery, AuditFilter, A
 
 MAX_COUNTED = 100_000
 
-ROUTES = Routes()
 
 _READ = Right("events-history", "read")
 _RUNAI_ACTIONS = "'create', 'delete', 'sign-in', 'sign-out', 'reset-password'"

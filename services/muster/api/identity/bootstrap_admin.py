@@ -22,7 +22,8 @@ VALUES ('app', $1, $2, 'tenant', $3, 'muster') ON CONFLICT DO NOTHING
 
 
 class BootstrapAdmin:
-    def __init__(self, api: Api, secret: str) -> None:
+    def __init__(self, api: Api) -> None:
+        secret = api.settings.admin_secret
         if secret and not MIN_SECRET_LENGTH <= len(secret) <= MAX_SECRET_LENGTH:
             raise SettingsError(
                 f"MUSTER_ADMIN_SECRET: use {MIN_SECRET_LENGTH} to {MAX_SECRET_LENGTH} random characters"

@@ -4,12 +4,9 @@ from aiohttp import web
 
 from muster.api.identity import cookies, tokens
 from muster.api.identity.credentials import digest, new_secret
-from muster.api.identity.settings import IdentitySettings
 from muster.api.identity.throttle import sign_in_attempt
-from muster.api.web import Call, Caller, On, ProblemError, Routes
+from muster.api.web import ROUTES, Call, Caller, On, ProblemError
 from muster.proto.api.identity import LINK_PATH, SESSION_PATH, ConsoleLink, LinkRedemption, TokenRequest
-
-ROUTES = Routes()
 
 # The browser gets no refresh token, so its one token lasts as long as its session.
 _FOR_BROWSER = """
@@ -42,7 +39,7 @@ async def open_browser_session(call: Call, body: TokenRequest) -> web.Response:
     cookies.require_console(call)
     if body.grant_type == "refresh_token":
         raise ProblemError(400, f"grantType: a browser cannot take over a session; get a link from {LINK_PATH}")
-    token, seconds = (await tokens.grant_token(call, body)).access_token, call.api[IdentitySettings].console_seconds
+    token, seconds = (await tokens.grant_token(call, body)).access_token, call.api.settings.console_seconds
     await call.api.database.fetch(_FOR_BROWSER, digest(token), seconds)
     return cookies.response_with_cookie(call, token, seconds)
 
@@ -50,7 +47,7 @@ async def open_browser_session(call: Call, body: TokenRequest) -> web.Response:
 @ROUTES.post(LINK_PATH, None, on=On.SELF, status=201, audited_as="sign-in")
 async def make_link(call: Call) -> ConsoleLink:
     """Get a link that signs one browser in to the console as the caller."""
-    settings, code = call.api[IdentitySettings], new_secret()
+    settings, code = call.api.settings, new_secret()
     lasts = settings.console_seconds, settings.console_link_seconds
     if not (rows := await call.api.database.fetch(_LINK, call.caller.session, _digest_of_link(code), *lasts)):
         raise ProblemError(401, "the session has ended; sign in again")
@@ -68,7 +65,7 @@ async def redeem_link(call: Call, body: LinkRedemption) -> web.Response:
                 call, "the link has expired or been used; `muster console` prints another"
             )
         call.caller = Caller(rows[0]["name"], rows[0]["type"])
-    return cookies.response_with_cookie(call, token, call.api[IdentitySettings].console_seconds)
+    return cookies.response_with_cookie(call, token, call.api.settings.console_seconds)
 
 
 def _digest_of_link(code: str) -> str:

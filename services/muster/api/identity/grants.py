@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from muster.api.cluster.org_units import OrgUnits
 from muster.api.identity.roles import ADMINISTRATOR, ROLES
-from muster.api.web import Caller, Grant, OrgUnits, ProblemError
+from muster.api.web import Caller, ProblemError
+from muster.api.web.access import Grant
 from muster.infra.database.connection import Connection
 
 ACCESS_LOCK = b"access"

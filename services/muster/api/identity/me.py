@@ -5,10 +5,8 @@ from aiohttp import web
 from muster.api.identity import access_rules, accounts, cookies, sessions
 from muster.api.identity.credentials import hash_password
 from muster.api.identity.tokens import check_password
-from muster.api.web import Call, On, ProblemError, Routes
+from muster.api.web import ROUTES, Call, On, ProblemError
 from muster.proto.api.identity import LOGOUT_PATH, ME_PATH, PASSWORD_PATH, Me, PasswordChange
-
-ROUTES = Routes()
 
 
 @ROUTES.get(ME_PATH, None, on=On.SELF)

@@ -15,12 +15,13 @@ from yarl import URL
 
 from muster.api.identity.accounts import normalise_name
 from muster.api.identity.credentials import digest
-from muster.api.identity.settings import IdentitySettings
+from muster.api.settings import ApiSettings
 from muster.api.web import ProblemError
 from muster.infra.runtime import SettingsError
 
 T = TypeVar("T")
 
+CALLBACK_PATH = "/api/v1/sso/callback"
 ALGORITHMS = ["RS256", "RS384", "RS512", "PS256", "PS384", "PS512", "ES256", "ES384", "ES512", "EdDSA"]
 CLOCK_SKEW_SECONDS = 60
 DISCOVERY_SECONDS = 300
@@ -54,7 +55,9 @@ class _Keys(msgspec.Struct):
 
 
 class OidcProvider:
-    def __init__(self, settings: IdentitySettings, callback_url: str) -> None:
+    def __init__(self, settings: ApiSettings) -> None:
+        if not settings.api_url:
+            raise SettingsError("MUSTER_API_URL is not set, and single sign-on needs it")
         if not _is_secure_url(settings.oidc_issuer):
             raise SettingsError("MUSTER_OIDC_ISSUER: it must be an https URL")
         if not settings.oidc_client_id:
@@ -63,7 +66,7 @@ class OidcProvider:
             self._tls = ssl.create_default_context(cafile=settings.oidc_ca_file or None)
         except OSError as error:
             raise SettingsError(f"MUSTER_OIDC_CA_FILE: {error}") from None
-        self._settings, self._callback_url = settings, callback_url
+        self._settings, self._callback_url = settings, settings.api_url.rstrip("/") + CALLBACK_PATH
         self._discovered: tuple[_Discovery, float] | None = None
 
     async def authorization_url(self, state: str, nonce: str, verifier: str) -> URL:
@@ -126,7 +129,7 @@ class OidcProvider:
             raise _unusable(f"{url}: {str(error) or 'no answer in time'}") from None
 
 
-def user_from_id_token(id_token: str, keys: list[dict[str, Any]], nonce: str, settings: IdentitySettings) -> OidcUser:
+def user_from_id_token(id_token: str, keys: list[dict[str, Any]], nonce: str, settings: ApiSettings) -> OidcUser:
     try:
         claims = _verified(id_token, keys, settings)
     except jwt.PyJWTError as error:
@@ -149,7 +152,7 @@ def user_from_id_token(id_token: str, keys: list[dict[str, Any]], nonce: str, se
     )
 
 
-def _verified(id_token: str, keys: list[dict[str, Any]], settings: IdentitySettings) -> dict[str, Any]:
+def _verified(id_token: str, keys: list[dict[str, Any]], settings: ApiSettings) -> dict[str, Any]:
     header = jwt.get_unverified_header(id_token)
     if (algorithm := header.get("alg")) not in ALGORITHMS:
         raise jwt.InvalidAlgorithmError("it is not signed with a public key")

@@ -4,11 +4,11 @@ from collections.abc import Set
 from datetime import UTC, datetime
 from typing import NamedTuple
 
-from muster.api.web import Action, Call, On, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, On, ProblemError, Right
+from muster.api.web.access import Action
 from muster.proto.api.identity import Permission, RoleBody
 
 ACTIONS: dict[str, Action] = {"c": "create", "r": "read", "u": "update", "d": "delete"}
-ROUTES = Routes()
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 

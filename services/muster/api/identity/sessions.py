@@ -16,7 +16,6 @@ from muster.api.identity.accounts import COLUMNS, Account, account_of
 from muster.api.identity.bootstrap_admin import BootstrapAdmin
 from muster.api.identity.credentials import digest, new_secret
 from muster.api.identity.grants import GRANTS, grants_of
-from muster.api.identity.settings import IdentitySettings
 from muster.api.web import Api, Call, Caller, ProblemError
 from muster.infra.database.connection import Record
 from muster.proto.api.identity import LOGOUT_PATH, ME_PATH, PASSWORD_PATH, TOKEN_PATH, Tokens
@@ -66,7 +65,7 @@ async def account_of_session(api: Api, session: str) -> Account:
 
 async def open_session(api: Api, account: Account) -> Tokens | None:
     """None if the account has been disabled, deleted or given another credential since it was read."""
-    settings = api[IdentitySettings]
+    settings = api.settings
     if account.type == "app":
         refresh_token, lasts = None, settings.token_seconds
     else:
@@ -87,7 +86,7 @@ async def refresh(api: Api, refresh_token: str) -> tuple[Account, Tokens] | None
         if not row:
             return None
         account = account_of(row)
-        tokens = _tokens(account, min(api[IdentitySettings].token_seconds, row["seconds_left"]), refresh_token)
+        tokens = _tokens(account, min(api.settings.token_seconds, row["seconds_left"]), refresh_token)
         await connection.execute(
             "INSERT INTO access_tokens VALUES ($1, $2, now() + make_interval(secs => $3))",
             digest(tokens.access_token),

@@ -14,19 +14,15 @@ from yarl import URL
 
 from muster.api.identity import cookies, throttle
 from muster.api.identity.credentials import digest, new_secret
-from muster.api.identity.oidc import OidcProvider, OidcUser
-from muster.api.identity.settings import IdentitySettings
+from muster.api.identity.oidc import CALLBACK_PATH, OidcProvider, OidcUser
 from muster.api.identity.throttle import sign_in_attempt
-from muster.api.web import Api, Call, Caller, On, ProblemError, Routes
-from muster.infra.runtime import SettingsError
+from muster.api.web import ROUTES, Call, Caller, On, ProblemError
 from muster.proto.api.identity import SSO_LOGIN_PATH, SignInMethods, SsoLoginQuery
 
-CALLBACK_PATH = "/api/v1/sso/callback"
 COOKIE = "muster-sign-on"
 BROWSER_SECONDS = 600
 CODE_SECONDS = 120
 
-ROUTES = Routes()
 
 _LOOPBACK = re.compile(r"http://(127\.0\.0\.1|\[::1\]|localhost):(?P<port>[0-9]{1,5})/(callback)?")
 _HEADERS = {"Cache-Control": "no-store", "Referrer-Policy": "no-referrer", "X-Content-Type-Options": "nosniff"}
@@ -55,17 +51,10 @@ class _PendingSignIn(SsoLoginQuery, kw_only=True):
         return digest(f"{purpose} {self.seed}")
 
 
-def start(api: Api, settings: IdentitySettings) -> None:
-    if settings.oidc_issuer:
-        if not api.settings.api_url:
-            raise SettingsError("MUSTER_API_URL is not set, and single sign-on needs it")
-        api.add(OidcProvider(settings, api.settings.api_url.rstrip("/") + CALLBACK_PATH))
-
-
 @ROUTES.get("/api/v1/sso", None, on=On.PUBLIC)
 async def methods(call: Call) -> SignInMethods:
     """Whether single sign-on is set up."""
-    return SignInMethods(sso=bool(call.api[IdentitySettings].oidc_issuer))
+    return SignInMethods(sso=bool(call.api.settings.oidc_issuer))
 
 
 @ROUTES.get(SSO_LOGIN_PATH, None, on=On.PUBLIC, status=302)
@@ -114,7 +103,7 @@ async def finish(call: Call) -> web.Response:
 
 
 def _provider(call: Call) -> OidcProvider:
-    if not call.api[IdentitySettings].oidc_issuer:
+    if not call.api.settings.oidc_issuer:
         raise ProblemError(404, "single sign-on is not set up; sign in with a password")
     return call.api[OidcProvider]
 

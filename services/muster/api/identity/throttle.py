@@ -9,7 +9,6 @@ from contextlib import asynccontextmanager
 from typing import NamedTuple
 
 from muster.api.identity.credentials import digest
-from muster.api.identity.settings import IdentitySettings
 from muster.api.web import Api, Call, ProblemError, audit_log
 from muster.api.web.limits import Limiter
 
@@ -37,7 +36,7 @@ class WindowCount(NamedTuple):
 
 async def increment(api: Api, key: str) -> WindowCount:
     """Adds one to a counter. Its window starts at the first increment, and later ones do not extend it."""
-    rows = await api.database.fetch(_COUNT, digest(key), api[IdentitySettings].sign_in_window_seconds)
+    rows = await api.database.fetch(_COUNT, digest(key), api.settings.sign_in_window_seconds)
     return WindowCount(*rows[0])
 
 
@@ -47,7 +46,7 @@ async def count_source_failure(call: Call, method: str) -> float:
     That alone refuses no right credential, since everyone behind a proxy or a NAT may have the same address.
     """
     count, seconds_left = await increment(call.api, f"{method} from {call.source_key}")
-    return seconds_left if count > call.api[IdentitySettings].sign_in_failures_per_source else 0
+    return seconds_left if count > call.api.settings.sign_in_failures_per_source else 0
 
 
 async def undo_source_failure(call: Call, method: str) -> None:
@@ -65,7 +64,7 @@ async def count_user_failure(call: Call, name: str, credential: str | None, *, t
     """
     known = await call.api.database.fetch(_IS_KNOWN_ADDRESS, digest(_known_address_key(call, name)))
     where = call.source_key if known else "throttled" if throttled else "anywhere"
-    key, limit = f"user {credential} {where} {name}", call.api[IdentitySettings].sign_in_failures_per_account
+    key, limit = f"user {credential} {where} {name}", call.api.settings.sign_in_failures_per_account
     count, seconds_left = await increment(call.api, key)
     if count > (min(limit, THROTTLED_GUESSES) if throttled else limit):
         wait = math.ceil(seconds_left)
@@ -109,7 +108,7 @@ async def _audit_failure(call: Call, method: str, problem: ProblemError) -> None
         if (await increment(call.api, f"throttled {call.source_key} {method}")).value > 1:
             return
         message += " (repeats from this address are not listed)"
-    left = call.api[IdentitySettings].sign_in_failures_audited - (await increment(call.api, "audited")).value
+    left = call.api.settings.sign_in_failures_audited - (await increment(call.api, "audited")).value
     if left == 0:
         message += " (so many sign-ins are failing that no more are listed in this window)"
     if left >= 0:

@@ -8,11 +8,9 @@ from muster.api.identity.accounts import COLUMNS, Account, account_of
 from muster.api.identity.bootstrap_admin import BootstrapAdmin
 from muster.api.identity.credentials import digest, verify_password
 from muster.api.identity.throttle import sign_in_attempt
-from muster.api.web import Call, Caller, On, ProblemError, Routes
+from muster.api.web import ROUTES, Call, Caller, On, ProblemError
 from muster.api.web.limits import Limiter
 from muster.proto.api.identity import TOKEN_PATH, TokenRequest, Tokens
-
-ROUTES = Routes()
 
 WRONG_PASSWORD = "the user name or the password is wrong"
 

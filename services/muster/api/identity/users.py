@@ -5,12 +5,10 @@ from datetime import datetime
 from muster.api.identity import accounts
 from muster.api.identity.accounts import COLUMNS, Account, account_of
 from muster.api.identity.credentials import hash_password, new_password
-from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.api.web.listing import Field, Sql
 from muster.proto.api.bodies import Count, FilterQuery
 from muster.proto.api.identity import TemporaryPassword, UserBody, UserCreation, UserQuery
-
-ROUTES = Routes()
 
 _FIELDS = {
     "username": Field("name", searched=True),

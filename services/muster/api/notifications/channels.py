@@ -1,18 +1,16 @@
 """Routes for notification channels. A channel is its creator's own, unless an administrator shares it with everyone."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 
 import msgspec
 
 from muster.api.notifications.ownership import LOCK, account_id, check_count_limit, forbidden
-from muster.api.web import Call, Named, On, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, Named, On, ProblemError, Right
 from muster.infra.database.connection import Record
 from muster.infra.notifications import (
     Channel,
     ChannelSender,
-    EncryptionKeyError,
     NotifySettings,
     RefusedError,
     SecretCipher,
@@ -26,7 +24,6 @@ LOOKUP_SECONDS = 2
 
 KIND = "notification-channels"
 CHANNEL_PATH = f"{CHANNELS_PATH}/{{channelName}}"
-ROUTES = Routes()
 
 _COUNT = "(SELECT count(*) FROM notification_deliveries WHERE channel_id = c.id AND state = '{0}') AS {0}"
 _COLUMNS = f"c.*, c.owner_id::text AS owner, {_COUNT.format('waiting')}, {_COUNT.format('failed')}"
@@ -124,8 +121,7 @@ async def channel_in_path(call: Call, *, or_shared: bool = False) -> Record:
 
 
 def decrypted(call: Call, row: Record) -> Channel:
-    with _key_error_as_409():
-        return Channel(row["type"], call.api[SecretCipher].decrypt(row["config"], row["sealed"]))
+    return Channel(row["type"], call.api[SecretCipher].decrypt(row["config"], row["sealed"]))
 
 
 async def _change(call: Call, row: Record, body: ChannelChange, config: ChannelConfig) -> ChannelBody:
@@ -151,16 +147,7 @@ async def _stored_columns(call: Call, channel: Channel) -> tuple[str, bytes, str
     except RefusedError as error:
         field = "smtpHost" if channel.type == "email" else "url" if channel.config.url else "apiToken"
         raise ProblemError(400, f"config.{field}: {error}") from None
-    with _key_error_as_409():
-        return *call.api[SecretCipher].encrypt(channel.config), host
-
-
-@contextmanager
-def _key_error_as_409() -> Iterator[None]:
-    try:
-        yield
-    except EncryptionKeyError as error:
-        raise ProblemError(409, str(error)) from None
+    return *call.api[SecretCipher].encrypt(channel.config), host
 
 
 def _body(row: Record, new_secret: str | None = None) -> ChannelBody:

@@ -9,7 +9,7 @@ import msgspec
 
 from muster.api.identity.throttle import increment
 from muster.api.notifications.channels import CHANNEL_PATH, KIND, RESET_BACKOFF, channel_in_path, decrypted
-from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.api.web.listing import Field, Sql, page_of
 from muster.infra.database.connection import Record
 from muster.infra.notifications import ChannelSender
@@ -19,7 +19,6 @@ from muster.proto.events import TYPE_PREFIX, Event, WorkloadFacts
 
 MAX_TESTS_PER_WINDOW = 30
 
-ROUTES = Routes()
 
 _FIELDS = {
     "id": Field("id", int),

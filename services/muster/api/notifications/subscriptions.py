@@ -4,9 +4,11 @@ from uuid import UUID
 
 import msgspec
 
+from muster.api.cluster.org_units import OrgUnits
 from muster.api.identity.grants import GRANTS, grants_of
 from muster.api.notifications.ownership import LOCK, account_id, check_count_limit, forbidden
-from muster.api.web import Call, Caller, Named, On, OrgUnits, ProblemError, Right, Routes, Target
+from muster.api.web import ROUTES, Call, Caller, Named, On, ProblemError, Right
+from muster.api.web.access import Target
 from muster.infra.database.connection import Connection, Record
 from muster.infra.notifications import Channel
 from muster.proto.api.notifications import (
@@ -24,7 +26,6 @@ from muster.proto.events import HEADLINES, KINDS, kinds_matching
 MAX_OWN_SUBSCRIPTIONS = 50
 MAX_SUBSCRIPTIONS = 10_000
 
-ROUTES = Routes()
 
 _KIND = "subscriptions"
 _ONE = f"{SUBSCRIPTIONS_PATH}/{{subscriptionId}}"

@@ -2,11 +2,10 @@
 
 from importlib.metadata import version
 
-from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.proto.api.cluster import ClusterBody, ClustersQuery, ClusterStatusBody
 from muster.proto.api.identity import TENANT_ID
 
-ROUTES = Routes()
 CLUSTER_NAME = "muster"
 
 _READ = Right("cluster", "read")

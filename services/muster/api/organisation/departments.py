@@ -7,7 +7,7 @@ from muster.api.organisation import org_unit_objects, org_unit_specs
 from muster.api.organisation.clusters import check_cluster
 from muster.api.organisation.org_unit_bodies import department_body, resources
 from muster.api.organisation.org_unit_objects import department_in_path
-from muster.api.web import Call, On, OrgUnit, ProblemError, Right, Routes, kube_objects
+from muster.api.web import ROUTES, Call, On, OrgUnit, ProblemError, Right, kube_objects
 from muster.api.web.listing import filtered, paged
 from muster.proto.api.bodies import Count, FilterQuery
 from muster.proto.api.dry_runs import DryRun
@@ -21,8 +21,6 @@ from muster.proto.api.organisation import (
     UnitChangeQuery,
 )
 from muster.proto.resources import Department
-
-ROUTES = Routes()
 
 _PATH = "/api/v1/org-unit/departments"
 _ONE = f"{_PATH}/{{departmentId}}"

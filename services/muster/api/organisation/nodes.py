@@ -6,7 +6,7 @@ from typing import NamedTuple
 from muster.api.cluster.inventory import Inventory, NodeInfo
 from muster.api.organisation.clusters import check_cluster
 from muster.api.organisation.quantities import sum_amounts
-from muster.api.web import Call, On, Right, Routes
+from muster.api.web import ROUTES, Call, On, Right
 from muster.api.web.listing import Field, filtered, paged
 from muster.proto.api.bodies import Count, FilterQuery
 from muster.proto.api.cluster import (
@@ -20,8 +20,6 @@ from muster.proto.api.cluster import (
 )
 from muster.proto.labels import NODE_CLIQUE, NODE_GPU_PRODUCT, NODE_TYPE
 from muster.proto.reports import GpuDevice, GpuReport
-
-ROUTES = Routes()
 
 _READ = Right("nodes", "read")
 _FIELDS = {

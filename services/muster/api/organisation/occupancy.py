@@ -4,7 +4,7 @@ from msgspec.structs import replace
 
 from muster.api.cluster.occupancy import TimedWorkload
 from muster.api.organisation.pools import check_pool
-from muster.api.web import Call, On, Right, Routes
+from muster.api.web import ROUTES, Call, On, Right
 from muster.api.web.visibility import Visibility
 from muster.infra.database.values import moment
 from muster.proto.api.occupancy import (
@@ -18,8 +18,6 @@ from muster.proto.api.occupancy import (
 )
 from muster.proto.workloads import WorkloadReport
 
-ROUTES = Routes()
-
 MAX_LISTED = 8
 _READ = Right("nodes", "read")
 _HIDDEN = MapWorkload()
@@ -29,7 +27,7 @@ _HIDDEN = MapWorkload()
 async def get_occupancy(call: Call, query: OccupancyQuery) -> Occupancy:
     """Count GPUs by what they are doing, and tell who has waited longest and who holds idle ones."""
     check_pool(call, query.node_pool)
-    snapshot, visibility = await call.cluster.occupancy.snapshot(), Visibility.of(call)
+    snapshot, visibility = await call.cluster.occupancy.snapshot(), call.visibility
     return Occupancy(
         cluster_id=call.cluster.id,
         gpus=snapshot.count(pool.name for pool in snapshot.pools if query.node_pool in ("", pool.name)),
@@ -44,7 +42,7 @@ async def get_occupancy(call: Call, query: OccupancyQuery) -> Occupancy:
 @ROUTES.get("/api/v1/nodes/map", _READ, on=On.ANYWHERE)
 async def get_map(call: Call) -> ClusterMap:
     """Show every node in its place, and who has each of its GPUs."""
-    snapshot, visibility = await call.cluster.occupancy.snapshot(), Visibility.of(call)
+    snapshot, visibility = await call.cluster.occupancy.snapshot(), call.visibility
     workloads = [
         shown if (visibility.workload(report) if report else visibility.namespace(namespace)) else _HIDDEN
         for shown, namespace, report in snapshot.holders

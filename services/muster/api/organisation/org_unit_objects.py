@@ -7,9 +7,10 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from muster.api.cluster.org_units import OrgUnits
 from muster.api.organisation.org_unit_specs import OrgUnitObject, Pools, QueuesByPool, queue_config_of
 from muster.api.organisation.pools import pool_id
-from muster.api.web import Call, OrgUnit, OrgUnits, ProblemError, Right, Scope, kube_objects
+from muster.api.web import Call, OrgUnit, ProblemError, Right, Scope, kube_objects
 from muster.api.web.dry_runs import dry_run_response
 from muster.api.web.listing import Field
 from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT, summed_fields, with_sums

@@ -7,7 +7,7 @@ from functools import lru_cache, partial
 from muster.api.cluster.inventory import NodeInfo
 from muster.api.organisation.clusters import CLUSTER_NAME, check_cluster
 from muster.api.organisation.quantities import GPU
-from muster.api.web import Call, Named, On, ProblemError, Right, Routes, kube_objects
+from muster.api.web import ROUTES, Call, Named, On, ProblemError, Right, kube_objects
 from muster.api.web.listing import Field, filtered, paged
 from muster.proto.api.bodies import Count, FilterQuery, PageQuery
 from muster.proto.api.cluster import (
@@ -28,8 +28,6 @@ from muster.proto.queues import PoolConfig
 from muster.proto.resources import Department, NodePool, Project
 from muster.proto.uids import derived_uid
 from muster.proto.units import InvalidFieldError
-
-ROUTES = Routes()
 
 _PATH = "/api/v1/node-pools"
 _READ, _UPDATE = Right("nodepools", "read"), Right("nodepools", "update")

@@ -7,7 +7,8 @@ from muster.api.organisation import org_unit_objects, org_unit_specs
 from muster.api.organisation.clusters import check_cluster
 from muster.api.organisation.org_unit_bodies import project_body, resources
 from muster.api.organisation.org_unit_objects import project_in_path
-from muster.api.web import ADMINISTER, Call, On, OrgUnit, ProblemError, Right, Routes, kube_objects
+from muster.api.web import ROUTES, Call, On, OrgUnit, ProblemError, Right, kube_objects
+from muster.api.web.access import ADMINISTER
 from muster.api.web.listing import Field, filtered, paged
 from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.pipeline.queues.organisation import namespaces_for
@@ -24,8 +25,6 @@ from muster.proto.api.organisation import (
 from muster.proto.k8s.meta import Namespace, ObjectMeta
 from muster.proto.resources import Project
 from muster.proto.units import InvalidFieldError
-
-ROUTES = Routes()
 
 _PATH = "/api/v1/org-unit/projects"
 _ONE = f"{_PATH}/{{projectId}}"

@@ -6,14 +6,12 @@ from muster.api.organisation.org_unit_objects import department_of, exists, queu
 from muster.api.organisation.org_unit_specs import OrgUnitObject, pools_of, sums_of
 from muster.api.organisation.pools import check_pool, pool_id
 from muster.api.organisation.quantities import GPU, MB, MILLICORE, in_unit, sum_amounts
-from muster.api.web import Call, On, OrgUnit, Right, Routes, Scope
+from muster.api.web import ROUTES, Call, On, OrgUnit, Right, Scope
 from muster.pipeline.queues.guarantees import guaranteed
 from muster.proto.api.organisation import QuotaFigures, QuotaPool, QuotasQuery, QuotaTree, QuotaUnit
 from muster.proto.message import Amounts
 from muster.proto.queues import UNLIMITED, PoolConfig, QueueQuota
 from muster.proto.reports import QueueReport
-
-ROUTES = Routes()
 
 _RESOURCES = {"gpu": ("gpu_milli", GPU), "cpu": ("cpu_milli", MILLICORE), "memory": ("memory_bytes", MB)}
 

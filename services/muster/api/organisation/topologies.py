@@ -4,7 +4,7 @@ from datetime import datetime
 from functools import partial
 
 from muster.api.organisation.clusters import check_cluster
-from muster.api.web import Call, Named, On, ProblemError, Right, Routes, kube_objects
+from muster.api.web import ROUTES, Call, Named, On, ProblemError, Right, kube_objects
 from muster.api.web.listing import Field, filtered, paged
 from muster.proto.api.bodies import Count, FilterQuery, PageQuery
 from muster.proto.api.cluster import TopologyBody, TopologyCreation, TopologyPage, TopologyUpdate
@@ -12,8 +12,6 @@ from muster.proto.api.identity import TENANT_ID
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.resources import Topology
 from muster.proto.resources.topologies import TopologyLevel
-
-ROUTES = Routes()
 
 _PATH = "/api/v1/network-topologies"
 _KIND = "network-topologies"

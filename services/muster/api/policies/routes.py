@@ -8,7 +8,7 @@ from muster.api.assets.scopes import ResolvedScope, owner_references, resolve_sc
 from muster.api.organisation.clusters import check_cluster
 from muster.api.policies import bodies
 from muster.api.policies.store import policies_at, validate_at
-from muster.api.web import Call, On, ProblemError, Right, Routes, kube_objects
+from muster.api.web import ROUTES, Call, On, ProblemError, Right, kube_objects
 from muster.api.web.access import is_within
 from muster.proto.api.policies import (
     ImposedByRole,
@@ -32,8 +32,6 @@ from muster.tools.manifests.documents import ManifestError, parse_documents
 from muster.tools.manifests.policies import blank_warnings, policy_in
 from muster.workloads.policies.documents import PolicySection, parse, unparse
 from muster.workloads.policies.fields import Field, fields_of
-
-ROUTES = Routes()
 
 _PATH = "/api/v2/policy"
 _READ, _UPDATE, _DELETE = Right("policies", "read"), Right("policies", "update"), Right("policies", "delete")

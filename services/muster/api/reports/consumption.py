@@ -10,14 +10,13 @@ import msgspec
 
 from muster.api.reports.periods import cut, local, read_period, read_zone
 from muster.api.reports.snapshot import Account, price_of, prices_between, usage_snapshot
-from muster.api.web import Call, On, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.api.web.spreadsheets import CsvFile, as_csv
 from muster.infra.clock import now_ms
 from muster.infra.database.consumption import Figures
 from muster.infra.database.record_settings import parse_prices
 from muster.proto.api.reports import Consumption, ConsumptionQuery, ConsumptionReport, Grouping, PricePeriod
 
-ROUTES = Routes()
 READ = Right("dashboards-consumption", "read")
 
 HOUR_MS = 3_600_000

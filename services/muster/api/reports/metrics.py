@@ -7,13 +7,13 @@ from datetime import UTC
 from itertools import pairwise
 from typing import NamedTuple
 
-from muster.api.history import Workload, workload_in_path
+from muster.api.history.lookup import Workload, workload_in_path
 from muster.api.organisation.clusters import check_cluster
 from muster.api.organisation.org_unit_objects import department_in_path, project_in_path, queue_of
 from muster.api.reports.consumption import READ
 from muster.api.reports.periods import local, read_period
 from muster.api.reports.snapshot import Account, UsageSnapshot, usage_snapshot
-from muster.api.web import Call, On, OrgUnit, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, On, OrgUnit, ProblemError, Right
 from muster.infra.clock import now_ms
 from muster.infra.database.consumption import (
     ALL_PODS,
@@ -30,8 +30,6 @@ from muster.proto.api.reports import Measurement, Measurements, MetricsQuery, Me
 from muster.proto.k8s.meta import Object
 from muster.proto.queues import UNLIMITED
 from muster.proto.units import creation_ms
-
-ROUTES = Routes()
 
 MIB, MB = 2**20, 10**6
 

@@ -7,7 +7,7 @@ import msgspec
 
 from muster.api.reports.consumption import READ, as_file, build_report
 from muster.api.reports.periods import local, read_period
-from muster.api.web import Call, On, ProblemError, Routes
+from muster.api.web import ROUTES, Call, On, ProblemError
 from muster.api.web.listing import Field, filtered, paged
 from muster.api.web.spreadsheets import CsvFile
 from muster.infra.clock import now_ms
@@ -15,7 +15,6 @@ from muster.proto.api import reports as api
 from muster.proto.api.bodies import Count, FilterQuery, PageQuery
 from muster.proto.api.identity import TENANT_ID
 
-ROUTES = Routes()
 MAX_SAVED = 200
 
 _PATH = "/api/v1/org-unit/reports"

@@ -4,10 +4,10 @@ import asyncio
 import time
 from collections.abc import Awaitable, Callable
 
-from muster.api import history, identity
 from muster.api.cluster import Cluster
-from muster.api.history import Workload
-from muster.api.streams.settings import StreamSettings
+from muster.api.history.lookup import Workload, find_workload
+from muster.api.identity.sessions import caller_of_session
+from muster.api.settings import ApiSettings
 from muster.api.web import Api, Caller, ProblemError, Right
 from muster.infra.database import StoreError
 from muster.infra.kube import ApiError
@@ -19,7 +19,7 @@ UNCHECKED_SECONDS = 60
 async def current_caller(api: Api, cluster: Cluster, session: str) -> Caller:
     """The caller with their current rights. It is looked up by session, since that outlasts a renewed token."""
     await cluster.org_units.refresh()
-    if not (caller := await identity.caller_of_session(api, session)):
+    if not (caller := await caller_of_session(api, session)):
         raise ProblemError(401, "the session has ended or been revoked; sign in again")
     return caller
 
@@ -29,13 +29,13 @@ async def recheck(
 ) -> tuple[Caller, Workload]:
     """Repeats the check that `dispatch` made at the start."""
     caller = await current_caller(api, cluster, session)
-    workload = await history.find_workload(cluster, workload_id)
+    workload = await find_workload(cluster, workload_id)
     if not right or not caller.may(right, workload.scope):
         raise ProblemError(403, f"{caller.name} may no longer {right} there")
     return caller, workload
 
 
-async def keep_checking(settings: StreamSettings, check: Callable[[], Awaitable[object]]) -> None:
+async def keep_checking(settings: ApiSettings, check: Callable[[], Awaitable[object]]) -> None:
     """Calls `check` at intervals until it raises."""
     passed_at = time.monotonic()
     while True:

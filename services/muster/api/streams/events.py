@@ -1,4 +1,4 @@
-"""Public events as server-sent events, limited to what the caller may see."""
+"""The route for public events, as server-sent events, limited to what the caller may see."""
 
 import asyncio
 from contextlib import AsyncExitStack, aclosing
@@ -8,16 +8,16 @@ import msgspec
 import nats.errors
 from aiohttp import web
 
+from muster.api.cluster.org_units import OrgUnits
 from muster.api.streams import access_checks
 from muster.api.streams.responses import stream_response
-from muster.api.streams.settings import StreamSettings
-from muster.api.web import Call, Caller, OrgUnits, ProblemError, Right
+from muster.api.web import ROUTES, Call, Caller, On, ProblemError, Right
 from muster.api.web.errors import problem_or_500
 from muster.api.web.visibility import Visibility
 from muster.infra.bus.events import Cursor, follow_events
 from muster.infra.kube.channels import first_of
 from muster.proto.api.bodies import Error
-from muster.proto.api.events import EventsQuery
+from muster.proto.api.events import EVENTS_PATH, EventsQuery
 from muster.proto.events import KINDS, Event, HardwareFacts, WorkloadFacts, kinds_matching
 from muster.proto.units import to_ms
 
@@ -28,6 +28,12 @@ LONG_REPLAY = 5000
 """A stream that is this many events behind keeps a processor busy, so only a few run at once."""
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+@ROUTES.get(EVENTS_PATH, Right("workloads", "read"), on=On.ROWS)
+async def read_events(call: Call, query: EventsQuery) -> web.StreamResponse:
+    """Replay or follow events, as server-sent events whose data are CloudEvents."""
+    return await EventStream(call, query).answer()
 
 
 def may_see(caller: Caller, org_units: OrgUnits, event: Event) -> bool:
@@ -62,7 +68,7 @@ class EventStream:
             raise ProblemError(503, f"events cannot be read now: NATS is {problem}", {"Retry-After": "5"})
         await self._response.prepare(call.http)
         try:
-            await first_of(self._relay(), access_checks.keep_checking(call.api[StreamSettings], self._check))
+            await first_of(self._relay(), access_checks.keep_checking(call.api.settings, self._check))
         except ConnectionError:
             pass
         except Exception as error:

@@ -11,8 +11,8 @@ from aiohttp import web
 from yarl import URL
 
 from muster.api.cluster import Cluster
+from muster.api.settings import ApiSettings
 from muster.api.streams import access_checks, headers, pods, proxy, tool_sessions
-from muster.api.streams.settings import StreamSettings
 from muster.api.streams.tool_sessions import ToolSession
 from muster.api.streams.tools import host_label, tools_of
 from muster.api.web import Api, Caller, ProblemError
@@ -48,8 +48,9 @@ class _Access(NamedTuple):
 
 
 class ToolGateway:
-    def __init__(self, api: Api, cluster: Cluster, settings: StreamSettings) -> None:
-        self._api, self._cluster, self._settings = api, cluster, settings
+    def __init__(self, api: Api, cluster: Cluster) -> None:
+        self._api, self._cluster = api, cluster
+        self._settings = settings = api.settings
         self._connections = ConnectionLimit(settings.tool_requests_per_caller)
         self._recent_checks: dict[ToolSession, _Access] = {}
         self._checks = Limiter("requests", running=1, waiting=2 * settings.tool_requests_per_caller)
@@ -169,7 +170,7 @@ async def _shielded(work: Awaitable[T]) -> T:
     return await asyncio.shield(task)
 
 
-def _listen(settings: StreamSettings) -> socket.socket:
+def _listen(settings: ApiSettings) -> socket.socket:
     family = socket.AF_INET6 if ":" in settings.http_host else socket.AF_INET
     try:
         return socket.create_server((settings.http_host, settings.tools_port), family=family)
@@ -177,7 +178,7 @@ def _listen(settings: StreamSettings) -> socket.socket:
         raise SettingsError(f"MUSTER_TOOLS_PORT: cannot listen on port {settings.tools_port}: {error}") from None
 
 
-def _wildcard(settings: StreamSettings, port: int) -> str:
+def _wildcard(settings: ApiSettings, port: int) -> str:
     """The origin as a browser would write it. Where any free port was taken, that is the one that browsers need."""
     url = URL(settings.tools_url.replace("*", "w"))
     if not settings.tools_port and url.host == "w.localhost" and not url.explicit_port:

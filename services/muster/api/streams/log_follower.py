@@ -10,9 +10,8 @@ from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from muster.api import history
 from muster.api.cluster import Cluster
-from muster.api.history import Workload
+from muster.api.history.lookup import Workload, find_workload, pods_of
 from muster.api.streams import pods
 from muster.api.streams.log_cursor import LogCursor
 from muster.infra.database import StoreError
@@ -107,7 +106,7 @@ class LogFollower:
         return ""
 
     async def _is_over(self) -> bool:
-        self._workload = await history.find_workload(self._cluster, self._workload.id)
+        self._workload = await find_workload(self._cluster, self._workload.id)
         return self._workload.deleted or self._workload.phase in _OVER
 
     async def _current(self) -> PodContainers | None:
@@ -119,7 +118,7 @@ class LogFollower:
             source.done = True
             await self._write(source.cursor.flush())
             await self._notify(f"pod {source.pod.name} is gone")
-        owned = [pod.metadata for pod in await history.pods_of(self._cluster, self._workload)]
+        owned = [pod.metadata for pod in await pods_of(self._cluster, self._workload)]
         self._followed &= {pod.uid for pod in owned}
         if source:
             successors = (pod for pod in owned if pod.uid not in self._followed and _can_replace(pod, source.pod))

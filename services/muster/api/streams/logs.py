@@ -1,4 +1,4 @@
-"""Answers a request for logs as lines of JSON, from one read or from a `LogFollower`."""
+"""The route for logs, which are sent as lines of JSON, from one read or from a `LogFollower`."""
 
 import asyncio
 from contextlib import aclosing
@@ -7,12 +7,11 @@ import msgspec
 from aiohttp import web
 
 from muster.api.cluster import Cluster
-from muster.api.history import Workload
+from muster.api.history.lookup import Workload, workload_in_path
 from muster.api.streams import access_checks, pods
 from muster.api.streams.log_follower import LogFollower, log_path
 from muster.api.streams.responses import stream_response
-from muster.api.streams.settings import StreamSettings
-from muster.api.web import Call, ProblemError
+from muster.api.web import ROUTES, Call, ProblemError, Right
 from muster.api.web.errors import problem_or_500
 from muster.infra.kube.channels import first_of
 from muster.proto.api.streams import HEARTBEAT_SECONDS, LogEvent, LogsQuery
@@ -43,31 +42,33 @@ class _LogResponse:
             await self.send(LogEvent(type="heartbeat"))
 
 
-async def answer(call: Call, workload: Workload, query: LogsQuery) -> web.StreamResponse:
+@ROUTES.get("/api/v1/workloads/{workloadId}/logs", Right("workloads", "read"), on=workload_in_path)
+async def read_logs(call: Call, target: Workload, query: LogsQuery) -> web.StreamResponse:
+    """Read or follow a container's log, as lines of JSON."""
     if query.follow and query.previous:
         raise ProblemError(400, "previous: a run that is over cannot be followed; leave out one of the two")
     api, cluster, events = call.api, call.cluster, _LogResponse()
-    pod = await pods.choose_pod(cluster, workload, query.pod)
+    pod = await pods.choose_pod(cluster, target, query.pod)
     container = pods.container_of(pod, query.container) if pod else ""
     if not query.follow:
-        _check_readable(workload, pod, container, query)
+        _check_readable(target, pod, container, query)
 
     async def read() -> None:
         if pod and not query.follow:
             await _read_once(cluster, pod, container, query, events)
         else:
-            poll_seconds = api[StreamSettings].log_poll_seconds
-            await LogFollower(cluster, workload, query, poll_seconds, events.send, events.write).run(pod)
+            poll_seconds = api.settings.log_poll_seconds
+            await LogFollower(cluster, target, query, poll_seconds, events.send, events.write).run(pod)
 
     async def check() -> None:
-        await access_checks.recheck(api, cluster, call.caller.session, call.right, workload.id)
+        await access_checks.recheck(api, cluster, call.caller.session, call.right, target.id)
 
     await events.response.prepare(call.http)
     try:
         await first_of(
             read(),
             events.heartbeat(),
-            access_checks.keep_checking(api[StreamSettings], check),
+            access_checks.keep_checking(api.settings, check),
             _disconnected(call.http),
         )
     except ConnectionError:

@@ -1,11 +1,12 @@
 """Finds the pod and container that a request names, and checks that the caller may connect to it."""
 
-from muster.api import history
-from muster.api.assets import copy_names, usable_in
+from muster.api.assets.copies import copy_names
+from muster.api.assets.lookup import usable_in
 from muster.api.cluster import Cluster
-from muster.api.history import Workload
-from muster.api.submission import check_pod_secrets
-from muster.api.web import ADMINISTER, Caller, ProblemError, Right
+from muster.api.history.lookup import Workload, pods_of
+from muster.api.submission.secrets import check_pod_secrets
+from muster.api.web import Caller, ProblemError, Right
+from muster.api.web.access import ADMINISTER
 from muster.api.web.kube_objects import find
 from muster.proto import labels
 from muster.proto.k8s.containers import PodContainers
@@ -24,7 +25,7 @@ async def reread(cluster: Cluster, pod: ObjectMeta) -> PodContainers | None:
 
 async def choose_pod(cluster: Cluster, workload: Workload, name: str) -> PodContainers | None:
     """The named pod, or else the leader if there is one. A name is only ever looked up among the workload's own."""
-    for pod in await history.pods_of(cluster, workload):
+    for pod in await pods_of(cluster, workload):
         if name in ("", pod.metadata.name) and (found := await reread(cluster, pod.metadata)):
             return found
     if name:

@@ -1,4 +1,4 @@
-"""Exec and port-forward: relays between the caller's WebSocket and the Kubernetes API server's."""
+"""The routes for exec and port-forward, which relay between the caller's WebSocket and the Kubernetes API server's."""
 
 import asyncio
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -8,11 +8,10 @@ from typing import Annotated
 import msgspec
 from aiohttp import ClientWebSocketResponse, WSMsgType, web
 
-from muster.api.history import Workload
+from muster.api.history.lookup import Workload, workload_in_path
 from muster.api.streams import access_checks, pods
-from muster.api.streams.settings import StreamSettings
 from muster.api.streams.tools import check_private_tools
-from muster.api.web import Call, Named, ProblemError
+from muster.api.web import ROUTES, Call, Named, ProblemError
 from muster.api.web.errors import problem_or_500
 from muster.infra.kube import channels
 from muster.proto.api.streams import (
@@ -30,6 +29,7 @@ MAX_OUTCOME_BYTES = 2**16
 CLOSE_SECONDS = 300
 """How long a caller has to read the rest and close. If we closed first, its next pong would reset the connection."""
 
+_PATH = "/api/v1/workloads/{workloadId}"
 _Command = Annotated[list[Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]], msgspec.Meta(min_length=1)]
 
 
@@ -64,7 +64,7 @@ class _Session:
 
         try:
             await self._socket.prepare(call.http)
-            checking = access_checks.keep_checking(call.api[StreamSettings], check)
+            checking = access_checks.keep_checking(call.api.settings, check)
             pings = self._keep_alive(), channels.keep_alive(upstream)
             await channels.first_of(*(pump() for pump in pumps), checking, *pings)
         except ConnectionError:
@@ -86,18 +86,20 @@ class _Session:
             await self._socket.ping()
 
 
-async def execute(call: Call, workload: Workload, query: ExecQuery) -> web.StreamResponse:
+@ROUTES.get(f"{_PATH}/exec", pods.ACCESS, on=workload_in_path, status=101, audited_as="exec")
+async def execute(call: Call, target: Workload, query: ExecQuery) -> web.StreamResponse:
+    """Run a command in a container, over a WebSocket."""
     try:
         command = msgspec.json.decode(query.command, type=_Command)
     except msgspec.DecodeError:
         raise ProblemError(400, 'command: expected a JSON array of strings, such as ["ls", "-l"]') from None
-    session = _Session(call, workload)
-    pod = await pods.pod_to_connect_to(call.cluster, call.caller, workload, query.pod)
-    await check_private_tools(call.cluster, call.caller, workload)
+    session = _Session(call, target)
+    pod = await pods.pod_to_connect_to(call.cluster, call.caller, target, query.pod)
+    await check_private_tools(call.cluster, call.caller, target)
     container = pods.container_of(pod, query.container)
     if not pod.runs(container).state.running:
         raise ProblemError(409, pods.why_not_running(pod, container))
-    _audit(call, workload, f"{command[0][:200]} in {pod.metadata.name}/{container}")  # Arguments may be secrets.
+    _audit(call, target, f"{command[0][:200]} in {pod.metadata.name}/{container}")  # Arguments may be secrets.
     upstream = await channels.open_exec(
         call.cluster.kube, pod.metadata.key, container, command, stdin=query.stdin, tty=query.tty
     )
@@ -122,11 +124,13 @@ async def execute(call: Call, workload: Workload, query: ExecQuery) -> web.Strea
     return await session.run(pod, upstream, to_caller, to_pod)
 
 
-async def forward(call: Call, workload: Workload, query: PortForwardQuery) -> web.StreamResponse:
-    session = _Session(call, workload)
-    pod = await pods.pod_to_connect_to(call.cluster, call.caller, workload, query.pod)
-    await check_private_tools(call.cluster, call.caller, workload, query.port)
-    _audit(call, workload, f"port {query.port} of {pod.metadata.name}")
+@ROUTES.get(f"{_PATH}/port-forward", pods.ACCESS, on=workload_in_path, status=101, audited_as="port-forward")
+async def forward_port(call: Call, target: Workload, query: PortForwardQuery) -> web.StreamResponse:
+    """Connect to a port of a pod, over a WebSocket."""
+    session = _Session(call, target)
+    pod = await pods.pod_to_connect_to(call.cluster, call.caller, target, query.pod)
+    await check_private_tools(call.cluster, call.caller, target, query.port)
+    _audit(call, target, f"port {query.port} of {pod.metadata.name}")
     tunnel = await channels.Tunnel.open(call.cluster.kube, pod.metadata.key, query.port)
 
     async def to_pod() -> None:

@@ -9,8 +9,9 @@ from urllib.parse import quote
 import msgspec
 
 from muster.api.cluster import Cluster
-from muster.api.history import Workload
-from muster.api.web import ADMINISTER, Caller, ProblemError
+from muster.api.history.lookup import Workload
+from muster.api.web import Caller, ProblemError
+from muster.api.web.access import ADMINISTER
 from muster.infra.kube import ApiError
 from muster.proto.api.submission import EXPOSED_URLS
 from muster.proto.k8s.meta import Fields

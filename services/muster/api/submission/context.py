@@ -2,37 +2,29 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeVar
 
 import msgspec
 
-from muster.api.assets import copy_names, usable_in
+from muster.api.assets.copies import copy_names
+from muster.api.assets.lookup import usable_in
 from muster.api.assets.volumes import VOLUME
 from muster.api.submission.secrets import with_labelled_secrets
 from muster.api.web import Call, OrgUnit, ProblemError
 from muster.infra.kube import Client, Manifest
-from muster.infra.runtime import Settings
 from muster.proto.api.submission_parts import HostPathMount, NfsMount
 from muster.proto.k8s.meta import Kind
 from muster.proto.k8s.policy import PriorityClass
 from muster.proto.resources.assets import Asset
-from muster.workloads.specs import NotAllowedError, SubmitContext
-from muster.workloads.specs.context import GIT_IMAGE, S3_IMAGE
+from muster.workloads.specs import SubmitContext
 from muster.workloads.specs.nfs import Export
 
 M = TypeVar("M")
 
 SERVICE = Kind("v1", "Service", "services", namespaced=True)
 _NFS_DRIVER = "nfs.csi.k8s.io"
-
-
-class SubmissionSettings(Settings, frozen=True):
-    git_image: str = GIT_IMAGE
-    """The image that fetches a Git data source."""
-    s3_image: str = S3_IMAGE
-    """The image that copies an S3 data source."""
 
 
 async def submit_context_of(call: Call, project: OrgUnit, name: str) -> SubmitContext:
@@ -60,8 +52,8 @@ async def submit_context_of(call: Call, project: OrgUnit, name: str) -> SubmitCo
         priorities={each.metadata.name: each.value for each in classes},
         selectors={each["metadata"]["name"]: each["spec"].get("selector") or {} for each in services},
         scheduler=call.api.settings.scheduler_names[0],
-        git_image=call.api[SubmissionSettings].git_image,
-        s3_image=call.api[SubmissionSettings].s3_image,
+        git_image=call.api.settings.git_image,
+        s3_image=call.api.settings.s3_image,
         asset_copies=set(copy_names(usable).values()),
         host_paths=list(_approved(usable.values(), "hostPath", HostPathMount)),
         own_exports=[Export(each.server or "", each.path or "", each.read_only is not False) for each in exports],
@@ -79,14 +71,6 @@ def _approved(assets: Iterable[Asset], kind: str, mount: type[M]) -> Iterator[M]
         if asset.spec.kind == kind and asset.spec.vouched:
             with suppress(msgspec.ValidationError):
                 yield msgspec.convert(asset.spec.definition, mount)
-
-
-@contextmanager
-def not_allowed_as_403() -> Iterator[None]:
-    try:
-        yield
-    except NotAllowedError as error:
-        raise ProblemError(403, str(error)) from None
 
 
 async def _with_nfs_volumes(kube: Client, context: SubmitContext, request: dict[str, Any]) -> SubmitContext:

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import msgspec
 
-from muster.api.assets import copy_to_namespace
+from muster.api.assets.copies import copy_to_namespace
 from muster.api.cluster import Cluster
-from muster.api.history import Workload, pods_of
-from muster.api.submission.context import not_allowed_as_403, with_request_lookups
+from muster.api.history.lookup import Workload, pods_of
+from muster.api.submission.context import with_request_lookups
 from muster.api.submission.creation import check_pods
 from muster.api.submission.resolver import SpecResolver
 from muster.api.web import ProblemError
@@ -93,9 +93,8 @@ async def update(
         if not (current := await _read(kube, kind, workload)):
             raise _gone(workload)
         spec = resolver.spec(specs.updated_inference(_spec_of(current), change))
-        with not_allowed_as_403():
-            context = await with_request_lookups(kube, context, {"spec": msgspec.to_builtins(spec)})
-            wanted = specs.inference(spec, context, on_knative=kind == KnativeService.KIND)
+        context = await with_request_lookups(kube, context, {"spec": msgspec.to_builtins(spec)})
+        wanted = specs.inference(spec, context, on_knative=kind == KnativeService.KIND)
         if wanted.owner["kind"] != kind.name:
             raise ProblemError(
                 400, "spec.autoscaling: it was submitted with a fixed size; submit it again to autoscale"

@@ -8,9 +8,10 @@ from typing import Any, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from muster.api.assets import copy_names, usable_in
+from muster.api.assets.copies import copy_names
+from muster.api.assets.lookup import usable_in
 from muster.api.cluster import Cluster
-from muster.api.policies import effective_for
+from muster.api.policies.store import effective_for
 from muster.api.web import OrgUnit, ProblemError
 from muster.proto.api.submission import CommonSpec, DistributedRequest, NamedAssets
 from muster.proto.resources.assets import Asset

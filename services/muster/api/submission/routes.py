@@ -9,15 +9,15 @@ import msgspec
 from aiohttp import web
 from msgspec.structs import replace
 
-from muster.api.assets import copy_to_namespace
-from muster.api.history import Workload, find_workload, note_submission, workload_in_path
+from muster.api.assets.copies import copy_to_namespace
+from muster.api.history.lookup import Workload, find_workload, note_submission, workload_in_path
 from muster.api.submission import lifecycle
-from muster.api.submission.context import not_allowed_as_403, submit_context_of, with_request_lookups
+from muster.api.submission.context import submit_context_of, with_request_lookups
 from muster.api.submission.creation import Creation
 from muster.api.submission.resolver import SpecResolver
 from muster.api.submission.secrets import referenced_secrets, with_labelled_secrets
 from muster.api.submission.spans import traced_submission
-from muster.api.web import Call, OrgUnit, ProblemError, Right, Routes
+from muster.api.web import ROUTES, Call, OrgUnit, ProblemError, Right
 from muster.api.web.dry_runs import dry_run_response
 from muster.api.web.routes import Finder
 from muster.proto import workload_types
@@ -26,8 +26,6 @@ from muster.proto.api.submission import ASSET_IDS, Accepted, SubmitQuery, Submit
 from muster.proto.workload_types import TypeInfo
 from muster.workloads import specs
 from muster.workloads.specs import Submission, SubmitContext, with_whole_devices
-
-ROUTES = Routes()
 
 _ROOT = "/api/v1/workloads"
 _SUFFIX_LETTERS = "bcdfghjklmnpqrstvwxz2456789"
@@ -68,9 +66,8 @@ async def _submit(call: Call, kind: TypeRoutes, project: OrgUnit, request: Any, 
     context = await submit_context_of(call, project, name)
     resolver = SpecResolver(call.cluster, project, kind.info.plural)
     request = resolver.request(request)
-    with not_allowed_as_403():
-        context = await with_request_lookups(call.cluster.kube, context, msgspec.to_builtins(request))
-        submission = kind.build(request, context)
+    context = await with_request_lookups(call.cluster.kube, context, msgspec.to_builtins(request))
+    submission = kind.build(request, context)
     creation = Creation(call.cluster.kube, submission)
     manifests = await creation.dry_run_all()
     if dry_run:
@@ -142,10 +139,7 @@ async def _check_secrets(call: Call, workload: Workload) -> None:
     request = msgspec.json.decode(workload.spec or "{}")
     project = call.cluster.org_units.project_of_namespace(workload.namespace)
     if project and referenced_secrets(request):
-        with not_allowed_as_403():
-            await with_labelled_secrets(
-                call.cluster.kube, await submit_context_of(call, project, workload.name), request
-            )
+        await with_labelled_secrets(call.cluster.kube, await submit_context_of(call, project, workload.name), request)
 
 
 def _declare_changes(path: str, rights: str, finder: Finder) -> None:

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from muster.api.history import Workload
+from muster.api.history.lookup import Workload
 from muster.api.web import Call
 from muster.api.web.errors import problem_of
 from muster.infra.bus import continue_trace, current_trace

@@ -1,7 +1,5 @@
 """The framework that every route uses. A route declares which right it needs and on what, and `dispatch` checks it.
 
-    ROUTES = Routes()
-
     async def project_in_path(call: Call) -> OrgUnit:
         return call.cluster.org_units.project(call.path["projectId"])
 
@@ -12,29 +10,10 @@
 A handler takes `call` and any of `target`, `body` and `query`. Its annotations and docstring make the OpenAPI document.
 """
 
-from muster.api.cluster.org_units import TENANT, OrgUnit, OrgUnits, Scope
-from muster.api.web.access import ADMINISTER, Action, Caller, Grant, Named, Right, Target
-from muster.api.web.context import Api, ApiSettings, Call
+from muster.api.cluster.org_units import OrgUnit, Scope
+from muster.api.web.access import Caller, Named, Right
+from muster.api.web.context import Api, Call
 from muster.api.web.errors import ProblemError
-from muster.api.web.routes import On, Route, Routes
+from muster.api.web.routes import ROUTES, On
 
-__all__ = [
-    "ADMINISTER",
-    "TENANT",
-    "Action",
-    "Api",
-    "ApiSettings",
-    "Call",
-    "Caller",
-    "Grant",
-    "Named",
-    "On",
-    "OrgUnit",
-    "OrgUnits",
-    "ProblemError",
-    "Right",
-    "Route",
-    "Routes",
-    "Scope",
-    "Target",
-]
+__all__ = ["ROUTES", "Api", "Call", "Caller", "Named", "On", "OrgUnit", "ProblemError", "Right", "Scope"]

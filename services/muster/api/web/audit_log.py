@@ -15,7 +15,8 @@ async def add(
     call: Call, action: str, entity_type: str, entity_name: str = "", status: int | None = None, message: str = ""
 ) -> int:
     """Returns the entry's id. An entry without a status is under way until `finish`."""
-    origin = call.caller.name, call.caller.type, call.source_ip, call.http.method, call.http.path[:MAX_TEXT]
+    caller, http = call.caller, call.http
+    origin = caller.name, caller.type, call.api.source_ip(http), http.method, http.path[:MAX_TEXT]
     rows = await call.api.database.fetch(
         _ADD, call.cluster.id, *origin, action, entity_type, entity_name, status, message[:MAX_TEXT]
     )

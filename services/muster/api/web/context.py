@@ -4,48 +4,33 @@ import ipaddress
 from collections.abc import AsyncIterator, Iterable, Mapping
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
-from typing import Annotated, Any, TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
 from aiohttp import web
-from msgspec import Meta
 
 from muster.api.cluster import Cluster
 from muster.api.cluster.org_units import Scope
+from muster.api.settings import ApiSettings
 from muster.api.web.access import ADMINISTER, ANONYMOUS, Caller, Right, Target, is_within
 from muster.api.web.limits import Limits
+from muster.api.web.visibility import Visibility
 from muster.infra.database import Pool
 from muster.infra.database.connection import Connection
-from muster.infra.runtime import Count, Runtime, Settings
 
 T = TypeVar("T")
 R = TypeVar("R", bound=Target)
 
 
-class ApiSettings(Settings, frozen=True, kw_only=True):
-    database_url: str
-    """The URL of PostgreSQL."""
-    database_connections: Count = 10
-    """The most connections to PostgreSQL that one replica opens."""
-    api_port: Annotated[int, Meta(ge=1, le=65535)] = 8000
-    """The port on which the API and the console listen."""
-    api_url: str = ""
-    """The address at which users reach the API. Without it, notifications have no link."""
-    trusted_proxies: Annotated[int, Meta(ge=0, le=8)] = 0
-    """How many proxies are in front of the API. Only their entries in `X-Forwarded-For` are believed."""
-    restrict_scheduling: bool = False
-    """Whether pods are kept to the nodes of their role. The chart sets it from `restrictScheduling`."""
-
-
 @dataclass
 class Api:
-    """The state that all requests share. An area's `start` adds its own objects, which `api[ItsClass]` returns."""
+    """The state that all requests share. `service.py` adds each area's objects, which `api[ItsClass]` returns."""
 
-    runtime: Runtime
     settings: ApiSettings
     database: Pool
     local_cluster: Cluster
     """The cluster that this service runs in. Only code that has no request uses it: handlers use `call.cluster`."""
-    limits: Limits = field(default_factory=Limits)
+    limits: Limits
     _parts: dict[type, Any] = field(default_factory=dict)
 
     def add(self, part: T) -> T:
@@ -100,10 +85,6 @@ class Call:
         return self.http.match_info
 
     @property
-    def source_ip(self) -> str:
-        return self.api.source_ip(self.http)
-
-    @property
     def source_key(self) -> str:
         return self.api.source_key(self.http)
 
@@ -115,6 +96,10 @@ class Call:
     @property
     def by_administrator(self) -> bool:
         return self.caller.may(ADMINISTER, self.cluster.scope)
+
+    @cached_property
+    def visibility(self) -> Visibility:
+        return Visibility(self.caller, self.cluster.org_units)
 
     def visible(self, rows: Iterable[R]) -> list[R]:
         scopes = self.scopes

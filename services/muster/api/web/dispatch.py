@@ -120,8 +120,9 @@ async def _answer(call: Call, route: Route) -> web.StreamResponse:
     if "query" in route.takes:
         call.query = read_query(call.http, route.takes["query"])
     given = {"call": call, "body": call.body, "query": call.query, "target": await _authorise(call, route)}
-    async with _extra_limit(call, route):
-        result = await route.handler(**{name: given[name] for name in route.takes})
+    with call.api.limits.streams.slot(call.caller) if route.is_stream else nullcontext():
+        async with _extra_limit(call, route):
+            result = await route.handler(**{name: given[name] for name in route.takes})
     if isinstance(result, web.StreamResponse):
         return result
     return web.Response(status=route.status, headers=_HEADERS) if result is None else _json(result, route.status)

@@ -4,7 +4,6 @@ from collections.abc import Iterable
 
 from muster.api.cluster.dry_runs import ask_scheduler
 from muster.api.web import Call, ProblemError
-from muster.api.web.visibility import Visibility
 from muster.infra.bus.request_reply import NoReplyError
 from muster.infra.kube import Manifest
 from muster.proto.api.dry_runs import AffectedWorkload, DryRun
@@ -22,7 +21,7 @@ async def dry_run_response(call: Call, manifests: list[Manifest]) -> DryRun:
         raise ProblemError(503, f"the scheduler cannot do a dry run: {error}", {"Retry-After": "2"}) from None
     if forecast.problem:
         raise ProblemError(503, forecast.problem)
-    explanation = forecast.explanation and forecast.explanation.redacted(Visibility.of(call).party)
+    explanation = forecast.explanation and forecast.explanation.redacted(call.visibility.party)
     return DryRun(
         would_start=forecast.started_pods > 0,
         pods=pods,
@@ -38,7 +37,7 @@ async def dry_run_response(call: Call, manifests: list[Manifest]) -> DryRun:
 
 
 def _affected(call: Call, effects: Iterable[DryRunEffect]) -> list[AffectedWorkload]:
-    org_units, visibility, shown = call.cluster.org_units, Visibility.of(call), []
+    org_units, visibility, shown = call.cluster.org_units, call.visibility, []
     for effect in effects:
         project = org_units.project_of_namespace(effect.namespace)
         visible = visibility.namespace(effect.namespace)

@@ -8,7 +8,9 @@ from aiohttp import web
 from muster.api.cluster.org_units import NotFoundError
 from muster.infra.database import StoreError
 from muster.infra.kube import ApiError
+from muster.infra.notifications import EncryptionKeyError
 from muster.proto.units import InvalidFieldError
+from muster.workloads.specs import NotAllowedError
 
 MAX_MESSAGE = 4096
 
@@ -30,8 +32,12 @@ def problem_of(error: Exception) -> ProblemError | None:
             return error
         case InvalidFieldError():
             return ProblemError(400, str(error))
+        case NotAllowedError():
+            return ProblemError(403, str(error))
         case NotFoundError():
             return ProblemError(404, str(error))
+        case EncryptionKeyError():
+            return ProblemError(409, str(error))
         case StoreError():
             return ProblemError(503, str(error), {"Retry-After": "2"})
         case web.HTTPException():

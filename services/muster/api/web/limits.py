@@ -77,7 +77,8 @@ class ConnectionLimit:
 class Limits:
     """The limits that all routes share. docs/reference/api.md lists them."""
 
-    def __init__(self) -> None:
+    def __init__(self, streams_per_caller: int) -> None:
+        self.streams = ConnectionLimit(streams_per_caller)
         self.requests = Limiter("requests", running=8, waiting=256)
         self.files = Limiter("reports and files", running=1, waiting=8, total_running=2)
         self.dry_runs = Limiter("dry runs", running=1, waiting=8, total_running=4)

@@ -1,4 +1,4 @@
-"""`Routes`, the decorators that declare a route with the right that it needs."""
+"""`ROUTES`, whose decorators declare a route with the right that it needs."""
 
 import inspect
 from collections.abc import Awaitable, Callable
@@ -88,3 +88,7 @@ class Routes(list[Route]):
             return handler
 
         return register
+
+
+ROUTES = Routes()
+"""Every route of the API. `service.py` imports each module, which adds its own."""

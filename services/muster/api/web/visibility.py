@@ -2,7 +2,8 @@
 
 from msgspec.structs import replace
 
-from muster.api.web import Call, Caller, OrgUnit, OrgUnits, Right, Scope
+from muster.api.cluster.org_units import OrgUnit, OrgUnits, Scope
+from muster.api.web.access import Caller, Right
 from muster.proto.units import to_ms
 from muster.proto.visibility import MaySee, Party, only_own, text_for
 from muster.proto.workloads import WorkloadReport
@@ -16,10 +17,6 @@ class Visibility:
     def __init__(self, caller: Caller, org_units: OrgUnits) -> None:
         self._caller, self._org_units = caller, org_units
         self._known: dict[Scope, bool] = {}
-
-    @classmethod
-    def of(cls, call: Call) -> "Visibility":
-        return cls(call.caller, call.cluster.org_units)
 
     def workload(self, report: WorkloadReport) -> bool:
         return self._may_read(self._org_units.scope_of_workload(report.project, report.project_uid))

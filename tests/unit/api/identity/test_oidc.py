@@ -7,11 +7,11 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from muster.api.identity.oidc import OidcUser, user_from_id_token
-from muster.api.identity.settings import IdentitySettings
+from muster.api.settings import ApiSettings
 from muster.api.web import ProblemError
 
 ISSUER = "https://id.example.com"
-SETTINGS = IdentitySettings(oidc_issuer=ISSUER, oidc_client_id="muster")
+SETTINGS = ApiSettings(database_url="postgresql://", oidc_issuer=ISSUER, oidc_client_id="muster")
 RETIRED, KEY, FOREIGN = (ec.generate_private_key(ec.SECP256R1()) for _ in range(3))
 PUBLISHED = [jwt.algorithms.ECAlgorithm.to_jwk(key.public_key(), as_dict=True) for key in (RETIRED, KEY)]
 

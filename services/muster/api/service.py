@@ -52,13 +52,7 @@ async def run(runtime: Runtime, settings: ApiSettings) -> None:
     runtime.spawn(_keep_connected(runtime.bus))
     database = Pool(settings.database_url, settings.database_connections)
     runtime.spawn(store_for_recorder(database, "api"))
-    cluster = Cluster(
-        await cluster_id(runtime.kube),
-        runtime,
-        database,
-        settings.scheduler_names,
-        restrict_scheduling=settings.restrict_scheduling,
-    )
+    cluster = Cluster(await cluster_id(runtime.kube), runtime, database, settings)
     api = Api(settings, database, cluster, Limits(settings.streams_per_caller))
     _start_parts(runtime, api)
     await runtime.synced()

@@ -68,9 +68,8 @@ async def remove_unavailable(cluster: Cluster, asset: Asset, *, everywhere: bool
     for namespace, uid in copies_of(asset).items():
         project = cluster.org_units.project_of_namespace(namespace)
         if not project or not is_within(project.scope, reach):
-            await (volumes.delete_copy if asset.spec.kind == "data-volume" else secrets.remove)(
-                cluster, asset, namespace, uid
-            )
+            delete = volumes.delete_copy if asset.spec.kind == "data-volume" else secrets.remove
+            await delete(cluster, asset, namespace, uid)
             await _record_copy(cluster, asset, namespace, None)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from muster.api.assets.scopes import scope_of
 from muster.api.cluster import Cluster
 from muster.api.web import Call, ProblemError, Scope
-from muster.api.web.access import is_within
+from muster.api.web.access import overlap
 from muster.proto.resources import Asset
 from muster.workloads.assets import PRESETS, is_available_in, shared_scopes
 
@@ -41,16 +41,10 @@ def as_target(cluster: Cluster, asset: Asset) -> AssetTarget:
 def visible_scope(call: Call, asset: Asset) -> Scope | None:
     """A scope in which the caller has the route's right, and the asset is defined or available."""
     homes = [scope_of(call.cluster, ref) for ref in (asset.spec.scope, *shared_scopes(asset))]
-    overlaps = (
-        max(own, home, key=len)
-        for own in call.scopes
-        for home in homes
-        if is_within(own, [home]) or is_within(home, [own])
-    )
-    return next(overlaps, None)
+    return next((max(own, home, key=len) for own in call.scopes for home in homes if overlap(own, home)), None)
 
 
-def in_path(call: Call, kind: str) -> AssetTarget:
+async def in_path(kind: str, call: Call) -> AssetTarget:
     """The asset in the URL. It can be read wherever it is available, but changed only in its own scope."""
     asset = assets_of(call.cluster).get(call.path["assetId"])
     if not asset or asset.spec.kind != kind:

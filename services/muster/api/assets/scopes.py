@@ -21,17 +21,12 @@ class ResolvedScope(NamedTuple):
     project: str = ""
 
 
-def unit_of(cluster: Cluster, ref: ScopeRef) -> OrgUnit | None:
-    by_type = {"department": cluster.org_units.departments, "project": cluster.org_units.projects}
-    return by_type.get(ref.type, {}).get(ref.name)
-
-
 def resolve_scope(cluster: Cluster, ref: ScopeRef) -> ResolvedScope | None:
     """None if there is no such department or project."""
     if ref.type in ("tenant", "cluster"):
         scope = TENANT if ref.type == "tenant" else cluster.scope
         return ResolvedScope(ref.type, ref.type, scope, ScopeRef(type=ref.type))
-    unit = unit_of(cluster, ref)
+    unit = (cluster.org_units.projects if ref.type == "project" else cluster.org_units.departments).get(ref.name)
     return resolve_unit(cluster, unit) if unit else None
 
 
@@ -55,8 +50,7 @@ def scope_ref(call: Call, scope_type: str, scope_id: str | int, where: str) -> S
     if scope_type in ("department", "project"):
         if scope_id == "":
             raise ProblemError(400, f"{where}: it is required for the scope {scope_type}")
-        find = org_units.department if scope_type == "department" else org_units.project
-        return ScopeRef(type=scope_type, name=find(str(scope_id)).name)
+        return ScopeRef(type=scope_type, name=org_units.get(scope_type, str(scope_id)).name)
     if scope_id not in ("", org_units.cluster_id):
         raise ProblemError(404, f"{where}: there is no cluster with id {scope_id!r}")
     return ScopeRef(type="cluster" if scope_type == "cluster" else "tenant")

@@ -33,9 +33,8 @@ ORDER BY name LIMIT {MAX_USERS_SHOWN + 1}
 
 
 async def create(call: Call, spec: AssetSpec) -> Asset:
-    asset = Asset(
-        metadata=ObjectMeta(name=str(uuid4()), owner_references=owner_references(call.cluster, spec.scope)), spec=spec
-    )
+    meta = ObjectMeta(name=str(uuid4()), owner_references=owner_references(call.cluster, spec.scope))
+    asset = Asset(metadata=meta, spec=spec)
     if sum(each.spec.scope == spec.scope for each in assets_of(call.cluster).values()) >= MAX_IN_A_SCOPE:
         raise ProblemError(409, f"{spec.scope} has {MAX_IN_A_SCOPE} assets, which is the most; delete some")
     _check(call, asset)
@@ -59,9 +58,8 @@ async def delete(call: Call, asset: Asset) -> None:
     _refuse_preset(asset)
     if users := await _users(call, asset):
         raise ProblemError(409, f"{asset.spec.name} is used by {_first_few(users)}; delete or change those first")
-    await copies.remove_unavailable(
-        call.cluster, await call.cluster.kube.get(Asset, asset.metadata.name), everywhere=True
-    )
+    latest = await call.cluster.kube.get(Asset, asset.metadata.name)
+    await copies.remove_unavailable(call.cluster, latest, everywhere=True)
     await kube_objects.delete(call, asset, call.cluster.assets)
 
 
@@ -123,9 +121,8 @@ async def _users(call: Call, asset: Asset) -> list[str]:
         group = KINDS[other.spec.kind].group
         users.append(_describe(call, scope_of(cluster, other.spec.scope), group, other.spec.name))
     for row in await cluster.database.fetch(_LIVE_WORKLOADS, cluster.id, asset.metadata.name):
-        users.append(
-            _describe(call, cluster.org_units.scope("project", str(row["project_id"])), "workload", row["name"])
-        )
+        scope = cluster.org_units.scope("project", str(row["project_id"])) or cluster.scope
+        users.append(_describe(call, scope, "workload", row["name"]))
     return users
 
 
@@ -134,9 +131,9 @@ def _describe_policy(call: Call, policy: WorkloadPolicy) -> str:
     return _describe(call, scope_of(call.cluster, spec.scope), "policy", f"for {spec.workload_type} in {spec.scope}")
 
 
-def _describe(call: Call, scope: Scope | None, what: str, name: str) -> str:
+def _describe(call: Call, scope: Scope, what: str, name: str) -> str:
     """A data volume's users may be in projects that the caller cannot see, and those are not named."""
-    visible = call.right and call.caller.may(call.right, call.cluster.scope if scope is None else scope)
+    visible = call.right and call.caller.may(call.right, scope)
     return f"{what} {name}" if visible else f"someone else's {what}"
 
 

@@ -1,10 +1,12 @@
 """The routes for data volumes, whose bodies differ from those of other assets."""
 
+from functools import partial
+
 from muster.api.assets import copies, store, volumes
-from muster.api.assets.bodies import NEVER
 from muster.api.assets.lookup import AssetTarget, as_target, assets_of, in_path, usable_in, visible_scope
 from muster.api.assets.scopes import scope_of, scope_ref
 from muster.api.web import ROUTES, Call, On, OrgUnit, ProblemError, Right
+from muster.api.web.access import overlap
 from muster.api.web.kube_objects import provenance
 from muster.api.web.listing import Field, paged
 from muster.proto.api import assets as bodies
@@ -17,10 +19,7 @@ _KIND, _RIGHTS = "data-volume", "datavolumes"
 _ROOT = "/api/v1/datavolumes"
 _ONE = f"{_ROOT}/{{assetId}}"
 _FIELDS = {"name": Field("name", searched=True), "projectId": Field("project_id"), "projectName": Field("project_name")}
-
-
-async def _in_path(call: Call) -> AssetTarget:
-    return in_path(call, _KIND)
+_in_path = partial(in_path, _KIND)
 
 
 async def _project_in_body(call: Call) -> OrgUnit:
@@ -37,8 +36,8 @@ async def list_volumes(call: Call, query: bodies.DataVolumeQuery) -> bodies.Data
     seen = [each for each in found.values() if each.spec.kind == _KIND and visible_scope(call, each) is not None]
     if query.request_type == "Originated":
         seen = [each for each in seen if call.visible([as_target(call.cluster, each)])]
-    page, following = paged([_body(call, each) for each in seen], query, _FIELDS)
-    return bodies.DataVolumeList(datavolumes=page, next=following)
+    page, next_offset = paged([_body(call, each) for each in seen], query, _FIELDS)
+    return bodies.DataVolumeList(datavolumes=page, next=next_offset)
 
 
 @ROUTES.post(_ROOT, Right(_RIGHTS, "create"), on=_project_in_body, status=201)
@@ -102,7 +101,7 @@ def _shares(call: Call, volume: Asset) -> list[bodies.SharedScope]:
     return [
         bodies.SharedScope(scope_type=ref.type, scope_id=scope[-1], scope_name=ref.name or "cluster")
         for ref, scope in scopes
-        if is_owner or any(own[: len(scope)] == scope[: len(own)] for own in call.scopes)
+        if is_owner or any(overlap(own, scope) for own in call.scopes)
     ]
 
 
@@ -117,5 +116,5 @@ def _body(call: Call, volume: Asset) -> DataVolumeBody:
         cluster_id=call.cluster.id,
         shared_scopes=_shares(call, volume),
         status={"phase": "Ready"},
-        **provenance(volume.metadata, NEVER),
+        **provenance(volume.metadata),
     )

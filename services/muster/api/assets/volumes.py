@@ -3,7 +3,7 @@
 The second volume is retained and has no storage class, so no provisioner ever deletes the data because of it.
 """
 
-from muster.api.assets.scopes import unit_of
+from muster.api.assets.scopes import resolve_scope
 from muster.api.assets.secrets import owned_by
 from muster.api.cluster import Cluster
 from muster.api.web import ProblemError
@@ -66,9 +66,7 @@ async def delete_copy(cluster: Cluster, volume: Asset, namespace: str, uid: str)
 async def drop_deleted_scopes(cluster: Cluster, volume: Asset) -> None:
     """Unshares it from deleted projects and departments, so that a later one of the same name does not inherit it."""
     kube, shares = cluster.kube, shared_scopes(volume)
-    kept = [
-        s for s in shares if s.type not in _UNITS or unit_of(cluster, s) or await find(kube, _UNITS[s.type], s.name)
-    ]
+    kept = [each for each in shares if resolve_scope(cluster, each) or await find(kube, _UNITS[each.type], each.name)]
     if kept != shares:
         definition = {"sharedWith": [{"type": share.type, "name": share.name} for share in kept]}
         patch = {"metadata": {"resourceVersion": volume.metadata.resource_version}, "spec": {"definition": definition}}

@@ -82,10 +82,10 @@ class OrgUnits:
         await self.refresh()
 
     def project(self, unit_id: str) -> OrgUnit:
-        return self._unit("project", unit_id)
+        return self.get("project", unit_id)
 
     def department(self, unit_id: str) -> OrgUnit:
-        return self._unit("department", unit_id)
+        return self.get("department", unit_id)
 
     def project_of_namespace(self, namespace: str) -> OrgUnit | None:
         return self.projects.get(self.watch.current.project_of(namespace) or "")
@@ -107,7 +107,8 @@ class OrgUnits:
         unit = self._by_id.get(unit_id)
         return unit if unit and unit.type == unit_type else None
 
-    def _unit(self, unit_type: str, unit_id: str) -> OrgUnit:
+    def get(self, unit_type: str, unit_id: str) -> OrgUnit:
+        """Like `find`, but raises `NotFoundError`."""
         if not (unit := self.find(unit_type, unit_id)):
             raise NotFoundError(f"there is no {unit_type} with id {unit_id[:64]!r}")
         return unit

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable
 import msgspec
 from msgspec.structs import replace
 
-from muster.api.cluster.org_units import OrgUnits
 from muster.api.history.lookup import Workload
+from muster.api.web import Call
 from muster.api.web.spreadsheets import as_csv
 from muster.api.web.visibility import Visibility
 from muster.infra import clock
@@ -22,7 +22,6 @@ from muster.proto.workload_types import TYPES
 from muster.proto.workloads import RUNNING_PHASES, PodExit, PodReport, WorkloadReport
 
 _reports, _pods = msgspec.json.Decoder(WorkloadReport), msgspec.json.Decoder(PodReport)
-MAX_ROWS = 50_000
 
 _CSV_COLUMNS: dict[str, Callable[[api.WorkloadBody], object]] = {
     "name": lambda each: each.name,
@@ -47,9 +46,9 @@ _CSV_COLUMNS: dict[str, Callable[[api.WorkloadBody], object]] = {
 }
 
 
-def workload_body(row: Record, org_units: OrgUnits, visibility: Visibility) -> api.WorkloadBody:
-    report, now_ms = _reports.decode(row["report"]), clock.now_ms()
-    report = visibility.reasons_of(report)
+def workload_body(call: Call, row: Record) -> api.WorkloadBody:
+    org_units, now_ms = call.cluster.org_units, clock.now_ms()
+    report = call.visibility.reasons_of(_reports.decode(row["report"]))
     if row["deleted_at"]:
         report, now_ms = _as_deleted(report), to_ms(row["deleted_at"])
     scope = org_units.scope("project", str(row["project_id"]))
@@ -107,12 +106,12 @@ def workload_body(row: Record, org_units: OrgUnits, visibility: Visibility) -> a
         started_at=row["started_at"] or moment_if(report.started_ms),
         explanation=explanation,
         position=explanation.position if explanation else None,
-        last_eviction=_last_eviction(report, row, visibility),
+        last_eviction=_last_eviction(report, row, call.visibility),
         idle_seconds=_seconds(now_ms - (report.idle_since_ms or now_ms)),
     )
 
 
-def pod_body(row: Record, cluster_id: str, visibility: Visibility) -> api.PodBody:
+def pod_body(call: Call, row: Record) -> api.PodBody:
     pod, workload = _pods.decode(row["report"]), _reports.decode(row["workload_report"])
     ending, ended = pod.exit or PodExit(), pod.phase in ("Succeeded", "Failed")
     holds = pod.node and not ended and not row["deleted_at"]
@@ -122,7 +121,7 @@ def pod_body(row: Record, cluster_id: str, visibility: Visibility) -> api.PodBod
         workload_id=row["workload_id"],
         workload_name=row["workload_name"],
         tenant_id=TENANT_ID,
-        cluster_id=cluster_id,
+        cluster_id=call.cluster.id,
         project_id=str(row["project_id"] or ""),
         project_name=row["project_name"],
         node_name=pod.node or None,
@@ -140,18 +139,18 @@ def pod_body(row: Record, cluster_id: str, visibility: Visibility) -> api.PodBod
         started_at=moment_if(pod.started_ms),
         exit_code=ending.code and number(ending.code),
         reason=ending.reason,
-        message=text_for(visibility.about(workload.namespace, workload.queue, pod.created_ms), ending.message),
+        message=text_for(call.visibility.about(workload.namespace, workload.queue, pod.created_ms), ending.message),
     )
 
 
-def event_body(row: Record, workload: Workload, cluster_id: str, visibility: Visibility) -> api.WorkloadEvent:
+def event_body(call: Call, row: Record, workload: Workload) -> api.WorkloadEvent:
     return api.WorkloadEvent(
         id=row["id"],
-        cluster_id=cluster_id,
+        cluster_id=call.cluster.id,
         created_at=row["at"],
         type=row["type"],
         reason=row["reason"],
-        message=_message(row, workload, visibility),
+        message=_message(row, workload, call.visibility),
         source=row["source"],
         involved_object=api.InvolvedObject(
             uid=row["object_id"], kind=row["object_kind"], name=row["object_name"], namespace=workload.namespace
@@ -160,12 +159,12 @@ def event_body(row: Record, workload: Workload, cluster_id: str, visibility: Vis
     )
 
 
-def history_record(row: Record, workload: Workload, cluster_id: str, visibility: Visibility) -> api.HistoryRecord:
+def history_record(call: Call, row: Record, workload: Workload) -> api.HistoryRecord:
     if row["is_phase"]:
-        update = api.PhaseUpdate(phase=row["reason"], phase_message=_message(row, workload, visibility))
+        update = api.PhaseUpdate(phase=row["reason"], phase_message=_message(row, workload, call.visibility))
         spec = api.HistorySpec(phase_update=update)
     else:
-        spec = api.HistorySpec(event=event_body(row, workload, cluster_id, visibility))
+        spec = api.HistorySpec(event=event_body(call, row, workload))
     meta = api.HistoryMeta(creation_timestamp=row["at"], type="PhaseUpdate" if row["is_phase"] else "Event")
     return api.HistoryRecord(meta=meta, spec=spec)
 

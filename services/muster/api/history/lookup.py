@@ -1,8 +1,6 @@
 """Looks up one workload and its live pods for any route, and inserts a workload that has just been submitted."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 
@@ -10,6 +8,7 @@ from muster.api.cluster import Cluster
 from muster.api.web import Call, ProblemError, Scope
 from muster.infra.database.connection import Record
 from muster.infra.database.workloads import UPSERT_WORKLOAD, workload_columns
+from muster.infra.kube import Manifest
 from muster.pipeline.gangs.options import labelled_type
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef, WorkloadType
@@ -106,13 +105,11 @@ def _pod_order(pod: Pod) -> tuple[object, ...]:
     return bool(meta.deletion_timestamp), not is_master_pod(meta.labels), indexes, pod.finished, age, meta.name
 
 
-async def note_submission(
-    cluster: Cluster, manifest: Mapping[str, Any], workload_type: str, spec_json: str | bytes
-) -> None:
+async def note_submission(cluster: Cluster, manifest: Manifest, workload_type: str, request: object) -> None:
     """List a workload at once, from the top owner that Kubernetes returned. Any report on it takes precedence."""
-    meta, org_units = msgspec.convert(manifest["metadata"], ObjectMeta), cluster.org_units
-    unit = org_units.project_of_namespace(meta.namespace)
-    project = org_units.watch.projects.get(unit.name) if unit else None
+    meta = msgspec.convert(manifest["metadata"], ObjectMeta)
+    unit = cluster.org_units.project_of_namespace(meta.namespace)
+    project = cluster.org_units.watch.projects.get(unit.name) if unit else None
     report = WorkloadReport(
         workload=WorkloadRef(api_version=manifest["apiVersion"], kind=manifest["kind"], name=meta.name, uid=meta.uid),
         namespace=meta.namespace,
@@ -124,6 +121,5 @@ async def note_submission(
         workload_type=labelled_type(meta) or _API_TYPES.get(workload_type.lower(), "training"),
         submitted_by=meta.annotations.get(labels.SUBMITTED_BY, ""),
     )
-    spec = spec_json.decode() if isinstance(spec_json, bytes) else spec_json
-    row = cluster.id, meta.uid, *workload_columns(report), workload_type, None, spec
+    row = cluster.id, meta.uid, *workload_columns(report), workload_type, None, msgspec.json.encode(request).decode()
     await cluster.database.fetch(_PUT_SUBMISSION, *row)

@@ -4,7 +4,7 @@ import asyncio
 from datetime import datetime
 from typing import NamedTuple
 
-from muster.api.history.bodies import MAX_ROWS, event_body, history_record, pod_body, workload_body, workloads_as_csv
+from muster.api.history.bodies import event_body, history_record, pod_body, workload_body, workloads_as_csv
 from muster.api.history.lookup import COLUMNS, Workload, workload_in_path
 from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.api.web.listing import Field, Fields, Sql, filtered, page_of
@@ -14,6 +14,7 @@ from muster.proto.api import history as api
 from muster.proto.api.bodies import Count, FilterQuery, PageQuery
 
 READ = Right("workloads", "read")
+MAX_ROWS = 50_000
 
 _OF_WORKLOAD = {
     "clusterId": Field("workloads.cluster_id"),
@@ -105,36 +106,23 @@ class _Placement(NamedTuple):
 @ROUTES.get("/api/v1/workloads", READ, on=On.ROWS)
 async def list_workloads(call: Call, query: api.WorkloadQuery) -> api.WorkloadPage:
     """List workloads of every kind, however they were submitted."""
-    sql = _visible(call, WORKLOAD_FIELDS, query)
-    sql.require("deleted" if query.deleted else "NOT deleted")
-    # The page is cut first, so that the columns are worked out for its rows alone.
-    page = f"SELECT * FROM workloads {sql.page(query, 'id')}"
-    rows, following = await _page(call, f"SELECT {COLUMNS} FROM ({page}) workloads", sql, query)
-    org_units, visibility = call.cluster.org_units, call.visibility
-    return api.WorkloadPage(workloads=[workload_body(row, org_units, visibility) for row in rows], next=following)
+    rows, next_offset = await _workload_page(call, _workloads(call, query), query)
+    return api.WorkloadPage(workloads=[workload_body(call, row) for row in rows], next=next_offset)
 
 
 @ROUTES.get("/api/v1/workloads/count", READ, on=On.ROWS)
 async def count_workloads(call: Call, query: api.WorkloadCountQuery) -> Count:
     """Count workloads."""
-    sql = _visible(call, WORKLOAD_FIELDS, query)
-    sql.require("deleted" if query.deleted else "NOT deleted")
-    [[count]] = await call.api.database.fetch(f"SELECT count(*) FROM workloads {sql.where}", *sql.arguments)
-    return Count(count=count)
+    return await _workloads(call, query).count(call.api.database, "workloads")
 
 
 @ROUTES.get("/api/v1/workloads/file", READ, on=On.ROWS)
 async def download_workloads(call: Call, query: api.WorkloadCountQuery) -> CsvFile:
     """Download workloads as CSV, newest first."""
-    sql, org_units = _visible(call, WORKLOAD_FIELDS, query), call.cluster.org_units
-    sql.require("deleted" if query.deleted else "NOT deleted")
-    newest = PageQuery(limit=MAX_ROWS, sort_order="desc")
-    statement = f"SELECT {COLUMNS} FROM (SELECT * FROM workloads {sql.page(newest, 'id')}) workloads"
-    rows, more = await _page(call, statement, sql, newest)
+    rows, more = await _workload_page(call, _workloads(call, query), PageQuery(limit=MAX_ROWS, sort_order="desc"))
     if more:
         raise ProblemError(400, f"more than {MAX_ROWS} workloads match, which is the limit of a file; add a filter")
-    visibility = call.visibility
-    bodies = (workload_body(row, org_units, visibility) for row in rows)
+    bodies = (workload_body(call, row) for row in rows)
     return CsvFile("workloads", await asyncio.to_thread(workloads_as_csv, bodies))
 
 
@@ -149,14 +137,13 @@ async def count_pods(call: Call, query: api.WorkloadCountQuery) -> Count:
     """Count the pods of all workloads."""
     sql = _visible(call, POD_FIELDS, query)
     sql.require(f"{_POD_DELETED_AT} IS {'NOT NULL' if query.deleted else 'NULL'}")
-    [[count]] = await call.api.database.fetch(f"SELECT count(*) FROM {_PODS} {sql.where}", *sql.arguments)
-    return Count(count=count)
+    return await sql.count(call.api.database, _PODS)
 
 
 @ROUTES.get("/api/v1/workloads/{workloadId}", READ, on=workload_in_path)
 async def get_workload(call: Call, target: Workload) -> api.WorkloadBody:
     """Get a workload, even a deleted one, with why it waits."""
-    return workload_body(target.row, call.cluster.org_units, call.visibility)
+    return workload_body(call, target.row)
 
 
 @ROUTES.get("/api/v1/workloads/{workloadId}/pods", READ, on=workload_in_path)
@@ -170,20 +157,16 @@ async def list_workload_pods(call: Call, target: Workload, query: api.PodQuery) 
 @ROUTES.get("/api/v1/workloads/{workloadId}/events", READ, on=workload_in_path)
 async def list_workload_events(call: Call, target: Workload, query: api.TimelineQuery) -> api.WorkloadEventPage:
     """List Kubernetes' Events about a workload, its pods and their controllers."""
-    rows, following = await _timeline(call, _EVENTS, target, query)
-    cluster_id, visibility = call.cluster.id, call.visibility
-    events = [event_body(row, target, cluster_id, visibility) for row in rows]
-    return api.WorkloadEventPage(events=events, next=following)
+    rows, next_offset = await _timeline(call, _EVENTS, target, query)
+    return api.WorkloadEventPage(events=[event_body(call, row, target) for row in rows], next=next_offset)
 
 
 @ROUTES.get("/api/v1/workloads/{workloadId}/history", READ, on=workload_in_path)
 async def get_workload_history(call: Call, target: Workload, query: api.HistoryQuery) -> api.HistoryPage:
     """List a workload's phases, evictions, Events and deletion, by time."""
     statement = _STEPS if query.without_events else f"{_EVENTS} UNION ALL {_STEPS}"
-    rows, following = await _timeline(call, statement, target, query)
-    cluster_id, visibility = call.cluster.id, call.visibility
-    records = [history_record(row, target, cluster_id, visibility) for row in rows]
-    return api.HistoryPage(records=records, next=following)
+    rows, next_offset = await _timeline(call, statement, target, query)
+    return api.HistoryPage(records=[history_record(call, row, target) for row in rows], next=next_offset)
 
 
 def _visible(call: Call, fields: Fields, query: FilterQuery) -> Sql:
@@ -210,14 +193,26 @@ def _visible(call: Call, fields: Fields, query: FilterQuery) -> Sql:
     return sql
 
 
+def _workloads(call: Call, query: api.WorkloadQuery | api.WorkloadCountQuery) -> Sql:
+    sql = _visible(call, WORKLOAD_FIELDS, query)
+    sql.require("deleted" if query.deleted else "NOT deleted")
+    return sql
+
+
+async def _workload_page(call: Call, sql: Sql, query: PageQuery) -> tuple[list[Record], int | None]:
+    """The page is cut first, so that the columns are worked out for its rows alone."""
+    page = f"SELECT * FROM workloads {sql.page(query, 'id')}"
+    return await _page(call, f"SELECT {COLUMNS} FROM ({page}) workloads", sql, query)
+
+
 async def _pods(call: Call, sql: Sql, query: api.PodQuery, include_deleted: bool) -> api.PodPage:
     if not include_deleted:
         sql.require(f"{_POD_DELETED_AT} IS {'NOT NULL' if query.deleted else 'NULL'}")
     if query.completed != "all":
         sql.require("(pods.phase IN ('Succeeded', 'Failed')) = {}", query.completed == "true")
-    rows, following = await _page(call, f"SELECT {_POD_COLUMNS} FROM {_PODS} {sql.page(query, 'pods.id')}", sql, query)
-    cluster_id, visibility = call.cluster.id, call.visibility
-    return api.PodPage(pods=[pod_body(row, cluster_id, visibility) for row in rows], next=following)
+    statement = f"SELECT {_POD_COLUMNS} FROM {_PODS} {sql.page(query, 'pods.id')}"
+    rows, next_offset = await _page(call, statement, sql, query)
+    return api.PodPage(pods=[pod_body(call, row) for row in rows], next=next_offset)
 
 
 async def _page(call: Call, statement: str, sql: Sql, query: PageQuery) -> tuple[list[Record], int | None]:

@@ -9,7 +9,7 @@ from muster.api.identity.accounts import normalise_name
 from muster.api.identity.grants import ACCESS_LOCK, RULES_OF_ACCOUNT, require_an_administrator, require_rights
 from muster.api.identity.roles import ROLES
 from muster.api.web import ROUTES, Call, Named, On, ProblemError, Right, Scope
-from muster.api.web.access import Grant
+from muster.api.web.access import Grant, Target
 from muster.api.web.listing import Field, filtered, paged
 from muster.infra.database.connection import Record
 from muster.proto.api.bodies import Count
@@ -47,18 +47,13 @@ _FIELDS = {
 
 
 class Rule(NamedTuple):
-    body: AccessRuleBody
+    """An access rule as the target of a request."""
+
+    id: str
+    name: str
     scope: Scope
     """It is the tenant if the scope has been deleted, so that an administrator can still delete the rule."""
-
-    @property
-    def id(self) -> str:
-        return str(self.body.id)
-
-    @property
-    def name(self) -> str:
-        rule = self.body
-        return f"{rule.subject_type} {rule.subject_id} is {rule.role_name} in {rule.scope_type} {rule.scope_name}"
+    body: AccessRuleBody
 
 
 async def rule_in_path(call: Call) -> Rule:
@@ -69,7 +64,7 @@ async def rule_in_path(call: Call) -> Rule:
     raise ProblemError(404, f"there is no access rule with id {text[:64]!r}")
 
 
-async def scope_in_body(call: Call) -> Named:
+async def scope_in_body(call: Call) -> Target:
     body: AccessRuleCreation = call.body
     org_units = call.cluster.org_units
     if body.cluster_id not in ("", org_units.cluster_id):
@@ -100,7 +95,7 @@ async def get_rule(target: Rule) -> AccessRuleBody:
 
 
 @ROUTES.post(_PATH, Right("access_rules", "create"), on=scope_in_body, status=201)
-async def create_rule(call: Call, target: Named, body: AccessRuleCreation) -> AccessRuleBody:
+async def create_rule(call: Call, target: Target, body: AccessRuleCreation) -> AccessRuleBody:
     """Give a subject a role in a scope, where the caller holds every right of that role."""
     if not (role := ROLES.get(body.role_id)):
         raise ProblemError(400, f"roleId: there is no role with id {body.role_id}")
@@ -159,15 +154,13 @@ def _matches(rule: AccessRuleBody, query: AccessRuleQuery) -> bool:
     )
 
 
-def _find_scope(org_units: OrgUnits, scope_type: str, scope_id: str) -> Named | None:
+def _find_scope(org_units: OrgUnits, scope_type: str, scope_id: str) -> Target | None:
     """None if there is no such scope. There is one tenant, so any id finds it."""
-    if (scope := org_units.scope(scope_type, scope_id)) is None:
-        return None
     if scope_type == "tenant":
-        return Named(str(TENANT_ID), "muster", scope)
-    if scope_type == "cluster":
-        return Named(scope_id, scope_id, scope)
-    return Named(unit.id, unit.name, scope) if (unit := org_units.find(scope_type, scope_id)) else None
+        return Named(str(TENANT_ID), "muster", TENANT)
+    if (scope_type, scope_id) == ("cluster", org_units.cluster_id):
+        return Named(scope_id, scope_id, org_units.cluster_scope)
+    return org_units.find(scope_type, scope_id)
 
 
 def _rule(org_units: OrgUnits, row: Record) -> Rule:
@@ -179,4 +172,5 @@ def _rule(org_units: OrgUnits, row: Record) -> Rule:
         cluster_id=found.scope[0] if found.scope else None,
         updated_at=row["created_at"],
     )
-    return Rule(body, found.scope)
+    name = f"{body.subject_type} {body.subject_id} is {body.role_name} in {body.scope_type} {body.scope_name}"
+    return Rule(str(body.id), name, found.scope, body)

@@ -4,13 +4,13 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from datetime import datetime
 from typing import Literal
-from uuid import UUID
 
 import msgspec
 
 from muster.api.cluster.org_units import TENANT
 from muster.api.identity.grants import ACCESS_LOCK, GRANTS, grants_of, require_an_administrator, require_rights
 from muster.api.web import Api, Call, ProblemError, Scope
+from muster.api.web.decoding import uuid_or_none
 from muster.infra.database.connection import Connection, Record
 
 AccountType = Literal["user", "app"]
@@ -48,23 +48,22 @@ def account_of(row: Record) -> Account:
     return Account(*row[: len(Account.__struct_fields__)])
 
 
+async def select(api: Api, clauses: str, *arguments: object) -> list[Account]:
+    """`clauses` is the SQL from WHERE on, in which `a` is a row of accounts."""
+    rows = await api.database.fetch(f"SELECT {COLUMNS} FROM accounts a {clauses}", *arguments)
+    return [account_of(row) for row in rows]
+
+
 async def find_by_name(api: Api, account_type: AccountType, name: str) -> Account | None:
-    rows = await api.database.fetch(
-        f"SELECT {COLUMNS} FROM accounts a WHERE type = $1 AND name = $2", account_type, name
-    )
-    return account_of(rows[0]) if rows else None
+    found = await select(api, "WHERE type = $1 AND name = $2", account_type, name)
+    return found[0] if found else None
 
 
-async def get_by_id(api: Api, account_type: AccountType, text: str) -> Account:
-    missing = ProblemError(404, f"there is no {account_type} with id {text[:64]!r}")
-    try:
-        key = UUID(text)
-    except ValueError:
-        raise missing from None
-    rows = await api.database.fetch(f"SELECT {COLUMNS} FROM accounts a WHERE type = $1 AND id = $2", account_type, key)
-    if not rows:
-        raise missing
-    return account_of(rows[0])
+async def in_path(account_type: AccountType, call: Call) -> Account:
+    text = call.path[f"{account_type}Id"]
+    if not (found := await select(call.api, "WHERE type = $1 AND id = $2", account_type, uuid_or_none(text))):
+        raise ProblemError(404, f"there is no {account_type} with id {text[:64]!r}")
+    return found[0]
 
 
 async def create(call: Call, account_type: AccountType, name: str, credential: str) -> Account:

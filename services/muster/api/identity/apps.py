@@ -1,28 +1,27 @@
 """Routes for applications, the accounts for scripts. An application's client id is its name."""
 
+from functools import partial
+
 from muster.api.identity import accounts
-from muster.api.identity.accounts import COLUMNS, Account, account_of
+from muster.api.identity.accounts import Account
 from muster.api.identity.credentials import digest, new_secret
 from muster.api.identity.grants import require_an_administrator
 from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.proto.api.identity import AppBody, AppCreation, AppPatch, AppSecret
 
-
-async def app_in_path(call: Call) -> Account:
-    return await accounts.get_by_id(call.api, "app", call.path["appId"])
+_in_path = partial(accounts.in_path, "app")
 
 
 @ROUTES.get("/api/v1/apps", Right("apps", "read"), on=On.ANYWHERE)
 async def list_apps(call: Call) -> list[AppBody]:
     """List applications."""
-    rows = await call.api.database.fetch(f"SELECT {COLUMNS} FROM accounts a WHERE type = 'app' ORDER BY name")
-    return [_body(account_of(row)) for row in rows]
+    return [_body(app) for app in await accounts.select(call.api, "WHERE type = 'app' ORDER BY name")]
 
 
 @ROUTES.get("/api/v1/apps/{appId}", Right("apps", "read"), on=On.ANYWHERE)
 async def get_app(call: Call) -> AppBody:
     """Show an application."""
-    return _body(await app_in_path(call))
+    return _body(await _in_path(call))
 
 
 @ROUTES.post("/api/v1/apps", Right("apps", "create"), status=201)
@@ -33,7 +32,7 @@ async def create_app(call: Call, body: AppCreation) -> AppSecret:
     return AppSecret(id=app.id, name=app.name, client_id=app.name, secret=secret)
 
 
-@ROUTES.patch("/api/v1/apps/{appId}", Right("apps", "update"), on=app_in_path, status=204)
+@ROUTES.patch("/api/v1/apps/{appId}", Right("apps", "update"), on=_in_path, status=204)
 async def update_app(call: Call, target: Account, body: AppPatch) -> None:
     """Enable an application, or disable it and revoke its tokens."""
     async with accounts.change_transaction(call, target) as connection:
@@ -45,7 +44,7 @@ async def update_app(call: Call, target: Account, body: AppPatch) -> None:
             await require_an_administrator(connection)
 
 
-@ROUTES.post("/api/v1/apps/{appId}/secret", Right("apps", "update"), on=app_in_path, audited_as="reset-password")
+@ROUTES.post("/api/v1/apps/{appId}/secret", Right("apps", "update"), on=_in_path, audited_as="reset-password")
 async def rotate_secret(call: Call, target: Account) -> AppSecret:
     """Give an application a new secret, and revoke its tokens."""
     if target.origin == "settings":
@@ -56,7 +55,7 @@ async def rotate_secret(call: Call, target: Account) -> AppSecret:
     return AppSecret(id=target.id, name=target.name, client_id=target.name, secret=secret)
 
 
-@ROUTES.delete("/api/v1/apps/{appId}", Right("apps", "delete"), on=app_in_path, status=204)
+@ROUTES.delete("/api/v1/apps/{appId}", Right("apps", "delete"), on=_in_path, status=204)
 async def delete_app(call: Call, target: Account) -> None:
     """Delete an application with its tokens and access rules."""
     if target.origin == "settings":

@@ -51,8 +51,8 @@ async def list_entries(call: Call, query: AuditQuery) -> AuditPage:
         total = await connection.fetchval(
             f"SELECT count(*) FROM (SELECT FROM audit_log {sql.where} LIMIT {MAX_COUNTED}) AS found", *sql.arguments
         )
-    rows, following = page_of(rows, page)
-    return AuditPage(total=total, next=following, audit_logs=[_entry(row) for row in rows])
+    rows, next_offset = page_of(rows, page)
+    return AuditPage(total=total, next=next_offset, audit_logs=[_entry(row) for row in rows])
 
 
 @ROUTES.get("/api/v1/audit/log/file", _READ, on=On.ROWS)

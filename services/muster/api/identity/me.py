@@ -47,6 +47,5 @@ async def change_password(call: Call, body: PasswordChange) -> None:
 async def sign_out(call: Call) -> web.Response:
     """End this session, and revoke its access and refresh tokens."""
     await call.api.database.fetch("DELETE FROM sessions WHERE id = $1", call.caller.session)
-    return (
-        web.Response(status=204) if "Authorization" in call.http.headers else cookies.response_with_cookie(call, "", 0)
-    )
+    by_token = "Authorization" in call.http.headers
+    return web.Response(status=204) if by_token else cookies.response_with_cookie(call, "", 0)

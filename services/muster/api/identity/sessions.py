@@ -22,7 +22,9 @@ from muster.proto.api.identity import LOGOUT_PATH, ME_PATH, PASSWORD_PATH, TOKEN
 
 _BEARER = re.compile(r"bearer +([\w.-]{1,1024})", re.IGNORECASE | re.ASCII)
 _LIVE = "FROM sessions s JOIN accounts a ON a.id = s.account_id WHERE a.enabled AND s.expires_at > now()"
-_CALLER = f"SELECT a.name, a.type, a.groups, a.must_change_password, s.id::text AS session, {GRANTS} AS grants {_LIVE}"
+_CALLER = f"""
+SELECT a.name, a.type, a.groups, a.must_change_password, a.id::text, s.id::text AS session, {GRANTS} AS grants {_LIVE}
+"""
 _BY_TOKEN = f"{_CALLER} AND s.id = (SELECT session_id FROM access_tokens WHERE digest = $1 AND expires_at > now())"
 # The update waits for a change of credential that is under way, and then finds nothing.
 _OPEN = """
@@ -97,13 +99,8 @@ async def refresh(api: Api, refresh_token: str) -> tuple[Account, Tokens] | None
 
 
 def _caller(api: Api, row: Record) -> Caller:
-    return Caller(
-        row["name"],
-        row["type"],
-        grants_of(api.local_cluster.org_units, row["grants"]),
-        tuple(row["groups"]),
-        row["session"],
-    )
+    grants = grants_of(api.local_cluster.org_units, row["grants"])
+    return Caller(row["name"], row["type"], grants, tuple(row["groups"]), row["session"], row["id"])
 
 
 def _tokens(account: Account, seconds: int, refresh_token: str | None) -> Tokens:

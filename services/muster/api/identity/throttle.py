@@ -68,7 +68,7 @@ async def count_user_failure(call: Call, name: str, credential: str | None, *, t
     count, seconds_left = await increment(call.api, key)
     if count > (min(limit, THROTTLED_GUESSES) if throttled else limit):
         wait = math.ceil(seconds_left)
-        raise _too_many(f"too many failed sign-ins as this user; try again in {wait} s", wait)
+        raise too_many(f"too many failed sign-ins as this user; try again in {wait} s", wait)
     return key
 
 
@@ -83,10 +83,10 @@ def _known_address_key(call: Call, name: str) -> str:
 
 def throttled_failure(cause: str, seconds_left: float) -> ProblemError:
     """The answer to a failure from an address that is over its limit."""
-    return _too_many(f"{cause} (too many sign-ins from this address have failed)", seconds_left)
+    return too_many(f"{cause} (too many sign-ins from this address have failed)", seconds_left)
 
 
-def _too_many(message: str, seconds_left: float) -> ProblemError:
+def too_many(message: str, seconds_left: float) -> ProblemError:
     return ProblemError(429, message, {"Retry-After": str(math.ceil(seconds_left))})
 
 

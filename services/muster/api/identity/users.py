@@ -1,9 +1,10 @@
 """Routes for users. Local ones are created here, and the others appear at their first single sign-on."""
 
 from datetime import datetime
+from functools import partial
 
 from muster.api.identity import accounts
-from muster.api.identity.accounts import COLUMNS, Account, account_of
+from muster.api.identity.accounts import Account
 from muster.api.identity.credentials import hash_password, new_password
 from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.api.web.listing import Field, Sql
@@ -19,32 +20,27 @@ _FIELDS = {
     "type": Field("origin"),
     "isLocal": Field("(origin = 'local')", bool),
 }
-
-
-async def user_in_path(call: Call) -> Account:
-    return await accounts.get_by_id(call.api, "user", call.path["userId"])
+_in_path = partial(accounts.in_path, "user")
 
 
 @ROUTES.get("/api/v1/users", Right("users", "read"), on=On.ANYWHERE)
 async def list_users(call: Call, query: UserQuery) -> list[UserBody]:
     """List users."""
     sql = _matching(query)
-    rows = await call.api.database.fetch(f"SELECT {COLUMNS} FROM accounts a {sql.page(query, 'a.id')}", *sql.arguments)
-    return [_body(account_of(row)) for row in rows[: query.limit]]
+    users = await accounts.select(call.api, sql.page(query, "a.id"), *sql.arguments)
+    return [_body(user) for user in users[: query.limit]]
 
 
 @ROUTES.get("/api/v1/users/count", Right("users", "read"), on=On.ANYWHERE)
 async def count_users(call: Call, query: FilterQuery) -> Count:
     """Count users."""
-    sql = _matching(query)
-    rows = await call.api.database.fetch(f"SELECT count(*) FROM accounts {sql.where}", *sql.arguments)
-    return Count(count=rows[0][0])
+    return await _matching(query).count(call.api.database, "accounts")
 
 
 @ROUTES.get("/api/v1/users/{userId}", Right("users", "read"), on=On.ANYWHERE)
 async def get_user(call: Call) -> UserBody:
     """Show a user."""
-    return _body(await user_in_path(call))
+    return _body(await _in_path(call))
 
 
 @ROUTES.post("/api/v1/users", Right("users", "create"), status=201)
@@ -54,14 +50,12 @@ async def create_user(call: Call, body: UserCreation) -> TemporaryPassword:
         raise ProblemError(400, "notify: Muster does not mail passwords; pass on the tempPassword of the answer")
     if not body.reset_password:
         raise ProblemError(400, "resetPassword: a first password is always temporary; leave the field out")
-    password = new_password()
-    user = await accounts.create(
-        call, "user", accounts.normalise_name(body.email.strip()), await hash_password(password)
-    )
+    name, password = accounts.normalise_name(body.email.strip()), new_password()
+    user = await accounts.create(call, "user", name, await hash_password(password))
     return TemporaryPassword(id=user.id, username=user.name, temp_password=password)
 
 
-@ROUTES.post("/api/v1/users/{userId}/password", Right("users", "update"), on=user_in_path, audited_as="reset-password")
+@ROUTES.post("/api/v1/users/{userId}/password", Right("users", "update"), on=_in_path, audited_as="reset-password")
 async def reset_password(call: Call, target: Account) -> TemporaryPassword:
     """Give a local user a temporary password, and end their sessions."""
     if target.origin != "local":
@@ -73,16 +67,14 @@ async def reset_password(call: Call, target: Account) -> TemporaryPassword:
     return TemporaryPassword(id=target.id, username=target.name, temp_password=password)
 
 
-@ROUTES.post(
-    "/api/v1/users/{userId}/logout", Right("users", "update"), on=user_in_path, status=204, audited_as="sign-out"
-)
+@ROUTES.post("/api/v1/users/{userId}/logout", Right("users", "update"), on=_in_path, status=204, audited_as="sign-out")
 async def sign_out_user(call: Call, target: Account) -> None:
     """End all of a user's sessions."""
     async with accounts.change_transaction(call, target) as connection:
         await accounts.sign_out(connection, target.id)
 
 
-@ROUTES.delete("/api/v1/users/{userId}", Right("users", "delete"), on=user_in_path, status=204)
+@ROUTES.delete("/api/v1/users/{userId}", Right("users", "delete"), on=_in_path, status=204)
 async def delete_user(call: Call, target: Account) -> None:
     """Delete a user with their sessions and access rules."""
     await accounts.delete(call, target)

@@ -5,9 +5,8 @@ from contextlib import suppress
 
 import msgspec
 
-from muster.api.notifications.ownership import LOCK, account_id, check_count_limit, forbidden
 from muster.api.web import ROUTES, Call, Named, On, ProblemError, Right
-from muster.infra.database.connection import Record
+from muster.infra.database.connection import Connection, Record
 from muster.infra.notifications import (
     Channel,
     ChannelSender,
@@ -22,6 +21,8 @@ MAX_OWN_CHANNELS = 20
 MAX_CHANNELS = 2000
 LOOKUP_SECONDS = 2
 
+LOCK = b"notify"
+"""Held by every change to channels or subscriptions, so that a count is still true when the row is added."""
 KIND = "notification-channels"
 CHANNEL_PATH = f"{CHANNELS_PATH}/{{channelName}}"
 
@@ -47,12 +48,8 @@ RESET_BACKOFF = (
 @ROUTES.get(CHANNELS_PATH, Right(KIND, "read"), on=On.ANYWHERE)
 async def list_channels(call: Call) -> list[ChannelBody]:
     """List the caller's own channels and the shared ones. An administrator sees all."""
-    rows = await call.api.database.fetch(
-        f"{_SELECT} AND (owner_id IS NULL OR owner_id = $2 OR $3) ORDER BY name",
-        call.cluster.id,
-        await account_id(call),
-        call.by_administrator,
-    )
+    statement = f"{_SELECT} AND (owner_id IS NULL OR owner_id = $2 OR $3) ORDER BY name"
+    rows = await call.api.database.fetch(statement, call.cluster.id, call.caller.account_id, call.by_administrator)
     return [_body(row) for row in rows]
 
 
@@ -68,10 +65,10 @@ async def create_channel(call: Call, body: ChannelCreation) -> ChannelBody:
     name = body.name or body.type
     call.about = Named(name, name, call.cluster.scope)
     if body.shared and not call.by_administrator:
-        raise forbidden(call, "share a channel with everyone")
+        raise call.forbidden("share a channel with everyone")
     if name != name.strip():
         raise ProblemError(400, "name: it ends in a line break")
-    channel, owner = checked(body.type, body.config), None if body.shared else await account_id(call)
+    channel, owner = checked(body.type, body.config), None if body.shared else call.caller.account_id
     stored = await _stored_columns(call, channel)
     async with call.api.locked_transaction(LOCK) as connection:
         await check_count_limit(connection, "notification_channels", owner, MAX_OWN_CHANNELS, MAX_CHANNELS)
@@ -115,13 +112,23 @@ async def channel_in_path(call: Call, *, or_shared: bool = False) -> Record:
         raise ProblemError(404, f"there is no channel {name[:64]!r}")
     call.about = Named(name, name, call.cluster.scope)
     owner = rows[0]["owner"]
-    if not (call.by_administrator or (or_shared and not owner) or owner == await account_id(call)):
-        raise forbidden(call, "manage a channel that is shared or another's")
+    if not (call.by_administrator or (or_shared and not owner) or owner == call.caller.account_id):
+        raise call.forbidden("manage a channel that is shared or another's")
     return rows[0]
 
 
 def decrypted(call: Call, row: Record) -> Channel:
     return Channel(row["type"], call.api[SecretCipher].decrypt(row["config"], row["sealed"]))
+
+
+async def check_count_limit(
+    connection: Connection, table: str, owner: str | None, per_owner: int, max_total: int
+) -> None:
+    counts = f"SELECT count(*) FILTER (WHERE owner_id = $1), count(*) FROM {table}"
+    owned, total = (await connection.fetch(counts, owner))[0]
+    if owned >= per_owner or total >= max_total:
+        limit = f"{per_owner} for each user or application" if owned >= per_owner else f"{max_total} in all"
+        raise ProblemError(409, f"{table.replace('_', ' ')} are limited to {limit}; delete one first")
 
 
 async def _change(call: Call, row: Record, body: ChannelChange, config: ChannelConfig) -> ChannelBody:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from muster.api.identity.throttle import increment
+from muster.api.identity.throttle import increment, too_many
 from muster.api.notifications.channels import CHANNEL_PATH, KIND, RESET_BACKOFF, channel_in_path, decrypted
 from muster.api.web import ROUTES, Call, On, ProblemError, Right
 from muster.api.web.listing import Field, Sql, page_of
@@ -51,7 +51,7 @@ async def send_test_message(call: Call) -> Trial:
     count, seconds_left = await increment(call.api, f"test messages of {call.caller.name}")
     if count > MAX_TESTS_PER_WINDOW:
         wait = math.ceil(seconds_left)
-        raise ProblemError(429, f"too many test messages; try again in {wait} s", {"Retry-After": str(wait)})
+        raise too_many(f"too many test messages; try again in {wait} s", wait)
 
     async def send(recipient: str) -> TrialOutcome:
         outcome = await call.api[ChannelSender].send(channel, recipient, f"msg_{uuid.uuid4().hex}", [event])
@@ -66,8 +66,8 @@ async def list_deliveries(call: Call, query: DeliveryQuery) -> DeliveryPage:
     """List a channel's deliveries, newest first."""
     sql = Sql(_FIELDS, query)
     sql.require("channel_id = {}", (await channel_in_path(call))["id"])
-    page, following = page_of(await call.api.database.fetch(f"{_LOG} {sql.page(query, 'id')}", *sql.arguments), query)
-    return DeliveryPage(deliveries=[_body(row) for row in page], next=following)
+    page, next_offset = page_of(await call.api.database.fetch(f"{_LOG} {sql.page(query, 'id')}", *sql.arguments), query)
+    return DeliveryPage(deliveries=[_body(row) for row in page], next=next_offset)
 
 
 @ROUTES.post(f"{CHANNEL_PATH}/resend", Right(KIND, "update"), on=On.ANYWHERE)

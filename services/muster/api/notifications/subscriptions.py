@@ -6,9 +6,10 @@ import msgspec
 
 from muster.api.cluster.org_units import OrgUnits
 from muster.api.identity.grants import GRANTS, grants_of
-from muster.api.notifications.ownership import LOCK, account_id, check_count_limit, forbidden
+from muster.api.notifications.channels import LOCK, check_count_limit
 from muster.api.web import ROUTES, Call, Caller, Named, On, ProblemError, Right
 from muster.api.web.access import Target
+from muster.api.web.decoding import uuid_or_none
 from muster.infra.database.connection import Connection, Record
 from muster.infra.notifications import Channel
 from muster.proto.api.notifications import (
@@ -70,14 +71,9 @@ async def list_types() -> list[NotificationType]:
 @ROUTES.get(SUBSCRIPTIONS_PATH, Right(_KIND, "read"), on=On.ANYWHERE)
 async def list_subscriptions(call: Call) -> list[SubscriptionBody]:
     """List the caller's subscriptions. An administrator sees all."""
-    org_units = call.cluster.org_units
-    rows = await call.api.database.fetch(
-        f"{_SELECT} AND (s.owner_id = $2 OR $3) ORDER BY s.created_at",
-        org_units.cluster_id,
-        await account_id(call),
-        call.by_administrator,
-    )
-    return [_body(org_units, row) for row in rows]
+    statement = f"{_SELECT} AND (s.owner_id = $2 OR $3) ORDER BY s.created_at"
+    rows = await call.api.database.fetch(statement, call.cluster.id, call.caller.account_id, call.by_administrator)
+    return [_body(call.cluster.org_units, row) for row in rows]
 
 
 @ROUTES.post(SUBSCRIPTIONS_PATH, Right(_KIND, "create"), on=On.ANYWHERE, status=201)
@@ -101,33 +97,29 @@ async def delete_subscription(call: Call) -> None:
 
 async def _in_path(call: Call, *, any_owner: bool) -> UUID:
     text, org_units = call.path["subscriptionId"], call.cluster.org_units
-    missing = ProblemError(404, f"there is no subscription with id {text[:64]!r}")
-    try:
-        key = UUID(text)
-    except ValueError:
-        raise missing from None
-    if not (rows := await call.api.database.fetch(f"{_SELECT} AND s.id = $2", org_units.cluster_id, key)):
-        raise missing
+    key = uuid_or_none(text)
+    if not key or not (rows := await call.api.database.fetch(f"{_SELECT} AND s.id = $2", org_units.cluster_id, key)):
+        raise ProblemError(404, f"there is no subscription with id {text[:64]!r}")
     call.about = _audit_target(org_units, rows[0])
-    if not any_owner and rows[0]["owner"] != await account_id(call):
-        raise forbidden(call, "change another's subscription")
+    if not any_owner and rows[0]["owner"] != call.caller.account_id:
+        raise call.forbidden("change another's subscription")
     return key
 
 
 async def _store(call: Call, body: SubscriptionRequest, key: UUID | None) -> SubscriptionBody:
-    org_units, owner = call.cluster.org_units, await account_id(call)
+    org_units, owner = call.cluster.org_units, call.caller.account_id
     scope_id = body.scope_id if body.scope_type in ("project", "department") else ""
     if body.scope_id != scope_id and (body.scope_type, body.scope_id) != ("cluster", org_units.cluster_id):
         raise ProblemError(400, "scopeId: it goes with a scopeType of project or department")
     if not (scope := _find_scope(org_units, body.scope_type, scope_id)):
         raise ProblemError(404, f"scopeId: there is no {body.scope_type} with id {scope_id[:64]!r}")
     if not _may_subscribe(call.caller, body.scope_type, scope):
-        raise forbidden(call, f"read the workloads of that {body.scope_type}")
+        raise call.forbidden(f"read the workloads of that {body.scope_type}")
     kinds = _kinds(body)
     async with call.api.locked_transaction(LOCK) as connection:
         if not key:
             await check_count_limit(connection, "subscriptions", owner, MAX_OWN_SUBSCRIPTIONS, MAX_SUBSCRIPTIONS)
-        channels = await _channel_ids(call, connection, body.channels, owner)
+        channels = await _channel_ids(call, connection, body.channels)
         key = await connection.fetchval(_STORE, key, org_units.cluster_id, owner, kinds, body.scope_type, scope_id)
         await connection.execute("DELETE FROM subscribed_channels WHERE subscription_id = $1", key)
         await connection.execute("INSERT INTO subscribed_channels SELECT $1, unnest($2::integer[])", key, channels)
@@ -151,8 +143,9 @@ def _kinds(body: SubscriptionRequest) -> list[str]:
     return [kind for kind in KINDS if kind in chosen]
 
 
-async def _channel_ids(call: Call, connection: Connection, names: list[str], owner: str) -> list[int]:
-    usable = {row["name"]: row for row in await connection.fetch(_USABLE, call.cluster.id, names, owner)}
+async def _channel_ids(call: Call, connection: Connection, names: list[str]) -> list[int]:
+    rows = await connection.fetch(_USABLE, call.cluster.id, names, call.caller.account_id)
+    usable = {row["name"]: row for row in rows}
     for name in names:
         if not (row := usable.get(name)):
             raise ProblemError(404, f"channels: {name!r} is neither a channel of yours nor a shared one")

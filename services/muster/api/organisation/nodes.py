@@ -50,8 +50,8 @@ class _Row(NamedTuple):
 @ROUTES.get("/api/v1/clusters/{clusterId}/nodes", _READ, on=On.ANYWHERE)
 async def list_nodes(call: Call, query: NodesQuery) -> NodePage:
     """List nodes, with their allocation and each GPU's health and use."""
-    rows, following = paged((row for row in _rows(call) if query.node_name in ("", row.node.name)), query, _FIELDS)
-    return NodePage(nodes=[_body(call.cluster.inventory, row) for row in rows], next=following)
+    rows, next_offset = paged((row for row in _rows(call) if query.node_name in ("", row.node.name)), query, _FIELDS)
+    return NodePage(nodes=[_body(call.cluster.inventory, row) for row in rows], next=next_offset)
 
 
 @ROUTES.get("/api/v1/nodes/count", _READ, on=On.ANYWHERE)

@@ -74,12 +74,12 @@ def project_body(call: Call, unit: OrgUnit) -> bodies.ProjectBody:
 
 
 def resources(call: Call, obj: OrgUnitObject) -> list[bodies.PoolResources]:
-    terms = _queues(call, obj)
-    return [_resources(call, pool, terms[pool]) for pool in pools_of(obj)]
+    queues = _queues(call, obj)
+    return [_resources(call, pool, queues[pool]) for pool in pools_of(obj)]
 
 
 def _unit_body(call: Call, unit: OrgUnit, obj: OrgUnitObject) -> bodies.UnitBody:
-    terms = _queues(call, obj).values()
+    queues = _queues(call, obj).values()
     times, node_types = _rules([obj])
     return bodies.UnitBody(
         id=unit.id,
@@ -88,9 +88,9 @@ def _unit_body(call: Call, unit: OrgUnit, obj: OrgUnitObject) -> bodies.UnitBody
         description=obj.spec.description,
         resources=resources(call, obj),
         total_resources=bodies.TotalResources(
-            gpu_quota=sum_in_unit((each.gpu.quota for each in terms), GPU),
-            cpu_quota=sum_in_unit((each.cpu.quota for each in terms), MILLICORE),
-            memory_quota=sum_in_unit((each.memory.quota for each in terms), MB),
+            gpu_quota=sum_in_unit((each.gpu.quota for each in queues), GPU),
+            cpu_quota=sum_in_unit((each.cpu.quota for each in queues), MILLICORE),
+            memory_quota=sum_in_unit((each.memory.quota for each in queues), MB),
         ),
         default_node_pools=default_pools_of(obj) if isinstance(obj, Project) else [],
         scheduling_rules=times,
@@ -104,11 +104,11 @@ def _queues(call: Call, obj: OrgUnitObject) -> dict[str, QueueConfig]:
     """In the pools that it lists, and for a department wherever else its projects give it GPU quota."""
     listed = {pool: queue_config_of(obj, pool) for pool in pools_of(obj)}
     held = current_queues(call.cluster.org_units, obj) if isinstance(obj, Department) else {}
-    return listed | {pool: terms for pool, terms in held.items() if pool in listed or terms.gpu.quota}
+    return listed | {pool: config for pool, config in held.items() if pool in listed or config.gpu.quota}
 
 
-def _resources(call: Call, pool: str, terms: QueueConfig) -> bodies.PoolResources:
-    gpu, cpu, memory = terms.gpu, terms.cpu, terms.memory
+def _resources(call: Call, pool: str, config: QueueConfig) -> bodies.PoolResources:
+    gpu, cpu, memory = config.gpu, config.cpu, config.memory
     return bodies.PoolResources(
         node_pool=bodies.PoolReference(id=pool_id(call.cluster.id, pool), name=pool),
         gpu=bodies.ResourceQuota(
@@ -116,7 +116,7 @@ def _resources(call: Call, pool: str, terms: QueueConfig) -> bodies.PoolResource
         ),
         cpu=bodies.ResourceQuota(deserved=cpu.quota, limit=cpu.limit),
         memory=bodies.MemoryQuota(deserved=in_unit(memory.quota, MB), limit=in_unit(memory.limit, MB), units="MB"),
-        priority=_PRIORITIES.get(terms.rank, str(terms.rank)),
+        priority=_PRIORITIES.get(config.rank, str(config.rank)),
     )
 
 
@@ -151,14 +151,14 @@ def _status(call: Call, obj: OrgUnitObject, reports: dict[str, QueueReport]) -> 
     )
 
 
-def _current(pool: str, terms: QueueConfig, report: QueueReport) -> bodies.CurrentInPool:
+def _current(pool: str, config: QueueConfig, report: QueueReport) -> bodies.CurrentInPool:
     held = sum_amounts([report.allocated])
     return bodies.CurrentInPool(
         nodepool_name=pool,
         number_of_pending_workloads=report.waiting_gangs,
-        gpu=bodies.QuotaAndUse(quota=in_unit(terms.gpu.quota, GPU), allocated=held.gpu),
-        cpu=bodies.QuotaAndUse(quota=terms.cpu.quota, allocated=held.cpu),
-        memory=bodies.QuotaAndUse(quota=in_unit(terms.memory.quota, MB), allocated=held.memory),
+        gpu=bodies.QuotaAndUse(quota=in_unit(config.gpu.quota, GPU), allocated=held.gpu),
+        cpu=bodies.QuotaAndUse(quota=config.cpu.quota, allocated=held.cpu),
+        memory=bodies.QuotaAndUse(quota=in_unit(config.memory.quota, MB), allocated=held.memory),
     )
 
 

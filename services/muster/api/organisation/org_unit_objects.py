@@ -101,21 +101,25 @@ def require(call: Call, right: Right, scope: Scope, action: str) -> None:
         raise ProblemError(403, f"{action} needs the right to {right} {where}; ask an administrator")
 
 
-async def change(
-    call: Call, target: OrgUnit, known: S, edit: Callable[[S], object], watched: Mapping[str, S], dry_run: bool
-) -> DryRun | None:
+async def change(call: Call, target: OrgUnit, known: S, edit: Callable[[S], object]) -> DryRun | None:
     """Edits the object, or dry-runs the edit. Nobody raises their own quota: that needs the right one level up."""
+    org_units, dry_run = call.cluster.org_units, call.query.dry_run
 
     def checked(unit: S) -> None:
         if isinstance(unit, Department):
             unit.spec = migrated(unit).spec
             unit.metadata.annotations[EXPLICIT_QUOTAS] = "true"
+        else:
+            parent = org_units.departments.get(unit.spec.department or DEFAULT_DEPARTMENT)
+            if (parent.id if parent else "") != target.scope[1]:
+                raise ProblemError(409, f"project {target.name} has just moved to another department; try again")
         before = _quota_fields(unit)
         edit(unit)
         if _quota_fields(unit) != before:
             action = f"changing a {target.type}'s resources or rules"
             require(call, Right(target.type, "update"), target.scope[:-1], action)
 
+    watched = org_units.watch.projects if target.type == "project" else org_units.watch.departments
     written = await kube_objects.edit(call, known, checked, watched, dry_run=dry_run)
     return await dry_run_response(call, [written]) if dry_run else None
 

@@ -188,16 +188,14 @@ def _wanted(base: QueueConfig, given: PoolResources, where: str) -> QueueConfig:
     gpu = replace(base.gpu, weight_milli=weights.pop()) if weights else base.gpu
     return replace(
         base,
-        gpu=_allowance(gpu, given.gpu, GPU, f"{where}.gpu"),
-        cpu=_allowance(base.cpu, given.cpu, MILLICORE, f"{where}.cpu"),
-        memory=_allowance(
-            base.memory, given.memory, _BYTES[given.memory.units] if given.memory else MB, f"{where}.memory"
-        ),
+        gpu=_quota(gpu, given.gpu, GPU, f"{where}.gpu"),
+        cpu=_quota(base.cpu, given.cpu, MILLICORE, f"{where}.cpu"),
+        memory=_quota(base.memory, given.memory, _BYTES[given.memory.units] if given.memory else MB, f"{where}.memory"),
         rank=_rank(given.priority, f"{where}.priority") if given.priority else base.rank,
     )
 
 
-def _allowance(base: QueueQuota, given: ResourceQuota | None, unit: int, where: str) -> QueueQuota:
+def _quota(base: QueueQuota, given: ResourceQuota | None, unit: int, where: str) -> QueueQuota:
     def amount(value: float | None, otherwise: int, field: str) -> int:
         if value is None:
             return otherwise

@@ -8,8 +8,7 @@ from muster.api.cluster.inventory import NodeInfo
 from muster.api.organisation.clusters import CLUSTER_NAME, check_cluster
 from muster.api.organisation.quantities import GPU
 from muster.api.web import ROUTES, Call, Named, On, ProblemError, Right, kube_objects
-from muster.api.web.listing import Field, filtered, paged
-from muster.proto.api.bodies import Count, FilterQuery, PageQuery
+from muster.api.web.listing import Field, list_and_count
 from muster.proto.api.cluster import (
     GpuResourceOptimization,
     NodePoolBody,
@@ -63,23 +62,19 @@ async def _pool_in_path(call: Call) -> Named:
     raise ProblemError(404, f"there is no node pool with id {wanted[:64]!r}")
 
 
-@ROUTES.get(_PATH, _READ, on=On.ANYWHERE)
-async def list_pools(call: Call, query: PageQuery) -> NodePoolPage:
+@list_and_count(_PATH, _READ, On.ANYWHERE, _FIELDS, NodePoolPage)
+async def list_pools(call: Call) -> list[NodePoolBody]:
     """List node pools."""
-    rows, following = paged(_bodies(call), query, _FIELDS)
-    return NodePoolPage(nodepools=rows, next=following)
-
-
-@ROUTES.get(f"{_PATH}/count", _READ, on=On.ANYWHERE)
-async def count_pools(call: Call, query: FilterQuery) -> Count:
-    """Count node pools."""
-    return Count(count=len(filtered(_bodies(call), query, _FIELDS)))
+    organisation, members = call.cluster.organisation, defaultdict(list)
+    for node in call.cluster.inventory.nodes.values():
+        members[organisation.pool_of_node(node.labels)].append(node)
+    return [_body(call, config, members[name]) for name, config in organisation.pools.items()]
 
 
 @ROUTES.get(f"{_PATH}/{{nodepoolId}}", _READ, on=On.ANYWHERE)
 async def get_pool(call: Call) -> NodePoolBody:
     """Get a node pool."""
-    return _body_of(call, (await _pool_in_path(call)).name)
+    return await _body_of(call, (await _pool_in_path(call)).name)
 
 
 @ROUTES.post(_PATH, Right("nodepools", "create"), on=On.CLUSTER, status=201)
@@ -90,17 +85,16 @@ async def create_pool(call: Call, body: NodePoolCreation) -> NodePoolBody:
     call.about = Named(pool_id(org_units.cluster_id, body.name), body.name, org_units.cluster_scope)
     _change(call, body, pool := NodePool(metadata=ObjectMeta(name=body.name)))
     await kube_objects.create(call, pool, org_units.watch.node_pools)
-    return _body_of(call, body.name)
+    return await _body_of(call, body.name)
 
 
 @ROUTES.put(f"{_PATH}/{{nodepoolId}}", _UPDATE, on=_pool_in_path)
 @ROUTES.patch(f"{_PATH}/{{nodepoolId}}", _UPDATE, on=_pool_in_path)
 async def update_pool(call: Call, target: Named, body: NodePoolUpdate) -> NodePoolBody:
     """Change a node pool."""
-    await kube_objects.edit(
-        call, _object(call, target.name), partial(_change, call, body), call.cluster.org_units.watch.node_pools
-    )
-    return _body_of(call, target.name)
+    watched = call.cluster.org_units.watch.node_pools
+    await kube_objects.edit(call, _object(call, target.name), partial(_change, call, body), watched)
+    return await _body_of(call, target.name)
 
 
 @ROUTES.delete(f"{_PATH}/{{nodepoolId}}", Right("nodepools", "delete"), on=_pool_in_path, status=204)
@@ -177,38 +171,32 @@ def _object(call: Call, name: str) -> NodePool:
     return call.cluster.org_units.watch.node_pools.get(name) or NodePool(metadata=ObjectMeta(name=name))
 
 
-def _bodies(call: Call) -> list[NodePoolBody]:
-    organisation, members = call.cluster.organisation, defaultdict(list)
-    for node in call.cluster.inventory.nodes.values():
-        members[organisation.pool_of_node(node.labels)].append(node)
-    return [_body(call, terms, members[name]) for name, terms in organisation.pools.items()]
+async def _body_of(call: Call, name: str) -> NodePoolBody:
+    for body in await list_pools(call):
+        if body.name == name:
+            return body
+    raise kube_objects.deleted_error(NodePool, name)
 
 
-def _body_of(call: Call, name: str) -> NodePoolBody:
-    if not (body := next((each for each in _bodies(call) if each.name == name), None)):
-        raise kube_objects.deleted_error(NodePool, name)
-    return body
-
-
-def _body(call: Call, terms: PoolConfig, nodes: list[NodeInfo]) -> NodePoolBody:
-    inventory, cluster_id, pool = call.cluster.inventory, call.cluster.id, _object(call, terms.name)
+def _body(call: Call, config: PoolConfig, nodes: list[NodeInfo]) -> NodePoolBody:
+    inventory, cluster_id, pool = call.cluster.inventory, call.cluster.id, _object(call, config.name)
     usable = [node for node in nodes if node.status == "Ready" and not node.unschedulable]
-    placement = PlacementStrategy(cpu=terms.cpu_placement, gpu=terms.gpu_placement)
-    topology = inventory.topologies.get(terms.topology)
+    placement = PlacementStrategy(cpu=config.cpu_placement, gpu=config.gpu_placement)
+    topology = inventory.topologies.get(config.topology)
     return NodePoolBody(
-        id=pool_id(cluster_id, terms.name),
-        name=terms.name,
+        id=pool_id(cluster_id, config.name),
+        name=config.name,
         tenant_id=TENANT_ID,
         cluster_id=cluster_id,
         cluster_name=CLUSTER_NAME,
-        is_default=terms.name == DEFAULT_POOL,
-        label_key=terms.label_key or NODE_POOL,
-        label_value=terms.label_value if terms.label_key else terms.name,
+        is_default=config.name == DEFAULT_POOL,
+        label_key=config.label_key or NODE_POOL,
+        label_value=config.label_value if config.label_key else config.name,
         placement_strategy=placement,
         scheduling_configuration=SchedulingConfiguration(placement_strategy=placement),
-        gpu_sharing=terms.gpu_sharing,
+        gpu_sharing=config.gpu_sharing,
         network_topology_id=topology.metadata.uid if topology else None,
-        network_topology_name=terms.topology or None,
+        network_topology_name=config.topology or None,
         phase="Ready" if usable else "Unschedulable" if nodes else "Empty",
         phase_message="; ".join(each.message for each in pool.status.conditions if each.message),
         status=NodePoolStatusBody(
@@ -216,7 +204,7 @@ def _body(call: Call, terms: PoolConfig, nodes: list[NodeInfo]) -> NodePoolBody:
             node_count=len(nodes),
             gpus=sum(node.allocatable.gpu_milli for node in usable) / GPU,
             allocated_gpus=sum(inventory.allocated(node).gpu_milli for node in nodes) / GPU,
-            gpu_network_acceleration_detected=terms.nvlink,
+            gpu_network_acceleration_detected=config.nvlink,
         ),
         **kube_objects.provenance(pool.metadata, inventory.created_at),
     )

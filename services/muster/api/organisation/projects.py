@@ -1,27 +1,18 @@
 """Routes for projects."""
 
-from collections.abc import Callable
 from functools import partial
 
 from muster.api.organisation import org_unit_objects, org_unit_specs
 from muster.api.organisation.clusters import check_cluster
 from muster.api.organisation.org_unit_bodies import project_body, resources
-from muster.api.organisation.org_unit_objects import project_in_path
+from muster.api.organisation.org_unit_objects import change, known_pools, project_in_path, project_of
 from muster.api.web import ROUTES, Call, On, OrgUnit, ProblemError, Right, kube_objects
 from muster.api.web.access import ADMINISTER
-from muster.api.web.listing import Field, filtered, paged
+from muster.api.web.listing import Field, list_and_count
 from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.pipeline.queues.organisation import namespaces_for
-from muster.proto.api.bodies import Count, FilterQuery, PageQuery
+from muster.proto.api import organisation as bodies
 from muster.proto.api.dry_runs import DryRun
-from muster.proto.api.organisation import (
-    PoolResources,
-    ProjectBody,
-    ProjectCreation,
-    ProjectPage,
-    ProjectUpdate,
-    UnitChangeQuery,
-)
 from muster.proto.k8s.meta import Namespace, ObjectMeta
 from muster.proto.resources import Project
 from muster.proto.units import InvalidFieldError
@@ -38,33 +29,24 @@ _FIELDS = org_unit_objects.FIELDS | {
 
 
 async def _parent_in_body(call: Call) -> OrgUnit:
-    org_units = call.cluster.org_units
-    return (
-        org_units.department(call.body.parent_id) if call.body.parent_id else org_units.departments[DEFAULT_DEPARTMENT]
-    )
+    org_units, parent_id = call.cluster.org_units, call.body.parent_id
+    return org_units.department(parent_id) if parent_id else org_units.departments[DEFAULT_DEPARTMENT]
 
 
-@ROUTES.get(_PATH, _READ, on=On.ROWS)
-async def list_projects(call: Call, query: PageQuery) -> ProjectPage:
+@list_and_count(_PATH, _READ, On.ROWS, _FIELDS, bodies.ProjectPage)
+async def list_projects(call: Call) -> list[bodies.ProjectBody]:
     """List projects."""
-    rows, following = paged(_bodies(call), query, _FIELDS)
-    return ProjectPage(projects=rows, next=following)
-
-
-@ROUTES.get(f"{_PATH}/count", _READ, on=On.ROWS)
-async def count_projects(call: Call, query: FilterQuery) -> Count:
-    """Count projects."""
-    return Count(count=len(filtered(_bodies(call), query, _FIELDS)))
+    return [project_body(call, unit) for unit in org_unit_objects.visible(call, call.cluster.org_units.projects)]
 
 
 @ROUTES.get(_ONE, _READ, on=project_in_path)
-async def get_project(call: Call, target: OrgUnit) -> ProjectBody:
+async def get_project(call: Call, target: OrgUnit) -> bodies.ProjectBody:
     """Get a project."""
     return project_body(call, target)
 
 
 @ROUTES.post(_PATH, Right("project", "create"), on=_parent_in_body, status=201)
-async def create_project(call: Call, target: OrgUnit, body: ProjectCreation) -> ProjectBody:
+async def create_project(call: Call, target: OrgUnit, body: bodies.ProjectCreation) -> bodies.ProjectBody:
     """Create a project in a department, and wait a few seconds for its namespace."""
     check_cluster(call, body.cluster_id)
     org_units, name = call.cluster.org_units, body.name
@@ -86,8 +68,8 @@ async def create_project(call: Call, target: OrgUnit, body: ProjectCreation) -> 
 
 @ROUTES.put(_ONE, _UPDATE, on=project_in_path)
 async def update_project(
-    call: Call, target: OrgUnit, body: ProjectUpdate, query: UnitChangeQuery
-) -> ProjectBody | DryRun:
+    call: Call, target: OrgUnit, body: bodies.ProjectUpdate, query: bodies.UnitChangeQuery
+) -> bodies.ProjectBody | DryRun:
     """Change a project, or move it.
 
     Its resources and rules need this right in its department, and a move needs it in both departments.
@@ -101,62 +83,43 @@ async def update_project(
         if parent:
             _set_department(project, parent)
 
-    return await _change(call, target, edit, query) or project_body(call, target)
+    known = project_of(call.cluster.org_units, target.name)
+    return await change(call, target, known, edit) or project_body(call, target)
 
 
 @ROUTES.put(f"{_ONE}/resources", _UPDATE, on=project_in_path)
 @ROUTES.patch(f"{_ONE}/resources", _UPDATE, on=project_in_path)
 async def set_project_resources(
-    call: Call, target: OrgUnit, body: list[PoolResources], query: UnitChangeQuery
-) -> list[PoolResources] | DryRun:
+    call: Call, target: OrgUnit, body: list[bodies.PoolResources], query: bodies.UnitChangeQuery
+) -> list[bodies.PoolResources] | DryRun:
     """Change a project's quotas.
 
     PUT replaces them all, and PATCH changes only what it is given. Both need this right in its department.
     """
     org_units, whole = call.cluster.org_units, call.http.method == "PUT"
-    edit = partial(
-        org_unit_specs.set_resources, resources=body, pools=org_unit_objects.known_pools(org_units), whole=whole
-    )
-    return await _change(call, target, edit, query) or resources(
-        call, org_unit_objects.project_of(org_units, target.name)
-    )
+    known = project_of(org_units, target.name)
+    edit = partial(org_unit_specs.set_resources, resources=body, pools=known_pools(org_units), whole=whole)
+    return await change(call, target, known, edit) or resources(call, project_of(org_units, target.name))
 
 
 @ROUTES.delete(_ONE, Right("project", "delete"), on=project_in_path, status=204)
 async def delete_project(call: Call, target: OrgUnit) -> None:
     """Delete a project in which no workload runs."""
     org_units = call.cluster.org_units
-    await kube_objects.delete(call, org_unit_objects.project_of(org_units, target.name), org_units.watch.projects)
-
-
-async def _change(
-    call: Call, target: OrgUnit, edit: Callable[[Project], object], query: UnitChangeQuery
-) -> DryRun | None:
-    org_units = call.cluster.org_units
-
-    def edit_unless_moved(project: Project) -> None:
-        parent = org_units.departments.get(project.spec.department or DEFAULT_DEPARTMENT)
-        if (parent.id if parent else "") != target.scope[1]:
-            raise ProblemError(409, f"project {target.name} has just moved to another department; try again")
-        edit(project)
-
-    known = org_unit_objects.project_of(org_units, target.name)
-    return await org_unit_objects.change(
-        call, target, known, edit_unless_moved, org_units.watch.projects, query.dry_run
-    )
+    await kube_objects.delete(call, project_of(org_units, target.name), org_units.watch.projects)
 
 
 def _set_department(project: Project, department: OrgUnit) -> None:
     project.spec.department = "" if department.name == DEFAULT_DEPARTMENT else department.name
 
 
-def _update(call: Call, body: ProjectUpdate, project: Project) -> None:
+def _update(call: Call, body: bodies.ProjectUpdate, project: Project) -> None:
     if not body.enforce_runai_scheduler:
         raise InvalidFieldError(
             "enforceRunaiScheduler: false is not supported; "
             "annotate the project's namespace with muster.dev/enforce-scheduler-name=false"
         )
-    org_unit_specs.update(project, body, org_unit_objects.known_pools(call.cluster.org_units))
+    org_unit_specs.update(project, body, known_pools(call.cluster.org_units))
     for field in ("allow", "service_accounts", "secrets"):
         if (given := getattr(body, field)) is not None and set(given) != set(getattr(project.spec, field)):
             action = "changing a project's allow, serviceAccounts or secrets"
@@ -164,10 +127,11 @@ def _update(call: Call, body: ProjectUpdate, project: Project) -> None:
             setattr(project.spec, field, list(dict.fromkeys(given)))
 
 
-async def _check_namespace(call: Call, body: ProjectCreation) -> None:
+async def _check_namespace(call: Call, body: bodies.ProjectCreation) -> None:
     """A project takes over any namespace that its name fits. Admission refuses the system's."""
     own, made = namespaces_for(body.name)
-    existing = [name for name in (own, made) if await _is_namespace(call, name)]
+    found = [await kube_objects.find(call.cluster.kube, Namespace, name) for name in (own, made)]
+    existing = [each.metadata.name for each in found if each and not each.metadata.deletion_timestamp]
     if existing:
         action = f"name: namespace {existing[0]} exists, and attaching it to a project"
         org_unit_objects.require(call, ADMINISTER, call.cluster.scope, action)
@@ -178,12 +142,3 @@ async def _check_namespace(call: Call, body: ProjectCreation) -> None:
         )
     if len(namespace) > 63:
         raise InvalidFieldError(f"name: it has at most 57 characters, so that {made} can name its namespace")
-
-
-async def _is_namespace(call: Call, name: str) -> bool:
-    found = await kube_objects.find(call.cluster.kube, Namespace, name)
-    return found is not None and not found.metadata.deletion_timestamp
-
-
-def _bodies(call: Call) -> list[ProjectBody]:
-    return [project_body(call, unit) for unit in org_unit_objects.visible(call, call.cluster.org_units.projects)]

@@ -22,7 +22,7 @@ async def get_quotas(call: Call, query: QuotasQuery) -> QuotaTree:
     pools = call.cluster.organisation.pools
     check_pool(call, query.node_pool)
     return QuotaTree(
-        pools=[_pool(call, terms) for name, terms in pools.items() if query.node_pool in ("", name)],
+        pools=[_pool(call, config) for name, config in pools.items() if query.node_pool in ("", name)],
         problem=call.cluster.inventory.pool_reports.problem,
     )
 
@@ -42,9 +42,9 @@ def _pool(call: Call, pool: PoolConfig) -> QuotaPool:
         belongs = children or report.demand != Amounts() or (obj and pool.name in pools_of(obj))
         if not belongs:
             return None
-        terms = queues[queue]
+        config = queues[queue]
         gpu, cpu, memory = (
-            _figures(name, getattr(terms, name), guarantees[name][queue], report) for name in _RESOURCES
+            _figures(name, getattr(config, name), guarantees[name][queue], report) for name in _RESOURCES
         )
         is_department = unit.type == "department" and exists(org_units, unit)
         return QuotaUnit(
@@ -52,8 +52,8 @@ def _pool(call: Call, pool: PoolConfig) -> QuotaPool:
             id=unit.id,
             name=unit.name,
             description=obj.spec.description if obj else "",
-            rank=terms.rank,
-            over_quota_weight=terms.gpu.weight_milli / 1000,
+            rank=config.rank,
+            over_quota_weight=config.gpu.weight_milli / 1000,
             sum_of_projects=sums_of(department_of(org_units, unit.name), pool.name) if is_department else [],
             gpu=gpu,
             cpu=cpu,
@@ -74,15 +74,15 @@ def _pool(call: Call, pool: PoolConfig) -> QuotaPool:
     return QuotaPool(id=pool_id(org_units.cluster_id, pool.name), name=pool.name, offered=offered, units=tops)
 
 
-def _figures(resource: str, allowance: QueueQuota, guarantee: int, report: QueueReport) -> QuotaFigures:
+def _figures(resource: str, quotas: QueueQuota, guarantee: int, report: QueueReport) -> QuotaFigures:
     field, unit = _RESOURCES[resource]
     share, held, demand = (getattr(each, field) for each in (report.fair_share, report.allocated, report.demand))
     return QuotaFigures(
-        quota=in_unit(allowance.quota, unit),
+        quota=in_unit(quotas.quota, unit),
         guaranteed=in_unit(guarantee, unit),
-        limit=in_unit(allowance.limit, unit),
+        limit=in_unit(quotas.limit, unit),
         fair_share=in_unit(share, unit),
         allocated=held / unit,
-        borrowed=0 if allowance.quota == UNLIMITED else max(held - allowance.quota, 0) / unit,
+        borrowed=0 if quotas.quota == UNLIMITED else max(held - quotas.quota, 0) / unit,
         demand=demand / unit,
     )

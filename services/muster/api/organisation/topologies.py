@@ -5,8 +5,7 @@ from functools import partial
 
 from muster.api.organisation.clusters import check_cluster
 from muster.api.web import ROUTES, Call, Named, On, ProblemError, Right, kube_objects
-from muster.api.web.listing import Field, filtered, paged
-from muster.proto.api.bodies import Count, FilterQuery, PageQuery
+from muster.api.web.listing import Field, list_and_count
 from muster.proto.api.cluster import TopologyBody, TopologyCreation, TopologyPage, TopologyUpdate
 from muster.proto.api.identity import TENANT_ID
 from muster.proto.k8s.meta import ObjectMeta
@@ -32,17 +31,10 @@ async def _topology_in_path(call: Call) -> Named:
     raise ProblemError(404, f"there is no topology with id {wanted[:64]!r}")
 
 
-@ROUTES.get(_PATH, Right(_KIND, "read"), on=On.ANYWHERE)
-async def list_topologies(call: Call, query: PageQuery) -> TopologyPage:
+@list_and_count(_PATH, Right(_KIND, "read"), On.ANYWHERE, _FIELDS, TopologyPage)
+async def list_topologies(call: Call) -> list[TopologyBody]:
     """List network topologies."""
-    rows, following = paged(_bodies(call), query, _FIELDS)
-    return TopologyPage(network_topologies=rows, next=following)
-
-
-@ROUTES.get(f"{_PATH}/count", Right(_KIND, "read"), on=On.ANYWHERE)
-async def count_topologies(call: Call, query: FilterQuery) -> Count:
-    """Count network topologies."""
-    return Count(count=len(filtered(_bodies(call), query, _FIELDS)))
+    return [_body(call, name) for name in call.cluster.inventory.topologies]
 
 
 @ROUTES.get(f"{_PATH}/{{topologyId}}", Right(_KIND, "read"), on=On.ANYWHERE)
@@ -86,10 +78,6 @@ def _change(body: TopologyUpdate, topology: Topology) -> None:
 
 def _pools_with(call: Call, topology: str) -> list[str]:
     return [name for name, pool in call.cluster.organisation.pools.items() if pool.topology == topology]
-
-
-def _bodies(call: Call) -> list[TopologyBody]:
-    return [_body(call, name) for name in call.cluster.inventory.topologies]
 
 
 def _body(call: Call, name: str) -> TopologyBody:

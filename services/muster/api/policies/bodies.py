@@ -1,7 +1,7 @@
 """Converts a WorkloadPolicy to a response body, with its scope's effective policy and the origin of each value."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
 import yaml
@@ -38,10 +38,7 @@ def body_of(cluster: Cluster, target: ResolvedScope, workload_type: str, own: Wo
         effective_updated_at=max(
             (provenance(p.metadata, founded)["updated_at"] for p in merged.policies), default=None
         ),
-        origins=[
-            PolicyOrigin(field=o.field, setting=o.setting, value=o.value, scope=o.scope.type, scope_name=o.scope.name)
-            for o in origins(merged)
-        ],
+        origins=origins(merged),
         warnings=warnings,
         text=_text(_document(own, "")) if own else "",
     )
@@ -61,9 +58,6 @@ def status(problem: str) -> dict[str, Any]:
 
 def meta_of(cluster: Cluster, target: ResolvedScope, policy: WorkloadPolicy) -> PolicyMeta:
     cluster_id, department, project = (*target.scope, "", "", "")[:3]
-    written = provenance(policy.metadata, cluster.inventory.created_at)
-    written["created_by"] = written["created_by"] or KUBERNETES
-    written["updated_by"] = written["updated_by"] or KUBERNETES
     scope: Any = target.ref.type
     return PolicyMeta(
         id=policy.metadata.uid or policy.metadata.name,
@@ -74,7 +68,7 @@ def meta_of(cluster: Cluster, target: ResolvedScope, policy: WorkloadPolicy) -> 
         cluster_id=cluster_id or None,
         department_id=department or None,
         project_id=int(project) if project else None,
-        **written,
+        **provenance(policy.metadata, cluster.inventory.created_at, KUBERNETES),
     )
 
 
@@ -94,33 +88,23 @@ def _imposed(workload_type: str, worker: list[str], master: list[str]) -> list[s
     return ImposedByRole(worker=worker, master=master) if workload_type == "distributed" else worker
 
 
-class Origin(NamedTuple):
-    field: str
-    setting: str
-    """`default`, `imposed` or the name of a rule."""
-    value: Any
-    scope: ScopeRef
-
-
-def origins(effective: EffectivePolicy) -> list[Origin]:
-    """Every value, with the scope that set it."""
-    rows = (
-        origin._replace(field=dotted(role if len(effective.roles) > 1 else "", origin.field))
-        for role, merged in effective.roles.items()
-        for origin in _origins(merged)
-    )
+def origins(effective: EffectivePolicy) -> list[PolicyOrigin]:
+    """Every value, with the scope that set it. Its setting is `default`, `imposed` or the name of a rule."""
+    rows = []
+    for role, merged in effective.roles.items():
+        for path, setting, value, at in _values(merged):
+            name = f"{dotted(*path[:-2])}[{path[-1]}]" if is_item(path) else dotted(*path)
+            field = dotted(role if len(effective.roles) > 1 else "", name)
+            rows.append(PolicyOrigin(field=field, setting=setting, value=value, scope=at.type, scope_name=at.name))
     return sorted(rows, key=lambda origin: origin.field)
 
 
-def _origins(merged: RolePolicy) -> Iterator[Origin]:
-    def named(path: tuple[str, ...]) -> str:
-        return f"{dotted(*path[:-2])}[{path[-1]}]" if is_item(path) else dotted(*path)
-
+def _values(merged: RolePolicy) -> Iterator[tuple[tuple[str, ...], str, Any, ScopeRef]]:
     for path, default in merged.defaults.items():
-        yield Origin(named(path), "default", default.value, default.scope)
+        yield path, "default", default.value, default.scope
     for path, rule in merged.rules.items():
-        yield from (Origin(named(path), name, each.value, each.scope) for name, each in rule.items())
-    yield from (Origin("storage", "imposed", asset_id, scope) for asset_id, scope in merged.imposed.items())
+        yield from ((path, name, each.value, each.scope) for name, each in rule.items())
+    yield from ((("storage",), "imposed", asset_id, scope) for asset_id, scope in merged.imposed.items())
 
 
 def _merged_document(effective: EffectivePolicy) -> tuple[Spec, Spec]:

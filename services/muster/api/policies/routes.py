@@ -9,7 +9,7 @@ from muster.api.organisation.clusters import check_cluster
 from muster.api.policies import bodies
 from muster.api.policies.store import policies_at, validate_at
 from muster.api.web import ROUTES, Call, On, ProblemError, Right, kube_objects
-from muster.api.web.access import is_within
+from muster.api.web.access import overlap
 from muster.proto.api.policies import (
     ImposedByRole,
     PolicyBody,
@@ -44,9 +44,7 @@ async def _requested_scope(call: Call) -> ResolvedScope:
     if asked.scope in ("project", "department"):
         if not (number := str(asked.project_id if asked.scope == "project" else asked.department_id)):
             raise ProblemError(400, f"{asked.scope}Id: it is required when the scope is {asked.scope}")
-        return resolve_unit(
-            call.cluster, (org_units.project if asked.scope == "project" else org_units.department)(number)
-        )
+        return resolve_unit(call.cluster, org_units.get(asked.scope, number))
     if not (target := resolve_scope(call.cluster, ScopeRef(type=asked.scope))):
         raise ProblemError(400, "scope: Muster has no system policies; use tenant, cluster, department or project")
     return target
@@ -61,9 +59,7 @@ async def list_policies(call: Call, query: PolicyListQuery) -> PolicyList:
     rows, scopes = [], call.scopes
     for _, policy in sorted(call.cluster.policies.items()):
         target, kind = resolve_scope(call.cluster, policy.spec.scope), _NAMES.get(policy.spec.workload_type)
-        if not (target and kind):
-            continue
-        if not (is_within(target.scope, scopes) or any(is_within(scope, [target.scope]) for scope in scopes)):
+        if not (target and kind and any(overlap(target.scope, scope) for scope in scopes)):
             continue
         wanted = (query.workload_type.lower(), query.scope, query.department_id, query.project_id)
         found = (kind, target.ref.type, *(*target.scope, "", "", "")[1:3])
@@ -73,26 +69,30 @@ async def list_policies(call: Call, query: PolicyListQuery) -> PolicyList:
     return PolicyList(policies=rows)
 
 
-def _add_routes(workload_type: str) -> None:
+def _declare(workload_type: str) -> None:
     path = f"{_PATH}/{workload_type}"
 
+    @ROUTES.get(path, _READ, on=_requested_scope)
     async def get_policy(call: Call, target: ResolvedScope, query: PolicyQuery) -> PolicyBody:
         """Get a scope's policy, and the effective one there with the origin of each value."""
         own = policies_at(call.cluster, target, workload_type)
         return bodies.body_of(call.cluster, target, workload_type, own[-1] if own else None)
 
+    @ROUTES.put(path, _UPDATE, on=_requested_scope)
     async def put_policy(
         call: Call, target: ResolvedScope, body: PolicyOverwrite, query: PolicyChangeQuery
     ) -> PolicyBody:
         """Set a scope's policy, in place of any that it has."""
         return await _save(call, target, workload_type, body, None)
 
+    @ROUTES.patch(path, _UPDATE, on=_requested_scope)
     async def patch_policy(
         call: Call, target: ResolvedScope, body: PolicyChange, query: PolicyChangeQuery
     ) -> PolicyBody:
         """Change part of a scope's policy."""
         return await _save(call, target, workload_type, body, body.reset)
 
+    @ROUTES.delete(path, _DELETE, on=_requested_scope, status=204)
     async def delete_policy(call: Call, target: ResolvedScope, query: PolicyQuery) -> None:
         """Delete a scope's policy."""
         if not (own := policies_at(call.cluster, target, workload_type)):
@@ -100,18 +100,9 @@ def _add_routes(workload_type: str) -> None:
         for policy in own:
             await kube_objects.delete(call, policy, call.cluster.policies)
 
-    for method, handler, right, status in (
-        ("GET", get_policy, _READ, 200),
-        ("PUT", put_policy, _UPDATE, 200),
-        ("PATCH", patch_policy, _UPDATE, 200),
-        ("DELETE", delete_policy, _DELETE, 204),
-    ):
-        handler.__name__ += f"_for_{workload_type}"
-        ROUTES.add(method, path, right, on=_requested_scope, status=status)(handler)
-
 
 for _workload_type in TYPES_BY_PLURAL:
-    _add_routes(_workload_type)
+    _declare(_workload_type)
 
 
 async def _save(

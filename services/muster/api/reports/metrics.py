@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import UTC
 from itertools import pairwise
 from typing import NamedTuple
@@ -141,17 +141,10 @@ async def project_metrics(call: Call, target: OrgUnit, query: PooledMetricsQuery
 @ROUTES.get("/api/v1/org-unit/departments/{departmentId}/metrics", READ, on=department_in_path)
 async def department_metrics(call: Call, target: OrgUnit, query: PooledMetricsQuery) -> Measurements:
     """Get a department's quota, allocation and utilisation over time."""
-    queue = queue_of(call.cluster.org_units, target)
-    stored = None if target.name == DEFAULT_DEPARTMENT else call.cluster.org_units.watch.departments.get(target.name)
-    return await _measure(
-        call,
-        query,
-        _OF_UNITS,
-        lambda a: a.department == target.name,
-        query.nodepool_name,
-        queue,
-        since_ms=_created_ms(stored),
-    )
+    org_units, name, pool = call.cluster.org_units, target.name, query.nodepool_name
+    queue = queue_of(org_units, target)
+    since_ms = 0 if name == DEFAULT_DEPARTMENT else _created_ms(org_units.watch.departments.get(name))
+    return await _measure(call, query, _OF_UNITS, lambda a: a.department == name, pool, queue, since_ms=since_ms)
 
 
 @ROUTES.get("/api/v1/clusters/{clusterId}/metrics", READ, on=On.CLUSTER)
@@ -178,7 +171,8 @@ async def _measure(
     only: PodFilter = ALL_PODS,
     since_ms: int = 0,
 ) -> Measurements:
-    _check(query.metric_type, metrics)
+    if unknown := [name[:64] for name in query.metric_type if name not in metrics]:
+        raise ProblemError(400, f"metricType: {', '.join(unknown)} is not recorded; here are {', '.join(metrics)}")
     if pool and pool not in call.cluster.organisation.pools:
         raise ProblemError(404, f"nodepoolName: there is no node pool {pool[:64]!r}")
     now, samples = now_ms(), query.number_of_samples
@@ -212,11 +206,6 @@ async def _measure(
 def _created_ms(unit: Object | None) -> int:
     """Quotas and departments are recorded by name, so what is older than the unit is a deleted namesake's."""
     return creation_ms(unit.metadata) if unit else 0
-
-
-def _check(asked: Sequence[str], recorded: Collection[str]) -> None:
-    if unknown := [name[:64] for name in asked if name not in recorded]:
-        raise ProblemError(400, f"metricType: {', '.join(unknown)} is not recorded; here are {', '.join(recorded)}")
 
 
 async def _quotas_at(snapshot: UsageSnapshot, queue: str, pool: str, moments: Sequence[int]) -> list[Quota | None]:

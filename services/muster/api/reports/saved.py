@@ -8,11 +8,10 @@ import msgspec
 from muster.api.reports.consumption import READ, as_file, build_report
 from muster.api.reports.periods import local, read_period
 from muster.api.web import ROUTES, Call, On, ProblemError
-from muster.api.web.listing import Field, filtered, paged
+from muster.api.web.listing import Field, list_and_count
 from muster.api.web.spreadsheets import CsvFile
 from muster.infra.clock import now_ms
 from muster.proto.api import reports as api
-from muster.proto.api.bodies import Count, FilterQuery, PageQuery
 from muster.proto.api.identity import TENANT_ID
 
 MAX_SAVED = 200
@@ -60,30 +59,26 @@ async def save_report(call: Call, body: api.ReportRequest) -> api.SavedReport:
         tenant_id=TENANT_ID,
         status_updated_at=local(now, UTC),
     )
-    if not await call.api.database.fetch(_PUT, *_owner(call), report.id, msgspec.json.encode(report).decode()):
+    stored = msgspec.json.encode(report).decode()
+    if not await call.api.database.fetch(_PUT, call.cluster.id, call.caller.key, report.id, stored):
         raise ProblemError(409, f"{call.caller.name} has {MAX_SAVED} reports, which is the limit; delete one")
     return report
 
 
-@ROUTES.get(_PATH, READ, on=On.ROWS)
-async def list_reports(call: Call, query: PageQuery) -> api.SavedReportPage:
+@list_and_count(_PATH, READ, On.ROWS, _FIELDS, api.SavedReportPage)
+async def list_reports(call: Call) -> list[api.SavedReport]:
     """List the caller's saved reports."""
-    reports, following = paged(await _saved(call), query, _FIELDS)
-    return api.SavedReportPage(reports=reports, next=following)
-
-
-@ROUTES.get(f"{_PATH}/count", READ, on=On.ROWS)
-async def count_reports(call: Call, query: FilterQuery) -> Count:
-    """Count the caller's saved reports."""
-    return Count(count=len(filtered(await _saved(call), query, _FIELDS)))
+    rows = await call.api.database.fetch(f"SELECT report {_OWN}", call.cluster.id, call.caller.key)
+    return [msgspec.json.decode(row["report"], type=api.SavedReport) for row in rows]
 
 
 @ROUTES.get(f"{_PATH}/{{reportId}}", READ, on=On.ROWS)
 async def get_report(call: Call) -> api.SavedReport:
     """Get a saved report."""
-    if not (report := next((each for each in await _saved(call) if each.id == call.path["reportId"]), None)):
-        raise ProblemError(404, f"{call.caller.name} has no report with id {call.path['reportId'][:64]!r}")
-    return report
+    for report in await list_reports(call):
+        if report.id == call.path["reportId"]:
+            return report
+    raise ProblemError(404, f"{call.caller.name} has no report with id {call.path['reportId'][:64]!r}")
 
 
 @ROUTES.get(f"{_PATH}/{{reportId}}/file", READ, on=On.ROWS)
@@ -99,16 +94,7 @@ async def download_report(call: Call) -> CsvFile:
 async def delete_report(call: Call) -> None:
     """Delete a saved report."""
     report = await get_report(call)
-    await call.api.database.fetch(f"DELETE {_OWN} AND id = $3", *_owner(call), report.id)
-
-
-def _owner(call: Call) -> tuple[str, str]:
-    return call.cluster.id, f"{call.caller.type}/{call.caller.name}"
-
-
-async def _saved(call: Call) -> list[api.SavedReport]:
-    rows = await call.api.database.fetch(f"SELECT report {_OWN}", *_owner(call))
-    return [msgspec.json.decode(row["report"], type=api.SavedReport) for row in rows]
+    await call.api.database.fetch(f"DELETE {_OWN} AND id = $3", call.cluster.id, call.caller.key, report.id)
 
 
 def _read_filters(entries: list[str]) -> dict[str, str]:

@@ -5,6 +5,7 @@ import html
 import socket
 import time
 from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 from aiohttp import web
@@ -100,11 +101,8 @@ class ToolGateway:
             return web.Response(status=problem.status, text=f"{problem.message}\n", headers=_PRIVATE | problem.headers)
 
     async def _sign_in(self, request: web.BaseRequest, link: str, here: str) -> web.StreamResponse:
-        if not (
-            cookie := await self._look_up(
-                request, link, lambda: tool_sessions.redeem_link(self._api.database, link, here)
-            )
-        ):
+        cookie = await self._look_up(request, link, lambda: tool_sessions.redeem_link(self._api.database, link, here))
+        if not cookie:
             raise ProblemError(401, f"this link has been used or has expired; {_AGAIN}")
         response = web.Response(status=303, headers=_PRIVATE | {"Location": here})
         name, secure = headers.session_cookie(self._scheme), self._scheme == "https"
@@ -113,10 +111,8 @@ class ToolGateway:
 
     async def _session_of(self, request: web.BaseRequest, origin: str) -> ToolSession:
         if cookies := headers.own_cookies(request.headers, self._scheme):
-            key = " ".join(cookies)
-            for tool_session in await self._look_up(
-                request, key, lambda: tool_sessions.find_by_cookies(self._api.database, cookies)
-            ):
+            find = partial(tool_sessions.find_by_cookies, self._api.database, cookies)
+            for tool_session in await self._look_up(request, " ".join(cookies), find):
                 if origin == self.wildcard.replace("*", host_label(tool_session.workload_id, tool_session.port)):
                     return tool_session
         raise ProblemError(401, f"this browser is not signed in here; {_AGAIN}")
@@ -145,9 +141,8 @@ class ToolGateway:
         caller, workload = await access_checks.recheck(
             self._api, cluster, tool_session.session, pods.ACCESS, tool_session.workload_id
         )
-        if not any(
-            tool.container == tool_session.port and tool.allows(caller) for tool in await tools_of(cluster, workload)
-        ):
+        tools = await tools_of(cluster, workload)
+        if not any(tool.container == tool_session.port and tool.allows(caller) for tool in tools):
             raise ProblemError(403, f"workload {workload.name} no longer offers this tool to {caller.name}")
         pod = await pods.pod_to_connect_to(cluster, caller, workload, "")
         if len(self._recent_checks) >= MAX_CACHED_CHECKS:

@@ -65,12 +65,8 @@ async def read_logs(call: Call, target: Workload, query: LogsQuery) -> web.Strea
 
     await events.response.prepare(call.http)
     try:
-        await first_of(
-            read(),
-            events.heartbeat(),
-            access_checks.keep_checking(api.settings, check),
-            _disconnected(call.http),
-        )
+        checking = access_checks.keep_checking(api.settings, check)
+        await first_of(read(), events.heartbeat(), checking, _disconnected(call.http))
     except ConnectionError:
         pass
     except Exception as error:

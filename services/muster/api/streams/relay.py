@@ -1,7 +1,7 @@
 """The routes for exec and port-forward, which relay between the caller's WebSocket and the Kubernetes API server's."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Annotated
 
@@ -30,6 +30,8 @@ CLOSE_SECONDS = 300
 """How long a caller has to read the rest and close. If we closed first, its next pong would reset the connection."""
 
 _PATH = "/api/v1/workloads/{workloadId}"
+_Pump = Callable[[], Awaitable[None]]
+_Send = Callable[[int, bytes], Awaitable[None]]
 _Command = Annotated[list[Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")]], msgspec.Meta(min_length=1)]
 
 
@@ -41,19 +43,14 @@ class _Session:
         if not self._socket.can_prepare(call.http):
             raise ProblemError(400, "this route is a WebSocket; ask for an upgrade")
 
-    async def messages(self) -> AsyncIterator[tuple[int, bytes]]:
-        async for message in self._socket:
-            if message.type is not WSMsgType.BINARY or not message.data:
-                raise ProblemError(400, "a message must be binary, and begin with the number of its channel")
-            yield message.data[0], message.data[1:]
-
     async def send(self, channel: int, data: bytes) -> None:
         for start in range(0, len(data), channels.CHUNK_BYTES):
             await self._socket.send_bytes(bytes([channel]) + data[start : start + channels.CHUNK_BYTES])
 
     async def run(
-        self, pod: PodContainers, upstream: ClientWebSocketResponse, *pumps: Callable[[], Awaitable[None]]
+        self, pod: PodContainers, upstream: ClientWebSocketResponse, to_caller: _Pump, to_pod: _Send
     ) -> web.StreamResponse:
+        """`to_caller` copies all of the pod's output, and `to_pod` is called with each of the caller's messages."""
         call = self._call
 
         async def check() -> None:
@@ -66,7 +63,7 @@ class _Session:
             await self._socket.prepare(call.http)
             checking = access_checks.keep_checking(call.api.settings, check)
             pings = self._keep_alive(), channels.keep_alive(upstream)
-            await channels.first_of(*(pump() for pump in pumps), checking, *pings)
+            await channels.first_of(to_caller(), self._receive(to_pod), checking, *pings)
         except ConnectionError:
             self.end = StreamEnd(error="the connection to the pod was lost", code=503)
         except Exception as error:
@@ -78,6 +75,15 @@ class _Session:
             await self.send(Channel.END, msgspec.json.encode(self.end))
         await self._socket.close()
         return self._socket
+
+    async def _receive(self, to_pod: _Send) -> None:
+        with suppress(ConnectionError):
+            async for message in self._socket:
+                if message.type is not WSMsgType.BINARY or not message.data:
+                    raise ProblemError(400, "a message must be binary, and begin with the number of its channel")
+                await to_pod(message.data[0], message.data[1:])
+            return
+        await asyncio.Future()  # The pod's end has closed, and its last output or outcome is still to be sent.
 
     async def _keep_alive(self) -> None:
         """Pings the caller. No pong is awaited, since it may be stuck behind data that the caller is slow to read."""
@@ -104,13 +110,9 @@ async def execute(call: Call, target: Workload, query: ExecQuery) -> web.StreamR
         call.cluster.kube, pod.metadata.key, container, command, stdin=query.stdin, tty=query.tty
     )
 
-    async def to_pod() -> None:
-        with suppress(ConnectionError):
-            async for channel, data in session.messages():
-                if message := _for_kubernetes(channel, data, query):
-                    await upstream.send_bytes(message)
-            return
-        await asyncio.Future()  # The command has ended without reading all, and its outcome is still to be sent.
+    async def to_pod(channel: int, data: bytes) -> None:
+        if message := _for_kubernetes(channel, data, query):
+            await upstream.send_bytes(message)
 
     async def to_caller() -> None:
         outcome = b""
@@ -133,13 +135,9 @@ async def forward_port(call: Call, target: Workload, query: PortForwardQuery) ->
     _audit(call, target, f"port {query.port} of {pod.metadata.name}")
     tunnel = await channels.Tunnel.open(call.cluster.kube, pod.metadata.key, query.port)
 
-    async def to_pod() -> None:
-        with suppress(ConnectionError):
-            async for channel, data in session.messages():
-                if channel == Channel.STDIN:
-                    await tunnel.send(data)
-            return
-        await asyncio.Future()  # The port has closed, and what it sent before is still on its way.
+    async def to_pod(channel: int, data: bytes) -> None:
+        if channel == Channel.STDIN:
+            await tunnel.send(data)
 
     async def to_caller() -> None:
         while data := await tunnel.receive():

@@ -61,8 +61,15 @@ async def submit_context_of(call: Call, project: OrgUnit, name: str) -> SubmitCo
 
 
 async def with_request_lookups(kube: Client, context: SubmitContext, request: dict[str, Any]) -> SubmitContext:
-    """Adds the Secrets and NFS volumes that this request needs looked up. Raises `NotAllowedError` for a Secret."""
-    return await _with_nfs_volumes(kube, await with_labelled_secrets(kube, context, request), request)
+    """Adds the request's Secrets and, if it mounts NFS, the exports of PersistentVolumes. Raises `NotAllowedError`."""
+    context = await with_labelled_secrets(kube, context, request)
+    if not any(((request.get(spec) or {}).get("storage") or {}).get("nfs") for spec in ("spec", "masterSpec")):
+        return context
+    own, others = [*context.own_exports], list[Export]()
+    for volume in await kube.list(VOLUME):
+        if (claim := volume["spec"].get("claimRef")) and (export := _export_of(volume["spec"])):
+            (own if claim.get("namespace") == context.namespace else others).append(export)
+    return replace(context, own_exports=own, others_exports=others)
 
 
 def _approved(assets: Iterable[Asset], kind: str, mount: type[M]) -> Iterator[M]:
@@ -71,17 +78,6 @@ def _approved(assets: Iterable[Asset], kind: str, mount: type[M]) -> Iterator[M]
         if asset.spec.kind == kind and asset.spec.vouched:
             with suppress(msgspec.ValidationError):
                 yield msgspec.convert(asset.spec.definition, mount)
-
-
-async def _with_nfs_volumes(kube: Client, context: SubmitContext, request: dict[str, Any]) -> SubmitContext:
-    """Looks up the NFS exports behind PersistentVolumes. They are listed only for a request that mounts NFS."""
-    if not any(((request.get(spec) or {}).get("storage") or {}).get("nfs") for spec in ("spec", "masterSpec")):
-        return context
-    own, others = [*context.own_exports], list[Export]()
-    for volume in await kube.list(VOLUME):
-        if (claim := volume["spec"].get("claimRef")) and (export := _export_of(volume["spec"])):
-            (own if claim.get("namespace") == context.namespace else others).append(export)
-    return replace(context, own_exports=own, others_exports=others)
 
 
 def _export_of(spec: Manifest) -> Export | None:

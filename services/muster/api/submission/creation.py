@@ -49,10 +49,10 @@ class Creation:
             )
         claims = await self._new_claims()
         self._others += claims
-        owner = await self._post(self._submission.owner, dry_run=True)
+        owner = await _post(self._kube, self._submission.owner, dry_run=True)
         await check_pods(self._kube, self._submission)
         for manifest, _ in self._others:
-            await self._post(manifest, dry_run=True)
+            await _post(self._kube, manifest, dry_run=True)
         return [owner, *(claim for claim, _ in claims)]
 
     async def create(self) -> Manifest:
@@ -91,16 +91,7 @@ class Creation:
         self._tried.append(manifest)
         annotations = manifest["metadata"].get("annotations", {}) | {ATTEMPT: self._attempt} | trace_annotations()
         metadata = manifest["metadata"] | {"annotations": annotations, "ownerReferences": owners}
-        return await self._post(manifest | {"metadata": metadata}, dry_run=False)
-
-    async def _post(self, manifest: Manifest, *, dry_run: bool) -> Manifest:
-        try:
-            return await _post(self._kube, manifest, dry_run=dry_run)
-        except ApiError as error:
-            if error.status == 404 and (kind := _kind_of(manifest)) in _OPERATORS:
-                missing = f"the cluster has no {kind.name} in {kind.api_version}"
-                raise ProblemError(400, f"{_OPERATORS[kind]} is not installed: {missing}") from None
-            raise
+        return await _post(self._kube, manifest | {"metadata": metadata}, dry_run=False)
 
 
 async def check_pods(kube: Client, submission: Submission) -> None:
@@ -123,9 +114,16 @@ async def check_pods(kube: Client, submission: Submission) -> None:
 
 async def _post(kube: Client, manifest: Manifest, *, dry_run: bool) -> Manifest:
     """A field that an operator's CRD lacks is refused, where by default it would be dropped."""
-    path = collection_path(_kind_of(manifest), manifest["metadata"]["namespace"])
+    kind = _kind_of(manifest)
+    path = collection_path(kind, manifest["metadata"]["namespace"])
     query = {"fieldValidation": "Strict"} | ({"dryRun": "All"} if dry_run else {})
-    return decode_answer(await kube.request("POST", path, query, manifest), Manifest)
+    try:
+        return decode_answer(await kube.request("POST", path, query, manifest), Manifest)
+    except ApiError as error:
+        if error.status == 404 and kind in _OPERATORS:
+            missing = f"the cluster has no {kind.name} in {kind.api_version}"
+            raise ProblemError(400, f"{_OPERATORS[kind]} is not installed: {missing}") from None
+        raise
 
 
 def _kind_of(manifest: Manifest) -> Kind:

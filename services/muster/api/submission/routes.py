@@ -78,7 +78,7 @@ async def _submit(call: Call, kind: TypeRoutes, project: OrgUnit, request: Any, 
     record = msgspec.to_builtins(record) | {ASSET_IDS: sorted(resolver.used)}
     try:
         owner = await creation.create()
-        await note_submission(call.cluster, owner, kind.info.title, msgspec.json.encode(record))
+        await note_submission(call.cluster, owner, kind.info.title, record)
         call.about = workload = await find_workload(call.cluster, owner["metadata"]["uid"])
     except BaseException:
         await creation.undo()
@@ -114,6 +114,11 @@ async def _current_body(call: Call, kind: TypeRoutes, workload: Workload) -> Sub
 
 
 def _declare(kind: TypeRoutes) -> None:
+    path, rights = f"{_ROOT}/{kind.info.plural}", kind.info.resource
+    _, request, response = bodies.BODIES[kind.info]
+    types = {"body": request, "return": response}
+
+    @ROUTES.post(path, Right(rights, "create"), on=_project_in_body, status=202, types=types)
     async def submit(call: Call, target: OrgUnit, body: Any, query: SubmitQuery) -> Any:
         """Submit a workload.
 
@@ -122,16 +127,12 @@ def _declare(kind: TypeRoutes) -> None:
         with traced_submission(call, target.name, dry_run=query.dry_run):
             return await _submit(call, kind, target, body, dry_run=query.dry_run)
 
+    @ROUTES.get(f"{path}/{{workloadId}}", Right(rights, "read"), on=kind.in_path, types={"return": response})
     async def show(call: Call, target: Workload) -> Any:
         """Show a workload with the spec that it was submitted with."""
         return await _current_body(call, kind, target)
 
-    submit.__annotations__ |= {"body": bodies.BODIES[kind.info].request, "return": bodies.BODIES[kind.info].response}
-    show.__annotations__["return"] = bodies.BODIES[kind.info].response
-    path = f"{_ROOT}/{kind.info.plural}"
-    ROUTES.post(path, Right(kind.info.resource, "create"), on=_project_in_body, status=202)(submit)
-    ROUTES.get(f"{path}/{{workloadId}}", Right(kind.info.resource, "read"), on=kind.in_path)(show)
-    _declare_changes(f"{path}/{{workloadId}}", kind.info.resource, kind.to_change)
+    _declare_changes(f"{path}/{{workloadId}}", rights, kind.to_change)
 
 
 async def _check_secrets(call: Call, workload: Workload) -> None:
@@ -174,7 +175,7 @@ async def update_inference(call: Call, target: Workload, body: bodies.InferenceU
     owner, spec = await lifecycle.update(call.cluster, target, body.spec, context, resolver)
     record = msgspec.json.decode(target.spec or "{}") | {"spec": with_whole_devices(spec)}
     record[ASSET_IDS] = sorted(resolver.used.union(record.get(ASSET_IDS, ())))
-    await note_submission(call.cluster, owner, INFERENCE.info.title, msgspec.json.encode(record))
+    await note_submission(call.cluster, owner, INFERENCE.info.title, record)
     shown = await _current_body(call, INFERENCE, await find_workload(call.cluster, target.id))
     assert isinstance(shown, bodies.SubmittedInference)
     return shown

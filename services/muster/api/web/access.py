@@ -61,10 +61,11 @@ class Caller(NamedTuple):
     grants: tuple[Grant, ...] = ()
     groups: tuple[str, ...] = ()
     session: str = ""
+    account_id: str = ""
 
     @property
     def key(self) -> str:
-        """The key for per-caller limits. A user and an application may have the same name."""
+        """Identifies the caller in limits and saved reports. A user and an application may have the same name."""
         return f"{self.type}/{self.name}"
 
     def scopes(self, right: Right) -> list[Scope]:
@@ -80,3 +81,8 @@ ANONYMOUS = Caller("", "anonymous")
 
 def is_within(scope: Scope, others: Iterable[Scope]) -> bool:
     return any(scope[: len(other)] == other for other in others)
+
+
+def overlap(one: Scope, other: Scope) -> bool:
+    """Whether one of the two includes the other."""
+    return one[: len(other)] == other[: len(one)]

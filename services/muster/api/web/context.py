@@ -13,6 +13,7 @@ from muster.api.cluster import Cluster
 from muster.api.cluster.org_units import Scope
 from muster.api.settings import ApiSettings
 from muster.api.web.access import ADMINISTER, ANONYMOUS, Caller, Right, Target, is_within
+from muster.api.web.errors import ProblemError
 from muster.api.web.limits import Limits
 from muster.api.web.visibility import Visibility
 from muster.infra.database import Pool
@@ -100,6 +101,9 @@ class Call:
     @cached_property
     def visibility(self) -> Visibility:
         return Visibility(self.caller, self.cluster.org_units)
+
+    def forbidden(self, action: str) -> ProblemError:
+        return ProblemError(403, f"{self.caller.name} may not {action}; ask an administrator")
 
     def visible(self, rows: Iterable[R]) -> list[R]:
         scopes = self.scopes

@@ -3,6 +3,7 @@
 import asyncio
 import re
 from typing import Any, TypeVar
+from uuid import UUID
 
 import msgspec
 from aiohttp import web
@@ -62,6 +63,14 @@ def read_query(http: web.Request, shape: type[T]) -> T:
 def check_text(text: str, *path: str | int) -> None:
     if _UNSTORABLE.search(text):
         raise _invalid(path, "it holds a NUL or is not UTF-8")
+
+
+def uuid_or_none(text: str) -> UUID | None:
+    """None matches no row, so a malformed id is simply not found."""
+    try:
+        return UUID(text)
+    except ValueError:
+        return None
 
 
 def _convert(data: Any, shape: type[T], whole: str, *, strict: bool) -> T:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any, TypedDict, TypeVar, overload
 
 import msgspec
@@ -16,6 +16,7 @@ from muster.proto.k8s.meta import Kind, Object, ObjectMeta
 from muster.proto.resources.schema import CREATED_BY, UPDATED_AT, UPDATED_BY
 
 TRIES = 10
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 T = TypeVar("T", bound=Object)
 
@@ -29,7 +30,8 @@ class Provenance(TypedDict):
     updated_by: str
 
 
-def provenance(meta: ObjectMeta, otherwise: datetime) -> Provenance:
+def provenance(meta: ObjectMeta, otherwise: datetime = _EPOCH, author: str = "") -> Provenance:
+    """`otherwise` and `author` stand in for a time and a name that the object lacks."""
     created, notes = meta.creation_timestamp or otherwise, meta.annotations
     try:
         updated = msgspec.convert(notes.get(UPDATED_AT), datetime)
@@ -37,9 +39,9 @@ def provenance(meta: ObjectMeta, otherwise: datetime) -> Provenance:
         updated = created
     return Provenance(
         created_at=created,
-        created_by=notes.get(CREATED_BY, ""),
+        created_by=notes.get(CREATED_BY) or author,
         updated_at=updated if updated.tzinfo else created,
-        updated_by=notes.get(UPDATED_BY, ""),
+        updated_by=notes.get(UPDATED_BY) or author,
     )
 
 

@@ -3,14 +3,16 @@
 import math
 import operator
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
 from datetime import UTC, datetime
 from typing import Any, NamedTuple, TypeVar
 
-from muster.api.web.errors import ProblemError
-from muster.proto.api.bodies import FilterQuery, PageQuery
+from muster.api.web import ROUTES, Call, On, ProblemError, Right
+from muster.infra.database import Pool
+from muster.proto.api.bodies import Count, FilterQuery, PageQuery, Response
 
 T = TypeVar("T")
+Lister = TypeVar("Lister", bound=Callable[[Call], Awaitable[Iterable[Any]]])
 
 _FILTER = re.compile(r"([A-Za-z][\w.]*)(==|!=|<=|>=|=@|!@|=\^|=\$)(.*)", re.DOTALL)
 
@@ -80,6 +82,30 @@ def page_of(rows: list[T], query: PageQuery) -> tuple[list[T], int | None]:
     return rows[: query.limit], query.offset + query.limit if len(rows) > query.limit else None
 
 
+def list_and_count(
+    path: str, right: Right, on: On, fields: Fields, page: type[Response], query: type[PageQuery] = PageQuery
+) -> Callable[[Lister], Lister]:
+    """Makes two routes of a function that returns all rows: `path` gives a `page` of them, and `path/count` counts.
+
+    The function's docstring starts with "List", and the rows go in the first field of `page`.
+    """
+
+    def register(all_rows: Lister) -> Lister:
+        async def list_rows(call: Call, query: PageQuery) -> Response:
+            rows, next_offset = paged(await all_rows(call), query, fields)
+            return page(**{page.__struct_fields__[0]: rows, "next": next_offset})
+
+        async def count_rows(call: Call, query: FilterQuery) -> Count:
+            return Count(count=len(filtered(await all_rows(call), query, fields)))
+
+        list_rows.__doc__, count_rows.__doc__ = all_rows.__doc__, str(all_rows.__doc__).replace("List", "Count", 1)
+        ROUTES.get(path, right, on=on, types={"query": query, "return": page})(list_rows)
+        ROUTES.get(f"{path}/count", right, on=on)(count_rows)
+        return all_rows
+
+    return register
+
+
 class Sql:
     """Builds a statement's WHERE, ORDER BY and LIMIT clauses. The caller's text is only ever passed as an argument."""
 
@@ -103,6 +129,10 @@ class Sql:
     def page(self, query: PageQuery, tie_break: str) -> str:
         order = ", ".join(f"{each} {query.sort_order}" for each in (_sort_field(query, self._fields).source, tie_break))
         return f"{self.where} ORDER BY {order} OFFSET {query.offset:d} LIMIT {query.limit + 1:d}"
+
+    async def count(self, database: Pool, table: str) -> Count:
+        [[count]] = await database.fetch(f"SELECT count(*) FROM {table} {self.where}", *self.arguments)
+        return Count(count=count)
 
     def _render(self, condition: _Condition) -> str:
         field = condition.field

@@ -74,15 +74,19 @@ class Routes(list[Route]):
         on: On | Finder = On.TENANT,
         status: int = 200,
         audited_as: str | None = None,
+        types: dict[str, Any] | None = None,
     ) -> Callable[[H], H]:
-        """By default a GET is not audited, and anything else is, under its right's action."""
+        """By default a GET is not audited, and anything else is, under its right's action.
+
+        `types` replaces annotations, such as `body` and `return`, for a handler that serves several routes.
+        """
         if (right is None) != (on in (On.SELF, On.PUBLIC)):
             raise TypeError(f"{method} {path}: a route needs a right, unless it is on SELF or PUBLIC")
         if audited_as is None:
             audited_as = "" if method == "GET" else right.action if right else "update"
 
         def register(handler: H) -> H:
-            hints = get_type_hints(handler)
+            hints = get_type_hints(handler) | (types or {})
             takes = {name: hints[name] for name in inspect.signature(handler).parameters}
             self.append(Route(method, path, right, on, status, audited_as, handler, takes, hints["return"]))
             return handler

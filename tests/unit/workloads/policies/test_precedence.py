@@ -11,7 +11,7 @@ PAIRS = [(wide, near) for index, wide in enumerate(SCOPES) for near in SCOPES[in
 
 
 def settled(*policies):
-    return {(each.field, each.setting): (each.value, each.scope.type) for each in origins(for_team(*policies))}
+    return {(each.field, each.setting): (each.value, each.scope) for each in origins(for_team(*policies))}
 
 
 @pytest.mark.parametrize(("wide", "near"), PAIRS)

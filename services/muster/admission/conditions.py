@@ -51,7 +51,7 @@ def injected_fields_changed() -> str:
     shares = json.dumps([labels.GPU_FRACTION, labels.GPU_MEMORY])
     parts = (changed(f"spec.{part}") for part in ("containers", "initContainers", "volumes", "runtimeClassName"))
     found = f'oldObject.metadata.annotations.exists(k, k in {shares} || k.startsWith("{container_memory.PREFIX}"))'
-    return f"has(oldObject.metadata.annotations) && {has_fraction} && ({any_of(*parts)})"
+    return f"has(oldObject.metadata.annotations) && {found} && ({any_of(*parts)})"
 
 
 def applied_to_fraction(template_paths: Iterable[str]) -> str:

@@ -2,7 +2,6 @@
 
 import asyncio
 from datetime import datetime
-from typing import NamedTuple
 
 from muster.api.history.bodies import event_body, history_record, pod_body, workload_body, workloads_as_csv
 from muster.api.history.lookup import COLUMNS, Workload, workload_in_path
@@ -50,7 +49,7 @@ POD_FIELDS = {
     "deletedAt": Field(_POD_DELETED_AT, datetime),
     **_OF_WORKLOAD,
 }
-_DEPARTMENT_FIELDS = {"departmentId": Field("department_id", int), "departmentName": Field("department_name")}
+_DEPARTMENT_FIELDS = {"departmentId": Field("id", int), "departmentName": Field("name")}
 
 _PODS = "workload_pods pods JOIN workloads ON (workloads.cluster_id, workloads.id) = (pods.cluster_id, workload_id)"
 _POD_COLUMNS = f"""
@@ -95,12 +94,6 @@ _STEPS = f"""
         'muster', id, kind, name, 1, NULL
     FROM {_WORKLOAD} WHERE deleted
 """
-
-
-class _Placement(NamedTuple):
-    project_id: int
-    department_id: str
-    department_name: str
 
 
 @ROUTES.get("/api/v1/workloads", READ, on=On.ROWS)
@@ -174,14 +167,9 @@ def _visible(call: Call, fields: Fields, query: FilterQuery) -> Sql:
     org_units, projects = call.cluster.org_units, call.project_ids()
     by_department = [text for text in query.filter_by if text.startswith("department")]
     if by_department:
-        placements = [
-            _Placement(int(project.id), project.scope[1], org_units.department(project.scope[1]).name)
-            for project in call.visible(org_units.projects.values())
-            if project.scope[1]
-        ]
-        projects = [
-            each.project_id for each in filtered(placements, FilterQuery(filter_by=by_department), _DEPARTMENT_FIELDS)
-        ]
+        departments = filtered(org_units.departments.values(), FilterQuery(filter_by=by_department), _DEPARTMENT_FIELDS)
+        ids = {department.id for department in departments}
+        projects = [int(each.id) for each in call.visible(org_units.projects.values()) if each.scope[1] in ids]
     others = [text for text in query.filter_by if text not in by_department]
     sql = Sql(fields, FilterQuery(filter_by=others, search=query.search))
     if projects is None:

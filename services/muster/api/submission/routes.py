@@ -83,10 +83,10 @@ async def _submit(call: Call, kind: TypeRoutes, project: OrgUnit, request: Any, 
     except BaseException:
         await creation.undo()
         raise
-    return _submitted_body(call, kind, workload, "Running")
+    return _submitted_body(kind, workload, "Running")
 
 
-def _submitted_body(call: Call, kind: TypeRoutes, workload: Workload, desired_phase: str) -> Submitted:
+def _submitted_body(kind: TypeRoutes, workload: Workload, desired_phase: str) -> Submitted:
     """A workload that was created with kubectl has an empty spec."""
     request = msgspec.json.decode(workload.spec or "{}")
     cluster, department, _ = (*workload.scope, "", "")[:3]
@@ -108,9 +108,8 @@ def _submitted_body(call: Call, kind: TypeRoutes, workload: Workload, desired_ph
 
 async def _current_body(call: Call, kind: TypeRoutes, workload: Workload) -> Submitted:
     found = None if workload.deleted else await lifecycle.read_owner(call.cluster.kube, workload)
-    return _submitted_body(
-        call, kind, workload, "Deleted" if not found else "Stopped" if found.suspended else "Running"
-    )
+    desired_phase = "Deleted" if not found else "Stopped" if found.suspended else "Running"
+    return _submitted_body(kind, workload, desired_phase)
 
 
 def _declare(kind: TypeRoutes) -> None:

@@ -4,7 +4,7 @@ import pytest
 
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget
-from muster.tools.plan.budgets import budget_status
+from muster.tools.plan.controllers import budget_status
 from tests.support import plan_cases
 from tests.support.live_plan import Live, planned, read, snapshot
 from tests.support.manifests import kind

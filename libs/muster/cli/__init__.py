@@ -1,1 +1,1 @@
-"""The `muster` command. Each command imports what it needs when it runs, so that starting up stays quick."""
+"""The `muster` command. A command's module is imported only when it runs, so that starting up stays quick."""

@@ -7,8 +7,9 @@ import typer
 from muster.cli.apps import APPS
 from muster.cli.client.session import Session
 from muster.cli.errors import Exit, fail
-from muster.cli.lookup import DEPARTMENTS, PROJECTS, Collection, completer
+from muster.cli.lookup import Collection, completer
 from muster.cli.output import Format, FormatOption, print_structured, say, show_rows
+from muster.cli.scopes import Cluster, Department, Project, Tenant, find_scope
 from muster.cli.server import connect
 from muster.cli.users import USERS
 from muster.proto.api.identity import TENANT_ID, AccessRuleBody, AccessRuleCreation, Me, RoleBody
@@ -20,9 +21,6 @@ Role = Annotated[str, typer.Argument(help='Such as "L1 researcher", or l1-resear
 User = Annotated[str, typer.Option(metavar="EMAIL", autocompletion=completer(USERS))]
 Group = Annotated[str, typer.Option(help="A group of the single sign-on provider.")]
 App = Annotated[str, typer.Option(autocompletion=completer(APPS))]
-Project = Annotated[str, typer.Option("--project", "-p", autocompletion=completer(PROJECTS))]
-Department = Annotated[str, typer.Option(autocompletion=completer(DEPARTMENTS))]
-
 
 list_roles = ROLES.list_command({"Role": lambda r: r.name, "Description": lambda r: r.description})
 
@@ -61,28 +59,20 @@ def grant(
     app: App = "",
     project: Project = "",
     department: Department = "",
-    cluster: Annotated[bool, typer.Option("--cluster", help="In the whole cluster.")] = False,
-    tenant: Annotated[bool, typer.Option("--tenant", help="Everywhere, users and applications included.")] = False,
+    cluster: Cluster = False,
+    tenant: Tenant = False,
 ) -> None:
-    """Give a role to a user, group or application, in a project, a department, the cluster or the tenant."""
     if sum(map(bool, (user, group, app))) != 1:
         fail("say whom it is for, with one of --user, --group and --app", Exit.USAGE)
-    if sum(map(bool, (project, department, cluster, tenant))) != 1:
-        fail("say where it holds, with one of --project, --department, --cluster and --tenant", Exit.USAGE)
     session = connect()
+    scope = find_scope(session, project=project, department=department, cluster=cluster, tenant=tenant)
     rule = AccessRuleCreation(
         subject_id=user or group or APPS.named(session, app).client_id,
         subject_type="user" if user else "group" if group else "app",
         role_id=_role(session, role).id,
-        scope_type="tenant",
-        scope_id=str(TENANT_ID),
+        scope_type=scope.type,
+        scope_id=scope.id or (session.call("GET", "me", Me).cluster_id if cluster else str(TENANT_ID)),
     )
-    if project:
-        rule.scope_type, rule.scope_id = "project", PROJECTS.named(session, project).id
-    elif department:
-        rule.scope_type, rule.scope_id = "department", DEPARTMENTS.named(session, department).id
-    elif cluster:
-        rule.scope_type, rule.scope_id = "cluster", session.call("GET", "me", Me).cluster_id
     made = session.call("POST", RULES.path, AccessRuleBody, rule)
     say(f"Rule {made.id}: {made.subject_id} is {made.role_name} in {made.scope_type} {made.scope_name}.")
 

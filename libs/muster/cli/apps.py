@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from muster.cli.lookup import Collection, YesOption, completer
+from muster.cli.lookup import Collection, completer
 from muster.cli.output import Format, FormatOption, note, print_structured, say, show_facts, when
 from muster.cli.server import connect
 from muster.proto.api.identity import AppBody, AppCreation, AppPatch, AppSecret
@@ -13,7 +13,7 @@ APPS = Collection("app", "apps", AppBody, paged=False)
 
 Name = Annotated[str, typer.Argument(autocompletion=completer(APPS))]
 
-
+delete = APPS.delete_command()
 list_ = APPS.list_command(
     {
         "App": lambda a: a.name,
@@ -33,14 +33,10 @@ def rotate_secret(name: Name, output: FormatOption = Format.TEXT) -> None:
     _show(session.call("POST", f"{APPS.path_of(session, name)}/secret", AppSecret), output)
 
 
-def switch(ctx: typer.Context, name: Name) -> None:
+def set_enabled(ctx: typer.Context, name: Name) -> None:
     session, enabled = connect(), ctx.info_name == "enable"
     session.call("PATCH", APPS.path_of(session, name), object, AppPatch(enabled=enabled))
     say(f"{'Enabled' if enabled else 'Disabled'} app {name}.")
-
-
-def delete(name: Name, yes: YesOption = False) -> None:
-    APPS.delete(connect(), name, yes)
 
 
 def _show(made: AppSecret, output: Format) -> None:

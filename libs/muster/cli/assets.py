@@ -1,8 +1,6 @@
 """`muster asset`. A credential's values come from a prompt, a file or stdin, and never from the command line."""
 
-import sys
 from contextlib import suppress
-from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
@@ -11,14 +9,15 @@ import yaml
 
 from muster.cli.client.session import Session
 from muster.cli.errors import Exit, fail
-from muster.cli.lookup import DEPARTMENTS, PROJECTS, YesOption, chosen_project, delete_if_confirmed
-from muster.cli.output import Format, FormatOption, print_structured, say, show_rows
+from muster.cli.lookup import PROJECTS, Collection, YesOption, chosen_project, delete_if_confirmed
+from muster.cli.options import read_text
+from muster.cli.output import Format, FormatOption, ask, print_structured, say, show_rows
+from muster.cli.scopes import Cluster, Department, Project, find_scope
 from muster.cli.server import connect
 from muster.proto.api.asset_kinds import KINDS, AssetKind
 from muster.proto.api.assets import AssetBody, AssetList, DataVolumeBody, SharedScopes
 
-MAX_FILE_BYTES = 2**20
-VOLUMES = "datavolumes"
+VOLUMES = Collection("data volume", "datavolumes", DataVolumeBody)
 
 _WORDS = {
     {"workload-template": "template", "secrets": "secret"}.get(word := kind.path.rpartition("/")[2], word): kind
@@ -30,23 +29,14 @@ _HIDDEN = ("password", "secretAccessKey")
 
 Kind = Annotated[str, typer.Argument(help=f"One of {', '.join(_WORDS)}.")]
 Name = Annotated[str, typer.Argument(help="Its name or id.")]
-Project = Annotated[str, typer.Option("--project", "-p", help="Its project.")]
-Department = Annotated[str, typer.Option(help="Its department.")]
-Cluster = Annotated[bool, typer.Option("--cluster", help="The whole cluster.")]
 File = Annotated[str, typer.Option("--file", "-f", help="Its spec, in YAML or JSON. - is stdin.")]
 Keys = Annotated[
     list[str] | None, typer.Option("--key", metavar="KEY[=FILE]", help="Of a generic-secret. Without FILE, it asks.")
 ]
 Description = Annotated[str | None, typer.Option(help="What it is for.")]
 
-app = typer.Typer(no_args_is_help=True, help="Manage environments, compute, credentials, data sources and templates.")
-volume = typer.Typer(no_args_is_help=True, help="Share a project's claim with other projects, read-only.")
-app.add_typer(volume, name="volume")
 
-
-@app.command("list")
 def list_(kind: Kind = "", output: FormatOption = Format.TEXT) -> None:
-    """List the assets that you may see."""
     session = connect()
     paths = [_kind(kind).path] if kind else dict.fromkeys(each.path.split("/")[0] for each in _WORDS.values())
     show_rows(
@@ -62,13 +52,10 @@ def list_(kind: Kind = "", output: FormatOption = Format.TEXT) -> None:
     )
 
 
-@app.command()
 def describe(kind: Kind, name: Name, project: Project = "", output: FormatOption = Format.TEXT) -> None:
-    """Show an asset. A credential's values are never shown."""
     print_structured(_find(connect(), _kind(kind), name, project), Format.YAML if output is Format.TEXT else output)
 
 
-@app.command()
 def create(
     kind: Kind,
     name: str,
@@ -80,21 +67,20 @@ def create(
     description: Description = None,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Make an asset, by default in your project. Without -f, it asks for a credential's values."""
+    """Create an asset, by default in your project. Without -f, it asks for a credential's values."""
     session, which = connect(), _kind(kind)
-    scope, scope_id = _scope(session, project, department, cluster)
-    meta = {"name": name, "description": description, "scope": scope, f"{scope}Id": scope_id}
-    body = {"meta": meta, "spec": _spec(which, file, keys or [])}
+    if not (project or department or cluster):
+        project = chosen_project(session, "").name
+    scope = find_scope(session, project=project, department=department, cluster=cluster)
+    body = {"meta": {"name": name, "description": description, **scope.fields}, "spec": _spec(which, file, keys or [])}
     made = session.call("POST", f"asset/{which.path}", AssetBody, body)
     if not print_structured(made, output):
         say(f"Created {which.group} {name}, with id {made.meta.id}.")
 
 
-@app.command()
 def update(
     kind: Kind, name: Name, file: File = "", keys: Keys = None, project: Project = "", description: Description = None
 ) -> None:
-    """Replace an asset's spec or a credential's values, or change only its description."""
     session, which = connect(), _kind(kind)
     path = f"asset/{which.path}/{_find(session, which, name, project).meta.id}"
     spec = _spec(which, file, keys or []) if file or keys or description is None else None
@@ -102,55 +88,40 @@ def update(
     say(f"Updated {which.group} {name}.")
 
 
-@app.command()
 def delete(kind: Kind, name: Name, project: Project = "", yes: YesOption = False) -> None:
-    """Delete an asset that nothing uses."""
     session, which = connect(), _kind(kind)
     path = f"asset/{which.path}/{_find(session, which, name, project).meta.id}"
     delete_if_confirmed(session, path, f"{which.group} {name}", yes)
 
 
-@volume.command("list")
-def list_volumes(output: FormatOption = Format.TEXT) -> None:
-    """List your data volumes, and those shared with you."""
-    show_rows(
-        list(connect().rows(VOLUMES, DataVolumeBody, {})),
-        {
-            "Name": lambda v: v.name,
-            "Project": lambda v: v.project_name,
-            "Claim": lambda v: v.origin_pvc_name,
-            "Shared With": lambda v: [share.scope_name for share in v.shared_scopes],
-            "ID": lambda v: v.id,
-        },
-        output,
-    )
+list_volumes = VOLUMES.list_command(
+    {
+        "Name": lambda v: v.name,
+        "Project": lambda v: v.project_name,
+        "Claim": lambda v: v.origin_pvc_name,
+        "Shared With": lambda v: [share.scope_name for share in v.shared_scopes],
+        "ID": lambda v: v.id,
+    }
+)
 
 
-@volume.command("create")
 def create_volume(name: str, claim: Annotated[str, typer.Option(help="A bound claim.")], project: Project = "") -> None:
-    """Make a project's claim one that can be shared."""
     session = connect()
     body = {"name": name, "originPvcName": claim, "projectId": chosen_project(session, project).id}
-    say(f"Created data volume {name}, with id {session.call('POST', VOLUMES, DataVolumeBody, body).id}.")
+    say(f"Created data volume {name}, with id {session.call('POST', VOLUMES.path, DataVolumeBody, body).id}.")
 
 
-@volume.command("share", help="Offer a data volume to a project, a department or the cluster.")
-@volume.command("unshare", help="Take that offer back.")
 def share(
     ctx: typer.Context, name: Name, project: Project = "", department: Department = "", cluster: Cluster = False
 ) -> None:
-    if not (project or department or cluster):
-        fail("with whom? Pass -p, --department or --cluster", Exit.USAGE)
     session = connect()
-    scope, scope_id = _scope(session, project, department, cluster)
-    body = {"add" if ctx.info_name == "share" else "remove": [{"scopeType": scope, "scopeId": scope_id}]}
+    scope = find_scope(session, project=project, department=department, cluster=cluster)
+    body = {"add" if ctx.info_name == "share" else "remove": [{"scopeType": scope.type, "scopeId": scope.id}]}
     shares = session.call("PATCH", f"{_volume_path(session, name)}/shared-scopes", SharedScopes, body).shared_scopes
     say(f"{name} is shared with {', '.join(each.scope_name for each in shares) or 'nobody'}.")
 
 
-@volume.command("delete")
 def delete_volume(name: Name, yes: YesOption = False) -> None:
-    """Stop sharing a volume. The claim and its data stay."""
     session = connect()
     delete_if_confirmed(session, _volume_path(session, name), f"data volume {name}", yes)
 
@@ -161,35 +132,24 @@ def _kind(word: str) -> AssetKind:
     return _WORDS[word]
 
 
-def _scope(session: Session, project: str, department: str, cluster: bool) -> tuple[str, str]:
-    if sum(map(bool, (project, department, cluster))) > 1:
-        fail("give only one of --project, --department and --cluster", Exit.USAGE)
-    if cluster:
-        return "cluster", ""
-    if department:
-        return "department", DEPARTMENTS.named(session, department).id
-    return "project", chosen_project(session, project).id
-
-
-def _find(session: Session, kind: AssetKind, name: str, project: str = "") -> AssetBody:
+def _find(session: Session, kind: AssetKind, name: str, project: str) -> AssetBody:
     query = {"projectId": PROJECTS.named(session, project).id} if project else {}
-    entries = session.call("GET", f"asset/{kind.path}", AssetList, query=query).entries
-    found = [entry for entry in entries if name in (entry.meta.id, entry.meta.name)]
-    _expect_one([entry.meta.id for entry in found], kind.group, name)
-    return found[0]
+    entries = {each.meta.id: each for each in session.call("GET", f"asset/{kind.path}", AssetList, query=query).entries}
+    return entries[_id_of(name, {key: each.meta.name for key, each in entries.items()}, kind.group, "asset list")]
 
 
 def _volume_path(session: Session, name: str) -> str:
-    ids = [each.id for each in session.rows(VOLUMES, DataVolumeBody, {}) if name in (each.id, each.name)]
-    _expect_one(ids, "data volume", name, "asset volume list")
-    return f"{VOLUMES}/{ids[0]}"
+    names = {each.id: each.name for each in VOLUMES.all(session)}
+    return f"{VOLUMES.path}/{_id_of(name, names, 'data volume', 'asset volume list')}"
 
 
-def _expect_one(ids: list[str], noun: str, name: str, listing: str = "asset list") -> None:
-    if not ids:
-        fail(f"there is no {noun} {name!r} that you may see; `muster {listing}` shows them", Exit.NOT_FOUND)
+def _id_of(wanted: str, names_by_id: dict[str, str], noun: str, listing: str) -> str:
+    """`wanted` is an id, or a name that only one has."""
+    if not (ids := [key for key, name in names_by_id.items() if wanted in (key, name)]):
+        fail(f"there is no {noun} {wanted!r} that you may see; `muster {listing}` shows them", Exit.NOT_FOUND)
     if len(ids) > 1:
-        fail(f"several are called {name}; give one of the ids {', '.join(ids[:5])}", Exit.USAGE)
+        fail(f"several are called {wanted}; give one of the ids {', '.join(ids[:5])}", Exit.USAGE)
+    return ids[0]
 
 
 def _spec(kind: AssetKind, file: str, keys: list[str]) -> Any:
@@ -206,23 +166,19 @@ def _spec(kind: AssetKind, file: str, keys: list[str]) -> Any:
         return {"keyValuePairs": [{"key": key, "value": _value_of(key, path)} for key, path in pairs]}
     if not kind.values or kind.name == "genericSecret":
         fail("give its spec with -f FILE" + ", or its keys with --key" * bool(kind.values), Exit.USAGE)
-    return {name: _ask(name, name in _HIDDEN) for name in kind.values.__struct_encode_fields__}
+    return {name: _value_of(name, hidden=name in _HIDDEN) for name in kind.values.__struct_encode_fields__}
 
 
-def _value_of(key: str, path: str) -> str:
+def _value_of(key: str, path: str = "", *, hidden: bool = True) -> str:
     """An error does not quote the path, which may be the value itself by mistake."""
-    return _read(path, f"the file after --key {key}=") if path else _ask(key, True)
-
-
-def _ask(name: str, hidden: bool) -> str:
-    if not sys.stdin.isatty():
-        fail(f"there is no terminal to ask for {name} on; give a file, or - for stdin", Exit.USAGE)
-    return str(typer.prompt(name, hide_input=hidden, err=True))
+    if path:
+        return read_text(path, f"the file after --key {key}=")
+    return ask(key, "give a file, or - for stdin", hidden=hidden)
 
 
 def _parsed(path: str, *, as_text: bool) -> Any:
     """`as_text` keeps a password such as 0123 or `no` as it was written. An error never quotes the file."""
-    text = _read(path, path)
+    text = read_text(path, path)
     try:
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(text)
@@ -232,19 +188,3 @@ def _parsed(path: str, *, as_text: bool) -> Any:
     except (yaml.YAMLError, RecursionError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         fail(f"{path} is not YAML or JSON" + (f", at line {mark.line + 1}" if mark else ""), Exit.USAGE)
-
-
-def _read(path: str, called: str) -> str:
-    try:
-        if path == "-":
-            data = sys.stdin.buffer.read(MAX_FILE_BYTES + 1)
-        else:
-            with Path(path).expanduser().open("rb") as stream:
-                data = stream.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            fail(f"{called} has more than {MAX_FILE_BYTES} bytes", Exit.USAGE)
-        return data.decode("utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig")
-    except OSError as error:
-        fail(f"cannot read {called}: {error.strerror}", Exit.USAGE)
-    except UnicodeError:
-        fail(f"{called} is not text in UTF-8", Exit.USAGE)

@@ -1,11 +1,10 @@
 """`muster audit`."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 import typer
 
-from muster.cli.options import duration_seconds
+from muster.cli.options import since_time
 from muster.cli.output import Format, FormatOption, show_rows, when
 from muster.cli.server import connect
 from muster.proto.api.identity import AuditEntry, AuditPage
@@ -22,7 +21,7 @@ def audit(
     limit: Annotated[int, typer.Option(min=1, help="The most entries to show, newest first.")] = 50,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    start = datetime.now(UTC) - timedelta(seconds=duration_seconds("--since", since)) if since else None
+    start = since_time(since) if since else None
     query = {"start": when(start), "filterBy": [*(filters or ()), *[f"subject=={subject}"] * bool(subject)]}
     session = connect()
     entries: dict[str, AuditEntry] = {}  # By id, since new entries push old ones on to the next page.

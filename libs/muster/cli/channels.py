@@ -2,7 +2,6 @@
 
 import sys
 from itertools import islice
-from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
 
@@ -10,8 +9,9 @@ import typer
 
 from muster.cli.client.session import Session
 from muster.cli.errors import Exit, fail
-from muster.cli.lookup import Collection, YesOption, completer
-from muster.cli.output import Format, FormatOption, note, print_structured, say, show_facts, show_rows, when
+from muster.cli.lookup import Collection, completer
+from muster.cli.options import read_text
+from muster.cli.output import Format, FormatOption, ask, note, print_structured, say, show_facts, show_rows, when
 from muster.cli.server import connect
 from muster.proto.api.bodies import Count
 from muster.proto.api.notifications import (
@@ -25,8 +25,6 @@ from muster.proto.api.notifications import (
     Trial,
 )
 
-MAX_SECRET_BYTES = 4096
-
 
 class _Channels(Collection[ChannelBody]):
     def path_of(self, session: Session, name: str) -> str:
@@ -38,7 +36,7 @@ CHANNELS = _Channels("channel", "notification-channels", ChannelBody, paged=Fals
 Name = Annotated[str, typer.Argument(autocompletion=completer(CHANNELS))]
 _SECRET = "Also @FILE, or - for standard input, which keeps it out of the shell's history."
 
-
+delete = CHANNELS.delete_command()
 list_ = CHANNELS.list_command(
     {
         "Channel": lambda c: c.name,
@@ -108,11 +106,7 @@ def change(
             note("The secret is shown only now. The receiver checks signatures with it.")
 
 
-def delete(name: Name, yes: YesOption = False) -> None:
-    CHANNELS.delete(connect(), name, yes)
-
-
-def try_(name: Name, output: FormatOption = Format.TEXT) -> None:
+def send_test(name: Name, output: FormatOption = Format.TEXT) -> None:
     session = connect()
     trial = session.call("POST", f"{CHANNELS.path_of(session, name)}/test", Trial)
     if not print_structured(trial, output):
@@ -157,12 +151,8 @@ def resend(
 
 
 def _secret(text: str | None) -> str | None:
-    if text == "-":
-        return (typer.prompt("Secret", hide_input=True, err=True) if sys.stdin.isatty() else sys.stdin.read()).strip()
-    if not (text and text.startswith("@")):
-        return text
-    try:
-        with Path(text[1:]).expanduser().open(encoding="utf-8-sig") as file:
-            return file.read(MAX_SECRET_BYTES).strip()
-    except (OSError, UnicodeError):
-        fail("what follows @ is not a file of UTF-8 text; pass a secret that starts with @ as -", Exit.USAGE)
+    if text == "-" and sys.stdin.isatty():
+        return ask("Secret", "pipe it in", hidden=True).strip()
+    if text and (text == "-" or text.startswith("@")):
+        return read_text(text.removeprefix("@"), "the secret's file (pass a secret that starts with @ as -)").strip()
+    return text

@@ -9,8 +9,8 @@ import typer
 from muster.cli.client import ClientError
 from muster.cli.client.config import Login
 from muster.cli.client.session import Session
-from muster.cli.console import link_to_console
 from muster.cli.errors import fail
+from muster.cli.login import link_to_console
 from muster.cli.sandbox import Folder, how_to_use, sandbox_folder, sign_in_hint
 
 _READING_SECONDS = 3

@@ -10,6 +10,8 @@ from muster.cli.helm_values import HelmValues
 from muster.cli.options import KubeconfigOption, find_kubeconfig
 from muster.cli.output import Format, FormatOption, print_structured
 from muster.cli.text import plain
+from muster.infra.kube import ApiError, Client, ConfigError
+from muster.tools.doctor import Finding, examine
 
 _COLOURS = {"ok": "green", "warning": "yellow", "failed": "red"}
 
@@ -19,9 +21,6 @@ def doctor(
     namespace: Annotated[str, typer.Option("--namespace", "-n", help="Where Muster is installed.")] = "muster-system",
     output: FormatOption = Format.TEXT,
 ) -> None:
-    from muster.infra.kube import ApiError, Client, ConfigError
-    from muster.tools.doctor import Finding, examine
-
     async def look(path: str) -> list[Finding]:
         async with Client(path) as kube:
             return await examine(kube, namespace)

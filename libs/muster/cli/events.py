@@ -3,17 +3,15 @@
 import json
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
-from typing import Annotated
+from typing import Annotated, Literal
 
-import msgspec
 import typer
 
 from muster.cli.client import ClientError
 from muster.cli.client.session import Session
-from muster.cli.errors import Exit, fail, warn
+from muster.cli.errors import warn
 from muster.cli.lookup import PROJECTS
-from muster.cli.options import Output, duration_seconds
+from muster.cli.options import since_time
 from muster.cli.output import note, say, when
 from muster.cli.server import connect
 from muster.cli.workload_lookup import find_workload_or_evicted
@@ -22,6 +20,7 @@ from muster.proto.api.events import EVENTS_PATH
 from muster.proto.events import Event, HardwareFacts, WorkloadFacts
 
 RETRY_SECONDS = 1
+Output = Literal["text", "json"]
 
 
 def events(
@@ -33,9 +32,9 @@ def events(
     ] = None,
     since: Annotated[str, typer.Option(metavar="TIME", help="Such as 2d, or a date and time. Default: 1h.")] = "",
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Go on as they happen. Alone, from now.")] = False,
-    output: Annotated[Output, typer.Option("--output", "-o", help="JSON is one CloudEvent a line.")] = Output.TEXT,
+    output: Annotated[Output, typer.Option("--output", "-o", help="JSON is one CloudEvent a line.")] = "text",
 ) -> None:
-    query: dict[str, object] = {"type": types or [], "since": _moment(since), "follow": follow}
+    query: dict[str, object] = {"type": types or [], "since": since and since_time(since).isoformat(), "follow": follow}
     session = connect()
     if name:
         query["workloadId"] = find_workload_or_evicted(ctx, session, project, name).id
@@ -44,24 +43,13 @@ def events(
     count = 0
     for data in _resuming(session, query) if follow else _read(session, query):
         count += 1
-        if output is Output.JSON:
+        if output == "json":
             typer.echo(json.dumps(json.loads(data)))  # With control characters escaped.
         else:
-            event = session.transport.convert(msgspec.json.decode(data), Event)
+            event = session.transport.decode(data, Event)
             say(f"{when(event.time)}  {event.kind:<18}  {event.subject}  {_detail(event)}".rstrip())
     if not count:
         note("No events. --since looks further back, and -f waits for new ones.")
-
-
-def _moment(text: str) -> str:
-    if not text:
-        return ""
-    if "-" not in text[1:]:
-        return (datetime.now(UTC) - timedelta(seconds=duration_seconds("--since", text))).isoformat()
-    try:
-        return datetime.fromisoformat(text).astimezone(UTC).isoformat()
-    except (ValueError, OverflowError):
-        fail(f"--since: {text!r} is neither a duration such as 2h nor a time such as 2026-01-31T09:00", Exit.USAGE)
 
 
 def _detail(event: Event) -> str:
@@ -97,7 +85,7 @@ def _read(session: Session, query: dict[str, object]) -> Iterator[bytes]:
         if fields.get(b"event") == b"end":
             return
         if fields.get(b"event") == b"problem":
-            problem = session.transport.convert(msgspec.json.decode(fields[b"data"]), Error)
+            problem = session.transport.decode(fields[b"data"], Error)
             raise ClientError(problem.message, problem.code)
         if b"data" in fields:
             yield fields[b"data"]

@@ -4,7 +4,8 @@ import os
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from muster.cli.errors import Exit, fail
+from muster.cli.errors import Exit, fail, fail_on
+from muster.proto.units import InvalidFieldError
 
 
 class HelmValues(NamedTuple):
@@ -17,34 +18,27 @@ class HelmValues(NamedTuple):
     def configure_accelerators(self) -> None:
         """Have this process count those of `MUSTER_ACCELERATORS`, or else those of the file."""
         from muster.pipeline.accounting import accelerators
-        from muster.proto.units import InvalidFieldError
 
         entries = [entry for entry in os.environ.get("MUSTER_ACCELERATORS", "").split(",") if entry.strip()]
         listed = self.accelerators if isinstance(self.accelerators, list | tuple) else [self.accelerators]
-        try:
+        source = "MUSTER_ACCELERATORS" if entries else f"{self.file}: accelerators"
+        with fail_on(InvalidFieldError, prefix=source, code=Exit.USAGE):
             accelerators.configure(entries or map(str, listed))
-        except InvalidFieldError as error:
-            fail(f"MUSTER_ACCELERATORS: {error}" if entries else f"{self.file}: accelerators: {error}", Exit.USAGE)
 
 
 def use_values(file: Path | None) -> HelmValues:
     """Read `--values`, and register its `extraWorkloadKinds` in this process."""
     if not file:
         return HelmValues()
-    from muster.proto.units import InvalidFieldError
     from muster.tools.manifests.conversion import plain
     from muster.tools.manifests.documents import ManifestError, read_documents
     from muster.workloads.kinds import set_extra_kinds
 
     values: dict[str, Any] = {}
-    try:
+    with fail_on(ManifestError), fail_on(InvalidFieldError, prefix=str(file)):
         for name, document in read_documents([file]):
             if not isinstance(document, dict) or "apiVersion" in document:
                 fail(f"{name}: expected the values of Muster's Helm chart")
             values |= plain(document)
         set_extra_kinds(kinds := values.get("extraWorkloadKinds") or [])
-    except ManifestError as error:
-        fail(error)
-    except InvalidFieldError as error:
-        fail(f"{file}: {error}")
     return HelmValues(file, kinds, values.get("accelerators") or (), values.get("restrictScheduling") is True)

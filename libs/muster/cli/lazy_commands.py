@@ -15,8 +15,9 @@ _HELP = ["-h", "--help"]
 
 class Entry(NamedTuple):
     target: "str | CommandTable"
-    """`module:name` of a function or a Typer in muster.cli, or a further table."""
+    """`module:name` of a function in muster.cli, or a further table."""
     summary: str
+    """Its line in its group's help. Its own help is the function's docstring, if that has one."""
     hidden: bool = False
     default: str = ""
     """Of a group: the command that runs when none is named."""
@@ -83,14 +84,10 @@ def build_app(group: Entry, *, top: bool = False) -> typer.Typer:
 
 
 def _load(name: str, entry: Entry) -> Any:
-    if isinstance(entry.target, str):
-        module, attribute = entry.target.split(":")
-        target = getattr(importlib.import_module(f"muster.cli.{module}"), attribute)
-    else:
-        target = build_app(entry)
+    if not isinstance(entry.target, str):
+        return typer.main.get_group(build_app(entry))
+    module, attribute = entry.target.split(":")
+    function = getattr(importlib.import_module(f"muster.cli.{module}"), attribute)
     holder = typer.Typer(rich_markup_mode=None)
-    if isinstance(target, typer.Typer):
-        holder.add_typer(target, name=name)
-    else:
-        holder.command(name, cls=_Command, help=target.__doc__ or entry.summary)(target)
+    holder.command(name, cls=_Command, help=function.__doc__ or entry.summary)(function)
     return typer.main.get_group(holder).commands[name]

@@ -1,34 +1,49 @@
-"""`muster login`, `logout`, `whoami` and `passwd`."""
+"""Signing in and out: `muster login`, `logout`, `whoami`, `passwd` and `console`."""
 
 import os
 import sys
 import threading
-from enum import StrEnum
+import webbrowser
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from muster.cli.client import ClientError
 from muster.cli.client.config import Login, editing_config, read_config
-from muster.cli.client.session import Session, with_tokens
+from muster.cli.client.session import Session, renewal_of, request_tokens, with_tokens
+from muster.cli.client.single_sign_on import SingleSignOn
 from muster.cli.client.transport import Transport, server_url
 from muster.cli.errors import Exit, fail, warn
-from muster.cli.output import Format, FormatOption, heading, note, print_structured, say, show_facts, show_rows
+from muster.cli.output import (
+    Format,
+    FormatOption,
+    ask,
+    heading,
+    note,
+    print_structured,
+    say,
+    show_facts,
+    show_rows,
+    when,
+)
 from muster.cli.server import connect, find_session, warn_if_exposed
-from muster.proto.api.identity import MIN_PASSWORD_LENGTH, Me, PasswordChange, SignInMethods, TokenRequest, Tokens
+from muster.proto.api.identity import (
+    LINK_PATH,
+    MIN_PASSWORD_LENGTH,
+    ConsoleLink,
+    Me,
+    PasswordChange,
+    SignInMethods,
+    TokenRequest,
+    Tokens,
+)
 
+Method = Literal["user", "application", "sso", "remote-browser"]
 StdinOption = Annotated[
     bool,
     typer.Option("--password-stdin", help="Read the password or secret from a line, and any new one from the next."),
 ]
-
-
-class Method(StrEnum):
-    USER = "user"
-    APPLICATION = "application"
-    SSO = "sso"
-    REMOTE_BROWSER = "remote-browser"
 
 
 def login(
@@ -50,24 +65,20 @@ def login(
             note("To use another server: muster login --server URL")
             return
         server = sandbox.login.server
-    server = server_url(server or (last.server if last else _ask("Server", "--server")))
+    server = server_url(server or (last.server if last else ask("Server", "pass --server")))
     trusted = str(ca_file.resolve()) if ca_file else last.ca_file if last and last.server == server else ""
     transport, blank = Transport(server, trusted), Login(server=server, ca_file=trusted)
     warn_if_exposed(transport)
-    match method or _usual_method(transport, user, client_id, password_stdin):
-        case Method.APPLICATION:
-            blank.client_id = client_id or _ask("Client ID", "--client-id")
-            blank.client_secret = _secret("Secret", password_stdin)
-            tokens = _grant(
-                transport,
-                TokenRequest(
-                    grant_type="client_credentials", client_id=blank.client_id, client_secret=blank.client_secret
-                ),
-            )
-        case Method.USER:
-            tokens = _with_password(transport, user or _ask("Email", "--user"), password_stdin)
-        case chosen:
-            tokens = _through_browser(transport, local=chosen is Method.SSO and not no_browser)
+    if not (method or client_id):
+        method = "user" if user or password_stdin or not _has_sso(transport) else "sso"
+    if method == "user":
+        tokens = _with_password(transport, user or ask("Email", "pass --user").strip(), password_stdin)
+    elif method in ("sso", "remote-browser"):
+        tokens = _through_browser(transport, local=method == "sso" and not no_browser)
+    else:
+        blank.client_id = client_id or ask("Client ID", "pass --client-id").strip()
+        blank.client_secret = _secret("Secret", password_stdin)
+        tokens = request_tokens(transport, renewal_of(blank))
     name = transport.call("GET", "me", Me, token=tokens.access_token).name
     with editing_config() as config:
         config.login = with_tokens(blank, tokens)
@@ -102,7 +113,7 @@ def whoami(output: FormatOption = Format.TEXT) -> None:
         return
     source = {"login": "muster login", "sandbox": f"the sandbox in {session.place}", None: "the environment"}
     facts = {"Name": me.name, "Type": me.type, "Groups": me.groups, "Server": session.login.server}
-    show_facts(facts | {"Signed in by": source[session.kept_as], "Project": session.project})
+    show_facts(facts | {"Signed in by": source[session.stored_as], "Project": session.project})
     heading("Roles")
     show_rows(
         me.access_rules,
@@ -116,29 +127,30 @@ def passwd(password_stdin: StdinOption = False) -> None:
     name = session.call("GET", "me", Me).name
     current = _secret("Current password", password_stdin)
     tokens = _change_password(session.transport, session.token(), name, current, password_stdin)
-    if session.kept_as == "login":
+    if session.stored_as == "login":
         with editing_config() as config:
             config.login = with_tokens(session.login, tokens)
     say("Changed your password. Your other sessions have ended.")
 
 
-def _usual_method(transport: Transport, user: str, client_id: str, password_stdin: bool) -> Method:
-    if client_id:
-        return Method.APPLICATION
-    return Method.USER if user or password_stdin or not _has_sso(transport) else Method.SSO
+def console() -> None:
+    url, remark = link_to_console(connect())
+    note(remark)
+    say(url)
+
+
+def link_to_console(session: Session) -> tuple[str, str]:
+    link = session.call("POST", LINK_PATH, ConsoleLink)
+    return session.login.server + link.path, f"This link signs in as you. It works once, until {when(link.expires_at)}."
 
 
 def _has_sso(transport: Transport) -> bool:
     return transport.call("GET", "sso", SignInMethods).sso
 
 
-def _grant(transport: Transport, request: TokenRequest) -> Tokens:
-    return transport.call("POST", "token", Tokens, request)
-
-
 def _with_password(transport: Transport, user: str, from_stdin: bool) -> Tokens:
     password = _secret("Password", from_stdin)
-    tokens = _grant(transport, TokenRequest(grant_type="password", username=user, password=password))
+    tokens = request_tokens(transport, TokenRequest(grant_type="password", username=user, password=password))
     if not tokens.must_change_password:
         return tokens
     note(f"That password is temporary. Choose your own, of at least {MIN_PASSWORD_LENGTH} characters.")
@@ -151,17 +163,12 @@ def _change_password(transport: Transport, token: str, user: str, current: str, 
         if from_stdin:
             fail(f"the new password needs at least {MIN_PASSWORD_LENGTH} characters", Exit.USAGE)
         note(f"It needs at least {MIN_PASSWORD_LENGTH} characters.")
-    transport.call(
-        "POST", "me/password", object, PasswordChange(current_password=current, new_password=new), None, token
-    )
-    return _grant(transport, TokenRequest(grant_type="password", username=user, password=new))
+    change = PasswordChange(current_password=current, new_password=new)
+    transport.call("POST", "me/password", object, change, token=token)
+    return request_tokens(transport, TokenRequest(grant_type="password", username=user, password=new))
 
 
 def _through_browser(transport: Transport, *, local: bool) -> Tokens:
-    import webbrowser
-
-    from muster.cli.client.single_sign_on import SingleSignOn
-
     def open_url(url: str) -> None:
         note(f"Opening your browser. If nothing happens, go to {url}")
         threading.Thread(target=webbrowser.open, args=(url,), daemon=True).start()  # Some browsers do not return.
@@ -170,15 +177,11 @@ def _through_browser(transport: Transport, *, local: bool) -> Tokens:
         fail(f"{transport.server} has no single sign-on; run `muster login user`", Exit.USAGE)
     flow = SingleSignOn(transport)
     if local:
-        return _grant(transport, flow.request(flow.code_from_browser(open_url)))
-    note(f"In any browser, go to {flow.url()}")
-    return _grant(transport, flow.request(typer.prompt("The code that it shows", err=True).strip()))
-
-
-def _ask(what: str, flag: str) -> str:
-    if not sys.stdin.isatty():
-        fail(f"there is no terminal to ask in; pass {flag}", Exit.USAGE)
-    return str(typer.prompt(what, err=True)).strip()
+        code = flow.code_from_browser(open_url)
+    else:
+        note(f"In any browser, go to {flow.url()}")
+        code = typer.prompt("The code that it shows", err=True).strip()
+    return request_tokens(transport, flow.request(code))
 
 
 def _secret(what: str, from_stdin: bool, *, twice: bool = False) -> str:
@@ -187,6 +190,4 @@ def _secret(what: str, from_stdin: bool, *, twice: bool = False) -> str:
         if not (line := sys.stdin.readline().removeprefix("\ufeff").rstrip("\r\n")):
             fail(f"the {what.lower()} must be on the next line of standard input", Exit.USAGE)
         return line
-    if not sys.stdin.isatty():
-        fail(f"there is no terminal to ask for the {what.lower()} in; pass --password-stdin", Exit.USAGE)
-    return str(typer.prompt(what, hide_input=True, confirmation_prompt=twice, err=True))
+    return ask(what, "pass --password-stdin", hidden=True, twice=twice)

@@ -41,10 +41,7 @@ def print_logs(session: Session, workload_id: str, query: LogsQuery) -> None:
     """The container's bytes go to stdout as they are, and everything else to stderr."""
     source = ""
     for line in session.lines(f"workloads/{workload_id}/logs", msgspec.to_builtins(query)):
-        try:
-            event = msgspec.json.decode(line, type=LogEvent)
-        except msgspec.DecodeError as error:
-            raise session.transport.unexpected_response(error) from None
+        event = session.transport.decode(line, LogEvent)
         match event.type:
             case "log":
                 sys.stdout.buffer.write(event.data or event.text.encode())
@@ -57,13 +54,10 @@ def print_logs(session: Session, workload_id: str, query: LogsQuery) -> None:
                 note(event.text)
             case "error":
                 raise ClientError(event.text, event.code)
+            case "end" if event.phase == "Failed":
+                fail(event.text or "the workload has failed", Exit.WORKLOAD_FAILED)
             case "end":
-                return _end(event)
+                if event.text:
+                    note(event.text)
+                return
     raise ClientError("the log was cut off, though the workload goes on; run `muster logs` again", 503)
-
-
-def _end(event: LogEvent) -> None:
-    if event.phase == "Failed":
-        fail(event.text or "the workload has failed", Exit.WORKLOAD_FAILED)
-    if event.text:
-        note(event.text)

@@ -12,7 +12,7 @@ from muster.cli.client import ClientError
 from muster.cli.client.session import Session
 from muster.cli.client.transport import Query
 from muster.cli.errors import Exit, fail
-from muster.cli.output import Columns, Format, FormatOption, say, show_rows
+from muster.cli.output import Columns, Format, FormatOption, print_structured, say, show_rows
 from muster.cli.server import connect
 from muster.cli.text import plain
 from muster.proto.api.organisation import DepartmentBody, ProjectBody
@@ -26,6 +26,8 @@ YesOption = Annotated[bool, typer.Option("--yes", "-y", help="Do not ask. Withou
 
 @dataclass(frozen=True)
 class Collection(Generic[T]):
+    """One of the API's lists, with the commands that are the same for all of them."""
+
     noun: str
     """Also the name of its group of commands."""
     path: str
@@ -52,14 +54,32 @@ class Collection(Generic[T]):
         row: Any = self.named(session, name)
         return f"{self.path}/{row.id}"
 
-    def delete(self, session: Session, name: str, yes: bool) -> None:
-        delete_if_confirmed(session, self.path_of(session, name), f"{self.noun} {name}", yes)
-
     def list_command(self, columns: Columns[T], if_none: str = "") -> Callable[..., None]:
         def list_(output: FormatOption = Format.TEXT) -> None:
             show_rows(self.all(connect()), columns, output, if_none)
 
         return list_
+
+    def describe_command(self, show: Callable[[T], None]) -> Callable[..., None]:
+        """A decorator for the function that prints one row as text."""
+
+        def describe(
+            name: Annotated[str, typer.Argument(autocompletion=completer(self))], output: FormatOption = Format.TEXT
+        ) -> None:
+            if not print_structured(row := self.named(connect(), name), output):
+                show(row)
+
+        return describe
+
+    def delete_command(self, metavar: str = "name") -> Callable[..., None]:
+        def delete(
+            name: Annotated[str, typer.Argument(metavar=metavar, autocompletion=completer(self))],
+            yes: YesOption = False,
+        ) -> None:
+            session = connect()
+            delete_if_confirmed(session, self.path_of(session, name), f"{self.noun} {name}", yes)
+
+        return delete
 
 
 def delete_if_confirmed(session: Session, path: str, what: str, yes: bool, query: Query | None = None) -> None:
@@ -74,12 +94,10 @@ DEPARTMENTS = Collection("department", "org-unit/departments", DepartmentBody)
 
 
 def completer(collection: Collection[Any]) -> Callable[[str], list[str]]:
-    def complete(incomplete: str) -> list[str]:
-        return completions(
-            lambda session: [getattr(row, collection.key) for row in collection.all(session)], incomplete
-        )
+    def names(session: Session) -> list[str]:
+        return [getattr(row, collection.key) for row in collection.all(session)]
 
-    return complete
+    return lambda incomplete: completions(names, incomplete)
 
 
 def completions(names: Callable[[Session], list[str]], incomplete: str) -> list[str]:

@@ -5,8 +5,8 @@ from typing import Annotated, Any
 import typer
 
 from muster.cli.errors import Exit, fail
-from muster.cli.lookup import Collection, YesOption, completer
-from muster.cli.output import Format, FormatOption, print_structured, say, show_facts
+from muster.cli.lookup import Collection, completer
+from muster.cli.output import say, show_facts
 from muster.cli.server import connect
 from muster.cli.topologies import TOPOLOGIES
 from muster.proto.api.cluster import NodePoolBody
@@ -21,6 +21,7 @@ def _label(pool: NodePoolBody) -> str:
     return f"{pool.label_key}={pool.label_value}" if pool.label_key else ""
 
 
+delete = POOLS.delete_command()
 list_ = POOLS.list_command(
     {
         "Pool": lambda p: p.name,
@@ -34,23 +35,22 @@ list_ = POOLS.list_command(
 )
 
 
-def describe(name: Name, output: FormatOption = Format.TEXT) -> None:
-    pool = POOLS.named(connect(), name)
-    if not print_structured(pool, output):
-        show_facts(
-            {
-                "Name": pool.name,
-                "Status": f"{pool.phase} {pool.phase_message}".strip(),
-                "Label": _label(pool),
-                "GPU placement": pool.placement_strategy.gpu,
-                "CPU placement": pool.placement_strategy.cpu,
-                "GPU sharing": pool.gpu_sharing,
-                "Topology": pool.network_topology_name,
-                "GPUs": pool.status.gpus,
-                "GPUs allocated": pool.status.allocated_gpus,
-                "Nodes": pool.status.nodes,
-            }
-        )
+@POOLS.describe_command
+def describe(pool: NodePoolBody) -> None:
+    show_facts(
+        {
+            "Name": pool.name,
+            "Status": f"{pool.phase} {pool.phase_message}".strip(),
+            "Label": _label(pool),
+            "GPU placement": pool.placement_strategy.gpu,
+            "CPU placement": pool.placement_strategy.cpu,
+            "GPU sharing": pool.gpu_sharing,
+            "Topology": pool.network_topology_name,
+            "GPUs": pool.status.gpus,
+            "GPUs allocated": pool.status.allocated_gpus,
+            "Nodes": pool.status.nodes,
+        }
+    )
 
 
 def change(
@@ -83,7 +83,3 @@ def change(
     else:
         session.call("PATCH", POOLS.path_of(session, name), object, body)
         say(f"Updated nodepool {name}.")
-
-
-def delete(name: Name, yes: YesOption = False) -> None:
-    POOLS.delete(connect(), name, yes)

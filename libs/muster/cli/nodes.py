@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from muster.cli.lookup import Collection, completer
-from muster.cli.output import Format, FormatOption, heading, print_structured, show_facts, show_rows, size
+from muster.cli.lookup import Collection
+from muster.cli.output import Columns, Format, FormatOption, heading, show_facts, show_rows, size
 from muster.cli.server import connect
 from muster.cli.text import cell
 from muster.proto.api.cluster import NodeBody
@@ -17,47 +17,29 @@ PoolOption = Annotated[str, typer.Option("--node-pool", metavar="POOL", help="On
 
 
 def list_(pool: PoolOption = "", output: FormatOption = Format.TEXT) -> None:
-    show_rows(
-        _nodes(pool),
-        {
-            "Node": lambda n: n.name,
-            "Status": _status,
-            "Pool": lambda n: n.node_pool,
-            "GPU Type": lambda n: n.gpu_info and n.gpu_info.gpu_type,
-            "GPUs": lambda n: n.allocatable.gpu,
-            "GPU Alloc": lambda n: n.allocated.gpu,
-            "Problem": _problem,
-        },
-        output,
-        "No nodes.",
-    )
+    columns: Columns[NodeBody] = {
+        "GPU Type": lambda n: n.gpu_info and n.gpu_info.gpu_type,
+        "GPUs": lambda n: n.allocatable.gpu,
+        "GPU Alloc": lambda n: n.allocated.gpu,
+        "Problem": _problem,
+    }
+    _show_nodes(pool, columns, output)
 
 
 def top(pool: PoolOption = "", output: FormatOption = Format.TEXT) -> None:
-    show_rows(
-        _nodes(pool),
-        {
-            "Node": lambda n: n.name,
-            "Status": _status,
-            "Pool": lambda n: n.node_pool,
-            "GPU Alloc": lambda n: f"{cell(n.allocated.gpu)}/{cell(n.allocatable.gpu)}",
-            "Broken": lambda n: sum(not device.healthy for device in n.devices),
-            "GPU Util": _utilisation,
-            "GPU Memory": _gpu_memory,
-            "CPU Alloc": lambda n: f"{cell(n.allocated.cpu / 1000)}/{cell(n.allocatable.cpu / 1000)}",
-            "Memory Alloc": lambda n: f"{size(n.allocated.memory * 10**6)}/{size(n.allocatable.memory * 10**6)}",
-        },
-        output,
-        "No nodes.",
-    )
+    columns: Columns[NodeBody] = {
+        "GPU Alloc": lambda n: f"{cell(n.allocated.gpu)}/{cell(n.allocatable.gpu)}",
+        "Broken": lambda n: sum(not device.healthy for device in n.devices),
+        "GPU Util": _utilisation,
+        "GPU Memory": _gpu_memory,
+        "CPU Alloc": lambda n: f"{cell(n.allocated.cpu / 1000)}/{cell(n.allocatable.cpu / 1000)}",
+        "Memory Alloc": lambda n: f"{size(n.allocated.memory * 10**6)}/{size(n.allocatable.memory * 10**6)}",
+    }
+    _show_nodes(pool, columns, output)
 
 
-def describe(
-    name: Annotated[str, typer.Argument(autocompletion=completer(NODES))], output: FormatOption = Format.TEXT
-) -> None:
-    node = NODES.named(connect(), name)
-    if print_structured(node, output):
-        return
+@NODES.describe_command
+def describe(node: NodeBody) -> None:
     show_facts(
         {
             "Name": node.name,
@@ -85,8 +67,10 @@ def describe(
         )
 
 
-def _nodes(pool: str) -> list[NodeBody]:
-    return [node for node in NODES.all(connect()) if pool in ("", node.node_pool)]
+def _show_nodes(pool: str, columns: Columns[NodeBody], output: Format) -> None:
+    nodes = [node for node in NODES.all(connect()) if pool in ("", node.node_pool)]
+    first: Columns[NodeBody] = {"Node": lambda n: n.name, "Status": _status, "Pool": lambda n: n.node_pool}
+    show_rows(nodes, {**first, **columns}, output, "No nodes.")
 
 
 def _status(node: NodeBody) -> list[str]:

@@ -1,4 +1,4 @@
-"""The options and output that `muster project` and `muster department` share."""
+"""`muster project` and `muster department`, which share their quota options."""
 
 import math
 from collections.abc import Callable
@@ -13,7 +13,7 @@ from muster.cli.lookup import DEPARTMENTS, PROJECTS, Collection, completer
 from muster.cli.output import Format, FormatOption, heading, print_structured, say, show_facts, show_rows
 from muster.cli.server import connect
 from muster.proto.api.dry_runs import DryRun
-from muster.proto.api.organisation import DepartmentBody, PoolResources, ResourceQuota, Summed, UnitBody
+from muster.proto.api.organisation import DepartmentBody, PoolResources, ProjectBody, ResourceQuota, Summed, UnitBody
 from muster.proto.units import InvalidFieldError, format_duration, parse_duration_ms, parse_quantity
 
 Body = dict[str, Any]
@@ -29,6 +29,53 @@ _SUMMABLE: dict[str, Summed] = {"gpu": "gpu", "cpu": "cpu", "memory": "memory", 
 _Limit = Annotated[str | None, typer.Option(metavar="TIME", help="Such as 12h, or none.")]
 
 
+def list_projects(output: FormatOption = Format.TEXT) -> None:
+    session = connect()
+    default = session.project
+    show_rows(
+        PROJECTS.all(session),
+        {
+            "Project": lambda p: p.name,
+            "Default": lambda p: "*" if p.name == default else "",
+            "Department": lambda p: p.metadata.department_name,
+            "GPU Quota": lambda p: _bound(p.total_resources.gpu_quota),
+            "GPU Alloc": lambda p: p.status.quota_status.allocated.gpu,
+            "Pending": lambda p: sum(pool.number_of_pending_workloads for pool in p.current.resources),
+            "Status": lambda p: p.status.phase,
+        },
+        output,
+        "No projects. An administrator can run `muster project create NAME --gpu-quota N`, or give you a role in one.",
+    )
+
+
+def set_project(name: Annotated[str, typer.Argument(autocompletion=completer(PROJECTS))]) -> None:
+    session = connect()
+    session.remember_project(PROJECTS.named(session, name).name)
+    say(f"The default project is now {name}.")
+
+
+@PROJECTS.describe_command
+def describe_project(project: ProjectBody) -> None:
+    department, namespace = project.metadata.department_name, project.status.namespace
+    _describe(project, {"Department": department, "Allowed": project.allow, "Namespace": namespace})
+
+
+list_departments = DEPARTMENTS.list_command(
+    {
+        "Department": lambda d: d.name,
+        "GPU Quota": lambda d: _bound(d.total_resources.gpu_quota),
+        "GPU Alloc": lambda d: d.status.quota_status.allocated.gpu,
+        "Status": lambda d: d.status.phase,
+        "Projects": lambda d: [child.name for child in d.children],
+    }
+)
+
+
+@DEPARTMENTS.describe_command
+def describe_department(department: DepartmentBody) -> None:
+    _describe(department, {"Projects": [child.name for child in department.children]})
+
+
 def _checked(amount: float | None) -> float | None:
     """JSON has no infinity: it would be sent as null, which changes nothing."""
     if amount is not None and not (math.isfinite(1000 * amount) and (amount >= 0 or amount == -1)):
@@ -40,7 +87,7 @@ def _amount(least: float, metavar: str, text: str) -> Any:
     return typer.Option(min=least, metavar=metavar, help=text, callback=_checked)
 
 
-def bound(amount: float | None) -> object:
+def _bound(amount: float | None) -> object:
     return "unlimited" if amount is None or amount < 0 else amount
 
 
@@ -48,7 +95,7 @@ def _sums(unit: UnitBody | None, pool: str) -> list[Summed]:
     return unit.sum_of_projects.get(pool, []) if isinstance(unit, DepartmentBody) else []
 
 
-def describe_unit(unit: UnitBody, facts: dict[str, object]) -> None:
+def _describe(unit: UnitBody, facts: dict[str, object]) -> None:
     rules = msgspec.to_builtins(unit.scheduling_rules)
     show_facts(
         {"Name": unit.name, "ID": unit.id, "Description": unit.description}
@@ -62,15 +109,15 @@ def describe_unit(unit: UnitBody, facts: dict[str, object]) -> None:
         unit.resources,
         {
             "Pool": _pool_of,
-            "GPU Quota": lambda r: bound((r.gpu or ResourceQuota()).deserved or 0),
-            "GPU Limit": lambda r: bound(r.gpu.limit if r.gpu else None),
+            "GPU Quota": lambda r: _bound((r.gpu or ResourceQuota()).deserved or 0),
+            "GPU Limit": lambda r: _bound(r.gpu.limit if r.gpu else None),
             "GPU Alloc": lambda r: held.get(_pool_of(r), 0),
             "Weight": lambda r: r.gpu and r.gpu.over_quota_weight,
             "Rank": lambda r: r.priority,
-            "CPU Quota": lambda r: bound(r.cpu.deserved / 1000 if r.cpu and r.cpu.deserved is not None else None),
+            "CPU Quota": lambda r: _bound(r.cpu.deserved / 1000 if r.cpu and r.cpu.deserved is not None else None),
             "Memory Quota": lambda r: (
                 f"{r.memory.deserved:.12g}{r.memory.units}"
-                if r.memory and bound(r.memory.deserved) != "unlimited"
+                if r.memory and _bound(r.memory.deserved) != "unlimited"
                 else "unlimited"
             ),
         }
@@ -82,7 +129,7 @@ def _pool_of(resources: PoolResources) -> str:
     return resources.node_pool.name if resources.node_pool else "default"
 
 
-def change_command(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
+def _change_command(units: Collection[Any], *, creating: bool) -> Callable[..., None]:
     """The `create` or `update` command."""
     of_departments = units is not PROJECTS
 
@@ -106,7 +153,7 @@ def change_command(units: Collection[Any], *, creating: bool) -> Callable[..., N
         default_node_pools: Annotated[
             str | None, typer.Option(hidden=of_departments, metavar="POOL,...", help="Tried in order. Empty is all.")
         ] = None,
-        description: Annotated[str | None, typer.Option()] = None,
+        description: str | None = None,
         training_time_limit: _Limit = None,
         training_idle_limit: _Limit = None,
         workspace_time_limit: _Limit = None,
@@ -203,16 +250,16 @@ def _resources(
 def _rules(old: UnitBody | None, limits: dict[str, str]) -> Body | None:
     if not limits:
         return None
-    seconds = {
-        name: None if text == "none" else _read(parse_duration_ms, text) // 1000 for name, text in limits.items()
-    }
+    with fail_on(InvalidFieldError, code=Exit.USAGE):
+        seconds = {name: None if text == "none" else parse_duration_ms(text) // 1000 for name, text in limits.items()}
     return _given((msgspec.to_builtins(old.scheduling_rules) if old else {}) | seconds)
 
 
 def _megabytes(text: str) -> float:
-    return -1 if text == "-1" else _read(parse_quantity, text) / 10**6
-
-
-def _read(parse: Callable[[str], int], text: str) -> int:
     with fail_on(InvalidFieldError, code=Exit.USAGE):
-        return parse(text)
+        return -1 if text == "-1" else parse_quantity(text) / 10**6
+
+
+create_project, create_department = (_change_command(units, creating=True) for units in (PROJECTS, DEPARTMENTS))
+update_project, update_department = (_change_command(units, creating=False) for units in (PROJECTS, DEPARTMENTS))
+delete_project, delete_department = PROJECTS.delete_command(), DEPARTMENTS.delete_command()

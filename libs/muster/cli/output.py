@@ -11,6 +11,7 @@ from typing import Annotated, TypeVar
 import msgspec
 import typer
 
+from muster.cli.errors import Exit, fail
 from muster.cli.text import cell, plain, table
 
 T = TypeVar("T")
@@ -33,6 +34,13 @@ def say(message: object) -> None:
 def note(message: object) -> None:
     """For the person, not for the pipe."""
     typer.echo(plain(message), err=True)
+
+
+def ask(what: str, otherwise: str, *, hidden: bool = False, twice: bool = False) -> str:
+    """Prompt for a value. `otherwise` says how to give it where there is no terminal."""
+    if not sys.stdin.isatty():
+        fail(f"{what}: there is no terminal to ask in; {otherwise}", Exit.USAGE)
+    return str(typer.prompt(what, hide_input=hidden, confirmation_prompt=twice, err=True))
 
 
 def print_structured(value: object, output: Format) -> bool:

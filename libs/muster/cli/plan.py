@@ -1,19 +1,30 @@
 """`muster plan` and `muster snapshot`: what would happen, without touching a cluster."""
 
+import asyncio
+from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
+import msgspec
 import typer
+from rich.console import Console
 
 from muster.cli.errors import Exit, fail, fail_on, warn
 from muster.cli.helm_values import use_values
-from muster.cli.options import KubeconfigOption, Output, OutputOption, ValuesOption, find_kubeconfig, scheduler_names
+from muster.cli.options import KubeconfigOption, ValuesOption, find_kubeconfig, scheduler_names
+from muster.cli.output import Format, FormatOption, print_structured
+from muster.proto.units import to_ms
+from muster.tools import plan as offline
+from muster.tools.manifests import ManifestError, read_manifests
+from muster.tools.plan import display
+
+_Saved = Literal["yaml", "json"]
 
 
 def plan(
     files: Annotated[list[str], typer.Option("--filename", "-f", metavar="FILE", help="A file, a folder, or -.")],
     more_files: Annotated[list[str] | None, typer.Argument(metavar="[FILE]...", help="More of the same.")] = None,
-    output: OutputOption = Output.TEXT,
+    output: FormatOption = Format.TEXT,
     now: Annotated[str, typer.Option(metavar="RFC3339", help="The time to plan at. Default: now.")] = "",
     values: ValuesOption = None,
 ) -> None:
@@ -21,14 +32,6 @@ def plan(
 
     A later object replaces an earlier one of its name: `-f snapshot.yaml -f change.yaml` is a what-if.
     """
-    from datetime import UTC, datetime
-
-    import msgspec
-
-    from muster.proto.units import to_ms
-    from muster.tools import plan as offline
-    from muster.tools.manifests import ManifestError, read_manifests
-
     installed = use_values(values)
     installed.configure_accelerators()
     try:
@@ -40,37 +43,24 @@ def plan(
         result = offline.plan(manifests, to_ms(moment), scheduler_names(), restrict_scheduling=restricted)
     for warning in result.warnings:
         warn(warning)
-    if output is Output.JSON:
-        typer.echo(msgspec.json.format(msgspec.json.encode(result)))
-        return
-
-    from rich.console import Console
-
-    from muster.tools.plan import display
-
-    console = Console(highlight=False)
-    console.print(display.workloads_table(result), display.queues_table(result), display.summary(result))
+    if not print_structured(result, output):
+        tables = display.workloads_table(result), display.queues_table(result)
+        Console(highlight=False).print(*tables, display.summary(result))
 
 
 def snapshot(
     file: Annotated[Path | None, typer.Argument(help="Where to save it. Default: standard output.")] = None,
     kubeconfig: KubeconfigOption = "",
-    output: Annotated[str, typer.Option("--output", "-o", metavar="yaml|json", help="Default: by the name.")] = "",
+    output: Annotated[_Saved | None, typer.Option("--output", "-o", help="Default: by the name.")] = None,
     nats_url: Annotated[str, typer.Option(envvar="MUSTER_NATS_URL", help="To include past usage.")] = "",
     values: ValuesOption = None,
 ) -> None:
     """Save what scheduling depends on, for `muster plan`. No secrets, environment, commands or images are saved."""
-    import asyncio
-
-    import msgspec
-
-    from muster.infra.kube import ApiError, Client, ConfigError
+    from muster.infra.kube import ApiError, Client, ConfigError  # These are slow to import, and `plan` needs neither.
     from muster.tools.plan.snapshot import take_snapshot
 
     use_values(values)
     output = output or ("json" if file and file.suffix == ".json" else "yaml")
-    if output not in ("yaml", "json"):
-        fail(f"--output: {output!r} is not yaml or json", Exit.USAGE)
 
     async def take(path: str) -> tuple[dict[str, Any], list[str]]:
         async with Client(path) as kube:

@@ -1,53 +1,29 @@
 """`muster policy`."""
 
-from enum import StrEnum
-from typing import Annotated, Any
+from collections.abc import Sequence
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 import typer
 
-from muster.cli.client.session import Session
 from muster.cli.errors import Exit, fail, fail_on, warn
-from muster.cli.lookup import (
-    DEPARTMENTS,
-    PROJECTS,
-    ProjectOption,
-    YesOption,
-    chosen_project,
-    completer,
-    delete_if_confirmed,
-)
+from muster.cli.lookup import ProjectOption, YesOption, chosen_project, delete_if_confirmed
 from muster.cli.output import Format, FormatOption, age, note, print_structured, say, show_rows, show_table
+from muster.cli.scopes import Cluster, Department, Project, Tenant, find_scope
 from muster.cli.server import connect
-from muster.proto.api.policies import PolicyBody, PolicyEntry, PolicyList, PolicyOrigin
+from muster.proto.api.policies import PolicyBody, PolicyList, PolicyOrigin
 from muster.proto.workload_types import TYPES
 
 PATH = "/api/v2/policy"
 
-app = typer.Typer(help="Manage the defaults and rules for workloads.", no_args_is_help=True, rich_markup_mode=None)
+
+Type = Literal["training", "distributed", "workspace", "inference"]
+TypeOption = Annotated[Type, typer.Option("--type", "-t", help="Of workload.")]
+OnlyType = Annotated[Type | None, typer.Option("--type", "-t", help="Only this type of workload.")]
 
 
-class Type(StrEnum):
-    TRAINING = "training"
-    DISTRIBUTED = "distributed"
-    WORKSPACE = "workspace"
-    INFERENCE = "inference"
-
-    @property
-    def plural(self) -> str:
-        return TYPES[self.value].plural
-
-
-TypeOption = Annotated[Type | None, typer.Option("--type", "-t", help="Of workload.")]
-OwnProject = Annotated[str, typer.Option("--project", "-p", autocompletion=completer(PROJECTS))]
-Department = Annotated[str, typer.Option("--department", "-d", autocompletion=completer(DEPARTMENTS))]
-Cluster = Annotated[bool, typer.Option("--cluster", help="The whole cluster.")]
-Tenant = Annotated[bool, typer.Option("--tenant", help="The widest scope.")]
-
-
-@app.command()
 def show(
-    kind: TypeOption = None,
+    kind: OnlyType = None,
     project: ProjectOption = "",
     department: Department = "",
     cluster: Cluster = False,
@@ -55,25 +31,24 @@ def show(
     own: Annotated[bool, typer.Option("--own", help="Only that scope's policy, as `set` reads it.")] = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Show the effective policy, and which scope set each value."""
+    if own and not kind:
+        fail(f"--own needs --type, with one of {', '.join(get_args(Type))}", Exit.USAGE)
     session = connect()
     if not (department or cluster or tenant):
         project = chosen_project(session, project).name
-    place, called = _place(session, project, department, cluster, tenant)
-    kinds = [_needed(kind)] if kind or own else list(Type)
-    found = {each.value: session.call("GET", f"{PATH}/{each.plural}", PolicyBody, query=place) for each in kinds}
+    scope = find_scope(session, project=project, department=department, cluster=cluster, tenant=tenant)
+    kinds: Sequence[str] = [kind] if kind else get_args(Type)
+    found = {each: session.call("GET", _path(each), PolicyBody, query=scope.fields) for each in kinds}
     if kind and own:
         if not (policy := found[kind].policy):
-            fail(f"{called} has no policy of its own for {kind.plural}", Exit.NOT_FOUND)
+            fail(f"{scope.title} has no policy of its own for {TYPES[kind].plural}", Exit.NOT_FOUND)
         print_structured(policy, Format.YAML if output is Format.TEXT else output)
     elif not print_structured(found[kind] if kind else found, output):
-        _show_origins(found, called)
+        _show_origins(found, scope.title)
 
 
-@app.command("list")
-def list_(kind: TypeOption = None, output: FormatOption = Format.TEXT) -> None:
-    """List the policies in your scopes, and the wider ones that bind you."""
-    rows: list[PolicyEntry] = connect().call("GET", PATH, PolicyList, query={"workloadType": kind}).policies
+def list_(kind: OnlyType = None, output: FormatOption = Format.TEXT) -> None:
+    rows = connect().call("GET", PATH, PolicyList, query={"workloadType": kind}).policies
     show_rows(
         rows,
         {
@@ -88,59 +63,44 @@ def list_(kind: TypeOption = None, output: FormatOption = Format.TEXT) -> None:
     )
 
 
-@app.command("set")
 def set_(
     file: Annotated[str, typer.Option("--file", "-f", metavar="FILE", help="YAML or JSON. - is standard input.")],
-    kind: TypeOption = None,
-    project: OwnProject = "",
+    kind: TypeOption,
+    project: Project = "",
     department: Department = "",
     cluster: Cluster = False,
     tenant: Tenant = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check it and show its effect; save nothing.")] = False,
 ) -> None:
-    """Set a scope's policy for one type of workload, in place of any that it has."""
-    kind, policy, session = _needed(kind), _read(file), connect()
-    place, called = _place(session, project, department, cluster, tenant)
-    body = {"meta": place, "policy": policy}
-    saved = session.call("PUT", f"{PATH}/{kind.plural}", PolicyBody, body, {"validateOnly": dry_run})
+    policy, session = _read(file), connect()
+    scope = find_scope(session, project=project, department=department, cluster=cluster, tenant=tenant)
+    body = {"meta": scope.fields, "policy": policy}
+    saved = session.call("PUT", _path(kind), PolicyBody, body, {"validateOnly": dry_run})
     if dry_run:
-        _show_origins({kind.value: saved}, called)
+        _show_origins({kind: saved}, scope.title)
         note("It is valid. Nothing was saved.")
     else:
         for warning in saved.warnings:
             warn(warning)
-        say(f"Set the policy of {called} for {kind.plural}.")
+        say(f"Set the policy of {scope.title} for {TYPES[kind].plural}.")
 
 
-@app.command()
 def delete(
-    kind: TypeOption = None,
-    project: OwnProject = "",
+    kind: TypeOption,
+    project: Project = "",
     department: Department = "",
     cluster: Cluster = False,
     tenant: Tenant = False,
     yes: YesOption = False,
 ) -> None:
-    """Delete a scope's policy for one type of workload."""
-    kind, session = _needed(kind), connect()
-    place, called = _place(session, project, department, cluster, tenant)
-    delete_if_confirmed(session, f"{PATH}/{kind.plural}", f"the policy of {called} for {kind.plural}", yes, place)
+    session = connect()
+    scope = find_scope(session, project=project, department=department, cluster=cluster, tenant=tenant)
+    what = f"the policy of {scope.title} for {TYPES[kind].plural}"
+    delete_if_confirmed(session, _path(kind), what, yes, scope.fields)
 
 
-def _needed(kind: Type | None) -> Type:
-    return kind or fail(f"for which workloads? Pass --type with one of {', '.join(Type)}", Exit.USAGE)
-
-
-def _place(session: Session, project: str, department: str, cluster: bool, tenant: bool) -> tuple[dict[str, str], str]:
-    """A scope as the API takes it, and in words."""
-    if sum(map(bool, (project, department, cluster, tenant))) != 1:
-        fail("for whom? Pass one of --project, --department, --cluster and --tenant", Exit.USAGE)
-    if project:
-        return {"scope": "project", "projectId": PROJECTS.named(session, project).id}, f"project {project}"
-    if department:
-        number = DEPARTMENTS.named(session, department).id
-        return {"scope": "department", "departmentId": number}, f"department {department}"
-    return ({"scope": "cluster"}, "the cluster") if cluster else ({"scope": "tenant"}, "the tenant")
+def _path(kind: str) -> str:
+    return f"{PATH}/{TYPES[kind].plural}"
 
 
 def _read(file: str) -> dict[str, Any]:
@@ -156,7 +116,7 @@ def _read(file: str) -> dict[str, Any]:
     return policy
 
 
-def _show_origins(found: dict[str, PolicyBody], called: str) -> None:
+def _show_origins(found: dict[str, PolicyBody], scope_title: str) -> None:
     for body in found.values():
         problem = _problem(body.effective.status or (body.policy.status if body.policy else {}))
         for line in filter(None, (problem, *body.warnings)):
@@ -169,7 +129,7 @@ def _show_origins(found: dict[str, PolicyBody], called: str) -> None:
     if rows:
         show_table(("Type", "Field", "Setting", "Value", "Set by"), rows)
     elif not any(body.effective.status for body in found.values()):
-        note(f"No policy applies in {called}.")
+        note(f"No policy applies in {scope_title}.")
 
 
 def _value(origin: PolicyOrigin) -> str:

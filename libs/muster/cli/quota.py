@@ -1,8 +1,7 @@
 """`muster quota`."""
 
 from collections.abc import Iterator
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -12,27 +11,22 @@ from muster.cli.server import connect
 from muster.proto.api.organisation import QuotaFigures, QuotaTree, QuotaUnit
 
 HEADER = ("Name", "Kind", "Quota", "Guaranteed", "Limit", "Fair Share", "In Use", "Borrowed", "Demand", "Pending")
-
-
-class Resource(StrEnum):
-    GPU = "gpu"
-    CPU = "cpu"
-    MEMORY = "memory"
+Resource = Literal["gpu", "cpu", "memory"]
 
 
 def quota(
     node_pool: Annotated[str, typer.Option(metavar="POOL", help="Only this pool.")] = "",
-    resource: Annotated[Resource, typer.Option()] = Resource.GPU,
+    resource: Resource = "gpu",
     output: FormatOption = Format.TEXT,
 ) -> None:
     tree = connect().call("GET", "org-unit/quotas", QuotaTree, query={"nodePool": node_pool})
     if tree.problem:
         warn(tree.problem)
     if not print_structured(tree, output):
-        show_table(HEADER, rows_of(tree, resource))
+        show_table(HEADER, _rows(tree, resource))
 
 
-def rows_of(tree: QuotaTree, resource: Resource) -> Iterator[list[object]]:
+def _rows(tree: QuotaTree, resource: Resource) -> Iterator[list[object]]:
     """A pool's quota is what its nodes offer."""
     for pool in tree.pools:
         used = sum(getattr(unit, resource).allocated for unit in pool.units)
@@ -56,4 +50,4 @@ def _amount(amount: float | None, resource: Resource) -> object:
         return ""
     if amount < 0:
         return "unlimited"
-    return {Resource.GPU: amount, Resource.CPU: amount / 1000, Resource.MEMORY: size(amount * 10**6)}[resource]
+    return {"gpu": amount, "cpu": amount / 1000, "memory": size(amount * 10**6)}[resource]

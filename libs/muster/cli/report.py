@@ -1,8 +1,7 @@
 """`muster report`."""
 
 import sys
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -11,12 +10,7 @@ from muster.cli.server import connect
 from muster.proto.api.reports import Consumption, ConsumptionReport
 
 _PATH = "org-unit/reports/consumption"
-
-
-class ReportFormat(StrEnum):
-    TEXT = "text"
-    JSON = "json"
-    CSV = "csv"
+Output = Literal["text", "json", "csv"]
 
 
 def report(
@@ -36,14 +30,12 @@ def report(
     price: Annotated[
         list[str] | None, typer.Option(metavar="MODEL=PRICE", help="Of a GPU-hour, throughout. * is any other model.")
     ] = None,
-    output: Annotated[
-        ReportFormat, typer.Option("--output", "-o", help="JSON and CSV have every figure.")
-    ] = ReportFormat.TEXT,
+    output: Annotated[Output, typer.Option("--output", "-o", help="JSON and CSV have every figure.")] = "text",
 ) -> None:
     period = {"start": start, "end": end, "timezone": timezone}
     only = {"department": department, "project": project, "user": user, "pool": pool, "gpuModel": gpu_model}
     query = {**period, **only, "groupBy": by.replace("gpu-model", "gpuModel").replace(" ", ""), "price": price}
-    if output is ReportFormat.CSV:
+    if output == "csv":
         sys.stdout.buffer.writelines(connect().lines(_PATH, {**query, "format": "csv"}))
         return
     found = connect().call("GET", _PATH, ConsumptionReport, query=query)

@@ -5,22 +5,18 @@ import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from muster.cli.client import ClientError
+from muster.cli.client.config import read_config
 from muster.cli.errors import fail
 from muster.cli.helm_values import use_values
-from muster.cli.options import Output, OutputOption, ValuesOption
-
-if TYPE_CHECKING:
-    from muster.sandbox.state import Status
-
-app = typer.Typer(
-    help="Run Muster on this machine, on real Kubernetes, NATS and PostgreSQL servers, with simulated nodes.",
-    no_args_is_help=True,
-)
+from muster.cli.options import ValuesOption
+from muster.cli.output import Format, FormatOption, print_structured
+from muster.sandbox import SandboxError, lifecycle
+from muster.sandbox.state import Status, default_folder, running_status
 
 Folder = Annotated[
     Path | None,
@@ -28,7 +24,6 @@ Folder = Annotated[
 ]
 
 
-@app.command()
 def up(
     folder: Folder = None,
     nodes: Annotated[
@@ -39,36 +34,23 @@ def up(
     ] = None,
     values: ValuesOption = None,
 ) -> None:
-    """Start the sandbox, and return when it is ready."""
-    from muster.sandbox import lifecycle
-
     with sandbox_folder(folder) as root:
         ready = lifecycle.up(root, nodes, gpus_per_node, use_values(values).workload_kinds)
     typer.echo(f"The sandbox in {root} is up. Its nodes and GPUs are simulated.\n")
     typer.echo(f"{sign_in_hint(root)}  muster top nodes\n{how_to_use(ready)}")
 
 
-@app.command()
 def down(folder: Folder = None) -> None:
-    """Stop the sandbox. Its data stays for the next `up`."""
-    from muster.sandbox import lifecycle
-
     with sandbox_folder(folder) as root:
         stopped = lifecycle.down(root)
     typer.echo(f"The sandbox is down. Its data stays in {root}." if stopped else f"No sandbox is running in {root}.")
 
 
-@app.command()
-def status(folder: Folder = None, output: OutputOption = Output.TEXT) -> None:
+def status(folder: Folder = None, output: FormatOption = Format.TEXT) -> None:
     """Show the sandbox's processes and how to reach it. The JSON form has the URLs of NATS and PostgreSQL too."""
-    import msgspec
-
-    from muster.sandbox import lifecycle
-
     with sandbox_folder(folder) as root:
-        current = lifecycle.status(root)
-    if output is Output.JSON:
-        typer.echo(msgspec.json.format(msgspec.json.encode(current)))
+        current = running_status(root) or fail(f"no sandbox is running in {root}: start one with `muster sandbox up`")
+    if print_structured(current, output):
         return
     typer.echo(f"{'PROCESS':<25}{'PID':<10}METRICS")
     for process in current.processes:
@@ -78,9 +60,6 @@ def status(folder: Folder = None, output: OutputOption = Output.TEXT) -> None:
 
 def sign_in_hint(root: Path) -> str:
     """The line, if any is needed, after which commands go to this sandbox rather than to another server."""
-    from muster.cli.client.config import read_config
-    from muster.sandbox.state import default_folder
-
     line = f"  export MUSTER_SANDBOX={shlex.quote(str(root))}\n"
     with suppress(ClientError):
         chosen = read_config().login or os.environ.get("MUSTER_SANDBOX") or os.environ.get("MUSTER_API_URL")
@@ -89,7 +68,7 @@ def sign_in_hint(root: Path) -> str:
     return line
 
 
-def how_to_use(current: "Status") -> str:
+def how_to_use(current: Status) -> str:
     return (
         f"  export KUBECONFIG={shlex.quote(current.kubeconfig)}\n"
         f"  alias kubectl={shlex.quote(shlex.quote(current.kubectl))}\n"
@@ -100,9 +79,6 @@ def how_to_use(current: "Status") -> str:
 @contextmanager
 def sandbox_folder(folder: Path | None) -> Iterator[Path]:
     """The sandbox's folder, for a block whose failures become one line."""
-    from muster.sandbox import SandboxError
-    from muster.sandbox.state import default_folder
-
     try:
         yield (folder or default_folder()).expanduser().resolve()
     except SandboxError as error:

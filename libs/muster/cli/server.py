@@ -39,7 +39,7 @@ def find_session() -> Session | None:
 
 
 def warn_if_exposed(transport: Transport) -> None:
-    if transport.exposed:
+    if transport.server.startswith("http:") and not transport.on_loopback:
         warn(f"{transport.server} is plain HTTP, so anyone on the network can read your credentials; use https://")
 
 
@@ -49,7 +49,6 @@ def _setting(name: str) -> str:
 
 def _from_environment(found: Login) -> Login | None:
     """These credentials are never stored."""
-    server, ca_file = found.server, found.ca_file
     token, client_id, secret = _setting("TOKEN"), _setting("CLIENT_ID"), _setting("CLIENT_SECRET")
     if not (token.isascii() and token.isprintable()):
         raise ClientError("MUSTER_TOKEN is not a token: it has a line break or a character beyond ASCII", 401)
@@ -57,20 +56,18 @@ def _from_environment(found: Login) -> Login | None:
         raise ClientError("set both MUSTER_CLIENT_ID and MUSTER_CLIENT_SECRET, or neither", 401)
     if not (token or secret):
         return None
-    return Login(server=server, ca_file=ca_file, access_token=token, client_id=client_id, client_secret=secret)
+    return Login(found.server, found.ca_file, access_token=token, client_id=client_id, client_secret=secret)
 
 
 def _sandbox_session(config: Config, project: str) -> Session | None:
-    from muster.sandbox.state import State, default_folder
+    from muster.sandbox.state import default_folder, running_status
 
     folder = Path(_setting("SANDBOX") or default_folder()).expanduser().resolve()
-    state = State.read(folder) if folder.is_dir() else None
-    if not (state and state.status and state.supervisor.process()):
+    if not (status := running_status(folder) if folder.is_dir() else None):
         if _setting("SANDBOX"):
             raise ClientError(f"no sandbox is running in {folder}; start it, or unset MUSTER_SANDBOX", 503)
         return None
-    status, last = state.status, config.sandbox
     login = Login(server=server_url(status.api_url), client_id=status.client_id, client_secret=status.client_secret)
-    if last and msgspec.structs.replace(last, access_token="", renew_at=None) == login:
+    if (last := config.sandbox) and msgspec.structs.replace(last, access_token="", renew_at=None) == login:
         login = last
     return Session(login, "sandbox", str(folder), project)

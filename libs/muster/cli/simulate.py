@@ -2,17 +2,17 @@
 
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from muster.cli.errors import Exit, fail, fail_on, warn
-from muster.cli.options import Output, OutputOption
-from muster.tools.simulate import Policy, SimulationError
-
-if TYPE_CHECKING:
-    from muster.tools.simulate.scenario import Model, Scenario
-    from muster.tools.simulate.trace import Trace
+from muster.cli.output import Format, FormatOption, print_structured
+from muster.proto.units import InvalidFieldError, parse_duration_ms
+from muster.tools.manifests import ManifestError, read_manifests
+from muster.tools.simulate import Policy, SimulationError, policies, results, terminal
+from muster.tools.simulate.formats import read_trace
+from muster.tools.simulate.scenario import Model, Scenario, pool_by_use, pool_from
 
 MAX_NODES = 20_000
 MAX_GPUS_PER_NODE = 128
@@ -38,15 +38,10 @@ def simulate(
     declare_runtimes: Annotated[
         bool, typer.Option("--declare-runtimes", help="Tell the scheduler each job's exact duration.")
     ] = False,
-    output: OutputOption = Output.TEXT,
+    output: FormatOption = Format.TEXT,
     html: Annotated[Path | None, typer.Option(metavar="FILE", dir_okay=False, help="Also save a report.")] = None,
 ) -> None:
     """Replay a job trace on simulated nodes, and report allocation, waits, evictions and lost work."""
-    import msgspec
-
-    from muster.tools.simulate import policies, results, terminal
-    from muster.tools.simulate.scenario import Model
-
     model = Model(
         nodes=nodes,
         gpus_per_node=gpus_per_node,
@@ -54,7 +49,13 @@ def simulate(
         grace_ms=_duration_ms("--grace", grace),
         declare_runtimes=declare_runtimes,
     )
-    jobs, scenario = _scenario(trace, tenant, files or [], model)
+    with fail_on(ManifestError, SimulationError):
+        read = read_trace(trace, tenant)
+        pool, warnings = pool_from(read_manifests(files), read.jobs) if files else (pool_by_use(read.jobs, model), [])
+    read.warnings += warnings
+    for warning in read.warnings:
+        warn(warning)
+    scenario = Scenario(model, pool, read.jobs)
     if html:
         _check_destination(html, [trace, *map(Path, files or ())])
     with terminal.progress_bars() as bars:
@@ -62,10 +63,8 @@ def simulate(
             each: bars.add_task(each, total=len(scenario.jobs)) for each in dict.fromkeys([policy, *(compare or ())])
         }
         outcomes = [policies.simulate(scenario, each, partial(bars.advance, task)) for each, task in tasks.items()]
-    report = results.report(jobs, scenario, outcomes)
-    if output is Output.JSON:
-        typer.echo(msgspec.json.format(msgspec.json.encode(report)))
-    else:
+    report = results.report(read, scenario, outcomes)
+    if not print_structured(report, output):
         terminal.show(report)
     if html:
         from muster.tools.simulate import page
@@ -76,23 +75,7 @@ def simulate(
             fail(f"--html: {html}: {error.strerror}")
 
 
-def _scenario(path: Path, tenant: str, files: list[str], model: "Model") -> tuple["Trace", "Scenario"]:
-    from muster.tools.manifests import ManifestError, read_manifests
-    from muster.tools.simulate.formats import read_trace
-    from muster.tools.simulate.scenario import Scenario, pool_by_use, pool_from
-
-    with fail_on(ManifestError, SimulationError):
-        trace = read_trace(path, tenant)
-        pool, warnings = pool_from(read_manifests(files), trace.jobs) if files else (pool_by_use(trace.jobs, model), [])
-    trace.warnings += warnings
-    for warning in trace.warnings:
-        warn(warning)
-    return trace, Scenario(model, pool, trace.jobs)
-
-
 def _duration_ms(option: str, text: str) -> int:
-    from muster.proto.units import InvalidFieldError, parse_duration_ms
-
     with fail_on(InvalidFieldError, prefix=option, code=Exit.USAGE):
         duration_ms = parse_duration_ms(text)
     if duration_ms <= 0:

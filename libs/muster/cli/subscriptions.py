@@ -6,9 +6,9 @@ from urllib.parse import quote
 import typer
 
 from muster.cli.channels import CHANNELS
-from muster.cli.errors import Exit, fail
-from muster.cli.lookup import DEPARTMENTS, PROJECTS, Collection, completer
+from muster.cli.lookup import Collection, completer
 from muster.cli.output import Format, FormatOption, print_structured, say
+from muster.cli.scopes import Cluster, Department, Project, find_scope
 from muster.cli.server import connect
 from muster.proto.api.notifications import EventChoice, NotificationType, SubscriptionBody, SubscriptionRequest
 from muster.proto.events import TYPE_PREFIX
@@ -56,24 +56,22 @@ def create(
         list[str] | None,
         typer.Option("--type", "-t", help="Such as workload.failed, quota or '*'. Default: a start, and every stop."),
     ] = None,
-    project: Annotated[str, typer.Option("--project", "-p", autocompletion=completer(PROJECTS))] = "",
-    department: Annotated[str, typer.Option(autocompletion=completer(DEPARTMENTS))] = "",
-    cluster: Annotated[bool, typer.Option("--cluster", help="The whole cluster, with its nodes and GPUs.")] = False,
+    project: Project = "",
+    department: Department = "",
+    cluster: Cluster = False,
     output: FormatOption = Format.TEXT,
 ) -> None:
-    """Hear of the workloads that you submit, or of a project, a department or the cluster."""
-    if sum(map(bool, (project, department, cluster))) > 1:
-        fail("choose one of --project, --department and --cluster, or none for your own workloads", Exit.USAGE)
+    """Send events to channels: those of the workloads that you submit, or of a project or a department.
+
+    With --cluster, they include the events of nodes and GPUs.
+    """
     patterns = ",".join(kinds or [USUAL_TYPES]).split(",")
     parts = [pattern.strip().removeprefix(TYPE_PREFIX).partition(".") for pattern in patterns]
     events = [EventChoice(category=category, types=[what] if what else []) for category, _, what in parts]
     session, request = connect(), SubscriptionRequest(events=events, channels=channels)
-    if project:
-        request.scope_type, request.scope_id = "project", PROJECTS.named(session, project).id
-    elif department:
-        request.scope_type, request.scope_id = "department", DEPARTMENTS.named(session, department).id
-    elif cluster:
-        request.scope_type = "cluster"
+    if project or department or cluster:
+        scope = find_scope(session, project=project, department=department, cluster=cluster)
+        request.scope_type, request.scope_id = scope.type, scope.id
     made = session.call("POST", SUBSCRIPTIONS.path, SubscriptionBody, request)
     if not print_structured(made, output):
         say(f"Subscription {made.id} tells {', '.join(made.channels)} of {_about(made)}: {', '.join(_kinds(made))}.")

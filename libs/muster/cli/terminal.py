@@ -1,4 +1,4 @@
-"""Joins this process's input, output and terminal to a command in a container."""
+"""`muster exec` and `bash`, which join this process's input, output and terminal to a container."""
 
 import asyncio
 import json
@@ -8,25 +8,50 @@ import signal
 import sys
 import termios
 import threading
-import tty
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractAsyncContextManager, ExitStack, contextmanager, suppress
+from tty import setraw
+from typing import Annotated
 
 import msgspec
+import typer
 
-from muster.cli.client.session import Session
 from muster.cli.client.sockets import Socket, open_socket
+from muster.cli.lookup import ProjectOption
+from muster.cli.options import ContainerOption, PodOption
+from muster.cli.server import connect
+from muster.cli.workload_lookup import Name, find_workload
 from muster.proto.api.streams import Channel, TerminalSize
 
 
-async def run_remotely(
-    session: Session, path: str, command: list[str], pod: str, container: str, *, stdin: bool, terminal: bool
-) -> int:
-    """The command's exit code."""
+def exec_(
+    ctx: typer.Context,
+    name: Name,
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...")],
+    project: ProjectOption = "",
+    stdin: Annotated[bool, typer.Option("--stdin", "-i", help="Pass your input on.")] = False,
+    tty: Annotated[bool, typer.Option("--tty", "-t", help="Give it a terminal, if you have one.")] = False,
+    pod: PodOption = "",
+    container: ContainerOption = "",
+) -> None:
+    session, terminal = connect(), tty and sys.stdin.isatty()
+    path = f"workloads/{find_workload(ctx, session, project, name).id}/exec"
     query = {"command": json.dumps(command), "pod": pod, "container": container, "stdin": stdin, "tty": terminal}
+    raise typer.Exit(asyncio.run(_run(open_socket(session, path, query), stdin=stdin, terminal=terminal)))
+
+
+def bash(
+    ctx: typer.Context, name: Name, project: ProjectOption = "", pod: PodOption = "", container: ContainerOption = ""
+) -> None:
+    """Open bash in a workload. For an image without it: muster exec NAME -it -- sh"""
+    exec_(ctx, name, ["bash"], project, stdin=True, tty=True, pod=pod, container=container)
+
+
+async def _run(opening: AbstractAsyncContextManager[Socket], *, stdin: bool, terminal: bool) -> int:
+    """The command's exit code."""
     loop = asyncio.get_running_loop()
-    async with open_socket(session, path, query) as socket:
+    async with opening as socket:
         with ExitStack() as stack:
             if terminal:
                 await _send_size(socket)
@@ -60,7 +85,7 @@ def _send_input(descriptor: int, socket: Socket, loop: asyncio.AbstractEventLoop
 @contextmanager
 def _raw(descriptor: int) -> Iterator[None]:
     before = termios.tcgetattr(descriptor)
-    tty.setraw(descriptor, termios.TCSANOW)
+    setraw(descriptor, termios.TCSANOW)
     try:
         yield
     finally:

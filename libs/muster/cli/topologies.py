@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from muster.cli.lookup import Collection, YesOption, completer
+from muster.cli.lookup import Collection, completer
 from muster.cli.output import say
 from muster.cli.server import connect
 from muster.proto.api.cluster import TopologyBody, TopologyCreation, TopologyUpdate
@@ -14,7 +14,7 @@ TOPOLOGIES = Collection("topology", "network-topologies", TopologyBody)
 Name = Annotated[str, typer.Argument(autocompletion=completer(TOPOLOGIES))]
 Levels = Annotated[str, typer.Option(metavar="LABEL,...", help="Node labels, widest first.")]
 
-
+delete = TOPOLOGIES.delete_command()
 list_ = TOPOLOGIES.list_command(
     {"Topology": lambda t: t.name, "Pools": lambda t: t.node_pools, "Levels": lambda t: t.levels}, "No topologies."
 )
@@ -29,7 +29,3 @@ def update(name: Name, levels: Levels) -> None:
     session = connect()
     session.call("PUT", TOPOLOGIES.path_of(session, name), object, TopologyUpdate(levels=levels.split(",")))
     say(f"Updated topology {name}.")
-
-
-def delete(name: Name, yes: YesOption = False) -> None:
-    TOPOLOGIES.delete(connect(), name, yes)

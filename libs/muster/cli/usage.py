@@ -1,15 +1,16 @@
 """`muster usage`: the gangs' runs that the recorder has stored."""
 
+import asyncio
 import csv
 import sys
-from typing import TYPE_CHECKING, Annotated
+from contextlib import closing
+from typing import Annotated
 
 import typer
 
 from muster.cli.errors import fail, fail_on
-
-if TYPE_CHECKING:
-    from muster.infra.database import Pool
+from muster.infra.database import Pool, StoreError
+from muster.proto.units import format_time, to_ms
 
 HEADER = ("workload", "queue", "submitted", "duration_seconds", "gpus", "pods", "priority")
 # One row for each gang that has run and is not running now, oldest first.
@@ -20,34 +21,20 @@ _FINISHED = """
     ORDER BY 3, 1, gang_id
 """
 
-app = typer.Typer(help="Read the history of who used what.", no_args_is_help=True)
 
-
-@app.command()
 def export(
     database_url: Annotated[
         str, typer.Option(envvar="MUSTER_DATABASE_URL", help="Muster's PostgreSQL.", metavar="URL")
     ] = "",
 ) -> None:
-    """Print the finished workloads as CSV, a trace that `muster simulate` can replay."""
-    import asyncio
-
-    from muster.infra.database import Pool, StoreError
-
     if not database_url:
-        fail(
-            "no database: pass --database-url or set MUSTER_DATABASE_URL; "
-            "a sandbox's is in `muster sandbox status -o json`"
-        )
+        way_out = "pass --database-url or set MUSTER_DATABASE_URL; a sandbox's is in `muster sandbox status -o json`"
+        fail(f"no database: {way_out}")
     with fail_on(StoreError):
         asyncio.run(_export(Pool(database_url, migrate=False)))
 
 
-async def _export(database: "Pool") -> None:
-    from contextlib import closing
-
-    from muster.proto.units import format_time, to_ms
-
+async def _export(database: Pool) -> None:
     out = csv.writer(sys.stdout, lineterminator="\n")
     with closing(database):
         # The header comes after connecting: a database that cannot be read must not look like an empty trace.

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from muster.cli.lookup import Collection, YesOption, completer
+from muster.cli.lookup import Collection, completer
 from muster.cli.output import Format, FormatOption, note, print_structured, say, show_facts, when
 from muster.cli.server import connect
 from muster.proto.api.identity import TemporaryPassword, UserBody, UserCreation
@@ -13,7 +13,7 @@ USERS = Collection("user", "users", UserBody, key="username")
 
 Name = Annotated[str, typer.Argument(autocompletion=completer(USERS))]
 
-
+delete = USERS.delete_command("email")
 list_ = USERS.list_command(
     {
         "User": lambda u: u.username,
@@ -38,10 +38,6 @@ def logout(email: Name) -> None:
     session = connect()
     session.call("POST", f"{USERS.path_of(session, email)}/logout", object)
     say(f"Ended every session of {email}.")
-
-
-def delete(email: Name, yes: YesOption = False) -> None:
-    USERS.delete(connect(), email, yes)
 
 
 def _show(made: TemporaryPassword, output: Format) -> None:

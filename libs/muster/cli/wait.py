@@ -1,8 +1,7 @@
 """`muster wait`, and the `--wait` of submit."""
 
 import time
-from enum import StrEnum
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -20,12 +19,7 @@ _LONGEST_PAUSE_SECONDS = 3
 _OUTAGE_SECONDS = 60
 
 
-class Goal(StrEnum):
-    RUNNING = "running"
-    COMPLETED = "completed"
-    STOPPED = "stopped"
-
-
+Goal = Literal["running", "completed", "stopped"]
 TimeoutOption = Annotated[str, typer.Option("--timeout", metavar="TIME", help="Stop waiting after this long: 10m.")]
 
 
@@ -33,7 +27,7 @@ def wait(
     ctx: typer.Context,
     name: Name,
     project: ProjectOption = "",
-    goal: Annotated[Goal, typer.Option("--for")] = Goal.RUNNING,
+    goal: Annotated[Goal, typer.Option("--for")] = "running",
     timeout: TimeoutOption = "",
 ) -> None:
     session = connect()
@@ -54,7 +48,7 @@ def wait_for(session: Session, workload_id: str, goal: Goal, seconds: float) -> 
             fail(f"{state}; see `muster logs {workload.name} -p {workload.project_name}`", Exit.WORKLOAD_FAILED)
         if state != said:
             note(said := state)
-        if workload.phase.lower() in (goal, Goal.COMPLETED):
+        if workload.phase.lower() in (goal, "completed"):
             return
         if workload.deleted_at:
             fail(f"{workload.name} was deleted", Exit.WORKLOAD_FAILED)

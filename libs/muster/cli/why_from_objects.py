@@ -2,11 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from datetime import datetime
 from typing import Literal
 
 import msgspec
+from kubernetes_asyncio.config.kube_config import list_kube_config_contexts
 
+from muster.cli.options import scheduler_names
+from muster.infra.kube import ApiError, Client
 from muster.pipeline.gangs import Grouper
 from muster.pipeline.queues.resource_quotas import QuotaWait
 from muster.proto import labels
@@ -17,7 +21,9 @@ from muster.proto.reasons import Explanation
 from muster.proto.resources import PodGroup
 from muster.proto.resources.pod_groups import PodGroupStatus
 from muster.proto.units import format_time, to_ms
-from muster.workloads.kinds import POD_OWNER_KINDS, REGISTRY, Job, Workload
+from muster.tools.plan.owners import list_workloads, read_owners
+from muster.tools.text import some
+from muster.workloads.kinds import POD_OWNER_KINDS, REGISTRY, Job, RunaiJob, Workload
 
 Target = Workload | PodGroup | Pod
 State = Literal["waiting", "running", "finished", "suspended", "empty", "foreign", "evicted"]
@@ -61,6 +67,41 @@ class WorkloadStatus(msgspec.Struct, rename="camel", kw_only=True):
     last_eviction: EvictionRecord | None = None
     below_minimum_since_ms: int | None = None
     """Set only for a gang that will be evicted if that lasts."""
+
+
+async def read_status(kubeconfig: str, namespace: str, workload: str) -> WorkloadStatus:
+    async with Client(kubeconfig, timeout_seconds=15) as kube:
+        _, current = list_kube_config_contexts(kubeconfig)
+        namespace = namespace or (current["context"].get("namespace") if current else "") or "default"
+        try:
+            pod_groups = await kube.list(PodGroup, namespace)
+        except ApiError as error:
+            if error.status == 404:
+                raise NotFoundError("Muster is not installed in this cluster: it has no PodGroups") from None
+            raise
+        pods, workloads = await kube.list(Pod, namespace), []
+        for kind in dict.fromkeys([RunaiJob, Job, kind_named(workload)]):
+            if kind and issubclass(kind, Workload):
+                workloads += await list_workloads(kube, kind.KIND.api_version, kind.KIND.name, namespace)
+        workloads += await read_owners(kube, namespace, [*workloads, *pods], scheduler_names())
+        try:
+            return status_of(workload, namespace, [*workloads, *pod_groups, *pods], scheduler_names())
+        except NotFoundError:
+            if kind_named(workload) in (None, Pod) and (evicted := await _evicted_pod(kube, namespace, workload)):
+                return evicted
+            raise
+
+
+async def _evicted_pod(kube: Client, namespace: str, wanted: str) -> WorkloadStatus | None:
+    """Only its Event is left of it, for as long as Kubernetes keeps that."""
+    name = wanted.rpartition("/")[2]
+    fields = f"involvedObject.kind=Pod,involvedObject.name={name},reason=Evicted,source=muster"
+    with suppress(ApiError):
+        if events := await kube.list(EvictionEvent, namespace, fields=fields):
+            last = max(events, key=lambda event: event.last_timestamp)
+            eviction = EvictionRecord(at_ms=to_ms(last.last_timestamp), demand=0, message=last.message)
+            return WorkloadStatus(kind="Pod", namespace=namespace, name=name, state="evicted", last_eviction=eviction)
+    return None
 
 
 def status_of(
@@ -108,22 +149,14 @@ def status_of(
     return result
 
 
-def evicted_status(namespace: str, name: str, events: Sequence[EvictionEvent]) -> WorkloadStatus | None:
-    if not (last := max(events, key=lambda event: event.last_timestamp, default=None)):
-        return None
-    eviction = EvictionRecord(at_ms=to_ms(last.last_timestamp), demand=0, message=last.message)
-    return WorkloadStatus(kind="Pod", namespace=namespace, name=name, state="evicted", last_eviction=eviction)
-
-
 def describe(result: WorkloadStatus) -> str:
     """Plain text. Control characters are dropped, since much of it comes from other people's objects."""
     s, explanation = result, result.explanation
     where = f" in queue {s.queue}" * bool(s.queue) + f" of pool {s.pool}" * bool(s.queue and s.pool)
     rows: list[tuple[str, object]] = []
     if s.nodes:
-        shown = [f"{node} ({pods})" for node, pods in s.nodes.items()][:MAX_NODES_SHOWN]
-        more = f" and {len(s.nodes) - len(shown)} more" * (len(s.nodes) > len(shown))
-        rows.append(("Running", f"{_pods(sum(s.nodes.values()))} on {', '.join(shown)}{more}"))
+        nodes = some([f"{node} ({pods})" for node, pods in s.nodes.items()], MAX_NODES_SHOWN)
+        rows.append(("Running", f"{_pods(sum(s.nodes.values()))} on {nodes}"))
     if s.pending:
         rows.append(("Waiting", _pods(s.pending)))
     if explanation:

@@ -1,6 +1,5 @@
 """Finds workloads through the API by the names that a user typed."""
 
-from collections.abc import Iterator
 from typing import Annotated, get_args
 
 import typer
@@ -30,14 +29,8 @@ def workloads_of(
     ctx: typer.Context, session: Session, project: ProjectBody | None, *filters: str, deleted: bool = False
 ) -> list[WorkloadBody]:
     """Oldest first, so that what is submitted meanwhile does not shift the pages."""
-
-    def listed(*more: str) -> Iterator[WorkloadBody]:
-        return session.rows(
-            "workloads", WorkloadBody, {"filterBy": [*filters, *more]} | ({"deleted": "true"} if deleted else {})
-        )
-
-    types = _TYPES.get(_group(ctx))
-    found = listed(f"projectId=={project.id}") if project else listed()
+    query = {"filterBy": [*filters, f"projectId=={project.id}"] if project else filters, "deleted": deleted}
+    found, types = session.rows("workloads", WorkloadBody, query), _TYPES.get(_group(ctx))
     return [workload for workload in found if not types or workload.type in types]
 
 

@@ -5,7 +5,6 @@ from typing import Annotated, get_args
 import typer
 
 from muster.cli.client import ClientError
-from muster.cli.client.session import Session
 from muster.cli.errors import Exit, complain, fail
 from muster.cli.lookup import ProjectOption, chosen_project
 from muster.cli.output import (
@@ -146,16 +145,28 @@ def _history_line(record: HistoryRecord) -> str:
 
 
 def act(ctx: typer.Context, names: Names, project: ProjectOption = "") -> None:
-    _act_on_each(ctx, ctx.info_name or "", names, project)
-
-
-def delete(ctx: typer.Context, names: Names, project: ProjectOption = "") -> None:
-    _act_on_each(ctx, "delete", names, project)
+    # Suspends, resumes or deletes, by the command's name. One failure does not stop the rest, and gives the exit code.
+    session, verb, failures = connect(), ctx.info_name or "", []
+    chosen = chosen_project(session, project)
+    for name in dict.fromkeys(names):
+        try:
+            workload = workload_named(ctx, session, chosen, name)
+            path = f"{_PATHS.get(workload.type) or _BY_CATEGORY.get(workload.category, 'workloads')}/{workload.id}"
+            if verb == "delete":
+                session.call("DELETE", path, object)
+            else:
+                session.call("POST", f"{path}/{verb}", object)
+            say(f"{verb.capitalize().removesuffix('e')}ed {workload.name}.")
+        except ClientError as error:
+            complain(error)
+            failures.append(Exit.of_status(error.status))
+    if failures:
+        raise typer.Exit(failures[0].value)
 
 
 def delete_in_either_form(ctx: typer.Context, names: Names, project: ProjectOption = "") -> None:
     """Delete workloads. `delete job NAME...` is the same as `delete NAME...`."""
-    delete(ctx, _without_noun(names), project)
+    act(ctx, _without_noun(names), project)
 
 
 def describe_in_either_form(
@@ -171,26 +182,3 @@ def _without_noun(words: list[str]) -> list[str]:
     if len(words) > 1 and words[0] in ("project", "department", "node", "nodepool", "topology", "user", "app"):
         raise ClientError(f"this command is for workloads; see `muster {words[0]} --help`", 400)
     return words[1:] if len(words) > 1 and words[0] in ("job", "jobs", "workload", "workloads") else words
-
-
-def _act_on_each(ctx: typer.Context, verb: str, names: list[str], project_name: str) -> None:
-    """One failure does not stop the rest. The exit code is the first one's."""
-    session, failures = connect(), []
-    project = chosen_project(session, project_name)
-    for name in dict.fromkeys(names):
-        try:
-            _act(session, verb, workload_named(ctx, session, project, name))
-        except ClientError as error:
-            complain(error)
-            failures.append(Exit.of_status(error.status))
-    if failures:
-        raise typer.Exit(failures[0].value)
-
-
-def _act(session: Session, verb: str, workload: WorkloadBody) -> None:
-    path = f"{_PATHS.get(workload.type) or _BY_CATEGORY.get(workload.category, 'workloads')}/{workload.id}"
-    if verb == "delete":
-        session.call("DELETE", path, object)
-    else:
-        session.call("POST", f"{path}/{verb}", object)
-    say(f"{verb.capitalize().removesuffix('e')}ed {workload.name}.")

@@ -44,8 +44,7 @@ def install_definitions(control_plane: ControlPlane) -> None:
     namespace = json.dumps({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": NAMESPACE}})
     definitions = [path.read_text() for path in sorted(CHART.glob("definitions/*.yaml"))]
     control_plane.apply("\n---\n".join(["", namespace, *definitions]))
-    if definitions:
-        control_plane.kubectl("wait", "--for=condition=Established", "--timeout=60s", "-f", CHART / "definitions")
+    control_plane.kubectl("wait", "--for=condition=Established", "--timeout=60s", "-f", CHART / "definitions")
 
 
 def install_permissions(control_plane: ControlPlane, kinds: str = "[]") -> None:

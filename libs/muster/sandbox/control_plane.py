@@ -4,14 +4,13 @@ import base64
 import json
 import signal
 import ssl
-import subprocess
 from pathlib import Path
 from typing import Self
 
-from muster.sandbox import SandboxError, credentials, programs
+from muster.sandbox import credentials, programs
 from muster.sandbox.files import write_private
 from muster.sandbox.loopback import HOST, connect_problem, http_problem, reserve_port
-from muster.sandbox.process import Process, last_line
+from muster.sandbox.process import Process, run
 
 NAMESPACE = "muster-system"
 
@@ -46,17 +45,8 @@ class ControlPlane:
 
     def kubectl(self, *arguments: str | Path, stdin: str = "") -> str:
         """Run kubectl as the administrator, with none of the user's own settings, and return what it printed."""
-        result = subprocess.run(
-            [programs.find("kubectl"), *arguments],
-            env={"KUBECONFIG": str(self.kubeconfig), "HOME": str(self._folder)},
-            input=stdin,
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        if result.returncode:
-            raise SandboxError(f"kubectl {arguments[0]} failed: {last_line(result.stderr)}")
-        return result.stdout
+        env = {"KUBECONFIG": str(self.kubeconfig), "HOME": str(self._folder)}
+        return run([programs.find("kubectl"), *arguments], f"kubectl {arguments[0]} failed", env=env, input=stdin)
 
     def apply(self, manifests: str) -> None:
         self.kubectl("apply", "--server-side", "--force-conflicts", "--validate=false", "-f-", stdin=manifests)

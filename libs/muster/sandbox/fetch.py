@@ -1,7 +1,6 @@
 """Downloads programs into a folder of their own, without root."""
 
 import asyncio
-import fcntl
 import os
 import shutil
 import subprocess
@@ -11,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from muster.sandbox import SandboxError
+from muster.sandbox.files import locked
 
 _MARKER = ".complete"
 _GET_NATS = "install nats-server from https://nats.io/download and put it on PATH"
@@ -79,8 +79,7 @@ def once(prefix: Path, what: str, fill: Callable[[], None]) -> None:
     umask = os.umask(0o022)  # under root, another user runs PostgreSQL from here
     try:
         prefix.parent.mkdir(parents=True, exist_ok=True)
-        with (prefix.parent / "fetch.lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(prefix.parent / "fetch.lock"):
             if not complete(prefix):
                 print(f"Fetching {what} into {prefix}", file=sys.stderr)
                 shutil.rmtree(prefix, ignore_errors=True)

@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import fcntl
 import json
 import subprocess
 import sys
@@ -13,9 +12,9 @@ from pathlib import Path
 import psutil
 
 from muster.sandbox import SandboxError, chart, programs
-from muster.sandbox.files import write_private
+from muster.sandbox.files import locked, write_private
 from muster.sandbox.process import last_line
-from muster.sandbox.state import Identity, State, Status
+from muster.sandbox.state import Identity, State, Status, running_status
 
 STOP_TIMEOUT_SECONDS = 60
 _PROGRAMS = ("nats-server", "etcd", "kube-apiserver", "kube-controller-manager", "kubectl", "helm", "postgres")
@@ -32,12 +31,11 @@ def up(root: Path, nodes: int | None = None, gpus_per_node: int | None = None, k
     taken = [root / name for name in _CONTENTS if (root / name).exists()]
     if taken and not (root / _LOCK).exists():
         raise SandboxError(f"{taken[0]} is not a sandbox's, and would be overwritten: choose another --dir")
-    root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with _one_command_at_a_time(root):
+    with locked(root / _LOCK):
         if kinds is not None and (text := json.dumps(kinds)) != chart.extra_kinds(root):
             _stop(root)
             write_private(root / chart.KINDS_FILE, text)
-        ready = _running(root) or _start(root)
+        ready = running_status(root) or _start(root)
         from muster.sandbox.nodes import resize  # the Kubernetes client is slow to import, and only `up` needs it
 
         asyncio.run(resize(root, Path(ready.kubeconfig), nodes, gpus_per_node))
@@ -48,19 +46,8 @@ def down(root: Path) -> bool:
     """Stop every process of the sandbox and keep its data. Returns whether anything was running."""
     if not (root / _LOCK).exists():
         return False
-    with _one_command_at_a_time(root):
+    with locked(root / _LOCK):
         return _stop(root)
-
-
-def status(root: Path) -> Status:
-    if running := _running(root):
-        return running
-    raise SandboxError(f"no sandbox is running in {root}: start one with `muster sandbox up`")
-
-
-def _running(root: Path) -> Status | None:
-    state = State.read(root)
-    return state.status if state and state.supervisor.process() else None
 
 
 def _start(root: Path) -> Status:
@@ -81,7 +68,7 @@ def _start(root: Path) -> Status:
     State(Identity.of(supervisor.pid)).write(root)  # so that `down` finds it even if we are killed now
     try:
         # The supervisor gives up on a process that takes too long, so this wait has a bound.
-        while not (ready := _running(root)):
+        while not (ready := running_status(root)):
             if supervisor.poll() is not None:
                 raise SandboxError(last_line(log.read_text(errors="replace")) or "the supervisor was stopped")
             time.sleep(0.05)
@@ -125,10 +112,3 @@ def _wait_gone(identities: list[Identity]) -> bool:
             return False
         time.sleep(0.05)
     return True
-
-
-@contextlib.contextmanager
-def _one_command_at_a_time(root: Path) -> Iterator[None]:
-    with (root / _LOCK).open("w") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield

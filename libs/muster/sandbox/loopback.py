@@ -1,9 +1,9 @@
 """Reserves ports on 127.0.0.1, and probes whether the servers on them are ready."""
 
-import http.client
 import socket
 import ssl
 from contextlib import closing
+from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
 HOST = "127.0.0.1"
 
@@ -30,16 +30,12 @@ def connect_problem(port: int) -> str:
 
 def http_problem(port: int, path: str, tls: ssl.SSLContext | None = None, token: str = "") -> str:
     """Empty if a GET of `path` returns 200."""
-    connection = (
-        http.client.HTTPSConnection(HOST, port, timeout=5, context=tls)
-        if tls
-        else http.client.HTTPConnection(HOST, port, timeout=5)
-    )
+    connection = HTTPSConnection(HOST, port, timeout=5, context=tls) if tls else HTTPConnection(HOST, port, timeout=5)
     with closing(connection):
         try:
             connection.request("GET", path, headers={"Authorization": f"Bearer {token}"} if token else {})
             response = connection.getresponse()
             answer = " ".join(response.read().decode(errors="replace").split())
-        except (OSError, http.client.HTTPException) as error:
+        except (OSError, HTTPException) as error:
             return f"{path} does not answer: {error}"
     return "" if response.status == 200 else f"{path} answers {response.status} {answer[:300]}"

@@ -8,13 +8,12 @@ a path that skips those folders. The data stays with the rest of the sandbox, an
 import os
 import shutil
 import signal
-import subprocess
 from pathlib import Path
 
-from muster.sandbox import SandboxError, credentials, programs
+from muster.sandbox import credentials, programs
 from muster.sandbox.files import write_private
 from muster.sandbox.loopback import HOST, reserve_port
-from muster.sandbox.process import Process, last_line, unprivileged
+from muster.sandbox.process import Process, run, unprivileged
 
 
 class Postgres(Process):
@@ -27,7 +26,7 @@ class Postgres(Process):
         self.url = f"postgresql://muster:{self._password}@{HOST}:{port}/postgres"
         self._home = root / "postgres" / "server"
         self._home.mkdir(mode=0o700, exist_ok=True)
-        _hand_over(self._home)
+        _chown_to_server(self._home)
         descriptor = os.open(self._home, os.O_RDONLY)
         self._inherited_home = f"/proc/self/fd/{descriptor}"
         command: list[str | Path] = [
@@ -52,7 +51,7 @@ class Postgres(Process):
     def _create_database(self) -> None:
         draft = self._home / "draft"
         shutil.rmtree(draft, ignore_errors=True)
-        _hand_over(write_private(self._home / "password", self._password))
+        _chown_to_server(write_private(self._home / "password", self._password))
         command: list[str | Path] = [
             programs.find("postgres").with_name("initdb"),
             f"--pgdata={self._inherited_home}/draft",
@@ -63,9 +62,7 @@ class Postgres(Process):
             "--locale=C",
             "--no-sync",
         ]
-        result = subprocess.run(command, capture_output=True, text=True, check=False, cwd="/", **self._popen)
-        if result.returncode:
-            raise SandboxError(f"initdb cannot create a database in {self._home}: {last_line(result.stderr)}")
+        run(command, f"initdb cannot create a database in {self._home}", cwd="/", **self._popen)
         draft.rename(self._home / "data")
 
     def _problem(self) -> str:
@@ -77,6 +74,6 @@ class Postgres(Process):
         return "" if words[:1] + words[-1:] == [str(self.pid), "ready"] else "it does not accept connections"
 
 
-def _hand_over(path: Path) -> None:
+def _chown_to_server(path: Path) -> None:
     if owner := unprivileged():
         os.chown(path, owner["user"], owner["group"])

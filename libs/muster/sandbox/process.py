@@ -34,6 +34,14 @@ def last_line(text: str) -> str:
     return text.strip().rpartition("\n")[2][-500:]
 
 
+def run(command: Sequence[str | Path], failure: str, **options: Any) -> str:
+    """What a program prints. If it fails, the `SandboxError` has `failure` and the last line of its errors."""
+    result = subprocess.run(command, capture_output=True, text=True, check=False, **options)
+    if result.returncode:
+        raise SandboxError(f"{failure}: {last_line(result.stderr)}")
+    return str(result.stdout)
+
+
 class Process:
     """One server. As a context manager, it is ready inside the block and stopped after it."""
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from muster.sandbox import SandboxError, fetch
-from muster.sandbox.process import unprivileged
+from muster.sandbox.process import run, unprivileged
 
 
 class Program(NamedTuple):
@@ -88,17 +88,11 @@ def _suits(name: str, path: Path) -> bool:
 
 def version(name: str, path: Path) -> tuple[int, ...]:
     """Empty if the program does not run, or does not tell."""
+    command = [str(path), *PROGRAMS[name].version_arguments.split()]
+    user = unprivileged() if name == "postgres" else {}
     try:
-        printed = subprocess.run(
-            [path, *PROGRAMS[name].version_arguments.split()],
-            capture_output=True,
-            text=True,
-            check=True,
-            timeout=30,
-            cwd="/",
-            **(unprivileged() if name == "postgres" else {}),
-        ).stdout
-    except (OSError, subprocess.SubprocessError):
+        printed = run(command, f"{name} does not run", timeout=30, cwd="/", **user)
+    except (OSError, SandboxError, subprocess.SubprocessError):
         return ()
     found = re.search(r"\d+(\.\d+)+", printed)
     return tuple(map(int, found[0].split("."))) if found else ()

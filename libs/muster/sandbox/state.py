@@ -80,3 +80,9 @@ class State(msgspec.Struct):
 
     def write(self, root: Path) -> None:
         write_private(self.path(root), msgspec.json.encode(self).decode())
+
+
+def running_status(root: Path) -> Status | None:
+    """None unless the sandbox in `root` is running and ready."""
+    state = State.read(root)
+    return state.status if state and state.supervisor.process() else None

@@ -78,7 +78,7 @@ def test_single_sign_on_goes_through_the_browser(sandbox, tmp_path, monkeypatch)
             pages.append(browser.post(browser.get(url).url, data={"sub": email, "action": "authorize"}))
 
         monkeypatch.setattr(webbrowser, "open", sign_on)
-        monkeypatch.setattr(single_sign_on, "PATIENCE_SECONDS", 30)
+        monkeypatch.setattr(single_sign_on, "TIMEOUT_SECONDS", 30)
         settings = {f"oidc_{name}": client[name] for name in ("client_id", "client_secret")}
         with replica(sandbox, tmp_path, port, oidc_issuer=issuer, **settings) as url:
             user = Cli(tmp_path / "user")

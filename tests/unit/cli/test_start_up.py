@@ -1,3 +1,5 @@
+import re
+
 import pytest
 
 from muster.cli.main import COMMANDS
@@ -42,3 +44,12 @@ def test_every_command_loads(muster):
 @pytest.mark.parametrize(("line", "meant"), [("worklaod", "'workload'"), ("training sumbit", "'submit'")])
 def test_a_mistyped_command_gets_a_suggestion(muster, line, meant):
     assert f"Did you mean {meant}" in muster(line, code=2).stderr
+
+
+def test_every_summary_says_what_its_command_acts_on():
+    def summaries(table):
+        for entry in (entry for section in table.values() for entry in section.values()):
+            yield entry.summary
+            yield from () if isinstance(entry.target, str) else summaries(entry.target)
+
+    assert [text for text in summaries(COMMANDS) if re.search(r"^\w+ (one|them)(\.|'s)", text)] == []

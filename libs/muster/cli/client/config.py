@@ -1,8 +1,6 @@
 """What the CLI remembers, in a file that only its user can read."""
 
-import fcntl
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,9 +8,10 @@ from pathlib import Path
 import msgspec
 
 from muster.cli.client import ClientError
+from muster.sandbox.files import locked, write_private
 
 
-class Login(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True):
+class Login(msgspec.Struct, rename="camel", omit_defaults=True):
     """Credentials, with the one server that they may be sent to."""
 
     server: str
@@ -54,13 +53,9 @@ def editing_config() -> Iterator[Config]:
     """One command edits at a time. Readers need no lock, since the file is replaced in one step."""
     path = config_path().resolve()
     try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        with path.with_suffix(".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
+        with locked(path.with_suffix(".lock")):
             config = read_config()
             yield config
-            with tempfile.NamedTemporaryFile(dir=path.parent, delete=False) as draft:
-                draft.write(msgspec.json.format(msgspec.json.encode(config)) + b"\n")
-            Path(draft.name).replace(path)
+            write_private(path, msgspec.json.format(msgspec.json.encode(config)).decode() + "\n")
     except OSError as error:
         raise ClientError(f"cannot write {path}: {error.strerror}; set XDG_CONFIG_HOME to another folder") from None

@@ -15,6 +15,17 @@ from muster.proto.api.identity import TokenRequest, Tokens
 T = TypeVar("T")
 
 
+def request_tokens(transport: Transport, request: TokenRequest) -> Tokens:
+    return transport.call("POST", "token", Tokens, request)
+
+
+def renewal_of(login: Login) -> TokenRequest:
+    """The request that gets a login a new access token without asking its user."""
+    if login.refresh_token:
+        return TokenRequest(grant_type="refresh_token", refresh_token=login.refresh_token)
+    return TokenRequest(grant_type="client_credentials", client_id=login.client_id, client_secret=login.client_secret)
+
+
 def with_tokens(login: Login, tokens: Tokens) -> Login:
     return msgspec.structs.replace(
         login,
@@ -26,10 +37,10 @@ def with_tokens(login: Login, tokens: Tokens) -> Login:
 
 class Session:
     def __init__(
-        self, login: Login, kept_as: Literal["login", "sandbox"] | None = None, place: str = "", project: str = ""
+        self, login: Login, stored_as: Literal["login", "sandbox"] | None = None, place: str = "", project: str = ""
     ) -> None:
-        """`kept_as` is the login's field in the config, if it is stored. `place` is the key of its default project."""
-        self.login, self.kept_as, self.place, self._project = login, kept_as, place or login.server, project
+        """`stored_as` is the login's field in the config, if any. `place` is the key of its default project there."""
+        self.login, self.stored_as, self.place, self._project = login, stored_as, place or login.server, project
         self.transport = Transport(login.server, login.ca_file)
 
     @property
@@ -80,39 +91,28 @@ class Session:
     def _renew(self, cause: str = "") -> None:
         if not (self.login.refresh_token or self.login.client_secret):
             raise ClientError(f"{cause or f'not signed in to {self.login.server}'}; run `muster login`", 401)
-        if not self.kept_as:
-            self.login = self._granted()
+        if not self.stored_as:
+            self.login = self._renewed()
             return
         with editing_config() as config:  # Commands that start together wait here, and share one new token.
-            stored: Login | None = getattr(config, self.kept_as)
-            if stored and _grant_of(stored) == _grant_of(self.login):
+            stored: Login | None = getattr(config, self.stored_as)
+            if stored and (stored.server, renewal_of(stored)) == (self.login.server, renewal_of(self.login)):
                 newer = stored.access_token != self.login.access_token and _is_fresh(stored)
-                self.login = stored if newer else self._granted()
-                setattr(config, self.kept_as, self.login)
+                self.login = stored if newer else self._renewed()
+                setattr(config, self.stored_as, self.login)
             else:  # Someone has signed in or out meanwhile, and that stands.
-                self.login = self._granted()
-                if self.kept_as == "sandbox":
+                self.login = self._renewed()
+                if self.stored_as == "sandbox":
                     config.sandbox = self.login
 
-    def _granted(self) -> Login:
-        login = self.login
-        if login.refresh_token:
-            request = TokenRequest(grant_type="refresh_token", refresh_token=login.refresh_token)
-        else:
-            request = TokenRequest(
-                grant_type="client_credentials", client_id=login.client_id, client_secret=login.client_secret
-            )
+    def _renewed(self) -> Login:
         try:
-            return with_tokens(login, self.transport.call("POST", "token", Tokens, request))
+            return with_tokens(self.login, request_tokens(self.transport, renewal_of(self.login)))
         except ClientError as error:
-            if error.status == 401 and self.kept_as == "login":
-                raise ClientError(f"your session at {login.server} has ended; run `muster login`", 401) from None
+            if error.status == 401 and self.stored_as == "login":
+                raise ClientError(f"your session at {self.login.server} has ended; run `muster login`", 401) from None
             raise
 
 
 def _is_fresh(login: Login) -> bool:
     return bool(login.access_token) and (login.renew_at is None or time.time() < login.renew_at)
-
-
-def _grant_of(login: Login) -> tuple[str, ...]:
-    return login.server, login.refresh_token, login.client_id, login.client_secret

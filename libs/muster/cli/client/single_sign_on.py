@@ -13,7 +13,7 @@ from muster.cli.client import ClientError
 from muster.cli.client.transport import Transport
 from muster.proto.api.identity import TokenRequest
 
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 
 
 class SingleSignOn:
@@ -49,7 +49,7 @@ class SingleSignOn:
                 pass
 
         with HTTPServer(("127.0.0.1", 0), Callback) as server:
-            server.timeout, deadline = 1, time.monotonic() + PATIENCE_SECONDS
+            server.timeout, deadline = 1, time.monotonic() + TIMEOUT_SECONDS
             open_url(self.url(redirectUri=f"http://127.0.0.1:{server.server_port}/callback", state=state))
             while not answers and time.monotonic() < deadline:
                 server.handle_request()

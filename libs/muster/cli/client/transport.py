@@ -53,11 +53,6 @@ class Transport:
         except ValueError:
             return host == "localhost"
 
-    @property
-    def exposed(self) -> bool:
-        """Whether others on the network could read what is sent."""
-        return self.server.startswith("http:") and not self.on_loopback
-
     @cached_property
     def tls(self) -> ssl.SSLContext | None:
         try:
@@ -76,11 +71,7 @@ class Transport:
         self, method: str, path: str, shape: type[T], body: object = None, query: Query | None = None, token: str = ""
     ) -> T:
         with self._failures(), self._open(method, path, body, query, token) as response:
-            data = response.read()
-        try:
-            return msgspec.json.decode(data or b"null", type=shape)
-        except msgspec.DecodeError as error:
-            raise self.unexpected_response(error) from None
+            return self.decode(response.read() or b"null", shape)
 
     def lines(self, path: str, query: Query, token: str) -> Iterator[bytes]:
         """A body as it arrives."""
@@ -104,14 +95,14 @@ class Transport:
         with response:
             raise self.refusal(response.status, response.read(_MAX_ERROR_BYTES))
 
-    def convert(self, answer: object, shape: type[T]) -> T:
+    def decode(self, answer: bytes, shape: type[T]) -> T:
         try:
-            return msgspec.convert(answer, shape)
-        except msgspec.ValidationError as error:
-            raise self.unexpected_response(error) from None
+            return msgspec.json.decode(answer, type=shape)
+        except msgspec.DecodeError as error:
+            raise ClientError(f"{self.server} did not answer as this version of Muster does: {error}") from None
 
-    def unexpected_response(self, error: msgspec.DecodeError) -> ClientError:
-        return ClientError(f"{self.server} did not answer as this version of Muster does: {error}")
+    def convert(self, answer: object, shape: type[T]) -> T:
+        return self.decode(msgspec.json.encode(answer), shape)
 
     def refusal(self, status: int, body: bytes) -> ClientError:
         try:

@@ -11,10 +11,9 @@ import msgspec
 from muster.cli.errors import Exit, fail, fail_on, warn
 from muster.cli.submit.flags import Flag, flags_of
 from muster.cli.submit.values import Body, put
-from muster.proto import workload_types
 from muster.proto.api import submission
 from muster.proto.api.submission import BODIES, AnyRequest
-from muster.proto.workload_types import TypeInfo
+from muster.proto.workload_types import TYPES, TypeInfo
 from muster.workloads.masters import pod_fields, without_gpus
 
 T = TypeVar("T")
@@ -36,13 +35,11 @@ class Kind:
         return flags_of(BODIES[self.info].spec)
 
 
-TRAINING, WORKSPACE, INFERENCE = map(
-    Kind, (workload_types.TRAINING, workload_types.WORKSPACE, workload_types.INFERENCE)
-)
+TRAINING, WORKSPACE, INFERENCE = (Kind(TYPES[name]) for name in ("training", "workspace", "inference"))
 
 
 @dataclass
-class Typed:
+class Arguments:
     """What a submit command was given."""
 
     flags: Mapping[Flag, Any]
@@ -58,54 +55,58 @@ class Typed:
     master_no_gpus: bool = False
 
 
-def request_of(kind: Kind, typed: Typed) -> AnyRequest:
+def request_of(kind: Kind, given: Arguments) -> AnyRequest:
     """It still lacks its project."""
-    if typed.name and typed.name_prefix:
-        warn(f"--name-prefix is not used, since the workload has the name {typed.name}")
-    if stray := next((flag for flag in typed.flags if flag not in kind.flags), None):
+    if given.name and given.name_prefix:
+        warn(f"--name-prefix is not used, since the workload has the name {given.name}")
+    if stray := next((flag for flag in given.flags if flag not in kind.flags), None):
         fail(f"{stray.name} does not apply to this {kind.noun}", Exit.USAGE)
-    spec = _spec(typed)
+    spec = _spec(given)
     body: Body = {
-        "name": typed.name or typed.name_prefix or kind.noun.split()[0].lower(),
-        "useGivenNameAsPrefix": not typed.name,
+        "name": given.name or given.name_prefix or kind.noun.split()[0].lower(),
+        "useGivenNameAsPrefix": not given.name,
         "projectId": "",
         "spec": spec,
     }
     if kind.framework:
-        body |= _master(spec, typed, kind.framework)
+        body |= _master(spec, given, kind.framework)
         spec["distributedFramework"] = kind.framework
-    return _converted(body, BODIES[kind.info].request, typed)
+    return _converted(body, BODIES[kind.info].request, given)
 
 
-def update_of(typed: Typed) -> submission.InferenceUpdate:
-    if not (spec := _spec(typed)):
+def update_of(given: Arguments) -> submission.InferenceUpdate:
+    if not (spec := _spec(given)):
         fail("nothing to change; pass a flag such as --image", Exit.USAGE)
-    return _converted({"spec": spec}, submission.InferenceUpdate, typed)
+    return _converted({"spec": spec}, submission.InferenceUpdate, given)
 
 
-def _converted(body: Body, shape: type[T], typed: Typed) -> T:
+def _converted(body: Body, shape: type[T], given: Arguments) -> T:
+    """An error names the flag, and not the field that it fills."""
     try:
         return msgspec.convert(body, shape)
     except msgspec.ValidationError as error:
-        fail(_in_terms_of_flags(str(error), typed), Exit.USAGE)
+        what, _, where = str(error).partition(" - at `$.")
+        path = where.rstrip("`").removeprefix("spec.")
+        flag = next((flag.name for flag in given.flags if path.startswith(flag.path.removesuffix("[]"))), path)
+        fail(f"{flag}: {what[:1].lower()}{what[1:]}; see --help", Exit.USAGE)
 
 
-def _spec(typed: Typed) -> Body:
+def _spec(given: Arguments) -> Body:
     spec: Body = {}
-    for flag, given in typed.flags.items():
+    for flag, text in given.flags.items():
         with fail_on(ValueError, prefix=flag.name, code=Exit.USAGE):
-            put(spec, flag.path.removesuffix("[]"), _value(flag, given))
-    if typed.command and not typed.words:
+            put(spec, flag.path.removesuffix("[]"), _value(flag, text))
+    if given.command and not given.words:
         fail("--command needs a command after --, as in: --command -- python train.py", Exit.USAGE)
-    if typed.words:
-        spec["command" if typed.command else "args"] = shlex.join(typed.words)
-    if typed.run_as_user:
+    if given.words:
+        spec["command" if given.command else "args"] = shlex.join(given.words)
+    if given.run_as_user:
         groups = ",".join(str(group) for group in os.getgroups() if group != os.getgid())
         mine = {"runAsUid": os.getuid(), "runAsGid": os.getgid(), "supplementalGroups": groups or None}
         spec["security"] = mine | spec.get("security", {})
     if spec.get("security", {}).keys() & {"runAsUid", "runAsGid", "supplementalGroups"}:
         spec["security"]["uidGidSource"] = "custom"
-    if typed.jupyter:
+    if given.jupyter:
         _add_jupyter(spec)
     _resolve_gpus(spec.get("compute", {}))
     return spec
@@ -144,25 +145,18 @@ def _resolve_gpus(compute: Body) -> None:
         compute["gpuDevicesRequest"] = int(devices)
 
 
-def _master(spec: Body, typed: Typed, framework: str) -> Body:
+def _master(spec: Body, given: Arguments, framework: str) -> Body:
     """JAX has no master, and MPI's is a launcher, which the API makes without GPUs."""
-    differs = typed.master_args is not None or typed.master_no_gpus
-    if typed.no_master and differs:
+    differs = given.master_args is not None or given.master_no_gpus
+    if given.no_master and differs:
         fail("--no-master cannot go with --master-args or --master-no-gpus", Exit.USAGE)
     if framework == "JAX" and differs:
         fail("JAX has no master, so --master-args and --master-no-gpus do not apply", Exit.USAGE)
-    if not differs or (framework == "MPI" and typed.master_args is None):
-        return {"masterSpecSameAsWorker": not typed.no_master and framework not in ("JAX", "MPI")}
+    if not differs or (framework == "MPI" and given.master_args is None):
+        return {"masterSpecSameAsWorker": not given.no_master and framework not in ("JAX", "MPI")}
     master = pod_fields(spec)
-    if typed.master_args is not None:
-        master["args"] = typed.master_args
-    if typed.master_no_gpus or framework == "MPI":
+    if given.master_args is not None:
+        master["args"] = given.master_args
+    if given.master_no_gpus or framework == "MPI":
         master["compute"] = without_gpus(spec.get("compute", {}))
     return {"masterSpecSameAsWorker": False, "masterSpec": master}
-
-
-def _in_terms_of_flags(message: str, typed: Typed) -> str:
-    what, _, where = message.partition(" - at `$.")
-    path = where.rstrip("`").removeprefix("spec.")
-    flag = next((flag.name for flag in typed.flags if path.startswith(flag.path.removesuffix("[]"))), path)
-    return f"{flag}: {what[:1].lower()}{what[1:]}; see --help"

@@ -13,34 +13,18 @@ from muster.cli.logs import print_logs
 from muster.cli.lookup import ProjectOption, chosen_project
 from muster.cli.output import Format, FormatOption, note, print_structured, say
 from muster.cli.server import connect
-from muster.cli.submit.bodies import (
-    INFERENCE,
-    TRAINING,
-    WORKSPACE,
-    Kind,
-    Typed,
-    request_of,
-    update_of,
-)
+from muster.cli.submit.bodies import INFERENCE, TRAINING, WORKSPACE, Arguments, Kind, request_of, update_of
 from muster.cli.submit.flags import Flag, flags_of
-from muster.cli.wait import Goal, TimeoutOption, timeout_of, wait_for
+from muster.cli.wait import TimeoutOption, timeout_of, wait_for
 from muster.cli.workload_lookup import Name, find_workload
 from muster.proto import workload_types
-from muster.proto.api.bodies import Response
 from muster.proto.api.dry_runs import DryRun
 from muster.proto.api.streams import LogsQuery
 from muster.proto.api.submission import AnyRequest, Framework, InferenceUpdateSpec, NamedAssets, Submitted
 
-_OF_OLD_SUBMIT = {"interactive", "inference"}
-_OF_DISTRIBUTED = {"no_master", "master_args", "master_no_gpus"}
-
 CommandOption = Annotated[
     bool, typer.Option("--command", "-c", help="What follows -- replaces the image's entry point.")
 ]
-
-
-class _Shown(Response):
-    spec: dict[str, Any] = {}
 
 
 def _submit(
@@ -83,11 +67,11 @@ def _submit(
     if inference and (interactive or jupyter):
         fail("--inference cannot go with --interactive or --jupyter", Exit.USAGE)
     kind = kind or (INFERENCE if inference else WORKSPACE if interactive or jupyter else TRAINING)
-    typed = Typed(
+    given = Arguments(
         flags, "".join(names), name_prefix, rest, command, jupyter, run_as_user, no_master, master_args, master_no_gpus
     )
     seconds = timeout_of(timeout) if wait or timeout else None
-    request = request_of(kind, typed)
+    request = request_of(kind, given)
     request.template_id = template
     if environment_asset or compute or datasource or credential:
         request.assets = NamedAssets(
@@ -113,16 +97,16 @@ def _send(
         result = session.call("POST", path, DryRun, request, {"dryRun": True})
         show_dry_run(request.name, result, output)
         raise typer.Exit(0 if result.would_start else Exit.NOT_YET.value)
-    answer = session.call("POST", path, object, request)
+    answer = session.call("POST", path, dict[str, Any], request)
     made = session.transport.convert(answer, Submitted)
     if not print_structured(answer, output):
         (note if follow else say)(f"Submitted {kind.noun} {made.name} to project {project.name}.")
     if wait_seconds is not None:
-        wait_for(session, made.workload_id, Goal.RUNNING, wait_seconds)
+        wait_for(session, made.workload_id, "running", wait_seconds)
     if follow:
         print_logs(session, made.workload_id, LogsQuery(follow=True))
     elif output is Format.TEXT:
-        verb = "connect" if session.transport.convert(answer, _Shown).spec.get("exposedUrls") else "logs -f"
+        verb = "connect" if answer.get("spec", {}).get("exposedUrls") else "logs -f"
         note(f"Next: muster {verb} {made.name}" + f" -p {project.name}" * bool(project_name))
 
 
@@ -143,22 +127,21 @@ def _update(
     stray, rest = split_at_dashes(ctx, words or [])
     if stray:
         fail(f"{stray[0]!r} is not a flag; put the container's arguments after --", Exit.USAGE)
-    change, session = update_of(Typed(flags, words=rest, command=command)), connect()
+    change, session = update_of(Arguments(flags, words=rest, command=command)), connect()
     workload = find_workload(ctx, session, project, name)
-    if not print_structured(
-        session.call("PATCH", f"workloads/{INFERENCE.info.plural}/{workload.id}", object, change), output
-    ):
+    answer = session.call("PATCH", f"workloads/{INFERENCE.info.plural}/{workload.id}", object, change)
+    if not print_structured(answer, output):
         say(f"Updating inference {workload.name}.")
 
 
 def _command(kind: Kind | None) -> Callable[..., None]:
     """Without a kind it is the old `submit`, whose switches choose one."""
     flags = kind.flags if kind else list(dict.fromkeys([*TRAINING.flags, *INFERENCE.flags]))
-    left_out = {
-        *(_OF_OLD_SUBMIT if kind else ()),
-        *(() if kind and kind.framework else _OF_DISTRIBUTED),
-    }
-    left_out |= set() if kind in (None, WORKSPACE) else {"jupyter"}
+    left_out = {"interactive", "inference"} if kind else set()
+    if kind not in (None, WORKSPACE):
+        left_out.add("jupyter")
+    if not (kind and kind.framework):
+        left_out |= {"no_master", "master_args", "master_no_gpus"}
     return _with_flags(_submit, flags, left_out, kind=kind)
 
 

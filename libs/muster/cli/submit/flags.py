@@ -24,10 +24,6 @@ class Flag(NamedTuple):
     def parameter(self) -> str:
         return self.name.split("/")[0].lstrip("-").replace("-", "_")
 
-    @property
-    def field(self) -> str:
-        return self.path.removesuffix("[]").split(".")[0]
-
 
 _URL = record(
     {
@@ -197,4 +193,4 @@ FLAGS = (
 
 
 def flags_of(spec: type[UpdatableSpec]) -> list[Flag]:
-    return [flag for flag in FLAGS if flag.field in spec.__struct_encode_fields__]
+    return [flag for flag in FLAGS if flag.path.removesuffix("[]").split(".")[0] in spec.__struct_encode_fields__]

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 
-from muster.infra.kube import ApiError, Client
+from muster.infra.kube import ApiError, Client, suppress_status
 from muster.proto.k8s.meta import Namespace
 from muster.tools.doctor import agents, capacity, installation, pods, services, webhook
 from muster.tools.doctor.findings import Finding, failure, warning
@@ -34,15 +34,7 @@ async def examine(kube: Client, namespace: str) -> list[Finding]:
             way_out = "run this as a cluster administrator" if error.status == 403 else "mend the others, and try again"
             return [warning(name, f"not checked: {error}", way_out)]
 
-    if await _is_absent(kube, namespace):
-        return [failure("namespace", f"there is no namespace {namespace!r}", "name Muster's with --namespace")]
+    with suppress_status(403):
+        if not await kube.list(Namespace, fields=f"metadata.name={namespace}"):
+            return [failure("namespace", f"there is no namespace {namespace!r}", "name Muster's with --namespace")]
     return [finding for found in await asyncio.gather(*map(run, _CHECKS)) for finding in found]
-
-
-async def _is_absent(kube: Client, namespace: str) -> bool:
-    try:
-        return not await kube.list(Namespace, fields=f"metadata.name={namespace}")
-    except ApiError as error:
-        if error.status != 403:
-            raise
-        return False

@@ -8,7 +8,8 @@ from muster.proto.k8s.meta import Kind
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.proto.labels import AGENT_KEYS_NAMESPACE
-from muster.tools.doctor.findings import UPGRADE, Finding, failure, ok, some, warning
+from muster.tools.doctor.findings import UPGRADE, Finding, failure, ok, warning
+from muster.tools.text import some
 
 _POLICY = "muster-node-agent"
 _POLICY_KINDS = (

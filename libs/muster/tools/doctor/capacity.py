@@ -13,7 +13,8 @@ from muster.proto.k8s.nodes import Node
 from muster.proto.labels import GPU, MIG_PREFIX, NODE_GPU_MEMORY, NODE_GPU_PRODUCT, NODE_POOL
 from muster.proto.resources import Department, NodePool, Project, Queue
 from muster.proto.units import InvalidFieldError
-from muster.tools.doctor.findings import Finding, ok, some, warning
+from muster.tools.doctor.findings import Finding, ok, warning
+from muster.tools.text import some
 
 _FIX_QUOTAS = "lower the quotas, or raise what they share; `muster quota` shows what each is guaranteed"
 _DISCOVERY = "run NVIDIA's GPU Feature Discovery, which the GPU Operator includes, or label them"

@@ -1,12 +1,10 @@
 """The result of one check."""
 
-from collections.abc import Sequence
 from typing import Literal
 
 import msgspec
 
 UPGRADE = "run `helm upgrade` with the chart of this version"
-_NAMED = 5
 
 
 class Finding(msgspec.Struct):
@@ -26,7 +24,3 @@ def warning(check: str, message: str, fix: str) -> Finding:
 
 def failure(check: str, message: str, fix: str) -> Finding:
     return Finding(check, "failed", message, fix)
-
-
-def some(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED} more" if len(names) > _NAMED else "")

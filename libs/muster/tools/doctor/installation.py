@@ -4,11 +4,12 @@ import asyncio
 from collections.abc import Iterator
 from typing import Any
 
-from muster.infra.kube import ApiError, Client
+from muster.infra.kube import Client, suppress_status
 from muster.proto.crds import definition
 from muster.proto.k8s.meta import Kind
 from muster.proto.resources import RESOURCES, Resource
-from muster.tools.doctor.findings import UPGRADE, Finding, failure, ok, some
+from muster.tools.doctor.findings import UPGRADE, Finding, failure, ok
+from muster.tools.text import some
 
 _CRD = Kind("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions")
 _NEEDED = {
@@ -26,24 +27,20 @@ _FORBIDDEN = {"node-agent": ("create pods/eviction", "create pods/binding"), "sc
 
 async def definitions(kube: Client, _namespace: str) -> list[Finding]:
     faults = await asyncio.gather(*(_crd_problem(kube, resource) for resource in RESOURCES))
-    return [failure("CRDs", fault, UPGRADE) for fault in faults if fault] or [
-        ok("CRDs", f"all {len(faults)} are current")
-    ]
+    findings = [failure("CRDs", fault, UPGRADE) for fault in faults if fault]
+    return findings or [ok("CRDs", f"all {len(faults)} are current")]
 
 
 async def _crd_problem(kube: Client, resource: type[Resource]) -> str:
     wanted = definition(resource)
     name, [version] = wanted["metadata"]["name"], wanted["spec"]["versions"]
-    try:
+    stored = None
+    with suppress_status(404):
         stored = await kube.get(_CRD, name)
-    except ApiError as error:
-        if error.status != 404:
-            raise
+    if not stored:
         return f"{name} is missing"
-    served = next(
-        (each for each in stored["spec"]["versions"] if each["served"] and each["name"] == version["name"]), None
-    )
-    if not served:
+    versions = {each["name"]: each for each in stored["spec"]["versions"] if each["served"]}
+    if not (served := versions.get(version["name"])):
         return f"{name} does not serve {version['name']}"
     dropped = list(_dropped(version["schema"]["openAPIV3Schema"], served["schema"]["openAPIV3Schema"], ""))
     return f"{name} is old, or another product's: it would drop {some(dropped)}" if dropped else ""
@@ -59,20 +56,15 @@ def _dropped(wanted: dict[str, Any], stored: dict[str, Any], path: str) -> Itera
 
 
 async def permissions(kube: Client, namespace: str) -> list[Finding]:
-    asked = [
-        (service, action, table is _NEEDED)
-        for table in (_NEEDED, _FORBIDDEN)
-        for service in table
-        for action in table[service]
-    ]
-    answers = await asyncio.gather(*(_may(kube, namespace, service, action) for service, action, _ in asked))
-    findings = [
-        failure("permissions", f"{service} may not {action}", f"{UPGRADE}, which restores its ClusterRole and binding")
-        if needed
-        else failure("permissions", f"{service} may {action}", "remove the binding that gives its ServiceAccount more")
-        for (service, action, needed), allowed in zip(asked, answers, strict=True)
-        if allowed != needed
-    ]
+    findings, restore = [], f"{UPGRADE}, which restores its ClusterRole and binding"
+    for service, needed in _NEEDED.items():
+        for action in (*needed, *_FORBIDDEN.get(service, ())):
+            allowed = await _may(kube, namespace, service, action)
+            if action in needed and not allowed:
+                findings.append(failure("permissions", f"{service} may not {action}", restore))
+            elif action not in needed and allowed:
+                fix = "remove the binding that gives its ServiceAccount more"
+                findings.append(failure("permissions", f"{service} may {action}", fix))
     return findings or [ok("permissions", "the services have what scheduling needs")]
 
 

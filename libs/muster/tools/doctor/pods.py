@@ -3,7 +3,8 @@
 from muster.infra.kube import Client, Manifest
 from muster.proto.k8s.meta import Kind
 from muster.proto.k8s.pods import Pod
-from muster.tools.doctor.findings import Finding, failure, ok, some, warning
+from muster.tools.doctor.findings import Finding, failure, ok, warning
+from muster.tools.text import some
 
 _OURS = "app.kubernetes.io/name=muster"
 _OWNERS = [

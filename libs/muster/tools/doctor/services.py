@@ -5,13 +5,14 @@ from contextlib import suppress
 
 import msgspec
 
-from muster.infra.kube import ApiError, Client
+from muster.infra.kube import Client, suppress_status
 from muster.infra.kube.election import LEASE
 from muster.proto.health import ANNOTATION, ELECTED, Health
 from muster.tools.doctor.agents import refusals
-from muster.tools.doctor.findings import Finding, failure, ok, some, warning
+from muster.tools.doctor.findings import Finding, failure, ok, warning
+from muster.tools.text import some
 
-_LOOK_SECONDS = 0.25
+_POLL_SECONDS = 0.25
 _SERVERS = {
     "NATS": ("bus", "check that NATS runs with JetStream, and the address, password and CA that Muster is given"),
     "PostgreSQL": (
@@ -48,16 +49,11 @@ def _reach(server: str, leading: dict[str, Health]) -> Finding:
 
 async def _health(kube: Client, key: str) -> Health | None:
     """A leader's health, or None if its Lease is not renewed. It waits for a renewal, so no clocks need agree."""
-    try:
+    with suppress_status(404), suppress(TimeoutError):
         first = (await kube.get(LEASE, key))["spec"]
-    except ApiError as error:
-        if error.status != 404:
-            raise
-        return None
-    with suppress(TimeoutError):
         async with asyncio.timeout(min(first.get("leaseDurationSeconds", 15), 60) * 2 / 3):
             while (lease := await kube.get(LEASE, key))["spec"] == first or not lease["spec"].get("holderIdentity"):  # noqa: ASYNC110
-                await asyncio.sleep(_LOOK_SECONDS)
+                await asyncio.sleep(_POLL_SECONDS)
             try:
                 return msgspec.json.decode(lease["metadata"].get("annotations", {}).get(ANNOTATION, "{}"), type=Health)
             except msgspec.DecodeError as error:

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from cryptography import x509
 
-from muster.infra.kube import ApiError, Client
+from muster.infra.kube import ApiError, Client, suppress_status
 from muster.infra.kube.client import collection_path
 from muster.proto.k8s.meta import Kind
 from muster.proto.resources import Project
@@ -19,19 +19,17 @@ _NAME = "muster-admission"
 
 async def check(kube: Client, namespace: str) -> list[Finding]:
     logs = f"see `kubectl -n {namespace} logs deployment/{_NAME}`"
-    try:
-        hooks = (await kube.get(_CONFIGURATION, _NAME)).get("webhooks")
-    except ApiError as error:
-        if error.status != 404:
-            raise
+    stored = None
+    with suppress_status(404):
+        stored = await kube.get(_CONFIGURATION, _NAME)
+    if not stored:
         return [failure("webhook", f"there is no {_CONFIGURATION.name} {_NAME}", UPGRADE)]
-    if not hooks:
+    if not (hooks := stored.get("webhooks")):
         return [failure("webhook", "admission has not registered it, so no policy is enforced", logs)]
     expires = _expiry(hooks[0]["clientConfig"].get("caBundle", ""))
     if not expires or expires < datetime.now(UTC):
-        return [
-            failure("webhook", "it has no valid certificate", f"admission renews it by itself while it runs; {logs}")
-        ]
+        fix = f"admission renews it by itself while it runs; {logs}"
+        return [failure("webhook", "it has no valid certificate", fix)]
     if fault := await _probe(kube):
         return [failure("webhook", fault, f"{logs}, and check that the API server can reach its pods on port 8443")]
     return [ok("webhook", f"it answers, and its certificate lasts until {expires:%Y-%m-%d}")]
@@ -46,12 +44,7 @@ def _expiry(bundle: str) -> datetime | None:
 
 async def _probe(kube: Client) -> str:
     """A dry run of a Project that only the webhook refuses."""
-    project = {
-        "apiVersion": Project.KIND.api_version,
-        "kind": "Project",
-        "metadata": {"name": "kube-system"},
-        "spec": {},
-    }
+    project = {"apiVersion": "run.ai/v1", "kind": "Project", "metadata": {"name": "kube-system"}, "spec": {}}
     try:
         await kube.request("POST", collection_path(Project), {"dryRun": "All"}, project)
     except ApiError as error:

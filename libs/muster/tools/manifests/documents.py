@@ -72,6 +72,17 @@ def parse_documents(text: str) -> Iterator[Any]:
         raise ManifestError(f"not YAML or JSON: {str(error).splitlines()[0]}") from None
 
 
+def mappings_in(document: Any) -> Iterator[dict[str, Any]]:
+    """Every mapping at any depth, outer ones first. The caller may change each before its contents are visited."""
+    pending = [document]
+    for part in pending:
+        if isinstance(part, dict):
+            yield part
+            pending += part.values()
+        elif isinstance(part, list):
+            pending += part
+
+
 def _files(path: Path) -> list[Path]:
     if str(path) == "-" or not path.is_dir():
         return [path]

@@ -1,12 +1,13 @@
-"""A heuristic for whether a manifest of any kind asks for GPUs, so that a plan can warn if it leaves one out."""
+"""Finds the GPUs that a manifest of any kind asks for, in the parts that Muster's structs do not keep."""
 
 import re
 from functools import lru_cache
 from typing import Any
 
 from muster.proto.k8s.pods import Pod
-from muster.proto.labels import LAST_APPLIED
+from muster.proto.labels import GPU_LIMIT, GPU_LIMIT_VARIABLE, LAST_APPLIED
 from muster.tools.manifests.conversion import as_text
+from muster.tools.manifests.documents import mappings_in
 
 _ACCELERATOR = (
     r"gpus?|accelerators?|tpus?|npus?|mig-[\w.+]+|neuron(?:core|device)?|gaudi|ascend\w*|(?:ipu|xpu|mlu|dcu|fpga)s?"
@@ -27,6 +28,7 @@ def asks_for_gpus(manifest: Any) -> bool:
     """True for an accelerator's resource, a field or annotation named for one, or a device claim, at any depth.
 
     Kinds differ in how they say it (`gpus: 2`, `gpu: {quantity: 1}`, a patch in a string), so this errs towards yes.
+    A plan uses it to warn of what it leaves out.
     """
     pending = [manifest]
     for part in pending:
@@ -48,6 +50,18 @@ def pod_asks_for_gpus(pod: Pod) -> bool:
     resources = (each.resources for each in (*pod.spec.containers, *pod.spec.init_containers))
     amounts = [{"limits": each.limits, "requests": each.requests} for each in resources]
     return bool(pod.spec.resource_claims) or asks_for_gpus([*amounts, pod.metadata.annotations])
+
+
+def note_gpu_limits(manifest: dict[str, Any]) -> None:
+    """Copy the GPU memory limit in each pod template's environment to an annotation, as admission would."""
+    for template in mappings_in(manifest):
+        if isinstance(spec := template.get("spec"), dict) and "containers" in spec:
+            containers = mappings_in([spec["containers"], spec.get("initContainers")])
+            variables = mappings_in([container.get("env") for container in containers])
+            limit = next((each.get("value") for each in variables if each.get("name") == GPU_LIMIT_VARIABLE), None)
+            meta = template.get("metadata") or {}
+            if limit and isinstance(meta, dict) and isinstance(annotations := meta.get("annotations") or {}, dict):
+                template["metadata"] = meta | {"annotations": {GPU_LIMIT: as_text(limit)} | annotations}
 
 
 @lru_cache(maxsize=4096)

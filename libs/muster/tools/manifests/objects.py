@@ -22,9 +22,9 @@ from muster.proto.uids import derived_uid
 from muster.proto.validation import field_problem
 from muster.tools.manifests.conversion import as_text, convert
 from muster.tools.manifests.daemon_sets import DaemonSet
-from muster.tools.manifests.documents import ManifestError, read_documents
-from muster.tools.manifests.gpu_limits import note_gpu_limits
-from muster.tools.manifests.gpu_requests import asks_for_gpus
+from muster.tools.manifests.documents import ManifestError, mappings_in, read_documents
+from muster.tools.manifests.gpu_requests import asks_for_gpus, note_gpu_limits
+from muster.tools.text import some
 from muster.workloads.kinds import ADAPTERS, Workload, adapter_for_version, extra_owner
 from muster.workloads.kinds.apps import Deployment
 
@@ -118,7 +118,8 @@ class Manifests:
             key = name, str(as_text(meta.get("namespace") or "default")), str(as_text(meta.get("name")))
             self._others[key] = other
         is_near = name.lower().removesuffix("s") in _LOOKALIKES or group in _OWN_GROUPS
-        if is_near or other.asks_for_gpus or _has_pod_template(data):
+        makes_pods = any(isinstance(part.get("containers"), list) for part in mappings_in(data.get("spec")))
+        if is_near or other.asks_for_gpus or makes_pods:
             self._skipped[id(other)] = other
 
     def _read_as(self, kind: type[Object], file: str, data: dict[str, Any]) -> None:
@@ -174,17 +175,13 @@ class Manifests:
             else:
                 idle[other.file, kind].append(name)
         for (file, kind), names in idle.items():
-            more = f" and {len(names) - 1} more" if names[1:] else ""
-            self.warnings.append(f"{file}: kind {kind} is not supported; ignored {names[0]}{more}")
+            self.warnings.append(f"{file}: kind {kind} is not supported; ignored {some(names, 1)}")
 
     def _owner(self, namespace: str, reference: OwnerReference, metas: list[ObjectMeta]) -> Object | None:
         """An owner of an unknown kind is read now, and added to `metas`."""
         group, name = reference.api_version.rpartition("/")[0], reference.kind
-        kind = _kind_called(group, name)
-        kind, key = (
-            kind or adapter_for_version(Kind(reference.api_version, name, "", True)),
-            f"{namespace}/{reference.name}",
-        )
+        kind = _kind_called(group, name) or adapter_for_version(Kind(reference.api_version, name, "", True))
+        key = f"{namespace}/{reference.name}"
         if other := self._others.pop((name, namespace, reference.name), None):
             self._read_as(kind, other.file, {"metadata": other.metadata})
             metas.append(self._objects[kind][key].metadata)
@@ -227,13 +224,3 @@ def _describe(kind: str, data: dict[str, Any]) -> str:
     meta = data.get("metadata")
     parts = [as_text(meta.get(key)) for key in ("namespace", "name")] if isinstance(meta, dict) else []
     return f"{kind} {'/'.join(part for part in parts if isinstance(part, str)) or 'without a name'}"
-
-
-def _has_pod_template(data: dict[str, Any]) -> bool:
-    pending = [data.get("spec")]
-    while pending:
-        value = pending.pop()
-        if isinstance(value, dict) and isinstance(value.get("containers"), list):
-            return True
-        pending += value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return False

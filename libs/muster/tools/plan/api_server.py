@@ -1,7 +1,8 @@
 """What the API server's default admission plugins do to a new pod, before any webhook or scheduler sees it."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -30,19 +31,15 @@ _DEFAULT_TOLERATIONS = tuple(
 
 
 class ApiServer:
-    def __init__(self, objects: Iterable[Object]) -> None:
+    def __init__(self, objects: Sequence[Object]) -> None:
         """`objects` are of `KINDS`. Kubernetes' own priority classes and the chart's need not be among them."""
-        self._priority_classes = dict(_PRESENT_CLASSES)
-        self._runtime_classes: dict[str, RuntimeClass] = {}
+        classes = {each.metadata.name: each for each in objects if isinstance(each, PriorityClass)}
+        self._priority_classes = _PRESENT_CLASSES | classes
+        self._runtime_classes = {each.metadata.name: each for each in objects if isinstance(each, RuntimeClass)}
         self._limit_ranges: dict[str, list[LimitRange]] = defaultdict(list)
-        for obj in objects:
-            match obj:
-                case PriorityClass():
-                    self._priority_classes[obj.metadata.name] = obj
-                case RuntimeClass():
-                    self._runtime_classes[obj.metadata.name] = obj
-                case LimitRange():
-                    self._limit_ranges[obj.metadata.namespace].append(obj)
+        for each in objects:
+            if isinstance(each, LimitRange):
+                self._limit_ranges[each.metadata.namespace].append(each)
         defaults = (each for each in self._priority_classes.values() if each.global_default)
         self._default_class = min(defaults, key=lambda each: each.value, default=None)
 
@@ -51,15 +48,12 @@ class ApiServer:
         spec, refusal, ranges = pod.spec, "", self._limit_ranges.get(pod.metadata.namespace, [])
         if ranges:
             spec = limit_ranges.with_defaults(spec, ranges)
-        for plugin in (self._with_priority, _with_tolerations, self._with_runtime_class):
+        within_ranges = partial(limit_ranges.checked, ranges=ranges)
+        for plugin in (self._with_priority, _with_tolerations, self._with_runtime_class, within_ranges):
             try:
                 spec = plugin(spec)
             except InvalidFieldError as error:
                 refusal = refusal or str(error)
-        try:
-            limit_ranges.check(spec, ranges)
-        except InvalidFieldError as error:
-            refusal = refusal or str(error)
         meta = pod.metadata
         if pod.spec.preemption_policy == "Never":  # Admission tells this from a class's by the pod's managed fields.
             meta = replace(meta, annotations=meta.annotations | {PREEMPTION_POLICY: "Never"})

@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from muster.tools.plan.result import PlanResult, PodResult, QueueResult
+from muster.tools.text import some
 
 _STYLES = {"starts": "green", "runs": "dim", "moves": "cyan", "waits": "yellow", "is evicted": "red"}
 _MAX_NODES_SHOWN = 4
@@ -58,9 +59,8 @@ def _outcome(pod: PodResult) -> str:
 
 def _detail(pods: list[PodResult]) -> str:
     nodes = list(dict.fromkeys(pod.node for pod in pods if pod.node))
-    more = f" and {len(nodes) - _MAX_NODES_SHOWN} more" if len(nodes) > _MAX_NODES_SHOWN else ""
     placer = f" ({pods[0].scheduler})" if nodes and not pods[0].workload else ""
-    lines = (", ".join(nodes[:_MAX_NODES_SHOWN]) + more + placer, pods[0].eviction_reason, pods[0].reason)
+    lines = (some(nodes, _MAX_NODES_SHOWN) + placer, pods[0].eviction_reason, pods[0].reason)
     return "\n".join(filter(None, lines))
 
 

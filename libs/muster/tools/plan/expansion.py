@@ -19,7 +19,7 @@ from muster.proto.units import InvalidFieldError
 from muster.tools.manifests import ManifestError, Manifests
 from muster.tools.manifests.conversion import convert, plain
 from muster.tools.manifests.daemon_sets import DaemonSet
-from muster.tools.manifests.gpu_limits import note_gpu_limits
+from muster.tools.manifests.gpu_requests import note_gpu_limits
 from muster.tools.plan.api_server import ApiServer
 from muster.tools.plan.daemon_pods import daemon_pods
 from muster.tools.plan.left_out import left_out
@@ -42,7 +42,7 @@ class Expansion:
         manifests: Manifests,
         server: ApiServer,
         context: Context,
-        most: int = MAX_OBJECTS,
+        max_objects: int = MAX_OBJECTS,
         with_policies: Context | None = None,
     ) -> None:
         """`with_policies` is `context` plus the policies, which apply only to the objects in the files."""
@@ -54,7 +54,7 @@ class Expansion:
         self.workloads: list[Workload] = []
         self.volume_claims = {each.metadata.key: each for each in manifests.of(PersistentVolumeClaim)}
         self.warnings: list[str] = []
-        self._manifests, self._server, self._context, self._most = manifests, server, context, most
+        self._manifests, self._server, self._context, self._limit = manifests, server, context, max_objects
         self._refusals: dict[str, str] = {}  # By UID. What is below a refused object shares its reason.
         self._unreadable: set[str] = set()
         given: list[Object] = [*manifests.workloads(), *manifests.of(Pod)]
@@ -111,7 +111,7 @@ class Expansion:
             self.workloads.append(obj)
             before = len(self.pods)
             try:
-                self._add_made(obj, self._made(obj, is_new=is_new))
+                self._add_children(obj, self._expand(obj, is_new=is_new))
             except InvalidFieldError as error:
                 self._unreadable.add(obj.metadata.uid)
                 self.warnings.append(f"{_title(obj)}: {error}; its pods are left out")
@@ -122,7 +122,7 @@ class Expansion:
         pods = (child for child in self._children.get(workload.metadata.uid, ()) if isinstance(child, Pod))
         return [pod for pod in pods if not pod.finished and not pod.metadata.deletion_timestamp]
 
-    def _made(self, workload: Workload, *, is_new: bool) -> Iterable[Object]:
+    def _expand(self, workload: Workload, *, is_new: bool) -> Iterable[Object]:
         stopped = workload.suspended and not waits_for_quota(workload)
         if stopped or workload.outcome or workload.metadata.deletion_timestamp:
             return ()
@@ -140,11 +140,11 @@ class Expansion:
             return missing if isinstance(workload, StatefulSet) else islice(missing, lacks)
         return () if children or (workload.IS_RECURRING and not is_new) else workload.expand(self._manifests.get)
 
-    def _add_made(self, workload: Workload, made: Iterable[Object]) -> None:
+    def _add_children(self, workload: Workload, made: Iterable[Object]) -> None:
         admitted: dict[int, tuple[Pod, Pod]] = {}  # The pods of one template share their containers.
         for obj in made:
-            if len(self.pods) + len(self.refused) + len(self.workloads) >= self._most:
-                raise ManifestError(f"{_title(workload)}: with its pods there are more than the limit of {self._most}")
+            if len(self.pods) + len(self.refused) + len(self.workloads) >= self._limit:
+                raise ManifestError(f"{_title(workload)}: with its pods there are more than the limit of {self._limit}")
             if refusal := self._refusals.get(workload.metadata.uid):
                 self._refusals[obj.metadata.uid] = refusal
             if not isinstance(obj, Pod):

@@ -29,7 +29,7 @@ def with_defaults(spec: PodSpec, ranges: Sequence[LimitRange]) -> PodSpec:
     return replace(spec, containers=containers, init_containers=init_containers)
 
 
-def check(spec: PodSpec, ranges: Sequence[LimitRange]) -> None:
+def checked(spec: PodSpec, ranges: Sequence[LimitRange]) -> PodSpec:
     """Raises `InvalidFieldError` if a pod that has its defaults is outside a range."""
     containers = [*spec.containers, *spec.init_containers]
     for each in ranges:
@@ -42,6 +42,7 @@ def check(spec: PodSpec, ranges: Sequence[LimitRange]) -> None:
                     _check(f"container {container.name}", _milli(resources.requests), _milli(resources.limits), item)
             except InvalidFieldError as error:
                 raise InvalidFieldError(f"LimitRange {each.metadata.name}: {error}") from None
+    return spec
 
 
 def _check(who: str, requests: Mapping[str, int], limits: Mapping[str, int], item: LimitRangeItem) -> None:

@@ -18,11 +18,9 @@ from muster.proto.resources import Asset, Department, NodePool, PodGroup, Projec
 from muster.proto.units import InvalidFieldError
 from muster.tools.manifests import ManifestError, Manifests
 from muster.tools.plan import api_server
-from muster.tools.plan.budgets import budget_status
-from muster.tools.plan.creation_times import set_creation_times
+from muster.tools.plan.controllers import budget_status, set_creation_times, with_condition_taints
 from muster.tools.plan.daemon_pods import bind_daemon_pods
 from muster.tools.plan.expansion import Expansion
-from muster.tools.plan.node_taints import with_condition_taints
 from muster.tools.plan.resource_quotas import QuotaAdmission
 from muster.tools.plan.start_order import StartOrder
 from muster.tools.plan.volume_binding import VolumeBinding
@@ -62,7 +60,7 @@ def load(
         namespace_annotations={each.metadata.name: each.metadata.annotations for each in manifests.of(Namespace)},
         topologies={each.metadata.name: each for each in manifests.of(Topology)},
     )
-    server = api_server.ApiServer(obj for kind in api_server.KINDS for obj in manifests.of(kind))
+    server = api_server.ApiServer([obj for kind in api_server.KINDS for obj in manifests.of(kind)])
     expansion = Expansion(manifests, server, context, with_policies=_with_policies(context, manifests))
     bind_daemon_pods(expansion.pods, manifests.of(Node), scheduler_names)
     set_creation_times([*expansion.workloads, *expansion.pods], manifests.written, now_ms)
@@ -72,14 +70,18 @@ def load(
     cluster = Cluster()
     cluster.set_pools(organisation.pools)
     grouper = Grouper(scheduler_names, REGISTRY, now_ms=now_ms)
-    sources: list[GrouperInput] = [*manifests.of(PriorityClass), *manifests.of(PodGroup), *expansion.workloads, *pods]
-    for source in sources:
-        grouper.put(source)
-    gangs = list(filter(None, grouper.changes().values()))
-    for gang in gangs:
-        cluster.put_gang(organisation.assign_queues(gang))
     quotas = QuotaAdmission(manifests)
-    pods = quotas.admit(pods, gangs)
+
+    def admit(known: Sequence[GrouperInput], new: list[Pod]) -> list[Pod]:
+        """Put the gangs that change in the cluster, and return those of the new pods that ResourceQuotas allow."""
+        for obj in (*known, *new):
+            grouper.put(obj)
+        gangs = list(filter(None, grouper.changes().values()))
+        for gang in gangs:
+            cluster.put_gang(organisation.assign_queues(gang))
+        return quotas.admit(new, gangs)
+
+    pods = admit([*manifests.of(PriorityClass), *manifests.of(PodGroup), *expansion.workloads], pods)
     owners = {each.metadata.uid: each for each in expansion.workloads}
     for budget in manifests.of(PodDisruptionBudget):
         if budget.status.disruptions_allowed is None:
@@ -98,12 +100,7 @@ def load(
         raise ManifestError(str(error)) from None
 
     def update(bound: list[Pod], new: list[Pod]) -> None:
-        for pod in (*bound, *new):
-            grouper.put(pod)
-        changed = list(filter(None, grouper.changes().values()))
-        for gang in changed:
-            cluster.put_gang(organisation.assign_queues(gang))
-        for pod in quotas.admit(new, changed):
+        for pod in admit(bound, new):
             feed.put(pod)
         feed.settle()
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from muster.infra.kube import ApiError, Client
+from muster.infra.kube import Client, suppress_status
 from muster.pipeline.gangs import Grouper
 from muster.proto.k8s.pods import Pod
 from muster.workloads.kinds import REGISTRY, Workload, adapter_for, adapter_for_version
@@ -36,10 +36,7 @@ async def read_owners(
 
 async def list_workloads(kube: Client, api_version: str, kind: str, namespace: str) -> list[Workload]:
     """The workloads of a kind, or none if the kind is absent or forbidden."""
-    try:
+    with suppress_status(403, 404):
         adapter = adapter_for(api_version, kind) or adapter_for_version(await kube.discover(api_version, kind))
         return [] if adapter.KIND == Pod.KIND else await kube.list(adapter, namespace)
-    except ApiError as error:
-        if error.status not in (403, 404):
-            raise
-        return []
+    return []

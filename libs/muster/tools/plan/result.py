@@ -1,16 +1,11 @@
 """What `muster plan -o json` prints. Scripts depend on these names."""
 
-import msgspec
-
+from muster.proto.api.bodies import Response
 from muster.proto.message import Amounts
 from muster.proto.reasons import Explanation
 
 
-class _Result(msgspec.Struct, rename="camel", kw_only=True):
-    pass
-
-
-class Quantities(_Result, kw_only=True):
+class Quantities(Response, kw_only=True):
     """GPUs, CPU cores and bytes. -1 is unlimited."""
 
     gpu: float
@@ -23,7 +18,7 @@ class Quantities(_Result, kw_only=True):
         return cls(gpu=gpu, cpu=cpu, memory=amounts.memory_bytes)
 
 
-class PodResult(_Result, kw_only=True):
+class PodResult(Response, kw_only=True):
     namespace: str
     name: str
     node: str | None
@@ -41,7 +36,7 @@ class PodResult(_Result, kw_only=True):
     explanation: Explanation | None = None
 
 
-class QueueResult(_Result, kw_only=True):
+class QueueResult(Response, kw_only=True):
     name: str
     pool: str
     parent: str | None
@@ -51,7 +46,7 @@ class QueueResult(_Result, kw_only=True):
     allocated: Quantities
 
 
-class PlanResult(_Result, kw_only=True):
+class PlanResult(Response, kw_only=True):
     settled: bool
     pods: list[PodResult]
     queues: list[QueueResult]

@@ -29,6 +29,7 @@ from muster.proto.queues import PoolConfig
 from muster.proto.resources import Department, NodePool, PodGroup, Project, Queue
 from muster.proto.subjects import POOLS
 from muster.tools.manifests.daemon_sets import DaemonSet
+from muster.tools.manifests.documents import mappings_in
 from muster.tools.plan.owners import read_owners
 from muster.workloads.admission.context import ENFORCE_SCHEDULER_ANNOTATIONS
 from muster.workloads.kinds import ADAPTERS, REGISTRY, Job
@@ -53,7 +54,7 @@ _READ_ANNOTATIONS = (
 )
 _PRIVATE_ANNOTATIONS = (SPEC_ANNOTATION, EXPOSED_URLS, labels.SUBMITTED_BY)
 """Muster's own, but they hold an inference's image, command and environment, and the names of people."""
-_BUS_PATIENCE_SECONDS = 10
+_BUS_TIMEOUT_SECONDS = 10
 
 
 async def take_snapshot(
@@ -92,7 +93,7 @@ async def _list(kube: Client, kind: type[Object], warnings: list[str]) -> list[O
 async def _pools(nats_url: str) -> dict[str, PoolConfig]:
     pools: dict[str, PoolConfig] = {}
     try:
-        async with asyncio.timeout(_BUS_PATIENCE_SECONDS), Bus(nats_url, "snapshot") as bus:
+        async with asyncio.timeout(_BUS_TIMEOUT_SECONDS), Bus(nats_url, "snapshot") as bus:
             reader = ViewReader(bus, POOLS, pools.__setitem__, lambda name: pools.pop(name, None))
             reading = asyncio.create_task(reader.run())
             try:
@@ -108,21 +109,11 @@ def _manifest(obj: Object) -> dict[str, Any]:
     obj = migrated(obj) if isinstance(obj, Department) else obj  # It goes by an annotation that is not saved.
     manifest = {"apiVersion": obj.KIND.api_version, "kind": obj.KIND.name, **msgspec.to_builtins(obj)}
     manifest["metadata"].pop("resourceVersion", None)
-    _strip(manifest)
-    return manifest
-
-
-def _strip(part: Any) -> None:
-    """Take out free text: other annotations, also in templates, and the messages of conditions."""
-    if isinstance(part, dict):
+    for part in mappings_in(manifest):  # Free text is taken out, also in templates.
         if isinstance(annotations := part.get("annotations"), dict):
-            part["annotations"] = {
-                key: text
-                for key, text in annotations.items()
-                if key.startswith(_READ_ANNOTATIONS) and key not in _PRIVATE_ANNOTATIONS
-            }
+            kept = (key for key in annotations if key.startswith(_READ_ANNOTATIONS) and key not in _PRIVATE_ANNOTATIONS)
+            part["annotations"] = {key: annotations[key] for key in kept}
         if isinstance(conditions := part.get("conditions"), list):
             for condition in conditions:
                 condition.pop("message", None)
-    for inner in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
-        _strip(inner)
+    return manifest

@@ -13,7 +13,7 @@ from muster.proto.plans import Plan
 from muster.proto.queues import PoolConfig
 from muster.tools.simulate.past_usage import History
 from muster.tools.simulate.scenario import PODS_PER_NODE, Scenario
-from muster.tools.simulate.world import Pod, Workload
+from muster.tools.simulate.workloads import Pod, Workload
 
 
 class Engine:

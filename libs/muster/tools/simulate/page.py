@@ -41,7 +41,7 @@ def render(report: Report, title: str) -> str:
     busiest = sorted(first.wait_by_tenant, key=lambda name: -first.wait_by_tenant[name].jobs)[:MAX_TENANTS_CHARTED]
     return environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8")).render(
         title=title,
-        setting=tables.setting(report),
+        assumptions=tables.assumptions(report),
         notes=[*(f"Warning: {each}." for each in report.warnings), *tables.notes(report)],
         summary=tables.summary(report),
         by_size=tables.waits_by_size(report),

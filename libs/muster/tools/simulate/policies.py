@@ -12,24 +12,16 @@ from muster.tools.simulate.replay import Replay
 from muster.tools.simulate.results import PolicyResult, measure
 from muster.tools.simulate.scenario import Scenario
 from muster.tools.simulate.static_fifo import StaticFifo
-from muster.tools.simulate.world import Scheduler
 
 
 def simulate(scenario: Scenario, policy: Policy, on_completion: Callable[[], None] = lambda: None) -> PolicyResult:
+    pool = scenario.pool
+    if policy is Policy.NO_RESERVATIONS:
+        pool = replace(pool, reserve_after_ms=-1)
+    elif policy is Policy.TIME_BASED:
+        pool = replace(pool, time_based=pool.time_based or UsageWindow())
+    scheduler = StaticFifo(scenario) if policy is Policy.STATIC_FIFO else Engine(scenario, pool)
     checker = Checker(scenario, quotas=policy is not Policy.STATIC_FIFO)
-    replay = Replay(scenario, _scheduler(scenario, policy), checker)
+    replay = Replay(scenario, scheduler, checker)
     replay.run(on_completion)
     return measure(policy, scenario, replay, checker)
-
-
-def _scheduler(scenario: Scenario, policy: Policy) -> Scheduler:
-    pool = scenario.pool
-    match policy:
-        case Policy.MUSTER:
-            return Engine(scenario, pool)
-        case Policy.NO_RESERVATIONS:
-            return Engine(scenario, replace(pool, reserve_after_ms=-1))
-        case Policy.TIME_BASED:
-            return Engine(scenario, replace(pool, time_based=pool.time_based or UsageWindow()))
-        case Policy.STATIC_FIFO:
-            return StaticFifo(scenario)

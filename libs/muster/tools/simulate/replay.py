@@ -13,7 +13,7 @@ from muster.proto.plans import Bind, Eviction
 from muster.tools.simulate.checker import Checker
 from muster.tools.simulate.scenario import Scenario
 from muster.tools.simulate.trace import Job
-from muster.tools.simulate.world import Pod, Scheduler, Workload
+from muster.tools.simulate.workloads import Pod, Scheduler, Workload
 
 STALL_MS = 86_400_000
 """After the last submission, a replay gives up if nothing completes for this long plus twice the longest job."""

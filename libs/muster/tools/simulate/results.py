@@ -4,9 +4,9 @@ from bisect import bisect_right
 from collections.abc import Sequence
 from typing import get_args
 
-import msgspec
 import numpy as np
 
+from muster.proto.api.bodies import Response
 from muster.proto.plans import Cause
 from muster.tools.simulate import Policy
 from muster.tools.simulate.checker import Checker
@@ -14,7 +14,7 @@ from muster.tools.simulate.replay import Replay
 from muster.tools.simulate.scenario import Model, Scenario
 from muster.tools.simulate.static_fifo import partition_sizes
 from muster.tools.simulate.trace import LeftOut, Trace
-from muster.tools.simulate.world import Workload
+from muster.tools.simulate.workloads import Workload
 
 TIMELINE_POINTS = 200
 
@@ -23,11 +23,7 @@ _SIZES = {"0": 0, "<1": 1, "1": 1000, "2-7": 1001, "8-31": 8000, "32+": 32_000}
 _GPU_HOUR = 1000 * 3_600_000
 
 
-class _Result(msgspec.Struct, rename="camel", kw_only=True):
-    pass
-
-
-class Waits(_Result, kw_only=True):
+class Waits(Response, kw_only=True):
     """Over completed jobs. A job's wait is all the time from submission to completion in which it was not running."""
 
     jobs: int
@@ -37,7 +33,7 @@ class Waits(_Result, kw_only=True):
     max_seconds: float
 
 
-class Timeline(_Result, kw_only=True):
+class Timeline(Response, kw_only=True):
     """Means over equal steps, from the first submission to the last completion."""
 
     step_seconds: float
@@ -45,7 +41,7 @@ class Timeline(_Result, kw_only=True):
     pending_gpus: list[float]
 
 
-class PolicyResult(_Result, kw_only=True):
+class PolicyResult(Response, kw_only=True):
     policy: Policy
     completed: int
     violations: int
@@ -68,14 +64,14 @@ class PolicyResult(_Result, kw_only=True):
     timeline: Timeline
 
 
-class Tenant(_Result, kw_only=True):
+class Tenant(Response, kw_only=True):
     quota_gpus: float
     """-1 is unlimited."""
     partition_nodes: int
     """Under `static-fifo`."""
 
 
-class SkippedJob(_Result, kw_only=True):
+class SkippedJob(Response, kw_only=True):
     line: int
     workload: str
     tenant: str
@@ -83,7 +79,7 @@ class SkippedJob(_Result, kw_only=True):
     reason: str
 
 
-class Report(_Result, kw_only=True):
+class Report(Response, kw_only=True):
     jobs: int
     completed: int
     violations: int

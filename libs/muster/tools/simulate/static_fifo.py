@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from muster.proto.plans import Bind, Plan, PodRef
 from muster.proto.queues import UNLIMITED
 from muster.tools.simulate.scenario import PODS_PER_NODE, Scenario, apportion
-from muster.tools.simulate.world import Pod, Workload
+from muster.tools.simulate.workloads import Pod, Workload
 
 
 @dataclass(slots=True)

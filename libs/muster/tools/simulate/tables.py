@@ -15,7 +15,7 @@ class Table(NamedTuple):
     rows: list[list[str]]
 
 
-def setting(report: Report) -> str:
+def assumptions(report: Report) -> str:
     model = report.model
     checkpoints = f"every {format_duration(model.checkpoint_ms)}" if model.checkpoint_ms else "never"
     return (

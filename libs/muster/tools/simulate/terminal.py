@@ -22,7 +22,7 @@ def show(report: Report) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # The locale may lack a letter of a tenant's name.
     console = Console(highlight=False, markup=False, emoji=False)
-    console.print(tables.setting(report), end="\n\n")
+    console.print(tables.assumptions(report), end="\n\n")
     for title, header, rows in (tables.waits_by_tenant(report), tables.waits_by_size(report), tables.summary(report)):
         table = rich.table.Table(title=title, title_justify="left", box=box.SIMPLE_HEAD, pad_edge=False)
         for index, heading in enumerate(header):

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -19,14 +18,8 @@ _PARTS = (2, 3, 4)
 """The statuses of one stretch of a job that was suspended and resumed."""
 _CANCELLED = 5
 
-
-class _Record(NamedTuple):
-    line: int
-    fields: list[float]
-
-    def field(self, number: int) -> float:
-        """By the format's own numbering, from 1."""
-        return self.fields[number - 1]
+_Record = dict[int, float]
+"""A job's fields, by the format's own numbering from 1."""
 
 
 def is_swf(file: TextFile) -> bool:
@@ -39,20 +32,20 @@ def read(file: TextFile, tenant: str) -> Trace:
     if tenant and tenant.lower() not in _TENANT_FIELDS:
         raise SimulationError(f"--tenant: the Standard Workload Format has {', '.join(_TENANT_FIELDS)}, not {tenant!r}")
     trace = Trace()
-    has_groups = tenant or any(record.field(_TENANT_FIELDS["group"]) >= 0 for record in _records(file))
+    has_groups = tenant or any(record[_TENANT_FIELDS["group"]] >= 0 for _, record in _records(file))
     if not has_groups:
         trace.warnings.append("no job has a group, so the tenants are the users")
     tenant = tenant.lower() or ("group" if has_groups else "user")
     start_ms = 1000 * next((int(found[1]) for text in file.lines() if (found := _START.match(text.strip()))), 0)
     whole: set[float] = set()
     parts: dict[float, list[Job]] = {}
-    for record in _records(file):
-        if isinstance(job := _job(record, tenant, start_ms), str):
-            trace.leave_out(record.line, job)
-        elif record.field(11) in _PARTS:
-            parts.setdefault(record.field(1), []).append(job)
+    for line, record in _records(file):
+        if isinstance(job := _job(line, record, tenant, start_ms), str):
+            trace.leave_out(line, job)
+        elif record[11] in _PARTS:
+            parts.setdefault(record[1], []).append(job)
         else:
-            whole.add(record.field(1))
+            whole.add(record[1])
             trace.jobs.append(job)
     for number, jobs in parts.items():
         if number not in whole:
@@ -62,34 +55,34 @@ def read(file: TextFile, tenant: str) -> Trace:
     return trace
 
 
-def _job(record: _Record, tenant: str, start_ms: int) -> Job | str:
+def _job(line: int, record: _Record, tenant: str, start_ms: int) -> Job | str:
     """The job, or why the record has none."""
-    submitted, seconds, allocated, requested = map(record.field, (2, 4, 5, 8))
+    submitted, seconds, allocated, requested = record[2], record[4], record[5], record[8]
     processors = allocated if allocated > 0 else requested
-    if seconds < 0 or (not seconds and record.field(11) == _CANCELLED):
+    if seconds < 0 or (not seconds and record[11] == _CANCELLED):
         return NEVER_STARTED
     if processors <= 0 or submitted < 0:
         return "its processors or its time of submission are unknown"
     if seconds > MAX_SECONDS or processors > MAX_GPUS:
-        raise SimulationError(f"line {record.line}: the job is over the limit of ten years or {MAX_GPUS:,} processors")
-    who = record.field(_TENANT_FIELDS[tenant])
+        raise SimulationError(f"line {line}: the job is over the limit of ten years or {MAX_GPUS:,} processors")
+    who = record[_TENANT_FIELDS[tenant]]
     return Job(
         tenant=f"{tenant}-{who:.0f}" if who >= 0 else f"no-{tenant}",
         submitted_ms=start_ms + round(1000 * submitted),
         duration_ms=round(1000 * seconds),
         gpu_milli=math.ceil(1000 * processors),
-        name=f"{record.field(1):.0f}",
-        line=record.line,
+        name=f"{record[1]:.0f}",
+        line=line,
     )
 
 
-def _records(file: TextFile) -> Iterator[_Record]:
+def _records(file: TextFile) -> Iterator[tuple[int, _Record]]:
     for line, cells in _lines(file):
         if len(cells) < _FIELDS:
             raise SimulationError(f"line {line}: {len(cells)} fields where the Standard Workload Format has {_FIELDS}")
         if odd := next((cell for cell in cells[:_FIELDS] if not _NUMBER.fullmatch(cell)), None):
             raise SimulationError(f"line {line}: field {cells.index(odd) + 1}, {odd[:40]!r}, is not a number")
-        yield _Record(line, list(map(float, cells[:_FIELDS])))
+        yield line, dict(enumerate(map(float, cells[:_FIELDS]), 1))
 
 
 def _lines(file: TextFile) -> Iterator[tuple[int, list[str]]]:

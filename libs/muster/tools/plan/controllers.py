@@ -1,13 +1,18 @@
-"""The status that Kubernetes' disruption controller would give a PodDisruptionBudget."""
+"""What Kubernetes would fill in: creation times, the taints for a node's conditions, and a budget's status."""
 
 import math
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+
+from msgspec.structs import replace
 
 from muster.engine.facts import Health
 from muster.engine.inputs import selector_of
 from muster.engine.inputs.pods import health_of
 from muster.engine.selectors import matches
+from muster.proto.k8s.meta import Object
+from muster.proto.k8s.nodes import Node, Taint
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import BudgetStatus, PodDisruptionBudget
 from muster.tools.manifests import ManifestError
@@ -15,6 +20,28 @@ from muster.workloads.kinds import Workload
 from muster.workloads.kinds.apps import Deployment, ReplicaSet
 
 _WITHOUT_SCALE = ("Job", "DaemonSet", "RunaiJob")
+_TAINTS = {
+    "MemoryPressure": "memory-pressure",
+    "DiskPressure": "disk-pressure",
+    "PIDPressure": "pid-pressure",
+    "NetworkUnavailable": "network-unavailable",
+}
+
+
+def set_creation_times(objects: Iterable[Object], new_uids: Iterable[str], now_ms: int) -> None:
+    """`new_uids` are created a millisecond apart, in order, as by `kubectl apply`. What one owns is as old as it."""
+    now = datetime.fromtimestamp(now_ms / 1000, UTC)
+    times = {uid: now + timedelta(milliseconds=place) for place, uid in enumerate(new_uids)}
+    for meta in (obj.metadata for obj in objects):
+        if not meta.creation_timestamp:
+            owner = meta.controller.uid if meta.controller else ""
+            meta.creation_timestamp = times.setdefault(meta.uid, times.get(owner, now))
+
+
+def with_condition_taints(node: Node) -> Node:
+    names = [_TAINTS[each.type] for each in node.status.conditions if each.status == "True" and each.type in _TAINTS]
+    taints = [Taint(key=f"node.kubernetes.io/{name}", effect="NoSchedule") for name in names]
+    return replace(node, spec=replace(node.spec, taints=list(dict.fromkeys(node.spec.taints + taints))))
 
 
 def budget_status(budget: PodDisruptionBudget, pods: Sequence[Pod], workloads: Mapping[str, Workload]) -> BudgetStatus:

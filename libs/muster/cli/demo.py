@@ -1,10 +1,12 @@
 """`muster demo`."""
 
+import asyncio
 import shlex
 import sys
 from pathlib import Path
 
 import typer
+from rich.console import Console
 
 from muster.cli.client import ClientError
 from muster.cli.client.config import Login
@@ -12,25 +14,23 @@ from muster.cli.client.session import Session
 from muster.cli.errors import fail
 from muster.cli.login import link_to_console
 from muster.cli.sandbox import Folder, how_to_use, sandbox_folder, sign_in_hint
+from muster.infra.kube import ApiError, Client
+from muster.sandbox import lifecycle
+from muster.tools.demo.client import GPUS_PER_NODE, NODES, DemoClient, DemoError
+from muster.tools.demo.company import create_company
+from muster.tools.demo.display import render
+from muster.tools.demo.story import QUOTA, story
 
 _READING_SECONDS = 3
 
 
 def demo(folder: Folder = None) -> None:
-    """Start the sandbox, show two teams sharing its GPUs, and leave it running."""
-    import asyncio
-
-    from muster.infra.kube import ApiError
-    from muster.sandbox import lifecycle
-    from muster.tools.demo import DemoError
-    from muster.tools.demo.story import GPUS_PER_NODE, NODES, QUOTA
-
     typer.echo("Starting Kubernetes, NATS, PostgreSQL and Muster's services on this machine...")
     with sandbox_folder(folder) as root:
-        ready = lifecycle.up(root, NODES, GPUS_PER_NODE)
-    typer.echo(f"Only the {NODES} nodes of {GPUS_PER_NODE} GPUs are simulated. Each team has a quota of {QUOTA}.\n")
+        ready = lifecycle.up(root, len(NODES), GPUS_PER_NODE)
+    typer.echo(f"Only the two nodes of {GPUS_PER_NODE} GPUs are simulated. Each team has a quota of {QUOTA}.\n")
     try:
-        asyncio.run(_tell(ready.kubeconfig))
+        asyncio.run(_play(ready.kubeconfig))
         login = Login(server=ready.api_url, client_id=ready.client_id, client_secret=ready.client_secret)
         link, remark = link_to_console(Session(login))
     except (DemoError, ApiError, ClientError) as error:
@@ -50,16 +50,7 @@ def demo(folder: Folder = None) -> None:
     )
 
 
-async def _tell(kubeconfig: str) -> None:
-    import asyncio
-
-    from rich.console import Console
-
-    from muster.infra.kube import Client
-    from muster.tools.demo import DemoClient, story
-    from muster.tools.demo.company import create_company
-    from muster.tools.demo.display import render
-
+async def _play(kubeconfig: str) -> None:
     console, number = Console(highlight=False), 0
     async with Client(kubeconfig) as kube:
         async for scene in story(DemoClient(kube)):

@@ -6,22 +6,32 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
-from muster.infra.kube import ApiError, Client
+from muster.infra.kube import Client
+from muster.pipeline.accounting.requests import node_allocatable
+from muster.pipeline.queues import Organisation
 from muster.proto.k8s.meta import Kind
+from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
-from muster.proto.labels import GPU, LAST_EVICTION
-from muster.proto.resources import PodGroup
+from muster.proto.labels import DEFAULT_POOL, GPU, LAST_EVICTION
+from muster.proto.resources import NodePool, PodGroup
+from muster.tools.manifests.gpu_requests import pod_asks_for_gpus
+from muster.tools.text import some
 from muster.workloads.kinds import Job
+
+NODES, GPUS_PER_NODE = ("node-0", "node-1"), 8
+TEAMS = ("team-a", "team-b")
+
+T = TypeVar("T")
 
 _LABEL = "muster.dev/demo"
 _SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts", namespaced=True)
-_PATIENCE_SECONDS = 90
+_TIMEOUT_SECONDS = 90
 
 
 class DemoError(Exception):
-    """Something that the story waited for did not happen."""
+    """Something is in the story's way, or something that it waited for did not happen."""
 
 
 @dataclass
@@ -45,6 +55,20 @@ class DemoClient:
     def __init__(self, kube: Client) -> None:
         self._kube = kube
 
+    async def check_room(self) -> None:
+        """Raises `DemoError` if a user's workload or node would change the story, or the story could evict it."""
+        pools = Organisation(node_pools=await self._kube.list(NodePool))
+        found = {_owner(pod) for pod in await self._kube.list(Pod, labels=f"!{_LABEL}") if _competes(pod)}
+        for node in await self._kube.list(Node):
+            usable = node_allocatable(node).get(GPU) and not (node.spec.taints or node.spec.unschedulable)
+            if usable and node.metadata.name not in NODES and pools.pool_of_node(node.metadata.labels) == DEFAULT_POOL:
+                found.add(f"Node {node.metadata.name}")
+        if found:
+            raise DemoError(
+                f"the demo needs the pool {DEFAULT_POOL} to itself. Delete what is in its way: {some(sorted(found))}. "
+                "Or run it in another sandbox, with `muster demo --dir FOLDER`"
+            )
+
     async def clear(self) -> None:
         """Remove the Jobs of an earlier demo."""
         for job in await self._kube.list(Job, labels=_LABEL):
@@ -61,10 +85,7 @@ class DemoClient:
         await self._kube.apply(project | {"spec": spec})
 
         async def takes_pods() -> bool:
-            try:
-                return bool(await self._kube.get(_SERVICE_ACCOUNT, f"{name}/default"))
-            except ApiError:
-                return False
+            return bool(await self._kube.list(_SERVICE_ACCOUNT, name, fields="metadata.name=default"))
 
         await _until(takes_pods, f"namespace {name}")
 
@@ -79,15 +100,13 @@ class DemoClient:
 
     async def wait(self, what: str, condition: Callable[[dict[str, JobView]], object]) -> list[JobView]:
         """The Jobs, once `condition` holds for them by name."""
-        jobs: dict[str, JobView] = {}
 
-        async def holds() -> bool:
-            jobs.clear()
-            jobs.update(await self._read_jobs())
-            return bool(condition(jobs))
+        async def holds() -> list[JobView]:
+            await self.check_room()
+            jobs = await self._read_jobs()
+            return list(jobs.values()) if condition(jobs) else []
 
-        await _until(holds, what)
-        return list(jobs.values())
+        return await _until(holds, what)
 
     async def wait_for_pods(self, count: int, teams: Collection[str]) -> None:
         """Until that many of the teams' pods have a node. It is no failure if not: a user may have been here."""
@@ -97,7 +116,7 @@ class DemoClient:
             return sum(pod.metadata.namespace in teams for pod in pods) >= count
 
         with suppress(DemoError):
-            await _until(placed, "the pods", _PATIENCE_SECONDS / 4)
+            await _until(placed, "the pods", _TIMEOUT_SECONDS / 4)
 
     async def _read_jobs(self) -> dict[str, JobView]:
         views = {}
@@ -119,12 +138,24 @@ class DemoClient:
         return {view.name: view for view in views.values()}
 
 
-async def _until(holds: Callable[[], Awaitable[bool]], what: str, seconds: float = _PATIENCE_SECONDS) -> None:
+def _competes(pod: Pod) -> bool:
+    """Whether it holds GPUs on the story's nodes, or waits for GPUs in one of its projects."""
+    nearby = pod.spec.node_name in NODES if pod.spec.node_name else pod.metadata.namespace in TEAMS
+    return nearby and not (pod.finished or pod.metadata.deletion_timestamp) and pod_asks_for_gpus(pod)
+
+
+def _owner(pod: Pod) -> str:
+    meta, owner = pod.metadata, pod.metadata.controller
+    return f"{owner.kind} {meta.namespace}/{owner.name}" if owner else f"Pod {meta.key}"
+
+
+async def _until(read: Callable[[], Awaitable[T]], what: str, seconds: float = _TIMEOUT_SECONDS) -> T:
     deadline = time.monotonic() + seconds
-    while not await holds():
+    while not (found := await read()):
         if time.monotonic() > deadline:
-            raise DemoError(f"gave up waiting for {what}; the demo needs the sandbox's two nodes to itself")
+            raise DemoError(f"gave up waiting for {what}")
         await asyncio.sleep(0.1)
+    return found
 
 
 def job_spec(pods: int, gpus_per_pod: float) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 import asyncio
 from typing import Any, NamedTuple
 
-from muster.infra.kube import ApiError, Client, Manifest
+from muster.infra.kube import Client, Manifest, suppress_status
 from muster.proto import labels
 from muster.sandbox.nodes import simulated_node
 from muster.tools.demo.client import DemoClient, job_spec
@@ -68,11 +68,8 @@ async def create_company(kube: Client) -> None:
 
 async def _add(kube: Client, *manifests: Manifest) -> None:
     for manifest in manifests:
-        try:
+        with suppress_status(409):
             await kube.create(manifest)
-        except ApiError as error:
-            if error.status != 409:
-                raise
 
 
 def _object(api_version: str, kind: str, name: str, spec: dict[str, Any], **metadata: Any) -> Manifest:

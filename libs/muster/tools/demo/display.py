@@ -5,8 +5,8 @@ from rich.console import Group
 from rich.table import Table
 from rich.text import Text
 
-from muster.tools.demo.client import JobView
-from muster.tools.demo.story import GPUS_PER_NODE, NODES, Scene
+from muster.tools.demo.client import GPUS_PER_NODE, NODES, JobView
+from muster.tools.demo.story import Scene
 
 _COLOURS = {"team-a": "cyan", "team-b": "magenta"}
 
@@ -16,7 +16,7 @@ def render(number: int, scene: Scene) -> Group:
     for job in scene.jobs:
         asks = f"{job.pods} x {job.gpus_per_pod} GPUs"
         table.add_row(Text(job.team, _COLOURS[job.team]), Text(job.name), asks, _state(job))
-    bars = (_bar(f"node-{index}", scene.jobs) for index in range(NODES))
+    bars = (_bar(node, scene.jobs) for node in NODES)
     return Group(Text(f"{number}. {scene.title}", "bold"), Text(scene.text), "", *bars, table)
 
 

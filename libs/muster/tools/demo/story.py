@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator
 from typing import NamedTuple
 
-from muster.tools.demo.client import DemoClient, JobView
+from muster.tools.demo.client import TEAMS, DemoClient, JobView
 
-NODES, GPUS_PER_NODE, QUOTA = 2, 8, 8
+QUOTA = 8
 
 
 class Scene(NamedTuple):
@@ -16,8 +16,9 @@ class Scene(NamedTuple):
 
 async def story(client: DemoClient) -> AsyncIterator[Scene]:
     """Act, wait for the outcome, and yield it: four times."""
+    await client.check_room()
     await client.clear()
-    for team in ("team-a", "team-b"):
+    for team in TEAMS:
         await client.add_project(team, {"nodePools": [{"name": "default", "deservedGpus": QUOTA}]})
 
     for name, pods, gpus_per_pod in (("pretrain", 2, 4), ("finetune", 1, 4), ("evaluate", 1, 2)):

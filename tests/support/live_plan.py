@@ -16,10 +16,9 @@ from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
 from muster.tools import plan
 from muster.tools.manifests import manifests_of
-from muster.tools.plan.controllers import with_condition_taints
+from muster.tools.plan.controllers import StartOrder, with_condition_taints
 from muster.tools.plan.loader import load
 from muster.tools.plan.snapshot import take_snapshot
-from muster.tools.plan.start_order import StartOrder
 from muster.workloads.kinds import POD_OWNER_KINDS, RunaiJob
 from tests.support.frameworks import install
 from tests.support.manifests import NOW_MS

@@ -10,10 +10,10 @@ import msgspec
 
 from muster.proto.k8s.csi import CSI_KINDS
 from muster.proto.k8s.devices import DEVICE_KINDS, ResourceClaimTemplate
-from muster.proto.k8s.meta import Kind, Namespace, Object, ObjectMeta, OwnerReference
+from muster.proto.k8s.meta import Fields, Kind, Namespace, Object, ObjectMeta, OwnerReference
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pod_defaults import LimitRange, RuntimeClass
-from muster.proto.k8s.pods import Pod
+from muster.proto.k8s.pods import Pod, PodTemplate
 from muster.proto.k8s.policy import PodDisruptionBudget, PriorityClass
 from muster.proto.k8s.resource_quotas import ResourceQuota
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -21,7 +21,6 @@ from muster.proto.resources import RESOURCES
 from muster.proto.uids import derived_uid
 from muster.proto.validation import field_problem
 from muster.tools.manifests.conversion import as_text, convert
-from muster.tools.manifests.daemon_sets import DaemonSet
 from muster.tools.manifests.documents import ManifestError, mappings_in, read_documents
 from muster.tools.manifests.gpu_requests import asks_for_gpus, note_gpu_limits
 from muster.tools.text import some
@@ -29,6 +28,18 @@ from muster.workloads.kinds import ADAPTERS, Workload, adapter_for_version, extr
 from muster.workloads.kinds.apps import Deployment
 
 T = TypeVar("T", bound=Object)
+
+
+class DaemonSetSpec(Fields, kw_only=True):
+    template: PodTemplate = msgspec.field(default_factory=PodTemplate)
+
+
+class DaemonSet(Workload, kw_only=True):
+    """Its pods are usually kube-scheduler's, so only `muster plan` reads it, for the room that they take."""
+
+    KIND = Kind("apps/v1", "DaemonSet", "daemonsets", namespaced=True)
+    spec: DaemonSetSpec = msgspec.field(default_factory=DaemonSetSpec)
+
 
 _BUILT_IN: tuple[type[Object], ...] = (
     *(Namespace, Node, Pod, PriorityClass, PodDisruptionBudget),

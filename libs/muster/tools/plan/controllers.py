@@ -1,8 +1,8 @@
-"""What Kubernetes would fill in: creation times, the taints for a node's conditions, and a budget's status."""
+"""What Kubernetes and its controllers would add: creation times, node taints, budgets' status and late pods."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from muster.engine.facts import Health
 from muster.engine.inputs import selector_of
 from muster.engine.inputs.pods import health_of
 from muster.engine.selectors import matches
+from muster.pipeline.gangs.adapter import Stages
 from muster.proto.k8s.meta import Object
 from muster.proto.k8s.nodes import Node, Taint
 from muster.proto.k8s.pods import Pod
@@ -78,3 +79,25 @@ def _scale(pods: Sequence[Pod], workloads: Mapping[str, Workload]) -> int | None
         else:
             wanted[reference.uid] += 1
     return wanted.total()
+
+
+class StartOrder:
+    """Holds back the pods that a controller makes only once others run: each sequence's stages after its first."""
+
+    def __init__(self, sequences: Sequence[Stages]) -> None:
+        self._sequences = [deque(filter(None, stages)) for stages in sequences]
+
+    def held(self) -> dict[str, Pod]:
+        """By the UID of each pod that is not made yet, one that it waits for."""
+        return {pod.metadata.uid: each[0][-1] for each in self._sequences for stage in [*each][1:] for pod in stage}
+
+    def advance(self, runs: Callable[[Pod], object]) -> tuple[list[Pod], list[Pod]]:
+        """The pods that were waited for and now run, and those that are made in turn."""
+        self._sequences = [each for each in self._sequences if len(each) > 1]
+        awaited: list[Pod] = []
+        made: list[Pod] = []
+        for each in self._sequences:
+            if all(map(runs, each[0])):
+                awaited += each.popleft()
+                made += each[0]
+        return awaited, made

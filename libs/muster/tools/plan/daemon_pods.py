@@ -13,7 +13,7 @@ from muster.pipeline.accounting.requests import node_allocatable, pod_requests
 from muster.proto.k8s.nodes import Node, only_node
 from muster.proto.k8s.pods import Affinity, NodeAffinity, Pod, PodSpec, Toleration
 from muster.proto.units import InvalidFieldError
-from muster.tools.manifests.daemon_sets import DaemonSet
+from muster.tools.manifests.objects import DaemonSet
 from muster.workloads.kinds.expansion import pod_of
 
 _TOLERATED = {

@@ -18,8 +18,8 @@ from muster.proto.labels import GPU_LIMIT
 from muster.proto.units import InvalidFieldError
 from muster.tools.manifests import ManifestError, Manifests
 from muster.tools.manifests.conversion import convert, plain
-from muster.tools.manifests.daemon_sets import DaemonSet
 from muster.tools.manifests.gpu_requests import note_gpu_limits
+from muster.tools.manifests.objects import DaemonSet
 from muster.tools.plan.api_server import ApiServer
 from muster.tools.plan.daemon_pods import daemon_pods
 from muster.tools.plan.left_out import left_out

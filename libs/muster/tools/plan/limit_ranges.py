@@ -9,7 +9,7 @@ from muster.pipeline.accounting.requests import pod_requests
 from muster.proto.k8s.meta import Quantity
 from muster.proto.k8s.pod_defaults import LimitRange, LimitRangeItem
 from muster.proto.k8s.pods import Container, Pod, PodSpec, Resources
-from muster.proto.units import InvalidFieldError, parse_quantity
+from muster.proto.units import InvalidFieldError, errors_at, parse_quantity
 
 
 def with_defaults(spec: PodSpec, ranges: Sequence[LimitRange]) -> PodSpec:
@@ -34,14 +34,12 @@ def checked(spec: PodSpec, ranges: Sequence[LimitRange]) -> PodSpec:
     containers = [*spec.containers, *spec.init_containers]
     for each in ranges:
         for item in each.spec.limits:
-            try:
+            with errors_at(f"LimitRange {each.metadata.name}"):
                 if item.type == "Pod":
                     _check("the pod", _totals(spec, "requests"), _totals(spec, "limits"), item)
                 for container in containers if item.type == "Container" else ():
                     resources = container.resources
                     _check(f"container {container.name}", _milli(resources.requests), _milli(resources.limits), item)
-            except InvalidFieldError as error:
-                raise InvalidFieldError(f"LimitRange {each.metadata.name}: {error}") from None
     return spec
 
 

@@ -18,11 +18,10 @@ from muster.proto.resources import Asset, Department, NodePool, PodGroup, Projec
 from muster.proto.units import InvalidFieldError
 from muster.tools.manifests import ManifestError, Manifests
 from muster.tools.plan import api_server
-from muster.tools.plan.controllers import budget_status, set_creation_times, with_condition_taints
+from muster.tools.plan.controllers import StartOrder, budget_status, set_creation_times, with_condition_taints
 from muster.tools.plan.daemon_pods import bind_daemon_pods
 from muster.tools.plan.expansion import Expansion
 from muster.tools.plan.resource_quotas import QuotaAdmission
-from muster.tools.plan.start_order import StartOrder
 from muster.tools.plan.volume_binding import VolumeBinding
 from muster.workloads import assets
 from muster.workloads.admission import Context, PolicySet

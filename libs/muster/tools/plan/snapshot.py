@@ -6,12 +6,13 @@ kept only if Muster reads them, since others can hold whole copies of an object.
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 import msgspec
 
 from muster.engine.inputs import KINDS
-from muster.infra.bus import Bus, ViewReader
+from muster.infra.bus import Bus, ViewCache
 from muster.infra.kube import ApiError, Client
 from muster.pipeline.accounting import container_memory
 from muster.pipeline.queues import past_usage_annotation
@@ -28,8 +29,8 @@ from muster.proto.k8s.storage import STORAGE_ANNOTATIONS
 from muster.proto.queues import PoolConfig
 from muster.proto.resources import Department, NodePool, PodGroup, Project, Queue
 from muster.proto.subjects import POOLS
-from muster.tools.manifests.daemon_sets import DaemonSet
 from muster.tools.manifests.documents import mappings_in
+from muster.tools.manifests.objects import DaemonSet
 from muster.tools.plan.owners import read_owners
 from muster.workloads.admission.context import ENFORCE_SCHEDULER_ANNOTATIONS
 from muster.workloads.kinds import ADAPTERS, REGISTRY, Job
@@ -91,18 +92,16 @@ async def _list(kube: Client, kind: type[Object], warnings: list[str]) -> list[O
 
 
 async def _pools(nats_url: str) -> dict[str, PoolConfig]:
-    pools: dict[str, PoolConfig] = {}
-    try:
+    with suppress(TimeoutError):
         async with asyncio.timeout(_BUS_TIMEOUT_SECONDS), Bus(nats_url, "snapshot") as bus:
-            reader = ViewReader(bus, POOLS, pools.__setitem__, lambda name: pools.pop(name, None))
-            reading = asyncio.create_task(reader.run())
+            pools = ViewCache(bus, POOLS)
+            reading = asyncio.create_task(pools.run())
             try:
-                await reader.synced.wait()
+                await pools.synced.wait()
+                return pools.values
             finally:
                 reading.cancel()
-    except TimeoutError:
-        return {}
-    return pools
+    return {}
 
 
 def _manifest(obj: Object) -> dict[str, Any]:

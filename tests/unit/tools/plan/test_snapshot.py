@@ -6,7 +6,7 @@ from muster.infra.kube import ApiError
 from muster.proto.k8s.devices import ResourceClaimTemplate
 from muster.proto.k8s.meta import Namespace, ObjectMeta, OwnerReference
 from muster.proto.k8s.pod_defaults import LimitRange, RuntimeClass
-from muster.tools.manifests.daemon_sets import DaemonSet
+from muster.tools.manifests.objects import DaemonSet
 from muster.tools.plan.snapshot import take_snapshot
 from muster.workloads.kinds.apps import Deployment
 from tests.support.specs import inference

@@ -2,14 +2,15 @@
 
 import re
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from muster.proto.gangs import MAX_GANG_PODS
+from muster.tools.simulate import SimulationError
 from muster.tools.simulate.formats import gres
-from muster.tools.simulate.formats.sacct_rows import rows
 from muster.tools.simulate.notation import Numbers, Times
-from muster.tools.simulate.sheet import Column, Layout, Row, Sheet
+from muster.tools.simulate.sheet import Column, Layout, Row, Sheet, cells_of
 from muster.tools.simulate.trace import MAX_SECONDS, NEVER_STARTED, Job, Trace, printable, tenant_name
 
 LAYOUT = Layout(
@@ -35,12 +36,29 @@ _REMARKS = {
     "running": "had not ended, and are replayed for the time that they had run",
     "shared": "asked for shards or MPS, whose size the trace does not give, and are replayed without GPUs",
 }
+_FREE_TEXT = (
+    *("JobName", "Constraints", "Comment", "AdminComment", "SystemComment", "Extra"),
+    *("SubmitLine", "WorkDir", "StdIn", "StdOut", "StdErr"),
+)
+_LISTS = ("AllocTRES", "ReqTRES", "AllocGRES", "ReqGRES", "NodeList")
+_SHAPES = {
+    name: re.compile(pattern)
+    for pattern, names in {
+        r"\d\S*": ("JobID", "JobIDRaw", "Submit", "Elapsed", "ElapsedRaw", "NNodes"),
+        r"\d.*|None|Unknown": ("Start", "End"),
+        r"(\S+=\S+)?": ("AllocTRES", "ReqTRES"),
+        r"[A-Z_]+( by \d+)?": ("State",),
+    }.items()
+    for name in names
+}
+_MAX_LINES = 1000
+"""Of one row."""
 
 
 def read(sheet: Sheet, tenant: str) -> Trace:
     trace, reader = Trace(), _Reader(sheet, tenant)
     jobs: dict[tuple[str, str, int], dict[str, Job]] = {}  # Each run of a job, by component.
-    for row in rows(sheet, reader.used):
+    for row in _rows(sheet, reader.used):
         name, component, step = row.read(reader.id, _id)
         job = "it is a step of a job" if step else reader.job(row, name)
         if isinstance(job, str):
@@ -78,8 +96,8 @@ class _Reader:
         self._alloc_tres, self._req_tres = first("AllocTRES"), first("ReqTRES")
         self._alloc_gres, self._req_gres = first("AllocGRES"), first("ReqGRES")
         moments = (self._submit, self._start, self._end)
-        self._times = Times(lambda: (row[each] for row in rows(sheet, self.used) for each in moments))
-        self._numbers = Numbers(lambda: (row[self._raw] for row in rows(sheet, self.used)), ".")
+        self._times = Times(lambda: (row[each] for row in _rows(sheet, self.used) for each in moments))
+        self._numbers = Numbers(lambda: (row[self._raw] for row in _rows(sheet, self.used)), ".")
 
     def job(self, row: Row, name: str) -> Job | str:
         """The job, or why the row has none."""
@@ -153,3 +171,46 @@ def _node_count(cell: str) -> int:
 
 def _is_unset(cell: str) -> bool:
     return cell.lower() in _UNSET
+
+
+def _rows(sheet: Sheet, used: Sequence[Column]) -> Iterator[Row]:
+    """sacct quotes nothing, so a job's name may hold the separator or a line break. The `used` cells are reliable."""
+    separator, width = sheet.separator, len(sheet.header)
+    names = _FREE_TEXT + (_LISTS if separator == "," else ())
+    free = [column.place for name in names if (column := sheet.column(name))]
+    shapes = [(column.place, shape) for name, shape in _SHAPES.items() if (column := sheet.column(name))]
+
+    def is_likely(cells: list[str]) -> bool:
+        return all(shape.fullmatch(cells[at].strip()) for at, shape in shapes if at < len(cells))
+
+    lines, in_last_cell = sheet.lines(), False
+    for line, text in lines:
+        cells = cells_of(text, separator)
+        if sheet.is_filler(cells):
+            continue
+        if not sheet.width <= len(cells) <= width or "".join(cells[sheet.width :]).strip():
+            cells = text.split(separator)
+        if len(cells) < sheet.width and in_last_cell and not (cells[1:] and is_likely(cells)):
+            continue
+        for _ in range(_MAX_LINES):
+            if len(cells) >= width or len(cells) - 1 not in free or len(cells) == sheet.width == width:
+                break
+            cells += next(lines, (0, ""))[1].split(separator)[1:]
+        if "".join(cells[sheet.width :]).strip() or (free and len(cells) > width):
+            extra = len(cells) - width
+            readings = (_merged(cells, at, extra, separator) for at in free if extra > 0)
+            likely = list(filter(is_likely, readings))
+            is_clear = len({tuple(each[column.place] for column in used) for each in likely}) == 1
+            cells = likely[0] if is_clear else []
+        if len(cells) < sheet.width:
+            raise SimulationError(
+                f"line {line}: its cells do not match the header's {sheet.width} columns; remove the row, "
+                "or export again with -P and without the columns of free text, such as JobName"
+            )
+        in_last_cell = sheet.width - 1 in free and separator == "|"
+        yield Row(line, cells)
+
+
+def _merged(cells: list[str], at: int, extra: int, separator: str) -> list[str]:
+    end = at + extra + 1
+    return [*cells[:at], separator.join(cells[at:end]), *cells[end:]]

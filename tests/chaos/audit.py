@@ -50,7 +50,7 @@ async def _compare(run, steady_since, end):
     counts["brief bare pods that history may miss"] = len(excused.intersection(brief))
     return [
         *records.check_pods(lives, pods, COMPLETE_TEAMS, excused),
-        *records.check_workloads(expected, workloads, phases),
+        *records.check_workloads(expected, workloads, phases, run.checker.half_run),
         *records.check_report(lives, report["rows"], end, COMPLETE_TEAMS, excused),
         *records.check_spans(spans, STEADY_GPUS, steady_since, end),
         *records.check_runs(runs, [work.workload for work in STEADY_RUNNING]),

@@ -117,6 +117,8 @@ class Checker:
         self.gangs, self.pods = {}, {}
         self.lives = {}
         """Of every pod of a gang that there has been, by UID."""
+        self.half_run = set()
+        """The gangs of which a pod succeeded while another still had no node, as when a binder dies between them."""
         self.nodes = {}
         """The pool and GPUs of each."""
         self._teams, self._grace_seconds = teams, broken_grace_seconds
@@ -185,6 +187,8 @@ class Checker:
         else:
             gang.pods[uid] = pod
         placed = len(gang.placed)
+        if pod.phase == "Succeeded" and placed < len(gang.pods):
+            self.half_run.add(pod.gang)
         gang.started |= placed >= gang.size
         gang.owed_room &= not gang.started
         if not 0 < placed < gang.size:

@@ -47,8 +47,11 @@ def check_pods(lives, rows, complete_teams, excused=()):
     return found
 
 
-def check_workloads(expected, rows, phases):
-    """`expected` gives, by name, the phases that a workload must have had. `phases` gives its history, by id."""
+def check_workloads(expected, rows, phases, half_run=()):
+    """`expected` gives, by name, the phases that a workload must have had. `phases` gives its history, by id.
+
+    One of `half_run` really did wait again after it had run, so its history may start over once.
+    """
     found = []
     by_name = defaultdict(list)
     for row in rows:
@@ -60,11 +63,16 @@ def check_workloads(expected, rows, phases):
         history = phases[own[0]["id"]]
         # A deletion that was missed is found later, and then shows in `deletedAt` alone.
         had = {*history, "Deleted"} if own[0].get("deletedAt") else set(history)
-        if history != [phase for phase in PHASES if phase in history]:
+        setbacks = [step for step in itertools.pairwise(history) if not _is_in_order(*step)]
+        if setbacks and not (name in half_run and setbacks == [("Running", "Pending")]):
             found.append(f"the history of {name} repeats or misorders phases: {', '.join(history)}")
         if missing := [phase for phase in needed if phase not in had]:
             found.append(f"the history of {name} lacks {', '.join(missing)}: {', '.join(history)}")
     return found
+
+
+def _is_in_order(before, after):
+    return before in PHASES and after in PHASES[PHASES.index(before) + 1 :]
 
 
 def check_report(lives, rows, end, complete_teams, excused=()):

@@ -251,3 +251,12 @@ def test_a_pod_is_remembered_with_its_times_after_it_has_gone(cluster):
     cluster.report("g-0", phase="Succeeded", startTime="1970-01-01T00:00:10Z", containerStatuses=[ended])
     cluster.remove("g-0")
     assert cluster.checker.lives == {"g-0": Life("g-0", "guest", 2, "a", 10, 60, gone=True)}
+
+
+def test_it_notes_a_gang_whose_pod_succeeded_before_the_other_was_bound():
+    cluster = Cluster()
+    cluster.gang("whole", "a", "a", gpus=1)
+    cluster.gang("half", "b", "", gpus=1)
+    cluster.succeed("whole-0")
+    cluster.succeed("half-0")
+    assert cluster.checker.half_run == {"half"}

@@ -109,6 +109,16 @@ def test_only_a_brief_pod_that_went_in_a_gap_of_the_watch_may_be_missing():
     ]
 
 
+def test_a_job_may_wait_again_only_once_and_only_if_its_pods_ran_apart():
+    def findings(history, half_run):
+        return records.check_workloads({"job": []}, [{"name": "job", "id": 1}], {1: history.split()}, half_run)
+
+    assert not findings("Running Pending Running Completed", {"job"})
+    assert findings("Running Pending Running Completed", set())
+    assert findings("Running Pending Running Pending Running", {"job"})
+    assert findings("Pending Pending Running", {"job"})
+
+
 @pytest.mark.parametrize(("spoil", "words"), SPOILERS, ids=[words for _, words in SPOILERS])
 def test_spoilt_records_are_caught(spoil, words):
     for seed in range(10):

@@ -15,6 +15,7 @@ declare namespace Api {
     query?: Query<Method, P>,
   ) => Promise<Response<Method, P>>;
 
+  type AccessRule = Response<"POST", "authorization/access-rules">;
   type App = Get<"apps/id">;
   type AuditEntry = Get<"audit/log">["audit_logs"][0];
   type Channel = Get<"notification-channels/name">;
@@ -79,7 +80,7 @@ interface FieldOptions extends Props {
 interface Column<Row> {
   label?: Child;
   cell: (row: Row) => Child;
-  kind?: "number" | "wide" | "actions" | "name" | "unit";
+  kind?: "number" | "wide" | "actions" | "name";
   /** What a click on the header sets `sortBy` to in the page's query. */
   sortBy?: string;
 }
@@ -108,4 +109,5 @@ interface Asset {
     & Pick<AssetMeta, "id" | "name" | "kind" | "description" | "scope" | "scopeName" | "createdAt" | "updatedAt">;
   spec: Fields;
 }
+type Assets = Record<AssetGroup, Asset[]>;
 type WorkloadType = Api.PolicyEntry["type"];

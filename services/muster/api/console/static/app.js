@@ -39,16 +39,8 @@ function showPage() {
 /** @param {MouseEvent} event */
 function followLink(event) {
   const link = /** @type {HTMLElement} */ (event.target).closest("a[href^='/']");
-  if (
-    !link ||
-    link.hasAttribute("target") ||
-    event.defaultPrevented ||
-    event.metaKey ||
-    event.ctrlKey ||
-    event.shiftKey
-  ) {
-    return;
-  }
+  const opensElsewhere = link?.hasAttribute("target") || event.metaKey || event.ctrlKey || event.shiftKey;
+  if (!link || opensElsewhere || event.defaultPrevented) return;
   event.preventDefault();
   navigate(link.getAttribute("href") ?? "/");
 }

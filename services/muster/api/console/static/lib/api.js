@@ -5,7 +5,7 @@
 /** A page runs one load at a time, so one that never ended would freeze it. */
 const MAX_GET_MS = 60_000;
 
-export class ApiError extends Error {
+class ApiError extends Error {
   /** `status` is 0 if the server was not reached. @param {number} status @param {string} message */
   constructor(status, message) {
     super(message);
@@ -78,10 +78,6 @@ export const patch = (path, body, query) => call("PATCH", path, { body, query })
 export const remove = (path, query) => call("DELETE", path, { query });
 /** @type {<M extends "POST" | "PATCH">(method: M, path: Api.Path<M>, body: object) => Promise<Api.DryRun>} */
 export const dryRun = (method, path, body) => call(method, path, { body, query: { dryRun: true } });
-
-/** The API's `filterBy` for a page's query. @param {Page} page @param {Record<string, string>} fields By query name. */
-export const filtersOf = ({ query }, fields) =>
-  Object.entries(fields).flatMap(([name, field]) => (query[name] ? `${field}==${query[name]}` : []));
 
 /**
  * Every page of a list whose rows are in `field`.

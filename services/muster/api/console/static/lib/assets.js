@@ -52,7 +52,7 @@ export async function loadAssets(ids) {
     group,
     (await listAssets(group, ids)).filter((asset) => !ids || isUsableIn(asset, ids)),
   ]);
-  return /** @type {Record<AssetGroup, Asset[]>} */ (Object.fromEntries(await Promise.all(groups)));
+  return /** @type {Assets} */ (Object.fromEntries(await Promise.all(groups)));
 }
 
 /** Each asset's id and name. Those with the same name are told apart by their scopes. @param {Asset[]} assets */

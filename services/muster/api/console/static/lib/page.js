@@ -1,11 +1,8 @@
 // The open page: loads its data, keeps that fresh, and stops when the address changes.
 //
 // A page's module exports a function that takes a `Page` and returns its `Content`. Its own state lives in that
-// function's variables, and what is worth sharing in `page.query`. Unless `autoRefresh` is false, it is loaded again
-// when an event arrives, and every few seconds for the figures that have no events.
-
-import { withQuery } from "./api.js";
-import { navigate } from "./routes.js";
+// function's variables, and what is worth sharing in the address's query. Unless `autoRefresh` is false, it is loaded
+// again when an event arrives, and every few seconds for the figures that have no events.
 
 /**
  * @typedef {object} Content
@@ -42,25 +39,6 @@ export class Page {
   /** Aborted when the page is left. */
   get signal() {
     return this.#closed.signal;
-  }
-
-  /** @returns {Partial<Record<string, string>>} */
-  get query() {
-    return Object.fromEntries(new URLSearchParams(location.search));
-  }
-
-  /** The index of the first row that a paged table shows. */
-  get offset() {
-    return Number(this.query.offset) || 0;
-  }
-
-  /**
-   * Change some of the query, and load again. A dialog or a timer may call it after the page has been left.
-   * @param {object} changes
-   */
-  setQuery(changes) {
-    if (this.signal.aborted) return;
-    navigate(withQuery(location.pathname, { ...this.query, ...changes }), { replace: true });
   }
 
   /** @param {string} module */

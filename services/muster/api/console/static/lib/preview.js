@@ -11,6 +11,11 @@ export class Preview {
   error = null;
   #timer = 0;
 
+  /** `request` gives null while there is nothing to preview. @param {() => Promise<T> | null} request */
+  constructor(request) {
+    this.request = request;
+  }
+
   /** Whether `error` says nothing about the form: the server was not reached, was busy or failed. */
   get isUnavailable() {
     const status = this.error?.status ?? NaN;
@@ -22,16 +27,13 @@ export class Preview {
     return !this.waiting && (Boolean(this.result) || this.isUnavailable);
   }
 
-  /**
-   * Sends `request` once the typing pauses, and then calls `done`.
-   * @param {() => Promise<T> | null} request @param {() => void} done
-   */
-  ask(request, done) {
+  /** Sends the request once the typing pauses, and then calls `done`. @param {() => void} done */
+  ask(done) {
     clearTimeout(this.#timer);
     this.waiting = true;
     const timer = (this.#timer = setTimeout(async () => {
       const outcome = await Promise.resolve()
-        .then(request)
+        .then(this.request)
         .then((result) => ({ result, error: null }), (error) => ({ result: null, error }));
       if (timer !== this.#timer) return;
       Object.assign(this, outcome, { waiting: false });

@@ -1,5 +1,7 @@
 // The console's addresses and their pages. A link is shown to those who may read the resource in `needs`, anywhere.
 
+import { withQuery } from "./api.js";
+
 export const ROUTES = [
   { path: "/", module: "overview/page", label: "Overview", icon: "overview", needs: "nodes" },
   { path: "/map", module: "map/page", label: "Cluster map", icon: "map", needs: "nodes" },
@@ -37,8 +39,20 @@ export function match(path) {
   return null;
 }
 
+/** Makes app.js show the page of the address. The page that is open already loads its data again. */
+export const refreshPage = () => dispatchEvent(new PopStateEvent("popstate"));
+
 /** @param {string} address */
-export function navigate(address, { replace = false } = {}) {
-  history[replace ? "replaceState" : "pushState"](null, "", address);
-  dispatchEvent(new PopStateEvent("popstate"));
+export function navigate(address) {
+  history.pushState(null, "", address);
+  refreshPage();
+}
+
+/** @returns {Partial<Record<string, string>>} */
+export const getQuery = () => Object.fromEntries(new URLSearchParams(location.search));
+
+/** Changes some of the query. Without an `offset`, a paged table goes back to its start. @param {object} changes */
+export function setQuery(changes) {
+  history.replaceState(null, "", withQuery(location.pathname, { ...getQuery(), offset: "", ...changes }));
+  refreshPage();
 }

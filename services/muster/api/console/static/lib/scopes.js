@@ -45,3 +45,6 @@ export function metaOfScope(value) {
   const { scopeType, scopeId } = splitScope(value);
   return { scope: scopeType, ...(scopeId && { [`${scopeType}Id`]: scopeId }) };
 }
+
+/** @param {Scope[]} scopes @param {string} [value] */
+export const findScope = (scopes, value) => scopes.find((scope) => scope.value === value);

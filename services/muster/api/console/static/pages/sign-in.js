@@ -1,12 +1,12 @@
 // The sign-in page, for a password, an application's secret, single sign-on, or a link from `muster console`.
 
-import { get, post, renewSession } from "../lib/api.js";
+import { get, post, renewSession, withQuery } from "../lib/api.js";
 import { h, render } from "../lib/dom.js";
 import { capitalise } from "../lib/format.js";
 import { loadSession, me } from "../lib/session.js";
-import { notice } from "../ui/components.js";
+import { button, notice } from "../ui/components.js";
 import { dialog, toast } from "../ui/dialogs.js";
-import { field } from "../ui/fields.js";
+import { field, passwordField } from "../ui/fields.js";
 
 const PENDING_SSO = "muster-sign-on";
 
@@ -21,21 +21,12 @@ export async function signIn(root) {
 /** It ends every session of the user, so this one is opened again. */
 export function changePassword() {
   const values = { currentPassword: "", newPassword: "" };
+  const hint = "At least 12 characters.";
   return dialog({
     title: me.mustChangePassword ? "Choose your own password" : "Change your password",
     view: () => [
-      field(values, "currentPassword", "Current password", {
-        type: "password",
-        required: true,
-        autocomplete: "current-password",
-      }),
-      field(values, "newPassword", "New password", {
-        type: "password",
-        required: true,
-        minlength: 12,
-        autocomplete: "new-password",
-        hint: "At least 12 characters.",
-      }),
+      passwordField(values, "currentPassword", "Current password"),
+      passwordField(values, "newPassword", "New password", { minlength: 12, autocomplete: "new-password", hint }),
     ],
     async submit() {
       await renewSession(async () => {
@@ -55,10 +46,8 @@ async function redeemCode() {
     history.replaceState(null, "", location.pathname + location.search);
     await post("session/link", { code });
   }
-  const [reply, pending] = [
-    new URLSearchParams(location.search),
-    JSON.parse(sessionStorage.getItem(PENDING_SSO) ?? "null"),
-  ];
+  const reply = new URLSearchParams(location.search);
+  const pending = JSON.parse(sessionStorage.getItem(PENDING_SSO) ?? "null");
   if (pending && reply.get("state") === pending.state) {
     sessionStorage.removeItem(PENDING_SSO);
     history.replaceState(null, "", pending.address);
@@ -68,25 +57,18 @@ async function redeemCode() {
   }
 }
 
+/** @param {Uint8Array} bytes */
+const base64Url = (bytes) =>
+  btoa(String.fromCharCode(...bytes)).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+
 async function beginSingleSignOn() {
-  /** @param {Uint8Array} bytes */
-  const encode = (bytes) =>
-    btoa(String.fromCharCode(...bytes))
-      .replaceAll("+", "-")
-      .replaceAll("/", "_")
-      .replaceAll("=", "");
-  const [state, verifier] = [0, 1].map(() => encode(crypto.getRandomValues(new Uint8Array(32))));
+  const [state, verifier] = [0, 1].map(() => base64Url(crypto.getRandomValues(new Uint8Array(32))));
   if (!crypto.subtle) throw new Error("single sign-on needs the console to be served over HTTPS");
-  const codeChallenge = encode(
-    new Uint8Array(await crypto.subtle.digest("SHA-256", new TextEncoder().encode(verifier))),
-  );
-  sessionStorage.setItem(
-    PENDING_SSO,
-    JSON.stringify({ state, verifier, address: location.pathname + location.search }),
-  );
-  location.assign(
-    `/api/v1/sso/login?${new URLSearchParams({ codeChallenge, state, redirectUri: `${location.origin}/` })}`,
-  );
+  const digest = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(verifier));
+  const codeChallenge = base64Url(new Uint8Array(digest));
+  const address = location.pathname + location.search;
+  sessionStorage.setItem(PENDING_SSO, JSON.stringify({ state, verifier, address }));
+  location.assign(withQuery("/api/v1/sso/login", { codeChallenge, state, redirectUri: `${location.origin}/` }));
 }
 
 /** @param {Element} root @param {Error | null} [failure] */
@@ -108,10 +90,8 @@ async function askForCredentials(root, failure) {
   async function open() {
     const [name, secret] = [values.name.trim(), values.secret];
     const asUser = { grantType: "password", username: name, password: secret };
-    await post(
-      "session",
-      name.includes("@") ? asUser : { grantType: "client_credentials", clientID: name, clientSecret: secret },
-    );
+    const asApp = { grantType: "client_credentials", clientID: name, clientSecret: secret };
+    await post("session", name.includes("@") ? asUser : asApp);
     await loadSession();
   }
 
@@ -120,18 +100,9 @@ async function askForCredentials(root, failure) {
       "form.card",
       { onsubmit: (event) => (event.preventDefault(), run(open)) },
       h("h1.brand", h("img", { src: "/console/icon.svg", alt: "" }), "Sign in to Muster"),
-      sso &&
-        h(
-          "button.primary",
-          { key: "sso", type: "button", onclick: () => run(beginSingleSignOn) },
-          "Continue with single sign-on",
-        ),
+      sso && button("Continue with single sign-on", () => run(beginSingleSignOn), { class: "primary" }),
       field(values, "name", "E-mail or client id", { required: true, autofocus: true, autocomplete: "username" }),
-      field(values, "secret", "Password or secret", {
-        type: "password",
-        required: true,
-        autocomplete: "current-password",
-      }),
+      passwordField(values, "secret", "Password or secret"),
       failure && notice("bad", capitalise(failure.message)),
       h("button", { key: "open", class: !sso && "primary", disabled: busy }, "Sign in"),
       h("p.muted", "Signed in at a terminal? ", h("code", "muster console"), " prints a link."),

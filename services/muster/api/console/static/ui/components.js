@@ -23,12 +23,17 @@ export function card(title, ...content) {
   return h("section.card", { key: text }, text && h("header", h("h2", text), h(".actions", controls)), content);
 }
 
+/** A button that submits no form. @param {string} label @param {Handler} onclick @param {Props} [props] */
+export const button = (label, onclick, props) => h("button", { key: label, type: "button", onclick, ...props }, label);
+
 /** A tone is "good", "warn", "bad", "info" or "". @param {string} text */
 export const badge = (text, tone = "") => h("span.badge", { class: tone }, text);
-/** @param {string} phase */
-export const phaseBadge = (phase) => badge(phase, PHASE_TONES[phase]);
+/** Of a workload or a pod. @param {string} phase @param {string | null} [deletedAt] */
+export const phaseBadge = (phase, deletedAt) => (deletedAt ? badge("Deleted") : badge(phase, PHASE_TONES[phase]));
 /** @param {Child[]} content */
 export const muted = (...content) => h("span.muted", content);
+/** @param {Child} first @param {Child} [second] */
+export const twoLines = (first, second) => h(".two-lines", h("span", first), second && h("small.muted", second));
 /** @param {number} value */
 export const numberOrMutedZero = (value) => (value ? number(value) : muted("0"));
 /** @param {string} tone @param {Child[]} content */

@@ -2,7 +2,7 @@
 
 import { h, render } from "../lib/dom.js";
 import { capitalise } from "../lib/format.js";
-import { notice } from "./components.js";
+import { button, notice } from "./components.js";
 
 /**
  * A form in a dialog. It resolves with what `submit` returns, or true; and with undefined if it is cancelled.
@@ -66,7 +66,7 @@ export function dialog({ title, view, submit, verb = "Save", danger, wide, ready
 
   function redraw() {
     const buttons = [
-      h("button", { key: "cancel", type: "button", onclick: () => element.close() }, submit ? "Cancel" : "Close"),
+      button(submit ? "Cancel" : "Close", () => element.close()),
       submit && h("button", { key: "submit", class: danger ? "danger" : "primary", disabled: busy || !ready() }, verb),
     ];
     render(
@@ -101,10 +101,4 @@ export function toast(text, tone = "good") {
 }
 
 /** Runs an action, and says in a toast why it failed, if it does. @param {() => Promise<unknown>} action */
-export async function runAction(action) {
-  try {
-    await action();
-  } catch (error) {
-    toast(capitalise(error.message), "bad");
-  }
-}
+export const runAction = (action) => action().catch((error) => toast(capitalise(error.message), "bad"));

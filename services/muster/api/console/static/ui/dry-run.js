@@ -16,15 +16,9 @@ export const affectedWorkloads = ({ evicts, starts }) =>
 
 /** @param {Api.DryRun["starts"]} workloads @param {(workload: Api.DryRun["starts"][0]) => Child} badgeOf */
 function items(workloads, badgeOf) {
-  const shown = workloads
-    .slice(0, MAX_SHOWN)
-    .map((each) =>
-      h(
-        "li",
-        badgeOf(each),
-        workloadLink(each, { newTab: true }),
-        muted(joinText([each.projectName, count(each.gpus, "GPU")])),
-      )
-    );
+  const shown = workloads.slice(0, MAX_SHOWN).map((each) => {
+    const about = joinText([each.projectName, count(each.gpus, "GPU")]);
+    return h("li", badgeOf(each), workloadLink(each, { newTab: true }), muted(about));
+  });
   return [shown, workloads.length > MAX_SHOWN && h("li.muted", `and ${workloads.length - MAX_SHOWN} more`)];
 }

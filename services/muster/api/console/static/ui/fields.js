@@ -38,6 +38,20 @@ export function field(values, name, label, { type = "text", hint, error, options
 export const selectField = (values, name, label, options, more) =>
   field(values, name, label, { ...more, type: "select", options });
 
+/** @type {(preset: FieldOptions) => typeof field} */
+const fieldWith = (preset) => (values, name, label, options) => field(values, name, label, { ...preset, ...options });
+export const checkbox = fieldWith({ type: "checkbox" });
+export const numberField = fieldWith({ type: "number", min: 0 });
+export const passwordField = fieldWith({ type: "password", required: true, autocomplete: "current-password" });
+export const textArea = fieldWith({ type: "textarea" });
+export const variablesField = fieldWith({ type: "textarea", rows: 3, placeholder: "NAME=value, one on each line" });
+
+/** @param {string} label @param {Child} boxes */
+export const checkboxGroup = (label, boxes, { compact = false } = {}) =>
+  h("fieldset.checkboxes", { key: label, class: compact && "compact" }, h("legend", label), boxes);
+/** The values for checkboxes of which `names` are ticked. @param {string[]} names */
+export const ticked = (names) => Object.fromEntries(names.map((name) => [name, true]));
+
 /** The name of a Kubernetes object. @param {{ name: string }} values @param {FieldOptions} [options] */
 export function nameField(values, options) {
   const [pattern, hint] = ["[a-z0-9]([\\-a-z0-9]*[a-z0-9])?", "Lower-case letters, digits and dashes."];

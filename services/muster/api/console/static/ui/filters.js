@@ -1,6 +1,8 @@
-// The controls that filter a page: button groups, drop-down lists and the search box, and their lists of choices.
+// The controls that filter a page, and their lists of choices. Each keeps its value in the address's query.
 
 import { h } from "../lib/dom.js";
+import { getQuery, navigate, setQuery } from "../lib/routes.js";
+import { button, emptyState } from "./components.js";
 
 /** @param {Record<string, { label?: string }>} table */
 export const choicesByLabel = (table) => Object.entries(table).map(([key, { label = key }]) => [key, label]);
@@ -15,23 +17,25 @@ export const optionElements = (choices) =>
   choices.map(valueAndLabel).map(([value, text]) => h("option", { value }, text));
 
 /**
- * @callback Chooser
- * @param {string} label @param {Choice[]} choices @param {string | undefined} chosen
- * @param {(value: string) => void} choose @returns {Element}
+ * `name` is its name in the query. By default that holds what is `chosen`, and `choose` sets it.
+ * @callback Filter
+ * @param {string} name @param {string} label @param {Choice[]} choices
+ * @param {{ chosen?: string, choose?: (value: string) => void }} [options] @returns {Element}
  */
 
-/** One of a few choices, as buttons side by side. @type {Chooser} */
-export function buttonGroup(label, choices, chosen = "", choose) {
-  const buttons = choices
-    .map(valueAndLabel)
-    .map(([value, text]) =>
-      h("button", { type: "button", key: value, "aria-pressed": value === chosen, onclick: () => choose(value) }, text)
-    );
+/** @param {string} name */
+const setterOf = (name) => (/** @type {string} */ value) => setQuery({ [name]: value });
+
+/** One of a few choices, as buttons side by side. @type {Filter} */
+export function buttonGroup(name, label, choices, { chosen = getQuery()[name] ?? "", choose = setterOf(name) } = {}) {
+  const buttons = choices.map(valueAndLabel).map(([value, text]) =>
+    button(text, () => choose(value), { "aria-pressed": value === chosen })
+  );
   return h(".button-group", { key: label, role: "group", "aria-label": label }, buttons);
 }
 
-/** A drop-down list outside a form. @type {Chooser} */
-export function dropdown(label, choices, chosen = "", choose) {
+/** @type {Filter} */
+export function dropdown(name, label, choices, { chosen = getQuery()[name] ?? "", choose = setterOf(name) } = {}) {
   // An address may name what is gone, and a filter that is in force must show.
   const isMissing = chosen && !choices.some((choice) => valueAndLabel(choice)[0] === chosen);
   /** @type {Props} */
@@ -39,20 +43,34 @@ export function dropdown(label, choices, chosen = "", choose) {
   return h("select", props, optionElements(isMissing ? [...choices, chosen] : choices));
 }
 
-/** Keeps `pool` in the query. @param {Pick<Page, "query" | "setQuery">} page @param {{ name: string }[]} pools */
-export const poolFilter = (page, pools) =>
-  dropdown("Pool", [["", "All pools"], ...choicesByName(pools)], page.query.pool, (pool) => page.setQuery({ pool }));
+/** Its first choice is, say, "Any role". @param {string} name @param {string} label @param {Choice[]} choices */
+export const optionalFilter = (name, label, choices) =>
+  dropdown(name, label, [["", `Any ${label.toLowerCase()}`], ...choices]);
+/** @param {{ name: string }[]} pools */
+export const poolFilter = (pools) => dropdown("pool", "Pool", [["", "All pools"], ...choicesByName(pools)]);
 
 let searchTimer = 0;
 
-/** Keeps `search` in the page's query. The key `/` focuses it. @param {Page} page @param {string} label */
-export function searchBox(page, label) {
+/** Keeps `search` in the query. The key `/` focuses it. @param {string} label */
+export function searchBox(label) {
   /** @type {Handler} */
   const oninput = ({ target }) => {
     clearTimeout(searchTimer);
-    searchTimer = setTimeout(() => page.setQuery({ search: target.value, offset: "" }), 250);
+    searchTimer = setTimeout(() => target.isConnected && setQuery({ search: target.value }), 250);
   };
   const focused = document.activeElement;
-  const value = focused instanceof HTMLInputElement && focused.type === "search" ? focused.value : page.query.search;
+  const value = focused instanceof HTMLInputElement && focused.type === "search" ? focused.value : getQuery().search;
   return h("input", { type: "search", "aria-label": label, placeholder: label, maxlength: 256, value, oninput });
 }
+
+/** What is in the search box, in lower case. */
+export const searchText = () => getQuery().search?.toLowerCase() ?? "";
+
+/** The query as the API's `filterBy`. @param {Record<string, string>} fields The API's field for each name. */
+export const filtersOf = (fields) =>
+  Object.entries(fields).flatMap(([name, field]) => (getQuery()[name] ? `${field}==${getQuery()[name]}` : []));
+
+/** The empty state of a filtered list. It is falsy while no filter is set. @param {string} noun */
+export const noMatches = (noun) =>
+  location.search &&
+  emptyState(`No ${noun} matches`, null, button("Clear the filters", () => navigate(location.pathname)));

@@ -6,7 +6,7 @@ import { capitalise } from "../lib/format.js";
 import { ROUTES } from "../lib/routes.js";
 import { may, maySubmit, me } from "../lib/session.js";
 import { changePassword } from "../pages/sign-in.js";
-import { emptyState, loading, notice } from "./components.js";
+import { button, emptyState, loading, notice } from "./components.js";
 import { runAction } from "./dialogs.js";
 import { icon } from "./icons.js";
 
@@ -16,8 +16,9 @@ const FAILURES = { 0: "Disconnected", 403: "You may not see this", 404: "Not fou
 /** @param {Page} page @param {boolean} connected */
 export function layout(page, connected) {
   const routes = ROUTES.filter(({ needs, submits }) => (needs ? may("read", needs) : submits && maySubmit()));
-  const [admin, daily] = [true, false].map((wanted) =>
-    routes.filter(({ path }) => path.startsWith("/admin") === wanted)
+  const { admin = [], daily = [] } = Object.groupBy(
+    routes,
+    ({ path }) => path.startsWith("/admin") ? "admin" : "daily",
   );
   const status = page.error?.status === 0 ? "Disconnected" : connected ? "Live" : "Updates are delayed";
   return h(
@@ -52,12 +53,8 @@ function toggleTheme() {
 /** @param {typeof ROUTES[0]} route */
 function link({ path, label, icon: name = "" }) {
   const current = location.pathname === path || location.pathname.startsWith(`${path}/`);
-  return h(
-    "a.nav-link",
-    { key: path, href: path, title: label, "aria-current": current ? "page" : null },
-    icon(name),
-    h("span", label),
-  );
+  const props = { key: path, href: path, title: label, "aria-current": current ? "page" : null };
+  return h("a.nav-link", props, icon(name), h("span", label));
 }
 
 /** @param {string} name @param {string} label @param {() => void} onclick */
@@ -73,7 +70,7 @@ function body(page) {
   }
   if (data === undefined) {
     if (!error) return loading();
-    const again = h("button", { onclick: () => (content ? page.refresh() : location.reload()) }, "Try again");
+    const again = button("Try again", () => (content ? page.refresh() : location.reload()));
     return emptyState(FAILURES[String(error.status)] ?? "This page cannot be loaded", capitalise(error.message), again);
   }
   const warning = error &&

@@ -1,24 +1,22 @@
 // Form fields that keep their values in the page's query, such as a range of days.
 
+import { setQuery } from "../../lib/routes.js";
 import { field } from "../../ui/fields.js";
 
 /**
  * `shown` has the values, with their defaults. Options are as for `field`.
- * @param {Page} page @param {Fields} shown @param {string} name @param {string} label @param {FieldOptions} options
+ * @param {Fields} shown @param {string} name @param {string} label @param {FieldOptions} options
  */
-export function queryField(page, shown, name, label, options) {
+export function queryField(shown, name, label, options) {
   /** @type {Handler} */
-  const onchange = ({ target }) => target.validity.valid && page.setQuery({ [name]: target.value, offset: "" });
+  const onchange = ({ target }) => target.validity.valid && setQuery({ [name]: target.value });
   return field({ ...shown }, name, label, { ...options, onchange });
 }
 
-/**
- * `from` and `to`, both inclusive. A year that is half typed is below `min`, and so is not requested.
- * @param {Page} page @param {Fields} shown
- */
-export const dayFields = (page, shown) =>
+/** `from` and `to`, both inclusive. A half-typed year is below `min`, and so is not requested. @param {Fields} shown */
+export const dayFields = (shown) =>
   Object.entries({ from: "From", to: "To" }).map(([name, label]) =>
-    queryField(page, shown, name, label, { type: "date", min: "1980-01-01", max: "2999-12-31" })
+    queryField(shown, name, label, { type: "date", min: "1980-01-01", max: "2999-12-31" })
   );
 
 /**

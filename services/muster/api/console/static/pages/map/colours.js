@@ -21,20 +21,13 @@ const tone = (name) => `var(--${name})`;
  * @param {Model} model @returns {Colours}
  */
 export function byProject({ workloads }) {
-  const sizes = new Map();
-  for (const { projectName, gpus } of workloads) sizes.set(projectName, (sizes.get(projectName) ?? 0) + gpus);
-  const largest = [...sizes.keys()]
-    .filter(Boolean)
-    .sort((a, b) => sizes.get(b) - sizes.get(a))
-    .slice(0, SERIES);
-  const colours = new Map(largest.toSorted().map((name, index) => [name, tone(`series-${index + 1}`)]));
-  const rest = sum([...sizes], ([name, gpus]) => (colours.has(name) ? 0 : gpus));
-  const keys = [...colours].map(([label, colour]) => ({
-    label,
-    colour,
-    gpus: sizes.get(label),
-    query: { project: label },
-  }));
+  const projects = [...Map.groupBy(workloads, ({ projectName }) => projectName)]
+    .map(([label, own]) => ({ label, gpus: sum(own, ({ gpus }) => gpus), query: { project: label } }));
+  const largest = projects.filter(({ label }) => label).sort((a, b) => b.gpus - a.gpus).slice(0, SERIES);
+  const keys = largest.toSorted((a, b) => (a.label < b.label ? -1 : 1))
+    .map((project, index) => ({ ...project, colour: tone(`series-${index + 1}`) }));
+  const colours = new Map(keys.map(({ label, colour }) => [label, colour]));
+  const rest = sum(projects, ({ label, gpus }) => (colours.has(label) ? 0 : gpus));
   return {
     of: ({ workload }) => colours.get(workload.projectName) ?? tone("offline"),
     legend: rest ? [...keys, { label: "Others", colour: tone("offline"), gpus: rest }] : keys,

@@ -1,5 +1,8 @@
 // The cluster map's data: nodes grouped into zones and racks, and what a selection highlights.
 
+import { getQuery, setQuery } from "../../lib/routes.js";
+import { searchText } from "../../ui/filters.js";
+
 /** @typedef {ReturnType<typeof buildModel> & { id?: string, workload?: Api.Workload, error?: string }} Model */
 /** @typedef {ReturnType<typeof buildModel>["pools"][0]} Pool */
 /** @typedef {ReturnType<typeof buildNode>} MapNode */
@@ -11,11 +14,11 @@
  * @property {Model} model
  * @property {MapNode[]} nodes Those of the pools that are shown.
  * @property {ReturnType<typeof selectionOf>} selection
- * @property {(query: object) => void} select
  * @property {import("./colours.js").Colours} colours
  */
 
 const RACK_NODES = 16;
+const NO_SELECTION = { workload: "", node: "", project: "", show: "", search: "" };
 const compareNames = new Intl.Collator("en", { numeric: true }).compare;
 
 /** @param {Api.ClusterMap} response */
@@ -71,8 +74,13 @@ function zonesOf(nodes, levels) {
 
 /** @param {Workload} workload */
 export const nameOf = ({ name }) => name || "Another team's workload";
+/** @param {MapNode | Gpu} device */
+const isFaulty = ({ problem }) => Boolean(problem);
 /** @param {MapNode} node */
-export const hasProblem = (node) => Boolean(node.problem) || node.gpus.some(({ problem }) => problem);
+export const hasProblem = (node) => isFaulty(node) || node.gpus.some(isFaulty);
+
+/** Replaces the selection, which is kept in the address. @param {object} query */
+export const select = (query) => setQuery({ ...NO_SELECTION, ...query });
 
 /**
  * @typedef {object} Matchers
@@ -83,9 +91,10 @@ export const hasProblem = (node) => Boolean(node.problem) || node.gpus.some(({ p
 /**
  * `kind` says what is selected, if anything, and the `has…` functions what it matches. `hasWholeNode` is true of a node
  * that matches or is reserved for a workload that does, and `highlighted` has the nodes of which anything matches.
- * @param {Model} model @param {MapNode[]} nodes @param {Page["query"]} query
+ * @param {Model} model @param {MapNode[]} nodes
  */
-export function selectionOf(model, nodes, { workload, node, project, show, search }) {
+export function selectionOf(model, nodes) {
+  const { workload, node, project, show } = getQuery();
   /** @param {string} kind @param {string} value @param {Matchers} matchers */
   function selection(kind, value, { hasWorkload = () => false, hasNode = () => false, hasGpu = () => false, ...rest }) {
     const hasPart = rest.hasPart ?? ((part) => hasWorkload(part.workload));
@@ -96,7 +105,7 @@ export function selectionOf(model, nodes, { workload, node, project, show, searc
     );
     return { kind, value, hasWorkload, hasPart, hasGpu, hasNode, hasWholeNode, highlighted };
   }
-  const text = search?.trim().toLowerCase();
+  const text = searchText().trim();
   if (text) {
     return selection("search", text, {
       hasWorkload: ({ name, projectName }) => name.includes(text) || projectName.includes(text),
@@ -116,11 +125,6 @@ export function selectionOf(model, nodes, { workload, node, project, show, searc
   if (node) return selection("node", node, { hasNode: ({ name }) => name === node });
   if (project) return selection("project", project, { hasWorkload: ({ projectName }) => projectName === project });
   if (show === "idle") return selection("idle", "", { hasPart: ({ activity }) => activity === "idle" });
-  if (show === "trouble") {
-    return selection("trouble", "", {
-      hasNode: (each) => Boolean(each.problem),
-      hasGpu: (gpu) => Boolean(gpu.problem),
-    });
-  }
+  if (show === "trouble") return selection("trouble", "", { hasNode: isFaulty, hasGpu: isFaulty });
   return selection("", "", {});
 }

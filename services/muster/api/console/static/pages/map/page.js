@@ -3,21 +3,18 @@
 import { get } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { count, number } from "../../lib/format.js";
-import { card, emptyState, heading, muted, notice } from "../../ui/components.js";
+import { getQuery, setQuery } from "../../lib/routes.js";
+import { button, card, emptyState, heading, muted, notice } from "../../ui/components.js";
 import { buttonGroup, poolFilter, searchBox } from "../../ui/filters.js";
 import { gpuBar, noNodes, simulatedBadge } from "../overview/gpus.js";
 import { byProject, byUtilisation } from "./colours.js";
-import { buildModel, selectionOf } from "./model.js";
+import { buildModel, select, selectionOf } from "./model.js";
 import { panel } from "./panel.js";
 import { racks } from "./racks.js";
 
 /** @import { Context, Model, Pool } from "./model.js" */
 
-const NO_SELECTION = { workload: "", node: "", project: "", show: "", search: "" };
-const COLOURS = [
-  ["", "Project"],
-  ["utilisation", "Utilisation"],
-];
+const COLOURS = [["", "Project"], ["utilisation", "Utilisation"]];
 const MANY_NODES = 64;
 
 /** @param {Page} page */
@@ -25,26 +22,16 @@ export default function map(page) {
   const drawRacks = racks(page);
   let scrolledTo = "";
 
-  /** @param {object} query */
-  function change(query) {
-    page.setQuery(query);
-    page.redraw();
-  }
-
-  /** @param {object} query */
-  const select = (query) => change({ ...NO_SELECTION, ...query });
+  // A selection is shown at once, with the data that is already here.
+  addEventListener("popstate", page.redraw, { signal: page.signal });
   /** @param {KeyboardEvent} event */
   const onkeydown = ({ key }) => key === "Escape" && !document.querySelector("dialog") && select({});
   document.addEventListener("keydown", onkeydown, { signal: page.signal });
 
   async function load() {
-    const { workload: id } = page.query;
-    const detail = id
-      ? get(`workloads/${encodeURIComponent(id)}`).then(
-        (workload) => ({ workload }),
-        (error) => ({ error: error.message }),
-      )
-      : {};
+    const { workload: id } = getQuery();
+    const detail = id && get(`workloads/${encodeURIComponent(id)}`)
+      .then((workload) => ({ workload }), (error) => ({ error: error.message }));
     const [response, selected] = await Promise.all([get("nodes/map"), detail]);
     return { ...buildModel(response), id, ...selected };
   }
@@ -64,12 +51,12 @@ export default function map(page) {
 
   /** @param {Model} model */
   function view(model) {
-    const { pool } = page.query;
-    const colour = page.query.colour === "utilisation" ? "utilisation" : "";
+    const { pool } = getQuery();
+    const colour = getQuery().colour === "utilisation" ? "utilisation" : "";
     const pools = model.pools.filter(({ name }) => !pool || name === pool);
     const nodes = pools.flatMap((each) => each.nodes);
-    const selection = selectionOf(model, nodes, page.query);
-    const context = { model, nodes, selection, select, colours: colour ? byUtilisation() : byProject(model) };
+    const selection = selectionOf(model, nodes);
+    const context = { model, nodes, selection, colours: colour ? byUtilisation() : byProject(model) };
 
     /** @param {Pool} pool */
     const poolCard = ({ name, gpus, nodes: own, zones }) =>
@@ -78,21 +65,16 @@ export default function map(page) {
         muted(`${count(own.length, "node")} · ${number(gpus.allocated)} of ${count(gpus.total, "GPU")} allocated`),
         gpuBar(gpus),
       ], drawRacks(zones, context));
-    const empty = pool
-      ? emptyState(
-        `Pool ${pool} has no nodes`,
-        null,
-        h("button", { onclick: () => change({ pool: "" }) }, "Show all pools"),
-      )
-      : noNodes();
+    const showAll = button("Show all pools", () => setQuery({ pool: "" }));
+    const empty = pool ? emptyState(`Pool ${pool} has no nodes`, null, showAll) : noNodes();
     requestAnimationFrame(() => scrollToSelection(selection));
     return [
       heading(
         ["Cluster map", model.simulated && simulatedBadge()],
         null,
-        searchBox(page, "Find a workload or node"),
-        poolFilter({ query: page.query, setQuery: change }, model.pools),
-        buttonGroup("Colour by", COLOURS, colour, (value) => change({ colour: value })),
+        searchBox("Find a workload or node"),
+        poolFilter(model.pools),
+        buttonGroup("colour", "Colour by", COLOURS, { chosen: colour }),
       ),
       model.problem && notice("warn", `Some of this is missing or old: ${model.problem}`),
       nodes.length

@@ -4,7 +4,7 @@ import { sum } from "../../lib/collections.js";
 import { h } from "../../lib/dom.js";
 import { capitalise, count, duration, joinText, number, secondsSince } from "../../lib/format.js";
 import { card, definitionList, muted, notice, phaseBadge } from "../../ui/components.js";
-import { hasProblem, nameOf } from "./model.js";
+import { hasProblem, nameOf, select } from "./model.js";
 import { activityOf, cell } from "./racks.js";
 
 /** @import { Context, Gpu, MapNode, Part, Workload } from "./model.js" */
@@ -17,18 +17,9 @@ const MAX_SHOWN = 10;
 export function panel(context) {
   const { kind, value } = context.selection;
   const [title, ...content] = (VIEWS[kind] ?? defaultView)(context, value);
-  const clear = kind &&
-    h("button.icon-button", {
-      "aria-label": "Clear the selection",
-      title: "Clear (Esc)",
-      onclick: () => context.select({}),
-    }, "✕");
-  const selected = h(
-    "section.card",
-    { key: "selected" },
-    h("header", h("h2", { "aria-live": "polite" }, title), clear),
-    content,
-  );
+  const props = { "aria-label": "Clear the selection", title: "Clear (Esc)", onclick: () => select({}) };
+  const header = h("header", h("h2", { "aria-live": "polite" }, title), kind && h("button.icon-button", props, "✕"));
+  const selected = h("section.card", { key: "selected" }, header, content);
   return h("aside.map-panel", { "aria-label": "Selection and legend" }, title && selected, legend(context));
 }
 
@@ -36,95 +27,69 @@ export function panel(context) {
 const VIEWS = {
   workload: workloadView,
   node: nodeView,
-  search: (context, text) => {
-    const [workloads, nodes] = [
-      context.model.workloads.filter(context.selection.hasWorkload),
-      context.nodes.filter(context.selection.hasNode),
-    ];
-    const empty = !workloads.length &&
-      !nodes.length &&
-      h("p.muted", "No node matches, and no workload that holds or reserves GPUs.");
-    return [
-      `Matches for “${text}”`,
-      empty,
-      workloadList(workloads, context),
-      nodeList(nodes, context, ({ pool }) => pool),
-    ];
+  search({ model, nodes, selection }, text) {
+    const [workloads, found] = [model.workloads.filter(selection.hasWorkload), nodes.filter(selection.hasNode)];
+    const lists = [workloadList(workloads), nodeList(found, ({ pool }) => pool)];
+    const nothing = h("p.muted", "No node matches, and no workload that holds or reserves GPUs.");
+    return [`Matches for “${text}”`, lists.some(Boolean) ? lists : nothing];
   },
-  project: (context, name) => [
+  project: ({ model, selection }, name) => [
     `Project ${name}`,
-    workloadList(context.model.workloads.filter(context.selection.hasWorkload), context),
+    workloadList(model.workloads.filter(selection.hasWorkload)),
     h("a", { href: `/workloads?project=${encodeURIComponent(name)}` }, "All its workloads"),
   ],
-  idle: (context) => {
-    const parts = Map.groupBy(
-      context.nodes.flatMap((node) => node.parts.filter(context.selection.hasPart)),
-      (part) => part.workload,
-    );
+  idle({ nodes, selection }) {
+    const parts = Map.groupBy(nodes.flatMap((node) => node.parts.filter(selection.hasPart)), (part) => part.workload);
     const holders = [...parts].map(([workload, own]) => ({ ...workload, gpus: gpusOf(own) }));
-    return ["Idle GPUs", workloadList(holders, context) || h("p.muted", "No GPU is measured idle.")];
+    return ["Idle GPUs", workloadList(holders) || h("p.muted", "No GPU is measured idle.")];
   },
-  trouble: (context) => [
-    "Out of service",
-    nodeList(context.nodes.filter(hasProblem), context, problemsOf) || h("p.muted", "Nothing is."),
-  ],
+  trouble: ({ nodes }) => ["Out of service", problemList(nodes) || h("p.muted", "Nothing is.")],
 };
 
 /** @param {Part[]} parts */
 const gpusOf = (parts) => sum(parts, ({ portion }) => portion);
-/** @param {MapNode} node */
-const problemsOf = ({ problem, gpus }) =>
-  joinText(
-    [problem && capitalise(problem), ...gpus.map((gpu) => gpu.problem && `GPU ${gpu.index}: ${gpu.problem}`)],
-    "; ",
-  );
-/** @param {string} label @param {object} query @param {Context} context */
-const selectButton = (label, query, { select }) =>
-  h("button.choice", { title: label, onclick: () => select(query) }, label);
-/** @param {Workload} workload @param {Context} context */
-const workloadButton = (workload, context) =>
-  workload.id ? selectButton(workload.name, { workload: workload.id }, context) : h("span", nameOf(workload));
+/** @param {string} label @param {object} query */
+const selectButton = (label, query) => h("button.choice", { title: label, onclick: () => select(query) }, label);
+/** @param {Workload} workload */
+const workloadButton = (workload) =>
+  workload.id ? selectButton(workload.name, { workload: workload.id }) : h("span", nameOf(workload));
 
-/** @template T @param {T[]} rows @param {(row: T) => Child} line */
+/** It is false without rows. @template T @param {T[]} rows @param {(row: T) => Child} line */
 function list(rows, line) {
   const more = rows.length > MAX_SHOWN && h("li.muted", `and ${number(rows.length - MAX_SHOWN)} more`);
-  return (rows.length > 0 &&
-    h("ul.map-list", rows.slice(0, MAX_SHOWN).map((row) => h("li", line(row))), more));
+  return rows.length > 0 && h("ul.map-list", rows.slice(0, MAX_SHOWN).map((row) => h("li", line(row))), more);
 }
 
-/** @param {Workload[]} workloads @param {Context} context */
-function workloadList(workloads, context) {
-  /** @param {Workload} workload */
-  const note = ({ projectName, gpus }) => joinText([projectName, gpus ? count(gpus, "GPU") : "waits"]);
-  return list(
-    workloads.toSorted((a, b) => b.gpus - a.gpus),
-    (each) => [workloadButton(each, context), muted(note(each))],
-  );
-}
+/** @param {Workload[]} workloads */
+const workloadList = (workloads) =>
+  list(workloads.toSorted((a, b) => b.gpus - a.gpus), (each) => [
+    workloadButton(each),
+    muted(joinText([each.projectName, each.gpus ? count(each.gpus, "GPU") : "waits"])),
+  ]);
 
-/** @param {MapNode[]} nodes @param {Context} context @param {(node: MapNode) => string} note */
-const nodeList = (nodes, context, note) =>
-  list(nodes, (node) => [selectButton(node.name, { node: node.name }, context), muted(note(node))]);
+/** @param {MapNode[]} nodes @param {(node: MapNode) => string} note */
+const nodeList = (nodes, note) =>
+  list(nodes, (node) => [selectButton(node.name, { node: node.name }), muted(note(node))]);
+
+/** @param {MapNode[]} nodes */
+const problemList = (nodes) =>
+  nodeList(nodes.filter(hasProblem), ({ problem, gpus }) => {
+    const ofGpus = gpus.map((gpu) => gpu.problem && `GPU ${gpu.index}: ${gpu.problem}`);
+    return joinText([problem && capitalise(problem), ...ofGpus], "; ");
+  });
 
 /** @type {View} */
-function defaultView(context) {
-  const faulty = context.nodes.filter(hasProblem);
-  const reserved = [
-    ...Map.groupBy(context.nodes.flatMap((node) => node.reservation ?? []), ({ workload }) => workload),
+function defaultView({ nodes }) {
+  const reserved = Map.groupBy(nodes.flatMap((node) => node.reservation ?? []), ({ workload }) => workload);
+  const lists = [
+    problemList(nodes),
+    list([...reserved], ([each, own]) => [workloadButton(each), muted(`Has reserved ${count(own.length, "node")}`)]),
   ];
-  return [
-    faulty.length + reserved.length > 0 && "Worth a look",
-    nodeList(faulty, context, problemsOf),
-    list(reserved, ([workload, nodes]) => [
-      workloadButton(workload, context),
-      muted(`Has reserved ${count(nodes.length, "node")}`),
-    ]),
-  ];
+  return [lists.some(Boolean) && "Worth a look", lists];
 }
 
 /** @type {View} */
-function workloadView(context, id) {
-  const { model, selection } = context;
+function workloadView({ model, selection }, id) {
   const { workload: found, error = "" } = model.id === id ? model : {};
   const name = found?.name ?? model.workloads.find(selection.hasWorkload)?.name ?? "Workload";
   if (!found) return [name, error ? notice("warn", capitalise(error)) : h("p.muted", "Loading…")];
@@ -146,7 +111,7 @@ function workloadView(context, id) {
       "Idle for": found.idleSeconds > 0 && duration(found.idleSeconds),
     }),
     found.phaseMessage && h("p.muted", found.phaseMessage),
-    nodeList([...selection.highlighted], context, note) || h("p.muted", "It holds and reserves none of these nodes."),
+    nodeList([...selection.highlighted], note) || h("p.muted", "It holds and reserves none of these nodes."),
     h("a.button", { href: `/workloads/${found.id}` }, "Open the workload"),
   ];
 }
@@ -158,40 +123,27 @@ function nodeView(context, name) {
   const { problem, devicesProblem, reservation } = node;
   /** @param {Part} part */
   const user = (part) =>
-    h(
-      "div",
-      workloadButton(part.workload, context),
-      muted(part.portion < 1 && `${number(part.portion)} · `, activityOf(part)),
-    );
+    h("div", workloadButton(part.workload), muted(part.portion < 1 && `${number(part.portion)} · `, activityOf(part)));
   /** @param {Gpu} gpu */
-  const line = (gpu) =>
-    h(
-      "li",
-      muted(gpu.index),
-      cell(gpu, node, context),
-      h(
-        ".users",
-        gpu.problem && h("span.fault", capitalise(gpu.problem)),
-        gpu.parts.map(user),
-        !gpu.problem && !gpu.parts.length && muted(problem ? "Unavailable" : "Free"),
-      ),
-    );
+  const line = (gpu) => {
+    const fault = gpu.problem && h("span.fault", capitalise(gpu.problem));
+    const free = !fault && !gpu.parts.length && muted(problem ? "Unavailable" : "Free");
+    return h("li", muted(gpu.index), cell(gpu, node, context), h(".users", fault, gpu.parts.map(user), free));
+  };
   return [
     name,
     h("p.muted", joinText([`Pool ${node.pool}`, ...node.place, node.gpuType])),
     problem && notice("bad", `It takes no new pods, as it is ${problem}`),
-    reservation &&
-    notice(
-      "info",
-      "Reserved for ",
-      workloadButton(reservation.workload, context),
-      `, which has waited long. For ${
-        duration(secondsSince(reservation.since))
-      }, room that comes free here has been kept for it.`,
-    ),
+    reservation && reservationNotice(reservation),
     devicesProblem && notice("warn", capitalise(devicesProblem)),
     h("ul.map-gpus", node.gpus.map(line)),
   ];
+}
+
+/** @param {NonNullable<MapNode["reservation"]>} reservation */
+function reservationNotice({ workload, since }) {
+  const kept = `For ${duration(secondsSince(since))}, room that comes free here has been kept for it.`;
+  return notice("info", "Reserved for ", workloadButton(workload), `, which has waited long. ${kept}`);
 }
 
 /** @param {Context} context */
@@ -202,7 +154,7 @@ function legend(context) {
       "li",
       { key: label },
       h("span.cell", { style: { background: colour } }),
-      query ? selectButton(label, query, context) : h("span", label),
+      query ? selectButton(label, query) : h("span", label),
       gpus !== undefined && muted(number(gpus)),
     );
   /** @param {string} label @param {Element} mark */

@@ -3,7 +3,7 @@
 import { sum } from "../../lib/collections.js";
 import { h, render } from "../../lib/dom.js";
 import { capitalise, joinText, number } from "../../lib/format.js";
-import { nameOf } from "./model.js";
+import { nameOf, select } from "./model.js";
 
 /** @import { Context, Gpu, MapNode, Part, Pool } from "./model.js" */
 
@@ -45,16 +45,12 @@ export function racks(page) {
     );
   }
 
-  /** @param {Pool["zones"][0]} zone @param {Context} context */
-  const zone = ({ name, racks: own }, context) =>
-    h(
-      ".zone",
-      { key: name, onkeydown: onArrowKey },
-      name && h("h3", name),
-      h(".racks", own.map((each) => rack(each, context))),
-    );
   /** @param {Pool["zones"]} zones @param {Context} context */
-  return (zones, context) => zones.map((each) => zone(each, context));
+  return (zones, context) =>
+    zones.map(({ name, racks: own }) => {
+      const drawn = h(".racks", own.map((each) => rack(each, context)));
+      return h(".zone", { key: name, onkeydown: onArrowKey }, name && h("h3", name), drawn);
+    });
 }
 
 /**
@@ -77,7 +73,7 @@ export const activityOf = ({ activity, percent }) =>
 
 /** @param {MapNode} node @param {Context} context */
 function nodeRow(node, context) {
-  const { selection, select } = context;
+  const { selection } = context;
   const { name, problem, reservation, gpus } = node;
   const broken = gpus.filter((gpu) => gpu.problem).length;
   const held = sum(node.parts, ({ portion }) => portion);
@@ -91,39 +87,28 @@ function nodeRow(node, context) {
   ];
   return h(
     "button.map-node",
-    {
-      key: name,
-      class: classes,
-      title: label,
-      "aria-label": label,
-      onclick: () => select({ node: name }),
-    },
+    { key: name, class: classes, title: label, "aria-label": label, onclick: () => select({ node: name }) },
     h("span.node-name", name),
     h("span.cells", gpus.length ? gpus.map((gpu) => cell(gpu, node, context)) : h("small.muted", "No GPUs")),
   );
 }
 
 /** @param {Gpu} gpu @param {MapNode} node @param {Context} context */
-export function cell(gpu, node, { selection, select, colours }) {
+export function cell(gpu, node, { selection, colours }) {
   /** @param {Part} [part] */
   const isDim = (part) =>
     selection.kind && !(selection.hasNode(node) || selection.hasGpu(gpu) || (part && selection.hasPart(part)));
   /** @param {Part} part */
   const slice = (part) => {
     const { workload, portion } = part;
-    const about = [
-      nameOf(workload),
-      workload.projectName,
-      portion < 1 && `${number(portion)} of GPU ${gpu.index}`,
-      activityOf(part),
-    ];
+    const share = portion < 1 && `${number(portion)} of GPU ${gpu.index}`;
+    /** @type {Handler} */
+    const onclick = (event) => (event.stopPropagation(), select({ workload: workload.id }));
     return h("i", {
       class: [part.activity, isDim(part) ? "dim" : selection.kind && "highlighted"],
-      title: gpu.problem ? null : joinText(about),
+      title: gpu.problem ? null : joinText([nameOf(workload), workload.projectName, share, activityOf(part)]),
       style: { width: `${100 * portion}%`, "background-color": colours.of(part) },
-      onclick: workload.id && !gpu.problem
-        ? (event) => (event.stopPropagation(), select({ workload: workload.id }))
-        : null,
+      onclick: workload.id && !gpu.problem ? onclick : null,
     });
   };
   const title = gpu.problem ? `GPU ${gpu.index} is broken. ${capitalise(gpu.problem)}` : null;

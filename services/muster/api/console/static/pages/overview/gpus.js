@@ -30,9 +30,5 @@ export const gpuBar = (gpus) =>
 export const noNodes = () =>
   emptyState("There are no nodes yet", "Nodes show up here as soon as they join the cluster.");
 
-export const simulatedBadge = () =>
-  h(
-    "span.badge.info",
-    { title: "Some or all of these nodes, their GPUs and their use are simulated" },
-    "Simulated GPUs",
-  );
+const SIMULATED = "Some or all of these nodes, their GPUs and their use are simulated";
+export const simulatedBadge = () => h("span.badge.info", { title: SIMULATED }, "Simulated GPUs");

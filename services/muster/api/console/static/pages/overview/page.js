@@ -4,6 +4,7 @@ import { get, withQuery } from "../../lib/api.js";
 import { sum } from "../../lib/collections.js";
 import { h } from "../../lib/dom.js";
 import { capitalise, count, dateTime, duration, joinText, number, secondsSince } from "../../lib/format.js";
+import { getQuery } from "../../lib/routes.js";
 import { may } from "../../lib/session.js";
 import {
   card,
@@ -29,26 +30,23 @@ export default function overview(page) {
   const charts = trends(page);
 
   async function load() {
-    const occupancy = await get("nodes/occupancy", { nodePool: page.query.pool });
+    const occupancy = await get("nodes/occupancy", { nodePool: getQuery().pool });
     charts.update(occupancy);
     return occupancy;
   }
 
   /** @param {Api.Occupancy} occupancy */
   function view({ gpus, pools, waiting, idle, simulated, problem }) {
-    const { pool } = page.query;
+    const { pool } = getQuery();
     const offered = pools.filter(({ name, nodes }) => nodes || name === pool);
     const shown = offered.filter(({ name }) => !pool || name === pool);
     const nodes = sum(shown, (each) => each.nodes);
 
     return [
-      heading(["Overview", simulated && simulatedBadge()], null, poolFilter(page, offered)),
+      heading(["Overview", simulated && simulatedBadge()], null, poolFilter(offered)),
       problem && notice("warn", `Some figures are missing or old: ${problem}`),
       figures(gpus, nodes, pool),
-      card(
-        ["Pools", legend(statesIn(gpus))],
-        table(shown, POOL_COLUMNS, { key: ({ name }) => name, empty: noNodes() }),
-      ),
+      card(["Pools", legend(statesIn(gpus))], table(shown, POOL_COLUMNS, { empty: noNodes() })),
       charts.view(),
       h(".columns", waitingCard(waiting, pool), idleCard(idle, pool)),
     ];
@@ -61,13 +59,7 @@ export default function overview(page) {
 function figures({ total, allocated, busy, idle, unmeasured, broken, unavailable, free }, nodes, pool) {
   /** @param {number} value @param {number} whole */
   const percent = (value, whole) => `${Math.round((100 * value) / (whole || 1))}%`;
-  /**
-   * @param {string} label
-   * @param {number} value
-   * @param {string | null} tone
-   * @param {string} note
-   * @param {object} [query]
-   */
+  /** @type {(label: string, value: number, tone: string | null, note: string, query?: object) => Element} */
   const figure = (label, value, tone, note, query) =>
     h(
       "a.card.gpu-figure",
@@ -76,19 +68,14 @@ function figures({ total, allocated, busy, idle, unmeasured, broken, unavailable
       h("strong", number(value)),
       h("small.muted", note),
     );
-  const busyNote = `${percent(busy, allocated)} ${
-    unmeasured ? `· ${number(unmeasured)} not measured` : "of those allocated"
-  }`;
-  const brokenNote = unavailable
-    ? `${number(unavailable)} more are unavailable`
-    : broken
-    ? "Out of service"
-    : "No faults reported";
+  const ofWhat = unmeasured ? `· ${number(unmeasured)} not measured` : "of those allocated";
+  const faults = broken ? "Out of service" : "No faults reported";
+  const brokenNote = unavailable ? `${number(unavailable)} more are unavailable` : faults;
   return h(
     ".gpu-figures",
     figure("GPUs", total, null, `On ${count(nodes, "node")}`),
     figure("Allocated", allocated, "allocated", `${percent(allocated, total)} · ${number(free)} free`),
-    figure("Busy", busy, "busy", busyNote, { colour: "utilisation" }),
+    figure("Busy", busy, "busy", `${percent(busy, allocated)} ${ofWhat}`, { colour: "utilisation" }),
     figure("Idle", idle, "idle", "Allocated, and measured idle", { show: idle > 0 && "idle" }),
     figure("Broken", broken, "broken", brokenNote, { show: broken + unavailable > 0 && "trouble" }),
   );
@@ -123,21 +110,12 @@ function waitingCard(waiting, pool) {
 /** @param {Longest} idle @param {string} [pool] */
 function idleCard(idle, pool) {
   /** @param {Item} row */
-  const line = (row) => [
-    itemHeader(row, row.submittedBy),
-    h(
-      "p.muted",
-      `In pool ${row.nodePool} · `,
-      h("a", { href: withQuery("/map", { workload: row.id }) }, "Show on the map"),
-    ),
-  ];
-  return longestCard(
-    "Holding idle GPUs",
-    idle,
-    line,
-    withQuery("/map", { pool, show: "idle" }),
-    "No GPU is measured idle",
-  );
+  function line(row) {
+    const onMap = h("a", { href: withQuery("/map", { workload: row.id }) }, "Show on the map");
+    return [itemHeader(row, row.submittedBy), h("p.muted", `In pool ${row.nodePool} · `, onMap)];
+  }
+  const more = withQuery("/map", { pool, show: "idle" });
+  return longestCard("Holding idle GPUs", idle, line, more, "No GPU is measured idle");
 }
 
 /** @param {Item} row @param {Child} detail */
@@ -151,13 +129,7 @@ function itemHeader(row, detail) {
   );
 }
 
-/**
- * @param {string} title
- * @param {Longest} list
- * @param {(row: Item) => Child} line
- * @param {string} href
- * @param {string} nothing
- */
+/** @type {(title: string, list: Longest, line: (row: Item) => Child, href: string, nothing: string) => Element} */
 function longestCard(title, { count: total, gpus, longest, hidden }, line, href, nothing) {
   const others = hidden > 0 && `${count(hidden, "workload")} of other teams ${hidden === 1 ? "is" : "are"} not shown.`;
   if (!total) {

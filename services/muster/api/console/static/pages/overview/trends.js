@@ -4,6 +4,7 @@ import { keysOf } from "../../lib/collections.js";
 import { h } from "../../lib/dom.js";
 import { capitalise } from "../../lib/format.js";
 import { loadMetrics } from "../../lib/metrics.js";
+import { getQuery } from "../../lib/routes.js";
 import { may, me } from "../../lib/session.js";
 import { timeChart } from "../../ui/charts.js";
 import { card } from "../../ui/components.js";
@@ -28,8 +29,8 @@ const UTILISATION = [
 /** @param {Page} page */
 export function trends(page) {
   const units = may("read", "dashboards-consumption", {}) ? null : readableUnits();
-  const period = () => keysOf(PERIODS).find((name) => name === page.query.period) ?? "1h";
-  const unit = () => units?.find(({ key }) => key === page.query.of) ?? units?.[0];
+  const period = () => keysOf(PERIODS).find((name) => name === getQuery().period) ?? "1h";
+  const unit = () => units?.find(({ key }) => key === getQuery().of) ?? units?.[0];
   const allocation = units ? OF_UNIT : OF_CLUSTER;
   let [requested, dueAt, error] = ["", 0, ""];
   /** @type {Record<string, Point[]> | null} */
@@ -38,7 +39,7 @@ export function trends(page) {
   /** @param {Api.Occupancy} occupancy */
   async function update({ clusterId, gpus }) {
     const { collection = "clusters", id = clusterId } = unit() ?? {};
-    const [nodepoolName, spanMs] = [page.query.pool, 1000 * PERIODS[period()]];
+    const [nodepoolName, spanMs] = [getQuery().pool, 1000 * PERIODS[period()]];
     const request = JSON.stringify([collection, id, nodepoolName, spanMs]);
     if (units?.length === 0 || (request === requested && Date.now() < dueAt)) return;
     if (request !== requested) [metrics, error] = [null, ""];
@@ -47,11 +48,8 @@ export function trends(page) {
     // The database's work is about pods times samples, so a large cluster gets fewer.
     const [end, numberOfSamples] = [Date.now(), gpus.total > 2000 ? 20 : 60];
     const query = { metricType, start: end - spanMs, end, numberOfSamples, nodepoolName };
-    const result = await loadRecorded(collection, id, query).catch((failure) => ({
-      series: metrics,
-      stepMs: 0,
-      error: failure.message,
-    }));
+    const result = await loadRecorded(collection, id, query)
+      .catch((failure) => ({ series: metrics, stepMs: 0, error: failure.message }));
     if (request !== requested) return;
     [metrics, error, dueAt] = [result.series, result.error, Date.now() + Math.min(result.stepMs, MAX_PAUSE_MS)];
     page.redraw();
@@ -61,19 +59,16 @@ export function trends(page) {
   function chart(label, lines, percent = false) {
     if (!metrics) return h(".no-chart", { role: "status" }, capitalise(error) || "Loading…");
     // An unlimited quota is -1, and has no line.
-    const series = lines.map((line) => ({
-      ...line,
-      points: metrics?.[line.type].filter(({ value }) => value >= 0) ?? [],
-    }));
-    return timeChart(label, series, { percent });
+    const pointsOf = (/** @type {string} */ type) => metrics?.[type].filter(({ value }) => value >= 0) ?? [];
+    return timeChart(label, lines.map((line) => ({ ...line, points: pointsOf(line.type) })), { percent });
   }
 
   function view() {
     if (units?.length === 0) return null;
     const choices = units?.map(({ key, label }) => [key, label]) ?? [];
     const title = `GPUs allocated${units?.length === 1 ? ` to ${units[0].label}` : ""}`;
-    const whose = choices.length > 1 && dropdown("Whose", choices, unit()?.key, (of) => page.setQuery({ of }));
-    const periods = buttonGroup("Period", keysOf(PERIODS), period(), (name) => page.setQuery({ period: name }));
+    const whose = choices.length > 1 && dropdown("of", "Whose", choices, { chosen: unit()?.key });
+    const periods = buttonGroup("period", "Period", keysOf(PERIODS), { chosen: period() });
     return h(
       ".columns.trends",
       card([title, whose], chart("GPUs allocated over time", allocation)),
@@ -89,12 +84,8 @@ function readableUnits() {
   const units = me.accessRules.flatMap(({ scopeType: type, scopeId: id, scopeName }) => {
     if (type !== "department" && type !== "project") return [];
     if (!may("read", "dashboards-consumption", { [`${type}Id`]: id })) return [];
-    return /** @type {const} */ ({
-      key: `${type}s/${id}`,
-      collection: `org-unit/${type}s`,
-      id,
-      label: `${type} ${scopeName}`,
-    });
+    const collection = /** @type {const} */ (`org-unit/${type}s`);
+    return { key: `${type}s/${id}`, collection, id, label: `${type} ${scopeName}` };
   });
   return [...new Map(units.map((unit) => [unit.key, unit])).values()];
 }

@@ -8,7 +8,7 @@ import { may } from "../../lib/session.js";
 import { notice } from "../../ui/components.js";
 import { dialog, toast } from "../../ui/dialogs.js";
 import { affectedWorkloads } from "../../ui/dry-run.js";
-import { field, nameField, selectField } from "../../ui/fields.js";
+import { field, nameField, numberField, selectField } from "../../ui/fields.js";
 import { choicesById, choicesByName } from "../../ui/filters.js";
 
 /** @typedef {keyof typeof RESOURCES} Resource */
@@ -42,8 +42,7 @@ export function editQuota(unit, pool, resource, { joins = false } = {}) {
   /** @type {Fields} */
   const before = joins ? {} : { ...values };
   const path = /** @type {const} */ (`org-unit/${unit.type}s/${unit.id}/resources`);
-  /** @type {Preview<Api.DryRun>} */
-  const preview = new Preview();
+  const preview = new Preview(() => dryRun("PATCH", path, body()));
 
   function body() {
     /** @type {Fields} */
@@ -64,48 +63,34 @@ export function editQuota(unit, pool, resource, { joins = false } = {}) {
   function previewText() {
     const { result, error, waiting } = preview;
     if (waiting) return h("p.muted", "Asking the scheduler…");
-    if (error) {
-      return preview.isUnavailable
-        ? notice("warn", `No preview: ${error.message}`)
-        : notice("bad", capitalise(error.message));
-    }
+    if (error && preview.isUnavailable) return notice("warn", `No preview: ${error.message}`);
+    if (error) return notice("bad", capitalise(error.message));
     if (!result) return h("p.muted", "Change a figure to see who would start and who would be evicted.");
-    if (!result.starts.length && !result.evicts.length) {
-      return notice("", "Nothing would start, and nothing would be evicted.");
-    }
-    return affectedWorkloads(result);
+    if (result.starts.length || result.evicts.length) return affectedWorkloads(result);
+    return notice("", "Nothing would start, and nothing would be evicted.");
   }
 
   return dialog({
     title: `Quota of ${unit.name} in pool ${pool.name}`,
     wide: true,
-    oninput: (redraw) => preview.ask(() => dryRun("PATCH", path, body()), redraw),
+    oninput: (redraw) => preview.ask(redraw),
     ready: () => preview.allowsSaving,
     view: () => [
       h(
         ".fields",
-        field(values, "deserved", `Quota (${label})`, {
-          type: "number",
+        numberField(values, "deserved", `Quota (${label})`, {
           min: -1,
           placeholder: emptyQuota,
           required: !emptyQuota,
           autofocus: true,
           hint: `Guaranteed. The pool has ${number(pool.offered[resource] / scale)}; -1 is unlimited.`,
         }),
-        field(values, "limit", "Limit", {
-          type: "number",
-          min: 0,
-          placeholder: "Unlimited",
-          hint: "The most, with what it borrows.",
+        numberField(values, "limit", "Limit", { placeholder: "Unlimited", hint: "The most, with what it borrows." }),
+        resource === "gpu" && numberField(values, "overQuotaWeight", "Weight", {
+          placeholder: sumsWeight ? SUM : undefined,
+          required: !sumsWeight,
+          hint: "Its part of what is idle.",
         }),
-        resource === "gpu" &&
-          field(values, "overQuotaWeight", "Weight", {
-            type: "number",
-            min: 0,
-            placeholder: sumsWeight ? SUM : undefined,
-            required: !sumsWeight,
-            hint: "Its part of what is idle.",
-          }),
       ),
       h(".preview", { "aria-live": "polite" }, h("h3", "If you save"), previewText()),
     ],
@@ -151,11 +136,7 @@ export async function createUnit(type, pools) {
       h(
         ".fields",
         selectField(values, "pool", "Pool", choicesByName(pools)),
-        field(values, "deserved", "Quota (GPUs)", {
-          type: "number",
-          min: 0,
-          ...(type === "project" ? { required: true } : { placeholder: SUM }),
-        }),
+        numberField(values, "deserved", "Quota (GPUs)", type === "project" ? { required: true } : { placeholder: SUM }),
       ),
     ],
     async submit() {

@@ -2,22 +2,18 @@
 
 import { isBlank, parseVariables, setAt, valueAt, variablesText } from "../../lib/specs.js";
 
-export const [GPUS, PORTION, GPU_MEMORY] = ["gpuDevicesRequest", "gpuPortionRequest", "gpuMemoryRequest"].map((name) =>
-  `compute.${name}`
-);
+export const GPUS = "compute.gpuDevicesRequest";
+export const PORTION = "compute.gpuPortionRequest";
+export const GPU_MEMORY = "compute.gpuMemoryRequest";
+const GPU_PATHS = [GPUS, PORTION, GPU_MEMORY];
 /**
  * The ways to ask for GPUs, and the fields of each. Any other `size` is the id of a compute resource.
  * @type {Record<string, string[]>}
  */
 export const SIZES = { whole: [GPUS], portion: [GPUS, PORTION], memory: [GPUS, GPU_MEMORY] };
 
-const COMMON = [
-  "image",
-  "command",
-  "args",
-  "priorityClass",
-  ...["cpuCoreRequest", "cpuCoreLimit", "cpuMemoryRequest", "cpuMemoryLimit"].map((name) => `compute.${name}`),
-];
+const CPU = ["cpuCoreRequest", "cpuCoreLimit", "cpuMemoryRequest", "cpuMemoryLimit"].map((name) => `compute.${name}`);
+const COMMON = ["image", "command", "args", "priorityClass", ...CPU];
 /** @type {Record<string, string[]>} */
 const OF_TYPE = { distributed: ["numWorkers", "distributedFramework"], inference: ["servingPort.container"] };
 /** @param {string} name */
@@ -27,7 +23,7 @@ const isGpuField = (name) => /^(gpu|mig)/.test(name);
 /**
  * @typedef {object} Target Where a draft is submitted.
  * @property {Api.Project} project @property {WorkloadType} type
- * @property {Record<AssetGroup, Asset[]>} assets Those that the project may use.
+ * @property {Assets} assets Those that the project may use.
  * @property {Api.PolicyOrigin[]} origins The settings of the project's policy for the type.
  */
 
@@ -38,6 +34,8 @@ export class Draft {
   checked = {};
   /** The submission that this is a copy of. @type {Submission | null} */
   original = null;
+  /** The field that the API refused, and why. @type {{ name?: string, problem?: string }} */
+  invalid = {};
   #copiedSize = "";
   /** @type {Fields} */
   #suggested = {};
@@ -54,7 +52,7 @@ export class Draft {
   copy(original) {
     const { spec } = (this.original = original);
     const { gpuRequestType, gpuPortionRequest, gpuMemoryRequest } = spec.compute ?? {};
-    for (const path of [...COMMON, ...Object.values(OF_TYPE).flat(), GPUS, PORTION, GPU_MEMORY]) {
+    for (const path of [...COMMON, ...Object.values(OF_TYPE).flat(), ...GPU_PATHS]) {
       this.values[path] = valueAt(spec, path);
     }
     Object.assign(this.values, {
@@ -101,6 +99,11 @@ export class Draft {
     return this.rule(path, "canEdit") === false;
   }
 
+  /** @param {string} path */
+  errorOf(path) {
+    return this.invalid.name === path && this.invalid.problem;
+  }
+
   /** What a field comes to if it is left empty. @param {string} path */
   inherited(path) {
     const layers = [this.template?.spec.specificEnv, { compute: this.compute?.spec }, this.environment?.spec];
@@ -111,7 +114,7 @@ export class Draft {
   fillSuggestions() {
     /** @param {string} path */
     const decided = (path) => this.isLocked(path) || this.rule(path, "options") || !isBlank(this.inherited(path));
-    const sized = this.compute || [GPUS, PORTION, GPU_MEMORY].some(decided);
+    const sized = this.compute || GPU_PATHS.some(decided);
     const wanted = {
       [GPUS]: sized ? null : 1,
       [PORTION]: decided(PORTION) ? null : 0.5,
@@ -125,34 +128,19 @@ export class Draft {
   /** The fields of the original that are submitted again without being shown. */
   get hiddenPaths() {
     const { spec = {}, masterSpec } = this.original ?? {};
-    const shown = [
-      ...this.paths,
-      GPUS,
-      PORTION,
-      GPU_MEMORY,
-      "compute.gpuRequestType",
-      "nodePools",
-      "environmentVariables",
-    ];
+    const shown = [...this.paths, ...GPU_PATHS, "compute.gpuRequestType", "nodePools", "environmentVariables"];
     /** @param {string} name */
     const inner = (name) =>
       ["compute", "servingPort"].includes(name) ? Object.keys(spec[name]).map((each) => `${name}.${each}`) : name;
-    return [
-      ...Object.keys(spec)
-        .flatMap(inner)
-        .filter((path) => !shown.includes(path)),
-      ...(masterSpec ? ["masterSpec"] : []),
-    ];
+    const hidden = Object.keys(spec).flatMap(inner).filter((path) => !shown.includes(path));
+    return masterSpec ? [...hidden, "masterSpec"] : hidden;
   }
 
   request() {
     const { values, original, template } = this;
     /** @param {AssetGroup[]} groups */
     const chosen = (...groups) =>
-      groups
-        .flatMap((group) => this.assets[group])
-        .map(({ meta }) => meta.id)
-        .filter((id) => this.checked[id]);
+      groups.flatMap((group) => this.assets[group]).map(({ meta }) => meta.id).filter((id) => this.checked[id]);
     return {
       name: values.name.trim(),
       projectId: this.project.id,
@@ -174,9 +162,7 @@ export class Draft {
     const spec = structuredClone(this.original?.spec ?? {});
     // The GPU fields mean something only together, so a copy's limits and MIG profile go when its size changes.
     if (values.size !== this.#copiedSize) {
-      Object.keys(spec.compute ?? {})
-        .filter(isGpuField)
-        .forEach((name) => setAt(spec, `compute.${name}`, null));
+      for (const name of Object.keys(spec.compute ?? {}).filter(isGpuField)) setAt(spec, `compute.${name}`, null);
     }
     /** @param {string} path */
     const typed = (path) =>

@@ -6,11 +6,11 @@ import { keysOf } from "../../lib/collections.js";
 import { h } from "../../lib/dom.js";
 import { policyPath, TYPES } from "../../lib/policies.js";
 import { Preview } from "../../lib/preview.js";
-import { navigate } from "../../lib/routes.js";
+import { getQuery, navigate, setQuery } from "../../lib/routes.js";
 import { projectIds } from "../../lib/scopes.js";
 import { may } from "../../lib/session.js";
 import { fieldError } from "../../lib/specs.js";
-import { card, emptyState, heading, muted, notice, workloadLink } from "../../ui/components.js";
+import { button, card, emptyState, heading, muted, notice, workloadLink } from "../../ui/components.js";
 import { toast } from "../../ui/dialogs.js";
 import { field, selectField } from "../../ui/fields.js";
 import { buttonGroup, choicesByName } from "../../ui/filters.js";
@@ -20,6 +20,7 @@ import { policyCard, previewCard } from "./preview.js";
 
 const LAST_PROJECT = "muster-project";
 const PREVIEW_AGAIN_MS = 15_000;
+const ADVANCED = "CPU, memory, priority, pool, variables and data";
 const DESCRIPTIONS = {
   training: "Runs until it is done.",
   workspace: "A notebook or an editor that stays up.",
@@ -41,16 +42,14 @@ export default function submit(page) {
   /** @type {Error | null} */
   let failure = null;
   let [expanded, busy] = [false, false];
-  /** @type {Preview<Api.DryRun>} */
-  const preview = new Preview();
-  const timer = setInterval(
-    () => document.hidden || busy || !preview.allowsSaving || requestPreview(),
-    PREVIEW_AGAIN_MS,
-  );
+  const preview = new Preview(sendDryRun);
+  const requestPreview = () => preview.ask(showOutcome);
+  const previewAgain = () => document.hidden || busy || !preview.allowsSaving || requestPreview();
+  const timer = setInterval(previewAgain, PREVIEW_AGAIN_MS);
   page.signal.addEventListener("abort", () => clearInterval(timer));
 
   async function load() {
-    const { copy, start = "", ...wanted } = page.query;
+    const { copy, start = "", ...wanted } = getQuery();
     choices ??= await Promise.all([
       getAll("org-unit/projects", "projects"),
       may("read", "nodepools") ? getAll("node-pools", "nodepools") : [],
@@ -60,12 +59,8 @@ export default function submit(page) {
     const projects = choices[0]
       .filter((each) => typesIn(each).some((type) => !source || type === source.type))
       .sort((a, b) => a.name.localeCompare(b.name));
-    const names = [
-      wanted.project,
-      isSameDraft && draft.project.name,
-      source?.projectName,
-      localStorage.getItem(LAST_PROJECT),
-    ];
+    const lastUsed = localStorage.getItem(LAST_PROJECT);
+    const names = [wanted.project, isSameDraft && draft.project.name, source?.projectName, lastUsed];
     const project = names.map((name) => projects.find((each) => each.name === name)).find(Boolean) ?? projects[0];
     if (!project) return { projects, types: [], pools: [] };
     const types = source ? [source.type] : typesIn(project);
@@ -78,7 +73,7 @@ export default function submit(page) {
       else draft.values.start = start;
     }
     draft.setTarget(target);
-    draft.values.project = page.query.project === wanted.project ? project.name : page.query.project;
+    draft.values.project = getQuery().project === wanted.project ? project.name : getQuery().project;
     requestPreview();
     return { projects, types, pools: choices[1] };
   }
@@ -87,17 +82,10 @@ export default function submit(page) {
   const invalidField = () =>
     fieldError(failure ?? preview.error, ["name", "nodePools", "environmentVariables", ...draft.paths]);
 
-  function requestPreview() {
-    function send() {
-      const request = draft.request();
-      if (page.signal.aborted || !(request.spec.image ?? draft.inherited("image"))) return null;
-      return dryRun(
-        "POST",
-        path(),
-        request.name ? request : { ...request, name: "preview", useGivenNameAsPrefix: true },
-      );
-    }
-    preview.ask(send, showOutcome);
+  function sendDryRun() {
+    const request = draft.request();
+    if (page.signal.aborted || !(request.spec.image ?? draft.inherited("image"))) return null;
+    return dryRun("POST", path(), request.name ? request : { ...request, name: "preview", useGivenNameAsPrefix: true });
   }
 
   function showOutcome() {
@@ -109,7 +97,7 @@ export default function submit(page) {
   function oninput({ target }) {
     failure = null;
     draft.fillSuggestions();
-    if (["project", "start"].includes(target.name)) page.setQuery({ [target.name]: target.value });
+    if (["project", "start"].includes(target.name)) setQuery({ [target.name]: target.value });
     else requestPreview();
     page.redraw();
   }
@@ -125,7 +113,7 @@ export default function submit(page) {
       const notANumber = [...event.target.querySelectorAll("input")].find(({ validity }) => validity.badInput);
       if (notANumber) throw new Error(`${notANumber.name}: it is not a number`);
       // A project or a type may have been chosen a moment ago.
-      if (draft.values.project !== draft.project.name || (page.query.type ?? draft.type) !== draft.type) {
+      if (draft.values.project !== draft.project.name || (getQuery().type ?? draft.type) !== draft.type) {
         await page.refresh();
       }
       if (page.error) throw page.error;
@@ -146,44 +134,36 @@ export default function submit(page) {
     if (!projects.length) {
       return emptyState("There is no project that you may submit this to", "Ask an administrator for a role in one.");
     }
-    const invalid = invalidField();
+    draft.invalid = invalidField();
     const typeLabels = types.map((type) => [type, TYPES[type].label]);
     const toggle = () => ((expanded = !expanded), page.redraw());
+    /** @param {string} type */
+    const choose = (type) => ((failure = null), setQuery({ type }));
+    const typeButtons = buttonGroup("type", "Type", typeLabels, { chosen: draft.type, choose });
     const form = card(
       "",
-      h(
-        ".kind",
-        buttonGroup("Type", typeLabels, draft.type, (type) => ((failure = null), page.setQuery({ type }))),
-        muted(DESCRIPTIONS[draft.type]),
-      ),
+      h(".kind", typeButtons, muted(DESCRIPTIONS[draft.type])),
       h(
         ".fields",
         selectField(draft.values, "project", "Project", choicesByName(projects)),
         field(draft.values, "name", "Name", {
           maxlength: 63,
           hint: "Lower-case letters, digits and dashes.",
-          error: invalid.name === "name" && invalid.problem,
+          error: draft.errorOf("name"),
         }),
       ),
-      imageFields(draft, invalid),
-      sizeFields(draft, invalid),
-      h(
-        "button.expander",
-        { type: "button", "aria-expanded": expanded, onclick: toggle },
-        "CPU, memory, priority, pool, variables and data",
-      ),
-      expanded && h(".stack", advancedFields(draft, invalid, pools)),
+      imageFields(draft),
+      sizeFields(draft),
+      button(ADVANCED, toggle, { class: "expander", "aria-expanded": expanded }),
+      expanded && h(".stack", advancedFields(draft, pools)),
       copied && draft.hiddenPaths.length > 0 && h("p.muted", `Kept as they were: ${draft.hiddenPaths.join(", ")}.`),
-      failure && !invalid.name && notice("bad", failure.message),
+      failure && !draft.invalid.name && notice("bad", failure.message),
       h("footer", h("button.primary", { disabled: busy }, "Submit")),
     );
+    const aside = h("aside.stack", previewCard(preview), policyCard(draft));
     return [
       heading("Submit a workload", copied && ["A copy of ", workloadLink(copied, { newTab: true })]),
-      h(
-        ".submit",
-        h("form", { novalidate: true, oninput, onsubmit }, form),
-        h("aside.stack", previewCard(preview), policyCard(draft)),
-      ),
+      h(".submit", h("form", { novalidate: true, oninput, onsubmit }, form), aside),
     ];
   }
 

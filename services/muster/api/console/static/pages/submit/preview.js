@@ -11,45 +11,35 @@ import { isInForm } from "./form.js";
 /** @import { Draft } from "./draft.js" */
 
 const NAMED_NODES = 4;
+const ADVICE = "Choose an image, a template or an environment to see whether it would start.";
 
 /** @param {Preview<Api.DryRun>} preview */
 export function previewCard({ result, error, waiting, isUnavailable }) {
-  const idle = h(
-    "p.muted",
-    waiting ? "Asking the scheduler…" : "Choose an image, a template or an environment to see whether it would start.",
-  );
-  const outcome = error ? errorNotice(error, isUnavailable) : result ? outcomeOf(result) : idle;
-  return card(
-    "If you submit now",
-    h(".preview", { class: waiting && "stale", "aria-live": "polite", "aria-busy": waiting }, outcome),
-  );
+  function outcome() {
+    if (error && isUnavailable) return verdict("warn", "No preview", error.message);
+    if (error) return verdict("bad", "It would be refused", error.message);
+    return result ? outcomeOf(result) : h("p.muted", waiting ? "Asking the scheduler…" : ADVICE);
+  }
+  const props = { class: waiting && "stale", "aria-live": "polite", "aria-busy": waiting };
+  return card("If you submit now", h(".preview", props, outcome()));
 }
 
-/** @param {Error} error @param {boolean} unknown */
-function errorNotice({ message }, unknown) {
-  return notice(unknown ? "warn" : "bad", h("strong", unknown ? "No preview" : "It would be refused"), h("p", message));
-}
+/** @param {string} tone @param {string} title @param {string} text */
+const verdict = (tone, title, text) => notice(tone, h("strong", title), h("p", text));
 
 /** @param {Api.DryRun} result */
 function outcomeOf(result) {
   const { wouldStart, pods, startingPods, nodePool, nodes, borrowedGpus, message, evicts, starts } = result;
-  if (!wouldStart) return notice("warn", h("strong", "It would wait"), h("p", capitalise(message)));
+  if (!wouldStart) return verdict("warn", "It would wait", capitalise(message));
   const more = nodes.length > NAMED_NODES ? ` and ${nodes.length - NAMED_NODES} more` : "";
   const which = startingPods < pods ? `${startingPods} of its ${pods} pods` : count(pods, "pod");
+  const where = `in pool ${nodePool}, on ${nodes.slice(0, NAMED_NODES).join(", ")}${more}`;
+  const borrowed = `${count(borrowedGpus, "GPU")} beyond the project's quota`;
   return [
-    notice(
-      "good",
-      h("strong", "It would start now"),
-      h("p", `${which} in pool ${nodePool}, on ${nodes.slice(0, NAMED_NODES).join(", ")}${more}.`),
-    ),
+    verdict("good", "It would start now", `${which} ${where}.`),
     message && h("p", capitalise(message)),
     borrowedGpus > 0
-      ? notice(
-        "warn",
-        `It would borrow ${
-          count(borrowedGpus, "GPU")
-        } beyond the project's quota, so it may be preempted when others need them.`,
-      )
+      ? notice("warn", `It would borrow ${borrowed}, so it may be preempted when others need them.`)
       : h("p.muted", "It would borrow no GPUs."),
     evicts.length + starts.length > 0 ? affectedWorkloads(result) : h("p.muted", "Nothing would be evicted."),
   ];

@@ -5,7 +5,9 @@ import { h } from "../../lib/dom.js";
 import { capitalise } from "../../lib/format.js";
 import { navigate } from "../../lib/routes.js";
 import { may } from "../../lib/session.js";
-import { confirm, dialog, runAction, toast } from "../../ui/dialogs.js";
+import { actionButton } from "../../ui/actions.js";
+import { button } from "../../ui/components.js";
+import { confirm, dialog, toast } from "../../ui/dialogs.js";
 
 /** @type {Record<string, "trainings" | "workspaces" | "inferences">} */
 const RESOURCES = { Train: "trainings", Build: "workspaces", Deploy: "inferences" };
@@ -16,38 +18,27 @@ export function actions(workload, page) {
   const resource = RESOURCES[workload.category];
   // The route of its type needs only the permission for that type, which is all that some roles have.
   const path = /** @type {const} */ (`workloads/${workload.type === "Distributed" ? "distributed" : resource}/${id}`);
-  /** @param {string} label @param {Handler} onclick */
-  const button = (label, onclick) => h("button", { key: label, onclick }, label);
-  /** @param {string} text */
-  const done = (text) => (toast(text), page.refresh());
   const isActive = !deletedAt && !["Completed", "Failed", "Deleting"].includes(phase);
+  const isRunning = isActive && ["Running", "Degraded"].includes(phase);
 
-  const suspend = () =>
-    confirm(
-      `Suspend ${name}?`,
-      "Its pods are stopped and its GPUs freed. What they have not saved is lost.",
-      "Suspend",
-      () => post(`${path}/suspend`).then(() => done(`Suspending ${name}.`)),
-    );
-  const resume = () => runAction(() => post(`${path}/resume`).then(() => done(`Resuming ${name}.`)));
+  const consequence = "Its pods are stopped and its GPUs freed. What they have not saved is lost.";
+  const suspend = () => post(`${path}/suspend`).then(() => toast(`Suspending ${name}.`));
+  const resume = () => post(`${path}/resume`).then(() => toast(`Resuming ${name}.`));
+  const suspendOrResume = phase === "Stopped"
+    ? actionButton("Resume", "", resume)
+    : actionButton("Suspend", "", () => confirm(`Suspend ${name}?`, consequence, "Suspend", suspend));
   const destroy = () =>
     confirm(`Delete ${name}?`, "Its pods and their logs are removed. Its history stays.", "Delete", async () => {
       await remove(path);
       toast(`Deleting ${name}.`);
       if (!page.signal.aborted) navigate("/workloads");
     });
+  const mayCopy = workload.source === "Control-plane" && may("create", resource);
 
   return [
-    ["Running", "Degraded"].includes(phase) &&
-    isActive &&
-    may("create", "workload-access", workload) &&
-    button("Connect", () => runAction(() => connect(workload))),
-    isActive &&
-    may("update", resource, workload) &&
-    (phase === "Stopped" ? button("Resume", resume) : button("Suspend", suspend)),
-    workload.source === "Control-plane" &&
-    may("create", resource) &&
-    h("a.button", { href: `/submit?copy=${id}` }, "Copy"),
+    isRunning && may("create", "workload-access", workload) && actionButton("Connect", "", () => connect(workload)),
+    isActive && may("update", resource, workload) && suspendOrResume,
+    mayCopy && h("a.button", { href: `/submit?copy=${id}` }, "Copy"),
     !deletedAt && may("delete", resource, workload) && button("Delete", destroy),
   ];
 }

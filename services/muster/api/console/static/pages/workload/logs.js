@@ -3,7 +3,8 @@
 import { streamLines } from "../../lib/api.js";
 import { h } from "../../lib/dom.js";
 import { capitalise } from "../../lib/format.js";
-import { card, notice } from "../../ui/components.js";
+import { getQuery, setQuery } from "../../lib/routes.js";
+import { button, card, notice } from "../../ui/components.js";
 import { choicesByName, dropdown } from "../../ui/filters.js";
 
 const TAIL_LINES = 1000;
@@ -36,23 +37,15 @@ export class Logs {
 
   /** @param {Api.Get<"workloads/id/pods">["pods"]} pods */
   view(pods) {
-    const { pod = "", container = "" } = this.page.query;
+    const { pod = "", container = "" } = getQuery();
     if (!document.hidden && this.#source !== `${pod}/${container}`) this.#follow(pod, container);
     const present = pods.filter(({ deletedAt }) => !deletedAt);
-    const containers = (present.find(({ name }) => name === pod) ?? present[0])?.containers ?? [];
-    const podFilter = dropdown(
-      "Pod",
-      [["", "The leader"], ...choicesByName(present)],
-      pod,
-      (name) => this.page.setQuery({ pod: name, container: "" }),
-    );
-    const containerFilter = dropdown(
-      "Container",
-      [["", "The first container"], ...choicesByName(containers)],
-      container,
-      (name) => this.page.setQuery({ container: name }),
-    );
-    const retry = h("button", { onclick: () => (this.stop(), this.page.redraw()) }, "Try again");
+    const containers = choicesByName((present.find(({ name }) => name === pod) ?? present[0])?.containers ?? []);
+    /** @param {string} name */
+    const choose = (name) => setQuery({ pod: name, container: "" });
+    const podFilter = dropdown("pod", "Pod", [["", "The leader"], ...choicesByName(present)], { choose });
+    const containerFilter = dropdown("container", "Container", [["", "The first container"], ...containers]);
+    const retry = button("Try again", () => (this.stop(), this.page.redraw()));
     return card(
       ["Logs", present.length > 1 && podFilter, containers.length > 1 && containerFilter],
       this.#notice && notice(this.#notice.tone, capitalise(this.#notice.text), this.#notice.tone && [" ", retry]),
@@ -77,16 +70,11 @@ export class Logs {
     [this.#source, this.#text, this.#notice] = [`${pod}/${container}`, "", null];
     const signal = AbortSignal.any([this.#controller.signal, this.page.signal]);
     const decoder = new TextDecoder();
+    /** @type {Api.Query<"GET", "workloads/id/logs">} */
+    const query = { follow: true, tail: TAIL_LINES, pod, container };
     let ended = false;
     try {
-      for await (
-        const batch of streamLines(`workloads/${this.page.params.id}/logs`, {
-          follow: true,
-          tail: TAIL_LINES,
-          pod,
-          container,
-        }, signal)
-      ) {
+      for await (const batch of streamLines(`workloads/${this.page.params.id}/logs`, query, signal)) {
         for (const event of batch.map((line) => JSON.parse(line))) ended = this.#handleEvent(event, decoder);
         this.page.redraw();
       }

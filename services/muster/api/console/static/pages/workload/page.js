@@ -14,8 +14,19 @@ import {
   secondsSince,
 } from "../../lib/format.js";
 import { loadMetrics } from "../../lib/metrics.js";
+import { getQuery, setQuery } from "../../lib/routes.js";
 import { timeChart } from "../../ui/charts.js";
-import { ago, badge, card, definitionList, emptyState, heading, notice, phaseBadge } from "../../ui/components.js";
+import {
+  ago,
+  badge,
+  button,
+  card,
+  definitionList,
+  emptyState,
+  heading,
+  notice,
+  phaseBadge,
+} from "../../ui/components.js";
 import { buttonGroup } from "../../ui/filters.js";
 import { table } from "../../ui/table.js";
 import { actions } from "./actions.js";
@@ -25,13 +36,16 @@ const TABS = { "": "Summary", pods: "Pods", logs: "Logs", events: "Kubernetes ev
 const MAX_PODS = 200;
 const MAX_STEPS = 100;
 
+/** @param {string} tab */
+const showTab = (tab, pod = "") => setQuery({ tab, pod, container: "" });
+
 /** @param {Page} page */
 export default function workloadPage(page) {
   const path = /** @type {const} */ (`workloads/${page.params.id}`);
   const logs = new Logs(page);
 
   async function load() {
-    const tab = keyOrFirst(TABS, page.query.tab);
+    const tab = keyOrFirst(TABS, getQuery().tab);
     const [workload, pods, history] = await Promise.all([
       get(path),
       get(`${path}/pods`, { limit: MAX_PODS, includeDeleted: true, sortBy: "createdAt", sortOrder: "desc" }),
@@ -56,24 +70,19 @@ export default function workloadPage(page) {
     if (tab !== "logs") logs.stop();
     const content = {
       "": () => [card("", summary(workload)), h(".workload-columns", timeline(history), usageCard(usage))],
-      pods: () => podsCard(pods, (pod) => page.setQuery({ tab: "logs", pod })),
+      pods: () => podsCard(pods),
       events: () => eventsCard(history),
       logs: () => logs.view(pods.pods),
     };
     return [
       h("a.back", { href: "/workloads" }, "← Workloads"),
       heading(
-        [workload.name, workload.deletedAt ? badge("Deleted") : phaseBadge(workload.phase)],
+        [workload.name, phaseBadge(workload.phase, workload.deletedAt)],
         `${workload.type} in ${workload.projectName || workload.namespace}`,
         actions(workload, page),
       ),
       statusNotice(workload),
-      buttonGroup(
-        "Section",
-        Object.entries(TABS),
-        tab,
-        (value) => page.setQuery({ tab: value, pod: "", container: "" }),
-      ),
+      buttonGroup("tab", "Section", Object.entries(TABS), { chosen: tab, choose: showTab }),
       content[tab](),
     ];
   }
@@ -102,8 +111,7 @@ function statusNotice(workload) {
     "section.notice.warn.why",
     h("h2", phase === "Pending" ? "Why it waits" : "Why some of it waits"),
     h("p.reason", first),
-    others.length > 0 &&
-      h("ul", others.map((text) => h("li", capitalise(text)))),
+    others.length > 0 && h("ul", others.map((text) => h("li", capitalise(text)))),
     evicted,
     definitionList({
       Position: position && `${position} in queue ${workload.queue}`,
@@ -118,19 +126,15 @@ function statusNotice(workload) {
 /** @param {Api.Workload} workload */
 function summary(workload) {
   const { gpu, gpuMemory, cpu, cpuMemory } = workload.workloadRequestedResources;
-  const onMap = workload.nodes.length > 0 &&
-    h(
-      "a",
-      { href: `/map?workload=${workload.id}` },
-      workload.nodes.length > 1 ? count(workload.nodes.length, "node") : workload.nodes[0],
-    );
+  const { id, nodes } = workload;
+  const where = nodes.length > 1 ? count(nodes.length, "node") : nodes[0];
   return definitionList({
     GPUs: `${number(workload.allocatedResources.gpu)} of ${number(gpu.request)}`,
     "GPU memory": gpuMemory?.request,
     Pods: `${workload.runningPods} of ${workload.requestedPods.number} running`,
     CPUs: cpu.request > 0 && number(cpu.request),
     Memory: parseFloat(cpuMemory.request) > 0 && cpuMemory.request,
-    "Runs on": onMap,
+    "Runs on": where && h("a", { href: `/map?workload=${id}` }, where),
     Pool: workload.nodePool,
     Priority: workload.priority !== null &&
       `${workload.priorityClassName} ${workload.priority}, ${workload.preemptible ? "" : "not "}preemptible`.trim(),
@@ -144,19 +148,13 @@ function summary(workload) {
 
 /** @param {Api.Get<"workloads/id/history">} history */
 function eventsCard({ records, next }) {
-  /** @type {Column<typeof events[0]>[]} */
-  const columns = [
+  const events = table(records.flatMap(({ spec }) => spec.event ?? []), [
     { label: "When", cell: (event) => ago(event.createdAt) },
     { label: "Reason", cell: (event) => badge(event.reason, event.type === "Warning" ? "warn" : "") },
     { label: "Object", cell: (event) => event.involvedObject.name },
     { label: "Message", kind: "wide", cell: (event) => [event.message, event.count > 1 && ` (${event.count} times)`] },
-  ];
-  const events = records.flatMap(({ spec }) => spec.event ?? []);
-  return card(
-    "",
-    table(events, columns, { empty: emptyState("There are no events") }),
-    next !== null && h("p.muted", "The latest are shown."),
-  );
+  ], { empty: emptyState("There are no events") });
+  return card("", events, next !== null && h("p.muted", "The latest are shown."));
 }
 
 /** @param {Api.Get<"workloads/id/history">} history */
@@ -164,12 +162,8 @@ function timeline({ records, next }) {
   const steps = records.map(({ meta, spec: { event, phaseUpdate } }) => {
     const what = event && (event.reason === "Evicted" ? badge("Preempted", "bad") : badge(event.reason));
     const text = phaseUpdate?.phaseMessage ?? event?.message;
-    const about = h(
-      "div",
-      phaseUpdate ? phaseBadge(phaseUpdate.phase) : what,
-      h("p.muted.clipped", { title: text }, text),
-    );
-    return h("li", ago(meta.creationTimestamp), about);
+    const label = phaseUpdate ? phaseBadge(phaseUpdate.phase) : what;
+    return h("li", ago(meta.creationTimestamp), h("div", label, h("p.muted.clipped", { title: text }, text)));
   });
   return card(
     "Timeline",
@@ -195,27 +189,22 @@ function usageCard(usage) {
   );
 }
 
-/** @param {Api.Get<"workloads/id/pods">} list @param {(pod: string) => void} showLogs */
-function podsCard({ pods, next }, showLogs) {
+/** @param {Api.Get<"workloads/id/pods">} list */
+function podsCard({ pods, next }) {
   /** @param {typeof pods[0]} pod */
   const ending = ({ exitCode, reason, message }) =>
     joinText([exitCode !== null && `Exit code ${exitCode}`, reason, message]);
-  /** @type {Column<typeof pods[0]>[]} */
-  const columns = [
+  const list = table(pods, [
     { label: "Pod", cell: (pod) => pod.name },
-    { label: "Status", cell: (pod) => (pod.deletedAt ? badge("Deleted") : phaseBadge(pod.k8sPhase)) },
+    { label: "Status", cell: (pod) => phaseBadge(pod.k8sPhase, pod.deletedAt) },
     { label: "Node", cell: (pod) => pod.nodeName ?? "–" },
     { label: "GPUs", kind: "number", cell: (pod) => number(pod.requestedResources.gpu.request) },
     { label: "Started", cell: (pod) => ago(pod.startedAt) },
     { label: "How it ended", kind: "wide", cell: ending },
     {
       kind: "actions",
-      cell: (pod) => !pod.deletedAt && pod.nodeName && h("button", { onclick: () => showLogs(pod.name) }, "Logs"),
+      cell: (pod) => !pod.deletedAt && pod.nodeName && button("Logs", () => showTab("logs", pod.name)),
     },
-  ];
-  return card(
-    "",
-    table(pods, columns, { empty: emptyState("It has no pods") }),
-    next !== null && h("p.muted", `The newest ${MAX_PODS} are shown.`),
-  );
+  ], { empty: emptyState("It has no pods") });
+  return card("", list, next !== null && h("p.muted", `The newest ${MAX_PODS} are shown.`));
 }

@@ -2,13 +2,15 @@
 
 import { get, patch, post } from "../../../lib/api.js";
 import { h } from "../../../lib/dom.js";
+import { getQuery } from "../../../lib/routes.js";
 import { may, TENANT } from "../../../lib/session.js";
-import { ago, badge, card, emptyState, muted } from "../../../ui/components.js";
+import { actionButton, confirmButton, deleteButton, primaryButton } from "../../../ui/actions.js";
+import { ago, badge, emptyState, muted, twoLines } from "../../../ui/components.js";
 import { confirm, dialog, toast } from "../../../ui/dialogs.js";
-import { field } from "../../../ui/fields.js";
-import { searchBox } from "../../../ui/filters.js";
-import { PAGE_ROWS, pager, table } from "../../../ui/table.js";
-import { actionButton, confirmButton, deleteButton, showSecrets, twoLines } from "../controls.js";
+import { field, nameField } from "../../../ui/fields.js";
+import { searchBox, searchText } from "../../../ui/filters.js";
+import { PAGE_ROWS, tableCard } from "../../../ui/table.js";
+import { defineTab, showSecrets } from "../controls.js";
 import { grantRole } from "./rules.js";
 
 /** Its secret is a setting, so it can only be disabled. */
@@ -17,192 +19,115 @@ const BUILT_IN_APP = "muster-admin";
 /** @param {string} name */
 const rulesLink = (name) =>
   h("a", { href: `/admin/access?search=${encodeURIComponent(name)}`, title: "Show its access rules" }, name);
-/** @param {Page} page @param {string} type @param {string} name */
-const grantTo = (page, type, name) =>
-  may("create", "access_rules") && actionButton(page, "Grant a role", `to ${name}`, () => grantRole(type, name));
-/** @type {Column<Api.User | Api.App>[]} */
-const TIME_COLUMNS = [
-  {
-    label: "Last sign-in",
-    sortBy: "lastLogin",
-    cell: ({ lastLogin }) => (lastLogin ? ago(lastLogin) : muted("Never")),
+/** @param {string} type @param {string} name */
+const grantTo = (type, name) =>
+  may("create", "access_rules") && actionButton("Grant a role", `to ${name}`, () => grantRole(type, name));
+/** @param {Api.User | Api.App} account */
+const lastSignIn = ({ lastLogin }) => (lastLogin ? ago(lastLogin) : muted("Never"));
+/** @param {Api.User | Api.App} account */
+const created = ({ createdAt, createdBy }) => twoLines(ago(createdAt), createdBy && `by ${createdBy}`);
+
+export const usersTab = defineTab({
+  label: "Users",
+  description: "People who sign in. They can do nothing until a rule gives them a role.",
+  load() {
+    const { search, offset, sortBy, sortOrder } = getQuery();
+    const users = get("users", { search, offset, sortBy, sortOrder, limit: PAGE_ROWS });
+    return Promise.all([users, get("users/count", { search })]);
   },
-  {
-    label: "Created",
-    sortBy: "creationTime",
-    cell: ({ createdAt, createdBy }) => twoLines(ago(createdAt), createdBy && `by ${createdBy}`),
-  },
-];
-
-/** @param {Page} page */
-export function usersTab(page) {
-  function load() {
-    const { search, offset, sortBy, sortOrder } = page.query;
-    return Promise.all([
-      get("users", { search, offset, sortBy, sortOrder, limit: PAGE_ROWS }),
-      get("users/count", { search }),
-    ]);
-  }
-
-  /** @param {Api.Response<"POST", "users">} [user] */
-  const showPassword = (user) =>
-    user &&
-    showSecrets(`Password of ${user.username}`, "They must choose another when they sign in.", {
-      "Temporary password": user.tempPassword,
-    });
-
-  function create() {
-    const values = { email: "" };
-    const view = () =>
-      field(values, "email", "E-mail address", {
-        type: "email",
-        required: true,
-        maxlength: 254,
-        hint: "Users of single sign-on appear by themselves.",
-      });
-    return dialog({ title: "New user", verb: "Create", view, submit: () => post("users", values) }).then(showPassword);
-  }
-
-  /** @param {Api.User} user */
-  function buttons({ id, username: name, isLocal }) {
-    const reset = () =>
-      confirm(
-        `Reset the password of ${name}?`,
-        "They are signed out, and get a temporary password.",
-        "Reset",
-        () => post(`users/${id}/password`),
-      );
-    return [
-      grantTo(page, "user", name),
-      may("update", "users", TENANT) && [
-        isLocal && actionButton(page, "Reset password", `of ${name}`, () => reset().then(showPassword)),
-        confirmButton(
-          page,
-          "Sign out",
-          name,
-          "All of their sessions end at once.",
-          () => post(`users/${id}/logout`),
-          `Signed out ${name}.`,
-        ),
-      ],
-      may("delete", "users", TENANT) &&
-      deleteButton(
-        page,
-        name,
-        "Their access rules, channels and subscriptions go too. Their workloads stay.",
-        `users/${id}`,
-      ),
-    ];
-  }
-
-  /** @param {Loaded<typeof load>} data */
-  function view([users, { count }]) {
-    /** @type {Column<Api.User>[]} */
-    const columns = [
-      { label: "Name", sortBy: "username", cell: (user) => twoLines(rulesLink(user.username), user.groups.join(", ")) },
-      { label: "Signs in with", sortBy: "type", cell: (user) => (user.isLocal ? "Password" : "Single sign-on") },
-      ...TIME_COLUMNS,
-      { kind: "actions", cell: buttons },
-    ];
-    const nobody = page.query.search
+  toolbar: () => [searchBox("Search users"), may("create", "users", TENANT) && primaryButton("New user", createUser)],
+  view([users, { count: total }]) {
+    const empty = searchText()
       ? emptyState("No user matches")
       : emptyState("No users yet", "Those who use single sign-on appear when they first sign in.");
-    return card(
-      "",
-      table(users, columns, { page, empty: nobody }),
-      pager(page, users.length, page.offset + users.length < count, count),
-    );
-  }
+    return tableCard(users, [
+      { label: "Name", sortBy: "username", cell: (user) => twoLines(rulesLink(user.username), user.groups.join(", ")) },
+      { label: "Signs in with", sortBy: "type", cell: (user) => (user.isLocal ? "Password" : "Single sign-on") },
+      { label: "Last sign-in", sortBy: "lastLogin", cell: lastSignIn },
+      { label: "Created", sortBy: "creationTime", cell: created },
+      { kind: "actions", cell: userButtons },
+    ], { empty, total });
+  },
+});
 
-  const toolbar = () => [
-    searchBox(page, "Search users"),
-    may("create", "users", TENANT) && actionButton(page, "New user", null, create),
-  ];
-  return {
-    label: "Users",
-    description: "People who sign in. They can do nothing until a rule gives them a role.",
-    load,
-    toolbar,
-    view,
-  };
+/** @param {Api.Response<"POST", "users">} [user] */
+function showPassword(user) {
+  const advice = "They must choose another when they sign in.";
+  return user && showSecrets(`Password of ${user.username}`, advice, { "Temporary password": user.tempPassword });
 }
 
-/** @param {Page} page */
-export function appsTab(page) {
-  /** @param {Api.Response<"POST", "apps">} [app] */
-  const showSecret = (app) =>
-    app &&
-    showSecrets(`Secret of ${app.name}`, "Muster keeps only its hash.", {
-      "Client id": app.clientId,
-      Secret: app.secret,
-    });
+function createUser() {
+  const values = { email: "" };
+  const hint = "Users of single sign-on appear by themselves.";
+  const view = () => field(values, "email", "E-mail address", { type: "email", required: true, maxlength: 254, hint });
+  return dialog({ title: "New user", verb: "Create", view, submit: () => post("users", values) }).then(showPassword);
+}
 
-  function create() {
-    const values = { name: "" };
-    const hint = "Also its client id. Lower-case letters, digits, dashes and underscores.";
-    const view = () =>
-      field(values, "name", "Name", { required: true, maxlength: 63, pattern: "[a-z][\\-_a-z0-9]*[a-z0-9]", hint });
-    return dialog({ title: "New application", verb: "Create", view, submit: () => post("apps", values) }).then(
-      showSecret,
-    );
-  }
+/** @param {Api.User} user */
+function userButtons({ id, username: name, isLocal }) {
+  const resetWarning = "They are signed out, and get a temporary password.";
+  const deleteWarning = "Their access rules, channels and subscriptions go too. Their workloads stay.";
+  const reset = () =>
+    confirm(`Reset the password of ${name}?`, resetWarning, "Reset", () => post(`users/${id}/password`));
+  const signOut = () => post(`users/${id}/logout`);
+  return [
+    grantTo("user", name),
+    may("update", "users", TENANT) && [
+      isLocal && actionButton("Reset password", `of ${name}`, () => reset().then(showPassword)),
+      confirmButton("Sign out", name, "All of their sessions end at once.", signOut, `Signed out ${name}.`),
+    ],
+    may("delete", "users", TENANT) && deleteButton(name, deleteWarning, `users/${id}`),
+  ];
+}
 
-  /** @param {Api.App} app */
-  function buttons({ id, name, enabled }) {
-    const rotate = () =>
-      confirm(
-        `Rotate the secret of ${name}?`,
-        "The old secret and its tokens stop working at once.",
-        "Rotate",
-        () => post(`apps/${id}/secret`),
-      );
-    const toggle = () => patch(`apps/${id}`, { enabled: !enabled });
-    return [
-      grantTo(page, "app", name),
-      may("update", "apps", TENANT) && [
-        name !== BUILT_IN_APP && actionButton(page, "Rotate secret", `of ${name}`, () => rotate().then(showSecret)),
-        enabled
-          ? confirmButton(
-            page,
-            "Disable",
-            name,
-            "Its tokens stop working, and it gets no more until it is enabled.",
-            toggle,
-            `Disabled ${name}.`,
-          )
-          : actionButton(page, "Enable", name, () => toggle().then(() => toast(`Enabled ${name}.`))),
-      ],
-      may("delete", "apps", TENANT) &&
-      name !== BUILT_IN_APP &&
-      deleteButton(page, name, "Its tokens, access rules, channels and subscriptions go too.", `apps/${id}`),
-    ];
-  }
-
-  /** @param {Api.App[]} apps */
-  function view(apps) {
-    /** @type {Column<Api.App>[]} */
-    const columns = [
+export const appsTab = defineTab({
+  label: "Applications",
+  description: "Accounts for scripts and pipelines, which sign in with a secret.",
+  load: () => get("apps"),
+  toolbar: () => [
+    searchBox("Search applications"),
+    may("create", "apps", TENANT) && primaryButton("New application", createApp),
+  ],
+  view: (apps) =>
+    tableCard(apps.filter(({ name }) => name.includes(searchText())), [
       { label: "Client id", cell: (app) => rulesLink(app.clientId) },
       { label: "Status", cell: (app) => (app.enabled ? badge("Enabled", "good") : badge("Disabled")) },
-      ...TIME_COLUMNS,
-      { kind: "actions", cell: buttons },
-    ];
-    const search = page.query.search?.toLowerCase() ?? "";
-    return card(
-      "",
-      table(apps.filter(({ name }) => name.includes(search)), columns, { empty: emptyState("No application matches") }),
-    );
-  }
+      { label: "Last sign-in", cell: lastSignIn },
+      { label: "Created", cell: created },
+      { kind: "actions", cell: appButtons },
+    ], { empty: emptyState("No application matches") }),
+});
 
-  const toolbar = () => [
-    searchBox(page, "Search applications"),
-    may("create", "apps", TENANT) && actionButton(page, "New application", null, create),
+/** @param {Api.Response<"POST", "apps">} [app] */
+function showSecret(app) {
+  const advice = "Muster keeps only its hash.";
+  return app && showSecrets(`Secret of ${app.name}`, advice, { "Client id": app.clientId, Secret: app.secret });
+}
+
+async function createApp() {
+  const values = { name: "" };
+  const hint = "Also its client id. Lower-case letters, digits, dashes and underscores.";
+  const view = () => nameField(values, { pattern: "[a-z][\\-_a-z0-9]*[a-z0-9]", hint });
+  const app = await dialog({ title: "New application", verb: "Create", view, submit: () => post("apps", values) });
+  await showSecret(app);
+}
+
+/** @param {Api.App} app */
+function appButtons({ id, name, enabled }) {
+  const rotateWarning = "The old secret and its tokens stop working at once.";
+  const disableWarning = "Its tokens stop working, and it gets no more until it is enabled.";
+  const deleteWarning = "Its tokens, access rules, channels and subscriptions go too.";
+  const rotate = () =>
+    confirm(`Rotate the secret of ${name}?`, rotateWarning, "Rotate", () => post(`apps/${id}/secret`));
+  const toggle = () => patch(`apps/${id}`, { enabled: !enabled });
+  return [
+    grantTo("app", name),
+    may("update", "apps", TENANT) && [
+      name !== BUILT_IN_APP && actionButton("Rotate secret", `of ${name}`, () => rotate().then(showSecret)),
+      enabled
+        ? confirmButton("Disable", name, disableWarning, toggle, `Disabled ${name}.`)
+        : actionButton("Enable", name, () => toggle().then(() => toast(`Enabled ${name}.`))),
+    ],
+    may("delete", "apps", TENANT) && name !== BUILT_IN_APP && deleteButton(name, deleteWarning, `apps/${id}`),
   ];
-  return {
-    label: "Applications",
-    description: "Accounts for scripts and pipelines, which sign in with a secret.",
-    load: () => get("apps"),
-    toolbar,
-    view,
-  };
 }

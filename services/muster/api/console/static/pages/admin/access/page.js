@@ -5,6 +5,4 @@ import { appsTab, usersTab } from "./accounts.js";
 import { rolesTab } from "./roles.js";
 import { rulesTab } from "./rules.js";
 
-/** @param {Page} page */
-export default (page) =>
-  tabbedPage(page, "Access", { rules: rulesTab(page), users: usersTab(page), apps: appsTab(page), roles: rolesTab() });
+export default () => tabbedPage("Access", { rules: rulesTab(), users: usersTab, apps: appsTab, roles: rolesTab });

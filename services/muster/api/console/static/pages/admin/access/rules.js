@@ -2,14 +2,16 @@
 
 import { get, post, remove } from "../../../lib/api.js";
 import { h } from "../../../lib/dom.js";
-import { loadScopes, scopeLabel, splitScope } from "../../../lib/scopes.js";
+import { getQuery } from "../../../lib/routes.js";
+import { findScope, loadScopes, scopeLabel, splitScope } from "../../../lib/scopes.js";
 import { may, permissionsOf } from "../../../lib/session.js";
-import { ago, card, emptyState } from "../../../ui/components.js";
+import { confirmButton, primaryButton } from "../../../ui/actions.js";
+import { ago, emptyState, twoLines } from "../../../ui/components.js";
 import { dialog, toast } from "../../../ui/dialogs.js";
 import { field, scopeField, selectField } from "../../../ui/fields.js";
-import { choicesById, dropdown, searchBox } from "../../../ui/filters.js";
-import { PAGE_ROWS, pager, table } from "../../../ui/table.js";
-import { actionButton, confirmButton, twoLines } from "../controls.js";
+import { choicesById, optionalFilter, searchBox } from "../../../ui/filters.js";
+import { PAGE_ROWS, tableCard } from "../../../ui/table.js";
+import { defineTab } from "../controls.js";
 
 const SUBJECTS = { user: "User", group: "Group", app: "Application" };
 /** @type {Record<string, string>} */
@@ -29,75 +31,48 @@ const mayAssign = (action, role, ids) =>
   may(action, "access_rules", ids) &&
   permissionsOf(role).every(({ resourceType, actions }) => actions.every((each) => may(each, resourceType, ids)));
 
-/** @param {Page} page */
-export function rulesTab(page) {
+/** Such as "Viewer in project vision". @param {Api.AccessRule} rule */
+const roleText = ({ roleName, scopeType, scopeName }) =>
+  `${roleName} in ${scopeLabel(scopeType, scopeName).toLowerCase()}`;
+
+export function rulesTab() {
   /** @type {Loaded<typeof loadRolesAndScopes> | null} */
   let rolesAndScopes = null;
-
-  async function load() {
-    const { search, role: roleId, offset, sortBy = "subjectId", sortOrder } = page.query;
-    const found = await get("authorization/access-rules", {
-      search,
-      roleId,
-      offset,
-      sortBy,
-      sortOrder,
-      limit: PAGE_ROWS,
-    });
-    const [roles, scopes] = (rolesAndScopes ??= await loadRolesAndScopes());
-    return { ...found, roles, scopes };
-  }
-
-  /** @param {Loaded<typeof load>} data */
-  const toolbar = ({ roles }) => [
-    searchBox(page, "Search rules"),
-    dropdown(
-      "Role",
-      [["", "Any role"], ...choicesById(roles)],
-      page.query.role,
-      (role) => page.setQuery({ role, offset: "" }),
-    ),
-    may("create", "access_rules") &&
-    actionButton(page, "Grant a role", null, () => grantRole().then(() => (rolesAndScopes = null))),
-  ];
-
-  /** @param {Loaded<typeof load>} data */
-  function view({ accessRules: rules, totalRecords: total, roles, scopes }) {
-    /** @param {typeof rules[0]} rule */
-    function revoke({ id, subjectId, roleId, roleName, scopeType, scopeId, scopeName }) {
-      const { ids } = scopes.find(({ value }) => value === `${scopeType}:${scopeId}`) ?? scopes[0];
-      const consequence = `${subjectId} will no longer be ${roleName} in ${
-        scopeLabel(scopeType, scopeName).toLowerCase()
-      }, from their next request.`;
-      const role = roles.find((each) => each.id === roleId);
-      const destroy = () => remove(`authorization/access-rules/${id}`);
-      return (role &&
-        mayAssign("delete", role, ids) &&
-        confirmButton(page, "Revoke", `the role of ${subjectId}`, consequence, destroy, "Revoked the role."));
-    }
-    /** @type {Column<typeof rules[0]>[]} */
-    const columns = [
-      { label: "Subject", sortBy: "subjectId", cell: (rule) => twoLines(rule.subjectId, SUBJECTS[rule.subjectType]) },
-      { label: "Role", sortBy: "roleName", cell: (rule) => rule.roleName },
-      { label: "Scope", sortBy: "scopeName", cell: (rule) => scopeLabel(rule.scopeType, rule.scopeName) },
-      { label: "Granted", sortBy: "createdAt", cell: (rule) => twoLines(ago(rule.createdAt), `by ${rule.createdBy}`) },
-      { kind: "actions", cell: revoke },
-    ];
-    const more = page.offset + rules.length < total;
-    return card(
-      "",
-      table(rules, columns, { page, empty: emptyState("No rule matches") }),
-      pager(page, rules.length, more, total),
-    );
-  }
-
-  return {
+  const grant = () => grantRole().then(() => (rolesAndScopes = null));
+  return defineTab({
     label: "Access rules",
     description: "A rule says that a subject is a role in a scope, and in all that lies within it.",
-    load,
-    toolbar,
-    view,
-  };
+    async load() {
+      const { search, role: roleId, offset, sortBy = "subjectId", sortOrder } = getQuery();
+      const limit = PAGE_ROWS;
+      const found = await get("authorization/access-rules", { search, roleId, offset, sortBy, sortOrder, limit });
+      const [roles, scopes] = (rolesAndScopes ??= await loadRolesAndScopes());
+      return { ...found, roles, scopes };
+    },
+    toolbar: ({ roles }) => [
+      searchBox("Search rules"),
+      optionalFilter("role", "Role", choicesById(roles)),
+      may("create", "access_rules") && primaryButton("Grant a role", grant),
+    ],
+    view: ({ accessRules, totalRecords, roles, scopes }) =>
+      tableCard(accessRules, [
+        { label: "Subject", sortBy: "subjectId", cell: (row) => twoLines(row.subjectId, SUBJECTS[row.subjectType]) },
+        { label: "Role", sortBy: "roleName", cell: (row) => row.roleName },
+        { label: "Scope", sortBy: "scopeName", cell: (row) => scopeLabel(row.scopeType, row.scopeName) },
+        { label: "Granted", sortBy: "createdAt", cell: (row) => twoLines(ago(row.createdAt), `by ${row.createdBy}`) },
+        { kind: "actions", cell: (row) => revokeButton(row, roles, scopes) },
+      ], { empty: emptyState("No rule matches"), total: totalRecords }),
+  });
+}
+
+/** @param {Api.AccessRule} rule @param {Api.Role[]} roles @param {Scope[]} scopes */
+function revokeButton(rule, roles, scopes) {
+  const { ids } = findScope(scopes, `${rule.scopeType}:${rule.scopeId}`) ?? scopes[0];
+  const role = roles.find(({ id }) => id === rule.roleId);
+  if (!role || !mayAssign("delete", role, ids)) return null;
+  const consequence = `${rule.subjectId} will no longer be ${roleText(rule)}, from their next request.`;
+  const revoke = () => remove(`authorization/access-rules/${rule.id}`);
+  return confirmButton("Revoke", `the role of ${rule.subjectId}`, consequence, revoke, "Revoked the role.");
 }
 
 export async function grantRole(subjectType = "user", subjectId = "") {
@@ -113,8 +88,7 @@ export async function grantRole(subjectType = "user", subjectId = "") {
   const values = { subjectType, subjectId, roleId: String(roles.at(-1)?.id), scope: scopes.at(-1)?.value ?? "" };
 
   function view() {
-    const scope = scopes.find(({ value }) => value === values.scope);
-    const allowed = roles.filter((role) => mayAssign("create", role, scope?.ids));
+    const allowed = roles.filter((role) => mayAssign("create", role, findScope(scopes, values.scope)?.ids));
     const role = allowed.find(({ id }) => String(id) === values.roleId) ?? allowed.at(-1);
     values.roleId = String(role?.id);
     return [
@@ -134,12 +108,9 @@ export async function grantRole(subjectType = "user", subjectId = "") {
 
   async function submit() {
     const subject = { subjectType: values.subjectType, subjectId: values.subjectId.trim() };
-    const rule = await post("authorization/access-rules", {
-      ...subject,
-      roleId: Number(values.roleId),
-      ...splitScope(values.scope),
-    });
-    toast(`${rule.subjectId} is now ${rule.roleName} in ${scopeLabel(rule.scopeType, rule.scopeName).toLowerCase()}.`);
+    const body = { ...subject, roleId: Number(values.roleId), ...splitScope(values.scope) };
+    const rule = await post("authorization/access-rules", body);
+    toast(`${rule.subjectId} is now ${roleText(rule)}.`);
   }
 
   return dialog({ title: "Grant a role", verb: "Grant", view, submit });

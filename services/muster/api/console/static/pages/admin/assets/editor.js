@@ -3,16 +3,30 @@
 import { post, put } from "../../../lib/api.js";
 import { assetChoices, GROUPS, isUsableIn } from "../../../lib/assets.js";
 import { h } from "../../../lib/dom.js";
-import { metaOfScope, scopeOfMeta } from "../../../lib/scopes.js";
+import { findScope, metaOfScope, scopeOfMeta } from "../../../lib/scopes.js";
 import { parseVariables, setAt, valueAt, variablesText } from "../../../lib/specs.js";
+import { button } from "../../../ui/components.js";
 import { dialog, toast } from "../../../ui/dialogs.js";
-import { field, nameField, scopeField, selectField } from "../../../ui/fields.js";
+import {
+  checkbox,
+  checkboxGroup,
+  field,
+  nameField,
+  scopeField,
+  selectField,
+  textArea,
+  ticked,
+  variablesField,
+} from "../../../ui/fields.js";
 import { choicesByLabel } from "../../../ui/filters.js";
 import { KINDS } from "./kinds.js";
 
 /** @import { Field } from "./kinds.js" */
 
 /** @typedef {(group: AssetGroup) => Asset[]} Usable The assets that the one being edited may name. */
+
+const CREDENTIALS_NOTE =
+  "Values are never shown again, but whoever may submit to a project in scope can read them from a pod.";
 
 /** @param {{ name: string }} values */
 export const assetNameField = (values) =>
@@ -22,29 +36,23 @@ export const descriptionField = (values) => field(values, "description", "Descri
 
 /**
  * Without `asset`, a new one in one of `scopes`. `assets` are those that it could name.
- * @param {AssetGroup} group
- * @param {Scope[]} scopes
- * @param {Record<AssetGroup, Asset[]>} assets
- * @param {Asset} [asset]
+ * @param {AssetGroup} group @param {Scope[]} scopes @param {Assets} assets @param {Asset} [asset]
  */
 export function editAsset(group, scopes, assets, asset) {
   const kinds = Object.entries(KINDS).filter(([, kind]) => kind.group === group);
   const { name = "", description, kind = kinds[0][0] } = asset?.meta ?? {};
   const hidesValues = Boolean(asset) && group === "credentials";
-  const meta = {
-    name,
-    description: description ?? "",
-    kind,
-    scope: asset ? scopeOfMeta(asset.meta) : "",
-    replace: !hidesValues,
-  };
+  const scope = asset ? scopeOfMeta(asset.meta) : "";
+  const meta = { name, description: description ?? "", kind, scope, replace: !hidesValues };
   const before = asset && !hidesValues ? writable(asset.spec) : null;
   const valuesOfKind = Object.fromEntries(kinds.map(([each, { fields }]) => [each, valuesOf(fields, before)]));
   /** @type {Usable} */
   const usable = (of) =>
-    assets[of].filter((each) =>
-      isUsableIn(each, asset?.meta ?? scopes.find(({ value }) => value === meta.scope)?.ids ?? {})
-    );
+    assets[of].filter((each) => isUsableIn(each, asset?.meta ?? findScope(scopes, meta.scope)?.ids ?? {}));
+  const replaceHint = `It has ${asset?.spec.keys?.join(", ")}. All are replaced together.`;
+  /** @param {() => void} redraw */
+  const inputs = (redraw) =>
+    KINDS[meta.kind].fields.map((each) => input(valuesOfKind[meta.kind], each, usable, redraw));
 
   return dialog({
     title: asset ? `Edit ${name}` : `New ${GROUPS[group].noun}`,
@@ -54,28 +62,13 @@ export function editAsset(group, scopes, assets, asset) {
       h(
         ".fields",
         assetNameField(meta),
-        !asset && [
-          scopeField(meta, scopes),
-          kinds.length > 1 && selectField(meta, "kind", "Kind", choicesByLabel(Object.fromEntries(kinds))),
-        ],
+        !asset && scopeField(meta, scopes),
+        !asset && kinds.length > 1 && selectField(meta, "kind", "Kind", choicesByLabel(Object.fromEntries(kinds))),
       ),
       descriptionField(meta),
-      hidesValues &&
-      field(meta, "replace", "Replace its values", {
-        type: "checkbox",
-        hint: `It has ${asset?.spec.keys?.join(", ")}. All are replaced together.`,
-      }),
-      meta.replace &&
-      h(
-        ".fields",
-        { key: meta.kind },
-        KINDS[meta.kind].fields.map((each) => input(valuesOfKind[meta.kind], each, usable, redraw)),
-      ),
-      group === "credentials" &&
-      h(
-        "p.muted",
-        "Values are never shown again, but whoever may submit to a project in scope can read them from a pod.",
-      ),
+      hidesValues && checkbox(meta, "replace", "Replace its values", { hint: replaceHint }),
+      meta.replace && h(".fields", { key: meta.kind }, inputs(redraw)),
+      group === "credentials" && h("p.muted", CREDENTIALS_NOTE),
     ],
     async submit() {
       const { path, fields } = KINDS[meta.kind];
@@ -94,15 +87,9 @@ export function editAsset(group, scopes, assets, asset) {
 /** A template is read with the names of its assets, and written with their ids alone. @param {Fields} spec */
 function writable(spec) {
   if (!spec.assets) return spec;
-  const { environment, compute, datasources } = spec.assets;
-  return {
-    ...spec,
-    assets: {
-      environment: environment.id,
-      compute: compute?.id,
-      datasources: datasources.map((/** @type {Fields} */ { id, overrides }) => ({ id, overrides })),
-    },
-  };
+  const { environment, compute } = spec.assets;
+  const datasources = spec.assets.datasources.map((/** @type {Fields} */ { id, overrides }) => ({ id, overrides }));
+  return { ...spec, assets: { environment: environment.id, compute: compute?.id, datasources } };
 }
 
 /** @param {Field[]} fields @param {Fields | null} spec */
@@ -110,9 +97,7 @@ function valuesOf(fields, spec) {
   return Object.fromEntries(fields.map(([path, , { type, initial, unset } = {}]) => {
     const value = (spec ? valueAt(spec, path) : initial) ?? unset;
     if (type === "variables") return [path, variablesText(value)];
-    if (type === "sources") {
-      return [path, Object.fromEntries((value ?? []).map((/** @type {Fields} */ { id }) => [id, true]))];
-    }
+    if (type === "sources") return [path, ticked((value ?? []).map((/** @type {Fields} */ { id }) => id))];
     return [path, type === "pairs" ? [{ key: "", value: "" }] : value];
   }));
 }
@@ -141,19 +126,11 @@ function specOf(fields, values, before, usable) {
 /** @param {Fields} values @param {Field} field @param {Usable} usable @param {() => void} redraw */
 function input(values, [path, label, { of, kind, initial: _initial, unset: _unset, ...options } = {}], usable, redraw) {
   if (options.type === "pairs") return pairs(values[path], redraw);
-  if (options.type === "variables") {
-    return field(values, path, label, {
-      type: "textarea",
-      rows: 3,
-      wide: true,
-      placeholder: "NAME=value, one on each line",
-    });
-  }
+  if (options.type === "variables") return variablesField(values, path, label, { wide: true });
   if (options.type === "sources") {
-    const checkboxes = assetChoices([...usable("sources"), ...usable("volumes")]).map(([id, name]) =>
-      field(values[path], id, name, { type: "checkbox" })
-    );
-    return checkboxes.length > 0 && h(".field.wide", h("fieldset.checkboxes", h("legend", label), checkboxes));
+    const choices = assetChoices([...usable("sources"), ...usable("volumes")]);
+    const boxes = choices.map(([id, name]) => checkbox(values[path], id, name));
+    return boxes.length > 0 && h(".field.wide", checkboxGroup(label, boxes));
   }
   if (!of) return field(values, path, label, options);
   const choices = assetChoices(usable(of).filter(({ meta }) => !kind || meta.kind === kind));
@@ -165,15 +142,14 @@ function input(values, [path, label, { of, kind, initial: _initial, unset: _unse
  * @param {{ key: string, value: string }[]} rows @param {() => void} redraw
  */
 function pairs(rows, redraw) {
-  /** @param {string} label @param {() => void} change */
-  const button = (label, change) => h("button", { type: "button", onclick: () => (change(), redraw()) }, label);
-  /** @param {Fields} row @param {number} index */
-  const line = (row, index) =>
+  const lines = rows.map((row, index) =>
     h(
       ".secret-pair",
       field(row, "key", "Key", { required: true, placeholder: "WANDB_API_KEY" }),
-      field(row, "value", "Value", { type: "textarea", rows: 1, required: true, autocomplete: "off" }),
-      rows.length > 1 && button("Remove", () => rows.splice(index, 1)),
-    );
-  return h(".field.wide", rows.map(line), h(".actions", button("Add a key", () => rows.push({ key: "", value: "" }))));
+      textArea(row, "value", "Value", { rows: 1, required: true, autocomplete: "off" }),
+      rows.length > 1 && button("Remove", () => (rows.splice(index, 1), redraw())),
+    )
+  );
+  const add = () => (rows.push({ key: "", value: "" }), redraw());
+  return h(".field.wide", lines, h(".actions", button("Add a key", add)));
 }

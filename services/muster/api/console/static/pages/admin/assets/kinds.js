@@ -71,11 +71,7 @@ export const KINDS = {
     group: "templates",
     path: "asset/workload-template",
     summary: ({ assets }) =>
-      assets &&
-      [assets.environment, assets.compute, ...assets.datasources]
-        .filter(Boolean)
-        .map(({ name }) => name)
-        .join(" + "),
+      assets && joinText([assets.environment, assets.compute, ...assets.datasources].map((each) => each?.name), " + "),
     fields: [
       ["assets.environment", "Environment", { required, of: "environments" }],
       ["assets.compute", "Compute", { of: "compute" }],

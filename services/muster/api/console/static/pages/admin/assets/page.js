@@ -4,12 +4,13 @@ import { remove } from "../../../lib/api.js";
 import { GROUPS, hasSeveralKinds, listAssets, loadAssets } from "../../../lib/assets.js";
 import { keysOf } from "../../../lib/collections.js";
 import { h } from "../../../lib/dom.js";
-import { loadScopes, scopeLabel, scopeOfMeta } from "../../../lib/scopes.js";
+import { getQuery, setQuery } from "../../../lib/routes.js";
+import { findScope, loadScopes, scopeLabel, scopeOfMeta } from "../../../lib/scopes.js";
 import { may } from "../../../lib/session.js";
-import { ago, badge, card, emptyState, heading } from "../../../ui/components.js";
-import { buttonGroup, searchBox } from "../../../ui/filters.js";
-import { PAGE_ROWS, pager, table } from "../../../ui/table.js";
-import { actionButton, confirmButton } from "../controls.js";
+import { actionButton, confirmButton, primaryButton } from "../../../ui/actions.js";
+import { ago, badge, emptyState, heading } from "../../../ui/components.js";
+import { buttonGroup, searchBox, searchText } from "../../../ui/filters.js";
+import { pageOf, tableCard } from "../../../ui/table.js";
 import { editAsset } from "./editor.js";
 import { KINDS, pathOf } from "./kinds.js";
 import { editVolume, shareVolume, volumeSummary } from "./volumes.js";
@@ -26,14 +27,13 @@ const DESCRIPTIONS = {
 /** @param {Asset} asset */
 const isBuiltIn = ({ meta }) => Date.parse(meta.createdAt) === 0;
 
-/** @param {Page} page */
-export default function assets(page) {
+export default function assets() {
   const tabs = keysOf(GROUPS).filter((name) => may("read", GROUPS[name].resource));
   /** @type {Scope[]} */
   let scopes;
 
   async function load() {
-    const group = tabs.find((name) => name === page.query.tab) ?? tabs[0] ?? "environments";
+    const group = tabs.find((name) => name === getQuery().tab) ?? tabs[0] ?? "environments";
     scopes ??= await loadScopes();
     return { group, rows: await listAssets(group) };
   }
@@ -53,7 +53,7 @@ export default function assets(page) {
   function buttons(group, asset) {
     const { meta } = asset;
     // `meta` is not enough: a data volume's lacks its department, and the tenant's reads as the cluster's.
-    const ids = scopes.find(({ value }) => value === scopeOfMeta(meta))?.ids ?? meta;
+    const ids = findScope(scopes, scopeOfMeta(meta))?.ids ?? meta;
     /** @param {string} action */
     const allows = (action) => !isBuiltIn(asset) && may(action, GROUPS[group].resource, ids);
 
@@ -62,73 +62,52 @@ export default function assets(page) {
       : "This cannot be undone. It is refused while a policy, another asset or a workload uses it.";
     const destroy = () => remove(pathOf(asset)).catch(inUse);
     return [
-      allows("update") &&
-      group === "volumes" &&
-      actionButton(page, "Share", meta.name, () => shareVolume(scopes, asset)),
-      allows("update") && actionButton(page, "Edit", meta.name, () => edit(group, asset)),
-      allows("delete") && confirmButton(page, "Delete", meta.name, consequence, destroy, `Deleted ${meta.name}.`),
+      allows("update") && group === "volumes" && actionButton("Share", meta.name, () => shareVolume(scopes, asset)),
+      allows("update") && actionButton("Edit", meta.name, () => edit(group, asset)),
+      allows("delete") && confirmButton("Delete", meta.name, consequence, destroy, `Deleted ${meta.name}.`),
     ];
   }
 
   /** @param {Loaded<typeof load>} data */
   function view({ group, rows }) {
     const { label, noun } = GROUPS[group];
-    const [search, offset] = [page.query.search?.toLowerCase() ?? "", page.offset];
     const found = rows.filter(({ meta }) =>
-      `${meta.name} ${meta.scopeName} ${meta.description ?? ""}`.toLowerCase().includes(search)
+      `${meta.name} ${meta.scopeName} ${meta.description ?? ""}`.toLowerCase().includes(searchText())
     );
-    const shown = found.slice(offset, offset + PAGE_ROWS);
-    /** @type {Column<Asset>[]} */
-    const columns = [
-      {
-        label: "Name",
-        cell: ({ meta }) =>
-          h(
-            ".asset-name",
-            h("strong", { title: meta.name }, meta.name),
-            hasSeveralKinds(group) && h("small.muted", KINDS[meta.kind].label),
-          ),
-      },
-      { label: "Scope", cell: ({ meta }) => scopeLabel(meta.scope, meta.scopeName) },
-      {
-        label: "Description",
-        kind: "wide",
-        cell: ({ meta, spec }) =>
-          h(
-            ".asset-about",
-            h("span", meta.description),
-            h("code", group === "volumes" ? volumeSummary({ meta, spec }) : KINDS[meta.kind].summary(spec)),
-          ),
-      },
-      { label: "Changed", cell: (asset) => (isBuiltIn(asset) ? badge("Built in") : ago(asset.meta.updatedAt)) },
-      { kind: "actions", cell: (asset) => buttons(group, asset) },
-    ];
+    const choices = tabs.map((name) => [name, GROUPS[name].label]);
     const empty = rows.length ? emptyState(`No ${noun} matches`) : emptyState(`No ${noun}s yet`, DESCRIPTIONS[group]);
     return [
       heading(
         "Assets",
         "The parts of a submission that are written once. Each reaches every project in its scope.",
-        creatableScopes(group).length > 0 && actionButton(page, `New ${noun}`, null, () => edit(group)),
+        creatableScopes(group).length > 0 && primaryButton(`New ${noun}`, () => edit(group)),
       ),
       h(
         ".toolbar",
-        buttonGroup(
-          "Kind of asset",
-          tabs.map((name) => [name, GROUPS[name].label]),
-          group,
-          (tab) => page.setQuery({ tab, offset: "", search: "" }),
-        ),
-        searchBox(page, `Search ${label.toLowerCase()}`),
+        buttonGroup("tab", "Kind of asset", choices, { chosen: group, choose: (tab) => setQuery({ tab, search: "" }) }),
+        searchBox(`Search ${label.toLowerCase()}`),
       ),
-      card(
-        "",
-        table(shown, columns, { key: ({ meta }) => meta.id, empty }),
-        pager(page, shown.length, offset + PAGE_ROWS < found.length, found.length),
-      ),
+      tableCard(pageOf(found), [
+        { label: "Name", cell: (asset) => nameCell(group, asset) },
+        { label: "Scope", cell: ({ meta }) => scopeLabel(meta.scope, meta.scopeName) },
+        { label: "Description", kind: "wide", cell: descriptionCell },
+        { label: "Changed", cell: (asset) => (isBuiltIn(asset) ? badge("Built in") : ago(asset.meta.updatedAt)) },
+        { kind: "actions", cell: (asset) => buttons(group, asset) },
+      ], { key: ({ meta }) => meta.id, empty, total: found.length }),
     ];
   }
 
   return { title: "Assets", load, view };
+}
+
+/** @param {AssetGroup} group @param {Asset} asset */
+const nameCell = (group, { meta: { name, kind } }) =>
+  h(".asset-name", h("strong", { title: name }, name), hasSeveralKinds(group) && h("small.muted", KINDS[kind].label));
+
+/** @param {Asset} asset */
+function descriptionCell({ meta, spec }) {
+  const summary = meta.kind === "data-volume" ? volumeSummary({ meta, spec }) : KINDS[meta.kind].summary(spec);
+  return h(".asset-about", h("span", meta.description), h("code", summary));
 }
 
 /** The refusal begins with the asset's name, which must not be given a capital. @param {Error} error */

@@ -5,7 +5,7 @@ import { h } from "../../../lib/dom.js";
 import { scopeLabel, scopeOfMeta, splitScope } from "../../../lib/scopes.js";
 import { may } from "../../../lib/session.js";
 import { dialog, toast } from "../../../ui/dialogs.js";
-import { field, scopeField } from "../../../ui/fields.js";
+import { checkbox, field, scopeField, ticked } from "../../../ui/fields.js";
 import { assetNameField, descriptionField } from "./editor.js";
 
 /** @param {Asset} volume @returns {Api.Get<"datavolumes/id">["sharedScopes"]} */
@@ -53,21 +53,17 @@ export function shareVolume(scopes, volume) {
     type !== "tenant" && value !== scopeOfMeta(volume.meta) && may("update", "datavolumes", ids)
   );
   const labels = new Map([...offered.map(({ value, label }) => /** @type {const} */ ([value, label])), ...shared]);
-  const checked = Object.fromEntries([...shared.keys()].map((value) => [value, true]));
+  const checked = ticked([...shared.keys()]);
   /** @param {boolean} to */
   const changed = (to) =>
     [...labels.keys()].filter((value) => Boolean(checked[value]) === to && shared.has(value) !== to).map(splitScope);
+  const advice = labels.size
+    ? "Projects in these scopes may mount it, read-only. Unsharing never deletes its data."
+    : "Sharing takes the right in the other scope too, and you have it in none.";
+  const boxes = () => [...labels].map(([value, label]) => checkbox(checked, value, label));
   return dialog({
     title: `Share ${volume.meta.name}`,
-    view: () => [
-      h(
-        "p.muted",
-        labels.size
-          ? "Projects in these scopes may mount it, read-only. Unsharing never deletes its data."
-          : "Sharing takes the right in the other scope too, and you have it in none.",
-      ),
-      h(".checkboxes", [...labels].map(([value, label]) => field(checked, value, label, { type: "checkbox" }))),
-    ],
+    view: () => [h("p.muted", advice), h(".checkboxes", boxes())],
     async submit() {
       await patch(`datavolumes/${volume.meta.id}/shared-scopes`, { add: changed(true), remove: changed(false) });
       toast(`Saved where ${volume.meta.name} is shared.`);

@@ -4,57 +4,50 @@ import { get, post } from "../../../lib/api.js";
 import { h } from "../../../lib/dom.js";
 import { capitalise, joinText, number } from "../../../lib/format.js";
 import { may, me } from "../../../lib/session.js";
-import { badge, card, emptyState, muted, notice } from "../../../ui/components.js";
+import { actionButton, deleteButton, primaryButton } from "../../../ui/actions.js";
+import { badge, emptyState, muted, notice, twoLines } from "../../../ui/components.js";
 import { dialog } from "../../../ui/dialogs.js";
-import { table } from "../../../ui/table.js";
-import { actionButton, deleteButton, twoLines } from "../controls.js";
+import { tableCard } from "../../../ui/table.js";
+import { defineTab } from "../controls.js";
 import { editChannel, formOf, FORMS } from "./channel-dialog.js";
 
-export const isAdministrator = () => may("update", "cluster", {});
+const isAdministrator = () => may("update", "cluster", {});
 /** @param {Api.Channel} channel */
 export const owns = (channel) => !channel.shared && channel.createdBy === me.name;
 /** @param {Api.Channel} channel */
 export const mayManage = (channel) => isAdministrator() || owns(channel);
 
-/** @param {Page} page @returns {Tab<Api.Channel[]>} */
-export function channelsTab(page) {
-  /** @param {Api.Channel} channel */
-  const buttons = (channel) =>
-    mayManage(channel) && [
-      may("update", "notification-channels") && [
-        actionButton(page, "Test", channel.name, () => test(channel)),
-        actionButton(page, "Edit", channel.name, () => editChannel(channel)),
-      ],
-      may("delete", "notification-channels") &&
-      deleteButton(
-        page,
-        channel.name,
-        "Its log goes too, and so do subscriptions that have no other channel.",
-        `notification-channels/${channel.name}`,
-      ),
-    ];
-  /** @type {Column<Api.Channel>[]} */
-  const columns = [
-    { label: "Name", cell: (channel) => twoLines(channel.name, FORMS[formOf(channel)].label) },
-    { label: "Goes to", kind: "wide", cell: destination },
-    { label: "Owner", cell: (channel) => (channel.shared ? badge("Shared", "info") : channel.createdBy) },
-    { label: "Waiting", kind: "number", cell: (channel) => backlog(channel, "waiting") },
-    { label: "Failed", kind: "number", cell: (channel) => backlog(channel, "failed") },
-    { kind: "actions", cell: buttons },
+export const channelsTab = defineTab({
+  label: "Channels",
+  description: "A channel says where messages go, and a subscription says which.",
+  load: () => get("notification-channels"),
+  toolbar: () =>
+    may("create", "notification-channels") &&
+    primaryButton("New channel", () => editChannel(undefined, isAdministrator())),
+  view(channels) {
+    const advice = may("create", "notification-channels")
+      ? "Make one for Slack, a webhook or e-mail, and then subscribe to it."
+      : "An administrator can share one with everyone.";
+    return tableCard(channels, [
+      { label: "Name", cell: (channel) => twoLines(channel.name, FORMS[formOf(channel)].label) },
+      { label: "Goes to", kind: "wide", cell: destination },
+      { label: "Owner", cell: (channel) => (channel.shared ? badge("Shared", "info") : channel.createdBy) },
+      { label: "Waiting", kind: "number", cell: (channel) => backlog(channel, "waiting") },
+      { label: "Failed", kind: "number", cell: (channel) => backlog(channel, "failed") },
+      { kind: "actions", cell: (channel) => mayManage(channel) && buttons(channel) },
+    ], { empty: emptyState("No channels yet", advice) });
+  },
+});
+
+/** @param {Api.Channel} channel */
+function buttons(channel) {
+  const { name } = channel;
+  const consequence = "Its log goes too, and so do subscriptions that have no other channel.";
+  return [
+    may("update", "notification-channels") && actionButton("Test", name, () => test(channel)),
+    may("update", "notification-channels") && actionButton("Edit", name, () => editChannel(channel)),
+    may("delete", "notification-channels") && deleteButton(name, consequence, `notification-channels/${name}`),
   ];
-  const mayCreate = may("create", "notification-channels");
-  const advice = mayCreate
-    ? "Make one for Slack, a webhook or e-mail, and then subscribe to it."
-    : "An administrator can share one with everyone.";
-  return {
-    label: "Channels",
-    description: "A channel says where messages go, and a subscription says which.",
-    load: () => get("notification-channels"),
-    toolbar: () =>
-      mayCreate && actionButton(page, "New channel", null, () => editChannel(undefined, isAdministrator())),
-    view: (channels) =>
-      card("", table(channels, columns, { key: ({ name }) => name, empty: emptyState("No channels yet", advice) })),
-  };
 }
 
 /** @param {Api.Channel} channel */

@@ -3,100 +3,69 @@
 import { get, post } from "../../../lib/api.js";
 import { h } from "../../../lib/dom.js";
 import { capitalise, count, duration, number } from "../../../lib/format.js";
+import { getQuery } from "../../../lib/routes.js";
 import { may } from "../../../lib/session.js";
+import { actionButton, primaryButton } from "../../../ui/actions.js";
 import { ago, badge, card, emptyState, muted } from "../../../ui/components.js";
 import { toast } from "../../../ui/dialogs.js";
-import { choicesByName, dropdown } from "../../../ui/filters.js";
-import { PAGE_ROWS, pager, table } from "../../../ui/table.js";
-import { actionButton } from "../controls.js";
+import { choicesByName, dropdown, optionalFilter } from "../../../ui/filters.js";
+import { PAGE_ROWS, tableCard } from "../../../ui/table.js";
+import { defineTab } from "../controls.js";
 import { mayManage } from "./channels.js";
 
 /** @typedef {Api.Get<"notification-channels/name/deliveries">["deliveries"][0]} Delivery */
 
 const TONES = { waiting: "warn", delivered: "good", failed: "bad" };
 
-/** @param {Page} page */
-export function deliveriesTab(page) {
-  async function load() {
-    const { channel: wanted, state, offset } = page.query;
+const mayResend = () => may("update", "notification-channels");
+
+/** Without `ids`, all that failed. @param {Api.Channel} channel @param {number[]} [ids] */
+async function resend({ name }, ids) {
+  const queued = await post(`notification-channels/${name}/resend`, { ids });
+  toast(`Queued ${count(queued.count, "event")} again.`);
+}
+
+export const deliveriesTab = defineTab({
+  label: "Deliveries",
+  description: "What was sent to a channel, what waits, and what failed.",
+  async load() {
+    const { channel: wanted, state, offset } = getQuery();
     const channels = (await get("notification-channels")).filter(mayManage);
     const channel = channels.find(({ name }) => name === wanted) ?? channels[0];
     const query = { filterBy: state && `state==${state}`, offset, limit: PAGE_ROWS };
-    return {
-      channels,
-      channel,
-      ...(channel && (await get(`notification-channels/${channel.name}/deliveries`, query))),
-    };
-  }
-
-  const mayResend = may("update", "notification-channels");
-  /** @param {Api.Channel} channel @param {number[]} [ids] */
-  const resend = ({ name }, ids) =>
-    post(`notification-channels/${name}/resend`, { ids }).then((queued) =>
-      toast(`Queued ${count(queued.count, "event")} again.`)
-    );
-
-  /** @param {Loaded<typeof load>} data */
-  const toolbar = ({ channels, channel }) =>
+    const log = channel && (await get(`notification-channels/${channel.name}/deliveries`, query));
+    return { channels, channel, ...log };
+  },
+  toolbar: ({ channels, channel }) =>
     channel && [
-      dropdown(
-        "Channel",
-        choicesByName(channels),
-        channel.name,
-        (name) => page.setQuery({ channel: name, offset: "" }),
-      ),
-      dropdown(
-        "State",
-        [["", "Any state"], ...Object.keys(TONES).map((state) => [state, capitalise(state)])],
-        page.query.state,
-        (state) => page.setQuery({ state, offset: "" }),
-      ),
-      mayResend &&
-      channel.failed > 0 &&
-      actionButton(page, `Resend ${number(channel.failed)} failed`, null, () => resend(channel)),
-    ];
-
-  /** @param {Loaded<typeof load>} data */
-  function view({ channel, deliveries, next }) {
+      dropdown("channel", "Channel", choicesByName(channels), { chosen: channel.name }),
+      optionalFilter("state", "State", Object.keys(TONES).map((state) => [state, capitalise(state)])),
+      mayResend() && channel.failed > 0 &&
+      primaryButton(`Resend ${number(channel.failed)} failed`, () => resend(channel)),
+    ],
+  view({ channel, deliveries, next }) {
     if (!channel) {
       return card("", emptyState("You have no channel", "A channel's log is for its owner and for administrators."));
     }
-    /** @type {Column<Delivery>[]} */
-    const columns = [
-      { label: "Queued", cell: (row) => ago(row.createdAt) },
-      { label: "State", cell: (row) => badge(capitalise(row.state), TONES[row.state]) },
-      {
-        label: "Event",
-        kind: "wide",
-        cell: (row) => [
-          row.headline,
-          row.state !== "delivered" && row.lastError && h("small.detail", capitalise(row.lastError)),
-        ],
-      },
-      { label: "Recipient", cell: (row) => row.recipient || muted(channel.host) },
-      { label: "Attempts", kind: "number", cell: attempts },
-      {
-        kind: "actions",
-        cell: (row) =>
-          mayResend &&
-          row.state !== "waiting" &&
-          actionButton(page, "Resend", `delivery ${row.id}`, () => resend(channel, [row.id])),
-      },
-    ];
-    const nothing = page.query.state
+    /** @param {Delivery} delivery */
+    const resendButton = ({ id, state }) =>
+      mayResend() && state !== "waiting" && actionButton("Resend", `delivery ${id}`, () => resend(channel, [id]));
+    const empty = getQuery().state
       ? emptyState("No delivery matches")
       : emptyState("Nothing has been sent yet", "Test messages are not logged.");
-    return card("", table(deliveries, columns, { empty: nothing }), pager(page, deliveries.length, next !== null));
-  }
+    return tableCard(deliveries, [
+      { label: "Queued", cell: (row) => ago(row.createdAt) },
+      { label: "State", cell: (row) => badge(capitalise(row.state), TONES[row.state]) },
+      { label: "Event", kind: "wide", cell: (row) => [row.headline, errorOf(row)] },
+      { label: "Recipient", cell: (row) => row.recipient || muted(channel.host) },
+      { label: "Attempts", kind: "number", cell: attempts },
+      { kind: "actions", cell: resendButton },
+    ], { empty, hasMore: next !== null });
+  },
+});
 
-  return {
-    label: "Deliveries",
-    description: "What was sent to a channel, what waits, and what failed.",
-    load,
-    toolbar,
-    view,
-  };
-}
+/** @param {Delivery} row */
+const errorOf = (row) => row.state !== "delivered" && row.lastError && h("small.detail", capitalise(row.lastError));
 
 /** @param {Delivery} delivery */
 function attempts({ attempts: made, nextAttemptAt }) {

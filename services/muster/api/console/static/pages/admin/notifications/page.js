@@ -5,10 +5,5 @@ import { channelsTab } from "./channels.js";
 import { deliveriesTab } from "./deliveries.js";
 import { subscriptionsTab } from "./subscriptions.js";
 
-/** @param {Page} page */
-export default (page) =>
-  tabbedPage(page, "Notifications", {
-    channels: channelsTab(page),
-    subscriptions: subscriptionsTab(page),
-    deliveries: deliveriesTab(page),
-  });
+export default () =>
+  tabbedPage("Notifications", { channels: channelsTab, subscriptions: subscriptionsTab, deliveries: deliveriesTab });

@@ -1,15 +1,15 @@
 // The Subscriptions tab, and the dialog that chooses which events go to which channels.
 
 import { get, post, put } from "../../../lib/api.js";
-import { h } from "../../../lib/dom.js";
 import { capitalise } from "../../../lib/format.js";
 import { loadScopes, scopeLabel, splitScope } from "../../../lib/scopes.js";
 import { may, me } from "../../../lib/session.js";
-import { badge, card, emptyState } from "../../../ui/components.js";
+import { actionButton, deleteButton, primaryButton } from "../../../ui/actions.js";
+import { badge, emptyState } from "../../../ui/components.js";
 import { dialog, toast } from "../../../ui/dialogs.js";
-import { field, scopeField } from "../../../ui/fields.js";
-import { table } from "../../../ui/table.js";
-import { actionButton, deleteButton } from "../controls.js";
+import { checkbox, checkboxGroup, scopeField, ticked } from "../../../ui/fields.js";
+import { tableCard } from "../../../ui/table.js";
+import { defineTab } from "../controls.js";
 import { owns } from "./channels.js";
 
 const DEFAULT_EVENTS = [{ category: "workload", types: ["running", "preempted", "idle", "completed", "failed"] }];
@@ -17,59 +17,45 @@ const DEFAULT_EVENTS = [{ category: "workload", types: ["running", "preempted", 
 /** @param {string} category */
 const categoryName = (category) => (category === "gpu" ? "GPU" : capitalise(category));
 /** @param {Api.Subscription} subscription */
-const scopeCell = ({ scopeType, scopeName, createdBy }) =>
-  scopeType !== "mine"
-    ? scopeLabel(scopeType, scopeName)
-    : createdBy === me.name
-    ? "My workloads"
-    : "Their own workloads";
+const eventsCell = ({ events }) =>
+  events.map(({ category, types }) => `${categoryName(category)} ${types.join(", ")}`).join(" · ");
 
-/** @param {Page} page @returns {Tab<[Api.Subscription[], Api.Channel[]]>} */
-export function subscriptionsTab(page) {
-  /** @param {Api.Channel[]} channels */
-  const usable = (channels) => channels.filter((channel) => channel.shared || owns(channel));
+/** @param {Api.Subscription} subscription */
+function scopeCell({ scopeType, scopeName, createdBy }) {
+  if (scopeType !== "mine") return scopeLabel(scopeType, scopeName);
+  return createdBy === me.name ? "My workloads" : "Their own workloads";
+}
 
-  /** @param {[Api.Subscription[], Api.Channel[]]} data */
-  function view([subscriptions, channels]) {
-    /** @param {Api.Subscription} row */
-    function buttons(row) {
-      const target = `the subscription to ${row.channels.join(", ")}`;
-      return [
-        row.createdBy === me.name && actionButton(page, "Edit", target, () => edit(usable(channels), row)),
-        deleteButton(page, target, "What it has queued is still sent.", `subscriptions/${row.id}`),
-      ];
-    }
-    /** @type {Column<Api.Subscription>[]} */
-    const columns = [
-      { label: "About", cell: scopeCell },
-      {
-        label: "Events",
-        kind: "wide",
-        cell: ({ events }) =>
-          events.map(({ category, types }) => `${categoryName(category)} ${types.join(", ")}`).join(" · "),
-      },
-      { label: "Channels", cell: (row) => row.channels.join(", ") },
-      { label: "Owner", cell: (row) => row.createdBy },
-      {
-        label: "Status",
-        cell: ({ active }) => (active ? badge("Active", "good") : badge("Silent: no role there", "warn")),
-      },
-      { kind: "actions", cell: buttons },
-    ];
-    const advice = usable(channels).length
+export const subscriptionsTab = defineTab({
+  label: "Subscriptions",
+  description: "A subscription sends the events of your workloads, or of a scope that you can see.",
+  async load() {
+    const [subscriptions, channels] = await Promise.all([get("subscriptions"), get("notification-channels")]);
+    return { subscriptions, usable: channels.filter((channel) => channel.shared || owns(channel)) };
+  },
+  toolbar: ({ usable }) => usable.length > 0 && primaryButton("New subscription", () => edit(usable)),
+  view({ subscriptions, usable }) {
+    const advice = usable.length
       ? "Hear when workloads start, are preempted, idle or end."
       : "First you need a channel of your own, or a shared one.";
-    return card("", table(subscriptions, columns, { empty: emptyState("No subscriptions yet", advice) }));
-  }
+    return tableCard(subscriptions, [
+      { label: "About", cell: scopeCell },
+      { label: "Events", kind: "wide", cell: eventsCell },
+      { label: "Channels", cell: (row) => row.channels.join(", ") },
+      { label: "Owner", cell: (row) => row.createdBy },
+      { label: "Status", cell: (row) => row.active ? badge("Active", "good") : badge("Silent: no role there", "warn") },
+      { kind: "actions", cell: (row) => buttons(row, usable) },
+    ], { empty: emptyState("No subscriptions yet", advice) });
+  },
+});
 
-  return {
-    label: "Subscriptions",
-    description: "A subscription sends the events of your workloads, or of a scope that you can see.",
-    load: () => Promise.all([get("subscriptions"), get("notification-channels")]),
-    toolbar: ([, channels]) =>
-      usable(channels).length > 0 && actionButton(page, "New subscription", null, () => edit(usable(channels))),
-    view,
-  };
+/** @param {Api.Subscription} row @param {Api.Channel[]} channels */
+function buttons(row, channels) {
+  const target = `the subscription to ${row.channels.join(", ")}`;
+  return [
+    row.createdBy === me.name && actionButton("Edit", target, () => edit(channels, row)),
+    deleteButton(target, "What it has queued is still sent.", `subscriptions/${row.id}`),
+  ];
 }
 
 /** @param {Api.Channel[]} channels @param {Api.Subscription} [old] */
@@ -82,14 +68,11 @@ async function edit(channels, old) {
   const values = {
     scope: old ? `${old.scopeType}:${old.scopeType === "cluster" ? me.clusterId : old.scopeId}` : "mine:",
   };
-  /** @param {string[]} names */
-  const checked = (names) => Object.fromEntries(names.map((name) => [name, true]));
-  const events = checked(
+  const events = ticked(
     (old?.events ?? DEFAULT_EVENTS).flatMap(({ category, types: names }) => names.map((type) => `${category}.${type}`)),
   );
-  const targets = checked(
-    (old?.channels ?? (channels.length === 1 ? [channels[0].name] : [])).map((name) => `to.${name}`),
-  );
+  const recipients = old?.channels ?? (channels.length === 1 ? [channels[0].name] : []);
+  const targets = ticked(recipients.map((name) => `to.${name}`));
 
   const possible = () =>
     types.filter(({ scopeTypes }) => scopeTypes.some((type) => type === splitScope(values.scope).scopeType));
@@ -100,8 +83,8 @@ async function edit(channels, old) {
       .map(({ category, type }) => ({ category, types: [type] })),
     channels: channels.map(({ name }) => name).filter((name) => targets[`to.${name}`]),
   });
-  /** @param {string} legend @param {Child} boxes */
-  const group = (legend, boxes) => h("fieldset.checks", { key: legend }, h("legend", legend), boxes);
+  /** @param {typeof types[0]} event */
+  const eventBox = ({ category, type }) => checkbox(events, `${category}.${type}`, `${categoryName(category)} ${type}`);
 
   return dialog({
     title: old ? "Subscription" : "New subscription",
@@ -110,13 +93,8 @@ async function edit(channels, old) {
     ready: () => body().events.length > 0 && body().channels.length > 0,
     view: () => [
       scopeField(values, scopes, "About"),
-      group(
-        "Events",
-        possible().map(({ category, type }) =>
-          field(events, `${category}.${type}`, `${categoryName(category)} ${type}`, { type: "checkbox" })
-        ),
-      ),
-      group("Channels", channels.map(({ name }) => field(targets, `to.${name}`, name, { type: "checkbox" }))),
+      checkboxGroup("Events", possible().map(eventBox), { compact: true }),
+      checkboxGroup("Channels", channels.map(({ name }) => checkbox(targets, `to.${name}`, name)), { compact: true }),
     ],
     async submit() {
       await (old ? put(`subscriptions/${old.id}`, body()) : post("subscriptions", body()));

@@ -3,7 +3,7 @@
 import { patch, post, put } from "../../../lib/api.js";
 import { h } from "../../../lib/dom.js";
 import { dialog, toast } from "../../../ui/dialogs.js";
-import { field, nameField, selectField } from "../../../ui/fields.js";
+import { field, nameField, selectField, textArea } from "../../../ui/fields.js";
 import { choicesById } from "../../../ui/filters.js";
 import { splitList } from "../controls.js";
 
@@ -26,31 +26,24 @@ export function editPool(topologies, pool) {
     networkTopologyId: pool?.networkTopologyId ?? "",
   };
 
+  const labelFields = () => [
+    field(values, "labelKey", "Node label", { required: true, maxlength: 317, placeholder: "nvidia.com/gpu.product" }),
+    field(values, "labelValue", "Its value", { required: true, maxlength: 63, placeholder: "NVIDIA-H100" }),
+  ];
+  const [placements, sharing] = [Object.entries(PLACEMENTS), Object.entries(SHARING)];
+
   return dialog({
     title: pool ? `Pool ${pool.name}` : "New pool",
     verb: pool ? "Save" : "Create",
     view: () => [
       !pool && nameField(values, { pattern: "[a-z0-9]([\\-a-z0-9.]*[a-z0-9])?" }),
-      !pool?.isDefault &&
+      !pool?.isDefault && h(".fields", labelFields()),
       h(
         ".fields",
-        field(values, "labelKey", "Node label", {
-          required: true,
-          maxlength: 317,
-          placeholder: "nvidia.com/gpu.product",
-        }),
-        field(values, "labelValue", "Its value", { required: true, maxlength: 63, placeholder: "NVIDIA-H100" }),
+        selectField(values, "gpu", "Pods with GPUs", placements, { hint: "Packing keeps whole nodes free." }),
+        selectField(values, "cpu", "Pods without GPUs", placements),
       ),
-      h(
-        ".fields",
-        selectField(values, "gpu", "Pods with GPUs", Object.entries(PLACEMENTS), {
-          hint: "Packing keeps whole nodes free.",
-        }),
-        selectField(values, "cpu", "Pods without GPUs", Object.entries(PLACEMENTS)),
-      ),
-      selectField(values, "gpuSharing", "GPU sharing", Object.entries(SHARING), {
-        hint: SHARING_HINTS[values.gpuSharing],
-      }),
+      selectField(values, "gpuSharing", "GPU sharing", sharing, { hint: SHARING_HINTS[values.gpuSharing] }),
       selectField(values, "networkTopologyId", "Topology", [["", "None"], ...choicesById(topologies)]),
     ],
     async submit() {
@@ -68,24 +61,18 @@ export function editPool(topologies, pool) {
 export function editTopology(topology) {
   const values = { name: "", levels: topology?.levels.join("\n") ?? "" };
   const placeholder = "topology.kubernetes.io/zone\nexample.com/rack\nkubernetes.io/hostname";
+  const hint = "A node label on each line, widest first. At most 16.";
   return dialog({
     title: topology ? `Topology ${topology.name}` : "New topology",
     verb: topology ? "Save" : "Create",
     view: () => [
       !topology && nameField(values, { pattern: "[a-z]([\\-a-z0-9]*[a-z0-9])?" }),
-      field(values, "levels", "Levels", {
-        type: "textarea",
-        rows: 5,
-        required: true,
-        placeholder,
-        hint: "A node label on each line, widest first. At most 16.",
-      }),
+      textArea(values, "levels", "Levels", { rows: 5, required: true, placeholder, hint }),
     ],
     async submit() {
       const levels = splitList(values.levels);
-      await (topology
-        ? put(`network-topologies/${topology.id}`, { levels })
-        : post("network-topologies", { name: values.name, levels }));
+      if (topology) await put(`network-topologies/${topology.id}`, { levels });
+      else await post("network-topologies", { name: values.name, levels });
       toast(topology ? `Saved topology ${topology.name}.` : `Created topology ${values.name}.`);
     },
   });

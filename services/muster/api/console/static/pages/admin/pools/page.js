@@ -4,69 +4,60 @@ import { getAll } from "../../../lib/api.js";
 import { h } from "../../../lib/dom.js";
 import { number } from "../../../lib/format.js";
 import { may } from "../../../lib/session.js";
-import { badge, bar, card, emptyState, heading, muted } from "../../../ui/components.js";
+import { actionButton, deleteButton, primaryButton } from "../../../ui/actions.js";
+import { badge, bar, card, emptyState, heading, muted, twoLines } from "../../../ui/components.js";
 import { table } from "../../../ui/table.js";
-import { actionButton, deleteButton, twoLines } from "../controls.js";
 import { editPool, editTopology, PLACEMENTS, SHARING } from "./dialogs.js";
 
 /** @type {Record<string, string>} */
 const TONES = { Ready: "good", Unschedulable: "warn" };
 
-/** @param {Page} page */
-export default function pools(page) {
-  const load = () =>
-    Promise.all([getAll("node-pools", "nodepools"), getAll("network-topologies", "networkTopologies")]);
+const load = () => Promise.all([getAll("node-pools", "nodepools"), getAll("network-topologies", "networkTopologies")]);
 
-  /** @param {Loaded<typeof load>} data */
-  function view([rows, topologies]) {
-    /** @param {Api.Pool} pool */
-    const poolButtons = (pool) => [
-      may("update", "nodepools", {}) &&
-      actionButton(page, "Edit", `pool ${pool.name}`, () => editPool(topologies, pool)),
-      may("delete", "nodepools", {}) &&
-      !pool.isDefault &&
-      deleteButton(
-        page,
-        `pool ${pool.name}`,
-        "Its nodes go to the default pool, unless another pool selects them.",
-        `node-pools/${pool.id}`,
-      ),
-    ];
-    /** @param {Api.Topology} topology */
-    const topologyButtons = (topology) => [
-      may("update", "network-topologies", {}) &&
-      actionButton(page, "Edit", `topology ${topology.name}`, () => editTopology(topology)),
-      may("delete", "network-topologies", {}) &&
-      deleteButton(
-        page,
-        `topology ${topology.name}`,
-        "Workloads can no longer ask for its levels.",
-        `network-topologies/${topology.id}`,
-      ),
-    ];
-    return [
-      heading("Pools", "A pool is the nodes with one label. Each pool has its own quotas and is scheduled by itself."),
-      card([
-        "Node pools",
-        may("create", "nodepools", {}) && actionButton(page, "New pool", null, () => editPool(topologies)),
-      ], table(rows, [...POOL_COLUMNS, { kind: "actions", cell: poolButtons }])),
-      card(
-        [
-          "Network topologies",
-          may("create", "network-topologies", {}) && actionButton(page, "New topology", null, () => editTopology()),
-        ],
-        table(topologies, [...TOPOLOGY_COLUMNS, { kind: "actions", cell: topologyButtons }], {
-          empty: emptyState(
-            "No topologies yet",
-            "A topology names the node labels of zones and racks, so that a gang's pods are placed close together.",
-          ),
-        }),
-      ),
-    ];
-  }
+/** @param {Loaded<typeof load>} data */
+const view = ([pools, topologies]) => [
+  heading("Pools", "A pool is the nodes with one label. Each pool has its own quotas and is scheduled by itself."),
+  poolsCard(pools, topologies),
+  topologiesCard(topologies),
+];
 
-  return { title: "Pools", load, view };
+export default () => ({ title: "Pools", load, view });
+
+/** @param {Api.Pool[]} pools @param {Api.Topology[]} topologies */
+function poolsCard(pools, topologies) {
+  const create = may("create", "nodepools", {}) && primaryButton("New pool", () => editPool(topologies));
+  const consequence = "Its nodes go to the default pool, unless another pool selects them.";
+  /** @param {Api.Pool} pool */
+  const buttons = (pool) => [
+    may("update", "nodepools", {}) && actionButton("Edit", `pool ${pool.name}`, () => editPool(topologies, pool)),
+    may("delete", "nodepools", {}) && !pool.isDefault &&
+    deleteButton(`pool ${pool.name}`, consequence, `node-pools/${pool.id}`),
+  ];
+  return card(["Node pools", create], table(pools, [...POOL_COLUMNS, { kind: "actions", cell: buttons }]));
 }
+
+/** @param {Api.Topology[]} topologies */
+function topologiesCard(topologies) {
+  const create = may("create", "network-topologies", {}) && primaryButton("New topology", () => editTopology());
+  const advice =
+    "A topology names the node labels of zones and racks, so that a gang's pods are placed close together.";
+  /** @param {Api.Topology} row */
+  const buttons = (row) => [
+    may("update", "network-topologies", {}) && actionButton("Edit", `topology ${row.name}`, () => editTopology(row)),
+    may("delete", "network-topologies", {}) &&
+    deleteButton(`topology ${row.name}`, "Workloads can no longer ask for its levels.", `network-topologies/${row.id}`),
+  ];
+  const list = table(topologies, [
+    { label: "Name", cell: ({ name }) => name },
+    { label: "Levels, widest first", kind: "wide", cell: levelsCell },
+    { label: "Pools", cell: ({ nodePools }) => nodePools.join(", ") || muted("None") },
+    { kind: "actions", cell: buttons },
+  ], { empty: emptyState("No topologies yet", advice) });
+  return card(["Network topologies", create], list);
+}
+
+/** @param {Api.Topology} topology */
+const levelsCell = ({ levels }) => h("ol.levels", levels.map((level) => h("li", h("code", level))));
 
 /** @type {Column<Api.Pool>[]} */
 const POOL_COLUMNS = [
@@ -92,17 +83,6 @@ const POOL_COLUMNS = [
     cell: (pool) =>
       twoLines(pool.networkTopologyName ?? muted("None"), pool.status.gpuNetworkAccelerationDetected && "NVLink"),
   },
-];
-
-/** @type {Column<Api.Topology>[]} */
-const TOPOLOGY_COLUMNS = [
-  { label: "Name", cell: ({ name }) => name },
-  {
-    label: "Levels, widest first",
-    kind: "wide",
-    cell: ({ levels }) => h("ol.levels", levels.map((level) => h("li", h("code", level)))),
-  },
-  { label: "Pools", cell: ({ nodePools }) => nodePools.join(", ") || muted("None") },
 ];
 
 /** @param {Api.Pool} pool */

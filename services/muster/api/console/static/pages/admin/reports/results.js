@@ -3,9 +3,10 @@
 import { sum } from "../../../lib/collections.js";
 import { h } from "../../../lib/dom.js";
 import { duration, number } from "../../../lib/format.js";
+import { getQuery } from "../../../lib/routes.js";
 import { barChart } from "../../../ui/charts.js";
 import { muted } from "../../../ui/components.js";
-import { PAGE_ROWS, pager, table } from "../../../ui/table.js";
+import { pageOf, pager, table } from "../../../ui/table.js";
 
 /** @typedef {Api.Report["total"]} Row */
 /** @typedef {Exclude<keyof Row, "group">} Figure */
@@ -55,14 +56,14 @@ export function reportChart({ rows, groupBy: [by] }) {
   return barChart(`GPU-hours by ${GROUPINGS[by]}`, [...PARTS], bars, cut);
 }
 
-/** @param {Page} page @param {Api.Report} report */
-export function reportTable(page, { rows, total, groupBy, prices }) {
-  const [{ sortBy = "", sortOrder }, offset] = [page.query, page.offset];
+/** @param {Api.Report} report */
+export function reportTable({ rows, total, groupBy, prices }) {
+  const { sortBy = "", sortOrder } = getQuery();
   /** @param {Fields} row */
   const valueOf = (row) => row.group[sortBy] ?? row[sortBy] ?? -1;
   const sign = sortOrder === "desc" ? -1 : 1;
   const sorted = rows.toSorted((a, b) => sign * (Number(valueOf(a) > valueOf(b)) - Number(valueOf(a) < valueOf(b))));
-  const shown = sorted.slice(offset, offset + PAGE_ROWS);
+  const shown = pageOf(sorted);
   /** @type {(by: keyof typeof GROUPINGS, index: number) => Column<Row>} */
   const group = (by, index) => ({
     label: GROUPINGS[by],
@@ -77,14 +78,9 @@ export function reportTable(page, { rows, total, groupBy, prices }) {
       kind: "number",
       cell: (row) => (row[name] === null ? muted("–") : format(row[name])),
     };
+  const columns = [...groupBy.map(group), ...FIGURES.map(figure)];
   return [
-    h(
-      ".with-total",
-      table([...shown, total], [...groupBy.map(group), ...FIGURES.map(figure)], {
-        page,
-        key: (row) => JSON.stringify(row.group),
-      }),
-    ),
-    pager(page, shown.length, offset + shown.length < rows.length, rows.length),
+    h(".with-total", table([...shown, total], columns, { key: (row) => JSON.stringify(row.group) })),
+    pager(shown.length, { total: rows.length }),
   ];
 }

@@ -21,6 +21,7 @@ from prometheus_client import Counter, Gauge
 
 from muster.infra.bus.codec import Packet, encode
 from muster.infra.bus.tracing import current_trace
+from muster.infra.bus.transport import install_transport
 from muster.proto.permissions import CREATES_NO_STREAMS, INBOXES, user_of
 from muster.proto.subjects import Broadcast, M
 
@@ -66,6 +67,7 @@ class Bus:
         self, url: str, name: str, *, login: Login | None = None, check_seconds: float = 2, replicas: int = 1
     ) -> None:
         self.check_seconds = check_seconds
+        install_transport()
         self.client = Client()
         self.jetstream = self.client.jetstream(timeout=TIMEOUT_SECONDS)
         self._url, self._name, self._replicas = url, name, replicas

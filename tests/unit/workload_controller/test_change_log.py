@@ -59,6 +59,12 @@ def test_a_run_is_inferred_even_if_its_pods_end_before_their_job_does(phase):
     assert [step.what for step in told.changes[-1].steps] == ["Deleting"]
 
 
+def test_a_run_is_inferred_if_its_pods_succeed_while_it_is_still_initializing():
+    told = Told().tell("Initializing", 1000, "Pending").tell("Initializing", 1000, "Succeeded")
+    told.tell("Completed", 9000, "Succeeded")
+    assert [step.what for step in told.changes[-1].steps] == ["Running", "Completed"]
+
+
 def test_a_run_is_inferred_once_even_if_its_job_is_seen_to_end_before_its_pods_start():
     told = Told().tell("Initializing", 1000, "Pending").tell("Completed", 9000, "Pending")
     told.tell("Completed", 9000, "Succeeded").tell("Deleting", 9500, "Succeeded")
@@ -72,6 +78,7 @@ def test_a_run_is_inferred_once_even_if_its_job_is_seen_to_end_before_its_pods_s
         (HistoryEntry(9000, "Completed"), [(9000, "Completed")]),
         (HistoryEntry(5400, "Pending"), [(5999, "Running"), (9000, "Completed")]),
         (HistoryEntry(7000, "Pending"), [(9000, "Completed")]),
+        (HistoryEntry(7000, "Initializing"), [(7001, "Running"), (9000, "Completed")]),
     ],
 )
 def test_after_a_restart_only_a_run_since_the_recorded_phase_is_inferred(recorded, steps):

@@ -91,6 +91,13 @@ def test_a_job_whose_pods_have_succeeded_is_not_pending_while_it_awaits_completi
     assert (record.phase, record.attempt) == (phase, attempt)
 
 
+@pytest.mark.parametrize("watched", [True, False])
+def test_a_job_whose_run_was_missed_does_not_go_back_to_creating(watched):
+    bound = filed(job(), pod("0", "a", "Pending"))[1].record
+    record = workload_status.advanced(bound, filed(job(), pod("0", "a", "Succeeded"))[1].parts, 9000, watched=watched)
+    assert (bound.phase, record.phase, record.attempt) == ("Initializing", "Initializing", 1)
+
+
 def started(name, second, phase="Running"):
     made = pod(name, "a", phase)
     made.status.start_time = datetime.fromtimestamp(second, UTC)

@@ -129,6 +129,8 @@ def _unseen_start_ms(
     starts = [
         (pod.started_ms, pod.exit) for pod in changed if pod.started_ms and _ran(pod) and not _ran(known.get(pod.uid))
     ]
+    if report.phase == "Completed" and last_phase and last_phase.what == "Initializing":
+        return min((start for start, _ in starts), default=report.phase_since_ms)  # There is no other way between them.
     if report.phase == "Completed" and known and not (starts or report.started_ms or any(map(_ran, known.values()))):
         return report.phase_since_ms  # The watch of pods is behind that of their owner.
     if last or not last_phase:

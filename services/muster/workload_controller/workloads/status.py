@@ -79,7 +79,8 @@ def after_outage(
 def advanced(record: Record, parts: WorkloadObjects, now_ms: int, *, watched: bool) -> Record:
     """If the workload was not `watched` until now and is found running, its pods say since when."""
     phase = _phase(parts, record)
-    if phase == "Pending" and watched and record.phase in RUNNING_PHASES and _awaits_outcome(parts):
+    had_started = record.phase == "Initializing" or (watched and record.phase in RUNNING_PHASES)
+    if phase in ("Creating", "Pending") and had_started and _awaits_outcome(parts):
         phase = record.phase
     if phase in RUNNING_PHASES and not watched:
         now_ms = min(now_ms, max(pod.started_ms for pod in parts.pods) or now_ms)

@@ -7,6 +7,8 @@ CONSOLE := services/muster/api/console
 DENO := cd $(CONSOLE) && DENO_NO_UPDATE_CHECK=1 "$(CURDIR)/$(BIN)/deno" --quiet
 # So that a company's package mirror is trusted if the machine trusts it.
 export UV_SYSTEM_CERTS ?= true
+# Container images often set this. The tests start hundreds of processes, and each would compile Muster again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: help setup demo stop test test-unit test-slow fuzz test-programs differential chaos e2e bench lint lock generate
 

@@ -5,6 +5,7 @@ import itertools
 import json
 
 import nats
+import pytest
 from yarl import URL
 
 from muster.proto.k8s.pods import Pod
@@ -27,6 +28,7 @@ async def forge(sandbox, node, pod_uid):
             await asyncio.sleep(0.05)
 
 
+@pytest.mark.slow
 async def test_a_forged_report_stops_nothing_and_breaks_nothing_and_the_doctor_tells(site):
     async def job(name, use):
         spec = job_spec(1)

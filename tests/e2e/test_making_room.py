@@ -48,6 +48,7 @@ async def test_a_gang_that_stays_broken_is_evicted(site):
     await site.event("red", "below its minimum")
 
 
+@pytest.mark.slow
 async def test_a_reservation_ends_a_starvation_and_outlives_the_scheduler(site, sandbox):
     await site.pool(reserveAfter="1s")
     await site.nodes("n0", gpus=2)

@@ -1,3 +1,5 @@
+import pytest
+
 from muster.proto.k8s.pods import Pod
 
 
@@ -38,6 +40,7 @@ async def test_work_falls_back_to_its_next_pool_rather_than_evict(site):
     assert await site.placements("guest") == {}
 
 
+@pytest.mark.slow
 async def test_fractions_fill_one_gpu_and_are_still_counted_after_a_restart(site, sandbox, kube):
     await site.nodes("n0", gpus=1)
     await site.team("red", quota=2)

@@ -1,5 +1,6 @@
 import json
 
+import pytest
 import yaml
 
 from tests.support.site import job_spec
@@ -45,6 +46,7 @@ async def test_bad_objects_say_what_is_wrong_and_harm_nobody_else(site):
     await site.waits("red", "senseless", "gpu-fraction")
 
 
+@pytest.mark.slow
 async def test_a_snapshot_answers_what_if_and_holds_no_secrets(site, tmp_path):
     await site.nodes("n0")
     await site.team("guest")

@@ -212,6 +212,7 @@ async def test_a_declared_run_time_stops_each_kind_in_its_own_way(team):
     assert labels.STOP_REASON not in await team.shows(notebook_kind, "lab", "Pending")
 
 
+@pytest.mark.slow
 async def test_the_clock_and_workloads_without_pods_survive_a_restart(team, sandbox):
     await team.install(GADGET)
     await team.pod_of(await team.submit(GADGET, "done", {}), "done-0", {labels.RUN_SECONDS: "0.5"})

@@ -20,6 +20,7 @@ def placed(scene):
     return {job.name: job.nodes.total() for job in scene.jobs}
 
 
+@pytest.mark.slow
 async def test_the_demo_story_holds_through_a_scheduler_restart(stage, sandbox, kube):
     scenes = story(stage)
 

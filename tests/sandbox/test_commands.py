@@ -84,6 +84,7 @@ def test_each_service_runs_under_its_own_account_with_the_settings_of_up(sandbox
             assert env["MUSTER_BROKEN_GRACE_SECONDS"] == "3"
 
 
+@pytest.mark.slow
 async def test_a_killed_service_comes_back_at_the_same_address(sandbox):
     before = sandbox.process("metrics-exporter")
     await sandbox.restart("metrics-exporter")

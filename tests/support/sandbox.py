@@ -10,8 +10,10 @@ from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 
 import asyncpg
+import msgspec
 import psutil
 
+from muster.sandbox.state import running_status
 from tests.support.waiting import eventually
 
 RECEIVERS_HOST = "127.0.0.77"
@@ -80,7 +82,8 @@ class Sandbox:
 
     def process(self, name):
         """The `name`, `pid` and `metricsUrl` of one process."""
-        return {process["name"]: process for process in self.status()["processes"]}[name]
+        processes = msgspec.to_builtins(running_status(self.folder))["processes"]  # The command is too slow to poll.
+        return {process["name"]: process for process in processes}[name]
 
     def log(self, name):
         return (self.folder / "logs" / f"{name}.log").read_text()

@@ -95,6 +95,7 @@ async def deleted(api, path):
     await eventually(goes, every=0.2)
 
 
+@pytest.mark.slow
 async def test_runais_client_makes_each_kind_and_a_template_becomes_a_workload(org, api, runai):
     client, team = runai.workload_assets, org.a
 

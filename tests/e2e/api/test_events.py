@@ -120,6 +120,7 @@ async def test_workloads_tell_their_lives_and_each_team_reads_only_its_own(site,
     assert "is not a type of event" in muster("events --type nothing", code=2).stderr
 
 
+@pytest.mark.slow
 async def test_sick_hardware_and_a_starved_queue_are_told(site, heard):
     node = site.name("n")
     await site.pool()

@@ -116,6 +116,7 @@ async def test_each_role_has_its_routes_and_no_others(api):
             assert response.status in ((200, 400, 404) if may else (403,)), (role, route.method, route.path)
 
 
+@pytest.mark.slow
 async def test_one_team_can_neither_see_nor_touch_another(api, site, teams):
     ours, theirs = teams
     await tenants.add_data_volume(api, site, theirs)
@@ -173,6 +174,7 @@ async def sees_the_rivals(caller, contention):
     return True
 
 
+@pytest.mark.slow
 async def test_a_rival_is_named_only_to_those_who_may_read_it(api, site, teams, contention, http):
     ours, theirs = teams
     spec = {"image": "none", "compute": {"gpuDevicesRequest": 1}, "nodePools": [site.name("reserve")]}

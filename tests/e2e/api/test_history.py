@@ -66,6 +66,7 @@ async def until(check):
     await eventually(passes, seconds=60, every=0.2)
 
 
+@pytest.mark.slow
 async def test_a_preempted_job_says_why_and_its_history_outlives_it(api, site, kube):
     await site.nodes("n0")
     await site.team("red", quota=8)

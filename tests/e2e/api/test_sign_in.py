@@ -100,6 +100,7 @@ async def test_a_temporary_password_is_good_for_nothing_but_changing_it(api):
     assert await (await sign_in(api, name)).get("/authorization/roles")
 
 
+@pytest.mark.slow
 async def test_revoking_a_users_tokens_holds_on_another_replica_at_once(api, strict):
     user = await new_user(api)
     path = f"/users/{user['id']}"
@@ -160,6 +161,7 @@ async def test_what_is_not_a_token_gets_a_401(stranger, header):
     assert (response.status, response.headers["WWW-Authenticate"]) == (401, "Bearer")
 
 
+@pytest.mark.slow
 async def test_guesses_at_a_name_are_throttled_alike_whether_or_not_it_exists(api, strict):
     async def answers(name):
         async with visitor(strict) as one, visitor(strict) as other:
@@ -176,6 +178,7 @@ async def test_guesses_at_a_name_are_throttled_alike_whether_or_not_it_exists(ap
     await sign_in(at(strict, api), user["username"], reset["tempPassword"])
 
 
+@pytest.mark.slow
 async def test_a_strangers_guesses_do_not_lock_a_user_out_where_they_have_signed_in(api, strict):
     name = (await new_user(api))["username"]
     async with visitor(strict) as usual, visitor(strict) as other:
@@ -194,6 +197,7 @@ async def test_others_failures_at_a_shared_address_do_not_lock_a_user_out(api, s
     assert typo["message"].startswith("the user name or the password is wrong")
 
 
+@pytest.mark.slow
 async def test_an_address_that_has_failed_too_often_gets_three_guesses_at_a_name(api):
     name, locked = (await new_user(api))["username"], email()
     async with visitor(api.url) as guesser:
@@ -204,6 +208,7 @@ async def test_an_address_that_has_failed_too_often_gets_three_guesses_at_a_name
     await sign_in(api, name)
 
 
+@pytest.mark.slow
 async def test_a_flood_neither_locks_out_an_application_nor_fills_the_audit_log(api, stranger):
     app = (await api.with_role("Viewer")).app
     guesses = [secret_grant(app["clientId"], "a guess")] * 60 + [password_grant(email()) for _ in range(60)]

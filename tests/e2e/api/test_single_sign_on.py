@@ -62,6 +62,7 @@ def exchange(code, verifier=VERIFIER):
     return {"grantType": "exchange_token", "code": code, "codeVerifier": verifier}
 
 
+@pytest.mark.slow
 async def test_a_group_gives_its_role_until_a_sign_on_without_it(api, browser):
     name, group = email(), f"Vision {secrets.token_hex(4)}"
     await api.grant("group", group, "Viewer")
@@ -104,6 +105,7 @@ async def test_the_terminal_hears_of_a_refusal_at_the_provider(browser):
     assert "access_denied" in (await sign_on(browser, {"email": email()}, action="deny"))["error"]
 
 
+@pytest.mark.slow
 async def test_others_failures_at_a_shared_address_do_not_stop_a_sign_on(browser):
     answers = [(await call_back(browser, {"state": "stale"})).status for _ in range(51)]
     assert answers == [400] * 50 + [429]

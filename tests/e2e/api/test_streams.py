@@ -82,6 +82,7 @@ async def test_a_log_is_followed_from_pending_through_a_new_pod_to_the_end(lab, 
     assert [line.split(" ", 1)[1] for line in read.lines] == followed.lines[-2:]
 
 
+@pytest.mark.slow
 async def test_a_log_goes_on_through_a_restart_of_the_container_and_of_the_kubelet(lab, api, site):
     path = await lab.running("p", annotations=CHATTY)
     await api.get(f"{path}/logs", params={"previous": "true"}, expect=409)
@@ -240,6 +241,7 @@ async def test_a_tool_for_named_people_is_not_reached_by_a_forwarded_port_or_a_s
         await (await connect(client, f"{path}/port-forward", port=7)).close()
 
 
+@pytest.mark.slow
 async def test_streams_are_bounded_and_end_when_access_is_lost(lab, api):
     path = await lab.running("p", annotations={"muster.dev/exposed-urls": '[{"container": 8888}]'})
     demoted, deleted = await lab.member(), await lab.member()

@@ -75,6 +75,7 @@ def runai(sandbox):
     return RunaiClient(ApiClient(settings)).workloads
 
 
+@pytest.mark.slow
 async def test_runais_client_takes_each_type_through_its_life(team, runai, api):
     def request(model, name, **spec):
         return model.from_dict(team.request(name, terminationGracePeriodSeconds=0, **spec))
@@ -287,6 +288,7 @@ async def test_kubectls_workloads_are_suspended_and_deleted_too(team, api, site)
     await eventually(lambda: _no_pods(team))
 
 
+@pytest.mark.slow
 async def test_other_operators_kinds_are_made_where_they_are_installed(team, api, kube):
     await kube.delete(DEFINITION, "jaxjobs.kubeflow.org")  # Another test may have installed it.
 

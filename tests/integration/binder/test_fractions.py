@@ -219,6 +219,7 @@ async def test_a_refused_step_leaks_nothing(cluster, binder, node, step):
     await returns_whole(cluster, binder, pod)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("resent", [False, True])
 @pytest.mark.parametrize("step", STEPS)
 async def test_a_binder_that_dies_after_any_step_leaks_nothing(cluster, elect, node, step, resent):

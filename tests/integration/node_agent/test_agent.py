@@ -1,5 +1,7 @@
 """The agent as the sandbox runs it, on simulated nodes."""
 
+import pytest
+
 from muster.node_agent.simulated import FAULTS, MEMORY_USED, UTILIZATION
 from muster.proto.k8s.nodes import Node
 from muster.proto.k8s.pods import Pod
@@ -34,6 +36,7 @@ async def test_reservations_and_faults_are_reported_without_waiting_for_a_sample
     await eventually(lambda: node not in reports)
 
 
+@pytest.mark.slow
 async def test_use_goes_to_workloads_and_gpus_stay_put_across_a_restart(
     serve, kube, namespace, new_node, reports, tmp_path
 ):

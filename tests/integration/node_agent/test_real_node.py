@@ -56,6 +56,7 @@ def kubelet():
             yield kubelet
 
 
+@pytest.mark.slow
 async def test_gpus_are_named_credited_and_enforced_even_by_an_agent_that_starts_without_nats(
     serve, kube, namespace, new_node, reports, kubeconfig_on, kubelet, private_nats, tmp_path
 ):
@@ -103,6 +104,7 @@ async def test_gpus_are_named_credited_and_enforced_even_by_an_agent_that_starts
     await kube.delete(ResourceSlice, node)
 
 
+@pytest.mark.slow
 async def test_mps_runs_while_the_pool_or_a_client_needs_it_and_what_is_missing_is_reported(
     serve, kube, namespace, new_node, reports, kubeconfig_on, tmp_path
 ):

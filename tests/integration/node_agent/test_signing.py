@@ -51,6 +51,7 @@ def run_agent(serve, kubeconfig_on, private_nats, tmp_path):
     return run_agent
 
 
+@pytest.mark.slow
 async def test_only_a_nodes_own_agent_changes_its_report(
     kube, bus, new_node, reports, run_agent, kubeconfig_on, as_agent
 ):
@@ -93,6 +94,7 @@ async def test_only_a_nodes_own_agent_changes_its_report(
     await eventually(lambda: victim in reports)
 
 
+@pytest.mark.slow
 async def test_an_agent_that_claims_another_node_is_unready_and_unheard(
     kube, new_node, reports, run_agent, monkeypatch
 ):

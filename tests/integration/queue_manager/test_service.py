@@ -62,6 +62,7 @@ async def test_gangs_are_admitted_again_when_the_organisation_changes(kube, crea
     await eventually(lambda: not admitted and pool not in pools)
 
 
+@pytest.mark.slow
 async def test_usage_outlives_restarts_and_outages(create, serve, start, bus, private_postgres):
     team, pool = unique("team"), unique("pool")
     forged = {labels.PAST_USAGE: f'{{"{team}": [1, 1, 1]}}'}
@@ -123,6 +124,7 @@ async def test_usage_outlives_restarts_and_outages(create, serve, start, bus, pr
     await eventually(finished)
 
 
+@pytest.mark.slow
 async def test_the_time_while_none_leads_is_counted_once(create, serve, start, bus, private_postgres):
     team, pool, started_ms = unique("team"), unique("pool"), int(time.time() * 1e3) - 3_600_000
     await create(Project, team)

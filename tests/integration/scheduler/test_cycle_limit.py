@@ -1,5 +1,7 @@
 import asyncio
 
+import pytest
+
 from muster.infra.bus import ViewWriter
 from muster.infra.kube.election import LEASE
 from muster.proto.gangs import AdmittedGang, Gang, Group, QueueRef, WorkloadRef
@@ -27,6 +29,7 @@ sys.exit(serve(SERVICE, load_settings(SERVICE.settings, os.environ)))
 """The scheduler, with a loop that has no checkpoint."""
 
 
+@pytest.mark.slow
 async def test_at_its_limit_it_names_the_workload_and_exits_and_the_next_leader_goes_on_without_it(
     serve, kube, bus, start, namespace
 ):

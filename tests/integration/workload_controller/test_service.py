@@ -107,6 +107,7 @@ async def test_a_waiting_pod_says_why_everywhere(control_plane, kube, namespace,
     await eventually(left_nothing)
 
 
+@pytest.mark.slow
 async def test_nothing_needless_is_written_even_after_a_restart(kube, namespace, serve, reports, waiting, shown):
     bound = await waiting("bound", short(0), POD_SPEC | {"nodeName": "somewhere"})
     reports.put(bound.id, replace(bound, pod_group="missing"))

@@ -37,6 +37,7 @@ async def active(served):
     return "muster_service_active 1.0" in (await served.get("/metrics"))[1]
 
 
+@pytest.mark.slow
 async def test_a_standby_is_ready_and_takes_over_on_sigterm(serve, kube, private_nats):
     first = await (await serve("binder", identity="first", lease_seconds=600)).ready()
     second = await (await serve("binder", identity="second", lease_seconds=6)).ready()
@@ -64,6 +65,7 @@ async def test_a_standby_is_ready_and_takes_over_on_sigterm(serve, kube, private
     await kube.delete(LEASE, KEY)
 
 
+@pytest.mark.slow
 async def test_a_busy_thread_does_not_cost_the_lease_and_a_crashed_task_ends_the_process(serve, kube):
     served = await (await serve("binder", PROGRAM, lease_seconds=4.5)).ready()
     assert await served.process.wait() == 1
@@ -73,6 +75,7 @@ async def test_a_busy_thread_does_not_cost_the_lease_and_a_crashed_task_ends_the
     assert not await holder(kube)
 
 
+@pytest.mark.slow
 async def test_sigterm_is_obeyed_while_nats_is_down(serve, private_nats):
     private_nats.kill()
     served = await serve("metrics-exporter")

@@ -2,10 +2,13 @@
 
 from datetime import UTC, datetime
 
+import pytest
+
 from muster.proto.k8s.pods import Pod
 from tests.support.runai_jobs import Jobs, template, workers
 
 
+@pytest.mark.slow
 async def test_failures_count_once_across_a_crash_and_without_nats(serve, private_nats, kube, namespace):
     jobs = Jobs(kube, namespace)
 
@@ -38,6 +41,7 @@ async def test_failures_count_once_across_a_crash_and_without_nats(serve, privat
     assert list(await jobs.pods("gang", 1)) == ["gang-worker-0"]
 
 
+@pytest.mark.slow
 async def test_a_pod_on_a_lost_node_gives_up_its_name(serve, kube, namespace):
     jobs, key = Jobs(kube, namespace), f"{namespace}/train-0"
     await serve("workload-controller")

@@ -235,9 +235,9 @@ def _resources(
     pools = {_pool_of(each): msgspec.to_builtins(each) for each in (old.resources if old else ())}
     entry = pools.setdefault(pool, {"nodePool": {"name": pool}})
     for name, each in pools.items():
-        asked = [_SUMMABLE[what] for what in sums] if name == pool else []
-        if unstated := {*_sums(old, name), *asked}:
-            each["sumOfProjects"] = asked  # Even if empty, it makes every figure that is sent a stated one.
+        requested = [_SUMMABLE[what] for what in sums] if name == pool else []
+        if unstated := {*_sums(old, name), *requested}:
+            each["sumOfProjects"] = requested  # Even if empty, it makes every figure that is sent a stated one.
         for what in unstated:
             resource, field = ("gpu", what) if what == "overQuotaWeight" else (what, "deserved")
             each.get(resource, {}).pop(field, None)

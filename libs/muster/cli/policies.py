@@ -1,7 +1,7 @@
 """`muster policy`."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, get_args
 
 import msgspec
 import typer
@@ -12,14 +12,12 @@ from muster.cli.output import Format, FormatOption, age, note, print_structured,
 from muster.cli.scopes import Cluster, Department, Project, Tenant, find_scope
 from muster.cli.server import connect
 from muster.proto.api.policies import PolicyBody, PolicyList, PolicyOrigin
-from muster.proto.workload_types import TYPES
+from muster.proto.workload_types import TYPES, TypeName
 
 PATH = "/api/v2/policy"
 
-
-Type = Literal["training", "distributed", "workspace", "inference"]
-TypeOption = Annotated[Type, typer.Option("--type", "-t", help="Of workload.")]
-OnlyType = Annotated[Type | None, typer.Option("--type", "-t", help="Only this type of workload.")]
+TypeOption = Annotated[TypeName, typer.Option("--type", "-t", help="Of workload.")]
+OnlyType = Annotated[TypeName | None, typer.Option("--type", "-t", help="Only this type of workload.")]
 
 
 def show(
@@ -32,12 +30,12 @@ def show(
     output: FormatOption = Format.TEXT,
 ) -> None:
     if own and not kind:
-        fail(f"--own needs --type, with one of {', '.join(get_args(Type))}", Exit.USAGE)
+        fail(f"--own needs --type, with one of {', '.join(get_args(TypeName))}", Exit.USAGE)
     session = connect()
     if not (department or cluster or tenant):
         project = chosen_project(session, project).name
     scope = find_scope(session, project=project, department=department, cluster=cluster, tenant=tenant)
-    kinds: Sequence[str] = [kind] if kind else get_args(Type)
+    kinds: Sequence[str] = [kind] if kind else get_args(TypeName)
     found = {each: session.call("GET", _path(each), PolicyBody, query=scope.fields) for each in kinds}
     if kind and own:
         if not (policy := found[kind].policy):

@@ -114,7 +114,7 @@ def describe(ctx: typer.Context, name: Name, project: ProjectOption = "", output
 
 
 def _facts(workload: WorkloadBody) -> dict[str, object]:
-    asked, eviction = workload.workload_requested_resources, workload.last_eviction
+    requested, eviction = workload.workload_requested_resources, workload.last_eviction
     priority = workload.priority_class_name or cell(workload.priority)
     return {
         "Name": workload.name,
@@ -124,8 +124,8 @@ def _facts(workload: WorkloadBody) -> dict[str, object]:
         "Status": f"Deleted at {when(workload.deleted_at)}" if workload.deleted_at else workload.phase,
         "Reason": workload.phase_message,
         "Pods": f"{workload.running_pods} of {workload.requested_pods.number} running",
-        "GPUs": f"{cell(workload.allocated_resources.gpu)} allocated, {cell(asked.gpu.request)} requested",
-        "GPU memory": asked.gpu_memory and asked.gpu_memory.request,
+        "GPUs": f"{cell(workload.allocated_resources.gpu)} allocated, {cell(requested.gpu.request)} requested",
+        "GPU memory": requested.gpu_memory and requested.gpu_memory.request,
         "Priority": f"{priority} ({'' if workload.preemptible else 'non-'}preemptible)",
         "Pool": workload.node_pool,
         "Images": workload.images,

@@ -1,11 +1,11 @@
-"""Waits for an asyncio event, with a timeout that is not an error."""
+"""Waits for an asyncio event or process, with a timeout that is not an error."""
 
 import asyncio
 from contextlib import suppress
 
 
-async def wait_at_most(event: asyncio.Event, seconds: float | None) -> None:
+async def wait_at_most(what: asyncio.Event | asyncio.subprocess.Process, seconds: float | None) -> None:
     """Before Python 3.12, `asyncio.wait_for` can lose a cancellation, so this does not use it."""
     with suppress(TimeoutError):
         async with asyncio.timeout(seconds):
-            await event.wait()
+            await what.wait()

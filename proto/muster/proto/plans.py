@@ -15,6 +15,10 @@ class PodRef(Message, kw_only=True, frozen=True):
     name: str
     uid: str
 
+    @property
+    def key(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
 
 class VolumeChoice(Message, kw_only=True, frozen=True):
     """A `WaitForFirstConsumer` claim to settle before the bind: with this volume, else by provisioning one."""

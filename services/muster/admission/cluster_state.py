@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from muster.infra.kube import ApiError
 from muster.infra.runtime import Runtime
 from muster.pipeline.queues import Organisation
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.pipeline.queues.organisation import projects_for
 from muster.pipeline.queues.watch import OrganisationWatch
 from muster.proto.k8s.devices import DeviceClass
@@ -89,7 +88,7 @@ class ClusterState:
     def _may_apply(self, scope: ScopeRef, namespace: str) -> bool:
         for name in projects_for(namespace):
             if project := self._context.projects.get(name):
-                if scope.covers(project.spec.department or DEFAULT_DEPARTMENT, name):
+                if scope.covers(project.department_name, name):
                     return True
             elif name in self._expected:
                 return True

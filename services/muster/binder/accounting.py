@@ -134,7 +134,7 @@ class Accounting:
             if problem := lasting or self._reservation_problem(bind):
                 self.release(binds[:count])
                 error = DoesNotFitError if lasting else ReservationPendingError
-                raise error(f"pod {bind.pod.namespace}/{bind.pod.name} cannot go to node {bind.node}: {problem}")
+                raise error(f"pod {bind.pod.key} cannot go to node {bind.node}: {problem}")
             pod = self.pods[bind.pod.uid]
             pod.reserved = True
             self._place(pod, bind.node, bind.devices)
@@ -175,13 +175,13 @@ class Accounting:
             requests = requests | {GPU: requests.get(GPU, 0) + len(bind.devices - in_use.keys())}
             requests["pods"] += len({*bind.devices, *in_use} - held)  # Reservation pods that are still to come.
         claimed = {device.request for each in bind.allocations if each.claim == EXTENDED for device in each.devices}
-        for resource, asked in requests.items():
+        for resource, requested in requests.items():
             if resource in claimed and not node.allocatable.get(resource):
                 continue  # Its devices are checked when its claim is written.
             used = load[resource] + (len(in_use) if resource == GPU else 0)
-            if asked > (free := max(node.allocatable.get(resource, 0) - used, 0)):
+            if requested > (free := max(node.allocatable.get(resource, 0) - used, 0)):
                 unit = "m" if resource == "cpu" else ""
-                return f"it needs {asked}{unit} of {resource}, with {free}{unit} free"
+                return f"it needs {requested}{unit} of {resource}, with {free}{unit} free"
         for device in bind.devices:
             shares = [user.fraction.share for user in (*in_use.get(device, ()), pod) if user.fraction]
             if sum(share.slivers(node.device_mib) for share in shares) > device_slivers(node.device_mib):
@@ -192,12 +192,12 @@ class Accounting:
         if not (shared := self._shared.get(bind.node)):
             return ""
         taken = {device for device, each in shared.items() if each.taken}
-        if not (asked := self.pods[bind.pod.uid].requests.get(GPU, 0) + len(set(bind.devices) - taken)):
+        if not (requested := self.pods[bind.pod.uid].requests.get(GPU, 0) + len(set(bind.devices) - taken)):
             return ""
         if any(each.exposed for each in shared.values()):
             return "a shared GPU there has lost its reservation, and the kubelet could give it away"
         whole = self._loads[bind.node][GPU] if bind.node in self._loads else 0
-        if whole + len(taken) + asked > self._nodes[bind.node].allocatable.get(GPU, 0):
+        if whole + len(taken) + requested > self._nodes[bind.node].allocatable.get(GPU, 0):
             return "the reservation pod of a GPU that is no longer shared has not ended"
         return ""
 

@@ -11,7 +11,6 @@ from secrets import token_hex
 import structlog
 
 from muster.binder.accounting import Accounting
-from muster.binder.writes import key
 from muster.infra.kube import ApiError, Client, LeadershipLostError
 from muster.pipeline.accounting.bind_claims import BIND_CLAIM, BindClaim
 from muster.proto.k8s.meta import ObjectMeta
@@ -34,7 +33,7 @@ class BindClaims:
 
     async def claim(self, bind: Bind) -> str:
         """The resourceVersion to bind with. Raises `ApiError` or `LeadershipLostError`."""
-        pod = await self._kube.get(Pod, key(bind.pod))
+        pod = await self._kube.get(Pod, bind.pod.key)
         if pod.metadata.uid != bind.pod.uid or pod.spec.node_name or pod.metadata.deletion_timestamp:
             raise ApiError(409, "Conflict", "the pod no longer waits for a node")
         groups = {f"{GPU_GROUP}/{device}" if len(bind.devices) > 1 else GPU_GROUP: device for device in bind.devices}

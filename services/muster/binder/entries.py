@@ -24,8 +24,6 @@ class Fraction:
 
 @dataclass(slots=True)
 class ReservationPod:
-    """A reservation pod."""
-
     pod: PodRef
     device: str
     gpu: str

@@ -32,8 +32,8 @@ def extended_claim(pod: Pod, planned: ClaimAllocation, inventory: Inventory, api
         cuts = sorted({0, len(given), *(cut for span in spans.values() for cut in (span.start, span.stop))})
         for start, stop in pairwise(cuts):
             name = f"resource-{number}-from-{start}"
-            asked = {"deviceClassName": wanted.device_class, "count": stop - start}
-            requests.append({"name": name, **(asked if api_version.endswith("v1beta1") else {"exactly": asked})})
+            request = {"deviceClassName": wanted.device_class, "count": stop - start}
+            requests.append({"name": name, **(request if api_version.endswith("v1beta1") else {"exactly": request})})
             devices += (replace(each, request=name) for each in given[start:stop])
             users = (container for container, span in spans.items() if start in span)
             mappings += [{"containerName": user, "resourceName": resource, "requestName": name} for user in users]
@@ -55,8 +55,8 @@ def _spans(pod: Pod, resource: str) -> dict[str, range]:
     spans, start = {}, 0
     lasting = [each.restart_policy == "Always" for each in pod.spec.init_containers] + [True] * len(pod.spec.containers)
     for container, lasts in zip([*pod.spec.init_containers, *pod.spec.containers], lasting, strict=True):
-        asked = container.resources.limits | container.resources.requests
-        if count := parse_quantity(asked.get(resource, 0)):
+        requested = container.resources.limits | container.resources.requests
+        if count := parse_quantity(requested.get(resource, 0)):
             spans[container.name] = range(start, start + count)
             start += count * lasts
     return spans

@@ -10,7 +10,7 @@ import structlog
 from muster.binder.accounting import Accounting
 from muster.binder.entries import Fraction, SharedGpu
 from muster.binder.reservation_pods import ReservationConfig, reservation_name, reservation_pod
-from muster.binder.writes import RefusedError, key
+from muster.binder.writes import RefusedError
 from muster.infra.kube import ApiError, Client, LeadershipLostError, Manifest
 from muster.infra.waiting import wait_at_most
 from muster.proto.k8s.pods import Pod
@@ -60,10 +60,10 @@ class ReservationController:
         """Why no GPU is held."""
         reservations = self._shared.reservations.values()
         if leaving := next((h for h in reservations if h.terminating or h.pod.uid in self._deleting), None):
-            return f"the earlier reservation pod {key(leaving.pod)} has not ended"
+            return f"the earlier reservation pod {leaving.pod.key} has not ended"
         if reservation := next(iter(reservations), None):
             cause = "the node-agent has not named its GPU" if reservation.running else "it has not started"
-            return f"reservation pod {key(reservation.pod)} exists, but {cause}"
+            return f"reservation pod {reservation.pod.key} exists, but {cause}"
         return self.problem or f"reservation pod {self.key} has not been made"
 
     async def run(self) -> None:
@@ -97,7 +97,7 @@ class ReservationController:
     async def _reconcile_in_use(self) -> bool:
         await self._finish_deletions()
         shared, gpu = self._shared, self.gpu
-        if gpu and not any(key(reservation.pod) == self.key for reservation in shared.reservations.values()):
+        if gpu and not any(reservation.pod.key == self.key for reservation in shared.reservations.values()):
             self._inherited_gpu, shared.exposed = gpu, False
             return True
         users = [pod.fraction for pod in shared.users if pod.fraction and pod.is_bound]
@@ -157,7 +157,7 @@ class ReservationController:
     async def _finish_deletions(self) -> None:
         for reservation in list(self._shared.reservations.values()):
             if reservation.pod.uid in self._deleting and not reservation.terminating:
-                await self._delete(key(reservation.pod), reservation.pod.uid)
+                await self._delete(reservation.pod.key, reservation.pod.uid)
 
     async def _delete(self, pod_key: str, uid: str) -> None:
         await self._context.confirm_lead()  # Another leader may have given it a user.

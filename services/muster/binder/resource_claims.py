@@ -97,8 +97,8 @@ class ClaimAllocator:
                     await self.release(key, user.uid)
 
     async def _reserve_extended(self, bind: Bind, planned: ClaimAllocation, written: list[str]) -> None:
-        pod_key, kind = f"{bind.pod.namespace}/{bind.pod.name}", await self._kube.served(ResourceClaim)
-        pod = await self._kube.get(Pod, pod_key)
+        kind = await self._kube.served(ResourceClaim)
+        pod = await self._kube.get(Pod, bind.pod.key)
         if pod.metadata.uid != bind.pod.uid:
             raise _OutdatedError("the pod has been replaced")
         manifest, devices, mappings = extended_claim(pod, planned, self.inventory, kind.api_version)
@@ -108,7 +108,7 @@ class ClaimAllocator:
         await self._reserve(key, bind, msgspec.structs.replace(planned, devices=devices))
         status = {"extendedResourceClaimStatus": {"resourceClaimName": name, "requestMappings": mappings}}
         patch = {"metadata": {"uid": bind.pod.uid}, "status": status}
-        stored = await self._kube.merge_patch(Pod, pod_key, patch, subresource="status")
+        stored = await self._kube.merge_patch(Pod, bind.pod.key, patch, subresource="status")
         if "extendedResourceClaimStatus" not in stored["status"]:
             raise InvalidFieldError("the API server's feature gate DRAExtendedResource is off")
 
@@ -239,5 +239,5 @@ def _tolerations(manifest: Manifest, name: str) -> list[dict[str, Any]]:
     """As they were written, with the seconds for which each lasts."""
     outer, _, inner = name.partition("/")
     request = next(each for each in manifest["spec"]["devices"]["requests"] if each["name"] == outer)
-    asked = next((each for each in request.get("firstAvailable", ()) if each["name"] == inner), None)
-    return list((asked or request.get("exactly", request)).get("tolerations", ()))
+    requested = next((each for each in request.get("firstAvailable", ()) if each["name"] == inner), None)
+    return list((requested or request.get("exactly", request)).get("tolerations", ()))

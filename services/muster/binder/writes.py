@@ -17,13 +17,9 @@ class RefusedError(Exception):
     """A step did not happen. With `blame`, Kubernetes refused it, rather than the plan being out of date."""
 
     def __init__(self, pod: PodRef, step: str, cause: object, *, blame: bool) -> None:
-        super().__init__(f"cannot {step} pod {key(pod)}: {cause}")
+        super().__init__(f"cannot {step} pod {pod.key}: {cause}")
         self.namespace = pod.namespace
         self.culprit_uid = pod.uid if blame else None
-
-
-def key(pod: PodRef) -> str:
-    return f"{pod.namespace}/{pod.name}"
 
 
 async def bind_pod(
@@ -53,7 +49,7 @@ async def bind_pod(
     async def send() -> None:
         if bind.devices:
             metadata["resourceVersion"] = await claim(bind)
-        await kube.post(Pod, key(bind.pod), "binding", binding, seconds=lease_seconds_left())
+        await kube.post(Pod, bind.pod.key, "binding", binding, seconds=lease_seconds_left())
 
     def landed(pod: Pod | None) -> bool:
         if pod and pod.spec.node_name == bind.node:
@@ -75,7 +71,7 @@ async def evict_pod(kube: Client, victim: Eviction, *, dry_run: bool = False, gr
         if not victim.force:
             options = {"preconditions": {"uid": pod.uid}, "gracePeriodSeconds": grace_seconds}
             body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}}
-            await kube.post(Pod, key(pod), "eviction", body | {"deleteOptions": options}, dry_run=dry_run)
+            await kube.post(Pod, pod.key, "eviction", body | {"deleteOptions": options}, dry_run=dry_run)
             return
         if not dry_run:  # The Eviction API would have set this. A Job's podFailurePolicy looks for it.
             condition = {
@@ -86,8 +82,8 @@ async def evict_pod(kube: Client, victim: Eviction, *, dry_run: bool = False, gr
                 "lastTransitionTime": timestamp(),
             }
             patch = {"metadata": {"uid": pod.uid}, "status": {"conditions": [condition]}}
-            await kube.strategic_patch(Pod, key(pod), patch, subresource="status")
-        await kube.delete(Pod, key(pod), uid=pod.uid, grace_seconds=grace_seconds, dry_run=dry_run)
+            await kube.strategic_patch(Pod, pod.key, patch, subresource="status")
+        await kube.delete(Pod, pod.key, uid=pod.uid, grace_seconds=grace_seconds, dry_run=dry_run)
 
     return await _send_with_retries(
         kube, pod, "evict", send, lambda now: not now or now.metadata.deletion_timestamp is not None
@@ -116,7 +112,7 @@ async def _read(kube: Client, pod: PodRef) -> Pod | None:
     """The pod, unless it is gone or replaced. This waits out an outage, since a guess could free room that is taken."""
     while True:
         try:
-            found = await kube.get(Pod, key(pod))
+            found = await kube.get(Pod, pod.key)
             return found if found.metadata.uid == pod.uid else None
         except ApiError as error:
             if error.status in (400, 404):

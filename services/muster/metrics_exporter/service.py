@@ -12,7 +12,7 @@ from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from muster.infra import clock
-from muster.infra.bus import Bus
+from muster.infra.bus import Bus, ViewCache
 from muster.infra.bus.connection import BusWorker
 from muster.infra.bus.events import Cursor, follow_events
 from muster.infra.gpu_reports import GpuReportReader
@@ -24,12 +24,9 @@ from muster.metrics_exporter.gpu_usage import usage_by_queue, usage_metrics
 from muster.metrics_exporter.pending_pods import UNBOUND, UnboundPods
 from muster.metrics_exporter.queues import Queues, pool_metrics, queue_metrics
 from muster.metrics_exporter.waits import wait_metrics, workload_metrics
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto.k8s.pods import PodHeader
-from muster.proto.reports import GangReport, PoolReport
 from muster.proto.resources import Department, Project
 from muster.proto.subjects import GANG_REPORTS, POOL_REPORTS, WORKLOADS
-from muster.proto.workloads import WorkloadReport
 
 RUNNING = "spec.nodeName!=,status.phase=Running"
 
@@ -50,38 +47,25 @@ class _EventReader(BusWorker):
 
 class Exporter(Collector):
     def __init__(self, runtime: Runtime, settings: Settings) -> None:
-        self._pools: dict[str, PoolReport] = {}
-        self._gangs: dict[str, GangReport] = {}
-        self._workloads: dict[str, WorkloadReport] = {}
         self._counters, self._unbound = EventCounters(), UnboundPods(settings.scheduler_names)
         self._pods_known = runtime.watch(PodHeader, self._unbound.put, self._unbound.drop, fields=UNBOUND).synced
         self._projects, self._departments = runtime.cache(Project), runtime.cache(Department)
-        runtime.read(POOL_REPORTS, self._put_pool, self._drop_pool)
+        self._pools = runtime.start(ViewCache(runtime.bus, POOL_REPORTS, self._counters.put_pool)).values
         self._nodes = runtime.start(GpuReportReader(runtime)).reports
         self._pod_nodes: dict[str, str] = {}  # By UID.
         runtime.watch(PodHeader, self._put_running_pod, lambda _, uid: self._pod_nodes.pop(uid, None), fields=RUNNING)
-        runtime.read(GANG_REPORTS, self._gangs.__setitem__, self._gangs.pop)
-        self._workloads_known = runtime.read(WORKLOADS, self._workloads.__setitem__, self._workloads.pop).synced
+        self._gangs = runtime.start(ViewCache(runtime.bus, GANG_REPORTS)).values
+        self._workloads = runtime.start(ViewCache(runtime.bus, WORKLOADS))
         runtime.start(_EventReader(runtime.bus, self._counters))
 
     def _put_running_pod(self, pod: PodHeader) -> None:
         self._pod_nodes[pod.metadata.uid] = intern(pod.spec.node_name)
 
-    def _put_pool(self, name: str, report: PoolReport) -> None:
-        self._pools[name] = report
-        self._counters.put_pool(name, report)
-
-    def _drop_pool(self, name: str) -> None:
-        del self._pools[name]
-        self._counters.put_pool(name, None)
-
     def collect(self) -> Iterator[Metric]:
         # Scrapes run in a thread. Copying a dict is atomic, and reports are immutable.
         pools, nodes = list(self._pools.copy().values()), list(self._nodes.copy().values())
         gangs, now_ms = list(self._gangs.copy().values()), clock.now_ms()
-        projects = {
-            name: each.spec.department or DEFAULT_DEPARTMENT for name, each in self._projects.objects.copy().items()
-        }
+        projects = {name: each.department_name for name, each in self._projects.objects.copy().items()}
         queues = Queues(pools, projects, self._departments.objects.copy())
         uses = usage_by_queue(queues, gangs, nodes, self._pod_nodes)
         yield from pool_metrics(pools)
@@ -93,8 +77,8 @@ class Exporter(Collector):
         yield from runai.allocation_metrics(queues, uses)
         if self._pods_known.is_set():
             yield from self._unbound.metrics(gangs)
-        if self._workloads_known.is_set():  # Until then, "none waits" would be a guess.
-            workloads = list(self._workloads.copy().values())
+        if self._workloads.synced.is_set():  # Until then, "none waits" would be a guess.
+            workloads = list(self._workloads.values.copy().values())
             yield from workload_metrics(workloads)
             yield from wait_metrics(queues, workloads, now_ms)
             yield from runai.pending_metrics(projects, workloads, now_ms)

@@ -10,6 +10,8 @@ from pathlib import Path
 
 import structlog
 
+from muster.infra.waiting import wait_at_most
+
 CHECK_SECONDS = 0.2
 LONGEST_PAUSE_SECONDS = 30
 log = structlog.get_logger()
@@ -47,7 +49,7 @@ class MpsDaemon:
         log.info("started the MPS daemon", pid=daemon.pid)
         try:
             while daemon.returncode is None and self._wanted():
-                await _wait(daemon, CHECK_SECONDS)
+                await wait_at_most(daemon, CHECK_SECONDS)
                 if daemon.returncode is None:
                     self.problem = ""
             if daemon.returncode is not None:
@@ -56,19 +58,13 @@ class MpsDaemon:
             # Its servers are in its process group, and one that outlived it would keep the GPU from its successor.
             try:
                 _signal_group(daemon.pid, signal.SIGTERM)
-                await _wait(daemon, self._grace_seconds)
+                await wait_at_most(daemon, self._grace_seconds)
             finally:
                 _signal_group(daemon.pid, signal.SIGKILL)
 
     def _failed(self, problem: str) -> None:
         self.problem = problem
         log.warning(problem)
-
-
-async def _wait(daemon: asyncio.subprocess.Process, seconds: float) -> None:
-    with suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            await daemon.wait()
 
 
 def _signal_group(group: int, number: signal.Signals) -> None:

@@ -17,10 +17,9 @@ from muster.infra.database import Pool, StoreError
 from muster.infra.database.connection import Connection, Record
 from muster.infra.notifications import Channel
 from muster.notifier.subscriptions import Destination, Subscription, SubscriptionIndex
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto.api.notifications import ChannelConfig
 from muster.proto.events import KINDS, Event
-from muster.proto.resources import Department
+from muster.proto.resources import DEFAULT_DEPARTMENT, Department
 
 EVENTS_AT_ONCE = 500
 ROWS_AT_ONCE = 10_000

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import structlog
 
-from muster.infra.bus import ViewReader
+from muster.infra.bus import ViewCache
 from muster.infra.clock import now_ms
 from muster.infra.database import Pool, StoreError
 from muster.infra.database.values import time_of
@@ -65,8 +65,7 @@ class PastUsageReader:
         """Find the usage that the last leader went by: in the database, or failing that on the bus."""
         if not self._windows:
             return
-        published: dict[str, PoolConfig] = {}
-        reader = ViewReader(self._runtime.bus, POOLS, published.__setitem__, published.__delitem__)
+        reader = ViewCache(self._runtime.bus, POOLS)
         reading = self._runtime.spawn(reader.run())
         try:
             with suppress(TimeoutError):
@@ -75,7 +74,7 @@ class PastUsageReader:
                         await self._read()
                         return
                     await reader.synced.wait()
-            self.by_pool = {name: past_usage_of(pool) for name, pool in published.items()}
+            self.by_pool = {name: past_usage_of(pool) for name, pool in reader.values.items()}
         finally:
             reading.cancel()
 

@@ -6,10 +6,8 @@ from msgspec.structs import replace
 
 from muster.pipeline.queues.config import stated
 from muster.proto.queues import UNLIMITED, QueueConfig, QueueQuota
-from muster.proto.resources import Department
+from muster.proto.resources import DEFAULT_DEPARTMENT, Department
 from muster.proto.units import LARGEST
-
-DEFAULT_DEPARTMENT = "default"
 
 QUOTA_FIELDS = {"gpu": "deserved_gpus", "cpu": "cpu_quota", "memory": "memory_quota"}
 WEIGHT_FIELD = "over_quota_weight"

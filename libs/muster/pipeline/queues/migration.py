@@ -7,10 +7,9 @@ the present one also adds `EXPLICIT_QUOTAS`, so a signature without that annotat
 from copy import deepcopy
 
 from muster.pipeline.queues.config import stated
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto.labels import DEFAULT_POOL, LAST_APPLIED
 from muster.proto.queues import UNLIMITED
-from muster.proto.resources import Department
+from muster.proto.resources import DEFAULT_DEPARTMENT, Department
 from muster.proto.resources.projects import Quotas
 from muster.proto.resources.schema import CREATED_BY, UPDATED_BY
 from muster.proto.validation import decode_annotation
@@ -38,12 +37,8 @@ def migrated(department: Department) -> Department:
     for pool, entry in (entries or {DEFAULT_POOL: result.spec}).items():
         in_manifest = stated(applied, pool, "deserved_gpus") if applied else None
         if entry.deserved_gpus is None:
-            left_out_by_author = applied and in_manifest is None and pool in _pools(applied)
+            left_out_by_author = applied and in_manifest is None and pool in applied.spec.pool_names
             entry.deserved_gpus = None if left_out_by_author else 0
         elif entries and created_by_api and meta.name == DEFAULT_DEPARTMENT and entry.deserved_gpus == UNLIMITED:
             entry.deserved_gpus = UNLIMITED if in_manifest == UNLIMITED else None
     return result
-
-
-def _pools(department: Department) -> list[str]:
-    return [entry.name for entry in department.spec.node_pools] or [DEFAULT_POOL]

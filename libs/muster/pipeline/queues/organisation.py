@@ -8,7 +8,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from muster.pipeline.queues.config import org_unit_config, pool_config, queue_config
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT, summed_fields, with_sums
+from muster.pipeline.queues.departments import summed_fields, with_sums
 from muster.pipeline.queues.migration import migrated
 from muster.pipeline.queues.past_usage import annotated_past_usage, with_past_usage
 from muster.pipeline.queues.scheduling_rules import SchedulingLimits, check_rules, limits
@@ -25,7 +25,7 @@ from muster.proto.labels import (
 )
 from muster.proto.queues import PoolConfig, QueueConfig
 from muster.proto.reasons import Invalid, QueueMissing
-from muster.proto.resources import Department, NodePool, Project, Queue
+from muster.proto.resources import DEFAULT_DEPARTMENT, Department, NodePool, Project, Queue
 from muster.proto.units import InvalidFieldError
 
 T = TypeVar("T", bound=Object)
@@ -116,7 +116,7 @@ class Organisation:
         """The scheduling rules in a namespace. Invalid ones give no limits, and their queue takes no work."""
         if not (project := self._projects.get(self.project_of(namespace) or "")):
             return SchedulingLimits()
-        department = self._departments.get(project.spec.department or DEFAULT_DEPARTMENT)
+        department = self._departments.get(project.department_name)
         try:
             return limits([project, department] if department else [project], workload_type)
         except InvalidFieldError:
@@ -236,7 +236,7 @@ class Organisation:
             if project.spec.node_pools and all(entry.name != tree.pool for entry in project.spec.node_pools):
                 continue
             with _recording_errors(project, tree, name):
-                department = project.spec.department or DEFAULT_DEPARTMENT
+                department = project.department_name
                 if (parent := self._department_queues.get(department)) is None:
                     raise InvalidFieldError(f"spec.department: there is no Department {department}")
                 check_rules(project)

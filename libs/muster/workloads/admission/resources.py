@@ -9,7 +9,6 @@ from muster.pipeline.gangs.options import option_fields
 from muster.pipeline.gangs.pod_groups import group_tree
 from muster.pipeline.queues import Organisation
 from muster.pipeline.queues.config import org_unit_config, pool_config, queue_config
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.pipeline.queues.guarantees import overpromises
 from muster.pipeline.queues.organisation import namespaces_for
 from muster.pipeline.queues.scheduling_rules import check_rules
@@ -17,6 +16,7 @@ from muster.proto.labels import DEFAULT_POOL
 from muster.proto.manifests import typed
 from muster.proto.queues import MAX_QUEUE_DEPTH, UNLIMITED, QueueQuota
 from muster.proto.resources import (
+    DEFAULT_DEPARTMENT,
     Asset,
     Department,
     NodePool,
@@ -93,7 +93,7 @@ def _check_pod_group(group: PodGroup, context: Context, warnings: list[str]) -> 
 
 
 def _check_project(project: Project, is_new: bool, context: Context, warnings: list[str]) -> None:
-    name, department = project.metadata.name, project.spec.department or DEFAULT_DEPARTMENT
+    name, department = project.metadata.name, project.department_name
     if is_new and name:
         _check_project_name(name, context)
     if name in context.queues:

@@ -1,12 +1,11 @@
 """Requests and responses for assets and data volumes."""
 
-from datetime import datetime
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
 from muster.proto.api import submission_parts as parts
-from muster.proto.api.bodies import PageQuery, Request, Response
+from muster.proto.api.bodies import PageQuery, Request, Response, StoredResponse
 from muster.proto.api.submission_parts import FEW, MANY, LongText, PortNumber, Text, Whole, Word, Words
 
 AssetName = Annotated[str, Meta(max_length=63, pattern=r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$(?!\n)")]
@@ -214,7 +213,7 @@ class AssetQuery(Request, kw_only=True):
     cluster_id: Word = ""
 
 
-class AssetMeta(Response, kw_only=True):
+class AssetMeta(StoredResponse, kw_only=True):
     id: str
     name: str
     kind: str
@@ -225,10 +224,6 @@ class AssetMeta(Response, kw_only=True):
     department_id: str | None
     project_id: int | None
     workload_supported_types: dict[str, bool] | None
-    created_at: datetime
-    created_by: str
-    updated_at: datetime
-    updated_by: str
 
 
 class AssetBody(Response, kw_only=True):
@@ -278,7 +273,8 @@ class SharedScopes(Response, kw_only=True):
     shared_scopes: list[SharedScope]
 
 
-class DataVolumeBody(SharedScopes, kw_only=True):
+class DataVolumeBody(StoredResponse, kw_only=True):
+    shared_scopes: list[SharedScope]
     id: str
     name: str
     description: str
@@ -287,10 +283,6 @@ class DataVolumeBody(SharedScopes, kw_only=True):
     project_name: str
     cluster_id: str
     status: dict[str, str] = field(default_factory=dict)
-    created_at: datetime
-    created_by: str
-    updated_at: datetime
-    updated_by: str
 
 
 class DataVolumeList(Response, kw_only=True):

@@ -1,5 +1,6 @@
 """The base classes of requests and responses, and the bodies that all routes share: errors, counts and paging."""
 
+from datetime import datetime
 from typing import Annotated, Literal
 
 import msgspec
@@ -13,6 +14,15 @@ class Request(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, 
 
 class Response(msgspec.Struct, rename="camel", kw_only=True):
     """Every field is always sent."""
+
+
+class StoredResponse(Response, kw_only=True):
+    """A stored object, with who created and last changed it, and when."""
+
+    created_at: datetime
+    created_by: str
+    updated_at: datetime
+    updated_by: str
 
 
 class Error(Response, kw_only=True):

@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from muster.proto.api.bodies import PageQuery, Request, Response
+from muster.proto.api.bodies import PageQuery, Request, Response, StoredResponse
 from muster.proto.api.organisation import ResourceAmounts, Word
 from muster.proto.queues import GpuSharingMode, Placement
 
@@ -143,7 +143,7 @@ class NodePoolStatusBody(Response, kw_only=True):
     gpu_network_acceleration_detected: bool
 
 
-class NodePoolBody(Response, kw_only=True):
+class NodePoolBody(StoredResponse, kw_only=True):
     id: str
     name: str
     tenant_id: int
@@ -160,10 +160,6 @@ class NodePoolBody(Response, kw_only=True):
     phase: Literal["Empty", "Unschedulable", "Ready"]
     phase_message: str
     status: NodePoolStatusBody
-    created_at: datetime
-    created_by: str
-    updated_at: datetime
-    updated_by: str
 
 
 class NodePoolPage(Response, kw_only=True):
@@ -180,7 +176,7 @@ class TopologyCreation(TopologyUpdate, kw_only=True):
     cluster_id: Word = ""
 
 
-class TopologyBody(Response, kw_only=True):
+class TopologyBody(StoredResponse, kw_only=True):
     id: str
     name: str
     tenant_id: int
@@ -188,10 +184,6 @@ class TopologyBody(Response, kw_only=True):
     levels: list[str]
     node_pools: list[str]
     phase: Literal["Ready"]
-    created_at: datetime
-    created_by: str
-    updated_at: datetime
-    updated_by: str
 
 
 class TopologyPage(Response, kw_only=True):

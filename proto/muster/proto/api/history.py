@@ -82,24 +82,33 @@ class LastEviction(Response, kw_only=True):
     """Why it was displaced, and by whom if you may read that workload."""
 
 
-class WorkloadBody(Response, kw_only=True):
-    """The fields from `apiVersion` on are Muster's own. Those of its project are empty for work in none."""
-
+class _WorkloadOrPod(Response, kw_only=True):
     id: str
     name: str
+    tenant_id: int
+    cluster_id: str
+    project_id: str
+    project_name: str
+    priority_class_name: str
+    allocated_resources: HeldResources
+    created_at: datetime
+    updated_at: datetime
+    k8s_phase_updated_at: datetime = field(name="k8sPhaseUpdatedAt")
+    completed_at: datetime | None
+    deleted_at: datetime | None
+
+
+class WorkloadBody(_WorkloadOrPod, kw_only=True):
+    """The fields from `apiVersion` on are Muster's own. Those of its project are empty for work in none."""
+
     type: str
     category: str
     source: Literal["Control-plane", "Other"]
-    tenant_id: int
-    cluster_id: str
     department_id: str
     department_name: str
-    project_id: str
-    project_name: str
     namespace: str
     submitted_by: str
     priority: int | None
-    priority_class_name: str
     preemptible: bool
     images: list[str]
     phase: Phase
@@ -111,15 +120,9 @@ class WorkloadBody(Response, kw_only=True):
     running_pods: int
     requested_pods: RequestedPods
     workload_requested_resources: RequestedResources
-    allocated_resources: HeldResources
     current_node_pools: list[str]
     total_running_time_seconds: int
-    created_at: datetime
-    updated_at: datetime
     phase_updated_at: datetime
-    k8s_phase_updated_at: datetime = field(name="k8sPhaseUpdatedAt")
-    completed_at: datetime | None
-    deleted_at: datetime | None
 
     api_version: str
     kind: str
@@ -146,29 +149,16 @@ class PodContainer(Response, kw_only=True):
     image: str
 
 
-class PodBody(Response, kw_only=True):
+class PodBody(_WorkloadOrPod, kw_only=True):
     """The fields from `startedAt` on are Muster's own."""
 
-    id: str
-    name: str
     workload_id: str
     workload_name: str
-    tenant_id: int
-    cluster_id: str
-    project_id: str
-    project_name: str
     node_name: str | None
     current_node_pool: str | None
-    priority_class_name: str
     containers: list[PodContainer]
     requested_resources: RequestedResources
-    allocated_resources: HeldResources
     k8s_phase: str = field(name="k8sPhase")
-    k8s_phase_updated_at: datetime = field(name="k8sPhaseUpdatedAt")
-    created_at: datetime
-    updated_at: datetime
-    completed_at: datetime | None
-    deleted_at: datetime | None
 
     started_at: datetime | None
     exit_code: int | None

@@ -3,12 +3,11 @@
 CPU is in millicores, memory is in MB unless `units` says otherwise, and -1 is unlimited.
 """
 
-from datetime import datetime
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from muster.proto.api.bodies import PageQuery, Request, Response
+from muster.proto.api.bodies import PageQuery, Request, Response, StoredResponse
 from muster.proto.resources.projects import Privilege
 
 MAX_POOLS = 256
@@ -143,7 +142,7 @@ class UnitStatusBody(Response, kw_only=True):
     node_pool_quota_statuses: list[PoolQuotaStatus]
 
 
-class UnitBody(Response, kw_only=True):
+class UnitBody(StoredResponse, kw_only=True):
     id: str
     name: str
     cluster_id: str
@@ -154,10 +153,6 @@ class UnitBody(Response, kw_only=True):
     scheduling_rules: TimeRules
     node_types: NodeTypes
     status: UnitStatusBody
-    created_at: datetime
-    created_by: str
-    updated_at: datetime
-    updated_by: str
 
 
 class DepartmentBody(UnitBody, kw_only=True):

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from muster.proto.api.bodies import Request, Response
+from muster.proto.api.bodies import Request, Response, StoredResponse
 from muster.proto.workload_types import TypeName
 
 PolicyScope = Literal["system", "tenant", "cluster", "department", "project"]
@@ -69,7 +69,7 @@ class PolicyChange(PolicyOverwrite, kw_only=True):
     reset: Annotated[list[Annotated[str, Meta(max_length=256)]], Meta(max_length=256)] = []
 
 
-class PolicyMeta(Response, kw_only=True):
+class PolicyMeta(StoredResponse, kw_only=True):
     id: str
     name: str
     scope: PolicyScope
@@ -78,10 +78,6 @@ class PolicyMeta(Response, kw_only=True):
     cluster_id: str | None
     department_id: str | None
     project_id: int | None
-    created_at: datetime
-    created_by: str
-    updated_at: datetime
-    updated_by: str
 
 
 class PolicyOrigin(Response, kw_only=True):

@@ -5,7 +5,10 @@ from typing import Annotated, Literal, get_args
 import msgspec
 
 from muster.proto.k8s.meta import Fields, Kind, Quantity
+from muster.proto.labels import DEFAULT_POOL
 from muster.proto.resources.schema import DURATION, LABEL_VALUE, READY_COLUMNS, Column, Readiness, Resource, about
+
+DEFAULT_DEPARTMENT = "default"
 
 Privilege = Literal["hostPath", "hostNetwork", "hostIpc", "privileged", "capabilities"]
 
@@ -74,6 +77,10 @@ class DepartmentSpec(Quotas, kw_only=True):
         SchedulingRules | None, about("Limits by type of workload. A project's and its department's both hold.")
     ] = None
 
+    @property
+    def pool_names(self) -> list[str]:
+        return [entry.name for entry in self.node_pools] or [DEFAULT_POOL]
+
 
 class ProjectSpec(DepartmentSpec, kw_only=True):
     department: Annotated[str, about("Its department. Omitted: default, which need not be defined.")] = ""
@@ -139,6 +146,10 @@ class Project(Resource, kw_only=True):
     COLUMNS = (Column("Namespace", ".status.namespace"), Column("Department", ".spec.department"), *_QUOTA_COLUMNS)
     spec: ProjectSpec = msgspec.field(default_factory=ProjectSpec)
     status: ProjectStatus = msgspec.field(default_factory=ProjectStatus)
+
+    @property
+    def department_name(self) -> str:
+        return self.spec.department or DEFAULT_DEPARTMENT
 
 
 class Department(Resource, kw_only=True):

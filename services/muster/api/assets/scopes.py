@@ -5,8 +5,8 @@ from typing import NamedTuple
 from muster.api.cluster import Cluster
 from muster.api.cluster.org_units import TENANT
 from muster.api.web import Call, OrgUnit, ProblemError, Scope
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto.k8s.meta import OwnerReference
+from muster.proto.resources import DEFAULT_DEPARTMENT
 from muster.proto.resources.scopes import ScopeRef
 
 
@@ -41,7 +41,7 @@ def resolve_unit(cluster: Cluster, unit: OrgUnit) -> ResolvedScope:
     if unit.type == "department":
         return ResolvedScope(unit.id, unit.name, unit.scope, ref, unit.name)
     project = cluster.org_units.watch.projects.get(unit.name)
-    department = (project.spec.department if project else "") or DEFAULT_DEPARTMENT
+    department = project.department_name if project else DEFAULT_DEPARTMENT
     return ResolvedScope(unit.id, unit.name, unit.scope, ref, department, unit.name)
 
 

@@ -8,11 +8,10 @@ from muster.api.cluster.inventory import Inventory
 from muster.api.cluster.occupancy import OccupancySnapshot
 from muster.api.cluster.org_units import OrgUnits
 from muster.infra import clock
-from muster.infra.bus import ViewReader
+from muster.infra.bus import ViewCache, ViewReader
 from muster.infra.runtime import Runtime
 from muster.proto.reports import GangReport
 from muster.proto.subjects import GANG_REPORTS, WORKLOADS
-from muster.proto.workloads import WorkloadReport
 
 REUSE_FACTOR = 10
 """A snapshot is reused for this many times the CPU time that it took, which bounds its cost however many are asking."""
@@ -31,9 +30,8 @@ class OccupancyCache:
     def __init__(self, runtime: Runtime, org_units: OrgUnits, inventory: Inventory) -> None:
         self._org_units, self._inventory = org_units, inventory
         self._gangs: dict[str, _Gang] = {}
-        self._workloads: dict[str, WorkloadReport] = {}
         self._gang_view = ViewReader(runtime.bus, GANG_REPORTS, self._put_gang, self._gangs.pop)
-        self._workload_view = ViewReader(runtime.bus, WORKLOADS, self._workloads.__setitem__, self._workloads.pop)
+        self._workload_view = ViewCache(runtime.bus, WORKLOADS)
         self._lock = asyncio.Lock()
         self._latest: OccupancySnapshot | None = None
         self._expires_at = 0.0
@@ -56,7 +54,7 @@ class OccupancyCache:
         inventory, organisation, gangs = self._inventory, self._org_units.watch.current, self._gangs.values()
         owners = {pod: gang.workload_uid for gang in gangs for pod in gang.pod_uids}
         reserved = {node: (uid, ms) for uid, _, nodes in gangs if nodes for node, ms in nodes.items()}
-        snapshot = OccupancySnapshot(self._workloads, owners, reserved, clock.now_ms())
+        snapshot = OccupancySnapshot(self._workload_view.values, owners, reserved, clock.now_ms())
         levels = {name: self._levels(pool.topology) for name, pool in organisation.pools.items()}
         # Stale measurements would mislead.
         reports = {} if inventory.gpu_reports.problem else inventory.gpu_reports.reports

@@ -9,8 +9,8 @@ from typing import Literal
 from muster.infra.database import Pool
 from muster.infra.runtime import Runtime
 from muster.pipeline.queues import Organisation
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.pipeline.queues.watch import OrganisationWatch
+from muster.proto.resources import DEFAULT_DEPARTMENT
 
 Scope = tuple[str, ...]
 """The ids of a cluster, a department in it and a project in that, as far down as the scope goes."""
@@ -119,7 +119,7 @@ class OrgUnits:
             self.departments[name] = OrgUnit("department", self._ids[uid], name, (*self.cluster_scope, self._ids[uid]))
         for name, project in self.watch.projects.items():
             unit_id = self._ids[project.metadata.uid]
-            parent = self.departments.get(project.spec.department or DEFAULT_DEPARTMENT)
+            parent = self.departments.get(project.department_name)
             self.projects[name] = OrgUnit(
                 "project", unit_id, name, (*self.cluster_scope, parent.id if parent else "", unit_id)
             )

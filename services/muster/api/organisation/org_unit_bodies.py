@@ -10,14 +10,12 @@ from muster.api.organisation.org_unit_specs import (
     RANKS,
     OrgUnitObject,
     default_pools_of,
-    pools_of,
     queue_config_of,
     sums_of,
 )
 from muster.api.organisation.pools import pool_id
 from muster.api.organisation.quantities import GPU, MB, MILLICORE, in_unit, sum_amounts, sum_in_unit
 from muster.api.web import Call, OrgUnit, Right, kube_objects
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.pipeline.queues.scheduling_rules import SchedulingLimits, limits
 from muster.proto.api import organisation as bodies
 from muster.proto.message import Amounts
@@ -37,14 +35,14 @@ def department_body(call: Call, unit: OrgUnit) -> bodies.DepartmentBody:
     return bodies.DepartmentBody(
         **asdict(_unit_body(call, unit, department)),
         children=sorted(children, key=lambda child: child.name),
-        sum_of_projects={pool: sums for pool in pools_of(department) if (sums := sums_of(department, pool))},
+        sum_of_projects={pool: sums for pool in department.spec.pool_names if (sums := sums_of(department, pool))},
     )
 
 
 def project_body(call: Call, unit: OrgUnit) -> bodies.ProjectBody:
     org_units = call.cluster.org_units
     project = project_of(org_units, unit.name)
-    department_name = project.spec.department or DEFAULT_DEPARTMENT
+    department_name = project.department_name
     parent, department = org_units.departments.get(department_name), org_units.watch.departments.get(department_name)
     shown = parent if parent and call.caller.may(Right("department", "read"), parent.scope) else None
     times, node_types = _rules([project, department] if department else [project])
@@ -75,7 +73,7 @@ def project_body(call: Call, unit: OrgUnit) -> bodies.ProjectBody:
 
 def resources(call: Call, obj: OrgUnitObject) -> list[bodies.PoolResources]:
     queues = _queues(call, obj)
-    return [_resources(call, pool, queues[pool]) for pool in pools_of(obj)]
+    return [_resources(call, pool, queues[pool]) for pool in obj.spec.pool_names]
 
 
 def _unit_body(call: Call, unit: OrgUnit, obj: OrgUnitObject) -> bodies.UnitBody:
@@ -102,7 +100,7 @@ def _unit_body(call: Call, unit: OrgUnit, obj: OrgUnitObject) -> bodies.UnitBody
 
 def _queues(call: Call, obj: OrgUnitObject) -> dict[str, QueueConfig]:
     """In the pools that it lists, and for a department wherever else its projects give it GPU quota."""
-    listed = {pool: queue_config_of(obj, pool) for pool in pools_of(obj)}
+    listed = {pool: queue_config_of(obj, pool) for pool in obj.spec.pool_names}
     held = current_queues(call.cluster.org_units, obj) if isinstance(obj, Department) else {}
     return listed | {pool: config for pool, config in held.items() if pool in listed or config.gpu.quota}
 
@@ -122,7 +120,7 @@ def _resources(call: Call, pool: str, config: QueueConfig) -> bodies.PoolResourc
 
 def _reports(call: Call, unit: OrgUnit, obj: OrgUnitObject) -> dict[str, QueueReport]:
     """For the pools that it lists or has work in."""
-    queue, listed, inventory = queue_of(call.cluster.org_units, unit), pools_of(obj), call.cluster.inventory
+    queue, listed, inventory = queue_of(call.cluster.org_units, unit), obj.spec.pool_names, call.cluster.inventory
     idle = QueueReport(name=queue)
     found = {pool: inventory.queues(pool).get(queue, idle) for pool in (*listed, *inventory.offered)}
     return {pool: report for pool, report in found.items() if pool in listed or report.demand != Amounts()}

@@ -13,11 +13,11 @@ from muster.api.organisation.pools import pool_id
 from muster.api.web import Call, OrgUnit, ProblemError, Right, Scope, kube_objects
 from muster.api.web.dry_runs import dry_run_response
 from muster.api.web.listing import Field
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT, summed_fields, with_sums
+from muster.pipeline.queues.departments import summed_fields, with_sums
 from muster.pipeline.queues.migration import EXPLICIT_QUOTAS, migrated
 from muster.proto.api.dry_runs import DryRun
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.resources import Department, Project
+from muster.proto.resources import DEFAULT_DEPARTMENT, Department, Project
 
 S = TypeVar("S", Project, Department)
 
@@ -110,7 +110,7 @@ async def change(call: Call, target: OrgUnit, known: S, edit: Callable[[S], obje
             unit.spec = migrated(unit).spec
             unit.metadata.annotations[EXPLICIT_QUOTAS] = "true"
         else:
-            parent = org_units.departments.get(unit.spec.department or DEFAULT_DEPARTMENT)
+            parent = org_units.departments.get(unit.department_name)
             if (parent.id if parent else "") != target.scope[1]:
                 raise ProblemError(409, f"project {target.name} has just moved to another department; try again")
         before = _quota_fields(unit)

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from muster.api.organisation.quantities import GPU, MB, MILLICORE, in_unit
 from muster.pipeline.queues.config import org_unit_config
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT, QUOTA_FIELDS, WEIGHT_FIELD, summed_fields
+from muster.pipeline.queues.departments import QUOTA_FIELDS, WEIGHT_FIELD, summed_fields
 from muster.proto.api.organisation import (
     MAX_POOLS,
     DepartmentUpdate,
@@ -26,7 +26,7 @@ from muster.proto.api.organisation import (
 from muster.proto.k8s.meta import Quantity
 from muster.proto.labels import DEFAULT_POOL
 from muster.proto.queues import UNLIMITED, QueueConfig, QueueQuota
-from muster.proto.resources import Department, Project
+from muster.proto.resources import DEFAULT_DEPARTMENT, Department, Project
 from muster.proto.resources.projects import PoolQuotas, Quotas, Rules, SchedulingRules
 from muster.proto.resources.schema import LABEL_VALUE
 from muster.proto.units import InvalidFieldError, parse_duration_ms
@@ -48,12 +48,8 @@ QueuesByPool = Mapping[str, QueueConfig]
 """A department's queue in each pool, with the current sums of its projects' quotas."""
 
 
-def pools_of(unit: OrgUnitObject) -> list[str]:
-    return [entry.name for entry in unit.spec.node_pools] or [DEFAULT_POOL]
-
-
 def default_pools_of(project: Project) -> list[str]:
-    return project.spec.default_node_pools or pools_of(project)
+    return project.spec.default_node_pools or project.spec.pool_names
 
 
 def queue_config_of(unit: OrgUnitObject, pool: str) -> QueueConfig:
@@ -77,7 +73,7 @@ def update(unit: OrgUnitObject, body: DepartmentUpdate, pools: Pools, current: Q
         set_resources(unit, body.resources, pools, current, whole=True)
     if isinstance(unit, Project):
         before = [] if body.default_node_pools == [] else unit.spec.default_node_pools
-        unit.spec.default_node_pools = [pool for pool in before if pool in pools_of(unit)]
+        unit.spec.default_node_pools = [pool for pool in before if pool in unit.spec.pool_names]
     if body.default_node_pools:
         _set_default_pools(unit, body.default_node_pools, pools)
     if body.scheduling_rules:
@@ -97,16 +93,16 @@ def set_resources(
     """With `whole`, pools that are left out go, and fields that are left out take their defaults."""
     if len(resources) > MAX_POOLS:
         raise InvalidFieldError(f"resources: it lists at most {MAX_POOLS} pools")
-    asked: dict[str, tuple[PoolResources, str]] = {}
+    requested: dict[str, tuple[PoolResources, str]] = {}
     for index, given in enumerate(resources or [PoolResources()] * whole):
         where = f"resources[{index}]"
-        if (pool := _pool(given.node_pool, pools, f"{where}.nodePool")) in asked:
+        if (pool := _pool(given.node_pool, pools, f"{where}.nodePool")) in requested:
             raise InvalidFieldError(f"{where}.nodePool: {pool} is listed twice")
-        asked[pool] = given, where
-    kept = [pool for pool in pools_of(unit) if pool in asked or not whole]
-    _set_pool_list(unit, list(dict.fromkeys([*kept, *asked])))
+        requested[pool] = given, where
+    kept = [pool for pool in unit.spec.pool_names if pool in requested or not whole]
+    _set_pool_list(unit, list(dict.fromkeys([*kept, *requested])))
     entries: dict[str, Quotas] = {entry.name: entry for entry in unit.spec.node_pools}
-    for pool, (given, where) in asked.items():
+    for pool, (given, where) in requested.items():
         now, written = queue_config_of(unit, pool), entries.get(pool, unit.spec)
         were_sums = {_SUMMED_FIELDS[name] for name in sums_of(unit, pool)}
         sums = _wanted_sums(unit, pool, given, where, whole=whole)
@@ -165,7 +161,7 @@ def _pool(reference: PoolReference | None, pools: Pools, where: str) -> str:
 def _set_pool_list(unit: OrgUnitObject, names: list[str]) -> None:
     """A quota in `default` alone stays at the top of the spec, where it leaves the project free to ask for any pool."""
     spec = unit.spec
-    if names == pools_of(unit):
+    if names == unit.spec.pool_names:
         return
     entries = spec.node_pools or [PoolQuotas(name=DEFAULT_POOL, deserved_gpus=spec.deserved_gpus)]
     by_name = {entry.name: entry for entry in entries}
@@ -176,8 +172,8 @@ def _set_default_pools(unit: OrgUnitObject, names: list[str], pools: Pools) -> N
     if isinstance(unit, Department):
         raise InvalidFieldError("defaultNodePools: it is not supported on a department; set it on its projects")
     first = [_pool(PoolReference(id=name), pools, f"defaultNodePools[{index}]") for index, name in enumerate(names)]
-    _set_pool_list(unit, list(dict.fromkeys([*first, *pools_of(unit)])))
-    unit.spec.default_node_pools = [] if first == pools_of(unit) else first
+    _set_pool_list(unit, list(dict.fromkeys([*first, *unit.spec.pool_names])))
+    unit.spec.default_node_pools = [] if first == unit.spec.pool_names else first
 
 
 def _wanted(base: QueueConfig, given: PoolResources, where: str) -> QueueConfig:

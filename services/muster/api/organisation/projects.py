@@ -9,12 +9,11 @@ from muster.api.organisation.org_unit_objects import change, known_pools, projec
 from muster.api.web import ROUTES, Call, On, OrgUnit, ProblemError, Right, kube_objects
 from muster.api.web.access import ADMINISTER
 from muster.api.web.listing import Field, list_and_count
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.pipeline.queues.organisation import namespaces_for
 from muster.proto.api import organisation as bodies
 from muster.proto.api.dry_runs import DryRun
 from muster.proto.k8s.meta import Namespace, ObjectMeta
-from muster.proto.resources import Project
+from muster.proto.resources import DEFAULT_DEPARTMENT, Project
 from muster.proto.units import InvalidFieldError
 
 _PATH = "/api/v1/org-unit/projects"

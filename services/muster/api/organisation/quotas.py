@@ -3,7 +3,7 @@
 from collections import defaultdict
 
 from muster.api.organisation.org_unit_objects import department_of, exists, queue_of
-from muster.api.organisation.org_unit_specs import OrgUnitObject, pools_of, sums_of
+from muster.api.organisation.org_unit_specs import OrgUnitObject, sums_of
 from muster.api.organisation.pools import check_pool, pool_id
 from muster.api.organisation.quantities import GPU, MB, MILLICORE, in_unit, sum_amounts
 from muster.api.web import ROUTES, Call, On, OrgUnit, Right, Scope
@@ -39,7 +39,7 @@ def _pool(call: Call, pool: PoolConfig) -> QuotaPool:
         if queue not in queues or not call.caller.may(Right(unit.type, "read"), unit.scope):
             return None
         report = reports.get(queue) or QueueReport(name=queue)
-        belongs = children or report.demand != Amounts() or (obj and pool.name in pools_of(obj))
+        belongs = children or report.demand != Amounts() or (obj and pool.name in obj.spec.pool_names)
         if not belongs:
             return None
         config = queues[queue]

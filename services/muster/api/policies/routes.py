@@ -39,13 +39,13 @@ _NAMES = {each.plural: each.name for each in TYPES.values()}
 
 
 async def _requested_scope(call: Call) -> ResolvedScope:
-    asked, org_units = call.body.meta if call.body else call.query, call.cluster.org_units
-    check_cluster(call, asked.cluster_id)
-    if asked.scope in ("project", "department"):
-        if not (number := str(asked.project_id if asked.scope == "project" else asked.department_id)):
-            raise ProblemError(400, f"{asked.scope}Id: it is required when the scope is {asked.scope}")
-        return resolve_unit(call.cluster, org_units.get(asked.scope, number))
-    if not (target := resolve_scope(call.cluster, ScopeRef(type=asked.scope))):
+    requested, org_units = call.body.meta if call.body else call.query, call.cluster.org_units
+    check_cluster(call, requested.cluster_id)
+    if requested.scope in ("project", "department"):
+        if not (number := str(requested.project_id if requested.scope == "project" else requested.department_id)):
+            raise ProblemError(400, f"{requested.scope}Id: it is required when the scope is {requested.scope}")
+        return resolve_unit(call.cluster, org_units.get(requested.scope, number))
+    if not (target := resolve_scope(call.cluster, ScopeRef(type=requested.scope))):
         raise ProblemError(400, "scope: Muster has no system policies; use tenant, cluster, department or project")
     return target
 

@@ -25,10 +25,10 @@ from muster.infra.database.consumption import (
     Quota,
     total_quota,
 )
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto.api.reports import Measurement, Measurements, MetricsQuery, MetricValue, PooledMetricsQuery
 from muster.proto.k8s.meta import Object
 from muster.proto.queues import UNLIMITED
+from muster.proto.resources import DEFAULT_DEPARTMENT
 from muster.proto.units import creation_ms
 
 MIB, MB = 2**20, 10**6

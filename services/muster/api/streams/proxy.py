@@ -66,11 +66,9 @@ class ProxiedRequest:
         self.response: web.StreamResponse | None = None
 
     async def run(self, pod: ObjectMeta, port: int) -> None:
-        asked = self._request.rel_url
+        path, query = self._request.rel_url.raw_path, self._request.rel_url.raw_query_string
         host = f"{pod.uid}.{pod.namespace}.{pod.name}"
-        url = URL.build(
-            scheme="http", host=host, port=port, path=asked.raw_path, query_string=asked.raw_query_string, encoded=True
-        )
+        url = URL.build(scheme="http", host=host, port=port, path=path, query_string=query, encoded=True)
         try:
             if self._request.headers.get("Upgrade", "").lower() == "websocket":
                 await self._websocket(url)

@@ -18,7 +18,6 @@ from muster.infra.database.values import as_json, text
 from muster.infra.runtime import Runtime
 from muster.pipeline.accounting.claimed_gpus import ClaimedGpus, claim_keys
 from muster.pipeline.accounting.cost import NodeGpus, PodSize, pod_size
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.pipeline.queues.watch import OrganisationWatch
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
@@ -132,7 +131,7 @@ class DepartedPodWatch:
                 phase_since_ms=report.created_ms,
                 project=project.metadata.name if project else "",
                 project_uid=project.metadata.uid if project else "",
-                department=project.spec.department or DEFAULT_DEPARTMENT if project else "",
+                department=project.department_name if project else "",
                 queue=pod.queue,
                 pool=report.pool,
                 submitted_by=pod.submitted_by,

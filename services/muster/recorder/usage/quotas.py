@@ -9,10 +9,10 @@ from msgspec.structs import astuple
 from muster.infra.database import Pool
 from muster.infra.database.consumption import NO_QUOTA, OFFERED, PROMISED, ZERO_QUOTA, Quota, total_quota
 from muster.infra.database.values import text
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.pipeline.queues.watch import OrganisationWatch
 from muster.proto.message import Amounts
 from muster.proto.queues import UNLIMITED
+from muster.proto.resources import DEFAULT_DEPARTMENT
 from muster.recorder.usage.pods import MAX_AMOUNT
 from muster.recorder.usage.rollup import sum_again_from
 

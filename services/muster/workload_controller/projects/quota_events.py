@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto.events import Quota, QuotaFacts
 from muster.proto.queues import UNLIMITED
 from muster.proto.reports import PoolReport
@@ -55,7 +54,7 @@ def _event(queue: str, owner: Owner, pool: str, before: Quota, after: Quota, now
     meta, is_project = owner.metadata, isinstance(owner, Project)
     department = meta.name if isinstance(owner, Department) else ""
     if isinstance(owner, Project):
-        department = owner.spec.department or DEFAULT_DEPARTMENT
+        department = owner.department_name
     changes = [
         f"{noun} from {_amount(getattr(before, field))} to {_amount(getattr(after, field))}"
         for field, noun in (("gpus", "GPUs"), ("cpus", "CPUs"), ("memory_gib", "GiB of memory"))

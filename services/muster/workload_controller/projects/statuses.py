@@ -6,7 +6,6 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from msgspec.structs import asdict, replace
 
 from muster.pipeline.queues import Organisation
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto.k8s.meta import Object
 from muster.proto.message import Amounts
 from muster.proto.queues import UNLIMITED, PoolConfig
@@ -39,7 +38,7 @@ class Problems:
         who = f"{obj.KIND.name} {obj.metadata.name}"
         found = [problem.removeprefix(f"{who}: ") for problem in self._problems.get(who, ())]
         if isinstance(obj, Project):
-            found += self._problems.get(f"Department {obj.spec.department or DEFAULT_DEPARTMENT}", ())
+            found += self._problems.get(f"Department {obj.department_name}", ())
         return found
 
     def queue_of(self, unit: Project | Department) -> str:

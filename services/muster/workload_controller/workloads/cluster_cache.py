@@ -8,7 +8,6 @@ from muster.infra.runtime import Runtime
 from muster.pipeline.accounting.accelerators import gpu_milli_of
 from muster.pipeline.accounting.cost import NodeGpus
 from muster.pipeline.queues import Organisation
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.pipeline.queues.watch import OrganisationWatch
 from muster.proto.k8s.meta import Namespace, ObjectMeta
 from muster.proto.labels import NODE_GPU_PRODUCT
@@ -57,7 +56,7 @@ class ClusterCache:
 
     def department(self, project_name: str) -> str:
         project = self._watch.projects.get(project_name)
-        return project.spec.department or DEFAULT_DEPARTMENT if project else ""
+        return project.department_name if project else ""
 
     def pool_and_model(self, node: str) -> tuple[str, str]:
         if (labels := self._labels.get(node)) is None:

@@ -14,6 +14,7 @@ from muster.proto.gangs import EvictionRecord, WorkloadType
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.labels import RECORD, RESUME, STOP_REASON
 from muster.proto.message import Message
+from muster.proto.validation import decode_annotation
 from muster.proto.workloads import ENDED_PHASES, RUNNING_PHASES, Phase
 from muster.workloads.kinds import Workload
 
@@ -61,13 +62,8 @@ class Record(Message, kw_only=True, frozen=True):
 
     @classmethod
     def of(cls, meta: ObjectMeta) -> "Record | None":
-        if not (text := meta.annotations.get(RECORD)):
-            return None
-        try:
-            record = msgspec.json.decode(text, type=cls)
-        except (msgspec.DecodeError, RecursionError):
-            return None
-        if record.uid != meta.uid:
+        record = decode_annotation(meta.annotations.get(RECORD), cls)
+        if not record or record.uid != meta.uid:
             return None
         # The reason is written with the stop itself, which the record may not have caught up with.
         stopped = STOP_REASON in meta.annotations and record.phase != "Stopped"

@@ -1,6 +1,5 @@
 """Validates WorkloadPolicy objects, and the deletion of an Asset that one imposes."""
 
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto.resources import WorkloadPolicy
 from muster.proto.units import InvalidFieldError
 from muster.workloads import policies
@@ -22,7 +21,7 @@ def check_policy(policy: WorkloadPolicy, context: Context) -> list[str]:
     spec, policy_set, scope = policy.spec, context.policy_set, policy.spec.scope
     project, department = (scope.name if scope.type == each else "" for each in ("project", "department"))
     if found := context.projects.get(project):
-        department = found.spec.department or DEFAULT_DEPARTMENT
+        department = found.department_name
     others = [
         other
         for name, other in policy_set.policies.items()

@@ -1,7 +1,6 @@
 """Finds the project and the workload types whose policies apply to an object."""
 
 from muster.pipeline.gangs.options import labelled_type
-from muster.pipeline.queues.departments import DEFAULT_DEPARTMENT
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.manifests import Section, meta_of
@@ -42,7 +41,7 @@ def targets_of(meta: ObjectMeta, types: list[str], context: Context) -> list[Pol
     """A target for each of `types` that has a policy in the object's project."""
     if not (project := context.projects.get(context.organisation.project_of(meta.namespace) or "")):
         return []
-    department = project.spec.department or DEFAULT_DEPARTMENT
+    department = project.department_name
     targets = (PolicyTarget(department, project.metadata.name, each) for each in dict.fromkeys(types))
     return list(filter(context.policy_set.effective, targets))
 

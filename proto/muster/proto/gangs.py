@@ -160,7 +160,7 @@ class QueueRef(Message, kw_only=True, frozen=True):
 
 
 class AdmittedGang(Message, kw_only=True, frozen=True):
-    """A gang with the leaf queues that it may use, one per pool in order of preference, or why there are none."""
+    """The queue-manager's answer for a gang (not the webhook's): a leaf queue per pool, best first, or a refusal."""
 
     gang: Gang
     queues: tuple[QueueRef, ...] = ()

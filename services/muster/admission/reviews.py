@@ -22,7 +22,7 @@ from muster.infra.runtime import SettingsError
 from muster.pipeline.queues.organisation import namespaces_for
 from muster.proto.k8s.meta import Fields, Namespace, Object
 from muster.proto.k8s.pods import Pod
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.resources.scopes import ScopeRef
 from muster.proto.units import InvalidFieldError
 from muster.workloads.admission import Context, admit, admit_scaling, grace_periods
@@ -144,7 +144,7 @@ class Reviewer:
             )
             patch = list(json_patch(written, manifest))
         if kind in (("muster.dev", "WorkloadPolicy"), ("muster.dev", "Asset")) and not request.dry_run:
-            scope = msgspec.convert(Section(manifest)["spec"]["scope"].data, ScopeRef)
+            scope = msgspec.convert(ManifestMap(manifest)["spec"]["scope"].data, ScopeRef)
             self._cluster_state.expect_policy_or_asset(request.kind.kind, request.name, scope)
         if kind == ("run.ai", "Project") and not request.dry_run:
             self._cluster_state.expect_project(request.name)
@@ -164,13 +164,13 @@ class Reviewer:
                     raise InvalidFieldError(f"cannot tell whether a policy allows this size: {error}") from None
         return replace(context, dask_objects=found)
 
-    async def _scaled_field(self, adapter: type[Workload], version: str) -> tuple[str, ...]:
+    async def _scaled_field(self, adapter: type[Workload], version: str) -> str:
         """For a described kind, only its CRD says what the `scale` subresource sets."""
         if adapter in POD_OWNER_KINDS:
-            return adapter.REPLICAS
+            return adapter.SCALE_PATH
         definition = await self._kube.get(Crd.KIND, f"{adapter.KIND.plural}.{adapter.KIND.group}")
         served = next(each for each in definition["spec"]["versions"] if each["name"] == version)
-        return tuple(served["subresources"]["scale"]["specReplicasPath"].split(".")[1:])
+        return str(served["subresources"]["scale"]["specReplicasPath"]).removeprefix(".")
 
     async def _is_controller(self, request: _Request) -> bool:
         user, context, resource = request.user_info, self._cluster_state.context, request.resource
@@ -187,7 +187,7 @@ class Reviewer:
         scaled = {(each.KIND.group, each.KIND.plural): each for each in scalable_kinds()}
         adapter = scaled.get((resource.group, resource.resource))
         has_policies = context.policy_set.policies and context.organisation.project_of(request.namespace)
-        if not adapter or (Section(stored)["spec"].data.get("replicas") and not has_policies):
+        if not adapter or (ManifestMap(stored)["spec"].data.get("replicas") and not has_policies):
             return [], []
         served = adapter.KIND._replace(api_version=f"{resource.group}/{resource.version}")
         try:

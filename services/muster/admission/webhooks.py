@@ -111,7 +111,7 @@ def _for_pods(scope: Scope, by_user: str) -> list[_Hook]:
 
 
 def _for_workloads(scope: Scope, by_user: str) -> list[_Hook]:
-    templates = [path for adapter in _FOREIGN_OWNERS for path in adapter.TEMPLATES]
+    templates = [path for adapter in _FOREIGN_OWNERS for path in adapter.TEMPLATE_PATHS]
     specs = [path if path.endswith("podSpec") else f"{path}.spec" for path in templates]
     replicas = [f"{path.removesuffix('.template')}.replicas" for path in templates if path.endswith(".template")]
     watched = {*templates, *replicas, *(path for adapter in _FOREIGN_OWNERS for path in adapter.READMIT_ON_CHANGE)}
@@ -140,9 +140,9 @@ def _for_described(adapter: type[Workload], scope: Scope, by_user: str) -> list[
         cel.changed("spec"),
         *_options_changed(),
         _owner_changed(by_user, sizes=()),
-        cel.applied_to_fraction(adapter.TEMPLATES),
+        cel.applied_to_fraction(adapter.TEMPLATE_PATHS),
     )
-    specs = [f"{path}.spec" for path in adapter.TEMPLATES]
+    specs = [f"{path}.spec" for path in adapter.TEMPLATE_PATHS]
     ours = cel.names_scheduler(scope.scheduler_names, "object", specs) or "false"
     name = f"{adapter.KIND.plural}.{adapter.KIND.group}"
     return _by_namespace(name, [adapter], touched, ours, scope, ["CREATE", "UPDATE"])
@@ -176,7 +176,7 @@ def _for_resources(scope: Scope, by_user: str) -> list[_Hook]:
         cel.changed("spec.distributedTraining"),
         *_options_changed(),
         owner_changed,
-        cel.applied_to_fraction(RunaiJob.TEMPLATES),
+        cel.applied_to_fraction(RunaiJob.TEMPLATE_PATHS),
     )
     group = cel.new_or(spec, *protected, *_options_changed(), cel.tags_changed("labels", _POLICY_LABELS))
     usual = [_not_system(scope)]
@@ -220,7 +220,7 @@ def _for_grace_periods(scope: Scope) -> list[_Hook]:
 
 def scalable_kinds() -> list[type[Workload]]:
     """Those that may have a `scale` subresource."""
-    return [*(adapter for adapter in POD_OWNER_KINDS if adapter.REPLICAS), *extra_owners()]
+    return [*(adapter for adapter in POD_OWNER_KINDS if adapter.SCALE_PATH), *extra_owners()]
 
 
 def _for_scaling(scope: Scope, by_user: str) -> list[_Hook]:

@@ -1,7 +1,8 @@
 """The interface of a workload kind's adapter. Every member has a default, so an unknown kind needs no adapter.
 
 A subclass sets `KIND`, and declares the fields of `spec` and `status` that it reads. The adapters are in
-`muster.workloads.kinds`. A *tag* is a label or an annotation.
+`muster.workloads.kinds`. A *tag* is a label or an annotation. A *path* is dotted, as in `spec.teams.*.template`, where
+`*` stands for each item of a list or map.
 
 To *suspend* a workload is to take its pods away and keep the object, in whatever way its kind allows. To *stop* one is
 what Muster does at a time or idle limit: it suspends it if it can, and otherwise ends its pods.
@@ -9,20 +10,18 @@ what Muster does at a time or idle limit: it suspends it if it can, and otherwis
 
 import re
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import ClassVar, Literal, NamedTuple
 
 from muster.pipeline.gangs.members import Member
 from muster.pipeline.gangs.options import labelled_type
 from muster.proto.gangs import Group, WorkloadRef, WorkloadType
 from muster.proto.k8s.meta import Condition, Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import Pod, PodTemplate
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap, Patch
 
 Outcome = Literal["", "Completed", "Failed"]
-Patch = dict[str, Any]
 Stages = list[list[Pod]]
 """Each stage's pods are created when every pod of the one before it runs."""
-MASTER_NAMES = frozenset({"master", "chief", "launcher", "head", "leader", "driver", "scheduler"})
 UNBOUNDED = 10_000
 """The most replicas that the API allows, which stands for an autoscaler without a maximum."""
 
@@ -31,10 +30,11 @@ class Role(NamedTuple):
     """One set of pods that a manifest asks for, such as its master or its workers."""
 
     path: str
-    """Where it is in the manifest. Its pod template, if it has one, is there or below."""
-    pods: int
+    """The path of the map that describes it, such as `spec.teams[0]`. The pod templates below that are this role's."""
+    max_pods: int
     """The most that it can have at once, autoscaling included."""
-    is_master: bool = False
+    name: str = ""
+    """Used only to pick the master, by the adapter's `MASTER_NAMES`."""
     is_helper: bool = False
     """Whether its operator adds it unasked, so that it counts towards a size only if it takes GPUs."""
 
@@ -48,7 +48,10 @@ class GangInput(NamedTuple):
     """The objects that the workload controls."""
     has_topology: bool
     requested_minimum: Callable[[int, str], int | None]
-    """Reads the annotation that sets a minimum, which is otherwise ignored. Call it like `(4, "its 4 pods")`."""
+    """The minimum that the user's annotation asks for, or None. The annotation has no effect unless this is called.
+
+    Pass the most that is allowed, and the words for that in an error: `requested_minimum(4, "its 4 pods")`.
+    """
 
 
 class SchedulingFields(NamedTuple):
@@ -70,12 +73,12 @@ class Conditions(Fields, kw_only=True):
         return "Completed" if completed in holding else "Failed" if "Failed" in holding else ""
 
 
-Find = Callable[[type["Workload"], str], "Workload | None"]
+ObjectLookup = Callable[[type["Workload"], str], "Workload | None"]
 """Looks up another object by its kind and key."""
 
 
 class Workload(Object, kw_only=True):
-    """An object that owns pods, directly or through others, or that describes their gang.
+    """The base class of adapters. An instance is an object that owns pods, or that describes their gang.
 
     A subclass may replace a property with a plain value where that is the same for every object of its kind.
     """
@@ -88,31 +91,34 @@ class Workload(Object, kw_only=True):
     """Directly or through others. False for a kind that only describes a gang or a template."""
     OWNS_PODS_INDIRECTLY: ClassVar[bool] = False
     """True if it creates pods through another kind. An owner reference to it then does not set a pod's type."""
-    TEMPLATES: ClassVar[tuple[str, ...]] = ()
-    """The paths of its pod templates; `*` is each item of a list or map. One that ends in `podSpec` is a bare spec."""
-    REPLICAS: ClassVar[tuple[str, ...]] = ()
+    TEMPLATE_PATHS: ClassVar[tuple[str, ...]] = ()
+    """The paths of its pod templates. One that ends in `podSpec` is a bare spec."""
+    SCALE_PATH: ClassVar[str] = ""
     """The path of the field that `kubectl scale` sets."""
     JOB_PATH: ClassVar[str | None] = None
     """The path of the metadata and spec of each Kubernetes Job that it describes."""
     READMIT_ON_CHANGE: ClassVar[tuple[str, ...]] = ()
-    """Fields that set a size, a priority or a container, besides its templates and the `replicas` next to each.
+    """The paths of further fields that policies limit, such as a size, so that an update to one is checked again.
 
-    An update goes to admission only if one of all those changes.
+    No need to list a template, the `replicas` beside it, or anything in the list or map at a template path's `*`.
     """
     USES_DISTRIBUTED_POLICIES: ClassVar[bool] = False
     """Whether it comes under the policies for distributed trainings, and not those for standard ones."""
     ANNOTATIONS: ClassVar[tuple[str, ...]] = ()
     """Its own annotations that it reads, or their prefixes. A snapshot keeps them."""
     ROLE_LABELS: ClassVar[tuple[str, ...]] = ()
-    """The labels that give a pod's role."""
+    """The labels in which its operator writes a pod's role."""
+    MASTER_NAMES: ClassVar[tuple[str, ...]] = ("master", "chief", "launcher", "head", "leader", "driver", "scheduler")
+    """Lower-case words that mark the master, both in a `Role.name` and in the value of a pod's role label."""
+    MAX_MASTERS: ClassVar[int] = 1
     INDEX_LABELS: ClassVar[tuple[str, ...]] = ()
     """The labels that number the pods of a role."""
     TAGS: ClassVar[tuple[str, ...]] = ()
-    """The tags that it reads, besides `ROLE_LABELS`. `Member.tag` is empty for a key that no adapter lists."""
+    """The tags that it reads, besides `ROLE_LABELS`. `Member.tag` raises for a key that no adapter lists."""
     TRACK_BINDING_TAGS: ClassVar[tuple[str, ...]] = ()
     """The tags that mark the pods for which it reads `Member.bound`."""
     GANG_BY_DEFAULT: ClassVar[bool] = False
-    """Whether its own pods are one gang when neither an owner's `gang_key` nor their labels put them in another."""
+    """Whether its own pods are one gang when neither an owner's `gang_part` nor their labels put them in another."""
     POOL_TOPOLOGY: ClassVar[bool] = False
     """Whether its gang follows its node pool's topology without an annotation that asks for that."""
     REVISION_KIND: ClassVar[str] = ""
@@ -127,19 +133,28 @@ class Workload(Object, kw_only=True):
     """The kind of what `suspend_command` returns."""
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
-        """Its roles, or None if its manifest states no size. Policies cap the sum of their pods, less the master.
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
+        """The sets of pods that a manifest asks for, or None if it states no size. The manifest may be malformed.
 
-        It reads the manifest as submitted, which may be malformed. By default, each map that holds a template is a
-        role of `replicas` pods, named by its `name` in a list and otherwise by its key.
+        Policies cap the sum of their pods, less the master. By default, each map that holds a template is a role of
+        `replicas` pods. Its name, which only picks the master, is its `name` in a list and otherwise its key.
         """
-        paths = dict.fromkeys(path.rpartition(".")[0] for path in cls.TEMPLATES)
-        named = (
-            (each.text("name") if each.path.endswith("]") else each.path.split(".", 2)[-1], each)
-            for path in paths
-            for each in manifest.find(path)
-        )
-        return with_master((name, Role(each.path, each.count("replicas"))) for name, each in named) if paths else None
+        paths = dict.fromkeys(path.rpartition(".")[0] for path in cls.TEMPLATE_PATHS)
+        roles = []
+        for each in (each for path in paths for each in manifest.find(path)):
+            name = each.text("name") if each.path.endswith("]") else each.path.split(".", 2)[-1]
+            roles.append(Role(each.path, each.integer("replicas"), name))
+        return roles if paths else None
+
+    @classmethod
+    def is_master_name(cls, name: str) -> bool:
+        words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name[:1000])
+        return any(word.lower() in cls.MASTER_NAMES for word in (name, *words))
+
+    @classmethod
+    def masters(cls, roles: Iterable[Role]) -> list[Role]:
+        """The first `MAX_MASTERS` roles with a master's name and at most one pod. The rest are workers."""
+        return [role for role in roles if role.max_pods <= 1 and cls.is_master_name(role.name)][: cls.MAX_MASTERS]
 
     @property
     def workload_type(self) -> WorkloadType:
@@ -202,24 +217,28 @@ class Workload(Object, kw_only=True):
         """An object to create as well as the patch, if that is how its controller is told to suspend or resume."""
         return None
 
-    def gang_key(self, member: Member) -> str | None:
-        """The key of a pod's gang: "" if the workload is one gang, or None to leave the pod ungrouped."""
-        return None
+    def gang_part(self, member: Member) -> str | None:
+        """Which of the workload's gangs a pod is in. By default, all pods with a role label are one gang.
+
+        Any string puts the pod in a gang: "" if there is only one, or else a name such as a replica's index.
+        None declines the pod, and `membership.key_of` tries its other rules, such as the next owner up.
+        """
+        return "" if any(map(member.tag, self.ROLE_LABELS)) else None
 
     def revision_of(self, member: Member, child: WorkloadRef | None) -> str:
         """Which of its revisions a pod below it is of, if it updates by rolling."""
         return child.uid if child and child.kind == self.REVISION_KIND else ""
 
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
-        """The root group and sub-groups of the gang whose key is `part`. A kind with a `gang_key` must have this.
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+        """The minimums of the gang that `gang_part` called `part`: a root group, then any sub-groups, such as roles.
 
-        None removes the gang. Leave out of the minimums any pod that the operator creates only after others run, or
-        the gang deadlocks. Raises `InvalidFieldError`. It is not called once the workload has an `outcome` and only
-        pods that succeeded are left.
+        Return None to remove the gang, or raise `InvalidFieldError` to keep it waiting. Leave out of the minimums any
+        pod that the operator creates only after others run, or the gang deadlocks. It is not called once the workload
+        has an `outcome` and only pods that succeeded are left.
         """
         return None
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         """What its operator would create, for `muster plan` and ResourceQuotas: pods, or objects to expand in turn.
 
         Raise any `InvalidFieldError` before the first of them.
@@ -229,14 +248,3 @@ class Workload(Object, kw_only=True):
     def start_order(self, existing: list[Pod], made: list[Pod]) -> list[Stages]:
         """For `muster plan`: sequences of the pods in `made` that its controller creates only once others run."""
         return []
-
-
-def is_master_name(name: str) -> bool:
-    return not MASTER_NAMES.isdisjoint(word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", name[:1000]))
-
-
-def with_master(named: Iterable[tuple[str, Role]]) -> list[Role]:
-    """The roles. The first with at most one pod and a name in `MASTER_NAMES` is the master, and the rest workers."""
-    pairs = list(named)
-    master = next((role for name, role in pairs if role.pods <= 1 and is_master_name(name)), None)
-    return [role._replace(is_master=role is master) for _, role in pairs]

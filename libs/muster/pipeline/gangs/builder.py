@@ -112,7 +112,7 @@ class GangBuilder:
                     return None
                 below = (link.adapter for link in self._graph.children(self._anchor.uid) if isinstance(link, Owner))
                 gang = GangInput(members, list(below), bool(options.get(fields.TOPOLOGY, bool)), options.min_member)
-                groups = self._anchor.adapter.sub_groups(self._key.part, gang)
+                groups = self._anchor.adapter.groups(self._key.part, gang)
             elif self._named:
                 groups = (leaf(ROOT, self._minimum_in_tags(self._named, members), members),)
             else:
@@ -132,7 +132,7 @@ class GangBuilder:
         scheme = next(followed, GangLabelScheme(POD_GROUP))
         if scheme.infer_minimum:
             return scheme.infer_minimum(members)
-        if text := self._oldest.tag(scheme.minimum_tag):
+        if text := scheme.minimum_tag and self._oldest.tag(scheme.minimum_tag):
             with errors_at(scheme.minimum_tag):
                 return fields.pod_count(text)
         if not name.kind:

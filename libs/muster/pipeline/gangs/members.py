@@ -16,6 +16,7 @@ class TemplateInfo(NamedTuple):
     namespace: str
     controller: WorkloadRef | None
     tags: tuple[tuple[str, str], ...]
+    declared_tags: frozenset[str]
     options: OptionFields
     priority: int | None
     never_preempts: bool
@@ -58,6 +59,8 @@ class Member(NamedTuple):
         for each, text in self.template.tags:
             if each == key:
                 return text
+        if key not in self.template.declared_tags:  # Keys are constants in adapters, so this is a programming error.
+            raise LookupError(f"an adapter reads the tag {key!r}, but none lists it in TAGS or ROLE_LABELS")
         return ""
 
 

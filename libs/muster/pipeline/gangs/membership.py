@@ -37,7 +37,7 @@ def key_of(pod: Member, chain: OwnerChain, registry: Registry) -> GangKey:
     if pod_group and not _generated_by_kai(pod_group, chain):
         return GangKey(GangName(PodGroupAdapter, pod.namespace, pod_group))
     for owner in chain.owners:
-        if (part := owner.adapter.gang_key(pod)) is not None:
+        if (part := owner.adapter.gang_part(pod)) is not None:
             return GangKey(owner.uid, part)
     for each in schemes:
         if not each.outranks_owners:

@@ -19,7 +19,7 @@ class PodGroupAdapter(Workload, kw_only=True):
     OWNS_PODS = False
     spec: PodGroupSpec = field(default_factory=PodGroupSpec)
 
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         return group_tree(self.spec, by_role(gang.members, lambda member: member.tag(labels.SUB_GROUP)))
 
 

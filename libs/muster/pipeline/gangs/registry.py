@@ -1,6 +1,6 @@
 """What a `Grouper` is told about the kinds of workload. `muster.workloads.kinds.REGISTRY` is the real one."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -32,7 +32,7 @@ class GangLabelScheme(NamedTuple):
 class Registry:
     def __init__(
         self,
-        adapters: Iterable[type[Workload]],
+        adapters: Sequence[type[Workload]],
         schemes: Sequence[GangLabelScheme],
         pod_defaults: Callable[[ObjectMeta], tuple[WorkloadType, str]],
     ) -> None:
@@ -40,13 +40,11 @@ class Registry:
         self.schemes, self._pod_defaults = schemes, pod_defaults
         self.group_kinds = tuple(dict.fromkeys(each.kind for each in schemes if each.kind))
         self._spec_tags = {each.spec_tags for each in schemes if each.spec_tags}
-        self._bind_tags: set[str] = set()
-        self.tags = {labels.POD_GROUP, labels.SUB_GROUP}
+        self._bind_tags = {tag for each in adapters for tag in each.TRACK_BINDING_TAGS}
+        of_schemes = (tag for each in schemes for tag in (each.name_tag, each.minimum_tag) if tag)
+        of_adapters = (tag for each in adapters for tag in (*each.TAGS, *each.ROLE_LABELS))
+        self.tags = frozenset({labels.POD_GROUP, labels.SUB_GROUP, *of_schemes, *of_adapters})
         """The labels and annotations that are kept of each pod."""
-        self.tags |= {tag for each in schemes for tag in (each.name_tag, each.minimum_tag) if tag}
-        for adapter in adapters:
-            self._bind_tags.update(adapter.TRACK_BINDING_TAGS)
-            self.tags.update(adapter.TAGS, adapter.ROLE_LABELS)
 
     def schemes_of(self, pod: Member) -> list[GangLabelScheme]:
         return [each for each in self.schemes if pod.tag(each.name_tag)]
@@ -67,6 +65,7 @@ class Registry:
                 namespace,
                 WorkloadRef.to_controller(meta),
                 tags,
+                self.tags,
                 pod_option_fields(meta, spec),
                 # The API server gives priority 0 to every pod that names no class, which is not a choice of the user's.
                 spec.priority if spec.priority or spec.priority_class_name else None,

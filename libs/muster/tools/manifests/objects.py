@@ -24,7 +24,7 @@ from muster.tools.manifests.conversion import as_text, convert
 from muster.tools.manifests.documents import ManifestError, mappings_in, read_documents
 from muster.tools.manifests.gpu_requests import asks_for_gpus, note_gpu_limits
 from muster.tools.text import some
-from muster.workloads.kinds import ADAPTERS, Workload, adapter_for_version, extra_owner
+from muster.workloads.kinds import ADAPTERS, Workload, adapter_for_version, owner_adapter
 from muster.workloads.kinds.apps import Deployment
 
 T = TypeVar("T", bound=Object)
@@ -223,7 +223,7 @@ def manifests_of(documents: Iterable[tuple[str, Any]]) -> Manifests:
 
 
 def _kind_called(group: str, name: str) -> type[Object] | None:
-    return (_KINDS.get((group, name)) or extra_owner(group, name)) if group else _UNVERSIONED.get(name)
+    return (_KINDS.get((group, name)) or owner_adapter(group, name)) if group else _UNVERSIONED.get(name)
 
 
 def _uid_kind(kind: type[Object]) -> str:

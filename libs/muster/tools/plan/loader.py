@@ -104,7 +104,14 @@ def load(
         feed.settle()
 
     nothing = [] if expansion.pods or expansion.refused else ["the input has no pods or workloads to plan"]
-    warnings = [*manifests.warnings, *expansion.warnings, *organisation.problems, *nothing]
+    scopes = [(each.department_name, each.metadata.name) for each in manifests.of(Project)]
+    scopes += [(each.metadata.name, "") for each in manifests.of(Department)]
+    unused = (
+        f"WorkloadPolicy {policy.metadata.name} applies to nothing: the input has no {policy.spec.scope}"
+        for policy in manifests.of(WorkloadPolicy)
+        if policy.spec.scope.name and not any(policy.spec.scope.covers(*each) for each in scopes)
+    )
+    warnings = [*manifests.warnings, *expansion.warnings, *organisation.problems, *unused, *nothing]
     return Loaded(cluster, expansion.pods, warnings, expansion.refused, quotas, order, update)
 
 

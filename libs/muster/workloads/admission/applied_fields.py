@@ -5,33 +5,33 @@ from typing import Any
 import msgspec
 
 from muster.proto import labels
-from muster.proto.manifests import Manifest, Section
+from muster.proto.manifests import Manifest, ManifestMap
 from muster.proto.validation import decode_annotation
 
 HELM = "helm"
 """Helm's field manager. For built-in kinds, Helm resends every field of the chart that the stored object lacks."""
 
 
-def last_applied(workload: Section) -> Section:
+def last_applied(workload: ManifestMap) -> ManifestMap:
     """The file of the latest client-side apply. It is empty if there was none."""
     text = workload["metadata"]["annotations"].text(labels.LAST_APPLIED)
-    return Section(decode_annotation(text, Manifest) or {})
+    return ManifestMap(decode_annotation(text, Manifest) or {})
 
 
-def server_side_applied(new: Section, stored: Section, field_manager: str) -> Section:
+def server_side_applied(new: ManifestMap, stored: ManifestMap, field_manager: str) -> ManifestMap:
     """The fields that this request applies. It is empty for any other write, also by a manager of the same name."""
     now, before = (_entries(each, field_manager, "Apply") for each in (new, stored))
     is_apply = now and ([each.data for each in now] != [each.data for each in before] or new.data == stored.data)
-    return Section(_owned(new.data, now[0]["fieldsV1"].data) if is_apply else {})
+    return ManifestMap(_owned(new.data, now[0]["fieldsV1"].data) if is_apply else {})
 
 
-def fields_by_manager(workload: Section) -> list[Section]:
+def fields_by_manager(workload: ManifestMap) -> list[ManifestMap]:
     """The fields that each field manager owns. A field that admission removed is None, and one it added is absent."""
-    return [Section(_owned(workload.data, each["fieldsV1"].data)) for each in _entries(workload)]
+    return [ManifestMap(_owned(workload.data, each["fieldsV1"].data)) for each in _entries(workload)]
 
 
-def _entries(workload: Section, manager: str = "", operation: str = "") -> list[Section]:
-    entries = [each for each in workload["metadata"].items("managedFields") if not each.text("subresource")]
+def _entries(workload: ManifestMap, manager: str = "", operation: str = "") -> list[ManifestMap]:
+    entries = [each for each in workload["metadata"].list_of_maps("managedFields") if not each.text("subresource")]
     return [e for e in entries if not operation or (e.text("manager"), e.text("operation")) == (manager, operation)]
 
 

@@ -10,7 +10,7 @@ from muster.pipeline.queues import Organisation
 from muster.pipeline.queues.organisation import is_system_namespace
 from muster.proto import labels
 from muster.proto.k8s.pods import MAX_GRACE_SECONDS
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.resources import Department, Project, Queue, Topology
 from muster.workloads.admission.policy_set import PolicySet
 from muster.workloads.kinds import Workload
@@ -82,8 +82,8 @@ class Context:
 class Review:
     """One write that is being admitted. Checks change `new` in place, and add to `warnings`."""
 
-    new: Section
-    old: Section | None
+    new: ManifestMap
+    old: ManifestMap | None
     """The stored object that it replaces."""
     adapter: type[Workload] | None
     """None for a pod, and for whatever else is no known owner of pods."""

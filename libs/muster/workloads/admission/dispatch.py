@@ -4,7 +4,7 @@ from copy import deepcopy
 from dataclasses import replace
 
 from muster.proto.k8s.meta import Kind
-from muster.proto.manifests import Manifest, Section, meta_of, typed
+from muster.proto.manifests import Manifest, ManifestMap, meta_of, put, typed
 from muster.proto.resources import RESOURCES, PodGroup
 from muster.workloads.admission import (
     protected_annotations,
@@ -18,9 +18,8 @@ from muster.workloads.admission.pods import admit_pod, admit_pod_change
 from muster.workloads.admission.policy_checks import priorities, validation
 from muster.workloads.admission.resources import admit_resource
 from muster.workloads.admission.workloads import admit_workload
-from muster.workloads.kinds import POD_GROUP_KINDS, Workload
-from muster.workloads.kinds.registry import owner_adapter
-from muster.workloads.kinds.suspend import Scalable, field_patch
+from muster.workloads.kinds import POD_GROUP_KINDS, Workload, owner_adapter
+from muster.workloads.kinds.suspend import Scalable
 
 DASK_AUTOSCALER = Kind("kubernetes.dask.org/v1", "DaskAutoscaler", "daskautoscalers", namespaced=True)
 
@@ -45,7 +44,7 @@ def admit(
     `field_manager` is the request's, which is empty if its client names none. `Review` explains the rest.
     A workload's pods are to be admitted too: the scheduler name and node affinity are set only on them.
     """
-    new, old = Section(manifest), None if stored is None else Section(stored)
+    new, old = ManifestMap(manifest), None if stored is None else ManifestMap(stored)
     kind = _kind_of(new)
     review = Review(new, old, adapter := owner_adapter(*kind), context, by_user, by_controller)
     warnings = review.warnings
@@ -74,26 +73,26 @@ def admit(
 
 def apply_policies(manifest: Manifest, context: Context) -> None:
     """Applies only the policies to a new pod or workload, in place."""
-    new = Section(manifest)
+    new = ManifestMap(manifest)
     validation.enforce_policies(Review(new, None, owner_adapter(*_kind_of(new)), context))
 
 
 def admit_scaling(
-    scale: Manifest, workload: Manifest, adapter: type[Workload], context: Context, replicas: tuple[str, ...] = ()
+    scale: Manifest, workload: Manifest, adapter: type[Workload], context: Context, replicas: str = ""
 ) -> list[str]:
     """The same as `admit`, for a user's write to the `scale` subresource of a stored workload.
 
-    `replicas` is the field that it sets, where the adapter does not know that.
+    `replicas` is the path of the field that it sets, where the adapter does not know that.
     """
-    replicas = replicas or adapter.REPLICAS
-    spec = Section(scale)["spec"]
-    suspends_by_scale = issubclass(adapter, Scalable) and replicas == adapter.REPLICAS
-    if suspends_by_scale and stopped_workloads.is_stopped_at_limit(stored := typed(Section(workload), adapter)):
+    replicas = replicas or adapter.SCALE_PATH
+    spec = ManifestMap(scale)["spec"]
+    suspends_by_scale = issubclass(adapter, Scalable) and replicas == adapter.SCALE_PATH
+    if suspends_by_scale and stopped_workloads.is_stopped_at_limit(stored := typed(ManifestMap(workload), adapter)):
         spec.set("replicas", 0)
         return [stopped_workloads.stopped_warning(stored)]
-    scaled = Section(deepcopy(workload))
-    scaled.merge(field_patch(replicas, spec.data.get("replicas", 0)))
-    validation.enforce_policies(Review(scaled, Section(workload), adapter, context))
+    scaled = ManifestMap(deepcopy(workload))
+    put(scaled, replicas, spec.data.get("replicas", 0))
+    validation.enforce_policies(Review(scaled, ManifestMap(workload), adapter, context))
     return []
 
 
@@ -118,6 +117,6 @@ def _check_user_write(review: Review, kind: tuple[str, str]) -> None:
         stopped_workloads.keep_stopped(new, old, adapter, review.warnings)
 
 
-def _kind_of(manifest: Section) -> tuple[str, str]:
+def _kind_of(manifest: ManifestMap) -> tuple[str, str]:
     """Its API group and kind."""
     return manifest.text("apiVersion").rpartition("/")[0], manifest.text("kind")

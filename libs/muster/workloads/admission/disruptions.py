@@ -6,13 +6,13 @@ new Job, so a replacement pod would run the same work a second time.
 
 from muster.pipeline.gangs.options import yes_or_no
 from muster.proto.labels import RETRY_PREEMPTED
-from muster.proto.manifests import Manifest, Section
+from muster.proto.manifests import Manifest, ManifestMap
 from muster.proto.units import errors_at
 
 _POLICY = "podFailurePolicy"
 
 
-def ignore_disruptions(workload: Section, stored: Section | None, path: str, warnings: list[str]) -> None:
+def ignore_disruptions(workload: ManifestMap, stored: ManifestMap | None, path: str, warnings: list[str]) -> None:
     """Adds a `podFailurePolicy`. It is immutable except in a CronJob, so other updates only keep a stored one."""
     earlier = {job.path: job for job in stored.find(path)} if stored else {}
     mutable = workload.text("kind") == "CronJob"
@@ -32,7 +32,7 @@ def ignore_disruptions(workload: Section, stored: Section | None, path: str, war
             warnings.append(f"{spec.at(_POLICY)} is removed, since the Job now allows no retry; see {RETRY_PREEMPTED}")
 
 
-def _wants_policy(workload: Section, job: Section) -> bool:
+def _wants_policy(workload: ManifestMap, job: ManifestMap) -> bool:
     spec = job["spec"]
     for holder in (workload, job, spec["template"]):
         annotations = holder["metadata"]["annotations"]

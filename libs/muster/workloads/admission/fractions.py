@@ -8,7 +8,7 @@ from collections.abc import Collection, Mapping
 
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.manifests import Manifest, Section
+from muster.proto.manifests import Manifest, ManifestMap
 from muster.workloads.admission.context import Context
 from muster.workloads.admission.gpus import fraction_container_name
 from muster.workloads.admission.templates import Template
@@ -63,7 +63,7 @@ def restore_injected(template: Template, before: Template) -> None:
 def check_copy(template: Template, has_whole_gpus: bool, warnings: list[str]) -> None:
     """Handles a pod that asks for no fraction but has a fraction's variables, as a copy by `kubectl debug` does."""
     for container in template.containers:
-        variables = container.items("env")
+        variables = container.list_of_maps("env")
         references = (each for each in variables if "valueFrom" in each.data and is_injected(each))
         if not any(each.data["name"] == VISIBLE_DEVICES for each in references):
             continue
@@ -76,7 +76,7 @@ def check_copy(template: Template, has_whole_gpus: bool, warnings: list[str]) ->
             )
 
 
-def is_injected(variable: Section) -> bool:
+def is_injected(variable: ManifestMap) -> bool:
     """Whether this variable is exactly one that `inject` sets."""
     fixed = [{"name": VISIBLE_DEVICES, "value": "void"}, {"name": MPS_PIPES, "value": labels.MPS_FOLDER}]
     return variable.data in fixed or variable.data in _from_annotations(_VARIABLES | _MPS_VARIABLES)
@@ -107,15 +107,15 @@ def _from_annotations(variables: Mapping[str, str]) -> list[Manifest]:
     ]
 
 
-def _prepend(section: Section, key: str, ours: list[Manifest]) -> None:
+def _prepend(section: ManifestMap, key: str, ours: list[Manifest]) -> None:
     """Replaces the items of the same name. Ours come first, so that the user's variables can refer to them."""
     section.set(key, ours + _other_items(section, key, {each["name"] for each in ours}))
 
 
-def _restore(section: Section, stored: Section, key: str, ours: Collection[str]) -> None:
+def _restore(section: ManifestMap, stored: ManifestMap, key: str, ours: Collection[str]) -> None:
     if key in stored.data and _other_items(section, key, ours) == _other_items(stored, key, ours):
         section.set(key, stored.data[key])
 
 
-def _other_items(section: Section, key: str, names: Collection[str]) -> list[Manifest]:
-    return [each.data for each in section.items(key) if each.text("name") not in names]
+def _other_items(section: ManifestMap, key: str, names: Collection[str]) -> list[Manifest]:
+    return [each.data for each in section.list_of_maps(key) if each.text("name") not in names]

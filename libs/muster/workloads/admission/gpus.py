@@ -10,7 +10,7 @@ from muster.pipeline.accounting import container_memory
 from muster.pipeline.accounting.accelerators import gpu_milli_of
 from muster.pipeline.accounting.sharing import GpuShare, gpu_container, gpu_limit, gpu_share
 from muster.proto import labels
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.units import (
     InvalidFieldError,
     errors_at,
@@ -30,8 +30,8 @@ _LIMIT = re.compile(r"gpu-(?:fraction|memory)\.limit|kai\.scheduler/container\.(
 class GpuRequest(NamedTuple):
     """GPUs, MIG slices or other accelerators in a container's limits or requests."""
 
-    container: Section
-    amounts: Section
+    container: ManifestMap
+    amounts: ManifestMap
     name: str
     milli: int
 
@@ -153,7 +153,7 @@ def limit_of(template: Template, name: str, share: GpuShare, warnings: list[str]
         prefix = f"{container_memory.PREFIX}{name}."
         key = next((key for key in share_tags if key.startswith(prefix)), labels.GPU_CONTAINER)
         raise InvalidFieldError(f"{template.annotations.path}[{key}]: there is no container {name[:63]!r}")
-    variables = [each for each in container.items("env") if each.data.get("name") == labels.GPU_LIMIT_VARIABLE]
+    variables = [each for each in container.list_of_maps("env") if each.data.get("name") == labels.GPU_LIMIT_VARIABLE]
     where = f"{container.at('env')}[{labels.GPU_LIMIT_VARIABLE}]"
     if variables and variables[-1].data.get("valueFrom"):
         warnings.append(f"{where}: only a literal value is read, so the limit is the request")

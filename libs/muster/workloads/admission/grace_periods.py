@@ -1,26 +1,26 @@
 """Limits how long a pod may take to end, since it keeps its GPUs until then and no queue pays for them."""
 
-from muster.proto.manifests import Manifest, Section
+from muster.proto.manifests import Manifest, ManifestMap
 from muster.proto.units import InvalidFieldError
 from muster.workloads.admission.context import Context
 
 _KEY = "terminationGracePeriodSeconds"
 
 
-def lower(section: Section, context: Context, warnings: list[str], key: str = _KEY) -> None:
+def lower(section: ManifestMap, context: Context, warnings: list[str], key: str = _KEY) -> None:
     """Lowers a grace period to the limit. The pod is not refused, since its owner may be older than the limit."""
     if problem := _problem(section, key, context):
         section.set(key, context.max_grace_seconds)
         warnings.append(f"{problem}; it is lowered to that")
 
 
-def lower_as_before(spec: Section, stored: Section, context: Context) -> None:
+def lower_as_before(spec: ManifestMap, stored: ManifestMap, context: Context) -> None:
     """Lowers it again when a pod's file is applied again, since the field is immutable."""
     if stored.data.get(_KEY) == context.max_grace_seconds:
         lower(spec, context, [])
 
 
-def check_template(spec: Section, context: Context, warnings: list[str], *, refuse: bool) -> None:
+def check_template(spec: ManifestMap, context: Context, warnings: list[str], *, refuse: bool) -> None:
     if problem := _problem(spec, _KEY, context):
         if refuse:
             raise InvalidFieldError(problem)
@@ -29,16 +29,16 @@ def check_template(spec: Section, context: Context, warnings: list[str], *, refu
 
 def lower_eviction(eviction: Manifest, context: Context) -> list[str]:
     warnings: list[str] = []
-    lower(Section(eviction)["deleteOptions"], context, warnings, "gracePeriodSeconds")
+    lower(ManifestMap(eviction)["deleteOptions"], context, warnings, "gracePeriodSeconds")
     return warnings
 
 
 def check_deletion(options: Manifest, context: Context) -> None:
-    if problem := _problem(Section(options), "gracePeriodSeconds", context):
+    if problem := _problem(ManifestMap(options), "gracePeriodSeconds", context):
         raise InvalidFieldError(problem)
 
 
-def _problem(section: Section, key: str, context: Context) -> str:
+def _problem(section: ManifestMap, key: str, context: Context) -> str:
     seconds, most = section.data.get(key), context.max_grace_seconds
     if not isinstance(seconds, int) or seconds <= most:
         return ""

@@ -7,7 +7,7 @@ import msgspec
 from muster.pipeline.gangs import options as fields
 from muster.proto.gangs import Gang, Group, WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.uids import derived_uid
 from muster.workloads.admission import options
 from muster.workloads.admission.context import Context
@@ -19,7 +19,7 @@ CLAIM = "muster-compute-domain"
 
 
 def wants_domain(
-    workload: Section, adapter: type[Workload], meta: ObjectMeta, templates: Collection[Template], context: Context
+    workload: ManifestMap, adapter: type[Workload], meta: ObjectMeta, templates: Collection[Template], context: Context
 ) -> bool:
     """Whether a workload that is being created is to have a domain."""
     if not context.compute_domains or not (with_gpus := [each for each in templates if _nvidia_containers(each)]):
@@ -49,13 +49,13 @@ def set_claims(templates: Collection[Template], domain: str) -> None:
             _set_claim(container["resources"], "claims", {"name": CLAIM} if container in containers else None)
 
 
-def _nvidia_containers(template: Template) -> list[Section]:
+def _nvidia_containers(template: Template) -> list[ManifestMap]:
     """The containers with NVIDIA's GPUs. Other accelerators have no NVLink."""
     return [request.container for request in requests_of(template) if request.name.startswith("nvidia.com/")]
 
 
-def _set_claim(holder: Section, key: str, claim: dict[str, str] | None) -> None:
-    written = [each.data for each in holder.items(key)]
+def _set_claim(holder: ManifestMap, key: str, claim: dict[str, str] | None) -> None:
+    written = [each.data for each in holder.list_of_maps(key)]
     wanted = [each for each in written if each.get("name") != CLAIM] + ([claim] if claim else [])
     if wanted != written:
         holder.set(key, wanted)

@@ -8,7 +8,7 @@ from muster.pipeline.queues.organisation import namespaces_for
 from muster.proto import labels
 from muster.proto.gangs import TopologyRule
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.manifests import Section, meta_of
+from muster.proto.manifests import ManifestMap, meta_of
 from muster.proto.units import InvalidFieldError
 from muster.workloads.admission.context import Context
 from muster.workloads.admission.templates import Template
@@ -49,7 +49,7 @@ def check(objects: Iterable[tuple[str, OptionFields]], namespace: str, context: 
         raise InvalidFieldError(options.problem)
 
 
-def check_queue_change(metadata: Section, before: Section, namespace: str, context: Context) -> None:
+def check_queue_change(metadata: ManifestMap, before: ManifestMap, namespace: str, context: Context) -> None:
     for key in labels.QUEUE_LABELS:
         if name := metadata["labels"].text(key):
             if name != before["labels"].text(key):

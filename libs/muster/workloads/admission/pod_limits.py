@@ -7,7 +7,7 @@ import msgspec
 from muster.pipeline.accounting.pod_limits import check_pod_limits, pod_affinity_terms, reaches_other_namespaces
 from muster.proto.k8s.meta import ObjectMeta
 from muster.proto.k8s.pods import PodSpec
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.units import InvalidFieldError
 from muster.workloads.admission.context import Context
 from muster.workloads.admission.policy_checks.sizes import size_of
@@ -20,6 +20,7 @@ CROSS_NAMESPACE_ANNOTATION = "muster.dev/cross-namespace-affinity"
 """An annotation that an administrator puts on a namespace."""
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+_SIDES = ("podAffinity", "podAntiAffinity")
 _JOBSET_KEY = "jobset.sigs.k8s.io/job-key"
 
 
@@ -29,7 +30,7 @@ def check(template: Template, before: Template | None, namespace: str, context: 
         raise InvalidFieldError(problem)
 
 
-def check_total_size(workload: Section, stored: Section | None, adapter: type[Workload]) -> None:
+def check_total_size(workload: ManifestMap, stored: ManifestMap | None, adapter: type[Workload]) -> None:
     """Limits pods times template size for the kinds that the API submits, or one request could fill etcd."""
     if not issubclass(adapter, RunaiJob | TrainingJob):
         return
@@ -39,7 +40,7 @@ def check_total_size(workload: Section, stored: Section | None, adapter: type[Wo
         raise InvalidFieldError(f"spec: {pods:,} pods of {size:,} bytes each are more than {limit}")
 
 
-def _pods_and_bytes(workload: Section, adapter: type[Workload]) -> tuple[int, int]:
+def _pods_and_bytes(workload: ManifestMap, adapter: type[Workload]) -> tuple[int, int]:
     parts = ((each.metadata.data, each.spec.data) for each in templates_of(workload, adapter).values())
     size = size_of(workload, adapter)
     return size.workers if size else 1, max((len(msgspec.json.encode(each)) for each in parts), default=0)
@@ -49,9 +50,8 @@ def confine_exclusive_placement(pod: Template, namespace: str, context: Context,
     """Restricts JobSet's exclusive placement, which looks at every namespace, to its own unless that is allowed."""
     if not _is_confined(namespace, context):
         return
-    affinity = pod.spec["affinity"]
-    for term in (*affinity["podAffinity"].items(_REQUIRED), *affinity["podAntiAffinity"].items(_REQUIRED)):
-        keys = {each.text("key") for each in term["labelSelector"].items("matchExpressions")}
+    for term in (each for side in _SIDES for each in pod.spec["affinity"][side].list_of_maps(_REQUIRED)):
+        keys = {each.text("key") for each in term["labelSelector"].list_of_maps("matchExpressions")}
         if keys == {_JOBSET_KEY} and term.data.pop("namespaceSelector", None) is not None:
             warnings.append(f"{term.at('namespaceSelector')} is dropped: exclusive placement holds within a namespace")
 

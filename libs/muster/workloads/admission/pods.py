@@ -6,7 +6,7 @@ from muster.pipeline.accounting.container_memory import COMPUTE, DEVICES_SUFFIX
 from muster.pipeline.gangs.options import SHIPPED_PRIORITIES, option_fields
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.manifests import Manifest, Section, meta_of
+from muster.proto.manifests import Manifest, ManifestMap, meta_of
 from muster.proto.units import InvalidFieldError
 from muster.workloads.admission import (
     fractions,
@@ -24,7 +24,7 @@ from muster.workloads.kinds.pod_types import type_by_owner, type_of_pod
 GPU_WORKER, CPU_WORKER = (f"node-role.kubernetes.io/runai-{kind}-worker" for kind in ("gpu", "cpu"))
 
 
-def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
+def admit_pod(pod: ManifestMap, context: Context, warnings: list[str]) -> None:
     template = template_of(pod["metadata"], pod["spec"])
     meta = meta_of(template.metadata)
     if context.enforces(meta.namespace):
@@ -57,16 +57,16 @@ def admit_pod(pod: Section, context: Context, warnings: list[str]) -> None:
     _add_affinity(template.spec, _required_affinity(meta, gpu_request.wanted, context))
 
 
-def _user_set_never_preempt(pod: Section) -> bool:
+def _user_set_never_preempt(pod: ManifestMap) -> bool:
     """The chart's classes put Never on every pod, for kube-scheduler. Only `managedFields` shows who wrote it."""
     spec = pod["spec"]
     if spec.text("preemptionPolicy") != "Never" or spec.text("priorityClassName") not in SHIPPED_PRIORITIES:
         return False
-    writers = pod["metadata"].items("managedFields")
+    writers = pod["metadata"].list_of_maps("managedFields")
     return any("f:preemptionPolicy" in each["fieldsV1"]["f:spec"].data for each in writers)
 
 
-def admit_pod_change(pod: Section, stored: Section, context: Context, warnings: list[str]) -> None:
+def admit_pod_change(pod: ManifestMap, stored: ManifestMap, context: Context, warnings: list[str]) -> None:
     """Guards protected fields, and redoes admission's changes to the immutable spec if the file is applied again."""
     template, before = template_of(pod["metadata"], pod["spec"]), template_of(stored["metadata"], stored["spec"])
     meta, tags, earlier_tags = meta_of(template.metadata), template.metadata["labels"], before.metadata["labels"]
@@ -93,7 +93,7 @@ def admit_pod_change(pod: Section, stored: Section, context: Context, warnings: 
         template.spec.set("schedulerName", before.scheduler)
     if template.spec.data.get("affinity") != (confined := before.spec.data.get("affinity")):
         has_gpus = bool(gpus.requests_of(before) or shared)
-        trial = Section({"affinity": copy.deepcopy(template.spec.data.get("affinity"))}, "spec")
+        trial = ManifestMap({"affinity": copy.deepcopy(template.spec.data.get("affinity"))}, "spec")
         _add_affinity(trial, _required_affinity(meta, has_gpus, context))
         if trial.data["affinity"] == confined:
             template.spec.set("affinity", confined)
@@ -115,14 +115,14 @@ def _required_affinity(meta: ObjectMeta, has_gpus: bool, context: Context) -> li
     return found
 
 
-def _add_affinity(spec: Section, required: list[Manifest]) -> None:
+def _add_affinity(spec: ManifestMap, required: list[Manifest]) -> None:
     """Kubernetes ORs the terms, so each gets every requirement. An empty term matches no node, and stays empty."""
     if not required:
         return
     selector = spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]
-    if not (terms := selector.items("nodeSelectorTerms")):
+    if not (terms := selector.list_of_maps("nodeSelectorTerms")):
         selector.set("nodeSelectorTerms", [{"matchExpressions": required}])
     for term in terms:
-        written = [each.data for each in term.items("matchExpressions")]
+        written = [each.data for each in term.list_of_maps("matchExpressions")]
         if written or term.data.get("matchFields"):
             term.set("matchExpressions", written + [each for each in required if each not in written])

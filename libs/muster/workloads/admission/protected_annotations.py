@@ -6,7 +6,7 @@ from muster.pipeline.accounting.bind_claims import BIND_CLAIM
 from muster.pipeline.gangs import STATE_ANNOTATIONS
 from muster.pipeline.queues.organisation import projects_for
 from muster.proto import labels
-from muster.proto.manifests import Section, meta_of
+from muster.proto.manifests import ManifestMap, meta_of
 from muster.proto.units import InvalidFieldError
 from muster.workloads.admission.context import Context
 
@@ -20,11 +20,11 @@ PROTECTED_ON_NAMESPACES = (labels.LABELLED_FOR, labels.MADE_FOR)
 PROTECTED_ON_POD_GROUPS = (labels.GENERATED_FOR, *STATE_ANNOTATIONS)
 
 
-def gpu_groups(*tags: Section) -> list[str]:
+def gpu_groups(*tags: ManifestMap) -> list[str]:
     return [key for each in tags for key in each.data if key.startswith(labels.GPU_GROUP)]
 
 
-def strip(tags: Section, keys: Collection[str], warnings: list[str]) -> None:
+def strip(tags: ManifestMap, keys: Collection[str], warnings: list[str]) -> None:
     """Drops the keys with a warning and no refusal, so that a copy or a restored backup can be created."""
     for key in [key for key in tags.data if key in keys]:
         del tags.data[key]
@@ -32,7 +32,7 @@ def strip(tags: Section, keys: Collection[str], warnings: list[str]) -> None:
 
 
 def keep(
-    tags: Section, before: Section, keys: Iterable[str], warnings: list[str], why: str = "only Muster sets it"
+    tags: ManifestMap, before: ManifestMap, keys: Iterable[str], warnings: list[str], why: str = "only Muster sets it"
 ) -> None:
     """Refuse a new value. One that is left out is put back, so that `kubectl replace` works with the first file."""
     for key in keys:
@@ -43,7 +43,7 @@ def keep(
             warnings.append(f"{tags.path}[{key}] is kept: {why}")
 
 
-def guard_top_owner(metadata: Section, before: Section | None, warnings: list[str]) -> None:
+def guard_top_owner(metadata: ManifestMap, before: ManifestMap | None, warnings: list[str]) -> None:
     """Undoes changes and refuses none: a Deployment's annotations go to its ReplicaSets and return in a rollback."""
     tags, earlier = metadata["annotations"], before["annotations"].data if before else {}
     unchanged = all(tags.data.get(key) == earlier.get(key) for key in PROTECTED_ON_OWNERS)
@@ -58,7 +58,7 @@ def guard_top_owner(metadata: Section, before: Section | None, warnings: list[st
             warnings.append(f"{tags.path}[{key}] is kept: only Muster sets it")
 
 
-def guard_pod_group(metadata: Section, before: Section | None, warnings: list[str]) -> None:
+def guard_pod_group(metadata: ManifestMap, before: ManifestMap | None, warnings: list[str]) -> None:
     for part in ("labels", "annotations"):
         tags = metadata[part]
         if before:
@@ -71,7 +71,7 @@ def guard_pod_group(metadata: Section, before: Section | None, warnings: list[st
             strip(tags, PROTECTED_ON_POD_GROUPS, warnings)
 
 
-def guard_namespace(metadata: Section, before: Section | None, context: Context, warnings: list[str]) -> None:
+def guard_namespace(metadata: ManifestMap, before: ManifestMap | None, context: Context, warnings: list[str]) -> None:
     """The project label may precede its Project, as in a restore, but only on a namespace that it could have."""
     if before:
         keep(metadata["annotations"], before["annotations"], PROTECTED_ON_NAMESPACES, warnings)

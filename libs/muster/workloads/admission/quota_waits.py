@@ -1,7 +1,7 @@
 """Admits updates to a workload that Muster has suspended until its pods fit a ResourceQuota."""
 
 from muster.proto import labels
-from muster.proto.manifests import Section, typed
+from muster.proto.manifests import ManifestMap, get, typed
 from muster.proto.validation import decode_annotation
 from muster.workloads.admission import applied_fields
 from muster.workloads.kinds import Workload
@@ -12,7 +12,7 @@ _PATCHERS = ("kubectl-patch", "")
 
 
 def end_if_suspended(
-    new: Section, stored: Section, adapter: type[Workload], field_manager: str, warnings: list[str]
+    new: ManifestMap, stored: ManifestMap, adapter: type[Workload], field_manager: str, warnings: list[str]
 ) -> None:
     """Ends the wait if the user suspends the workload. Call it before admission changes anything.
 
@@ -23,8 +23,7 @@ def end_if_suspended(
         return
     is_patched = field_manager in _PATCHERS and new.data == stored.data
     applied = applied_fields.server_side_applied(new, stored, field_manager)
-    suspension = (before.suspend_patch("") or {})["spec"]
-    if is_patched or _includes(applied["spec"].data, suspension):
+    if is_patched or (isinstance(before, Suspendable) and get(applied.data, before.SUSPEND_PATH)):
         del annotations.data[labels.WAITS_FOR_QUOTA]
         warnings.append(
             f"{adapter.KIND.name} {before.metadata.name} no longer waits for a ResourceQuota: "
@@ -32,13 +31,7 @@ def end_if_suspended(
         )
 
 
-def _includes(value: object, part: object) -> bool:
-    if isinstance(value, dict) and isinstance(part, dict):
-        return all(_includes(value.get(key), below) for key, below in part.items())
-    return value == part
-
-
-def keep_waiting(new: Section, stored: Section, adapter: type[Workload], warnings: list[str]) -> None:
+def keep_waiting(new: ManifestMap, stored: ManifestMap, adapter: type[Workload], warnings: list[str]) -> None:
     """Keeps the workload suspended. Call it last, so that what admission writes does not count as a change.
 
     A GitOps tool would otherwise resume it at once, and its pods would take back the quota that it gave up.
@@ -68,7 +61,7 @@ def _applied_as_suspended(workload: Workload) -> bool:
     return applied is not None and applied.suspended
 
 
-def _request(workload: Section) -> tuple[object, ...]:
+def _request(workload: ManifestMap) -> tuple[object, ...]:
     """The fields that decide what it needs and its priority."""
     metadata = workload["metadata"]
     priority, minimum = metadata["labels"].text(labels.PRIORITY_CLASS), metadata["annotations"].text(labels.MIN_MEMBER)

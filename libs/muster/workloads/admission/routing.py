@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.manifests import Manifest, Section
+from muster.proto.manifests import Manifest, ManifestMap
 from muster.proto.units import InvalidFieldError
 from muster.workloads.admission.context import Context, Review
 from muster.workloads.admission.gpus import requests_of, share_annotations
@@ -88,7 +88,7 @@ def route_volcano_job(review: Review, templates: Collection[Template]) -> None:
             template.spec.set("schedulerName", name)
 
 
-def _route_as_before(job: Section, stored: Section, templates: Collection[Template], context: Context) -> None:
+def _route_as_before(job: ManifestMap, stored: ManifestMap, templates: Collection[Template], context: Context) -> None:
     """Restores the stored scheduler names. Volcano refuses a change to them, which a second apply would be."""
     if (name := stored["spec"].text("schedulerName")) not in context.scheduler_names:
         return

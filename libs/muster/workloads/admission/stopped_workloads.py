@@ -5,12 +5,12 @@ refused, since a refusal would hold up the rest of a release.
 """
 
 from muster.proto import labels
-from muster.proto.manifests import Section, meta_of, typed
+from muster.proto.manifests import ManifestMap, meta_of, typed
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds import Workload
 
 
-def keep_stopped(new: Section, stored: Section, adapter: type[Workload], warnings: list[str]) -> None:
+def keep_stopped(new: ManifestMap, stored: ManifestMap, adapter: type[Workload], warnings: list[str]) -> None:
     """Undo an update's attempt to start the workload, or resume it if its resume annotation has a new value."""
     earlier, annotations = stored["metadata"]["annotations"].data, new["metadata"]["annotations"]
     if labels.STOP_REASON not in earlier or not is_stopped_at_limit(before := typed(stored, adapter)):

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from muster.pipeline.gangs.options import labelled_type
 from muster.proto.labels import MAX_RUNTIME
-from muster.proto.manifests import Section, meta_of, typed
+from muster.proto.manifests import ManifestMap, meta_of, typed
 from muster.proto.units import InvalidFieldError, parse_duration_ms
 from muster.workloads.admission.context import Context
 from muster.workloads.admission.templates import templates_of
@@ -13,7 +13,7 @@ from muster.workloads.kinds import Workload
 from muster.workloads.kinds.pod_types import type_of_pod
 
 
-def check_max_runtime(new: Section, stored: Section, adapter: type[Workload] | None) -> None:
+def check_max_runtime(new: ManifestMap, stored: ManifestMap, adapter: type[Workload] | None) -> None:
     """Rejects a longer declared run time, since the scheduler may have backfilled reserved nodes by the old one.
 
     A changed template is allowed, because it makes new pods. `adapter` is None for a pod or a PodGroup.
@@ -40,7 +40,7 @@ def check_max_runtime(new: Section, stored: Section, adapter: type[Workload] | N
     )
 
 
-def check_type_change(new: Section, stored: Section, adapter: type[Workload] | None, context: Context) -> None:
+def check_type_change(new: ManifestMap, stored: ManifestMap, adapter: type[Workload] | None, context: Context) -> None:
     """Rejects a change of the workload type label that would lift one of the project's time limits."""
     metas = [meta_of(each["metadata"]) for each in (stored, new)]
     if labelled_type(metas[0]) == labelled_type(metas[1]):
@@ -54,7 +54,7 @@ def check_type_change(new: Section, stored: Section, adapter: type[Workload] | N
             )
 
 
-def _ms(annotations: Section) -> float:
+def _ms(annotations: ManifestMap) -> float:
     with suppress(InvalidFieldError):
         return parse_duration_ms(annotations.text(MAX_RUNTIME)) or math.inf
     return math.inf

@@ -1,24 +1,24 @@
 """Removes the annotation that admission made of a request for part of a GPU, once that request leaves its file."""
 
 from muster.proto import labels
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.workloads.admission import applied_fields, gpus
 from muster.workloads.admission.templates import Template, templates_of
 from muster.workloads.kinds import Workload
 
 
-def drop(new: Section, stored: Section, adapter: type[Workload], field_manager: str, warnings: list[str]) -> None:
+def drop(new: ManifestMap, stored: ManifestMap, adapter: type[Workload], manager: str, warnings: list[str]) -> None:
     """Call it before policies, which must check the template without the fraction."""
     templates = templates_of(new, adapter)
     if not any(labels.GPU_FRACTION in each.annotations.data for each in templates.values()):
         return
     earlier = templates_of(stored, adapter)
     file, last_file = (templates_of(applied_fields.last_applied(each), adapter) for each in (new, stored))
-    applied = templates_of(applied_fields.server_side_applied(new, stored, field_manager), adapter)
+    applied = templates_of(applied_fields.server_side_applied(new, stored, manager), adapter)
     owned, was_owned = (
         [templates_of(o, adapter) for o in applied_fields.fields_by_manager(each)] for each in (new, stored)
     )
-    is_resent = field_manager == applied_fields.HELM and adapter.KIND.group in ("apps", "batch")
+    is_resent = manager == applied_fields.HELM and adapter.KIND.group in ("apps", "batch")
     for path, template in templates.items():
         before, fraction = earlier.get(path), template.annotations.text(labels.GPU_FRACTION)
         if not (before and fraction) or fraction != before.annotations.text(labels.GPU_FRACTION):

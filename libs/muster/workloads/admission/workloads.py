@@ -1,11 +1,11 @@
 """Admission of an object that makes pods. What can wait for the pods does, so that templates stay as written."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from muster.pipeline.gangs.options import option_fields
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.manifests import Section, meta_of, typed
+from muster.proto.manifests import ManifestMap, meta_of, typed
 from muster.proto.units import InvalidFieldError
 from muster.workloads.admission import (
     disruptions,
@@ -69,7 +69,7 @@ def _admit_top_owner(review: Review, adapter: type[Workload], templates: Collect
     nvlink.set_claims(templates, annotations.text(labels.COMPUTE_DOMAIN))
 
 
-def _check_runai_job(workload: Section, meta: ObjectMeta, templates: Collection[Template], context: Context) -> None:
+def _check_runai_job(workload: ManifestMap, meta: ObjectMeta, templates: Iterable[Template], context: Context) -> None:
     """Its pods are created with the workload-controller's rights, so they must be in a namespace with admission."""
     if context.is_system(meta.namespace):
         raise InvalidFieldError(f"metadata.namespace: {meta.namespace} is a system namespace, and runs no RunaiJobs")

@@ -13,8 +13,8 @@ from muster.workloads.kinds.registry import (
     REGISTRY,
     adapter_for,
     adapter_for_version,
-    extra_owner,
     extra_owners,
+    owner_adapter,
     set_extra_kinds,
 )
 from muster.workloads.kinds.runai import RunaiJob
@@ -29,7 +29,7 @@ __all__ = [
     "Workload",
     "adapter_for",
     "adapter_for_version",
-    "extra_owner",
     "extra_owners",
+    "owner_adapter",
     "set_extra_kinds",
 ]

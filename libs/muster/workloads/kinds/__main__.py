@@ -10,7 +10,7 @@ from muster.workloads.kinds.registry import POD_GROUP_KINDS, POD_OWNER_KINDS
 def resources() -> dict[str, dict[str, list[str]]]:
     return {
         "watched": _by_group(each.KIND for each in (*POD_OWNER_KINDS, *POD_GROUP_KINDS)),
-        "scalable": _by_group(each.KIND for each in POD_OWNER_KINDS if each.REPLICAS),
+        "scalable": _by_group(each.KIND for each in POD_OWNER_KINDS if each.SCALE_PATH),
         "commands": _by_group(each.COMMAND_KIND for each in POD_OWNER_KINDS if each.COMMAND_KIND),
     }
 

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Find, Role, Stages
+from muster.pipeline.gangs.adapter import ObjectLookup, Role, Stages
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import ClaimSource, Pod, PodTemplate, Volume
 from muster.proto.k8s.storage import ClaimTemplate, PersistentVolumeClaim
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.workloads.kinds.expansion import checked_count, child_of, pod_of, with_metadata
 from muster.workloads.kinds.suspend import Scalable, SuspendedByAnnotation
 
@@ -23,10 +23,10 @@ class ReplicasSpec(Fields, kw_only=True):
 
 class ReplicaSet(Scalable, kw_only=True):
     KIND = Kind("apps/v1", "ReplicaSet", "replicasets", namespaced=True)
-    TEMPLATES = ("spec.template",)
+    TEMPLATE_PATHS = ("spec.template",)
     spec: ReplicasSpec = field(default_factory=ReplicasSpec)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         for index in range(checked_count(self.spec.replicas, "spec.replicas")):
             yield pod_of(self, f"{self.metadata.name}-{index}", self.spec.template)
 
@@ -38,7 +38,7 @@ class Deployment(ReplicaSet, kw_only=True):
     REVISION_KIND = "ReplicaSet"
     OWNS_PODS_INDIRECTLY = True
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         template = with_metadata(self.spec.template, {"pod-template-hash": "planned"})
         spec = ReplicasSpec(replicas=checked_count(self.spec.replicas, "spec.replicas"), template=template)
         yield child_of(self, ReplicaSet, self.metadata.name, spec=spec)
@@ -59,7 +59,7 @@ class StatefulSet(ReplicaSet, kw_only=True):
     INDEX_LABELS = (POD_INDEX,)
     spec: StatefulSetSpec = field(default_factory=StatefulSetSpec)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         """Each pod after its claims, which replace the template's volumes of the same names."""
         spec, first = self.spec, self.spec.ordinals.start
         claimed = {each.metadata.name: each for each in spec.volume_claim_templates}
@@ -85,17 +85,17 @@ class Notebook(SuspendedByAnnotation, kw_only=True):
     PRIORITY_CLASS = "build"
     OWNS_PODS_INDIRECTLY = True
     STAYS_STOPPED_AT_LIMIT = False  # Kubeflow's Start button removes the annotation, and applying a file does not.
-    TEMPLATES = ("spec.template",)
+    TEMPLATE_PATHS = ("spec.template",)
     SUSPEND_ANNOTATION = NOTEBOOK_STOPPED
     ANNOTATIONS = (NOTEBOOK_STOPPED,)
     spec: ReplicasSpec = field(default_factory=ReplicasSpec)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         meta = self.metadata
         copied = {key: text for key, text in meta.annotations.items() if "kubectl" not in key and "notebook" not in key}
         template = with_metadata(self.spec.template, meta.labels | {"notebook-name": meta.name}, copied)
         yield child_of(self, StatefulSet, meta.name, spec=StatefulSetSpec(template=template))
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
         return None

@@ -7,13 +7,13 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, Patch, Role, Workload
+from muster.pipeline.gangs.adapter import GangInput, ObjectLookup, Outcome, Role, Workload
 from muster.pipeline.gangs.members import Member, by_role, gang_from_roles
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import PodTemplate
 from muster.proto.labels import STOPPED_REPLICAS
-from muster.proto.manifests import Section, typed
+from muster.proto.manifests import ManifestMap, Patch, typed
 from muster.workloads.kinds.apps import Deployment, ReplicasSpec
 from muster.workloads.kinds.expansion import checked_count, child_of, pod_of, with_metadata
 from muster.workloads.kinds.suspend import Scalable, SuspendedByAnnotation
@@ -29,6 +29,7 @@ class Workers(PodTemplate, kw_only=True):
 class DaskKind(Workload, kw_only=True):
     PRIORITY_CLASS = "train"
     USES_DISTRIBUTED_POLICIES = True
+    MASTER_NAMES, MAX_MASTERS = ("scheduler", "job"), 2  # A job's runner is at `spec.job`, and labelled `job-runner`.
     # The scheduler and the workers hold the computation in memory, and a runner is not replaced.
     survives_eviction = False
 
@@ -42,9 +43,9 @@ class DaskKind(Workload, kw_only=True):
         return self.metadata.name, f"{self.metadata.name}-default"
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
-        *masters, workers = cls.TEMPLATES
-        return [*(Role(path, 1, is_master=True) for path in masters), Role(workers, typed(manifest, cls).workers)]
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
+        *masters, workers = cls.TEMPLATE_PATHS
+        return [*(Role(path, 1, path) for path in masters), Role(workers, typed(manifest, cls).workers)]
 
     def _template(self, template: PodTemplate, cluster: str, component: str) -> PodTemplate:
         """The operator copies an object's labels and annotations to what it makes."""
@@ -60,8 +61,8 @@ class WorkerGroupSpec(Fields, kw_only=True):
 
 class DaskWorkerGroup(DaskKind, Scalable, kw_only=True):
     KIND = Kind(_API, "DaskWorkerGroup", "daskworkergroups", namespaced=True)
-    TEMPLATES = ("spec.worker",)
-    REPLICAS = ("spec", "worker", "replicas")
+    TEMPLATE_PATHS = ("spec.worker",)
+    SCALE_PATH = "spec.worker.replicas"
     spec: WorkerGroupSpec = field(default_factory=WorkerGroupSpec)
 
     @property
@@ -76,7 +77,7 @@ class DaskWorkerGroup(DaskKind, Scalable, kw_only=True):
         """A group that was empty when its cluster was suspended stays empty."""
         return super().resume_patch() if STOPPED_REPLICAS in self.metadata.annotations else {}
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         """The operator gives a group that is written by hand to the cluster that it names."""
         cluster = find(DaskCluster, f"{self.metadata.namespace}/{self.spec.cluster}")
         spec = ReplicasSpec(template=self._template(self.spec.worker, self.spec.cluster, "worker"))
@@ -103,25 +104,25 @@ class ClusterSpec(Fields, kw_only=True):
 
 class DaskCluster(_Suspended, kw_only=True):
     KIND = Kind(_API, "DaskCluster", "daskclusters", namespaced=True)
-    TEMPLATES = ("spec.scheduler", "spec.worker")
-    TAGS = TRACK_BINDING_TAGS = (COMPONENT,)
+    TEMPLATE_PATHS = ("spec.scheduler", "spec.worker")
+    ROLE_LABELS = TRACK_BINDING_TAGS = (COMPONENT,)
     SUSPENDED_WITH = (DaskWorkerGroup,)
-    REPLICAS = DaskWorkerGroup.REPLICAS
+    SCALE_PATH = DaskWorkerGroup.SCALE_PATH
     spec: ClusterSpec = field(default_factory=ClusterSpec)
 
     @property
     def workers(self) -> int:
         return self.spec.worker.replicas
 
-    def gang_key(self, member: Member) -> str | None:
+    def gang_part(self, member: Member) -> str | None:
         return "" if member.tag(COMPONENT) in ("scheduler", "worker") else None
 
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         roles = by_role(gang.members, lambda member: member.tag(COMPONENT))
         self.check_not_suspended(roles.get("worker", ()))
         return gang_from_roles({"scheduler": 1, "worker": 0}, roles)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         meta = self.metadata
         scheduler = ReplicasSpec(template=self._template(self.spec.scheduler, meta.name, "scheduler"))
         yield child_of(self, Deployment, f"{meta.name}-scheduler", spec=scheduler)
@@ -144,7 +145,7 @@ class DaskJobStatus(Fields, kw_only=True):
 
 class DaskJob(_Suspended, kw_only=True):
     KIND = Kind(_API, "DaskJob", "daskjobs", namespaced=True)
-    TEMPLATES = ("spec.job", "spec.cluster.spec.scheduler", "spec.cluster.spec.worker")
+    TEMPLATE_PATHS = ("spec.job", "spec.cluster.spec.scheduler", "spec.cluster.spec.worker")
     SUSPENDED_WITH = (DaskCluster, DaskWorkerGroup)
     spec: DaskJobSpec = field(default_factory=DaskJobSpec)
     status: DaskJobStatus = field(default_factory=DaskJobStatus)
@@ -158,7 +159,7 @@ class DaskJob(_Suspended, kw_only=True):
     def workers(self) -> int:
         return self.spec.cluster.spec.worker.replicas
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         meta = self.metadata
         yield child_of(self, DaskCluster, meta.name, meta.labels, meta.annotations, spec=self.spec.cluster.spec)
         yield pod_of(self, f"{meta.name}-runner", self._template(self.spec.job, meta.name, "job-runner"))

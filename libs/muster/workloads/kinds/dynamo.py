@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Find, Role, Workload
+from muster.pipeline.gangs.adapter import ObjectLookup, Role, Workload
 from muster.proto.k8s.meta import Fields, Kind, Object, Quantity
 from muster.proto.k8s.pods import Container, PodSpec, PodTemplate, Resources
 from muster.proto.labels import GPU
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.workloads.kinds import grove
 from muster.workloads.kinds.apps import Deployment, ReplicasSpec
 from muster.workloads.kinds.expansion import child_of
@@ -59,16 +59,16 @@ class _Dynamo(Workload, kw_only=True):
     READMIT_ON_CHANGE = ("spec.services", "spec.multinode", "spec.autoscaling")
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
         services = list(manifest.find("spec.services.*")) or [manifest["spec"]]
-        return [Role(s.path, grove.max_replicas(s) * (s["multinode"].count("nodeCount") or 1)) for s in services]
+        return [Role(s.path, grove.max_replicas(s) * (s["multinode"].integer("nodeCount") or 1)) for s in services]
 
 
 class DynamoGraphDeployment(_Dynamo, kw_only=True):
     KIND = Kind("nvidia.com/v1alpha1", "DynamoGraphDeployment", "dynamographdeployments", namespaced=True)
     spec: GraphSpec = field(default_factory=GraphSpec)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         services = {name.lower(): service for name, service in self.spec.services.items()}
         if self.metadata.annotations.get("nvidia.com/enable-grove") == "false":
             return [self._without_grove(name, service) for name, service in services.items()]

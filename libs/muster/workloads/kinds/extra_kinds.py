@@ -6,12 +6,12 @@ from typing import Annotated, Any, ClassVar, NamedTuple
 import msgspec
 from msgspec import Meta, field
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Role, Workload, is_master_name
+from muster.pipeline.gangs.adapter import GangInput, ObjectLookup, Role, Workload
 from muster.pipeline.gangs.members import Member, leaf
 from muster.proto.gangs import ROOT, Group, WorkloadType
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import PodTemplate
-from muster.proto.manifests import Section, typed
+from muster.proto.manifests import ManifestMap, typed
 from muster.proto.units import InvalidFieldError
 from muster.proto.workload_types import TYPES
 from muster.workloads.kinds.expansion import checked_count, checked_minimum, pod_of
@@ -46,6 +46,8 @@ class Description(Fields, kw_only=True, forbid_unknown_fields=True):
     gang: bool = False
     minimum: Path | None = None
     suspend: Path | None = None
+    master: Annotated[str, Meta(pattern=r"^[a-z]+\Z")] | None = None
+    role_label: str | None = None
 
 
 class _Replicated(NamedTuple):
@@ -66,23 +68,23 @@ class Described(Workload, kw_only=True):
     def survives_eviction(self) -> bool:
         return not self.DESCRIPTION.gang
 
-    def gang_key(self, member: Member) -> str | None:
+    def gang_part(self, member: Member) -> str | None:
         return "" if self.DESCRIPTION.gang else None
 
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         if all(member.succeeded for member in gang.members) and (gang.members or self.suspended):
             return None
         pods = sum(checked_count(role.replicas, "replicas") for role in self._templates())
         where = self.DESCRIPTION.minimum
         if where and (minimum := next(_values(self, where), None)) is not None:
-            pods = checked_minimum(minimum, pods, where) if self.TEMPLATES and not self.suspended else minimum
-        elif self.TEMPLATES:
+            pods = checked_minimum(minimum, pods, where) if self.TEMPLATE_PATHS and not self.suspended else minimum
+        elif self.TEMPLATE_PATHS:
             pods = gang.requested_minimum(pods, f"its {pods} replicas") or pods
         else:
             raise InvalidFieldError(f"{where} is missing")
         return (leaf(ROOT, 0 if self.suspended else max(checked_count(pods, where or "replicas"), 1), gang.members),)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         if not (roles := self._templates()):
             raise InvalidFieldError("it has no pod template where extraWorkloadKinds says")
         templates = (role.template for role in roles for _ in range(checked_count(role.replicas, "replicas")))
@@ -90,14 +92,14 @@ class Described(Workload, kw_only=True):
             yield pod_of(self, f"{self.metadata.name}-{index}", template)
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
         workload, roles = typed(manifest, cls), []
         for each in cls.DESCRIPTION.pod_templates:
             pods = sum(role.replicas for role in workload._of(each))
             if each.replicas or "*" in each.path:
                 roles.append(Role(each.path, pods if each.replicas else len(list(manifest.find(each.path)))))
-            if "*" not in each.path and is_master_name(each.path) and pods in (0, 1):
-                roles.append(Role(each.path, 1, is_master=True))
+            if "*" not in each.path and cls.is_master_name(each.path) and pods in (0, 1):
+                roles.append(Role(each.path, 1, each.path))
         return roles
 
     def _templates(self) -> list[_Replicated]:
@@ -128,11 +130,14 @@ def adapter_from(description: Description) -> type[Described]:
         "KIND": Kind(f"{description.group}/{description.version}", description.kind, description.resource, True),
         "DESCRIPTION": description,
         "USES_DISTRIBUTED_POLICIES": description.gang,
-        "TEMPLATES": tuple(each.path for each in description.pod_templates),
+        "TEMPLATE_PATHS": tuple(each.path for each in description.pod_templates),
+        "MASTER_NAMES": (description.master,) if description.master else Workload.MASTER_NAMES,
+        "MAX_MASTERS": len(description.pod_templates),
+        "ROLE_LABELS": (description.role_label,) if description.role_label else (),
     }
     if suspend := description.suspend:
-        switch, setting = (Scalable, "REPLICAS") if suspend in counts else (Suspendable, "SUSPEND")
-        bases, namespace[setting] = (switch, Described), tuple(suspend.split("."))
+        switch, setting = (Scalable, "SCALE_PATH") if suspend in counts else (Suspendable, "SUSPEND_PATH")
+        bases, namespace[setting] = (switch, Described), suspend
         if suspend not in counts:
             _add(leaves, suspend, _Leaf(bool, False))
     if description.type:

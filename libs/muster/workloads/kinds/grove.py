@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Role, SchedulingFields, Workload
+from muster.pipeline.gangs.adapter import GangInput, ObjectLookup, Role, SchedulingFields, Workload
 from muster.pipeline.gangs.members import by_role, leaf
 from muster.pipeline.gangs.registry import GangLabelScheme
 from muster.proto.gangs import Group, TopologyRule
 from muster.proto.k8s.meta import Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import PodSpec, PodTemplate
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import checked_count, child_of, pod_of
 from muster.workloads.kinds.suspend import Scalable
@@ -65,7 +65,7 @@ class PodGang(Workload, kw_only=True):
     def scheduling(self) -> SchedulingFields:
         return SchedulingFields(priority_class=self.spec.priority_class_name)
 
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         """Grove gates a pod until it is listed here, so one that is not listed is never needed."""
         spec, roles = self.spec, by_role(gang.members, lambda member: member.tag(POD_CLIQUE) or "unlisted")
         groups, parents, known = [Group(topology=spec.rule)], {}, {each.name for each in spec.podgroups}
@@ -125,23 +125,23 @@ class PodCliqueSet(Scalable, kw_only=True):
     KIND = Kind("grove.io/v1alpha1", "PodCliqueSet", "podcliquesets", namespaced=True)
     TYPE = "inference"
     OWNS_PODS_INDIRECTLY = True
-    TEMPLATES = ("spec.template.cliques.*.spec.podSpec",)
+    TEMPLATE_PATHS = ("spec.template.cliques.*.spec.podSpec",)
     spec: SetSpec = field(default_factory=SetSpec)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         for replica in range(checked_count(self.spec.replicas, "spec.replicas")):
             for name, cliques in self._gangs(f"{self.metadata.name}-{replica}"):
                 yield from self._gang(name, cliques)
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
         spec, copies = manifest["spec"], dict[str, int]()
-        for group in spec["template"].items("podCliqueScalingGroups"):
+        for group in spec["template"].list_of_maps("podCliqueScalingGroups"):
             for name in map(str, names if isinstance(names := group.data.get("cliqueNames"), list) else ()):
                 copies[name] = copies.get(name, 0) + max_replicas(group)
         return [
-            Role(each.path, spec.count("replicas") * copies.get(each.text("name"), 1) * max_replicas(each["spec"]))
-            for each in spec["template"].items("cliques")
+            Role(each.path, spec.integer("replicas") * copies.get(each.text("name"), 1) * max_replicas(each["spec"]))
+            for each in spec["template"].list_of_maps("cliques")
         ]
 
     def _gangs(self, base_name: str) -> Iterator[tuple[str, _Cliques]]:
@@ -180,11 +180,11 @@ class PodCliqueSet(Scalable, kw_only=True):
 
 class PodClique(Workload, kw_only=True):
     KIND = Kind("grove.io/v1alpha1", "PodClique", "podcliques", namespaced=True)
-    REPLICAS = Scalable.REPLICAS
+    SCALE_PATH = Scalable.SCALE_PATH
     READMIT_ON_CHANGE = ("spec.autoScalingConfig", "spec.scaleConfig")
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
         return [Role("spec", max_replicas(manifest["spec"]))]
 
 
@@ -192,8 +192,8 @@ class PodCliqueScalingGroup(PodClique, kw_only=True):
     KIND = Kind("grove.io/v1alpha1", "PodCliqueScalingGroup", "podcliquescalinggroups", namespaced=True)
 
 
-def max_replicas(spec: Section) -> int:
+def max_replicas(spec: ManifestMap) -> int:
     """The replicas of one of Grove's or Dynamo's components, or its autoscaler's maximum."""
     scalers = (spec[key] for key in ("autoScalingConfig", "scaleConfig", "autoscaling"))
-    maxima = (each.count("maxReplicas", 0) for each in scalers if each.data.get("enabled") is not False)
-    return max(spec.count("replicas"), *maxima, 0)
+    maxima = (each.integer("maxReplicas", 0) for each in scalers if each.data.get("enabled") is not False)
+    return max(spec.integer("replicas"), *maxima, 0)

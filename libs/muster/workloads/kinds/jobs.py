@@ -6,12 +6,12 @@ from itertools import count, islice
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Conditions, Find, GangInput, Outcome, Role, SchedulingFields
+from muster.pipeline.gangs.adapter import Conditions, GangInput, ObjectLookup, Outcome, Role, SchedulingFields
 from muster.pipeline.gangs.members import Member, leaf
 from muster.proto.gangs import MAX_GANG_PODS, ROOT, Group
 from muster.proto.k8s.meta import Condition, Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import Pod, PodTemplate
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import child_of, pod_of
 from muster.workloads.kinds.suspend import Suspendable
@@ -75,7 +75,7 @@ class JobStatus(Conditions, kw_only=True):
 
 class Job(Suspendable, kw_only=True):
     KIND = Kind("batch/v1", "Job", "jobs", namespaced=True)
-    TEMPLATES = ("spec.template",)
+    TEMPLATE_PATHS = ("spec.template",)
     GANG_BY_DEFAULT = True
     JOB_PATH = ""
     READMIT_ON_CHANGE = ("spec.podReplacementPolicy",)
@@ -117,7 +117,7 @@ class Job(Suspendable, kw_only=True):
     def placeholder_template(self) -> PodTemplate | None:
         return self.spec.template
 
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         width = self.spec.width
         minimum = gang.requested_minimum(max(width, 1), f"the {width} pods that the Job runs at once")
         if minimum is None:
@@ -134,7 +134,7 @@ class Job(Suspendable, kw_only=True):
             minimum = min(minimum, 1)
         return max(0, minimum - max(0, self.status.succeeded - sum(member.succeeded for member in members)))
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         return self.next_pods(())
 
     def next_pods(self, ended: Collection[Pod]) -> list[Pod]:
@@ -150,8 +150,8 @@ class Job(Suspendable, kw_only=True):
         return [self._pod(index) for index in islice(indexes, max(0, min(wanted, MAX_GANG_PODS + 1)))]
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
-        return [Role("spec", manifest["spec"].count("parallelism"))]
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
+        return [Role("spec", manifest["spec"].integer("parallelism"))]
 
     def _pod(self, index: int) -> Pod:
         added = {"job-name": self.metadata.name, "controller-uid": self.metadata.uid}
@@ -168,16 +168,16 @@ class CronJobSpec(Fields, kw_only=True):
 
 class CronJob(Suspendable, kw_only=True):
     KIND = Kind("batch/v1", "CronJob", "cronjobs", namespaced=True)
-    TEMPLATES = ("spec.jobTemplate.spec.template",)
+    TEMPLATE_PATHS = ("spec.jobTemplate.spec.template",)
     IS_RECURRING = True
     JOB_PATH = "spec.jobTemplate"
     READMIT_ON_CHANGE = ("spec.jobTemplate.spec",)
     spec: CronJobSpec = field(default_factory=CronJobSpec)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         meta, spec = self.spec.job_template.metadata, self.spec.job_template.spec
         yield child_of(self, Job, f"{self.metadata.name}-next", meta.labels, meta.annotations, spec=spec)
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
-        return [Role("spec.jobTemplate", manifest.below("spec.jobTemplate.spec").count("parallelism"))]
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
+        return [Role("spec.jobTemplate", manifest.below("spec.jobTemplate.spec").integer("parallelism"))]

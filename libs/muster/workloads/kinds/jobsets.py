@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Conditions, Find, GangInput, Outcome, Role, Stages, with_master
+from muster.pipeline.gangs.adapter import Conditions, GangInput, ObjectLookup, Outcome, Role, Stages
 from muster.pipeline.gangs.members import Member, by_role, gang_from_roles, minimum_of_deferred_pods, spread_minimum
 from muster.proto.gangs import MAX_GROUPS, Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import Pod
-from muster.proto.manifests import Section, meta_of
+from muster.proto.manifests import ManifestMap, meta_of
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import checked_count, child_of, stages_by, with_metadata
 from muster.workloads.kinds.jobs import Job, JobTemplate
@@ -48,7 +48,7 @@ class JobSetSpec(Fields, kw_only=True):
 
 class JobSet(Suspendable, kw_only=True):
     KIND = Kind("jobset.x-k8s.io/v1alpha2", "JobSet", "jobsets", namespaced=True)
-    TEMPLATES = ("spec.replicatedJobs.*.template.spec.template",)
+    TEMPLATE_PATHS = ("spec.replicatedJobs.*.template.spec.template",)
     JOB_PATH = "spec.replicatedJobs.*.template"
     USES_DISTRIBUTED_POLICIES = True
     ANNOTATIONS = (EXCLUSIVE, BY_SELECTOR)
@@ -67,10 +67,7 @@ class JobSet(Suspendable, kw_only=True):
     def has_multi_pod_gang(self) -> bool:
         return sum(each.replicas * each.template.spec.width for each in self.spec.replicated_jobs) > 1
 
-    def gang_key(self, member: Member) -> str | None:
-        return "" if member.tag(REPLICATED_JOB) else None
-
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         self._check()
         roles = by_role(gang.members, lambda member: f"{member.tag(REPLICATED_JOB)}-{member.tag(JOB_INDEX) or 0}")
         jobs = {child.metadata.name: child for child in gang.children if isinstance(child, Job)}
@@ -84,7 +81,7 @@ class JobSet(Suspendable, kw_only=True):
                     sizes[name] = self._needed(replicated, job, roles.get(name, []))
         return gang_from_roles(spread_minimum(gang.requested_minimum(pods, f"its {pods} pods"), sizes), roles)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         """Every Job but those that wait for another to complete, which never run beside it."""
         self._check()
         later: set[str] = set()
@@ -100,13 +97,14 @@ class JobSet(Suspendable, kw_only=True):
                 yield child_of(self, Job, name, meta.labels, meta.annotations, spec=made)
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
-        owner, named = meta_of(manifest["metadata"]).controller, []
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
+        owner, roles = meta_of(manifest["metadata"]).controller, []
         helpers = _INITIALIZERS if owner and owner.kind == "TrainJob" else ()
         for job in manifest.find("spec.replicatedJobs.*"):
-            name, pods = job.text("name"), (job.count("replicas") or 1) * job["template"]["spec"].count("parallelism")
-            named.append((name, Role(job.path, pods, is_helper=pods <= 1 and name in helpers)))
-        return with_master(named)
+            name = job.text("name")
+            pods = (job.integer("replicas") or 1) * job["template"]["spec"].integer("parallelism")
+            roles.append(Role(job.path, pods, name, is_helper=pods <= 1 and name in helpers))
+        return roles
 
     def start_order(self, existing: list[Pod], made: list[Pod]) -> list[Stages]:
         in_order = self.spec.startup_policy.startup_policy_order == "InOrder"

@@ -5,12 +5,12 @@ from typing import ClassVar
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Conditions, Find, GangInput, Outcome, Role, SchedulingFields, Stages
+from muster.pipeline.gangs.adapter import Conditions, GangInput, ObjectLookup, Outcome, Role, SchedulingFields, Stages
 from muster.pipeline.gangs.members import Member, by_role, gang_from_roles, minimum_of_deferred_pods, spread_minimum
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import Pod, PodTemplate
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import (
     checked_count,
@@ -64,7 +64,7 @@ class TrainingSpec(Fields, kw_only=True):
 
 
 class TrainingJob(Suspendable, kw_only=True):
-    SUSPEND = ("spec", "runPolicy", "suspend")
+    SUSPEND_PATH = "spec.runPolicy.suspend"
     READMIT_ON_CHANGE = ("spec.elasticPolicy", "spec.runPolicy.schedulingPolicy")
     USES_DISTRIBUTED_POLICIES = True
     ROLE_LABELS = (REPLICA_TYPE, JOB_ROLE)
@@ -97,10 +97,7 @@ class TrainingJob(Suspendable, kw_only=True):
         run, policy = self.spec.run_policy, self.spec.run_policy.scheduling_policy
         return SchedulingFields(policy.queue, policy.priority_class, run.active_deadline_seconds)
 
-    def gang_key(self, member: Member) -> str | None:
-        return "" if _role(member) else None
-
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         sizes, roles = self._sizes(), by_role(gang.members, _role)
         minimums = spread_minimum(self._minimum(sum(sizes.values()), gang), sizes)
         if self.spec.launcher_creation_policy == "WaitForWorkersReady" and "launcher" in minimums:
@@ -109,15 +106,16 @@ class TrainingJob(Suspendable, kw_only=True):
         # What runs on after the job has ended is its operator's to clean up, and is not a broken gang.
         return gang_from_roles(dict.fromkeys(minimums, 0) if self.outcome else minimums, roles)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         for role, size in self._sizes().items():
             for index in range(size):
                 yield self._replica(role, index)
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
-        roles, elastic = super().replica_counts(manifest) or [], manifest["spec"]["elasticPolicy"]
-        growth = elastic.count("maxReplicas", 0) - sum(role.pods for role in roles if not role.is_master)
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
+        roles, elastic = super().roles(manifest) or [], manifest["spec"]["elasticPolicy"]
+        masters = cls.masters(roles)
+        growth = elastic.integer("maxReplicas", 0) - sum(role.max_pods for role in roles if role not in masters)
         return [*roles, Role(elastic.path, growth)] if growth > 0 else roles
 
     def _replica(self, role: str, index: int) -> Object:
@@ -151,33 +149,33 @@ def _role(member: Member) -> str:
 
 class PyTorchJob(TrainingJob, kw_only=True):
     KIND = Kind("kubeflow.org/v1", "PyTorchJob", "pytorchjobs", namespaced=True)
-    TEMPLATES = ("spec.pytorchReplicaSpecs.*.template",)
-    REPLICAS = ("spec", "pytorchReplicaSpecs", "Worker", "replicas")
+    TEMPLATE_PATHS = ("spec.pytorchReplicaSpecs.*.template",)
+    SCALE_PATH = "spec.pytorchReplicaSpecs.Worker.replicas"
     PREFIX = "pytorch"
     RESTART_POLICY = "OnFailure"
 
 
 class TFJob(TrainingJob, kw_only=True):
     KIND = Kind("kubeflow.org/v1", "TFJob", "tfjobs", namespaced=True)
-    TEMPLATES = ("spec.tfReplicaSpecs.*.template",)
+    TEMPLATE_PATHS = ("spec.tfReplicaSpecs.*.template",)
     PREFIX = "tf"
 
 
 class XGBoostJob(TrainingJob, kw_only=True):
     KIND = Kind("kubeflow.org/v1", "XGBoostJob", "xgboostjobs", namespaced=True)
-    TEMPLATES = ("spec.xgbReplicaSpecs.*.template",)
+    TEMPLATE_PATHS = ("spec.xgbReplicaSpecs.*.template",)
     PREFIX = "xgb"
 
 
 class JAXJob(TrainingJob, kw_only=True):
     KIND = Kind("kubeflow.org/v1", "JAXJob", "jaxjobs", namespaced=True)
-    TEMPLATES = ("spec.jaxReplicaSpecs.*.template",)
+    TEMPLATE_PATHS = ("spec.jaxReplicaSpecs.*.template",)
     PREFIX = "jax"
 
 
 class MPIJob(TrainingJob, kw_only=True):
     KIND = Kind("kubeflow.org/v2beta1", "MPIJob", "mpijobs", namespaced=True)
-    TEMPLATES = ("spec.mpiReplicaSpecs.*.template",)
+    TEMPLATE_PATHS = ("spec.mpiReplicaSpecs.*.template",)
     PREFIX = "mpi"
     survives_eviction = False  # mpirun fails when it loses a worker.
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Role, Stages
+from muster.pipeline.gangs.adapter import GangInput, ObjectLookup, Role, Stages
 from muster.pipeline.gangs.members import Member, by_role, gang_from_roles, minimum_of_deferred_pods
 from muster.proto.gangs import Group, WorkloadRef
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import Pod, PodTemplate
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import checked_count, pod_of
 from muster.workloads.kinds.suspend import Scalable
@@ -36,7 +36,7 @@ class LeaderWorkerSet(Scalable, kw_only=True):
     KIND = Kind("leaderworkerset.x-k8s.io/v1", "LeaderWorkerSet", "leaderworkersets", namespaced=True)
     TYPE = "inference"
     OWNS_PODS_INDIRECTLY = True
-    TEMPLATES = ("spec.leaderWorkerTemplate.leaderTemplate", "spec.leaderWorkerTemplate.workerTemplate")
+    TEMPLATE_PATHS = ("spec.leaderWorkerTemplate.leaderTemplate", "spec.leaderWorkerTemplate.workerTemplate")
     TAGS = (GROUP_INDEX, WORKER_INDEX, SIZE, REVISION)
     TRACK_BINDING_TAGS = (GROUP_INDEX,)
     READMIT_ON_CHANGE = ("spec.leaderWorkerTemplate",)
@@ -48,14 +48,14 @@ class LeaderWorkerSet(Scalable, kw_only=True):
     def has_multi_pod_gang(self) -> bool:
         return self.spec.leader_worker_template.size > 1
 
-    def gang_key(self, member: Member) -> str | None:
+    def gang_part(self, member: Member) -> str | None:
         index = member.tag(GROUP_INDEX)
         return index if index.isdecimal() and len(index) < 10 else None
 
     def revision_of(self, member: Member, child: WorkloadRef | None) -> str:
         return member.tag(REVISION)
 
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         if not gang.members and int(part) >= self.spec.replicas:
             return None
         roles = by_role(gang.members, lambda member: "leader" if member.tag(WORKER_INDEX) == "0" else "worker")
@@ -69,7 +69,7 @@ class LeaderWorkerSet(Scalable, kw_only=True):
             {"leader": 1, "worker": minimum_of_deferred_pods(size - 1, workers, can_exist=begun or not late)}, roles
         )
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         name, templates, size = self.metadata.name, self.spec.leader_worker_template, self._size()
         for group in range(checked_count(self.spec.replicas, "spec.replicas")):
             for index in range(size):
@@ -78,9 +78,9 @@ class LeaderWorkerSet(Scalable, kw_only=True):
                 yield pod_of(self, f"{name}-{group}" + f"-{index}" * bool(index), template, labels)
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
         spec = manifest["spec"]
-        return [Role("spec", spec.count("replicas") * (spec["leaderWorkerTemplate"].count("size") or 1))]
+        return [Role("spec", spec.integer("replicas") * (spec["leaderWorkerTemplate"].integer("size") or 1))]
 
     def start_order(self, existing: list[Pod], made: list[Pod]) -> list[Stages]:
         size, waits = self.spec.leader_worker_template.size, self.spec.startup_policy == "LeaderReady"

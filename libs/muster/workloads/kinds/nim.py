@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Find, Patch, Role, Workload
+from muster.pipeline.gangs.adapter import ObjectLookup, Role, Workload
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import Affinity, Container, PodAffinity, PodSpec, PodTemplate, Resources
 from muster.proto.labels import GPU
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap, Patch
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.apps import Deployment, ReplicasSpec
 from muster.workloads.kinds.expansion import Placement, child_of, with_metadata
@@ -73,7 +73,7 @@ class NIMService(Scalable, kw_only=True):
     def resume_patch(self) -> Patch | None:
         return None if self.spec.scale.enabled else super().resume_patch()
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         name, spec, template = self.metadata.name, self.spec, self._template()
         replicas = spec.scale.hpa.min_replicas if spec.scale.enabled else spec.replicas
         if not spec.multi_node:
@@ -83,7 +83,7 @@ class NIMService(Scalable, kw_only=True):
         return [child_of(self, LeaderWorkerSet, f"{name}-lws", spec=replicated)]
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
         return [_role(manifest["spec"])]
 
     def _template(self) -> PodTemplate:
@@ -122,16 +122,16 @@ class NIMPipeline(Workload, kw_only=True):
     READMIT_ON_CHANGE = ("spec.services",)
     spec: PipelineSpec = field(default_factory=PipelineSpec)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         return [child_of(self, NIMService, each.name, spec=each.spec) for each in self.spec.services if each.enabled]
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
-        return [_role(each["spec"]) for each in manifest["spec"].items("services") if each.data.get("enabled")]
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
+        return [_role(each["spec"]) for each in manifest["spec"].list_of_maps("services") if each.data.get("enabled")]
 
 
-def _role(spec: Section) -> Role:
-    scale, multi_node, replicas = spec["scale"], spec["multiNode"], spec.count("replicas")
+def _role(spec: ManifestMap) -> Role:
+    scale, multi_node, replicas = spec["scale"], spec["multiNode"], spec.integer("replicas")
     if scale.data.get("enabled"):
-        replicas = max(scale["hpa"].count("minReplicas"), scale["hpa"].count("maxReplicas", 0))
-    return Role(spec.path, replicas * max(multi_node["parallelism"].count("pipeline"), multi_node.count("size"), 1))
+        replicas = max(scale["hpa"].integer("minReplicas"), scale["hpa"].integer("maxReplicas", 0))
+    return Role(spec.path, replicas * max(multi_node["parallelism"].integer("pipeline"), multi_node.integer("size"), 1))

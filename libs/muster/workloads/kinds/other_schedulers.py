@@ -33,7 +33,7 @@ class VolcanoPodGroup(Workload, kw_only=True):
     def scheduling(self) -> SchedulingFields:
         return SchedulingFields(self.spec.queue, self.spec.priority_class_name)
 
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         return (leaf(ROOT, checked_count(self.spec.min_member, "spec.minMember"), gang.members),)
 
 
@@ -46,7 +46,7 @@ def _peer_tag(spec: PodSpec) -> tuple[tuple[str, str], ...]:
     apart = spec.affinity and spec.affinity.pod_anti_affinity
     selectors = (each.pod_affinity_term.label_selector for each in (apart.preferred if apart else ()))
     has_peers = any(rule.key in SKYPILOT_LABELS for each in selectors if each for rule in each.match_expressions)
-    return ((HAS_PEERS, "true"),) if has_peers else ()
+    return ((HAS_PEERS, "true" if has_peers else ""),)
 
 
 def _cluster_size(members: Sequence[Member]) -> int:

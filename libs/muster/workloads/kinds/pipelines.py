@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Conditions, Find, Outcome, Workload
+from muster.pipeline.gangs.adapter import Conditions, ObjectLookup, Outcome, Workload
 from muster.proto.k8s.meta import Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import Container, PodSpec, PodTemplate
 from muster.proto.units import InvalidFieldError
@@ -62,7 +62,7 @@ class Workflow(_Pipeline, kw_only=True):
         phase = self.status.phase
         return "Completed" if phase == "Succeeded" else "Failed" if phase in ("Failed", "Error") else ""
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         """The steps that wait for no other."""
         templates = {template.name: template for template in self.spec.templates}
 

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 
 from msgspec import field
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, Patch, Role, SchedulingFields, Stages, Workload
+from muster.pipeline.gangs.adapter import GangInput, ObjectLookup, Outcome, Role, SchedulingFields, Stages, Workload
 from muster.pipeline.gangs.members import Member, by_role, leaf
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import Container, Pod, PodSpec, PodTemplate, Resources
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap, Patch
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import checked_count, child_of, pod_of, stages_by
 from muster.workloads.kinds.jobs import Job, JobSpec
@@ -50,27 +50,27 @@ class ClusterSpec(Fields, kw_only=True):
 
 
 def _cluster_paths(cluster: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The `TEMPLATES` and `READMIT_ON_CHANGE` of a cluster's spec at this path."""
+    """The `TEMPLATE_PATHS` and `READMIT_ON_CHANGE` of a cluster's spec at this path."""
     templates = f"{cluster}.headGroupSpec.template", f"{cluster}.workerGroupSpecs.*.template"
     return templates, (f"{cluster}.autoscalerOptions", f"{cluster}.enableInTreeAutoscaling")
 
 
 class _Ray(Workload, kw_only=True):
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
-        cluster = manifest.below(cls.TEMPLATES[0].partition(".headGroupSpec")[0])
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
+        cluster = manifest.below(cls.TEMPLATE_PATHS[0].partition(".headGroupSpec")[0])
         # KubeRay fills in a maximum of 2**31 - 1 even without autoscaling.
         bound = "maxReplicas" if cluster.data.get("enableInTreeAutoscaling") else "minReplicas"
-        roles = [Role(cluster.at("headGroupSpec"), 1, is_master=True)]
-        for group in cluster.items("workerGroupSpecs"):
-            replicas = max(group.count("replicas"), group.count("minReplicas", 0), group.count(bound, 0))
-            roles.append(Role(group.path, replicas * (group.count("numOfHosts") or 1)))
+        roles = [Role(cluster.at("headGroupSpec"), 1, "head")]
+        for group in cluster.list_of_maps("workerGroupSpecs"):
+            replicas = max(group.integer("replicas"), group.integer("minReplicas", 0), group.integer(bound, 0))
+            roles.append(Role(group.path, replicas * (group.integer("numOfHosts") or 1)))
         return roles
 
 
 class RayCluster(_Ray, Suspendable, kw_only=True):
     KIND = Kind("ray.io/v1", "RayCluster", "rayclusters", namespaced=True)
-    TEMPLATES, READMIT_ON_CHANGE = _cluster_paths("spec")
+    TEMPLATE_PATHS, READMIT_ON_CHANGE = _cluster_paths("spec")
     USES_DISTRIBUTED_POLICIES = True
     ROLE_LABELS = (NODE_TYPE,)
     TAGS = (GROUP, REPLICA)
@@ -83,10 +83,10 @@ class RayCluster(_Ray, Suspendable, kw_only=True):
     def has_multi_pod_gang(self) -> bool:
         return bool(self.spec.worker_group_specs)
 
-    def gang_key(self, member: Member) -> str | None:
+    def gang_part(self, member: Member) -> str | None:
         return "" if member.tag(NODE_TYPE) in ("head", "worker") else None
 
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         self._head()
         roles = by_role(gang.members, lambda m: _HEAD if m.tag(NODE_TYPE) == "head" else m.tag(GROUP) or "workers")
         groups = [Group(), leaf(_HEAD, 1, roles.pop(_HEAD, ()))]
@@ -94,7 +94,7 @@ class RayCluster(_Ray, Suspendable, kw_only=True):
             groups += self._workers(workers, roles.pop(workers.group_name, []))
         return *groups, *(leaf(name, 0, members) for name, members in sorted(roles.items()))
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         name = self.metadata.name
         yield pod_of(self, f"{name}-head", self._head().template, {NODE_TYPE: "head", GROUP: _HEAD})
         for workers in self.spec.worker_group_specs:
@@ -134,8 +134,8 @@ class RayJobStatus(Fields, kw_only=True):
 
 class RayJob(_Ray, Suspendable, kw_only=True):
     KIND = Kind("ray.io/v1", "RayJob", "rayjobs", namespaced=True)
-    TEMPLATES, READMIT_ON_CHANGE = _cluster_paths("spec.rayClusterSpec")
-    TEMPLATES += ("spec.submitterPodTemplate",)
+    TEMPLATE_PATHS, READMIT_ON_CHANGE = _cluster_paths("spec.rayClusterSpec")
+    TEMPLATE_PATHS += ("spec.submitterPodTemplate",)
     USES_DISTRIBUTED_POLICIES = True
     spec: RayJobSpec = field(default_factory=RayJobSpec)
     status: RayJobStatus = field(default_factory=RayJobStatus)
@@ -158,7 +158,7 @@ class RayJob(_Ray, Suspendable, kw_only=True):
         """KubeRay suspends only a job whose cluster it may delete."""
         return {"spec": {"suspend": True, "shutdownAfterJobFinishes": True}} if self.spec.ray_cluster_spec else None
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         name, spec = self.metadata.name, self.spec
         if spec.ray_cluster_spec:
             yield child_of(self, RayCluster, name, spec=spec.ray_cluster_spec)
@@ -180,8 +180,8 @@ class RayService(_Ray, kw_only=True):
     TYPE = "inference"
     OWNS_PODS_INDIRECTLY = True
     REVISION_KIND = "RayCluster"
-    TEMPLATES, READMIT_ON_CHANGE = _cluster_paths("spec.rayClusterConfig")
+    TEMPLATE_PATHS, READMIT_ON_CHANGE = _cluster_paths("spec.rayClusterConfig")
     spec: RayServiceSpec = field(default_factory=RayServiceSpec)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         yield child_of(self, RayCluster, self.metadata.name, spec=self.spec.ray_cluster_config)

@@ -1,6 +1,7 @@
 """The adapters that this process knows: those in this folder, and those described in `extraWorkloadKinds`."""
 
 import pkgutil
+import re
 from collections.abc import Mapping
 from functools import lru_cache
 from importlib import import_module
@@ -8,9 +9,9 @@ from pathlib import Path
 
 import msgspec
 
-from muster.pipeline.gangs.adapter import MASTER_NAMES, Workload
+from muster.pipeline.gangs.adapter import Workload
 from muster.pipeline.gangs.registry import Registry
-from muster.proto.k8s.meta import Kind
+from muster.proto.k8s.meta import Kind, ObjectMeta
 from muster.proto.units import InvalidFieldError, errors_at
 from muster.proto.validation import convert_field
 from muster.workloads.kinds.extra_kinds import Description, adapter_from
@@ -43,7 +44,18 @@ _extra: dict[tuple[str, str], type[Workload]] = {}
 
 
 def is_master_pod(labels: Mapping[str, str]) -> bool:
-    return any(labels.get(key, "").lower() in MASTER_NAMES for key in ROLE_LABELS)
+    owners = (*POD_OWNER_KINDS, *_extra.values())
+    return any(each.is_master_name(labels[key]) for each in owners for key in each.ROLE_LABELS if key in labels)
+
+
+def check_paths(adapter: type[Workload]) -> None:
+    """Raises `TypeError` for a malformed path, which would match nothing and so let pods escape their policies."""
+    for name in ("TEMPLATE_PATHS", "READMIT_ON_CHANGE", "JOB_PATH", "SCALE_PATH", "SUSPEND_PATH"):
+        value = getattr(adapter, name, "") or ()
+        for path in [value] if value and name.endswith("_PATH") else value:
+            if not re.fullmatch(r"spec(\.(\w+|\*))*", str(path)):
+                raise TypeError(f"{adapter.__name__}.{name}: {path!r} is not a path like 'spec.teams.*.template'")
+    _ = adapter(metadata=ObjectMeta()).suspended  # Raises if its spec lacks the field that suspends it.
 
 
 def set_extra_kinds(entries: object) -> None:
@@ -71,10 +83,6 @@ def extra_owners() -> tuple[type[Workload], ...]:
     return tuple(_extra.values())
 
 
-def extra_owner(group: str, kind: str) -> type[Workload] | None:
-    return _extra.get((group, kind))
-
-
 def owner_adapter(group: str, kind: str) -> type[Workload] | None:
     """The adapter of a built-in or described kind that owns pods."""
     adapter = _built_in.get((group, kind)) or _extra.get((group, kind))
@@ -98,4 +106,6 @@ def adapter_for_version(kind: Kind, adapter: type[Workload] = Workload) -> type[
     return made
 
 
+for _adapter in ADAPTERS:
+    check_paths(_adapter)
 set_extra_kinds([])

@@ -9,13 +9,13 @@ from typing import NamedTuple, cast
 import msgspec
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, Role
+from muster.pipeline.gangs.adapter import GangInput, ObjectLookup, Outcome, Role
 from muster.pipeline.gangs.members import Member, by_role, gang_from_roles, leaf, spread_minimum
 from muster.proto import labels, resources
 from muster.proto.gangs import MAX_GANG_PODS, ROOT, Group
 from muster.proto.k8s.meta import Object, ObjectMeta
 from muster.proto.k8s.pods import PodSpec, PodTemplate
-from muster.proto.manifests import Manifest, Section
+from muster.proto.manifests import Manifest, ManifestMap
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import checked_count, pod_of
 from muster.workloads.kinds.suspend import Suspendable
@@ -34,7 +34,7 @@ class Slot(NamedTuple):
 
 
 class RunaiJob(resources.RunaiJob, Suspendable, kw_only=True):
-    TEMPLATES = ("spec.template", *(f"spec.distributedTraining.{role}.template" for role in ("master", "workers")))
+    TEMPLATE_PATHS = ("spec.template", *(f"spec.distributedTraining.{role}.template" for role in ("master", "workers")))
     ROLE_LABELS = (labels.ROLE,)
     INDEX_LABELS = (labels.INDEX,)
     POOL_TOPOLOGY = True
@@ -77,10 +77,10 @@ class RunaiJob(resources.RunaiJob, Suspendable, kw_only=True):
             slots[0].labels[labels.POD_ORDER] = _BEFORE_OTHERS
         return slots
 
-    def gang_key(self, member: Member) -> str | None:
+    def gang_part(self, member: Member) -> str | None:
         return ""
 
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         self._check()
         if not self.spec.distributed_training:
             return (leaf(ROOT, 1, gang.members),)
@@ -96,7 +96,7 @@ class RunaiJob(resources.RunaiJob, Suspendable, kw_only=True):
             first += size
         return gang_from_roles(minimums, roles)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         slots = self.slots() if self.spec.distributed_training else self.slots()[: self.spec.parallelism]
         templates = {role: self._template(role) for role in self._sizes()}
         for role, template in templates.items():
@@ -106,14 +106,14 @@ class RunaiJob(resources.RunaiJob, Suspendable, kw_only=True):
         return [pod_of(self, slot.name, templates[slot.role], slot.labels) for slot in slots]
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
         spec = manifest["spec"]
         if spec.data.get("distributedTraining") is None:
-            return [Role("spec", spec.count("parallelism"))]
+            return [Role("spec", spec.integer("parallelism"))]
         training = spec["distributedTraining"]
         workers = training["workers"]
-        master = [] if training.data.get("master") is None else [Role(training.at("master"), 1, is_master=True)]
-        return [*master, Role(workers.path, max(workers.count("replicas"), workers.count("maxReplicas", 0)))]
+        master = [] if training.data.get("master") is None else [Role(training.at("master"), 1, "master")]
+        return [*master, Role(workers.path, max(workers.integer("replicas"), workers.integer("maxReplicas", 0)))]
 
     def _sizes(self) -> dict[str, int]:
         if not (training := self.spec.distributed_training):
@@ -129,7 +129,7 @@ class RunaiJob(resources.RunaiJob, Suspendable, kw_only=True):
     def _template(self, role: str) -> PodTemplate:
         if not role:
             return self.spec.template or PodTemplate()
-        template = role_template(Section(msgspec.to_builtins(self.spec)), role)
+        template = role_template(ManifestMap(msgspec.to_builtins(self.spec)), role)
         meta = ObjectMeta(labels=template.labels.texts(), annotations=template.annotations.texts())
         return PodTemplate(metadata=meta, spec=msgspec.convert(stated_fields(template.spec), PodSpec))
 
@@ -165,13 +165,13 @@ class RunaiJob(resources.RunaiJob, Suspendable, kw_only=True):
 class InheritingTemplate(NamedTuple):
     """A role's template. All but `metadata` read from `spec.template` what it leaves out, and write to the role's."""
 
-    metadata: Section
-    labels: Section
-    annotations: Section
-    spec: Section
+    metadata: ManifestMap
+    labels: ManifestMap
+    annotations: ManifestMap
+    spec: ManifestMap
 
 
-def role_template(job_spec: Section, role: str) -> InheritingTemplate:
+def role_template(job_spec: ManifestMap, role: str) -> InheritingTemplate:
     """What a role's pods are made from, for the workload-controller, for policies and for `muster plan` alike.
 
     A master without a template has the workers'. Blank fields that hide inherited ones are deleted from `job_spec`.
@@ -188,7 +188,7 @@ def role_template(job_spec: Section, role: str) -> InheritingTemplate:
     return InheritingTemplate(metadata, tags, annotations, _over(spec, base["spec"]))
 
 
-def stated_fields(pod_spec: Section) -> Manifest:
+def stated_fields(pod_spec: ManifestMap) -> Manifest:
     """The fields that are not blank. False and 0 are choices, and the default scheduler is none."""
     return {
         key: value
@@ -197,12 +197,12 @@ def stated_fields(pod_spec: Section) -> Manifest:
     }
 
 
-def _over(own: Section, base: Section) -> Section:
+def _over(own: ManifestMap, base: ManifestMap) -> ManifestMap:
     """Reads from both, and writes to the first."""
     if not base.data:
         return own
     own.attach()
-    return Section(cast("Manifest", ChainMap(own.data, base.data)), own.path)
+    return ManifestMap(cast("Manifest", ChainMap(own.data, base.data)), own.path)
 
 
 def parse_indexes(text: str) -> set[int]:

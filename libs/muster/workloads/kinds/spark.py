@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import UNBOUNDED, Find, GangInput, Outcome, Role, SchedulingFields, Stages
-from muster.pipeline.gangs.members import Member, by_role, gang_from_roles
+from muster.pipeline.gangs.adapter import UNBOUNDED, GangInput, ObjectLookup, Outcome, Role, SchedulingFields, Stages
+from muster.pipeline.gangs.members import by_role, gang_from_roles
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object, Quantity
 from muster.proto.k8s.pods import Container, Pod, PodTemplate, Resources
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import Placement, checked_count, pod_of
 from muster.workloads.kinds.suspend import Suspendable
@@ -69,7 +69,7 @@ class SparkStatus(Fields, kw_only=True):
 
 class SparkApplication(Suspendable, kw_only=True):
     KIND = Kind("sparkoperator.k8s.io/v1beta2", "SparkApplication", "sparkapplications", namespaced=True)
-    TEMPLATES = ("spec.driver.template", "spec.executor.template")
+    TEMPLATE_PATHS = ("spec.driver.template", "spec.executor.template")
     READMIT_ON_CHANGE = ("spec.executor", "spec.dynamicAllocation", "spec.sparkConf", "spec.batchSchedulerOptions")
     USES_DISTRIBUTED_POLICIES = True
     ROLE_LABELS = (ROLE,)
@@ -87,13 +87,10 @@ class SparkApplication(Suspendable, kw_only=True):
         options = self.spec.batch_scheduler_options
         return SchedulingFields(options.queue, options.priority_class_name)
 
-    def gang_key(self, member: Member) -> str | None:
-        return "" if member.tag(ROLE) in ("driver", "executor") else None
-
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         return gang_from_roles({"driver": 1, "executor": 0}, by_role(gang.members, lambda member: member.tag(ROLE)))
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         name, dynamic, instances = self.metadata.name, self.spec.dynamic_allocation, self.spec.executor.instances
         executors = max(1 if instances is None else instances, dynamic.initial_executors, dynamic.min_executors)
         yield (driver := self._pod(self, f"{name}-driver", "driver", self.spec.driver))
@@ -101,8 +98,8 @@ class SparkApplication(Suspendable, kw_only=True):
             yield self._pod(driver, f"{name}-exec-{index + 1}", "executor", self.spec.executor)
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
-        return [Role("spec.driver", 1, is_master=True), Role("spec.executor", _max_executors(manifest["spec"]))]
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
+        return [Role("spec.driver", 1, "driver"), Role("spec.executor", _max_executors(manifest["spec"]))]
 
     def start_order(self, existing: list[Pod], made: list[Pod]) -> list[Stages]:
         return [[made[:1], made[1:]]]
@@ -135,12 +132,12 @@ def _mib(text: str, where: str) -> int:
     return (int(match[1]) << 10 * "kmgt".index(match[2] or "m")) // 1024
 
 
-def _max_executors(spec: Section) -> int:
+def _max_executors(spec: ManifestMap) -> int:
     dynamic, settings = spec["dynamicAllocation"], spec["sparkConf"]
     keys = ("spark.executor.instances", *(f"spark.dynamicAllocation.{each}" for each in _BOUNDS))
     texts = [str(settings.data.get(key, "")).strip() for key in keys]
     numbers = [int(text) if re.fullmatch("[0-9]{1,10}", text) else UNBOUNDED * bool(text) for text in texts]
-    numbers += [dynamic.count(each, 0) for each in _BOUNDS]
+    numbers += [dynamic.integer(each, 0) for each in _BOUNDS]
     grows = dynamic.data.get("enabled") or str(settings.data.get("spark.dynamicAllocation.enabled")).lower() == "true"
-    has_maximum = texts[-1] or dynamic.count("maxExecutors", 0)
-    return UNBOUNDED if grows and not has_maximum else max(spec["executor"].count("instances"), *numbers)
+    has_maximum = texts[-1] or dynamic.integer("maxExecutors", 0)
+    return UNBOUNDED if grows and not has_maximum else max(spec["executor"].integer("instances"), *numbers)

@@ -3,27 +3,28 @@
 from collections.abc import Iterable
 from typing import Any, ClassVar
 
-from muster.pipeline.gangs.adapter import Patch, Workload
+from muster.pipeline.gangs.adapter import Workload
 from muster.pipeline.gangs.members import Member
 from muster.proto.labels import STOPPED_REPLICAS, WAITS_FOR_QUOTA
+from muster.proto.manifests import Patch, nested
 from muster.proto.units import InvalidFieldError
 
 
 class Suspendable(Workload, kw_only=True):
     """A kind with a field that suspends it."""
 
-    SUSPEND: ClassVar[tuple[str, ...]] = ("spec", "suspend")
+    SUSPEND_PATH: ClassVar[str] = "spec.suspend"
     """The path of that field, as the manifest spells it."""
 
     @property
     def suspended(self) -> bool:
-        return bool(_read(self, self.SUSPEND))
+        return bool(_read(self, self.SUSPEND_PATH))
 
     def suspend_patch(self, now: str) -> Patch | None:
-        return field_patch(self.SUSPEND, True) | self._ending_wait()
+        return nested({self.SUSPEND_PATH: True}) | self._ending_wait()
 
     def resume_patch(self) -> Patch | None:
-        return field_patch(self.SUSPEND, False) | self._ending_wait()
+        return nested({self.SUSPEND_PATH: False}) | self._ending_wait()
 
     def _ending_wait(self) -> Patch:
         """An explicit suspend or resume ends a wait for room in a ResourceQuota."""
@@ -39,20 +40,20 @@ def waits_for_quota(workload: Workload) -> bool:
 class Scalable(Workload, kw_only=True):
     """A kind that is suspended by scaling it to nothing. An annotation remembers its size."""
 
-    REPLICAS: ClassVar[tuple[str, ...]] = ("spec", "replicas")
+    SCALE_PATH: ClassVar[str] = "spec.replicas"
 
     @property
     def suspended(self) -> bool:
-        return not _read(self, self.REPLICAS)
+        return not _read(self, self.SCALE_PATH)
 
     def suspend_patch(self, now: str) -> Patch | None:
-        size = {} if self.suspended else {STOPPED_REPLICAS: str(_read(self, self.REPLICAS))}
-        return {"metadata": {"annotations": size}} | field_patch(self.REPLICAS, 0)
+        size = {} if self.suspended else {STOPPED_REPLICAS: str(_read(self, self.SCALE_PATH))}
+        return {"metadata": {"annotations": size}} | nested({self.SCALE_PATH: 0})
 
     def resume_patch(self) -> Patch | None:
         was = self.metadata.annotations.get(STOPPED_REPLICAS, "")
-        replicas = _read(self, self.REPLICAS) or (int(was) if was.isdecimal() and len(was) < 10 else 1)
-        return {"metadata": {"annotations": {STOPPED_REPLICAS: None}}} | field_patch(self.REPLICAS, replicas)
+        replicas = _read(self, self.SCALE_PATH) or (int(was) if was.isdecimal() and len(was) < 10 else 1)
+        return {"metadata": {"annotations": {STOPPED_REPLICAS: None}}} | nested({self.SCALE_PATH: replicas})
 
 
 class SuspendedByAnnotation(Workload, kw_only=True):
@@ -76,15 +77,10 @@ class SuspendedByAnnotation(Workload, kw_only=True):
             raise InvalidFieldError("it is suspended, so its new pods wait for `muster resume`")
 
 
-def _read(workload: Workload, path: tuple[str, ...]) -> Any:
+def _read(workload: Workload, path: str) -> Any:
     value: Any = workload
-    for key in path:
+    for key in path.split("."):
+        if key not in getattr(value, "__struct_encode_fields__", ()):
+            raise TypeError(f"{type(workload).__name__} is suspended by {path}, but its structs have no field {key!r}")
         value = getattr(value, value.__struct_fields__[value.__struct_encode_fields__.index(key)])
     return value
-
-
-def field_patch(path: tuple[str, ...], value: Any) -> Patch:
-    """The merge patch that sets one field."""
-    for name in reversed(path):
-        value = {name: value}
-    return dict(value)

@@ -5,10 +5,10 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Conditions, Find, Outcome, Role, SchedulingFields, Workload
+from muster.pipeline.gangs.adapter import Conditions, ObjectLookup, Outcome, Role, SchedulingFields, Workload
 from muster.proto.k8s.meta import Fields, Kind, Object, ObjectMeta
 from muster.proto.k8s.pods import Resources
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import child_of, with_metadata
 from muster.workloads.kinds.jobsets import JobSet, JobSetSpec, ReplicatedJob
@@ -84,7 +84,7 @@ class TrainJob(Suspendable, kw_only=True):
     def scheduling(self) -> SchedulingFields:
         return SchedulingFields(deadline_seconds=self.spec.active_deadline_seconds)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         reference = self.spec.runtime_ref
         if reference.kind == TrainingRuntime.KIND.name:
             runtime = find(TrainingRuntime, f"{self.metadata.namespace}/{reference.name}")
@@ -98,8 +98,8 @@ class TrainJob(Suspendable, kw_only=True):
         yield child_of(self, JobSet, self.metadata.name, meta.labels, meta.annotations, spec=spec)
 
     @classmethod
-    def replica_counts(cls, manifest: Section) -> list[Role] | None:
-        return [Role("spec.trainer", manifest["spec"]["trainer"].count("numNodes"))]
+    def roles(cls, manifest: ManifestMap) -> list[Role] | None:
+        return [Role("spec.trainer", manifest["spec"]["trainer"].integer("numNodes"))]
 
     def _sized(self, job: ReplicatedJob, policy: MlPolicy) -> ReplicatedJob:
         trainer, spec = self.spec.trainer, job.template.spec

@@ -5,11 +5,12 @@ from collections.abc import Iterable
 from msgspec import field
 from msgspec.structs import replace
 
-from muster.pipeline.gangs.adapter import Find, GangInput, Outcome, Patch, SchedulingFields
-from muster.pipeline.gangs.members import Member, by_role, gang_from_roles, minimum_of_deferred_pods, spread_minimum
+from muster.pipeline.gangs.adapter import GangInput, ObjectLookup, Outcome, SchedulingFields
+from muster.pipeline.gangs.members import by_role, gang_from_roles, minimum_of_deferred_pods, spread_minimum
 from muster.proto.gangs import Group
 from muster.proto.k8s.meta import Fields, Kind, Object
 from muster.proto.k8s.pods import PodSpec, PodTemplate
+from muster.proto.manifests import Patch
 from muster.proto.units import InvalidFieldError
 from muster.workloads.kinds.expansion import checked_count, checked_minimum, pod_of
 from muster.workloads.kinds.suspend import SuspendedByAnnotation
@@ -51,8 +52,8 @@ class VolcanoStatus(Fields, kw_only=True):
 
 class VolcanoJob(SuspendedByAnnotation, kw_only=True):
     KIND = Kind("batch.volcano.sh/v1alpha1", "Job", "jobs", namespaced=True)
-    TEMPLATES = ("spec.tasks.*.template",)
-    TAGS = TRACK_BINDING_TAGS = (TASK,)
+    TEMPLATE_PATHS = ("spec.tasks.*.template",)
+    ROLE_LABELS = TRACK_BINDING_TAGS = (TASK,)
     READMIT_ON_CHANGE = ("spec.priorityClassName",)
     USES_DISTRIBUTED_POLICIES = True
     COMMAND_KIND = _COMMAND
@@ -99,10 +100,7 @@ class VolcanoJob(SuspendedByAnnotation, kw_only=True):
             "target": job,
         }
 
-    def gang_key(self, member: Member) -> str | None:
-        return "" if member.tag(TASK) else None
-
-    def sub_groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
+    def groups(self, part: str, gang: GangInput) -> tuple[Group, ...] | None:
         self.check_not_suspended(gang.members)
         over = bool(self.outcome) or self.suspended
         if over and all(member.succeeded for member in gang.members):
@@ -114,7 +112,7 @@ class VolcanoJob(SuspendedByAnnotation, kw_only=True):
         }
         return gang_from_roles(dict.fromkeys(minimums, 0) if over else minimums, roles)
 
-    def expand(self, find: Find) -> Iterable[Object]:
+    def expand(self, find: ObjectLookup) -> Iterable[Object]:
         for name, task in self._tasks().items():
             template = replace(task.template, spec=self._inheriting(task.template.spec))
             for index in range(task.replicas):
@@ -133,10 +131,8 @@ class VolcanoJob(SuspendedByAnnotation, kw_only=True):
         if not tasks or len(tasks) < len(self.spec.tasks):
             raise InvalidFieldError("spec.tasks: it needs at least one, each with a name of its own")
         for name, task in tasks.items():
-            if not 0 <= (task.min_available or 0) <= checked_count(task.replicas, f"spec.tasks[{name}].replicas"):
-                raise InvalidFieldError(
-                    f"spec.tasks[{name}].minAvailable: {task.min_available} is not from 0 to its replicas"
-                )
+            replicas = checked_count(task.replicas, f"spec.tasks[{name}].replicas")
+            checked_minimum(task.min_available or 0, replicas, f"spec.tasks[{name}].minAvailable")
         return tasks
 
     def _minimums(self, tasks: dict[str, Task]) -> dict[str, int]:

@@ -9,7 +9,7 @@ Quantity = str | int | float
 
 
 class Fields(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True):
-    """A piece of a Kubernetes object, with camelCase names on the wire."""
+    """The base class of the structs in a Kubernetes object, such as a spec. Names are camelCase on the wire."""
 
 
 class FrozenFields(msgspec.Struct, rename="camel", kw_only=True, omit_defaults=True, frozen=True):

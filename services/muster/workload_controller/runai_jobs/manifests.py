@@ -10,7 +10,7 @@ from muster.proto import labels
 from muster.proto.gangs import WorkloadRef
 from muster.proto.k8s.meta import Object
 from muster.proto.k8s.pods import Container, Named
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.resources.runai_jobs import RunaiJobStatus
 from muster.proto.units import InvalidFieldError
 from muster.proto.validation import convert_field
@@ -40,7 +40,8 @@ class _Container(Container, kw_only=True):
 class PodMaker:
     def __init__(self, raw: RawJob, job: RunaiJob, slots: list[Slot], project: str, scheduler: str) -> None:
         self._job, self._slots, self._project, self._scheduler = job, slots, project, scheduler
-        self._templates = {role: role_template(Section(deepcopy(raw.spec)), role) for role in {s.role for s in slots}}
+        roles = {slot.role for slot in slots}
+        self._templates = {role: role_template(ManifestMap(deepcopy(raw.spec)), role) for role in roles}
 
     def pod(self, rank: int, restart: int) -> Manifest:
         """Raises `InvalidFieldError`."""

@@ -15,6 +15,7 @@ from muster.infra.isolation import isolated
 from muster.proto import labels
 from muster.proto.gangs import EvictionRecord, WorkloadRef
 from muster.proto.k8s.meta import ObjectMeta
+from muster.proto.manifests import ManifestMap
 from muster.proto.reasons import Explanation
 from muster.proto.reports import GangReport
 from muster.proto.workloads import PodExit, WorkloadReport
@@ -282,12 +283,6 @@ class WorkloadIndex:
 
 
 def _pod_specs(owner: Workload) -> Iterator[dict[str, Any]]:
-    body = msgspec.to_builtins(owner) if owner.TEMPLATES else {}
-    for path in owner.TEMPLATES:
-        found: list[Any] = [body]
-        for step in f"{path}{'' if path.endswith('podSpec') else '.spec'}".split("."):
-            if step == "*":
-                found = [item for each in found for item in (each.values() if isinstance(each, dict) else each)]
-            else:
-                found = [each[step] for each in found if isinstance(each, dict) and each.get(step)]
-        yield from found
+    body = ManifestMap(msgspec.to_builtins(owner) if owner.TEMPLATE_PATHS else {})
+    for path in owner.TEMPLATE_PATHS:
+        yield from (spec.data for spec in body.find(path if path.endswith("podSpec") else f"{path}.spec") if spec.data)

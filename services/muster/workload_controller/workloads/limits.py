@@ -43,7 +43,7 @@ def type_by_kind(parts: WorkloadObjects, workload_type: WorkloadType) -> Workloa
     is_labelled = owner and labelled_type(owner.metadata)
     if isinstance(owner, RunaiJob):  # It has no other way to say that it is a workspace.
         return "workspace" if workload_type == "workspace" else "training"
-    if not (is_labelled or (metas and owner and owner.TEMPLATES) or workload_type in map(type_of_pod, metas)):
+    if not (is_labelled or (metas and owner and owner.TEMPLATE_PATHS) or workload_type in map(type_of_pod, metas)):
         return workload_type  # An owner in between gave it, as when an unknown kind makes a NIMService.
     return next((each for each in map(type_by_owner, metas) if each != "training"), "training")
 

@@ -196,9 +196,9 @@ def _phase(parts: WorkloadObjects, record: Record) -> Phase:
 def _awaits_outcome(parts: WorkloadObjects) -> bool:
     """Whether all its pods have succeeded, so that its controller is about to complete it or make the next."""
     owner = parts.owner
-    if not (owner and owner.TEMPLATES) or owner.IS_RECURRING or owner.suspended or parts.quota_wait or parts.problem:
+    if not (owner and owner.TEMPLATE_PATHS) or owner.IS_RECURRING or owner.suspended:
         return False
-    return bool(parts.pods) and all(pod.phase == "Succeeded" for pod in parts.pods)
+    return not (parts.quota_wait or parts.problem) and {pod.phase for pod in parts.pods} == {"Succeeded"}
 
 
 def _live_phase(parts: WorkloadObjects, live: Sequence[WorkloadPod]) -> Phase:

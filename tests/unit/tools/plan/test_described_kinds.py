@@ -112,3 +112,20 @@ def test_its_templates_are_admitted_and_judged():
 def test_a_wrong_description_is_refused_by_name(description, said):
     with pytest.raises(InvalidFieldError, match=rf"^extraWorkloadKinds\[1\].*{re.escape(said)}"):
         kinds.set_extra_kinds([{"group": "*", "resource": "*"}, description])
+
+
+def test_a_master_of_any_name_has_the_masters_rules_as_a_template_and_as_a_pod():
+    kinds.set_extra_kinds([TRAINER | {"master": "coordinator", "roleLabel": "example.com/role"}])
+    most = {role: {"compute": {"gpuDevicesRequest": {"max": gpus}}} for role, gpus in (("master", 4), ("worker", 1))}
+    cluster = under(policy("distributed", rules=most))
+
+    def pod_as(role):
+        made = manifest("v1", "Pod", **template(4)["spec"])
+        owner = {"apiVersion": "example.com/v1", "kind": "Trainer", "name": "t", "uid": "u", "controller": True}
+        made["metadata"] |= {"labels": {"example.com/role": role}, "ownerReferences": [owner]}
+        return made
+
+    assert not refusal(trainer(2, coordinator=template(4)), cluster)
+    assert not refusal(pod_as("coordinator"), cluster)
+    assert "4 is above the maximum of 1" in refusal(trainer(2, gpus=4), cluster)
+    assert "4 is above the maximum of 1" in refusal(pod_as("leader"), cluster)

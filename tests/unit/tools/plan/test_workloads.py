@@ -2,9 +2,7 @@
 
 import pytest
 
-from muster.tools import plan as offline
-from muster.tools.manifests import read_manifests
-from tests.support.manifests import NOW_MS, container, kind, node, save
+from tests.support.manifests import container, kind, node
 
 CLIQUE = "nvidia.com/gpu.clique"
 DC = kind("kai.scheduler/v1alpha1", "Topology", "dc", spec={"levels": [{"nodeLabel": "zone"}, {"nodeLabel": "rack"}]})
@@ -33,15 +31,6 @@ def replicated(name, pods, **more):
 def ray(**workers):
     group = {"groupName": "g", "template": template(), **workers}
     return {"headGroupSpec": {"template": template()}, "workerGroupSpecs": [group]}
-
-
-@pytest.fixture
-def plan(tmp_path):
-    def plan(*objects):
-        project = kind("run.ai/v1", "Project", "ns", spec={"deservedGpus": 64})
-        return offline.plan(read_manifests([save(tmp_path / "state.yaml", project, *objects)]), NOW_MS)
-
-    return plan
 
 
 def started(result):

@@ -87,7 +87,7 @@ def test_a_deleted_pod_that_succeeded_is_neither_made_again_nor_missed_by_its_ga
     review(job, "running", "succeeded", "running")
     assert review(job, "running", None, "running") == ([], [])
     members = [SimpleNamespace(uid=uid, succeeded=False, tag=lambda _: "worker") for uid in "ab"]
-    assert job.sub_groups("", GangInput(members, (), False, lambda *_: None))[1].min_pods == 2
+    assert job.groups("", GangInput(members, (), False, lambda *_: None))[1].min_pods == 2
 
 
 def test_a_pod_that_exits_cleanly_when_evicted_has_not_succeeded():

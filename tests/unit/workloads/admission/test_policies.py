@@ -5,7 +5,7 @@ from copy import deepcopy
 
 import pytest
 
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap, nested
 from muster.proto.units import InvalidFieldError
 from muster.tools.manifests import read_manifests
 from muster.tools.plan.loader import load
@@ -13,7 +13,6 @@ from muster.workloads import assets, policies
 from muster.workloads.admission import admit, admit_scaling
 from muster.workloads.admission.policy_checks.definitions import check_asset_deletion
 from muster.workloads.admission.policy_checks.from_template import pod_spec
-from muster.workloads.admission.policy_checks.paths import nested
 from muster.workloads.admission.policy_checks.role_templates import role_templates_of
 from muster.workloads.kinds import RunaiJob
 from muster.workloads.kinds.apps import Deployment, ReplicaSet
@@ -94,7 +93,7 @@ def test_what_is_submitted_is_seen_as_its_own_spec(compute):
         "completions": 3,
     }
     made = specs.training(specs.submit_context(administrator=True), **spec).owner
-    (part,) = role_templates_of(Section(made), RunaiJob, "trainings")
+    (part,) = role_templates_of(ManifestMap(made), RunaiJob, "trainings")
     assert nested(pod_spec(part)) == spec
 
 

@@ -31,7 +31,9 @@ def reapplied(stored, written, **settings):
     return written
 
 
-@pytest.mark.parametrize(("adapter", "path"), [(each, path) for each in POD_OWNER_KINDS for path in each.TEMPLATES])
+@pytest.mark.parametrize(
+    ("adapter", "path"), [(each, path) for each in POD_OWNER_KINDS for path in each.TEMPLATE_PATHS]
+)
 def test_a_fraction_is_rewritten_in_every_template(adapter, path):
     main, bare = container(gpus=0.25), path.endswith("podSpec")
     body = holder = {"spec": {"podSpec": {"containers": [main]}} if bare else {"containers": [main]}}

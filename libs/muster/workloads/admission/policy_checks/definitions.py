@@ -1,11 +1,11 @@
 """Validates WorkloadPolicy objects, and the deletion of an Asset that one imposes."""
 
+from muster.proto.manifests import get
 from muster.proto.resources import WorkloadPolicy
 from muster.proto.units import InvalidFieldError
 from muster.workloads import policies
 from muster.workloads.admission.context import Context
 from muster.workloads.admission.policy_checks import from_template
-from muster.workloads.admission.policy_checks.paths import get
 from muster.workloads.admission.policy_checks.to_template import render
 from muster.workloads.admission.policy_set import PolicySet, PolicyTarget
 from muster.workloads.assets.lookup import imposable

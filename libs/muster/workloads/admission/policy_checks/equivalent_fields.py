@@ -4,8 +4,7 @@ import shlex
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from muster.proto.manifests import Section
-from muster.workloads.admission.policy_checks.paths import get
+from muster.proto.manifests import ManifestMap, get
 from muster.workloads.admission.templates import Template
 from muster.workloads.policies import EffectivePolicy, PolicyError
 from muster.workloads.policies.fields import Role
@@ -56,7 +55,7 @@ def check_new_fields(
 
 
 def of_pod(template: Template) -> Iterator[EquivalentField]:
-    spec, ephemeral_containers = template.spec, template.spec.items("ephemeralContainers")
+    spec, ephemeral_containers = template.spec, template.spec.list_of_maps("ephemeralContainers")
     if spec.data.get("hostPID"):  # A process of the node leads to its files and namespaces.
         for field in ("privileged", "hostIpc", "hostNetwork"):
             yield EquivalentField(spec.at("hostPID"), f"security.{field}", value=True)
@@ -66,7 +65,7 @@ def of_pod(template: Template) -> Iterator[EquivalentField]:
     for holder in (spec, *template.containers, *ephemeral_containers):
         yield from of_security_context(holder)
     yield from _of_fs_group(template)
-    for volume in spec.items("volumes"):
+    for volume in spec.list_of_maps("volumes"):
         if image := volume["image"].text("reference"):
             yield EquivalentField(volume.at("image"), "image", image)
     for container in template.containers:
@@ -77,7 +76,7 @@ def of_pod(template: Template) -> Iterator[EquivalentField]:
     yield from _of_pod_affinity(spec["affinity"])
 
 
-def of_security_context(holder: Section) -> Iterator[EquivalentField]:
+def of_security_context(holder: ManifestMap) -> Iterator[EquivalentField]:
     context = holder["securityContext"]
     for path, values in _UNCONFINING.items() if context.data else ():
         if get(context.data, path) in values:
@@ -93,7 +92,7 @@ def _of_fs_group(template: Template) -> Iterator[EquivalentField]:
         yield EquivalentField(context.at("fsGroup"), "security.supplementalGroups", str(group))
 
 
-def _of_handlers(container: Section) -> Iterator[EquivalentField]:
+def _of_handlers(container: ManifestMap) -> Iterator[EquivalentField]:
     for handler in (each for path in _HANDLERS for each in container.find(path)):
         if handler["exec"].data:
             line = _command_line(handler["exec"], "command")
@@ -105,21 +104,21 @@ def _of_handlers(container: Section) -> Iterator[EquivalentField]:
     for path, default in _PROBE_DEFAULTS.items() if probe.data else ():
         value = get(probe.data, path)
         if path == "httpGet.port" and isinstance(value, str):
-            ports = (each for each in container.items("ports") if each.text("name") == value)
+            ports = (each for each in container.list_of_maps("ports") if each.text("name") == value)
             value = next((each.data.get("containerPort") for each in ports), 0)
         if value not in (None, default):
             yield EquivalentField(probe.at(path), f"probes.readiness.{'handler.' * ('.' in path)}{path}", value)
 
 
-def _of_pod_affinity(affinity: Section) -> Iterator[EquivalentField]:
+def _of_pod_affinity(affinity: ManifestMap) -> Iterator[EquivalentField]:
     for rules in (affinity["podAffinity"], affinity["podAntiAffinity"]):
         for strength in ("Required", "Preferred"):
-            for term in rules.items(f"{strength.lower()}DuringSchedulingIgnoredDuringExecution"):
+            for term in rules.list_of_maps(f"{strength.lower()}DuringSchedulingIgnoredDuringExecution"):
                 key = (term if strength == "Required" else term["podAffinityTerm"]).text("topologyKey")
                 yield EquivalentField(term.path, "podAffinity.type", strength)
                 yield EquivalentField(term.path, "podAffinity.key", key)
 
 
-def _command_line(section: Section, key: str) -> str:
+def _command_line(section: ManifestMap, key: str) -> str:
     words = section.data.get(key)
     return shlex.join(map(str, words if isinstance(words, list) else [words]))

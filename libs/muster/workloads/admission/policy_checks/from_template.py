@@ -11,7 +11,7 @@ from collections.abc import Iterator
 
 from muster.pipeline.accounting.sharing import gpu_share
 from muster.proto import labels
-from muster.proto.manifests import Manifest, Section
+from muster.proto.manifests import Manifest, ManifestMap, get
 from muster.proto.units import (
     errors_at,
     format_milli,
@@ -19,7 +19,6 @@ from muster.proto.units import (
     quantity_at,
 )
 from muster.workloads.admission import fractions, gpus
-from muster.workloads.admission.policy_checks.paths import get
 from muster.workloads.admission.policy_checks.role_templates import RoleTemplate
 from muster.workloads.admission.policy_checks.volumes import STORAGE, storage_of
 from muster.workloads.masters import GPU_FIELDS
@@ -70,7 +69,7 @@ _OWN_TAGS = re.compile(
 _OWN_TOLERATIONS = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
-def container_spec(pod: RoleTemplate, container: Section) -> Manifest:
+def container_spec(pod: RoleTemplate, container: ManifestMap) -> Manifest:
     flat = {field: get(container.data, path) for field, path in IN_CONTAINER.items()}
     for field, path in IN_CONTAINER.items():
         if flat[field] is None and field.startswith("security."):
@@ -103,7 +102,7 @@ def pod_spec(pod: RoleTemplate) -> Manifest:
     if isinstance(groups := get(spec.data, "securityContext.supplementalGroups"), list):
         flat["security.supplementalGroups"] = ",".join(map(str, groups))
     flat["nodeType"] = spec["nodeSelector"].text(labels.NODE_TYPE)
-    flat["imagePullSecrets"] = [{"name": each.text("name")} for each in spec.items("imagePullSecrets")]
+    flat["imagePullSecrets"] = [{"name": each.text("name")} for each in spec.list_of_maps("imagePullSecrets")]
     flat["tolerations"] = with_unique_names(list(_tolerations(spec)))
     for field, tags in (("labels", pod.labels), ("annotations", template.annotations)):
         flat[field] = [{"name": key, "value": value} for key, value in user_tags(tags).items()]
@@ -122,7 +121,7 @@ def pod_spec(pod: RoleTemplate) -> Manifest:
     return compact(**flat)
 
 
-def user_tags(tags: Section) -> dict[str, str]:
+def user_tags(tags: ManifestMap) -> dict[str, str]:
     return {key: value for key, value in tags.texts().items() if not _OWN_TAGS.fullmatch(key)}
 
 
@@ -144,12 +143,12 @@ def _unescaped(text: str) -> str:
     return text.replace("$$", "$")
 
 
-def _variables(container: Section) -> Iterator[Manifest]:
-    for source in container.items("envFrom"):
+def _variables(container: ManifestMap) -> Iterator[Manifest]:
+    for source in container.list_of_maps("envFrom"):
         field, key = ("secret", "secretRef") if source.data.get("secretRef") else ("configMap", "configMapRef")
         name = source[key].text("name")
         yield {"name": f"envFrom:{name}", field: {"name": name}}
-    for variable in container.items("env"):
+    for variable in container.list_of_maps("env"):
         name, source = variable.text("name"), variable["valueFrom"]
         if (name in _OWN_VARIABLES and not source.data) or fractions.is_injected(variable):
             continue
@@ -165,8 +164,8 @@ def _variables(container: Section) -> Iterator[Manifest]:
                 yield {"name": name, "value": _unescaped(variable.text("value"))}
 
 
-def _tolerations(spec: Section) -> Iterator[Manifest]:
-    for each in spec.items("tolerations"):
+def _tolerations(spec: ManifestMap) -> Iterator[Manifest]:
+    for each in spec.list_of_maps("tolerations"):
         key, effect, seconds = each.text("key"), each.text("effect"), each.data.get("tolerationSeconds")
         if not (key in _OWN_TOLERATIONS and effect == "NoExecute" and seconds is not None):
             operator, value = each.text("operator") or "Equal", each.text("value")
@@ -184,7 +183,7 @@ def _gpus(pod: RoleTemplate) -> Manifest:
     starting, running, milli_by_container = [0], 0, Counter[str]()
     for request in each:
         milli_by_container[request.container.path] += request.milli
-    for container in [*template.spec.items("initContainers"), *template.spec.items("containers")]:
+    for container in [*template.spec.list_of_maps("initContainers"), *template.spec.list_of_maps("containers")]:
         milli = milli_by_container[container.path]
         if ".initContainers[" in container.path and container.text("restartPolicy") != "Always":
             starting.append(running + milli)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from muster.pipeline.gangs.options import labelled_type
 from muster.proto import labels
-from muster.proto.manifests import Section, meta_of, typed
+from muster.proto.manifests import ManifestMap, meta_of, typed
 from muster.proto.resources.pod_groups import PREEMPTIBILITIES
 from muster.proto.workload_types import TYPES, TYPES_BY_PLURAL
 from muster.workloads.admission.policy_checks.equivalent_fields import EquivalentField
@@ -15,7 +15,7 @@ from muster.workloads.kinds.pod_types import pod_defaults
 
 
 def of_workload_or_pod(
-    workload: Section, adapter: type[Workload] | None, workload_type: str
+    workload: ManifestMap, adapter: type[Workload] | None, workload_type: str
 ) -> Iterator[EquivalentField]:
     """What it sets, or else the class that it would get if that is not its type's default. A pod has no `adapter`."""
     explicit = list(_of_workload(workload, adapter)) if adapter else []
@@ -29,7 +29,7 @@ def of_workload_or_pod(
                 yield EquivalentField(f"{where}, which gives it that class", "priorityClass", name)
 
 
-def _default_class(workload: Section, adapter: type[Workload] | None, pod: RoleTemplate) -> tuple[str, str]:
+def _default_class(workload: ManifestMap, adapter: type[Workload] | None, pod: RoleTemplate) -> tuple[str, str]:
     """The path that decides its default priority class, and the class. That is empty if it is the kind's own."""
     metadata, path = workload["metadata"], pod.template.spec.path
     jobs = adapter.JOB_PATH if adapter else None
@@ -44,7 +44,7 @@ def _default_class(workload: Section, adapter: type[Workload] | None, pod: RoleT
     return metadata.at("ownerReferences"), name
 
 
-def _of_workload(workload: Section, adapter: type[Workload]) -> Iterator[EquivalentField]:
+def _of_workload(workload: ManifestMap, adapter: type[Workload]) -> Iterator[EquivalentField]:
     yield from of_metadata(workload)
     if jobs := adapter.JOB_PATH:
         for job in workload.find(jobs):
@@ -53,7 +53,7 @@ def _of_workload(workload: Section, adapter: type[Workload]) -> Iterator[Equival
         yield EquivalentField("spec", "priorityClass", name)
 
 
-def of_pod_group(group: Section) -> Iterator[EquivalentField]:
+def of_pod_group(group: ManifestMap) -> Iterator[EquivalentField]:
     yield from of_metadata(group)
     spec = group["spec"]
     if name := spec.text("priorityClassName"):
@@ -63,7 +63,7 @@ def of_pod_group(group: Section) -> Iterator[EquivalentField]:
         yield EquivalentField(spec.at("preemptibility"), "preemptibility", word)
 
 
-def of_metadata(holder: Section) -> Iterator[EquivalentField]:
+def of_metadata(holder: ManifestMap) -> Iterator[EquivalentField]:
     metadata = holder["metadata"]
     for field, key in OWNER_LABELS.items():
         if text := metadata["labels"].text(key):

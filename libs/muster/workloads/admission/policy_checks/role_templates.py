@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.manifests import Manifest, Section, meta_of
+from muster.proto.manifests import Manifest, ManifestMap, meta_of
 from muster.workloads.admission.policy_checks.sizes import Size, size_of
 from muster.workloads.admission.templates import Template, template_of, templates_of
 from muster.workloads.kinds import POD_OWNER_KINDS, RunaiJob, Workload, extra_owners, knative, kubeflow
@@ -14,13 +14,13 @@ from muster.workloads.kinds.runai import role_template
 
 class RoleTemplate(NamedTuple):
     template: Template
-    labels: Section
-    owner: Section
+    labels: ManifestMap
+    owner: ManifestMap
     """The object that was sent, which for a pod is the pod."""
     is_master: bool = False
     sizes: Manifest = {}
     """The size fields of the API's spec, such as `numWorkers`."""
-    job: Section | None = None
+    job: ManifestMap | None = None
     """The spec that has `backoffLimit`."""
 
 
@@ -30,7 +30,7 @@ def owner_of(meta: ObjectMeta) -> type[Workload] | None:
     return next((each for each in (*POD_OWNER_KINDS, *extra_owners()) if each.KIND.name == kind), None)
 
 
-def role_templates_of(workload: Section, adapter: type[Workload] | None, workload_type: str) -> list[RoleTemplate]:
+def role_templates_of(workload: ManifestMap, adapter: type[Workload] | None, workload_type: str) -> list[RoleTemplate]:
     size = size_of(workload, adapter) if adapter else None
     if adapter is None or adapter is knative.Revision:
         template = template_of(workload["metadata"], workload["spec"])
@@ -47,10 +47,10 @@ def role_templates_of(workload: Section, adapter: type[Workload] | None, workloa
         ]
     if adapter and size and not meta_of(workload["metadata"]).controller:
         pods = [_with_sizes(each, size, adapter, workload_type) for each in pods]
-    return [each for each in pods if each.template.spec.items("containers")]
+    return [each for each in pods if each.template.spec.list_of_maps("containers")]
 
 
-def _of_runai_job(job: Section, role: str) -> RoleTemplate:
+def _of_runai_job(job: ManifestMap, role: str) -> RoleTemplate:
     metadata, tags, annotations, spec = role_template(job["spec"], role)
     return RoleTemplate(template_of(metadata, spec)._replace(annotations=annotations), tags, job, role == "master")
 
@@ -63,15 +63,15 @@ def _with_sizes(pod: RoleTemplate, size: Size, adapter: type[Workload], workload
     if workload_type == "distributed" and not pod.is_master:
         sizes = {"numWorkers": most}
         elastic = spec["distributedTraining"]["workers"] if adapter is RunaiJob else spec["elasticPolicy"]
-        if fewest := elastic.count("minReplicas", 0):
+        if fewest := elastic.integer("minReplicas", 0):
             sizes |= {"minReplicas": fewest, "maxReplicas": most}
         if adapter is RunaiJob or issubclass(adapter, kubeflow.TrainingJob):
             sizes["distributedFramework"] = "PyTorch" if adapter is RunaiJob else adapter.KIND.name.removesuffix("Job")
     elif workload_type == "inferences":
-        fewest = spec.count("replicas")
+        fewest = spec.integer("replicas")
         if issubclass(adapter, knative.Configuration | knative.Revision):
             fewest = knative.scale(pod.template.annotations, knative.MIN_SCALE)
         return pod._replace(sizes={"autoscaling.minReplicas": fewest, "autoscaling.maxReplicas": max(most, 1)})
     elif workload_type == "trainings":
-        sizes = {"parallelism": most} | ({"completions": job.count("completions", most)} if job else {})
+        sizes = {"parallelism": most} | ({"completions": job.integer("completions", most)} if job else {})
     return pod._replace(sizes=sizes, job=job)

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from muster.proto.manifests import Section
+from muster.proto.manifests import ManifestMap
 from muster.proto.workload_types import TYPES_BY_PLURAL
 from muster.workloads.admission import gpus
 from muster.workloads.admission.templates import templates_of
@@ -19,17 +19,17 @@ class Size(NamedTuple):
     """The paths below which the master's templates are."""
 
 
-def size_of(workload: Section, adapter: type[Workload]) -> Size | None:
+def size_of(workload: ManifestMap, adapter: type[Workload]) -> Size | None:
     """None for a kind that states no size, such as a pipeline."""
-    if (roles := adapter.replica_counts(workload)) is None:
+    if (roles := adapter.roles(workload)) is None:
         return None
     if any(role.is_helper for role in roles):
         templates = templates_of(workload, adapter).items()
         with_gpus = {path for path, each in templates if gpus.requests_of(each) or gpus.share_annotations(each)}
         holders = {path.partition(".template")[0] for path in with_gpus}
         roles = [role for role in roles if not role.is_helper or role.path in holders]
-    workers = sum(role.pods for role in roles if not role.is_master)
-    return Size(workers, tuple(role.path for role in roles if role.is_master))
+    masters = adapter.masters(roles)
+    return Size(sum(role.max_pods for role in roles if role not in masters), tuple(role.path for role in masters))
 
 
 def check_size(pods: int, policy: EffectivePolicy) -> None:

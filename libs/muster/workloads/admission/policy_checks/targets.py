@@ -3,14 +3,13 @@
 from muster.pipeline.gangs.options import labelled_type
 from muster.proto import labels
 from muster.proto.k8s.meta import ObjectMeta
-from muster.proto.manifests import Section, meta_of
+from muster.proto.manifests import ManifestMap, get, meta_of
 from muster.proto.workload_types import TYPES
 from muster.workloads.admission.context import Context, Review
-from muster.workloads.admission.policy_checks.paths import get
 from muster.workloads.admission.policy_checks.role_templates import owner_of
 from muster.workloads.admission.policy_checks.sizes import size_of
 from muster.workloads.admission.policy_set import PolicyTarget
-from muster.workloads.kinds import POD_OWNER_KINDS, RunaiJob, Workload, knative
+from muster.workloads.kinds import POD_OWNER_KINDS, RunaiJob, knative
 from muster.workloads.kinds.dask import DaskKind
 from muster.workloads.kinds.pod_types import type_by_owner
 from muster.workloads.kinds.spark import SparkApplication
@@ -18,7 +17,7 @@ from muster.workloads.kinds.spark import SparkApplication
 CHECKED_OWNER_KINDS = frozenset(
     adapter.KIND.name
     for adapter in POD_OWNER_KINDS
-    if (adapter.TEMPLATES and adapter is not SparkApplication) or adapter is knative.Revision
+    if (adapter.TEMPLATE_PATHS and adapter is not SparkApplication) or adapter is knative.Revision
 )
 """The kinds whose templates fully describe their pods. Spark's do not: fields beside them take precedence."""
 
@@ -29,12 +28,12 @@ def is_checked_through_owner(review: Review) -> bool:
     return review.by_controller and owner is not None and owner.kind in CHECKED_OWNER_KINDS
 
 
-def targets_of_workload(workload: Section, review: Review) -> list[PolicyTarget]:
+def targets_of_workload(workload: ManifestMap, review: Review) -> list[PolicyTarget]:
     """`workload` is the review's new object, or its old one."""
     meta = meta_of(workload["metadata"])
     if not review.context.organisation.project_of(meta.namespace):
         return []
-    return targets_of(meta, _types_of(workload, review.adapter, meta, review.by_controller), review.context)
+    return targets_of(meta, _types_of(workload, meta, review), review.context)
 
 
 def targets_of(meta: ObjectMeta, types: list[str], context: Context) -> list[PolicyTarget]:
@@ -46,13 +45,13 @@ def targets_of(meta: ObjectMeta, types: list[str], context: Context) -> list[Pol
     return list(filter(context.policy_set.effective, targets))
 
 
-def _types_of(workload: Section, adapter: type[Workload] | None, meta: ObjectMeta, by_controller: bool) -> list[str]:
-    """The workload types whose policies apply. `adapter` is None for a pod.
+def _types_of(workload: ManifestMap, meta: ObjectMeta, review: Review) -> list[str]:
+    """The workload types whose policies apply.
 
     Anyone can write a label or name an owner, so these only add a type. An owner replaces the type only if a controller
     wrote it.
     """
-    labelled, owner = labelled_type(meta), owner_of(meta)
+    adapter, labelled, owner = review.adapter, labelled_type(meta), owner_of(meta)
     types = [each.TYPE for each in (adapter, owner) if each] + [type_by_owner(meta)] * bool(meta.controller)
     by_owner = next((each for each in types if each != "training"), "training")
     by_kind = adapter.TYPE if adapter else "training"
@@ -67,7 +66,7 @@ def _types_of(workload: Section, adapter: type[Workload] | None, meta: ObjectMet
     wanted = [
         _type(workload_type, distributed=distributed or is_member) for workload_type in (labelled or by_owner, by_owner)
     ]
-    if not by_controller:
+    if not review.by_controller:
         wanted.append(_type(by_kind, distributed=distributed))
     if "workspaces" in wanted and adapter and (size := size_of(workload, adapter)) and size.workers > 1:
         wanted.append(_type("training", distributed=distributed))  # A workspace's policy has no field for a size.

@@ -7,12 +7,11 @@ from functools import cached_property
 from typing import Any
 
 from muster.pipeline.gangs.adapter import UNBOUNDED
-from muster.proto.manifests import Manifest, Section
+from muster.proto.manifests import Manifest, ManifestMap, get, nested
 from muster.proto.units import InvalidFieldError, quantity_at
 from muster.workloads import assets, policies
 from muster.workloads.admission.policy_checks import from_template, to_template
 from muster.workloads.admission.policy_checks.from_template import container_spec, pod_spec
-from muster.workloads.admission.policy_checks.paths import get, nested
 from muster.workloads.admission.policy_checks.role_templates import RoleTemplate
 from muster.workloads.admission.policy_checks.volumes import STORAGE, storage_fetched_by
 from muster.workloads.admission.policy_set import PolicySet, PolicyTarget
@@ -47,7 +46,7 @@ class TemplateCheck:
                 unset = from_template.PROCESS_FIELDS - flat.keys()
                 self._check_container(container, flat, (self.fields & from_template.CONTAINER_FIELDS) - unset)
 
-    def run_for_container(self, container: Section, fields: frozenset[str]) -> None:
+    def run_for_container(self, container: ManifestMap, fields: frozenset[str]) -> None:
         """Checks a container that is added to a running pod."""
         replace(self, fields=fields)._check_container(container, container_spec(self.pod, container), fields)
 
@@ -59,7 +58,7 @@ class TemplateCheck:
     def _defaults(self) -> Manifest:
         return self._apply({}, self.fields, rules=False)
 
-    def _check_container(self, container: Section, seen: Manifest, fields: frozenset[str]) -> list[Manifest]:
+    def _check_container(self, container: ManifestMap, seen: Manifest, fields: frozenset[str]) -> list[Manifest]:
         """Returns the specs of the init containers that only fetch storage, which need no check of their own."""
         flat = {field: value for field, value in seen.items() if field in fields}
         self._drop_kubernetes_defaults(flat, container)
@@ -94,7 +93,7 @@ class TemplateCheck:
                 spec.setdefault("security", {}).setdefault(name, value)
         return {field: value for field in sorted(fields) if (value := get(spec, field)) is not None}
 
-    def _drop_kubernetes_defaults(self, flat: Manifest, container: Section) -> None:
+    def _drop_kubernetes_defaults(self, flat: Manifest, container: ManifestMap) -> None:
         """Drops values that Kubernetes filled in, and rewrites a value equal to a default in the policy's spelling."""
         if self.defaulted:
             name = container.text("image").rpartition("/")[2]
@@ -124,7 +123,7 @@ class TemplateCheck:
 
     def _recognise_init_containers(self, flat: Manifest, injected: list[Manifest]) -> None:
         """Treats init containers and a volume that are exactly what the API makes as one Git or S3 storage item."""
-        for container in self.pod.template.spec.items("initContainers"):
+        for container in self.pod.template.spec.list_of_maps("initContainers"):
             if not (found := storage_fetched_by(container, self.pod.template)):
                 continue
             field, item = found

@@ -6,12 +6,11 @@ import msgspec
 
 from muster.proto import labels
 from muster.proto.api.submission import CommonSpec
-from muster.proto.manifests import Manifest, Section
+from muster.proto.manifests import Manifest, ManifestMap, get, nested, put
 from muster.proto.units import InvalidFieldError, to_milli
 from muster.workloads.admission import gpus
 from muster.workloads.admission.policy_checks import from_template
 from muster.workloads.admission.policy_checks.from_template import container_spec
-from muster.workloads.admission.policy_checks.paths import get, nested, put
 from muster.workloads.admission.policy_checks.role_templates import RoleTemplate
 from muster.workloads.admission.templates import template_of
 from muster.workloads.kinds.knative import MAX_SCALE
@@ -29,43 +28,44 @@ def render(flat: Manifest, submit_context: SubmitContext) -> RoleTemplate:
     except msgspec.ValidationError as error:
         raise InvalidFieldError(f"the policy adds what no workload can have: {error}") from None
     built = pod_of(spec, "policy", submit_context, "training")
-    made = Section(built.template)
+    made = ManifestMap(built.template)
     unmade = {claim.name: claim.spec for claim in built.claims if claim.owned}
-    for volume in made["spec"].items("volumes"):
+    for volume in made["spec"].list_of_maps("volumes"):
         if claim := unmade.get(volume["persistentVolumeClaim"].text("claimName")):
             del volume.data["persistentVolumeClaim"]
             volume.set("ephemeral", {"volumeClaimTemplate": {"spec": claim}})
     return RoleTemplate(template_of(made["metadata"], made["spec"]), made["metadata"]["labels"], made)
 
 
-def add_list_items(made: RoleTemplate, pod: RoleTemplate, container: Section) -> None:
+def add_list_items(made: RoleTemplate, pod: RoleTemplate, container: ManifestMap) -> None:
     """Add the items of a rendered pod's lists."""
     spec, source = pod.template.spec, made.template.containers[0]
     variables = {each["name"] for each in container_spec(made, source).get("environmentVariables", ())}
-    _extend(container, "env", [each.data for each in source.items("env") if each.text("name") in variables])
+    _extend(container, "env", [each.data for each in source.list_of_maps("env") if each.text("name") in variables])
     for name, quantity in source["resources"]["limits"].data.items():
         container["resources"]["limits"].set(name, quantity)
     for key in ("tolerations", "imagePullSecrets"):
-        _extend(spec, key, [each.data for each in made.template.spec.items(key)])
+        _extend(spec, key, [each.data for each in made.template.spec.list_of_maps(key)])
     for tags, theirs in ((pod.labels, made.labels), (pod.template.annotations, made.template.annotations)):
         for key, value in from_template.user_tags(theirs).items():
             tags.set(key, value)
-    if paths := [mount.text("mountPath").rstrip("/") for mount in source.items("volumeMounts")]:
-        for mount in container.items("volumeMounts"):
+    if paths := [mount.text("mountPath").rstrip("/") for mount in source.list_of_maps("volumeMounts")]:
+        for mount in container.list_of_maps("volumeMounts"):
             if (path := mount.text("mountPath").rstrip("/")) in paths:
                 raise InvalidFieldError(f"{mount.at('mountPath')}: a policy mounts something at {path}; choose another")
-        mounts = [mount for each in made.template.containers for mount in each.items("volumeMounts")]
-        init_containers, volumes = made.template.spec.items("initContainers"), made.template.spec.items("volumes")
+        mounts = [mount for each in made.template.containers for mount in each.list_of_maps("volumeMounts")]
+        init_containers = made.template.spec.list_of_maps("initContainers")
+        volumes = made.template.spec.list_of_maps("volumes")
         for each in (*mounts, *init_containers, *volumes):
             each.data["name"] = f"policy-{crc32(paths[0].encode()):08x}-{each.text('name')}"
-        _extend(container, "volumeMounts", [each.data for each in source.items("volumeMounts")])
+        _extend(container, "volumeMounts", [each.data for each in source.list_of_maps("volumeMounts")])
         _extend(spec, "volumes", [each.data for each in volumes])
         if init_containers:
-            spec.set("initContainers", [each.data for each in (*init_containers, *spec.items("initContainers"))])
+            spec.set("initContainers", [each.data for each in (*init_containers, *spec.list_of_maps("initContainers"))])
 
 
 def write(
-    added: Manifest, flat: Manifest, pod: RoleTemplate, container: Section, submit_context: SubmitContext
+    added: Manifest, flat: Manifest, pod: RoleTemplate, container: ManifestMap, submit_context: SubmitContext
 ) -> None:
     """Writes `added`: the fields, other than lists, that the policy added to `flat`."""
     spec = pod.template.spec
@@ -105,11 +105,11 @@ def _write_workload_fields(added: Manifest, pod: RoleTemplate) -> None:
             pod.template.annotations.set(MAX_SCALE[0], str(value))
 
 
-def _add_empty_dir(field: str, pod: RoleTemplate, container: Section, submit_context: SubmitContext) -> None:
+def _add_empty_dir(field: str, pod: RoleTemplate, container: ManifestMap, submit_context: SubmitContext) -> None:
     """Mounts a home directory or a large `/dev/shm`, unless the workload has its own."""
     is_home = field == "createHomeDir"
-    paths = [mount.text("mountPath").rstrip("/") for mount in container.items("volumeMounts")]
-    if is_home and any(each.text("name") == "HOME" for each in container.items("env")):
+    paths = [mount.text("mountPath").rstrip("/") for mount in container.list_of_maps("volumeMounts")]
+    if is_home and any(each.text("name") == "HOME" for each in container.list_of_maps("env")):
         return
     if (HOME if is_home else "/dev/shm") not in paths:
         add_list_items(render({field: True}, submit_context), pod, container)
@@ -133,11 +133,11 @@ def _write_gpus(flat: Manifest, final: Manifest, pod: RoleTemplate, submit_conte
         template.annotations.set(key, value)
         if holder is not template.containers[0]:
             template.annotations.set(labels.GPU_CONTAINER, container_name)
-    limit = [each.data for each in source.items("env") if each.text("name") == labels.GPU_LIMIT_VARIABLE]
-    if all(each.text("name") != labels.GPU_LIMIT_VARIABLE for each in holder.items("env")):
+    limit = [each.data for each in source.list_of_maps("env") if each.text("name") == labels.GPU_LIMIT_VARIABLE]
+    if all(each.text("name") != labels.GPU_LIMIT_VARIABLE for each in holder.list_of_maps("env")):
         _extend(holder, "env", limit)
 
 
-def _extend(section: Section, key: str, items: list[Manifest]) -> None:
+def _extend(section: ManifestMap, key: str, items: list[Manifest]) -> None:
     if items:
-        section.set(key, [*(each.data for each in section.items(key)), *items])
+        section.set(key, [*(each.data for each in section.list_of_maps(key)), *items])

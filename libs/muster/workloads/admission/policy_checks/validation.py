@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from muster.pipeline.gangs.options import labelled_type
 from muster.proto import labels
-from muster.proto.manifests import Manifest, Section, meta_of, typed
+from muster.proto.manifests import Manifest, ManifestMap, meta_of, typed
 from muster.proto.units import InvalidFieldError
 from muster.proto.workload_types import TYPES, TYPES_BY_PLURAL
 from muster.workloads.admission.context import Review
@@ -58,14 +58,14 @@ def enforce_size_limits(review: Review) -> None:
 
 def enforce_on_dask_autoscaler(review: Review) -> None:
     new, old, context = review.new, review.old, review.context
-    most, targets = new["spec"].count("maximum", 0), targets_of(meta_of(new["metadata"]), ["distributed"], context)
-    if targets and most > (old["spec"].count("maximum", 0) if old else 0):
+    most, targets = new["spec"].integer("maximum", 0), targets_of(meta_of(new["metadata"]), ["distributed"], context)
+    if targets and most > (old["spec"].integer("maximum", 0) if old else 0):
         cluster = new["spec"].text("cluster")  # It sizes the default group.
         others = other_workers(cluster, f"{cluster}-default", context.dask_objects)
         check_size(most + others, context.policy_set.effective(targets[0]))
 
 
-def enforce_on_group(review: Review, explicit: Callable[[Section], Iterable[EquivalentField]]) -> None:
+def enforce_on_group(review: Review, explicit: Callable[[ManifestMap], Iterable[EquivalentField]]) -> None:
     """For a PodGroup or an unknown owner. Without a type label any pod may join it; with one, trainings still may."""
     if is_checked_through_owner(review):
         return
@@ -116,8 +116,8 @@ def _enforce_on_templates(review: Review, target: PolicyTarget) -> None:
     )
     # A Deployment knows its ReplicaSet by the template, and makes another if that differs.
     is_fixed = bool(adapter and adapter.KIND.name == "ReplicaSet" and meta.controller)
-    checked = Section(deepcopy(new.data)) if is_fixed else new
-    stored = role_templates_of(Section(deepcopy(old.data)), adapter, target.workload_type) if old else []
+    checked = ManifestMap(deepcopy(new.data)) if is_fixed else new
+    stored = role_templates_of(ManifestMap(deepcopy(old.data)), adapter, target.workload_type) if old else []
     earlier = {(pod.template.spec.path, pod.is_master): pod for pod in stored}
     # A top owner's claim on a ComputeDomain is rewritten later, so it can be trusted too.
     trusted = review.by_controller or bool(adapter and not meta.controller)
@@ -170,5 +170,5 @@ def _specs_by_container(pod: RoleTemplate) -> dict[str, Manifest]:
     return others | {"": pod_spec(pod)}
 
 
-def _all_specs(workload: Section, adapter: type[Workload] | None) -> list[dict[str, Manifest]]:
+def _all_specs(workload: ManifestMap, adapter: type[Workload] | None) -> list[dict[str, Manifest]]:
     return [_specs_by_container(pod) for pod in role_templates_of(workload, adapter, "")]

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 from muster.proto import labels
 from muster.proto.api.submission_parts import Storage
-from muster.proto.manifests import Manifest, Section
+from muster.proto.manifests import Manifest, ManifestMap
 from muster.workloads.admission.fractions import MPS_VOLUME
 from muster.workloads.admission.templates import Template
 from muster.workloads.specs.fields import compact
@@ -31,10 +31,10 @@ _COMMIT = re.compile(r"[0-9a-f]{7,64}")
 def storage_of(template: Template) -> Manifest:
     flat: Manifest = defaultdict(list)
     mounts, seen = _mounts(template), set[str]()
-    has_home = {"name": "HOME", "value": HOME} in [each.data for each in template.containers[0].items("env")]
-    for volume in template.spec.items("volumes"):
+    has_home = {"name": "HOME", "value": HOME} in [each.data for each in template.containers[0].list_of_maps("env")]
+    for volume in template.spec.list_of_maps("volumes"):
         name, empty = volume.text("name"), volume.data.get("emptyDir")
-        own = mounts.get(name) or [Section({})]
+        own = mounts.get(name) or [ManifestMap({})]
         if empty == {"medium": "Memory"} and own[0].text("mountPath") == "/dev/shm":
             flat["compute.largeShmRequest"] = True
         elif empty == {} and has_home and own[0].text("mountPath") == HOME:
@@ -48,23 +48,23 @@ def storage_of(template: Template) -> Manifest:
     return dict(flat)
 
 
-def claim_of_stateful_set(claim: Section, template: Template) -> Manifest:
+def claim_of_stateful_set(claim: ManifestMap, template: Template) -> Manifest:
     """One of its `volumeClaimTemplates`, as an item of `storage.pvc`."""
     name = claim["metadata"].text("name")
-    volume = Section({"ephemeral": {"volumeClaimTemplate": claim.data}}, claim.path)
-    found = dict(_items(volume, (_mounts(template).get(name) or [Section({})])[0]))
+    volume = ManifestMap({"ephemeral": {"volumeClaimTemplate": claim.data}}, claim.path)
+    found = dict(_items(volume, (_mounts(template).get(name) or [ManifestMap({})])[0]))
     return compact(name=name, **found.get("pvc", {}) | {"ephemeral": False})
 
 
-def _mounts(template: Template) -> dict[str, list[Section]]:
+def _mounts(template: Template) -> dict[str, list[ManifestMap]]:
     by_volume = defaultdict(list)
     for container in template.containers:
-        for mount in container.items("volumeMounts"):
+        for mount in container.list_of_maps("volumeMounts"):
             by_volume[mount.text("name")].append(mount)
     return by_volume
 
 
-def _items(volume: Section, mount: Section) -> Iterator[tuple[str, Manifest]]:
+def _items(volume: ManifestMap, mount: ManifestMap) -> Iterator[tuple[str, Manifest]]:
     path, read_only = mount.text("mountPath"), bool(mount.data.get("readOnly"))
     if claim := volume["persistentVolumeClaim"].data:
         read_only = read_only or bool(claim.get("readOnly"))
@@ -85,7 +85,7 @@ def _items(volume: Section, mount: Section) -> Iterator[tuple[str, Manifest]]:
     if nfs := volume["nfs"].data:
         read_only = read_only or bool(nfs.get("readOnly"))
         yield "nfs", {"server": nfs.get("server"), "path": nfs.get("path"), "mountPath": path, "readOnly": read_only}
-    for source in (volume, *volume["projected"].items("sources")):
+    for source in (volume, *volume["projected"].list_of_maps("sources")):
         files, secret = source["configMap"], source["secret"]
         if files.data and (source is volume or files.text("name") != _ROOT_CERTIFICATE):
             options = {"subPath": mount.text("subPath"), "defaultMode": _mode(files)}
@@ -95,33 +95,33 @@ def _items(volume: Section, mount: Section) -> Iterator[tuple[str, Manifest]]:
             yield "secretVolume", {"secret": name, "mountPath": path, "defaultMode": _mode(secret)}
 
 
-def _mode(source: Section) -> str | None:
+def _mode(source: ManifestMap) -> str | None:
     mode = source.data.get("defaultMode")
     return f"{mode:04o}" if isinstance(mode, int) and mode != _DEFAULT_MODE else None
 
 
-def storage_fetched_by(container: Section, template: Template) -> tuple[str, Manifest] | None:
+def storage_fetched_by(container: ManifestMap, template: Template) -> tuple[str, Manifest] | None:
     """The field of `storage` and the item that this init container seems to come from.
 
     It is a guess from names, so the caller must render it and compare.
     """
     container_name, command = _INIT_CONTAINER_NAME.search(container.text("name")), container.data.get("command")
-    volumes = [mount.text("name") for mount in container.items("volumeMounts")]
+    volumes = [mount.text("name") for mount in container.list_of_maps("volumeMounts")]
     mount = next(
-        (each for each in template.containers[0].items("volumeMounts") if [each.text("name")] == volumes), None
+        (each for each in template.containers[0].list_of_maps("volumeMounts") if [each.text("name")] == volumes), None
     )
     if not (container_name and mount and isinstance(command, list) and len(command) > 2):
         return None
     *options, source, last = (str(word).replace("$$", "$") for word in command)
     item = {"name": mount.text("name"), "path": mount.text("mountPath")}
-    keys = {each.text("name"): each["valueFrom"]["secretKeyRef"] for each in container.items("env")}
+    keys = {each.text("name"): each["valueFrom"]["secretKeyRef"] for each in container.list_of_maps("env")}
     if container_name[1] == "s3-copy":
         return "storage.s3", item | _bucket(options, source, keys)
     return "storage.git", item | _repository(source, last, keys)
 
 
-def _bucket(options: list[str], source: str, keys: dict[str, Section]) -> Manifest:
-    key_id, key = (keys.get(name, Section({})) for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"))
+def _bucket(options: list[str], source: str, keys: dict[str, ManifestMap]) -> Manifest:
+    key_id, key = (keys.get(name, ManifestMap({})) for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"))
     return compact(
         bucket=source.removeprefix("s3://"),
         url=next((each.partition("=")[2] for each in options if each.startswith("--endpoint-url=")), None),
@@ -131,8 +131,8 @@ def _bucket(options: list[str], source: str, keys: dict[str, Section]) -> Manife
     )
 
 
-def _repository(url: str, ref: str, keys: dict[str, Section]) -> Manifest:
-    user, password = (keys.get(name, Section({})) for name in ("GIT_USER", "GIT_PASSWORD"))
+def _repository(url: str, ref: str, keys: dict[str, ManifestMap]) -> Manifest:
+    user, password = (keys.get(name, ManifestMap({})) for name in ("GIT_USER", "GIT_PASSWORD"))
     return compact(
         repository=url,
         **{"revision" if _COMMIT.fullmatch(ref) else "branch": None if ref == "HEAD" else ref},

@@ -9,7 +9,7 @@ from rich.console import Console
 
 from tests.benchmarks.table import as_table
 
-PARTS = ("live", "tenants", "engine", "memory", "api", "reports", "gpu_reports", "console", "packing")
+PARTS = ("live", "tenants", "engine", "hard", "memory", "api", "reports", "gpu_reports", "console", "packing")
 
 
 def main():
@@ -35,7 +35,7 @@ def main():
             rows += live_rows
         elif part == "engine":
             rows += module.run(ceiling, args.scale)
-        elif part in ("tenants", "memory", "api", "reports", "gpu_reports", "console"):
+        elif part in ("tenants", "hard", "memory", "api", "reports", "gpu_reports", "console"):
             rows += module.run(args.scale)
         else:
             rows += module.run(args.node_list, args.pod_lists, args.seeds)

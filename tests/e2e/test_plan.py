@@ -4,7 +4,7 @@ import pytest
 
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget
-from muster.tools.plan.controllers import budget_status
+from muster.tools.plan.budgets import set_missing_statuses
 from tests.support import plan_cases
 from tests.support.live_plan import Live, planned, read, snapshot
 from tests.support.manifests import kind
@@ -48,9 +48,10 @@ async def test_a_budget_gets_the_status_that_kubernetes_gives_it(site):
         budgets = [each for each in saved.of(PodDisruptionBudget) if each.metadata.namespace == namespace]
         owners = {each.metadata.uid: each for each in saved.workloads()}
         allowed = {each.metadata.name: each.status.disruptions_allowed for each in budgets}
-        assert allowed == {
-            each.metadata.name: budget_status(each, saved.of(Pod), owners).disruptions_allowed for each in budgets
-        }
+        for each in budgets:
+            each.status.disruptions_allowed = None
+        set_missing_statuses(budgets, saved.of(Pod), owners)
+        assert allowed == {each.metadata.name: each.status.disruptions_allowed for each in budgets}
         return {name: count for name, count in allowed.items() if count} == {
             "web-0": 2, "web-1": 1, "web-2": 1, "web-3": 2, "train-0": 1,
         }  # fmt: skip

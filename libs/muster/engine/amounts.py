@@ -70,6 +70,15 @@ def add_count(counter: Counter[Any], key: object, sign: int) -> None:
         del counter[key]
 
 
+def add_nested_count(counters: dict[Any, Counter[Any]], outer: object, key: object, sign: int) -> None:
+    """Add to one of several counters, and drop it when it is empty."""
+    if (counter := counters.get(outer)) is None:
+        counter = counters[outer] = Counter()
+    add_count(counter, key, sign)
+    if not counter:
+        del counters[outer]
+
+
 def saturation(used: Vector, share: Vector) -> float:
     """The dominant share, as in DRF. A share of zero gives a huge but finite value, so that such queues still sort."""
     return max(used[0] / (share[0] or 1e-3), used[1] / (share[1] or 1e-3), used[2] / (share[2] or 1e-3))

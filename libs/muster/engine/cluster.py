@@ -12,12 +12,14 @@ from muster.engine.scoring.pod_mix import PodMixTracker
 from muster.engine.scoring.ranking import Rankings
 from muster.engine.state import waiting
 from muster.engine.state.accounting import Accounting
-from muster.engine.state.affinity_index import can_be_selected, only_namespace, term_selects
+from muster.engine.state.affinity_index import can_be_selected, term_selects
 from muster.engine.state.budgets import Budgets
 from muster.engine.state.demand import Demand
+from muster.engine.state.label_index import LabelIndex
 from muster.engine.state.model import Backoff, GangInfo, Node, Place, Pod, Pool
 from muster.engine.state.node_resources import allocations_in
 from muster.engine.state.rollouts import Rollouts
+from muster.engine.state.spread_domains import SpreadDomains
 from muster.engine.throttle import Throttle
 from muster.engine.volume_facts import NodeVolumes
 from muster.pipeline.accounting.deadline import OutOfTimeError
@@ -63,7 +65,7 @@ class Cluster:
         self.broken: dict[GangInfo, None] = {}
         self.touched: dict[GangInfo, None] = {}
         """Gangs that have changed since the end of the last cycle."""
-        self._by_namespace: dict[str, dict[Pod, None]] = {}
+        self._by_namespace: dict[str, LabelIndex[Pod]] = {}
         self._members: dict[str, tuple[GangInfo, str]] = {}
         self._pool_configs: dict[str, PoolConfig] = {}
         self._layouts: dict[Pool, object] = {}
@@ -120,9 +122,7 @@ class Cluster:
             self._drop_if_unused(node)
 
     def put_node_volumes(self, name: str, volumes: NodeVolumes | None) -> None:
-        before = self.accounting.volumes.of_node.pop(name, None)
-        self.accounting.volumes.of_node |= {name: volumes} if volumes else {}
-        if before != volumes and (node := self.nodes.get(name)) and node.pool:
+        if self.accounting.volumes.put_node(node := self.nodes.get(name), name, volumes) and node and node.pool:
             node.pool.retry_unschedulable(node)
 
     # Gangs.
@@ -183,7 +183,7 @@ class Cluster:
         pod = self.pods.get(facts.uid)
         if pod is None:
             pod = self.pods[facts.uid] = Pod(facts, facts.shape, facts.started_ms)
-            self._by_namespace.setdefault(facts.namespace, {})[pod] = None
+            self._by_namespace.setdefault(facts.namespace, LabelIndex()).add(pod, facts.labels)
             self._describe_pod(pod, facts, None)
             self._regroup(facts.uid)
         elif pod.facts == facts:
@@ -191,9 +191,13 @@ class Cluster:
         elif _identity(pod.facts) == _identity(facts):
             if pod.facts.health is not facts.health and self.budgets.covering(pod):
                 self._changed(pod)
+                if pod.queue and pod.placed:
+                    pod.queue.pool.victim_index.changed[pod] = None
             pod.facts = facts
         else:
             self._changed(pod)
+            self._by_namespace[facts.namespace].remove(pod)
+            self._by_namespace[facts.namespace].add(pod, facts.labels)
             with self.accounting.uncounted([pod]):
                 self._describe_pod(pod, facts, pod.facts)
         in_flight = (facts.state is State.PENDING and pod.state in (State.ASSUMED, State.BOUND)) or (
@@ -206,7 +210,7 @@ class Cluster:
         if self.accounting.nominations.by_node and self.accounting.nominations.put(uid, None):
             self.retry_unschedulable()
         if pod := self.pods.pop(uid, None):
-            del self._by_namespace[namespace := pod.facts.namespace][pod]
+            self._by_namespace[namespace := pod.facts.namespace].remove(pod)
             if not self._by_namespace[namespace]:
                 del self._by_namespace[namespace]
             self._relocate(pod, Place(State.GONE))
@@ -220,8 +224,7 @@ class Cluster:
         if not self.in_flight(uid):
             return
         pod = self.pods[uid]
-        for budget in self.budgets.covering(pod):
-            budget.spent.discard(uid)
+        self.budgets.refund(pod)
         # Its replacement, and perhaps its gang's pods in another domain, were placed on the basis that it would go.
         for assumed in list(pod.gang.assumed) if pod.gang and pod in self.evicting else ():
             if assumed.facts.uid == uid or not assumed.is_replacement:
@@ -347,21 +350,17 @@ class Cluster:
     def _update_matched_terms(self, terms: list[AffinityTerm], besides: Pod | None, *, in_use: bool) -> None:
         """Update `Pod.matched_terms` for terms that have begun, or ceased, to be tracked."""
         selected: dict[Pod, set[AffinityTerm]] = {}
-        for namespace in dict.fromkeys(map(only_namespace, terms)):
-            reached = self.pods.values() if namespace is None else self._by_namespace.get(namespace, ())
-            local = [term for term in terms if only_namespace(term) == namespace]
-            for pod in chain(reached, self.replacements):
-                if pod is not besides and can_be_selected(facts := pod.facts):
-                    found = (
-                        [t for t in local if term_selects(t, facts)]
-                        if in_use
-                        else pod.matched_terms.intersection(local)
-                    )
-                    if found:
-                        selected.setdefault(pod, set()).update(found)
-        sets: dict[
-            tuple[frozenset[AffinityTerm], frozenset[AffinityTerm]], frozenset[AffinityTerm]
-        ] = {}  # Pods with equal sets share one object.
+        for term in terms:
+            names = (
+                self._by_namespace.keys() if term.namespaces is None else term.namespaces & self._by_namespace.keys()
+            )
+            nearby = (self._by_namespace[name].candidates(term.selector) for name in sorted(names))
+            for pod in chain(*nearby, self.replacements):
+                is_selected = term_selects(term, pod.facts) if in_use else term in pod.matched_terms
+                if is_selected and pod is not besides and can_be_selected(pod.facts):
+                    selected.setdefault(pod, set()).add(term)
+        # Pods with equal sets share one object.
+        sets: dict[tuple[frozenset[AffinityTerm], frozenset[AffinityTerm]], frozenset[AffinityTerm]] = {}
         with self.accounting.uncounted(pod for pod in selected if not pod.node):
             for pod, own in selected.items():
                 if (key := (pod.matched_terms, frozenset(own))) not in sets:
@@ -417,6 +416,7 @@ class Cluster:
                 del node.pool.nodes[node]
                 node.pool.forget_layout()
             node.describe(facts)
+            self.accounting.spread_domains = SpreadDomains(self.nodes)
             self._join_pool(node)
         if self.accounting.affinity_index.terms:
             self.retry_unschedulable()  # Affinity and spread look at the nodes of every pool.

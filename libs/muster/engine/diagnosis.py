@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from muster.engine import device_reasons
+from muster.engine.amounts import Floats, Ints, Mask
 from muster.engine.facts import Shape
 from muster.engine.placement.filters import pod_filter_for
 from muster.engine.placement.gangs import place
@@ -37,6 +38,9 @@ class Diagnosis:
 
 def diagnose(txn: Transaction, pool: Pool, pods: list[Pod]) -> Diagnosis:
     """The result has no reasons if the pods do fit."""
+    with txn.what_if():
+        if place(PodPlacer(txn, pool), pods, SearchBudget()):
+            return Diagnosis()
     by_shape: dict[Shape, list[Pod]] = {}
     for pod in pods:
         by_shape.setdefault(pod.shape, []).append(pod)
@@ -45,9 +49,6 @@ def diagnose(txn: Transaction, pool: Pool, pods: list[Pod]) -> Diagnosis:
         for batch in batches:
             if found := check(batch):
                 return Diagnosis([*found.reasons, *batch.filtered()], found.remedy)
-    with txn.what_if():
-        if place(PodPlacer(txn, pool), pods, SearchBudget()):
-            return Diagnosis()
     free = pool.free()[pool.layout.working].sum(axis=0)
     for index, resource in enumerate(("gpu", "cpu", "memory")):
         if (asked := sum(pool.layout.profile(pod.shape).charge[index] for pod in pods)) > free[index]:
@@ -96,7 +97,7 @@ class _ShapeGroup:
         if self._shape.claims and (unmet := device_reasons.never_met(self._claims, self._shape, self._open_nodes)):
             return self._never(unmet, "")
         if not self._possible:
-            rooms = [layout.nodes[index].allocatable for index in np.flatnonzero(self._allowed)]
+            rooms = layout.distinct_sizes(self._allowed)
             share, mib = self._shape.share, max(available.device_mib for available in rooms)
             if share and share.memory_mib > mib:
                 supply = f"the most is {mib} MiB" if mib else f"no node has the label {NODE_GPU_MEMORY}"
@@ -113,32 +114,36 @@ class _ShapeGroup:
         return None
 
     def lacks_room(self) -> Diagnosis | None:
-        count, fitting = len(self._pods), sum(self._fits.values())
+        count, fitting = len(self._pods), int(self._fits.sum())
         if fitting >= count:
             return None
         fewer = f"ask for at most {_pods(fitting)}" if fitting else ""
-        if sum(self._fits.values()) + sum(self._on_reserved_nodes.values()) >= count:
-            owner = self._pool.reserved[next(iter(self._on_reserved_nodes)).name]
+        if self._pods_per_node.sum() >= count:
+            owner = self._pool.reserved[self._layout.nodes[int((self._pods_per_node > self._fits).argmax())].name]
             until_ms = self._pool.reservations[owner].ready_ms or None
             held = why.HeldBack(by="reservation", name=owner.title, until_ms=until_ms)
             return Diagnosis([held], "make it preemptible, or declare a run time that ends before then")
         free = {name: self._free(name) for name in self._requests}
-        if short := [
-            why.ShortOf(pool=self._pool.name, resource=name, asked=asked * count, free=sum(free[name]))
-            for name, asked in self._requests.items()
-            if sum(free[name]) < asked * count
-        ] + device_reasons.shortages(self._claims, self._shape, count, self._open_nodes, self._pool.name):
+        if (
+            short := [
+                why.ShortOf(pool=self._pool.name, resource=name, asked=asked * count, free=int(free[name].sum()))
+                for name, asked in self._requests.items()
+                if free[name].sum() < asked * count
+            ]
+            + self._device_shortages()
+        ):
             more = " and ".join(amount(reason.resource, reason.asked - reason.free) for reason in short)
             return Diagnosis(list(short), " or ".join(filter(None, (f"free or add {more}", fewer))))
         if self._failed_filters:
             return Diagnosis([], fewer)
-        name = min(self._requests, key=lambda name: sum(left // self._requests[name] for left in free[name]))
+        name = min(self._requests, key=lambda name: np.floor(free[name] / self._requests[name]).sum())
         by_device = name == "gpu" and bool(self._shape.gpus or self._shape.share)
-        largest = max(map(self._largest_gpu, self._open_nodes)) if by_device else max(free[name])
+        rooms = self._pool.gpu_room()[self._allowed, 1 if self._shape.share else 0] if by_device else free[name]
+        largest = int(rooms.max())
         fragmented = why.Fragmented(
             pool=self._pool.name,
             resource=name,
-            free=sum(free[name]),
+            free=int(free[name].sum()),
             largest=largest,
             pods=count,
             pods_that_fit=fitting,
@@ -160,21 +165,23 @@ class _ShapeGroup:
         return None
 
     def filtered(self) -> list[Reason]:
-        nodes, causes = self._layout.nodes, self._causes()
-        lost = Counter(causes[i] or nodes[i].unshareable for i in np.flatnonzero(~self._allowed).tolist())
+        layout, rules, lost = self._layout, self._shape.node_rules, Counter[str]()
+        left = ~self._allowed
+        filters = list(layout.index.filters(rules).items()) if left.any() else []
+        if filters and filters[-1][0] == VOLUME_AFFINITY:
+            reached = map(layout.index.selected, rules.volume_affinities)
+            filters[-1:-1] = zip(self._shape.volume_causes, reached, strict=False)
+        for name, passing in filters:  # A node is lost to the first that it fails.
+            lost[name] += int(np.count_nonzero(left & ~passing))
+            left &= passing
+        lost.update(layout.nodes[index].unshareable for index in np.flatnonzero(left).tolist())
         lost += self._failed_filters
-        return [why.NodesFiltered(nodes=len(nodes), lost=dict(lost.most_common()))] if lost else []
+        return [why.NodesFiltered(nodes=len(layout.nodes), lost=dict(lost.most_common()))] if lost else []
 
-    def _causes(self) -> list[str]:
-        """For each node, the first filter that rules it out whatever runs there."""
-        rules, index = self._shape.node_rules, self._layout.index
-        filters = list(index.filters(rules).items())
-        if filters[-1][0] == VOLUME_AFFINITY:
-            filters[-1:-1] = zip(self._shape.volume_causes, map(index.selected, rules.volume_affinities), strict=False)
-        causes = np.full(len(self._layout.nodes), "", object)
-        for name, passing in reversed(filters):
-            causes[~passing] = name
-        return list(causes)
+    def _device_shortages(self) -> list[why.ShortOf]:
+        if not self._shape.claims:
+            return []
+        return device_reasons.shortages(self._claims, self._shape, len(self._pods), self._open_nodes, self._pool.name)
 
     def _never(self, detail: str, remedy: str) -> Diagnosis:
         return Diagnosis([why.NeverFits(pool=self._pool.name, detail=detail)], remedy)
@@ -182,12 +189,29 @@ class _ShapeGroup:
     @cached_property
     def _failed_filters(self) -> Counter[str]:
         """How many nodes fail each filter that depends on other pods, including the gang's own."""
-        if not (self._filter or self._shape.claims):
-            return Counter()
-        found = Counter(filter(None, map(self._failed_filter, self._open_nodes)))
+        found = self._filtering[0].copy()
         if self._one_per_node and len(self._pods) > 1:
-            found[f"{self._one_per_node} within the gang"] = len(self._fits)
+            found[f"{self._one_per_node} within the gang"] = int(np.count_nonzero(self._fits))
         return +found
+
+    @cached_property
+    def _filtering(self) -> tuple[Counter[str], Mask]:
+        """The nodes lost to each filter that depends on other pods, and those that are left.
+
+        Arrays rule out most of them. The others are looked at one by one only if they have room for the pod.
+        """
+        nodes, lost, left = self._layout.nodes, Counter[str](), self._allowed.copy()
+        for passing in self._filter.masks(self._layout) if self._filter else ():
+            if len(failing := np.flatnonzero(left & ~passing)):
+                lost[self._failed_filter(nodes[failing[0]])] += len(failing)
+                left &= passing
+        if self._shape.claims or (self._filter and not self._filter.masks_are_exact):
+            doubtful = left if self._shape.claims else left & (self._upper_bounds > 0)
+            for index in np.flatnonzero(doubtful).tolist():
+                if failed := self._failed_filter(nodes[index]):
+                    lost[failed] += 1
+                    left[index] = False
+        return lost, left
 
     def _failed_filter(self, node: Node) -> str:
         check_deadline()
@@ -204,50 +228,46 @@ class _ShapeGroup:
 
     @cached_property
     def _open_nodes(self) -> list[Node]:
-        return [self._layout.nodes[index] for index in np.flatnonzero(self._allowed)]
+        return [self._layout.nodes[index] for index in np.flatnonzero(self._allowed).tolist()]
 
     @cached_property
-    def _pods_per_node(self) -> dict[Node, int]:
+    def _upper_bounds(self) -> Floats:
+        return self._layout.counts(self._shape, self._pool.free())
+
+    @cached_property
+    def _pods_per_node(self) -> Ints:
         """Exactly how many of the pods each node could take."""
-        counts = {}
-        most = 1 if self._one_per_node else len(self._pods)
-        for index in np.flatnonzero(self._layout.counts(self._shape, self._pool.free())):
+        shape, most = self._shape, 1 if self._one_per_node else len(self._pods)
+        counts: Ints = np.minimum(self._upper_bounds * self._filtering[1], most).astype(np.int64)
+        whole_milli, emptiest_milli = self._pool.gpu_room().T
+        if self._layout.uniform and not self._layout.has_devices:
+            if shape.share:
+                counts *= emptiest_milli + 1 >= self._requests["gpu"] // shape.share.devices
+            elif shape.gpus:
+                counts = np.minimum(counts, whole_milli // (1000 * shape.gpus)).astype(np.int64)
+            if not (shape.share or shape.extended or shape.claims):
+                return counts
+        for index in np.flatnonzero(counts).tolist():
             node = self._layout.nodes[index]
-            rest, needs = node.available.claim_devices.split(self._shape)
-            limit = device_reasons.pods_that_fit(self._claims, self._shape, node, most) if needs else most
-            if not self._failed_filter(node) and (count := _count(node.available, rest, limit)):
-                counts[node] = count
+            rest, needs = node.available.claim_devices.split(shape)
+            limit = device_reasons.pods_that_fit(self._claims, shape, node, most) if needs else most
+            counts[index] = _count(node.available, rest, limit)
         return counts
 
     @cached_property
-    def _on_reserved_nodes(self) -> dict[Node, int]:
-        """The entries of `_pods_per_node` for nodes that are reserved for other gangs."""
-        placer, reserved = PodPlacer(self._txn, self._pool), self._pool.reserved
-        return {
-            node: count
-            for node, count in self._pods_per_node.items()
-            if node.name in reserved and not placer.may_backfill(self._pod, reserved[node.name])
-        }
+    def _fits(self) -> Ints:
+        """`_pods_per_node`, without the nodes that are reserved for other gangs."""
+        return self._pods_per_node * ~PodPlacer(self._txn, self._pool).closed_nodes(self._pod, backfill=True)
 
-    @cached_property
-    def _fits(self) -> dict[Node, int]:
-        return {node: count for node, count in self._pods_per_node.items() if node not in self._on_reserved_nodes}
-
-    def _free(self, name: str) -> list[int]:
+    def _free(self, name: str) -> Floats:
         if name == "gpu" and not self._layout.uniform:
             rooms = (node.available for node in self._open_nodes)
-            return [
-                _amount_in(available, name) + available.row()[0] - _unshared_gpu_milli(available) for available in rooms
-            ]
+            return np.array(
+                [_amount_in(each, name) + each.row()[0] - _unshared_gpu_milli(each) for each in rooms], float
+            )
         if name in (columns := ("gpu", "cpu", "memory", "pods")):
-            return [int(left) for left in self._pool.free()[self._allowed, columns.index(name)].tolist()]
-        return [_amount_in(node.available, name) for node in self._open_nodes]
-
-    def _largest_gpu(self, node: Node) -> int:
-        available = node.available
-        if not self._shape.share:
-            return _amount_in(available, "gpu")
-        return 1000 if available.gpus > 0 else max(available.shared.values(), default=0) // (available.device_mib or 1)
+            return self._pool.free()[self._allowed, columns.index(name)]
+        return np.array([_amount_in(node.available, name) for node in self._open_nodes], float)
 
     def _best_domain(self, group: GroupInfo) -> tuple[int, str, float]:
         """The most of the pods that one domain could take, its name, and the most that an empty one could."""
@@ -257,12 +277,13 @@ class _ShapeGroup:
         homes = {
             int(of_node[pod.node.index]) for pod in group.placed_pods() if pod.node and pod.node.pool is self._pool
         }
-        available = Counter(dict.fromkeys(sorted(homes - {-1}) if homes else range(len(names)), 0))
-        for node, count in self._fits.items():
-            if (domain := int(of_node[node.index])) in available:
-                available[domain] += count
+        domains = np.array(sorted(homes - {-1}), np.int64) if homes else np.arange(len(names))
+        fitting = np.bincount(of_node + 1, self._fits, len(names) + 1)[1:]
         empty = np.bincount(of_node + 1, self._layout.counts(self._shape, self._layout.capacity))[1:].max(initial=0)
-        return next(((count, names[domain], empty) for domain, count in available.most_common(1)), (0, "", empty))
+        if not len(domains):
+            return 0, "", empty
+        best = domains[fitting[domains].argmax()]
+        return int(fitting[best]), names[best], empty
 
 
 def _pods(count: int) -> str:

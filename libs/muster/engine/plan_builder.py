@@ -101,8 +101,7 @@ class PlanBuilder:
         for uid, planned in list(self._evictions.items()):
             if planned.pod.state is State.BOUND:
                 del self._evictions[uid]
-                for budget in self._cluster.budgets.covering(planned.pod):
-                    budget.spent.discard(uid)
+                self._cluster.budgets.refund(planned.pod)
 
     def plans(self) -> list[Plan]:
         """Bind every assumed pod that can be, and gather each gang's evictions and binds into one plan."""
@@ -170,8 +169,7 @@ class PlanBuilder:
 
     def _plan_eviction(self, planned: _PlannedEviction) -> None:
         self._evictions[planned.pod.facts.uid] = planned
-        for budget in self._cluster.budgets.protecting(planned.pod):
-            budget.spent.add(planned.pod.facts.uid)
+        self._cluster.budgets.spend(planned.pod)
 
     def _note_freed(self, pool: Pool, pods: list[Pod]) -> None:
         self._pools_with_victims.add(pool)

@@ -16,11 +16,6 @@ def matches(selector: Iterable[Requirement], labels: Mapping[str, str]) -> bool:
     return all(_holds(requirement, labels.get(requirement.key)) for requirement in selector)
 
 
-def required_label(selector: Iterable[Requirement]) -> tuple[str, str] | None:
-    """One label, with its value, that everything which matches must have."""
-    return next(((r.key, r.values[0]) for r in selector if r.operator == "In" and len(r.values) == 1), None)
-
-
 def selects(selector: NodeSelector | None, node: NodeFacts) -> bool:
     return selector is None or any(_term_selects(term, node) for term in selector.node_selector_terms)
 

@@ -7,7 +7,6 @@ from msgspec.structs import replace
 from muster.engine.cluster import Cluster
 from muster.engine.cycle import schedule
 from muster.engine.facts import Health, State
-from muster.engine.state.budgets import Budget
 from muster.proto.plans import Bind, Eviction
 
 MAX_CYCLES = 1000
@@ -22,7 +21,6 @@ class Simulation:
         self.messages: dict[str, str] = {}
         self.bound: set[str] = set()
         """These three are by the UID of a pod."""
-        self._disrupted: dict[str, tuple[Budget, ...]] = {}
 
     def settle(self) -> bool:
         cluster = self._cluster
@@ -46,8 +44,8 @@ class Simulation:
         devices = (*bind.devices, *bind.allocations)
         facts = replace(facts, state=State.BOUND, node=bind.node, devices=devices, health=Health.READY)
         self._cluster.put_pod(replace(facts, started_ms=self._now_ms))
-        for budget in self._disrupted.pop(facts.uid, ()):
-            budget.spent.discard(facts.uid)  # It runs again, so its budget has recovered.
+        if self.evictions[facts.uid] and self._cluster.budgets.covering(pod := self._cluster.pods[facts.uid]):
+            self._cluster.budgets.refund(pod)  # It runs again, so its budget has recovered.
             self._cluster.retry_unschedulable()
 
     def _evict(self, eviction: Eviction) -> None:
@@ -55,7 +53,6 @@ class Simulation:
         facts = pod.facts
         self.evictions[facts.uid] += 1
         self.messages[facts.uid] = eviction.full_message
-        self._disrupted[facts.uid] = self._cluster.budgets.covering(pod)
         self._cluster.remove_pod(facts.uid)
         problem = facts.problem if facts.controller else "it is evicted, and no controller would recreate it"
         self._cluster.put_pod(replace(facts, state=State.PENDING, node="", devices=(), started_ms=0, problem=problem))

@@ -37,6 +37,7 @@ def errors_at(where: str) -> Iterator[None]:
 
 
 @lru_cache(maxsize=4096)
+@lru_cache(maxsize=4096, typed=True)
 def parse_quantity(value: Quantity, scale: int = 1) -> int:
     """`value` times `scale`, rounded up as Kubernetes does: `parse_quantity("250m", 1000)` is 250."""
     match = _QUANTITY.fullmatch(str(value).strip())

@@ -118,7 +118,7 @@ def test_moving_a_slow_workload_does_not_count_against_the_one_it_is_moved_for(m
     world.job("right", "red", on="b", gpu=4)
     world.slow = {"left": 1.5, "right": 1.5}
     world.job("whole", "blue", gpu=8)
-    world.settle()
+    world.settle().settle(after=MINUTE)  # The pod that moves is set aside, and then gets a larger share.
     assert "whole" not in world.cluster.throttle.penalties
     assert world.running["whole"] == 1
 

@@ -1,6 +1,8 @@
 """What a pod's volumes add to its shape, and what nodes can attach."""
 
+from bisect import bisect_left
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,17 +12,17 @@ from muster.engine.inputs.disks import MIGRATED_PROVISIONERS, migrated, unsharea
 from muster.engine.inputs.rules import selector_of
 from muster.engine.inputs.storage_index import DEFAULTS, FREE_IN_CLASS, OF_CLASS, ON_NODE, RESERVED_FOR, StorageIndex
 from muster.engine.inputs.volume_failures import VolumeFailures
+from muster.engine.inputs.volume_offers import ClassVolumes, Offers, offered_bytes, requested_bytes, reserved_offer
 from muster.engine.inputs.volume_topology import NOWHERE, allowed_nodes, intersection, labelled, reach, union, zones
-from muster.engine.selectors import matches
 from muster.engine.volume_facts import Attachment, NodeVolumes, UnboundClaim, VolumeUse
 from muster.proto.k8s.csi import CSIDriver, CSINode, CSIStorageCapacity, VolumeAttachment
-from muster.proto.k8s.meta import Object, Quantity
+from muster.proto.k8s.meta import Object
 from muster.proto.k8s.nodes import NodeSelector, only_node
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from muster.proto.units import LARGEST, InvalidFieldError, parse_quantity, to_ms
+from muster.proto.units import LARGEST, InvalidFieldError, to_ms
 
-_MAX_CACHED_SIZES = 1024
+_NO_OFFERS = Offers([])
 
 _Affinities = list[tuple[NodeSelector | None, str]]
 """Each with what to blame when it rules a node out."""
@@ -32,18 +34,29 @@ class _NodeReader(NamedTuple):
     name: str
 
 
+class _Capacities:
+    """One StorageClass's reports of capacity."""
+
+    def __init__(self, reports: list[CSIStorageCapacity]) -> None:
+        self._reports = sorted(reports, key=_largest_volume)
+        self._from = lru_cache(256)(self._nodes_from)
+
+    def nodes(self, size_bytes: int) -> NodeSelector | None:
+        """The nodes that have room for a volume."""
+        return self._from(bisect_left(self._reports, size_bytes, key=_largest_volume))
+
+    def _nodes_from(self, first: int) -> NodeSelector | None:
+        roomy = (report.node_topology for report in self._reports[first:])
+        return union(labelled(selector_of(nodes)) for nodes in roomy if nodes is not None)
+
+
 class Storage:
     def __init__(self) -> None:
         self._index = StorageIndex()
-        self._with_capacity_cache: dict[
-            tuple[str, int], NodeSelector | None
-        ] = {}  # By class and size: reports are many.
         self.failures = VolumeFailures()
 
     def put(self, kind: type[Object], key: str, obj: Object | None) -> None:
         self._index.put(kind, key, obj)
-        if kind is CSIStorageCapacity:
-            self._with_capacity_cache.clear()
         if isinstance(obj, CSINode):
             self._index.stale.add(_NodeReader(key))
 
@@ -103,7 +116,7 @@ class Storage:
             else:
                 raise InvalidFieldError(f"PersistentVolume {claim.spec.volume_name} of claim {name} does not exist")
         # The smallest claim chooses its volume first.
-        if claims := tuple(self._open(claim, affinities) for claim in sorted(unbound, key=_asked)):
+        if claims := tuple(self._open(claim, affinities) for claim in sorted(unbound, key=requested_bytes)):
             shape = replace(shape, pod_rules=replace(shape.pod_rules or PodRules(), claims=claims))
         causes = {nodes: cause for nodes, cause in affinities[::-1] if nodes is not None}
         selectors = tuple(dict.fromkeys(nodes for nodes, _ in affinities if nodes is not None))
@@ -148,49 +161,35 @@ class Storage:
         if not storage_class or storage_class.volume_binding_mode != "WaitForFirstConsumer" or claim.spec.volume_name:
             missing = f", and StorageClass {class_name} does not exist" if class_name and not storage_class else " yet"
             raise InvalidFieldError(f"PersistentVolumeClaim {meta.name} is not bound{missing}")
-        offers = [] if claim.selected_node else self.offers(claim, class_name)
-        allowed = NOWHERE if offers and offers[0].spec.claim_ref else allowed_nodes(storage_class)
+        offers = _NO_OFFERS if claim.selected_node else self.offers(claim, class_name)
+        allowed = NOWHERE if offers.volumes and offers.volumes[0].spec.claim_ref else allowed_nodes(storage_class)
         roomy = intersection(allowed, self._with_capacity(storage_class, claim))
         selected = only_node(claim.selected_node) if claim.selected_node else None
-        existing = union(map(reach, offers))
-        affinities.append((union([existing, allowed]), f"the lack of a volume for claim {meta.name}"))
+        affinities.append((_either(offers.nodes, allowed), f"the lack of a volume for claim {meta.name}"))
         if not claim.is_shareable or roomy == NOWHERE:
-            affinities.append((union([existing, roomy]), f"the storage capacity for claim {meta.name}"))
+            affinities.append((_either(offers.nodes, roomy), f"the storage capacity for claim {meta.name}"))
         if not claim.is_shareable:
             affinities.append((selected, f"the node selected for claim {meta.name}"))
         return UnboundClaim(
             namespace=meta.namespace,
             name=meta.name,
-            volumes=tuple((volume.metadata.name, reach(volume)) for volume in offers),
+            volumes=offers.facts,
             provisionable_on=intersection(roomy, selected),
             shareable_on=allowed if claim.is_shareable else NOWHERE,
             failed_on=self.failures.nodes(meta.key),
         )
 
-    def offers(self, claim: PersistentVolumeClaim, class_name: str) -> list[PersistentVolume]:
-        """The volume that is reserved for the claim, or else the free ones that suit it, smallest first."""
-        for volume in sorted(self._index.group(PersistentVolume, RESERVED_FOR, claim.metadata.key), key=_by_size):
-            ours = volume.spec.claim_ref and volume.spec.claim_ref.uid in ("", claim.metadata.uid)
-            if ours and _holds(volume, claim):
-                return [volume]
-        wish = claim.spec
-        selector = selector_of(wish.selector) if wish.selector else ()
-        free = self._index.group(PersistentVolume, FREE_IN_CLASS, class_name)
-        suitable = (v for v in free if _holds(v, claim) and set(wish.access_modes) <= set(v.spec.access_modes))
-        return sorted((volume for volume in suitable if matches(selector, volume.metadata.labels)), key=_by_size)
+    def offers(self, claim: PersistentVolumeClaim, class_name: str) -> Offers:
+        """The volume that is reserved for the claim, or else the free ones that suit it."""
+        if reserved := reserved_offer(self._index.group(PersistentVolume, RESERVED_FOR, claim.metadata.key), claim):
+            return reserved
+        return self._index.summary(ClassVolumes, PersistentVolume, FREE_IN_CLASS, class_name).offers(claim)
 
     def _with_capacity(self, storage_class: StorageClass, claim: PersistentVolumeClaim) -> NodeSelector | None:
         driver = self._index.get(CSIDriver, storage_class.provisioner)
-        if not (driver and driver.spec.storage_capacity and (asked := _asked(claim))):
+        if not (driver and driver.spec.storage_capacity and (asked := requested_bytes(claim))):
             return None
-        key = storage_class.metadata.name, asked
-        reports = self._index.group(CSIStorageCapacity, OF_CLASS, storage_class.metadata.name)
-        if key not in self._with_capacity_cache:
-            if len(self._with_capacity_cache) >= _MAX_CACHED_SIZES:
-                self._with_capacity_cache.clear()
-            roomy = (report.node_topology for report in reports if _largest_volume(report) >= asked)
-            self._with_capacity_cache[key] = union(labelled(selector_of(nodes)) for nodes in roomy if nodes is not None)
-        return self._with_capacity_cache[key]
+        return self._index.summary(_Capacities, CSIStorageCapacity, OF_CLASS, storage_class.metadata.name).nodes(asked)
 
     def _node_volumes(self, node: _NodeReader) -> NodeVolumes | None:
         index = self._index
@@ -226,33 +225,10 @@ def _usable(name: str, claim: PersistentVolumeClaim | None, owner: Pod | None) -
     raise InvalidFieldError(f"PersistentVolumeClaim {name} {problem}")
 
 
-def _holds(volume: PersistentVolume, claim: PersistentVolumeClaim) -> bool:
-    offer, wish = volume.spec, claim.spec
-    return (
-        not volume.metadata.deletion_timestamp
-        and offer.volume_mode == wish.volume_mode
-        and (offer.volume_attributes_class_name or "") == (wish.volume_attributes_class_name or "")
-        and _by_size(volume)[0] >= _asked(claim)
-    )
-
-
-def _asked(claim: PersistentVolumeClaim) -> int:
-    try:
-        return parse_quantity(claim.spec.resources.requests.get("storage", 0))
-    except InvalidFieldError as error:
-        raise InvalidFieldError(f"PersistentVolumeClaim {claim.metadata.name}: {error}") from None
-
-
-def _by_size(volume: PersistentVolume) -> tuple[int, str]:
-    return _bytes(volume.spec.capacity.get("storage")), volume.metadata.name
+@lru_cache(256)
+def _either(first: NodeSelector | None, second: NodeSelector | None) -> NodeSelector | None:
+    return union([first, second])
 
 
 def _largest_volume(report: CSIStorageCapacity) -> int:
-    return _bytes(report.capacity if report.maximum_volume_size is None else report.maximum_volume_size)
-
-
-def _bytes(offered: Quantity | None) -> int:
-    try:
-        return parse_quantity(offered or 0)
-    except InvalidFieldError:
-        return -1
+    return offered_bytes(report.capacity if report.maximum_volume_size is None else report.maximum_volume_size)

@@ -1,7 +1,7 @@
 """The cluster's storage objects, indexed, and who has read which: a change makes only its readers stale."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any, TypeVar
 
 from muster.proto.k8s.csi import CSI_KINDS, CSINode, CSIStorageCapacity, VolumeAttachment
@@ -9,6 +9,7 @@ from muster.proto.k8s.meta import Object
 from muster.proto.k8s.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 
 T = TypeVar("T", bound=Object)
+S = TypeVar("S")
 
 STORAGE_KINDS: tuple[type[Object], ...] = (*CSI_KINDS, StorageClass, PersistentVolume, PersistentVolumeClaim)
 
@@ -25,6 +26,7 @@ class StorageIndex:
         """The readers of what has changed."""
         self._objects: dict[Hashable, Any] = {}
         self._groups: dict[Hashable, dict[str, Any]] = {}
+        self._summaries: dict[Hashable, Any] = {}
         self._limiting: Counter[str] = Counter()  # How many nodes have an attach limit for each driver.
         self._readers: dict[Hashable, set[Hashable]] = {}
         self._read: dict[Hashable, set[Hashable]] = {}
@@ -54,12 +56,23 @@ class StorageIndex:
         self._note((kind, group, name))
         return list(self._groups.get((kind, group, name), {}).values())
 
+    def summary(self, make: Callable[[list[T]], S], kind: type[T], group: str, name: str) -> S:
+        """What `make` makes of a group's objects. That is kept until one of them changes."""
+        self._note(topic := (kind, group, name))
+        if topic not in self._groups:
+            return make([])
+        if topic not in self._summaries:
+            self._summaries[topic] = make(self.group(kind, group, name))
+        made: S = self._summaries[topic]
+        return made
+
     def is_limited(self, driver: str) -> bool:
         """Whether any node has an attach limit for the driver."""
         self._note(("limit", driver))
         return driver in self._limiting
 
     def outdate(self, topic: Hashable) -> None:
+        self._summaries.pop(topic, None)
         self.stale.update(self._readers.get(topic, ()))
 
     def forget(self, reader: Hashable) -> None:

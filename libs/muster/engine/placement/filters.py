@@ -4,13 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from muster.engine.facts import NodeRules, PodFacts, PodRules, Spread, State
-from muster.engine.selectors import has_affinity, tolerates_node
+import numpy as np
+
+from muster.engine.amounts import INFINITE, Ints, Mask
+from muster.engine.facts import PodFacts, PodRules, Spread, State
 from muster.engine.state.accounting import Accounting
 from muster.engine.state.affinity_index import term_selects
+from muster.engine.state.layout import Layout
 from muster.engine.state.model import Node, Pod
 from muster.engine.state.nominations import after_nominees
+from muster.pipeline.accounting.deadline import check_deadline
 from muster.proto.reasons import NOMINATION
 
 _NO_RULES = PodRules()
@@ -26,6 +31,17 @@ def pod_filter_for(accounting: Accounting, pod: Pod) -> PodFilter | None:
     return PodFilter(accounting, pod) if depends_on_other_pods(pod) or accounting.nominations.by_node else None
 
 
+class _SpreadCounts(NamedTuple):
+    spread: Spread
+    counts: Counter[str]
+    """The selected pods in each domain that has any."""
+    domains: int
+
+    def floor(self) -> int:
+        is_everywhere = len(self.counts) >= self.domains >= max(self.spread.min_domains, 1)
+        return min(self.counts.values()) if is_everywhere else 0
+
+
 class PodFilter:
     """Filters and scores nodes for one unplaced pod. Valid until any pod moves."""
 
@@ -33,10 +49,8 @@ class PodFilter:
         self._accounting, self._pod = accounting, pod
         self._terms = accounting.affinity_index.terms
         self._rules = pod.shape.pod_rules or _NO_RULES
-        nodes = list(_affine_and_tolerated(accounting, pod.shape.node_rules)) if self._rules.spread else []
-        self._spreads = [(spread, self._domain_counts(spread, nodes)) for spread in self._rules.spread]
-        self._floors = [_floor(spread, counts) for spread, counts in self._spreads]
-        self.has_preferences = bool(self._rules.preferences) or any(not s.required for s in self._rules.spread)
+        self._spreads = [self._counted(spread) for spread in self._rules.spread if spread.required]
+        self._floors = [each.floor() for each in self._spreads]
 
     def failed_filter(self, node: Node, *, idle_only: bool = False) -> str:
         """The filter that rules the node out, or nothing. `idle_only` also counts pods that are terminating."""
@@ -56,60 +70,77 @@ class PodFilter:
             return lack
         return ""
 
-    def preference(self, node: Node) -> int:
-        labels = node.facts.labels
-        near = (w * self._terms[t].selected[labels[t.key]] for t, w in self._rules.preferences if t.key in labels)
-        crowds = (counts[labels.get(s.term.key, "")] for s, counts in self._spreads if not s.required)
-        return sum(near) - 100 * sum(crowds)
+    @property
+    def masks_are_exact(self) -> bool:
+        rules = self._rules
+        return not (rules.ports or rules.volumes or rules.claims or self._accounting.nominations.by_node)
+
+    def masks(self, layout: Layout[Node]) -> Iterator[Mask]:
+        """`failed_filter` for all nodes at once: for each filter in turn, at least the nodes that pass it."""
+        accounting, index, rules, matched = self._accounting, layout.index, self._rules, self._pod.matched_terms
+        if rules.ports:
+            yield ~layout.mask_of(set[Node]().union(*(accounting.host_ports.get(p, ()) for p in rules.ports.taken)))
+        for full in accounting.volumes.at_attach_limit(self._pod):
+            for limit in sorted(set(full.values())):
+                yield ~layout.mask_of([node for node, own in full.items() if own == limit])
+        repelled = [(term, self._terms[term].selected) for term in rules.anti_affinity]
+        repelled += [(t, self._terms[t].anti_affine) for t in matched & accounting.affinity_index.anti_affinity_terms]
+        for term, counts in repelled:
+            check_deadline()
+            yield index.lookup(term.key, counts) == 0
+        is_first = self._is_first_of_its_set()
+        for term in rules.affinity:
+            yield (index.codes(term.key) if is_first else index.lookup(term.key, self._terms[term].selected)) > 0
+        for (spread, counts, _), floor in zip(self._spreads, self._floors, strict=True):
+            most = min(floor + spread.max_skew - (spread.term in matched), INFINITE)
+            yield (index.codes(spread.term.key) > 0) & (index.lookup(spread.term.key, counts) <= most)
+        for claim in rules.claims:
+            yield accounting.claims.candidates(claim, index)
+
+    def preference(self, layout: Layout[Node]) -> Ints | None:
+        """Preferred affinity less soft spread, for each node. Higher is better. None if the pod has neither."""
+        weighted = [(term.key, self._terms[term].selected, weight) for term, weight in self._rules.preferences]
+        weighted += [(s.term.key, self._counted(s).counts, -100) for s in self._rules.spread if not s.required]
+        if not weighted:
+            return None
+        scores = np.zeros(len(layout.nodes), np.int64)
+        for key, counts, weight in weighted:
+            check_deadline()
+            scores += min(max(weight, -(2**31)), 2**31) * layout.index.lookup(key, counts)
+        return scores
 
     def _meets_affinity(self, node: Node) -> bool:
         labels, terms = node.facts.labels, self._rules.affinity
         if any(term.key not in labels for term in terms):
             return False
-        if all(labels[term.key] in self._terms[term].selected for term in terms):
-            return True
-        # As in Kubernetes, the first of a set of pods with affinity to each other may go anywhere.
-        return all(term in self._pod.matched_terms and not self._terms[term].selected for term in terms)
+        return all(labels[term.key] in self._terms[term].selected for term in terms) or self._is_first_of_its_set()
+
+    def _is_first_of_its_set(self) -> bool:
+        """As in Kubernetes, the first of a set of pods with affinity to each other may go anywhere."""
+        return all(term in self._pod.matched_terms and not self._terms[term].selected for term in self._rules.affinity)
 
     def _is_skewed(self, node: Node, nominees: list[PodFacts]) -> bool:
-        for (spread, counts), floor in zip(self._spreads, self._floors, strict=True):
-            if not spread.required:
-                continue
+        for (spread, counts, domains), floor in zip(self._spreads, self._floors, strict=True):
             if (domain := node.facts.labels.get(spread.term.key)) is None:
                 return True
             if coming := sum(term_selects(spread.term, nominee) for nominee in nominees):
-                counts = counts.copy()
-                counts[domain] += coming
-                floor = _floor(spread, counts)
+                counts = counts + Counter({domain: coming})
+                floor = _SpreadCounts(spread, counts, domains).floor()
             if counts[domain] + (spread.term in self._pod.matched_terms) - floor > spread.max_skew:
                 return True
         return False
 
-    def _domain_counts(self, spread: Spread, nodes: list[tuple[Node, bool, bool]]) -> Counter[str]:
+    def _counted(self, spread: Spread) -> _SpreadCounts:
         """Over the nodes of every pool that have the keys of all the constraints that are as hard as this one."""
-        key = spread.term.key
-        keys = {other.term.key for other in self._rules.spread if other.required == spread.required}
-        on_node = self._terms[spread.term].on_node if spread.term.selector else {}  # An empty one counts no pod.
-        counts: Counter[str] = Counter()
-        any_affinity, any_taints = not spread.honour_affinity, not spread.honour_taints
-        for node, affine, tolerated in nodes:
-            labels = node.facts.labels
-            if (affine or any_affinity) and (tolerated or any_taints) and keys <= labels.keys():
-                counts[labels[key]] += on_node.get(node, 0)
-        return counts
-
-
-def _affine_and_tolerated(accounting: Accounting, rules: NodeRules) -> Iterator[tuple[Node, bool, bool]]:
-    """Every node, with whether the rules select it and whether they tolerate its taints."""
-    for pool in accounting.pools.values():
-        yield from zip(pool.layout.nodes, *pool.layout.affine_and_tolerated(rules), strict=True)
-    for node in accounting.nodes.values():
-        if not node.pool:
-            yield node, has_affinity(rules, node.facts), tolerates_node(rules, node.facts)
-
-
-def _floor(spread: Spread, counts: Counter[str]) -> int:
-    return min(counts.values()) if len(counts) >= max(spread.min_domains, 1) else 0
+        keys = frozenset(other.term.key for other in self._rules.spread if other.required == spread.required)
+        domains, nodes = self._accounting.spread_domains.counted(spread, keys, self._pod.shape.node_rules)
+        where, counts = self._terms[spread.term], Counter[str]()
+        if spread.term.selector and nodes is None:  # An empty selector counts no pod.
+            counts = where.selected
+        elif spread.term.selector and nodes:
+            for node in nodes.intersection(where.on_node):
+                counts[node.facts.labels[spread.term.key]] += where.on_node[node]
+        return _SpreadCounts(spread, counts, domains)
 
 
 def blocks_nominees(accounting: Accounting, pod: Pod, node: Node, *, idle_only: bool = False) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -53,7 +53,7 @@ def place(placer: PodPlacer, pods: list[Pod], budget: SearchBudget) -> bool:
     return False
 
 
-def _place_pod(placer: PodPlacer, pod: Pod, scope: Ints | None, avoid: Container[Node]) -> bool:
+def _place_pod(placer: PodPlacer, pod: Pod, scope: Ints | None, avoid: Collection[Node]) -> bool:
     """A pod that is moved for another gang's sake is still charged to its own gang's share of scheduler time."""
     assert pod.gang
     return bool(placer.txn.run_throttled(pod.gang, partial(placer.place_pod, pod, scope, avoid), 1))

@@ -1,13 +1,17 @@
 """The placement of one pod: its node, its shared GPUs and its claims' devices."""
 
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Collection, Sequence
+from functools import reduce
 from hashlib import blake2b
 from itertools import count
+from operator import and_
 
-from muster.engine.amounts import ZERO, Floats, Ints, plus
+import numpy as np
+
+from muster.engine.amounts import ZERO, Floats, Ints, Mask, plus
 from muster.engine.facts import Shape, State
 from muster.engine.placement.filters import PodFilter, pod_filter_for
-from muster.engine.scoring.ranking import Ranking, Rankings
+from muster.engine.scoring.ranking import NodeCheck, Ranking, Rankings
 from muster.engine.state.model import GangInfo, Node, Pod, Pool
 from muster.engine.state.node_resources import own_charge, without_claim_names
 from muster.engine.transaction import Transaction
@@ -33,7 +37,6 @@ class PodPlacer:
         if rankings is None or rankings.layout is not pool.layout:
             rankings = txn.cluster.rankings[pool] = Rankings(pool, txn.cluster.pod_mix.mix())
         self._rankings, self._claims = rankings, txn.cluster.accounting.device_claims
-        self._scoped: dict[Shape, tuple[Ints, Ranking]] = {}
 
     def free(self) -> Floats:
         """An upper bound on the resources that it can get on each node."""
@@ -51,20 +54,20 @@ class PodPlacer:
         """The rough cost of freeing all of those, for each node. None if they are free already."""
         return None
 
-    def place_pod(self, pod: Pod, scope: Ints | None, avoid: Container[Node] = ()) -> bool:
+    def place_pod(self, pod: Pod, scope: Ints | None, avoid: Collection[Node] = ()) -> bool:
         """Place the pod on the best node of `scope`, or of the whole pool."""
-        ranking = self._ranking(pod.shape, scope)
-        node = self._nominated(pod, scope, avoid) or self._best(pod, ranking, avoid, backfill=False)
+        ranking = self._rankings.of(pod.shape)
+        node = self._nominated(pod, scope, avoid) or self._best(pod, ranking, scope, avoid, backfill=False)
         if node is None and self.pool.reserved:
-            node = self._best(pod, ranking, avoid, backfill=True)
+            node = self._best(pod, ranking, scope, avoid, backfill=True)
         if node is not None:
             self.put(pod, node, ranking)
         return node is not None
 
     def has_room_for(self, shape: Shape) -> bool:
-        if shape in self._rankings:
-            return self._rankings.of(shape).best(None, idle_only=False) is not None
         layout = self.pool.layout
+        if shape in self._rankings or shape.share:  # Sums of free slivers say little about what fits.
+            return self._rankings.of(shape).best(layout.profile(shape).eligibility.allowed) is not None
         roomy = layout.counts(shape, self.pool.free()).nonzero()[0]
         if shape.claims:
             shape = without_claim_names(shape)
@@ -74,8 +77,10 @@ class PodPlacer:
         """Whether the pod may go on one given node as it is now."""
         if not (node.available_now() if self.idle_only else node.available).fits(pod.shape):
             return False
-        accept = self._acceptance(pod, self._filter(pod), (), backfill=True)
-        return self.pool.layout.profile(pod.shape).eligibility.allowed[node.index] and (not accept or accept(node))
+        check = self._check(pod, self._filter(pod), (), backfill=True)
+        return self.pool.layout.profile(pod.shape).eligibility.allowed[node.index] and (
+            not check or check.accepts(node)
+        )
 
     def put(self, pod: Pod, node: Node, ranking: Ranking | None = None) -> None:
         devices = self._devices(pod, node, ranking or self._rankings.of(pod.shape)) if pod.shape.share else ()
@@ -85,25 +90,27 @@ class PodPlacer:
         pod.started_ms = self.txn.now_ms
         self.txn.move(pod, State.ASSUMED, node, (*devices, *allocations) if allocations else devices)
 
-    def may_backfill(self, pod: Pod, owner: GangInfo) -> bool:
+    def closed_nodes(self, pod: Pod, *, backfill: bool) -> Mask:
+        """The nodes that other gangs have reserved, and that the pod may not use."""
+        pool, nodes = self.pool, self.txn.cluster.nodes
+        owners = {owner for owner in pool.reservations if self._is_closed(pod, owner, backfill=backfill)}
+        return pool.layout.mask_of(nodes[name] for name, by in pool.reserved.items() if by in owners and name in nodes)
+
+    def _is_closed(self, pod: Pod, owner: GangInfo | None, *, backfill: bool) -> bool:
+        return owner is not None and owner is not pod.gang and not (backfill and self._may_backfill(pod, owner))
+
+    def _may_backfill(self, pod: Pod, owner: GangInfo) -> bool:
         """Whether the pod may use a node that is reserved for `owner`."""
         assert pod.gang
         spec = pod.gang.spec
         # A larger gang would lose more by yielding than the reservation is worth.
         yields = spec.preemptible and owner.spec.preempts and pod.gang.asked_milli <= owner.asked_milli
-        if pod.gang is owner or (yields and not self.txn.cluster.budgets.covering(pod)):
+        if yields and not self.txn.cluster.budgets.covering(pod):
             return True
         spare_ms = self.pool.reservations[owner].ready_ms - self.txn.now_ms
         return spec.max_runtime_ms is not None and spec.max_runtime_ms <= spare_ms
 
-    def _ranking(self, shape: Shape, scope: Ints | None) -> Ranking:
-        if scope is None:
-            return self._rankings.of(shape)
-        if shape not in self._scoped or self._scoped[shape][0] is not scope:
-            self._scoped[shape] = scope, Ranking(self.pool, shape, self._rankings.packers, scope)
-        return self._scoped[shape][1]
-
-    def _nominated(self, pod: Pod, scope: Ints | None, avoid: Container[Node]) -> Node | None:
+    def _nominated(self, pod: Pod, scope: Ints | None, avoid: Collection[Node]) -> Node | None:
         node = self.txn.cluster.nodes.get(pod.facts.nominated_node) if pod.facts.nominated_node else None
         if (
             node is None
@@ -114,42 +121,48 @@ class PodPlacer:
             return None
         return node if self.is_feasible(pod, node) else None
 
-    def _best(self, pod: Pod, ranking: Ranking, avoid: Container[Node], *, backfill: bool) -> Node | None:
-        pod_filter = self._filter(pod)
-        accept = self._acceptance(pod, pod_filter, avoid, backfill=backfill)
-        if not (pod_filter and pod_filter.has_preferences):
-            return ranking.best(accept, idle_only=self.idle_only)
-        entries = ((e, node) for e, node in ranking.entries(idle_only=self.idle_only) if not accept or accept(node))
-        best = min(
-            entries, key=lambda it: (it[0][:2], it[0][2] - pod_filter.preference(it[1]), it[0][3:]), default=None
-        )
-        return best[1] if best else None
+    def _best(
+        self, pod: Pod, ranking: Ranking, scope: Ints | None, avoid: Collection[Node], *, backfill: bool
+    ) -> Node | None:
+        layout, pod_filter = self.pool.layout, self._filter(pod)
+        allowed, preference = layout.profile(pod.shape).eligibility
+        if scope is not None:
+            allowed, within = np.zeros_like(allowed), allowed[scope]
+            allowed[scope] = within
+        if pod_filter and (own := pod_filter.preference(layout)) is not None:
+            preference = own if preference is None else own + preference
+        check = self._check(pod, pod_filter, avoid, backfill=backfill)
+        return ranking.best(allowed, preference, check, idle_only=self.idle_only)
 
     def _filter(self, pod: Pod) -> PodFilter | None:
         return pod_filter_for(self.txn.cluster.accounting, pod)
 
-    def _acceptance(
-        self, pod: Pod, pod_filter: PodFilter | None, avoid: Container[Node], *, backfill: bool
-    ) -> Callable[[Node], bool] | None:
-        """The checks that a ranking cannot make in advance, if there are any."""
-        reserved, gang = self.pool.reserved, pod.gang
+    def _check(
+        self, pod: Pod, pod_filter: PodFilter | None, avoid: Collection[Node], *, backfill: bool
+    ) -> NodeCheck | None:
+        """None if free resources and node rules alone decide."""
+        reserved = self.pool.reserved
         price_varies = self.pool.layout.price_varies(pod.shape)
         uses_devices = self.pool.layout.uses_devices(pod.shape)
         if not (pod_filter or avoid or reserved or price_varies or uses_devices):
             return None
 
-        def accept(node: Node) -> bool:
+        def accepts(node: Node) -> bool:
             if pod_filter or uses_devices:
                 check_deadline()
-            owner = reserved.get(node.name, gang)
-            if node in avoid or (owner and owner is not gang and not (backfill and self.may_backfill(pod, owner))):
+            if node in avoid or self._is_closed(pod, reserved.get(node.name), backfill=backfill):
                 return False
             allocations = self._allocations(pod, node) if uses_devices else ()
             if allocations is None or ((price_varies or allocations) and not self._affordable(pod, node, allocations)):
                 return False
             return not (pod_filter and pod_filter.failed_filter(node, idle_only=self.idle_only))
 
-        return accept
+        def candidates() -> Mask:
+            layout = self.pool.layout
+            closed = self.closed_nodes(pod, backfill=backfill) | layout.mask_of(avoid)
+            return reduce(and_, pod_filter.masks(layout) if pod_filter else (), ~closed)
+
+        return NodeCheck(accepts, candidates)
 
     def _affordable(self, pod: Pod, node: Node, allocations: tuple[ClaimAllocation, ...]) -> bool:
         """A small GPU's memory, or a GPU that has fewer replicas, may cost more than the queue has left."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from muster.engine.amounts import INFINITE, ZERO, Floats, Mask, Vector, plus
+from muster.engine.facts import State
 from muster.engine.placement.gangs import place
 from muster.engine.placement.pods import PodPlacer
 from muster.engine.preemption.victims import Victim
@@ -68,6 +69,10 @@ class PreemptionRequest:
 class Attempt(ABC):
     """Subclasses decide which pods may be victims. Rolling the transaction back also restores the victims."""
 
+    STEP_COST = 1
+    """How many of a search's steps each victim that is tried counts for."""
+    may_override_budgets = False
+
     def __init__(self, request: PreemptionRequest) -> None:
         self.request = request
         self.txn, self.queue, self.pool = request.txn, request.queue, request.queue.pool
@@ -87,6 +92,10 @@ class Attempt(ABC):
     @abstractmethod
     def take(self, pod: Pod) -> bool:
         """Make a victim of the pod, with the pods that must go with it, if the rules allow."""
+
+    def help_alone(self, rows: Floats) -> Mask | None:
+        """Which candidates may be of use without victims on other nodes. None for all."""
+        return None
 
     def shortfall(self) -> Vector:
         """What must be freed in the queue or below its ancestors, on any node, to stay within limit and fair share."""
@@ -164,11 +173,10 @@ class Attempt(ABC):
 
     def _is_counted_on(self, victim: Victim) -> bool:
         """Whether a pod that is about to start was placed by its affinity to these."""
-        if not (terms := {term for pod in victim.places for term in pod.matched_terms}):
-            return False
-        others = (gang for gang in self.txn.cluster.accounting.gangs_with_assumed if gang is not victim.gang)
-        assumed = (pod for gang in others for pod in gang.assumed)
-        return any(pod.shape.pod_rules and terms.intersection(pod.shape.pod_rules.affinity) for pod in assumed)
+        counts = self.txn.cluster.accounting.affinity_index.terms
+        terms = {term for pod in victim.places for term in pod.matched_terms}
+        nearby = (pod for term in terms if term in counts for pod in counts[term].affine)
+        return any(pod.state is State.ASSUMED and pod.gang is not victim.gang for pod in nearby)
 
     def _was_just_evicted(self, victim: Victim) -> bool:
         """The loop guard: whether these pods replace evicted ones, and demand has not changed since."""

@@ -31,6 +31,7 @@ class EvictionAttempt(Attempt):
         super().__init__(request)
         self._by_quota, self._within_quota = by_quota, self.queue.is_within_quota(request.asked)
         self._reclaim, self._preempt, self._unreserved = reclaim, preempt, unreserved
+        self.may_override_budgets = reclaim and self.pool.config.quota_overrides_budgets
         self._priority = request.gang.spec.priority
         reservation = request.gang.state.reservation if request.gang in self.pool.reservations else None
         self._reserved_since = reservation.since_ms if reservation else {}
@@ -58,9 +59,11 @@ class EvictionAttempt(Attempt):
         queues, now = list(self.pool.queues.values()), self.txn.now_ms
         index = rows[:, column.QUEUE].astype(np.int64)
         gpus, gang_size = rows[:, 0] / 1000, np.maximum(rows[:, column.GANG_SIZE], 0.5)
-        lowest = np.array([min(queue.priorities, default=0) for queue in queues])[index]
-        surplus = np.array([max(q.allocated[0] - q.share[0], 0) / 1000 for q in queues])[index]
-        safe_ms = np.array([self._min_runtime_ms(queue) for queue in queues])[index]
+        by_queue = np.zeros((3, len(queues)))
+        for queue in map(queues.__getitem__, np.flatnonzero(np.bincount(index)).tolist()):
+            above_share = max(queue.allocated[0] - queue.share[0], 0) / 1000
+            by_queue[:, queue.index] = min(queue.priorities, default=0), above_share, self._min_runtime_ms(queue)
+        lowest, surplus, safe_ms = by_queue[:, index]
         run_ms = np.maximum(now - rows[:, column.STARTED], 0)
         drop = np.maximum(gpus * np.maximum(gang_size, 1) - surplus, 0) * (index != self.queue.index)
         started = rows[:, column.FLAGS] < column.ASSUMED

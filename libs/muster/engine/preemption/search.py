@@ -7,16 +7,16 @@ batch is placed pod by pod: array arithmetic ranks the nodes, and every set is t
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Container, Hashable
+from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate
 
 import numpy as np
 
-from muster.engine.amounts import ZERO, Floats, Ints, Vector, minus, most, plus, total, within
+from muster.engine.amounts import ZERO, Floats, Ints, Mask, Vector, minus, most, plus, total, within
 from muster.engine.facts import Shape, State
-from muster.engine.placement.filters import depends_on_other_pods
+from muster.engine.placement.filters import depends_on_other_pods, pod_filter_for
 from muster.engine.placement.gangs import place
 from muster.engine.placement.pods import PodPlacer
 from muster.engine.preemption.attempt import Attempt, Cost
@@ -24,7 +24,7 @@ from muster.engine.preemption.eviction import EvictionAttempt
 from muster.engine.state import victim_index as column
 from muster.engine.state.layout import min_row
 from muster.engine.state.model import Node, Pod, by_age
-from muster.engine.state.victim_index import victim_rows
+from muster.engine.state.victim_index import held_by_budgets, victim_rows
 from muster.engine.transaction import SearchBudget
 from muster.proto.reasons import SearchCutShort
 
@@ -44,8 +44,7 @@ def find_room(attempt: Attempt) -> bool:
     wanted = Counter(pod.shape for pod in request.pods)
     if not len(candidates.rows) or not within(attempt.shortfall(), _vector(candidates.rows[:, :3].sum(axis=0) + 1)):
         return False
-    reach = candidates.reach()
-    if not layout.may_hold(wanted, reach):
+    if not layout.may_hold(wanted, reach := candidates.reach()):
         return False
     allowed = txn.cluster.options.search_steps
     budget, savepoint = SearchBudget(allowed), txn.savepoint()
@@ -56,7 +55,9 @@ def find_room(attempt: Attempt) -> bool:
         found = _try_every_set(attempt, few, budget)
         if found or not budget.ran_out:
             return found
-    budget = SearchBudget(allowed := allowed + _STEPS_PER_POD * len(request.pods))
+    if (helpful := candidates.helping_alone()) is not candidates:
+        candidates, reach = helpful, helpful.reach()
+    budget = SearchBudget(allowed := allowed // attempt.STEP_COST + _STEPS_PER_POD * len(request.pods))
     _free_exclusive_claims(attempt, candidates)
     _relieve_queue(attempt, candidates)
     if attempt.shortfall() == ZERO and place(_EvictingPlacer(attempt, candidates, reach, budget), request.pods, budget):
@@ -76,17 +77,27 @@ class _Candidates:
     positions: Ints
     pods: list[Pod]
     """All the pods of the victim index at the time; `positions` picks from them."""
+    held_by_budgets: Mask
 
     @classmethod
     def of(cls, attempt: Attempt) -> _Candidates:
         table = victim_rows(attempt.pool)
         positions = np.flatnonzero(attempt.candidates(table))
-        rows = table[positions]
-        return cls(rows, attempt, positions, attempt.pool.victim_index.objects.copy() if len(rows) else [])
+        rows, budgets = table[positions], attempt.txn.cluster.budgets
+        held = np.zeros(len(rows), bool)
+        if budgets.version and not attempt.may_override_budgets:
+            held = held_by_budgets(attempt.pool, budgets, positions)
+        return cls(rows, attempt, positions, attempt.pool.victim_index.objects.copy() if len(rows) else [], held)
+
+    def helping_alone(self) -> _Candidates:
+        """Those that the search by node can use."""
+        if (kept := self.attempt.help_alone(self.rows)) is None:
+            return self
+        return _Candidates(self.rows[kept], self.attempt, self.positions[kept], self.pods, self.held_by_budgets[kept])
 
     @cached_property
     def costs(self) -> Floats:
-        return self.attempt.estimate(self.rows) if len(self.rows) else np.zeros(0)
+        return self.attempt.estimate(self.rows) + _HOPELESS * self.held_by_budgets if len(self.rows) else np.zeros(0)
 
     def reach(self) -> Floats:
         """What each node would have free without any of the candidates."""
@@ -164,11 +175,14 @@ class _Subsets:
         attempt: Attempt,
         pods: list[Pod],
         lacking: Vector,
-        works: Callable[[], bool],
+        works: Callable[[], bool | None],
         budget: SearchBudget,
         patience: int,
     ) -> None:
-        """`works` is asked only once `lacking` has been freed. After a find, `patience` more steps are spent."""
+        """`works` is asked only once `lacking` has been freed. It gives None if more victims will not help.
+
+        After a find, `patience` more steps are spent.
+        """
         self._attempt, self._pods, self._works, self._budget, self._patience = attempt, pods, works, budget, patience
         self._goal = plus(attempt.freed, lacking)
         self._rest = list(accumulate((pod.charge for pod in reversed(pods)), plus))[::-1]
@@ -197,9 +211,9 @@ class _Subsets:
                 continue
             tried.add(signature)
             if self._bound is None or attempt.cost < self._bound:
-                if within(self._goal, attempt.freed) and self._works():
+                if works := within(self._goal, attempt.freed) and self._works():
                     self._bound, self._best = attempt.cost, (attempt.cost, [*taken, pod])
-                elif len(taken) < 256:
+                elif works is not None and len(taken) < 256:
                     self._extend(index + 1, [*taken, pod])
             attempt.txn.roll_back(savepoint)
 
@@ -232,18 +246,24 @@ class _EvictingPlacer(PodPlacer):
         nodes = self._candidates.rows[:, column.NODE].astype(np.int64)
         return np.bincount(nodes, self._candidates.costs, len(self._reach)).astype(float)
 
-    def place_pod(self, pod: Pod, scope: Ints | None, avoid: Container[Node] = ()) -> bool:
+    def place_pod(self, pod: Pod, scope: Ints | None, avoid: Collection[Node] = ()) -> bool:
         if super().place_pod(pod, scope):
             return True
         attempt, shortlist = self._attempt, self._shortlist
         if shortlist is None or shortlist.shape != pod.shape or shortlist.scope is not scope or shortlist.outdated():
-            candidates = self._candidates if self.txn.savepoint() == self._savepoint else _Candidates.of(attempt)
-            shortlist = self._shortlist = _Shortlist(candidates, pod.shape, scope)
+            candidates = (
+                self._candidates if self.txn.savepoint() == self._savepoint else _Candidates.of(attempt).helping_alone()
+            )
+            shortlist = self._shortlist = _Shortlist(candidates, pod, scope)
         if not (found := self._cheapest(pod, shortlist)):
             return False
         node, victims = found
         first, savepoint = len(attempt.victims), self.txn.savepoint()
-        if all(attempt.take(victim) for victim in victims) and self._move_in(pod, node, first):
+        if (
+            all(attempt.take(victim) for victim in victims)
+            and self.is_feasible(pod, node)
+            and self._move_in(pod, node, first)
+        ):
             return True
         self.txn.roll_back(savepoint)
         return False
@@ -255,9 +275,11 @@ class _EvictingPlacer(PodPlacer):
         while position < len(shortlist.nodes) and compared < self._compared and not self._budget.ran_out:
             node = shortlist.nodes[position]
 
-            def works(node: Node = node) -> bool:
-                with self.txn.what_if():
-                    return self._move_in(pod, node, first)
+            def works(node: Node = node) -> bool | None:
+                if not self.is_feasible(pod, node):
+                    return False
+                with self.txn.what_if():  # If those that must move find no place, nor would more of them.
+                    return self._move_in(pod, node, first) or None
 
             lacking = minus(least, node.available.row()[:3])
             subsets = _Subsets(attempt, shortlist.pods_on(node), lacking, works, self._budget, _STEPS_AFTER_A_FIND)
@@ -270,17 +292,15 @@ class _EvictingPlacer(PodPlacer):
         return best
 
     def _move_in(self, pod: Pod, node: Node, first_victim: int) -> bool:
-        if not self.is_feasible(pod, node):
-            return False
         self.put(pod, node)
         return self._attempt.place_moved(self._attempt.victims[first_victim:])
 
 
 class _Shortlist:
-    """The nodes where victims could make room for a shape, by a greedy estimate of the cost."""
+    """The nodes where victims could make room for a pod, by a greedy estimate of the cost."""
 
-    def __init__(self, candidates: _Candidates, shape: Shape, scope: Ints | None) -> None:
-        attempt = candidates.attempt
+    def __init__(self, candidates: _Candidates, pod: Pod, scope: Ints | None) -> None:
+        attempt, shape = candidates.attempt, pod.shape
         self.shape, self.scope = shape, scope
         self._attempt, self._cost = attempt, attempt.cost
         layout = attempt.pool.layout
@@ -301,6 +321,9 @@ class _Shortlist:
         before = np.cumsum(cover) - cover
         needed = before - before[np.searchsorted(nodes, nodes)] < 1 - 1e-6
         estimate = np.bincount(nodes, costs * needed, len(layout.nodes))
+        if pod_filter := pod_filter_for(attempt.txn.cluster.accounting, pod):
+            for passing in pod_filter.masks(layout):  # Elsewhere, certain pods would have to go as well.
+                estimate = np.where(passing, estimate, 2 * estimate)
         present = np.flatnonzero(np.bincount(nodes))
         ranked = present[np.argsort(estimate[present], kind="stable")]
         hopeful = int((estimate[ranked] < _HOPELESS).sum())

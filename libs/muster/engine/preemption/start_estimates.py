@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Collection
 from heapq import heappop, heappush
 from typing import NamedTuple
 
@@ -65,7 +65,7 @@ class _DrainingPlacer(PodPlacer):
     def free(self) -> Floats:
         return self.pool.layout.capacity
 
-    def place_pod(self, pod: Pod, scope: Ints | None, avoid: Container[Node] = ()) -> bool:
+    def place_pod(self, pod: Pod, scope: Ints | None, avoid: Collection[Node] = ()) -> bool:
         layout = self.pool.layout
         if not self._heap_for or self._heap_for[0] != pod.shape or self._heap_for[1] is not scope:
             self._heap, self._heap_for, self._unseen = [], (pod.shape, scope), self._likeliest_last(pod.shape, scope)

@@ -1,16 +1,18 @@
 """Accounting: the one place where a pod is added to, or removed from, every total and index that depends on it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from muster.engine.amounts import add_count, minus, plus
+from muster.engine.amounts import add_count, add_nested_count, minus, plus
 from muster.engine.facts import AssignedDevices, State
 from muster.engine.state.affinity_index import AffinityIndex
 from muster.engine.state.devices import DeviceClaims
 from muster.engine.state.model import GangInfo, Node, Pod, Pool, Queue
 from muster.engine.state.node_resources import allocations_in, own_charge
 from muster.engine.state.nominations import Nominations
+from muster.engine.state.spread_domains import SpreadDomains
 from muster.engine.state.volume_claims import AssumedVolumes
 from muster.engine.state.volumes import Volumes
 
@@ -26,6 +28,9 @@ class Accounting:
         self.nominations = Nominations()
         self.volumes = Volumes()
         self.affinity_index = AffinityIndex()
+        self.spread_domains = SpreadDomains(self.nodes)
+        self.host_ports: dict[tuple[int, str], Counter[Node]] = {}
+        """The nodes where pods that are staying have each port and protocol, on every address."""
         self.claims = AssumedVolumes()
         self.dirty_gangs: dict[GangInfo, None] = {}
         """Gangs whose pods have changed since their equivalence class was worked out."""
@@ -89,9 +94,11 @@ class Accounting:
         rules = pod.shape.pod_rules
         if pod.matched_terms or rules:
             self.affinity_index.count(pod, node, sign)
-            self.volumes.count(pod, sign)
-            if rules and rules.claims and state is not _TERMINATING:
+            self.volumes.count(pod, node, sign)
+            if rules and state is not _TERMINATING:
                 self.claims.count(rules.claims, node, sign)
+                for port in rules.ports.on_every_address if rules.ports else ():
+                    add_nested_count(self.host_ports, port, node, sign)
 
     def _count_claims(self, pod: Pod, sign: int) -> None:
         """The charge for a shared claim passes from one user to another as they come and go."""

@@ -6,23 +6,18 @@ A term is tracked only while some pod has it, so a cluster without such pods pay
 from collections import Counter
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import product
 
 from muster.engine.amounts import add_count
 from muster.engine.facts import AffinityTerm, PodFacts, State
-from muster.engine.selectors import matches, required_label
+from muster.engine.selectors import matches
+from muster.engine.state.label_index import SelectorIndex
 from muster.engine.state.model import NO_TERMS, Node, Pod
 
 MAX_TERMS = 2048
 
 
-_IndexKey = tuple[str | None, tuple[str, str] | None]
-
-
 class TermCounts:
     """Pod counts by topology domain, which is the value of the term's node label."""
-
-    __slots__ = ("anti_affine", "anti_affine_terminating", "on_node", "references", "selected", "selected_terminating")
 
     def __init__(self) -> None:
         self.references = 0
@@ -32,6 +27,8 @@ class TermCounts:
         self.anti_affine: Counter[str] = Counter()
         """Pods that have the term as required anti-affinity, and so keep away the pods that it selects."""
         self.anti_affine_terminating: Counter[str] = Counter()
+        self.affine: Counter[Pod] = Counter()
+        """The pods on nodes that have the term as required affinity."""
 
 
 class AffinityIndex:
@@ -40,8 +37,8 @@ class AffinityIndex:
         self.anti_affinity_terms: set[AffinityTerm] = set()
         """The terms that some pod on a node has as required anti-affinity."""
         self._by_namespace: Counter[str | None] = Counter()
-        self._index: dict[_IndexKey, set[AffinityTerm]] = {}
-        """Each term under its namespace and one label that it insists on, so that a pod is compared with few terms."""
+        self._index: dict[str | None, SelectorIndex[AffinityTerm]] = {}
+        """By `only_namespace`."""
 
     def track(self, terms: Iterable[AffinityTerm], sign: int) -> list[AffinityTerm]:
         """Count a pod's terms in or out. Returns those that thereby began or ceased to be tracked."""
@@ -49,7 +46,7 @@ class AffinityIndex:
         for term in terms:
             if term not in self.terms:
                 self.terms[term] = TermCounts()
-                self._index.setdefault(_index_key(term), set()).add(term)
+                self._index.setdefault(only_namespace(term), SelectorIndex()).add(term, term.selector)
                 add_count(self._by_namespace, only_namespace(term), +1)
                 changed.append(term)
             self.terms[term].references += sign
@@ -57,7 +54,7 @@ class AffinityIndex:
                 del self.terms[term]
                 self.anti_affinity_terms.discard(term)
                 add_count(self._by_namespace, only_namespace(term), -1)
-                self._index[key := _index_key(term)].remove(term)
+                self._index[key := only_namespace(term)].remove(term)
                 if not self._index[key]:
                     del self._index[key]
                 changed.append(term)
@@ -66,8 +63,8 @@ class AffinityIndex:
     def selecting(self, facts: PodFacts) -> frozenset[AffinityTerm]:
         if not (self.terms and can_be_selected(facts)):
             return NO_TERMS
-        keys = product((None, facts.namespace), (None, *facts.labels.items()))
-        nearby = (term for key in keys for term in self._index.get(key, ()))
+        indexes = (self._index[key] for key in (None, facts.namespace) if key in self._index)
+        nearby = (term for index in indexes for term in index.candidates(facts.labels))
         return _shared_copy(frozenset(term for term in nearby if term_selects(term, facts))) or NO_TERMS
 
     def count_selected(self, terms: Iterable[AffinityTerm], pod: Pod, node: Node, sign: int) -> None:
@@ -87,6 +84,9 @@ class AffinityIndex:
         """Count a placed or terminating pod in or out."""
         terminating, labels = pod.state is State.TERMINATING, node.facts.labels
         self.count_selected(pod.matched_terms, pod, node, sign)
+        for term in pod.shape.pod_rules.affinity if pod.shape.pod_rules else ():
+            if where := self.terms.get(term):
+                add_count(where.affine, pod, sign)
         for term in pod.shape.pod_rules.anti_affinity if pod.shape.pod_rules else ():
             if (where := self.terms.get(term)) and term.key in labels:
                 add_count(where.anti_affine_terminating if terminating else where.anti_affine, labels[term.key], sign)
@@ -116,7 +116,3 @@ def only_namespace(term: AffinityTerm) -> str | None:
 @lru_cache(maxsize=256)
 def _shared_copy(terms: frozenset[AffinityTerm]) -> frozenset[AffinityTerm]:
     return terms
-
-
-def _index_key(term: AffinityTerm) -> _IndexKey:
-    return only_namespace(term), required_label(term.selector)

@@ -5,10 +5,16 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from itertools import accumulate, islice, takewhile
 
+import numpy as np
+
+from muster.engine.amounts import Mask
 from muster.engine.facts import BudgetFacts, Health
-from muster.engine.selectors import matches, required_label
+from muster.engine.selectors import matches
+from muster.engine.state.label_index import SelectorIndex
 from muster.engine.state.model import Pod
 
+_NEVER, _ALWAYS = 0, 1
+"""The numbers that stand for no budget, and for several."""
 _MAX_REMEMBERED = 20_000
 _MAX_REQUIREMENTS = 1024
 """That one pod is compared with. Further budgets are left to the Eviction API, which still honours them."""
@@ -19,6 +25,8 @@ _MAX_COVERING = 8
 @dataclass(eq=False, slots=True)
 class Budget:
     facts: BudgetFacts
+    number: int
+    """Its place in `Budgets.exhausted`."""
     spent: set[str] = field(default_factory=set)
     """The pods evicted since the budget's status was last read."""
 
@@ -32,27 +40,27 @@ class _Namespace:
 
     def __init__(self) -> None:
         self.budgets: dict[str, Budget] = {}
-        self._by_label: dict[tuple[str, str] | None, set[str]] = {}
+        self._index = SelectorIndex[str]()
         self._covering: dict[frozenset[tuple[str, str]], list[str]] = {}
 
-    def put(self, name: str, budget: Budget | None) -> None:
+    def put(self, name: str, budget: Budget | None) -> bool:
+        """Returns whether budgets may now cover other pods than before."""
         old = self.budgets.pop(name, None)
         self.budgets |= {name: budget} if budget else {}
         if old and budget and old.facts.selector == budget.facts.selector:
-            return
+            return False
         self._covering.clear()
         if old:
-            self._by_label[label := required_label(old.facts.selector)].remove(name)
-            if not self._by_label[label]:
-                del self._by_label[label]
+            self._index.remove(name)
         if budget:
-            self._by_label.setdefault(required_label(budget.facts.selector), set()).add(name)
+            self._index.add(name, budget.facts.selector)
+        return True
 
     def covering(self, labels: Mapping[str, str]) -> tuple[Budget, ...]:
         if (names := self._covering.get(key := frozenset(labels.items()))) is None:
             if len(self._covering) >= _MAX_REMEMBERED:
                 self._covering.clear()
-            nearby = sorted(name for label in (None, *key) for name in self._by_label.get(label, ()))
+            nearby = sorted(self._index.candidates(labels))
             entries = accumulate(len(self.budgets[name].facts.selector) for name in nearby)
             nearby = nearby[: sum(1 for _ in takewhile(lambda total: total <= _MAX_REQUIREMENTS, entries))]
             found = (name for name in nearby if matches(self.budgets[name].facts.selector, labels))
@@ -62,19 +70,42 @@ class _Namespace:
 
 class Budgets:
     def __init__(self) -> None:
+        self.exhausted: Mask = np.array([False, True])
+        """By a budget's number, whether it allows no more evictions."""
+        self.version = 0
+        """Rises whenever `number_for` may give other answers."""
         self._by_namespace: dict[str, _Namespace] = {}
+        self._unused_numbers: list[int] = []
 
     def put(self, facts: BudgetFacts, in_flight: set[str]) -> None:
         """`in_flight` are the evictions that Kubernetes has not seen yet, and so has not deducted."""
         namespace = self._by_namespace.setdefault(facts.namespace, _Namespace())
         old = namespace.budgets.get(facts.name)
-        namespace.put(facts.name, Budget(facts, old.spent & in_flight if old else set()))
+        budget = Budget(facts, old.number, old.spent & in_flight) if old else Budget(facts, self._new_number())
+        self.version += namespace.put(facts.name, budget)
+        self.exhausted[budget.number] = budget.left <= 0
 
     def remove(self, namespace: str, name: str) -> None:
-        if found := self._by_namespace.get(namespace):
-            found.put(name, None)
+        if (found := self._by_namespace.get(namespace)) and name in found.budgets:
+            self._unused_numbers.append(found.budgets[name].number)
+            self.version += found.put(name, None)
             if not found.budgets:
                 del self._by_namespace[namespace]
+
+    def spend(self, pod: Pod) -> None:
+        for budget in self.protecting(pod):
+            budget.spent.add(pod.facts.uid)
+            self.exhausted[budget.number] = budget.left <= 0
+
+    def refund(self, pod: Pod) -> None:
+        for budget in self.covering(pod):
+            budget.spent.discard(pod.facts.uid)
+            self.exhausted[budget.number] = budget.left <= 0
+
+    def number_for(self, pod: Pod) -> int:
+        """Where `exhausted` shows that the pod cannot be evicted. Of an unready pod, only `forbidding` knows."""
+        budgets = self.covering(pod) if pod.facts.health is Health.READY else ()
+        return _ALWAYS if len(budgets) > 1 else budgets[0].number if budgets else _NEVER
 
     def forbidding(self, pods: Iterable[Pod], spent: Mapping[Budget, int]) -> Budget | None:
         """A budget that does not allow these evictions on top of those that are `spent` tentatively."""
@@ -98,3 +129,10 @@ class Budgets:
     def covering(self, pod: Pod) -> tuple[Budget, ...]:
         namespace = self._by_namespace.get(pod.facts.namespace)
         return namespace.covering(pod.facts.labels) if namespace else ()
+
+    def _new_number(self) -> int:
+        if not self._unused_numbers:
+            size = len(self.exhausted)
+            self._unused_numbers += range(size, 2 * size)
+            self.exhausted = np.pad(self.exhausted, (0, size))
+        return self._unused_numbers.pop()

@@ -5,6 +5,7 @@ A layout is thrown away when a node joins, leaves or changes, so nothing cached 
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -18,7 +19,8 @@ from muster.pipeline.accounting.deadline import check_deadline
 from muster.pipeline.accounting.device_allocator import gpu_milli_range
 from muster.proto.labels import GPU
 
-_MAX_CACHED_RULES = 1024
+_MAX_CACHED_BYTES = 64 << 20
+"""For the arrays of node rules."""
 _MAX_CACHED_SHAPES = 32_768
 
 
@@ -37,7 +39,8 @@ N = TypeVar("N", bound=_StaticNode)
 
 class Eligibility(NamedTuple):
     allowed: Mask
-    preference: list[int]
+    preference: Ints | None
+    """Higher is better. None if no node is preferred."""
 
 
 class ShapeProfile(NamedTuple):
@@ -84,7 +87,7 @@ class Layout(Generic[N]):
         self.working: Mask = np.array([node.facts.ready and not node.facts.cordoned for node in self.nodes], bool)
         gpu, cpu, memory, _ = self.capacity[self.working].sum(axis=0).tolist()
         self.offered: Vector = (int(gpu), int(cpu), int(memory))
-        self.has_gpus: list[bool] = (self.capacity[:, 0] > 0).tolist()
+        self.has_gpus: Mask = self.capacity[:, 0] > 0
         hardware = [
             _Hardware(n.allocatable.accelerators(), n.allocatable.device_mib, n.allocatable.replicas)
             for n in self.nodes
@@ -97,12 +100,15 @@ class Layout(Generic[N]):
         offers = [node.facts.devices for node in self.nodes if node.facts.devices]
         self.has_devices = bool(offers)
         self._from_devices = {name for offer in offers for name in offer.extended_resources}
+        claimable = (GPU in node.allocatable.claim_devices.offer.extended_resources for node in self.nodes)
+        self.gpus_by_claim: Mask = np.fromiter(claimable, bool, len(self.nodes))
+        """The nodes that provide `nvidia.com/gpu` through a DeviceClass."""
         self.uniform = not self.sliced and len({each.accelerators for each in numbers if each.accelerators}) <= 1
         self.uniform &= not any(offer.gpu_milli for offer in offers)
         """Whether all its GPUs are whole, and asked for by the same names."""
         self._unshareable: Mask = np.array([bool(node.unshareable) for node in self.nodes], bool)
         self._eligibility: dict[tuple[NodeRules, bool], Eligibility] = {}
-        self._last_spread: tuple[NodeRules, tuple[list[bool], list[bool]]] | None = None
+        self._cached_bytes = 0
         self._profiles: dict[Shape, ShapeProfile] = {}
         self._domains: dict[tuple[str, ...], Domains] = {}
 
@@ -205,23 +211,39 @@ class Layout(Generic[N]):
             self._domains[path] = Domains(of_node, ["/".join(map(str, value)) for value in numbers])
         return self._domains[path]
 
-    def affine_and_tolerated(self, rules: NodeRules) -> tuple[list[bool], list[bool]]:
-        """For each node, whether the rules select it and whether they tolerate its taints."""
-        if self._last_spread is None or self._last_spread[0] != rules:
-            self._last_spread = rules, (self.index.affine(rules).tolist(), self.index.tolerated(rules).tolist())
-        return self._last_spread[1]
-
     def eligibility(self, rules: NodeRules, shares: bool = False) -> Eligibility:
-        if (rules, shares) not in self._eligibility:
-            if len(self._eligibility) >= _MAX_CACHED_RULES:
+        if (found := self._eligibility.get((rules, shares))) is None:
+            if self._cached_bytes > _MAX_CACHED_BYTES or len(self._eligibility) >= _MAX_CACHED_SHAPES:
+                self._cached_bytes = 0
                 self._eligibility.clear()
                 self._profiles.clear()
             allowed = np.logical_and.reduce(list(self.index.filters(rules).values()))
-            preferences = self.index.preference(rules).tolist()
-            self._eligibility[rules, shares] = Eligibility(
-                allowed & ~self._unshareable if shares else allowed, preferences
-            )
-        return self._eligibility[rules, shares]
+            scores = self.index.preference(rules)
+            found = Eligibility(allowed & ~self._unshareable if shares else allowed, scores if scores.any() else None)
+            self._eligibility[rules, shares] = found
+            self._cached_bytes += allowed.nbytes + (0 if found.preference is None else scores.nbytes)
+        return found
+
+    def distinct_sizes(self, among: Mask) -> list[NodeResources]:
+        """What some of the nodes offer, leaving out repeats."""
+        firsts = np.unique(self._size_of_node[among], return_index=True)[1]
+        return [self.nodes[index].allocatable for index in np.flatnonzero(among)[firsts].tolist()]
+
+    @cached_property
+    def _size_of_node(self) -> Ints:
+        """A number that is equal for nodes that offer the same."""
+        numbers: dict[object, int] = {}
+        sizes = (
+            (frozenset(node.facts.allocatable.items()), hardware, node.facts.devices and node.name)
+            for node, hardware in zip(self.nodes, self._hardware_of_node.tolist(), strict=True)
+        )
+        return np.array([numbers.setdefault(size, len(numbers)) for size in sizes], np.int64)
+
+    def mask_of(self, nodes: Iterable[N]) -> Mask:
+        """Nodes of other pools are ignored."""
+        mask, own = np.zeros(len(self.nodes), bool), self.nodes
+        mask[[node.index for node in nodes if 0 <= node.index < len(own) and own[node.index] is node]] = True
+        return mask
 
 
 def min_row(shape: Shape, charge: Vector) -> tuple[float, float, float, float]:

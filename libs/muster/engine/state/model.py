@@ -7,7 +7,7 @@ its pods or gangs. `accounting` keeps both directions in step.
 from __future__ import annotations
 
 from bisect import bisect_left, insort
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import NamedTuple
@@ -106,7 +106,6 @@ class Node:
         "pool",
         "terminating",
         "unshareable",
-        "version",
     )
 
     def __init__(self, name: str) -> None:
@@ -114,7 +113,6 @@ class Node:
         self.pool: Pool | None = None
         self.index = -1
         """Its row in its pool's arrays."""
-        self.version = 0
         self.pods: dict[Pod, None] = {}
         self.terminating: dict[Pod, None] = {}
         self.describe(None)
@@ -422,10 +420,12 @@ class Pool:
 
     def forget_layout(self) -> None:
         self._layout: Layout[Node] | None = None
-        self.victim_index = RowTable[Pod](columns=11)
+        self.victim_index = RowTable[Pod](columns=13)
         """Read it through `victim_index.victim_rows`."""
-        self.changes: list[Node] = []
-        """A log of the nodes whose free resources changed, which each ranking reads from where it left off."""
+        self.budgets_version = 0
+        """That of the budgets whose numbers are in the victim index."""
+        self.changes: list[int] = []
+        """A log of the nodes whose free resources changed, by index. Read it through a `ChangeReader`."""
         self._unsynced: dict[Node, None] = {}
         self.shares_stale = True
         self.retry_unschedulable()
@@ -435,6 +435,8 @@ class Pool:
         if self._layout is None:
             self._layout = layout = Layout(self.nodes)
             self._free: Floats = np.array([node.available.row() for node in layout.nodes], float).reshape(-1, 4)
+            self._gpu_room: Floats = np.zeros((len(layout.nodes), 2))
+            self._gpu_room_changes = ChangeReader(self)
             self.victim_index.changed = {pod: None for node in layout.nodes for pod in node.pods}
         return self._layout
 
@@ -450,12 +452,18 @@ class Pool:
         self._unsynced.clear()
         return self._free
 
+    def gpu_room(self) -> Floats:
+        """Likewise each node's `available.gpu_room()`."""
+        nodes = self.layout.nodes
+        for index in self._gpu_room_changes.read():
+            self._gpu_room[index] = nodes[index].available.gpu_room()
+        return self._gpu_room
+
     def touch(self, node: Node) -> None:
         """Note that a node's free resources have changed."""
-        node.version += 1
         if self._layout:
             self._unsynced[node] = None
-            self.changes.append(node)
+            self.changes.append(node.index)
             if len(self.changes) > 64 * len(self.nodes) + 65_536:
                 self.changes = []
 
@@ -478,6 +486,23 @@ class Pool:
 
     def __repr__(self) -> str:
         return f"<Pool {self.name}>"
+
+
+class ChangeReader:
+    """Reads a pool's log of changed nodes from where it left off."""
+
+    def __init__(self, pool: Pool) -> None:
+        self._pool = pool
+        self._log: list[int] | None = None
+        self._read = 0
+
+    def read(self) -> Collection[int]:
+        """The indexes of the nodes that have changed. At first, and after a long time, that is all of them."""
+        log, nodes = self._pool.changes, len(self._pool.nodes)
+        is_current = log is self._log and len(log) - self._read <= 4 * nodes
+        changed = set(log[self._read :]) if is_current else range(nodes)
+        self._log, self._read = log, len(log)
+        return changed
 
 
 def _single_strategy_slices(labels: Mapping[str, str]) -> bool:

@@ -3,8 +3,9 @@
 It gives the same answers as `selectors`, at one array operation per requirement instead of one call per node.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import repeat
 
 import numpy as np
 
@@ -26,7 +27,13 @@ class _Column:
 
     def __init__(self, values: Iterable[str | None]) -> None:
         self._code: dict[str | None, int] = {None: 0}
-        self._of_node: Ints = np.array([self._code.setdefault(value, len(self._code)) for value in values], np.int64)
+        self.of_node: Ints = np.array([self._code.setdefault(value, len(self._code)) for value in values], np.int64)
+
+    def lookup(self, counts: Mapping[str, int]) -> Ints:
+        by_code = np.zeros(len(self._code) + 1, np.int64)  # The last is for the values that no node has.
+        codes = np.fromiter(map(self._code.get, counts, repeat(-1)), np.int64, len(counts))
+        by_code[codes] = np.fromiter(counts.values(), np.int64, len(counts))
+        return by_code[self.of_node]
 
     def meeting(self, requirement: Requirement) -> Mask:
         operator, values = requirement.operator, requirement.values
@@ -37,7 +44,7 @@ class _Column:
             met[1:] = True
         elif operator in ("Gt", "Lt") and len(values) == 1 and (bound := as_integer(values[0])) is not None:
             met[[code for code, n in self._integers if (n > bound if operator == "Gt" else n < bound)]] = True
-        return (~met if operator in ("NotIn", "DoesNotExist") else met)[self._of_node]
+        return (~met if operator in ("NotIn", "DoesNotExist") else met)[self.of_node]
 
     @cached_property
     def _integers(self) -> list[tuple[int, int]]:
@@ -74,8 +81,7 @@ class NodeIndex:
 
     def affine(self, rules: NodeRules) -> Mask:
         """The nodes that meet the node selector and the required node affinity."""
-        found = self._matching(rules.selector)
-        return found & self.selected(rules.affinity) if rules.affinity else found
+        return self._matching(rules.selector) & self.selected(rules.affinity)
 
     def tolerated(self, rules: NodeRules) -> Mask:
         found = np.ones(len(self._nodes), bool)
@@ -84,9 +90,9 @@ class NodeIndex:
                 found[nodes] = False
         return found
 
-    def selected(self, selector: NodeSelector) -> Mask:
-        found = np.zeros(len(self._nodes), bool)
-        for term in selector.node_selector_terms:
+    def selected(self, selector: NodeSelector | None) -> Mask:
+        found = np.full(len(self._nodes), selector is None)
+        for term in selector.node_selector_terms if selector else ():
             found |= self._in_term(term)
         return found
 
@@ -100,6 +106,14 @@ class NodeIndex:
                 scores[nodes] -= _SOFT_TAINT_WEIGHT
         return scores
 
+    def codes(self, key: str) -> Ints:
+        """A number for each node's value of a label, and 0 where it has none."""
+        return self._column(key).of_node
+
+    def lookup(self, key: str, counts: Mapping[str, int]) -> Ints:
+        """For each node, the count of its value of a label, or 0."""
+        return self._column(key).lookup(counts)
+
     def _in_term(self, term: NodeSelectorTerm) -> Mask:
         if not term.match_expressions and not term.match_fields:
             return np.zeros(len(self._nodes), bool)
@@ -111,12 +125,12 @@ class NodeIndex:
     def _matching(self, selector: Iterable[Requirement]) -> Mask:
         found = np.ones(len(self._nodes), bool)
         for requirement in selector:
-            found &= self._column(requirement.key if requirement.key in self._keys else None).meeting(requirement)
+            found &= self._column(requirement.key).meeting(requirement)
         return found
 
     def _column(self, key: str | None) -> _Column:
         """All the labels that no node has share the column of None, so pods cannot make the index grow."""
-        if key not in self._columns:
+        if (key := key if key in self._keys else None) not in self._columns:
             self._columns[key] = _Column(None if key is None else node.labels.get(key) for node in self._nodes)
         return self._columns[key]
 

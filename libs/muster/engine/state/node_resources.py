@@ -208,6 +208,11 @@ class NodeResources:
         """The physical GPUs behind the free `nvidia.com/gpu`."""
         return offered_gpu_milli({GPU: self.gpus}, self.replicas) if self.replicas else 1000 * max(self.gpus, 0)
 
+    def gpu_room(self) -> tuple[int, int]:
+        """The milli-GPUs of its free whole GPUs, in claims too, and those of its emptiest device."""
+        whole = self.whole_gpu_milli() + 1000 * self.claim_devices.free(GPU)
+        return whole, 1000 if self.gpus > 0 else max(self.shared.values(), default=0) // (self.device_mib or 1)
+
     def accelerators(self) -> frozenset[str]:
         """The resources that it has any of, and that cost GPUs."""
         return frozenset(n for n, count in ((GPU, self.gpus), *self.extended.items()) if count > 0 and gpu_milli_of(n))

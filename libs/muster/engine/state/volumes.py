@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
+from muster.engine.amounts import add_nested_count
 from muster.engine.facts import Shape, State
 from muster.engine.state.model import Node, Pod
 from muster.engine.volume_facts import Attachment, NodeVolumes, VolumeUse
@@ -15,9 +16,34 @@ class Volumes:
         self.of_node: dict[str, NodeVolumes] = {}
         self._with_unbound_claims: dict[Pod, None] = {}
         self._holders: dict[str, dict[Pod, None]] = {}
+        self._users: dict[Attachment, Counter[Node]] = {}
+        self._staying: dict[tuple[str, str], Counter[Attachment]] = {}  # By driver and node, without terminating pods.
+        self._at_limit: dict[str, dict[Node, int]] = {}  # By driver, with their limits.
 
-    def count(self, pod: Pod, sign: int) -> None:
+    def put_node(self, node: Node | None, name: str, volumes: NodeVolumes | None) -> bool:
+        """Returns whether that changes anything."""
+        before = self.of_node.pop(name, None)
+        self.of_node |= {name: volumes} if volumes else {}
+        if node:
+            for driver in {*self._at_limit, *(volumes.limits if volumes else ())}:
+                self._check_limit(driver, node)
+        return before != volumes
+
+    def at_attach_limit(self, pod: Pod) -> Iterator[dict[Node, int]]:
+        """For each of the pod's volumes, some of the nodes that cannot attach it, with their limits."""
+        for attachment in sorted(_use(pod.shape).attachments):
+            full = self._at_limit.get(attachment.driver, {}).copy()
+            for node in self._users.get(attachment, ()):
+                full.pop(node, None)
+            yield full
+
+    def count(self, pod: Pod, node: Node, sign: int) -> None:
         """Count a placed or terminating pod in or out."""
+        for attachment in _use(pod.shape).attachments:
+            add_nested_count(self._users, attachment, node, sign)
+            if pod.state is not State.TERMINATING:
+                add_nested_count(self._staying, (attachment.driver, node.name), attachment, sign)
+                self._check_limit(attachment.driver, node)
         if sign < 0:
             self._with_unbound_claims.pop(pod, None)
         elif pod.shape.pod_rules and pod.shape.pod_rules.claims:
@@ -57,6 +83,13 @@ class Volumes:
                     return f"another pod's use of {disk.name}"
         # An assumed pod keeps its node while its victims' volumes detach, or more victims would be sought.
         return self._over_limit(use, node, others, lingering=terminating or pod.state is not State.ASSUMED)
+
+    def _check_limit(self, driver: str, node: Node) -> None:
+        limit = volumes.limits.get(driver) if (volumes := self.of_node.get(node.name)) else None
+        if limit and len(self._staying.get((driver, node.name), ())) >= limit:
+            self._at_limit.setdefault(driver, {})[node] = limit
+        elif driver in self._at_limit:
+            self._at_limit[driver].pop(node, None)
 
     def _over_limit(self, use: VolumeUse, node: Node, others: list[VolumeUse], *, lingering: bool) -> str:
         if not use.attachments or not (volumes := self.of_node.get(node.name)):

@@ -18,7 +18,8 @@ from muster.proto.resources import Asset, Department, NodePool, PodGroup, Projec
 from muster.proto.units import InvalidFieldError
 from muster.tools.manifests import ManifestError, Manifests
 from muster.tools.plan import api_server
-from muster.tools.plan.controllers import StartOrder, budget_status, set_creation_times, with_condition_taints
+from muster.tools.plan.budgets import set_missing_statuses
+from muster.tools.plan.controllers import StartOrder, set_creation_times, with_condition_taints
 from muster.tools.plan.daemon_pods import bind_daemon_pods
 from muster.tools.plan.expansion import Expansion
 from muster.tools.plan.resource_quotas import QuotaAdmission
@@ -82,9 +83,7 @@ def load(
 
     pods = admit([*manifests.of(PriorityClass), *manifests.of(PodGroup), *expansion.workloads], pods)
     owners = {each.metadata.uid: each for each in expansion.workloads}
-    for budget in manifests.of(PodDisruptionBudget):
-        if budget.status.disruptions_allowed is None:
-            budget.status = budget_status(budget, pods, owners)
+    set_missing_statuses(manifests.of(PodDisruptionBudget), pods, owners)
     made: dict[type[Object], Sequence[Object]] = {Pod: pods, ResourceClaim: expansion.claims}
     made[Node] = list(map(with_condition_taints, manifests.of(Node)))
     storage = VolumeBinding(manifests, expansion.volume_claims.values())

@@ -49,7 +49,8 @@ class VolumeBinding:
         storage_class = self._manifests.get(StorageClass, class_name)
         if storage_class and storage_class.volume_binding_mode == "WaitForFirstConsumer":
             return None
-        if offers := self._storage.offers(claim, class_name):
+        offers = self._storage.offers(claim, class_name).volumes
+        if offers := [volume for volume in offers if self._volumes[volume.metadata.name] is volume]:  # Not yet bound.
             return min(offers, key=lambda volume: len(volume.spec.access_modes))
         return self._provisioned(claim, storage_class) if storage_class else None
 
@@ -68,6 +69,5 @@ class VolumeBinding:
         meta, name = claim.metadata, volume.metadata.name
         reference = ClaimReference(namespace=meta.namespace, name=meta.name, uid=meta.uid)
         self._volumes[name] = replace(volume, spec=replace(volume.spec, claim_ref=reference))
-        self._storage.put(PersistentVolume, name, self._volumes[name])
         status = claim.status if claim.is_bound else ClaimStatus(phase="Bound")
         return replace(claim, spec=replace(claim.spec, volume_name=name), status=status)

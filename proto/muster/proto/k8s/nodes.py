@@ -44,7 +44,7 @@ class NodeSelectorTerm(FrozenFields, kw_only=True, frozen=True):
     match_fields: tuple[Requirement, ...] = ()
 
 
-class NodeSelector(FrozenFields, kw_only=True, frozen=True):
+class NodeSelector(FrozenFields, kw_only=True, frozen=True, cache_hash=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] = ()
 
 

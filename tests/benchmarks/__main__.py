@@ -19,6 +19,7 @@ def main():
     parser.add_argument("--node-list", type=Path, help="Alibaba's openb_node_list_gpu_node.csv")
     parser.add_argument("--pod-lists", type=Path, nargs="+", default=[], help="Alibaba's openb_pod_list_*.csv")
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--repeats", type=int, default=3, help="how often to run each hard cluster, for a median")
     args = parser.parse_args()
     if bool(args.node_list) != bool(args.pod_lists):
         parser.error("--node-list and --pod-lists go together")
@@ -35,7 +36,9 @@ def main():
             rows += live_rows
         elif part == "engine":
             rows += module.run(ceiling, args.scale)
-        elif part in ("tenants", "hard", "memory", "api", "reports", "gpu_reports", "console"):
+        elif part == "hard":
+            rows += module.run(args.scale, args.repeats)
+        elif part in ("tenants", "memory", "api", "reports", "gpu_reports", "console"):
             rows += module.run(args.scale)
         else:
             rows += module.run(args.node_list, args.pod_lists, args.seeds)

@@ -14,7 +14,7 @@ from tests.benchmarks.table import Row
 MAX_AGAINST_PLAIN, MAX_GROWTH = 5, 13
 
 
-def run(scale=1.0, repeats=3):
+def run(scale, repeats):
     nodes, plain = max(round(2000 * scale), 200), None
     for name in CASES:
         small, (large, counts) = measure(name, nodes // 10, repeats)[0], measure(name, nodes, repeats)

@@ -1,22 +1,24 @@
-"""One project's time from create to bound, while another sends the worst that the limits allow."""
+"""One project's time to a bind beside another's worst pods, and its time to a reason behind another's backlog."""
 
 import asyncio
 import time
 from itertools import count
+from statistics import median
 
 import numpy as np
 import uvloop
 
 from muster.proto import labels
+from muster.proto.k8s.pods import Pod
 from tests.benchmarks.live import trials
-from tests.benchmarks.live.arena import BORROWER, GPUS_PER_NODE, OWNER, arena
+from tests.benchmarks.live.arena import BORROWER, GPUS_PER_NODE, OWNER, arena, bounded
 from tests.benchmarks.live.contenders import MUSTER
 from tests.benchmarks.table import Row
 from tests.support.extremes import worst_spec
 
 PAUSE_SECONDS = 0.1
 """Between one create's answer and the next. Kubernetes, not Muster, limits the rate of requests."""
-BACKLOG = 1000
+BACKLOG, UNSCHEDULABLE = 1000, 3000
 
 
 def run(scale=1.0):
@@ -29,7 +31,33 @@ def run(scale=1.0):
         target, met = (f"at most {most}x", bool(ours <= most * other)) if most else ("", None)
         rows.append(Row(name, f"{ours:.1f} ms", f"idle {other:.1f} ms", f"{ours / other:.2f}x", target, met))
     busiest = ", ".join(f"{name} {share:.2f}" for name, share in cores[:8])
-    return [*rows, Row("  cores in use meanwhile", busiest, "", "", "", None)]
+    rows.append(Row("  cores in use meanwhile", busiest, "", "", "", None))
+    idle, behind = uvloop.run(_reasons(nodes, backlog := round(UNSCHEDULABLE * scale)))
+    name = f"Tenants: create to reason behind {backlog:,} of another's unschedulable pods, p50"
+    ratio = behind / idle
+    return [*rows, Row(name, f"{behind:.2f} s", f"idle {idle:.2f} s", f"{ratio:.2f}x", "at most 3x", ratio <= 3)]
+
+
+async def _reasons(nodes, backlog):
+    async with arena(MUSTER, nodes) as at:
+        idle = [await _seconds_to_reason(at, f"idle-{i}") for i in range(3)]
+        await at.create([_too_large(at, f"backlog-{i}", BORROWER) for i in range(backlog)])
+        return median(idle), median([await _seconds_to_reason(at, f"behind-{i}") for i in range(3)])
+
+
+async def _seconds_to_reason(at, name):
+    began = time.perf_counter()
+    await at.kube.create(_too_large(at, name, OWNER))
+    async with bounded(f"pod {name} gets no reason"):
+        while not (await at.kube.get(Pod, f"{OWNER}/{name}")).status.conditions:  # noqa: ASYNC110
+            await asyncio.sleep(0.02)
+    return time.perf_counter() - began
+
+
+def _too_large(at, name, namespace):
+    pod = at.pod(name, namespace)
+    pod["spec"]["containers"][0]["resources"]["limits"] = {labels.GPU: str(GPUS_PER_NODE + 1)}
+    return pod
 
 
 async def _measure(nodes, scale):

@@ -15,7 +15,8 @@ class ControllerSettings(Settings, frozen=True):
     deletion of a generated PodGroup whose gang is gone."""
     status_writes_per_second: Annotated[float, Meta(ge=0.1, le=1e6)] = 50
     """The most requests a second for conditions, Events, PodGroups, annotations, stops and ComputeDomains. They are
-    sent one at a time. Binds count against this rate and go first, but leave about five writes a second."""
+    sent one at a time, and projects take turns. Binds count against this rate and go first, but leave about five writes
+    a second."""
     enforce_scheduler_name: bool = True
     """Whether pods in projects are sent to Muster. See docs/reference/admission.md#which-pods-go-to-muster."""
     namespace_wait_seconds: Seconds = 1

@@ -21,11 +21,24 @@ def short(free):
 
 def test_writes_wait_out_their_delay_and_the_most_urgent_goes_first():
     queue = WriteQueue(delay_seconds=1, refresh_seconds=30)
-    for key, urgency in [*((each.name, each) for each in reversed(Urgency)), ("needless", 1), ("needless", None)]:
-        queue.set(key, urgency, now=0)
-    queue.set("POD", Urgency.POD, now=99)
+    for key, urgency in [*((each.name, each) for each in reversed(Urgency)), ("needless", Urgency.GANG)]:
+        queue.put(key, "ns", urgency, now=0)
+    queue.discard("needless")
+    queue.put("POD", "ns", Urgency.POD, now=99)
     assert (queue.pop(0), queue.pop(0), queue.next_due()) == ("IMMEDIATE", None, 1)
     assert [queue.pop(30) for _ in range(6)] == ["GANG", "POD", "OWNER", "BARE_POD", "REFRESH", None]
+
+
+def test_projects_take_turns_but_not_ahead_of_what_others_act_on():
+    queue = WriteQueue(delay_seconds=1, refresh_seconds=30)
+    for number in range(100):
+        queue.put(f"flood-{number}", "busy", Urgency.GANG, now=0)
+    queue.put("figures", "quiet", Urgency.REFRESH, now=0)
+    queue.put("reason", "quiet", Urgency.POD, now=0)
+    for number in range(2):
+        queue.put(f"stop-{number}", "third", Urgency.IMMEDIATE, now=0)
+    assert [queue.pop(30) for _ in range(6)] == ["stop-0", "stop-1", "flood-0", "reason", "flood-1", "flood-2"]
+    assert len(queue) == 98
 
 
 @pytest.mark.parametrize(

@@ -100,6 +100,9 @@ class PodConditions:
     def urgency(self, uid: str) -> Urgency | None:
         return self._pods[uid].urgency(self._wanted[uid][1]) if uid in self._pods and uid in self._wanted else None
 
+    def namespace(self, uid: str) -> str:
+        return self._pods[uid].meta.namespace
+
     async def write(self, uid: str) -> None:
         pod, (_, wanted), writer = self._pods[uid], self._wanted[uid], self._writer
         is_new_cause = pod.urgency(wanted) == Urgency.POD

@@ -134,6 +134,9 @@ class PodGroups:
     def urgency(self, key: GangKey) -> Urgency | None:
         return urgency(self._reports.get(key), self._pod_groups.get(key))
 
+    def namespace(self, key: GangKey) -> str:
+        return key[0]
+
     async def write(self, key: GangKey) -> None:
         report, pod_group, rate_limited = self._reports.get(key), self._pod_groups.get(key), self._writer.rate_limited
         if pod_group and _is_left_over(report, pod_group):

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Hashable
 from enum import IntEnum
+from itertools import islice, product
 from typing import Generic, TypeVar
 
 LONGEST_YIELD_SECONDS = 0.2
@@ -25,36 +26,55 @@ class Urgency(IntEnum):
     """Only figures have changed."""
 
 
+_TIERS = ([Urgency.IMMEDIATE], [Urgency.GANG, Urgency.POD, Urgency.OWNER, Urgency.BARE_POD], [Urgency.REFRESH])
+"""Within a tier, namespaces take turns, so that one project's backlog does not delay another's reasons."""
+
+
 class WriteQueue(Generic[K]):
     """It holds keys, not contents, so many changes to an object cost one write."""
 
     def __init__(self, delay_seconds: float, refresh_seconds: float) -> None:
         self._delays = [{Urgency.IMMEDIATE: 0, Urgency.REFRESH: refresh_seconds}.get(u, delay_seconds) for u in Urgency]
-        self._lanes: list[OrderedDict[K, float]] = [OrderedDict() for _ in Urgency]
+        self._lanes: OrderedDict[str, list[OrderedDict[K, float]]] = OrderedDict()
+        """By namespace, the next to have its turn first, and then by urgency: when each key is due."""
+        self._places: dict[K, tuple[str, Urgency]] = {}
 
     def __len__(self) -> int:
-        return sum(map(len, self._lanes))
+        return len(self._places)
 
     def __contains__(self, key: K) -> bool:
-        return any(key in lane for lane in self._lanes)
+        return key in self._places
 
-    def set(self, key: K, urgency: Urgency | None, now: float) -> None:
-        """A key keeps its place for as long as its urgency stays the same. None takes it out."""
-        for each, lane in enumerate(self._lanes):
-            if each == urgency:
-                lane.setdefault(key, now + self._delays[each])
-            else:
-                lane.pop(key, None)
+    def put(self, key: K, namespace: str, urgency: Urgency, now: float) -> None:
+        """A key keeps its place for as long as its urgency stays the same."""
+        if self._places.get(key) != (namespace, urgency):
+            self.discard(key)
+            if namespace not in self._lanes:
+                self._lanes[namespace] = [OrderedDict() for _ in Urgency]
+            self._lanes[namespace][urgency][key] = now + self._delays[urgency]
+            self._places[key] = namespace, urgency
+
+    def discard(self, key: K) -> None:
+        if place := self._places.pop(key, None):
+            namespace, urgency = place
+            del self._lanes[namespace][urgency][key]
+            if not any(self._lanes[namespace]):
+                del self._lanes[namespace]
 
     def pop(self, now: float) -> K | None:
-        """The most urgent key that has waited out its delay."""
-        for lane in self._lanes:
-            if lane and next(iter(lane.values())) <= now:
-                return lane.popitem(last=False)[0]
+        """The most urgent key that has waited out its delay, of the namespace whose turn it is."""
+        for tier, (namespace, lanes) in product(_TIERS, self._lanes.items()):
+            for key, due in (first for urgency in tier for first in islice(lanes[urgency].items(), 1)):
+                if due <= now:
+                    self._lanes.move_to_end(namespace)
+                    self.discard(key)
+                    return key
         return None
 
     def next_due(self) -> float | None:
-        return min((next(iter(lane.values())) for lane in self._lanes if lane), default=None)
+        return min(
+            (next(iter(lane.values())) for lanes in self._lanes.values() for lane in lanes if lane), default=None
+        )
 
 
 class RateLimiter:

@@ -36,6 +36,9 @@ class StatusSync(Protocol[K_contra]):
     def urgency(self, key: K_contra, /) -> Urgency | None:
         """How soon it should be written. None if it is current."""
 
+    def namespace(self, key: K_contra, /) -> str:
+        """Whose turn the write takes. Asked only if it has an urgency."""
+
     async def write(self, key: K_contra, /) -> None:
         """Called straight after `urgency` has asked for it. Raises `ApiError`, and is then asked again."""
 
@@ -50,10 +53,11 @@ class Writer:
         self._forbidden: set[str] = set()
         BACKLOG.set_function(self._queue.__len__)
 
-    def enqueue(self, sync: StatusSync[K], key: K) -> None:
-        urgency = sync.urgency(key)
-        self._queue.set((sync, key), urgency, time.monotonic())
-        if urgency is not None:
+    def enqueue(self, sync: StatusSync[K], key: K, *, at_most: Urgency = Urgency.IMMEDIATE) -> None:
+        if (urgency := sync.urgency(key)) is None:
+            self._queue.discard((sync, key))
+        else:
+            self._queue.put((sync, key), sync.namespace(key), max(urgency, at_most), time.monotonic())
             self._changed.set()
 
     def rate_limited(self, request: Awaitable[T]) -> Awaitable[T]:
@@ -86,7 +90,7 @@ class Writer:
                 await asyncio.sleep(RETRY_SECONDS)
                 self.enqueue(sync, key)
             elif (sync, key) not in self._queue:  # If the object has changed, its watch asks again sooner.
-                self._queue.set((sync, key), Urgency.REFRESH, time.monotonic())
+                self.enqueue(sync, key, at_most=Urgency.REFRESH)
 
     def _should_log(self, error: ApiError) -> bool:
         if error.status != 403:
@@ -111,6 +115,9 @@ class EventSync:
 
     def urgency(self, name: str) -> Urgency | None:
         return Urgency.GANG if name in self._waiting else None
+
+    def namespace(self, name: str) -> str:
+        return str(self._waiting[name]["metadata"]["namespace"])
 
     async def write(self, name: str) -> None:
         event = self._waiting.pop(name)

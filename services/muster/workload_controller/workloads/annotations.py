@@ -70,6 +70,9 @@ class Annotations:
             return None
         return Urgency.BARE_POD if uid in entry.pods else Urgency.OWNER
 
+    def namespace(self, uid: str) -> str:
+        return parts.namespace if (parts := self._entries[uid].parts) else ""
+
     async def write(self, uid: str) -> None:
         entry = self._entries[uid]
         owner = entry.parts.owner if entry.parts else None

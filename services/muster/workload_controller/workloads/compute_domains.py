@@ -76,6 +76,9 @@ class ComputeDomains:
         ours = found and found.metadata.labels.get(labels.GENERATED_FOR) == uid
         return Urgency.GANG if found and ours and not found.metadata.deletion_timestamp else None
 
+    def namespace(self, uid: str) -> str:
+        return self._asked[uid].partition("/")[0]
+
     async def write(self, uid: str) -> None:
         key, report, kube = self._asked[uid], self._entries[uid].report, self._writer.kube
         assert report

@@ -98,6 +98,9 @@ class Stopper:
     def urgency(self, uid: str) -> Urgency | None:
         return Urgency.IMMEDIATE if uid in self._requests else None
 
+    def namespace(self, uid: str) -> str:
+        return self._requests[uid].target.metadata.namespace
+
     async def write(self, uid: str) -> None:
         request = self._requests[uid]
         try:

@@ -43,8 +43,9 @@ _built_in = {(adapter.KIND.group, adapter.KIND.name): adapter for adapter in ADA
 _extra: dict[tuple[str, str], type[Workload]] = {}
 
 
-def is_master_pod(labels: Mapping[str, str]) -> bool:
-    owners = (*POD_OWNER_KINDS, *_extra.values())
+def is_master_pod(labels: Mapping[str, str], owner: type[Workload] | None = None) -> bool:
+    """Only its owner's role labels count, since a user can add any other. A Job's pod may have any operator's."""
+    owners = (owner,) if owner and owner.ROLE_LABELS else (*POD_OWNER_KINDS, *_extra.values())
     return any(each.is_master_name(labels[key]) for each in owners for key in each.ROLE_LABELS if key in labels)
 
 

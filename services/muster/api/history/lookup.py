@@ -9,6 +9,7 @@ from muster.api.web import Call, ProblemError, Scope
 from muster.infra.database.connection import Record
 from muster.infra.database.workloads import UPSERT_WORKLOAD, workload_columns
 from muster.infra.kube import Manifest
+from muster.pipeline.gangs import adapter
 from muster.pipeline.gangs.options import labelled_type
 from muster.proto import labels
 from muster.proto.gangs import WorkloadRef, WorkloadType
@@ -17,7 +18,7 @@ from muster.proto.k8s.pods import Pod
 from muster.proto.units import creation_ms
 from muster.proto.workload_types import TYPES
 from muster.proto.workloads import Phase, WorkloadReport
-from muster.workloads.kinds.registry import INDEX_LABELS, is_master_pod
+from muster.workloads.kinds.registry import INDEX_LABELS, ROLE_LABELS, is_master_pod
 
 COLUMNS = """
     id, project_id, project_name, type, submitted_by, created_at, deleted_at, report, spec IS NOT NULL AS submitted, (
@@ -98,11 +99,12 @@ async def pods_of(cluster: Cluster, workload: Workload) -> list[Pod]:
 
 
 def _pod_order(pod: Pod) -> tuple[object, ...]:
-    """Leaders come first, then pods by index. Of several attempts at one index, the latest does."""
+    """Leaders first, `leader` before `head-workers`, then by index. Of several attempts at one index, the latest."""
     meta = pod.metadata
     indexes = [(len(index), index) for index in filter(None, map(meta.labels.get, INDEX_LABELS))]
-    age = -creation_ms(meta)
-    return bool(meta.deletion_timestamp), not is_master_pod(meta.labels), indexes, pod.finished, age, meta.name
+    roles = (meta.labels.get(key, "").lower() for key in ROLE_LABELS)
+    rank = 0 if any(role in adapter.Workload.MASTER_NAMES for role in roles) else 1 if is_master_pod(meta.labels) else 2
+    return bool(meta.deletion_timestamp), rank, indexes, pod.finished, -creation_ms(meta), meta.name
 
 
 async def note_submission(cluster: Cluster, manifest: Manifest, workload_type: str, request: object) -> None:

@@ -119,13 +119,14 @@ def test_a_master_of_any_name_has_the_masters_rules_as_a_template_and_as_a_pod()
     most = {role: {"compute": {"gpuDevicesRequest": {"max": gpus}}} for role, gpus in (("master", 4), ("worker", 1))}
     cluster = under(policy("distributed", rules=most))
 
-    def pod_as(role):
+    def pod_as(role, **labels):
         made = manifest("v1", "Pod", **template(4)["spec"])
         owner = {"apiVersion": "example.com/v1", "kind": "Trainer", "name": "t", "uid": "u", "controller": True}
-        made["metadata"] |= {"labels": {"example.com/role": role}, "ownerReferences": [owner]}
+        made["metadata"] |= {"labels": {"example.com/role": role} | labels, "ownerReferences": [owner]}
         return made
 
     assert not refusal(trainer(2, coordinator=template(4)), cluster)
     assert not refusal(pod_as("coordinator"), cluster)
     assert "4 is above the maximum of 1" in refusal(trainer(2, gpus=4), cluster)
     assert "4 is above the maximum of 1" in refusal(pod_as("leader"), cluster)
+    assert "4 is above the maximum of 1" in refusal(pod_as("worker", **{"ray.io/node-type": "head"}), cluster)

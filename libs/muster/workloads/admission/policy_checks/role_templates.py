@@ -35,7 +35,8 @@ def role_templates_of(workload: ManifestMap, adapter: type[Workload] | None, wor
     if adapter is None or adapter is knative.Revision:
         template = template_of(workload["metadata"], workload["spec"])
         tags = template.metadata["labels"]
-        pods = [RoleTemplate(template, tags, workload, is_master_pod(tags.texts()))]
+        is_master = is_master_pod(tags.texts(), owner_of(meta_of(workload["metadata"])))
+        pods = [RoleTemplate(template, tags, workload, is_master)]
     elif adapter is RunaiJob and workload["spec"].data.get("distributedTraining") is not None:
         has_master = workload["spec"]["distributedTraining"].data.get("master") is not None
         pods = [_of_runai_job(workload, role) for role in (("worker", "master") if has_master else ("worker",))]

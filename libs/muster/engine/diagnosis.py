@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -67,6 +68,13 @@ def _volumes_within(txn: Transaction, pool: Pool, pods: list[Pod]) -> list[Reaso
             if not placer.place_pod(pod, None):
                 return _ShapeGroup(txn, pool, [pod]).filtered()
     return []
+
+
+class _Filtering(NamedTuple):
+    """The nodes lost to each filter that depends on other pods, and those that are left."""
+
+    lost: Counter[str]
+    left: Mask
 
 
 class _ShapeGroup:
@@ -189,29 +197,25 @@ class _ShapeGroup:
     @cached_property
     def _failed_filters(self) -> Counter[str]:
         """How many nodes fail each filter that depends on other pods, including the gang's own."""
-        found = self._filtering[0].copy()
+        found = self._filtering.lost.copy()
         if self._one_per_node and len(self._pods) > 1:
             found[f"{self._one_per_node} within the gang"] = int(np.count_nonzero(self._fits))
         return +found
 
     @cached_property
-    def _filtering(self) -> tuple[Counter[str], Mask]:
-        """The nodes lost to each filter that depends on other pods, and those that are left.
-
-        Arrays rule out most of them. The others are looked at one by one only if they have room for the pod.
-        """
+    def _filtering(self) -> _Filtering:
+        """Arrays rule out most nodes. The others are looked at one by one only if they have room for the pod."""
         nodes, lost, left = self._layout.nodes, Counter[str](), self._allowed.copy()
-        for passing in self._filter.masks(self._layout) if self._filter else ():
-            if len(failing := np.flatnonzero(left & ~passing)):
-                lost[self._failed_filter(nodes[failing[0]])] += len(failing)
-                left &= passing
+        for name, passing in self._filter.masks(self._layout) if self._filter else ():
+            lost[name] += int(np.count_nonzero(left & ~passing))
+            left &= passing
         if self._shape.claims or (self._filter and not self._filter.masks_are_exact):
             doubtful = left if self._shape.claims else left & (self._upper_bounds > 0)
             for index in np.flatnonzero(doubtful).tolist():
                 if failed := self._failed_filter(nodes[index]):
                     lost[failed] += 1
                     left[index] = False
-        return lost, left
+        return _Filtering(lost, left)
 
     def _failed_filter(self, node: Node) -> str:
         check_deadline()
@@ -238,7 +242,7 @@ class _ShapeGroup:
     def _pods_per_node(self) -> Ints:
         """Exactly how many of the pods each node could take."""
         shape, most = self._shape, 1 if self._one_per_node else len(self._pods)
-        counts: Ints = np.minimum(self._upper_bounds * self._filtering[1], most).astype(np.int64)
+        counts: Ints = np.minimum(self._upper_bounds * self._filtering.left, most).astype(np.int64)
         whole_milli, emptiest_milli = self._pool.gpu_room().T
         if self._layout.uniform and not self._layout.has_devices:
             if shape.share:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from random import Random
+from unittest.mock import Mock
 
 import pytest
 
@@ -10,6 +11,7 @@ from muster.engine.placement.filters import pod_filter_for
 from muster.engine.scoring.packing import Packer
 from muster.engine.scoring.pod_mix import PodMix
 from muster.engine.scoring.ranking import Rankings
+from muster.pipeline.accounting.deadline import OutOfTimeError
 from tests.support.random_worlds import RandomWorld
 from tests.support.seeds import seeds
 from tests.support.world import World, having, shape
@@ -88,4 +90,17 @@ def test_a_filters_masks_agree_with_filtering_one_node_at_a_time(seed):
             if pod_filter := pod_filter_for(accounting, pod):
                 masks = list(pod_filter.masks(layout))
                 for node in layout.nodes:
-                    assert all(mask[node.index] for mask in masks) == (not pod_filter.failed_filter(node))
+                    failed = (name for name, passing in masks if not passing[node.index])
+                    assert next(failed, "") == pod_filter.failed_filter(node)
+
+
+def test_a_ranking_that_was_interrupted_misses_no_change(world, monkeypatch):
+    world.node("a", "b")
+    pool = world.cluster.pools["default"]
+    ranking, everywhere = Rankings(pool, world.cluster.pod_mix.mix()).of(shape(8)), pool.layout.working
+    assert ranking.best(everywhere).name == "a"
+    world.pod("other", on="a")
+    with monkeypatch.context() as patch, pytest.raises(OutOfTimeError):  # noqa: PT012
+        patch.setattr(ranking, "_score", Mock(side_effect=OutOfTimeError))
+        ranking.best(everywhere)
+    assert ranking.best(everywhere).name == "b"

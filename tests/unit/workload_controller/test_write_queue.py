@@ -39,6 +39,10 @@ def test_projects_take_turns_but_not_ahead_of_what_others_act_on():
         queue.put(f"stop-{number}", "third", Urgency.IMMEDIATE, now=0)
     assert [queue.pop(30) for _ in range(6)] == ["stop-0", "stop-1", "flood-0", "reason", "flood-1", "flood-2"]
     assert len(queue) == 98
+    queue.put("other reason", "third", Urgency.POD, now=0)
+    assert queue.pop(30) == "flood-3"
+    queue.put("stop", "third", Urgency.IMMEDIATE, now=0)
+    assert [queue.pop(30), queue.pop(30)] == ["stop", "other reason"], "a stop does not cost its project's turn"
 
 
 @pytest.mark.parametrize(

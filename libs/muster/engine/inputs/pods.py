@@ -74,7 +74,7 @@ def _facts(pod: Pod, managed: bool, shape: Shape, problem: str, now_ms: int) -> 
         uid=meta.uid,
         namespace=meta.namespace,
         name=meta.name,
-        shape=_shared_copy(shape),
+        shape=shape if shape.pod_rules and shape.pod_rules.claims else _shared_copy(shape),
         state=state,
         node=pod.spec.node_name if on_node else "",
         devices=devices_in_use(meta, shape.share) if on_node and shape.share else (),
@@ -155,7 +155,10 @@ def _started_ms(pod: Pod) -> int:
 
 @lru_cache(maxsize=4096)
 def _shared_copy(shape: Shape) -> Shape:
-    """Equal shapes become one object, which saves memory and makes comparing them quick."""
+    """Equal shapes become one object, which saves memory and makes comparing them quick.
+
+    It is not for shapes with unbound claims, whose lists of free volumes would stay in memory.
+    """
     return shape
 
 

@@ -15,6 +15,7 @@ from muster.engine.state.affinity_index import term_selects
 from muster.engine.state.layout import Layout
 from muster.engine.state.model import Node, Pod
 from muster.engine.state.nominations import after_nominees
+from muster.engine.state.volume_claims import lack_of_volume
 from muster.pipeline.accounting.deadline import check_deadline
 from muster.proto.reasons import NOMINATION
 
@@ -75,27 +76,38 @@ class PodFilter:
         rules = self._rules
         return not (rules.ports or rules.volumes or rules.claims or self._accounting.nominations.by_node)
 
-    def masks(self, layout: Layout[Node]) -> Iterator[Mask]:
-        """`failed_filter` for all nodes at once: for each filter in turn, at least the nodes that pass it."""
+    def candidates(self, layout: Layout[Node]) -> Mask:
+        """At least the nodes that pass every filter."""
+        found = np.ones(len(layout.nodes), bool)
+        for _, passing in self.masks(layout):
+            found &= passing
+        return found
+
+    def masks(self, layout: Layout[Node]) -> Iterator[tuple[str, Mask]]:
+        """`failed_filter` for all nodes at once: each filter's name, and at least the nodes that pass it."""
         accounting, index, rules, matched = self._accounting, layout.index, self._rules, self._pod.matched_terms
         if rules.ports:
-            yield ~layout.mask_of(set[Node]().union(*(accounting.host_ports.get(p, ()) for p in rules.ports.taken)))
-        for full in accounting.volumes.at_attach_limit(self._pod):
-            for limit in sorted(set(full.values())):
-                yield ~layout.mask_of([node for node, own in full.items() if own == limit])
+            in_use = set[Node]().union(*(accounting.host_ports.get(port, ()) for port in rules.ports.taken))
+            yield "host ports", ~layout.mask_of(in_use)
+        for limit, full in accounting.volumes.at_attach_limit(self._pod).items():
+            yield limit, ~layout.mask_of(full)
         repelled = [(term, self._terms[term].selected) for term in rules.anti_affinity]
         repelled += [(t, self._terms[t].anti_affine) for t in matched & accounting.affinity_index.anti_affinity_terms]
         for term, counts in repelled:
             check_deadline()
-            yield index.lookup(term.key, counts) == 0
+            yield "pod anti-affinity", index.lookup(term.key, counts) == 0
         is_first = self._is_first_of_its_set()
         for term in rules.affinity:
-            yield (index.codes(term.key) if is_first else index.lookup(term.key, self._terms[term].selected)) > 0
+            nearby = index.codes(term.key) if is_first else index.lookup(term.key, self._terms[term].selected)
+            yield "pod affinity", nearby > 0
         for (spread, counts, _), floor in zip(self._spreads, self._floors, strict=True):
             most = min(floor + spread.max_skew - (spread.term in matched), INFINITE)
-            yield (index.codes(spread.term.key) > 0) & (index.lookup(spread.term.key, counts) <= most)
+            yield (
+                "topology spread",
+                (index.codes(spread.term.key) > 0) & (index.lookup(spread.term.key, counts) <= most),
+            )
         for claim in rules.claims:
-            yield accounting.claims.candidates(claim, index)
+            yield lack_of_volume(claim), accounting.claims.candidates(claim, index)
 
     def preference(self, layout: Layout[Node]) -> Ints | None:
         """Preferred affinity less soft spread, for each node. Higher is better. None if the pod has neither."""

@@ -1,10 +1,8 @@
 """The placement of one pod: its node, its shared GPUs and its claims' devices."""
 
 from collections.abc import Collection, Sequence
-from functools import reduce
 from hashlib import blake2b
 from itertools import count
-from operator import and_
 
 import numpy as np
 
@@ -160,7 +158,7 @@ class PodPlacer:
         def candidates() -> Mask:
             layout = self.pool.layout
             closed = self.closed_nodes(pod, backfill=backfill) | layout.mask_of(avoid)
-            return reduce(and_, pod_filter.masks(layout) if pod_filter else (), ~closed)
+            return ~closed & pod_filter.candidates(layout) if pod_filter else ~closed
 
         return NodeCheck(accepts, candidates)
 

@@ -69,8 +69,6 @@ class PreemptionRequest:
 class Attempt(ABC):
     """Subclasses decide which pods may be victims. Rolling the transaction back also restores the victims."""
 
-    STEP_COST = 1
-    """How many of a search's steps each victim that is tried counts for."""
     may_override_budgets = False
 
     def __init__(self, request: PreemptionRequest) -> None:
@@ -92,10 +90,6 @@ class Attempt(ABC):
     @abstractmethod
     def take(self, pod: Pod) -> bool:
         """Make a victim of the pod, with the pods that must go with it, if the rules allow."""
-
-    def help_alone(self, rows: Floats) -> Mask | None:
-        """Which candidates may be of use without victims on other nodes. None for all."""
-        return None
 
     def shortfall(self) -> Vector:
         """What must be freed in the queue or below its ancestors, on any node, to stay within limit and fair share."""

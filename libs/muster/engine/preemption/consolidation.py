@@ -15,8 +15,6 @@ _STEPS_FOR_MOVED_PODS = 32
 
 
 class ConsolidationAttempt(Attempt):
-    STEP_COST = 16  # Each try also searches for places for the pods that move.
-
     def __init__(self, request: PreemptionRequest, *, entitled: bool) -> None:
         """Unless the batch is `entitled`, that is, ends within its fair share, queues that wait are left alone."""
         super().__init__(request)
@@ -36,18 +34,16 @@ class ConsolidationAttempt(Attempt):
     def estimate(self, rows: Floats) -> Floats:
         started = rows[:, column.FLAGS] < column.ASSUMED
         run_ms = np.maximum(self.txn.now_ms - rows[:, column.STARTED], 0)
-        cost: Floats = started * (1 + 1e-3 * np.log1p(rows[:, 0] * run_ms)) + 1e-3 + 1e9 * ~self.help_alone(rows)
+        cost: Floats = started * (1 + 1e-3 * np.log1p(rows[:, 0] * run_ms)) + 1e-3 + 1e9 * ~self._may_have_gap(rows)
         return cost
 
-    def help_alone(self, rows: Floats) -> Mask:
-        """Those for which there may be a gap: on another node or, for a fraction, on another GPU of its own."""
+    def _may_have_gap(self, rows: Floats) -> Mask:
+        """On any node or, for a fraction, on its own. Any other pod can move only if others make way for it."""
         emptiest, needed = self.pool.gpu_room()[:, 1], rows[:, column.PER_DEVICE]
         order = np.argsort(-emptiest, kind="stable")
         # Row n has the most of each resource on any of the n nodes with the emptiest devices.
         most = np.maximum.accumulate(np.vstack([np.full(3, -1), self.pool.free()[order, :3]]))
-        gpu_milli = np.where(needed == 1000, rows[:, 0], needed) if self.pool.layout.uniform else np.zeros(len(rows))
-        least = np.stack([gpu_milli, rows[:, 1], rows[:, 2]], axis=1)
-        elsewhere = (most[np.searchsorted(-emptiest[order], -needed, "right")] >= least).all(axis=1)
+        elsewhere = (most[np.searchsorted(-emptiest[order], -needed, "right")] >= rows[:, column.CHARGE]).all(axis=1)
         has_gap: Mask = elsewhere | ((needed % 1000 > 0) & (needed <= emptiest[rows[:, column.NODE].astype(np.int64)]))
         return has_gap
 

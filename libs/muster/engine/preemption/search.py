@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable
 from dataclasses import dataclass
+from enum import Enum, auto
 from functools import cached_property
 from itertools import accumulate
 
@@ -33,6 +34,9 @@ _NODES_COMPARED = 6
 _STEPS_PER_POD = 64
 _STEPS_AFTER_A_FIND = 64
 _STEPS_FOR_A_CHAIN = 256
+_STEPS_PER_FAILED_MOVE = 3
+"""Times the square of the pods that found no place, since the search for their places backtracks."""
+_BLOCKED_NODES_TRIED = 3
 _HOPELESS = 1e9
 _HOPELESS_NODES_TRIED = 16
 
@@ -55,9 +59,7 @@ def find_room(attempt: Attempt) -> bool:
         found = _try_every_set(attempt, few, budget)
         if found or not budget.ran_out:
             return found
-    if (helpful := candidates.helping_alone()) is not candidates:
-        candidates, reach = helpful, helpful.reach()
-    budget = SearchBudget(allowed := allowed // attempt.STEP_COST + _STEPS_PER_POD * len(request.pods))
+    budget = SearchBudget(allowed := allowed + _STEPS_PER_POD * len(request.pods))
     _free_exclusive_claims(attempt, candidates)
     _relieve_queue(attempt, candidates)
     if attempt.shortfall() == ZERO and place(_EvictingPlacer(attempt, candidates, reach, budget), request.pods, budget):
@@ -89,12 +91,6 @@ class _Candidates:
             held = held_by_budgets(attempt.pool, budgets, positions)
         return cls(rows, attempt, positions, attempt.pool.victim_index.objects.copy() if len(rows) else [], held)
 
-    def helping_alone(self) -> _Candidates:
-        """Those that the search by node can use."""
-        if (kept := self.attempt.help_alone(self.rows)) is None:
-            return self
-        return _Candidates(self.rows[kept], self.attempt, self.positions[kept], self.pods, self.held_by_budgets[kept])
-
     @cached_property
     def costs(self) -> Floats:
         return self.attempt.estimate(self.rows) + _HOPELESS * self.held_by_budgets if len(self.rows) else np.zeros(0)
@@ -120,9 +116,9 @@ def _try_every_set(attempt: Attempt, pods: list[Pod], budget: SearchBudget) -> b
     def complete() -> bool:
         return attempt.place_batch(budget) and attempt.is_valid()
 
-    def works() -> bool:
+    def outcome() -> _Outcome:
         with txn.what_if():
-            return complete()
+            return _Outcome.WORKS if complete() else _Outcome.NEEDS_MORE
 
     if not any(pod.shape.pod_rules and pod.shape.pod_rules.affinity for pod in request.pods):
         with txn.what_if():
@@ -133,7 +129,7 @@ def _try_every_set(attempt: Attempt, pods: list[Pod], budget: SearchBudget) -> b
     lacking = minus(total(_least(attempt, pod.shape) for pod in request.pods), _vector(pool.free().sum(axis=0) + 1))
     if isinstance(attempt, EvictionAttempt):
         attempt.lenient = True
-    best = _Subsets(attempt, pods, most(lacking, attempt.shortfall()), works, budget, patience=budget.left).cheapest()
+    best = _Subsets(attempt, pods, most(lacking, attempt.shortfall()), outcome, budget, patience=budget.left).cheapest()
     if best:
         cut_short, budget.left = budget.ran_out, txn.cluster.options.search_steps
         savepoint = txn.savepoint()
@@ -167,6 +163,15 @@ def _relieve_queue(attempt: Attempt, candidates: _Candidates) -> None:
                 attempt.take(pod)
 
 
+class _Outcome(Enum):
+    """Of taking one set of victims."""
+
+    WORKS = auto()
+    NEEDS_MORE = auto()
+    DEAD_END = auto()
+    """There is room, but no place for the pods that move. Moving more of them would not help."""
+
+
 class _Subsets:
     """Branch and bound over the subsets of some candidates."""
 
@@ -175,15 +180,13 @@ class _Subsets:
         attempt: Attempt,
         pods: list[Pod],
         lacking: Vector,
-        works: Callable[[], bool | None],
+        outcome: Callable[[], _Outcome],
         budget: SearchBudget,
         patience: int,
     ) -> None:
-        """`works` is asked only once `lacking` has been freed. It gives None if more victims will not help.
-
-        After a find, `patience` more steps are spent.
-        """
-        self._attempt, self._pods, self._works, self._budget, self._patience = attempt, pods, works, budget, patience
+        """`outcome` is asked only once `lacking` has been freed. After a find, `patience` more steps are spent."""
+        self._attempt, self._pods, self._outcome = attempt, pods, outcome
+        self._budget, self._patience = budget, patience
         self._goal = plus(attempt.freed, lacking)
         self._rest = list(accumulate((pod.charge for pod in reversed(pods)), plus))[::-1]
         self._best: tuple[Cost, list[Pod]] | None = None
@@ -211,9 +214,10 @@ class _Subsets:
                 continue
             tried.add(signature)
             if self._bound is None or attempt.cost < self._bound:
-                if works := within(self._goal, attempt.freed) and self._works():
+                outcome = self._outcome() if within(self._goal, attempt.freed) else _Outcome.NEEDS_MORE
+                if outcome is _Outcome.WORKS:
                     self._bound, self._best = attempt.cost, (attempt.cost, [*taken, pod])
-                elif works is not None and len(taken) < 256:
+                elif outcome is _Outcome.NEEDS_MORE and len(taken) < 256:
                     self._extend(index + 1, [*taken, pod])
             attempt.txn.roll_back(savepoint)
 
@@ -251,9 +255,7 @@ class _EvictingPlacer(PodPlacer):
             return True
         attempt, shortlist = self._attempt, self._shortlist
         if shortlist is None or shortlist.shape != pod.shape or shortlist.scope is not scope or shortlist.outdated():
-            candidates = (
-                self._candidates if self.txn.savepoint() == self._savepoint else _Candidates.of(attempt).helping_alone()
-            )
+            candidates = self._candidates if self.txn.savepoint() == self._savepoint else _Candidates.of(attempt)
             shortlist = self._shortlist = _Shortlist(candidates, pod, scope)
         if not (found := self._cheapest(pod, shortlist)):
             return False
@@ -275,18 +277,21 @@ class _EvictingPlacer(PodPlacer):
         while position < len(shortlist.nodes) and compared < self._compared and not self._budget.ran_out:
             node = shortlist.nodes[position]
 
-            def works(node: Node = node) -> bool | None:
+            def outcome(node: Node = node) -> _Outcome:
                 if not self.is_feasible(pod, node):
-                    return False
-                with self.txn.what_if():  # If those that must move find no place, nor would more of them.
-                    return self._move_in(pod, node, first) or None
+                    return _Outcome.NEEDS_MORE
+                with self.txn.what_if():
+                    if self._move_in(pod, node, first):
+                        return _Outcome.WORKS
+                self._budget.left -= _STEPS_PER_FAILED_MOVE * (len(attempt.victims) - first) ** 2
+                return _Outcome.DEAD_END
 
             lacking = minus(least, node.available.row()[:3])
-            subsets = _Subsets(attempt, shortlist.pods_on(node), lacking, works, self._budget, _STEPS_AFTER_A_FIND)
+            subsets = _Subsets(attempt, shortlist.pods_on(node), lacking, outcome, self._budget, _STEPS_AFTER_A_FIND)
             if found := subsets.cheapest(beating=bound):
                 bound, best = found[0], (node, found[1])
             if best is None:
-                del shortlist.nodes[position]
+                shortlist.give_up(position)
             else:
                 position, compared = position + 1, compared + 1
         return best
@@ -321,11 +326,12 @@ class _Shortlist:
         before = np.cumsum(cover) - cover
         needed = before - before[np.searchsorted(nodes, nodes)] < 1 - 1e-6
         estimate = np.bincount(nodes, costs * needed, len(layout.nodes))
-        if pod_filter := pod_filter_for(attempt.txn.cluster.accounting, pod):
-            for passing in pod_filter.masks(layout):  # Elsewhere, certain pods would have to go as well.
-                estimate = np.where(passing, estimate, 2 * estimate)
+        pod_filter = pod_filter_for(attempt.txn.cluster.accounting, pod)
+        self._blocked = ~pod_filter.candidates(layout) if pod_filter else np.zeros(len(layout.nodes), bool)
+        """The nodes from which certain pods must go, such as one with the same host port."""
+        self._blocked_failures = 0
         present = np.flatnonzero(np.bincount(nodes))
-        ranked = present[np.argsort(estimate[present], kind="stable")]
+        ranked = present[np.lexsort((self._blocked[present], estimate[present]))]
         hopeful = int((estimate[ranked] < _HOPELESS).sum())
         self.nodes = [layout.nodes[index] for index in ranked[: hopeful + _HOPELESS_NODES_TRIED].tolist()]
         self._picks, self._sorted_nodes = picks[order], nodes
@@ -333,6 +339,13 @@ class _Shortlist:
     def pods_on(self, node: Node) -> list[Pod]:
         first, last = np.searchsorted(self._sorted_nodes, (node.index, node.index + 1))
         return [pod for pod in self._candidates.in_order(self._picks[first:last]) if pod.placed and pod.node is node]
+
+    def give_up(self, position: int) -> None:
+        """Drop a node where no victims would do. If that keeps happening on blocked nodes, they are left for last."""
+        if self._blocked[self.nodes.pop(position).index]:
+            self._blocked_failures += 1
+            if self._blocked_failures == _BLOCKED_NODES_TRIED:
+                self.nodes.sort(key=lambda node: self._blocked.item(node.index))
 
     def outdated(self) -> bool:
         """Once a lender has fallen to its fair share, other queues' nodes may be cheaper."""

@@ -6,7 +6,7 @@ for their keys, and a node is scored exactly only if its bound is the lowest.
 """
 
 from collections.abc import Callable, Collection
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -76,16 +76,22 @@ class Ranking:
             elif check is None or check.accepts(self._nodes[index]):
                 return self._nodes[index]
             else:
-                keys[index if is_narrowed else [index, *np.flatnonzero(~check.candidates())]] = _UNFIT
-                is_narrowed = True
+                keys[index] = _UNFIT
+                if not is_narrowed:
+                    keys[~check.candidates()], is_narrowed = _UNFIT, True
         return None
 
     def _catch_up(self) -> None:
-        if len(changed := self._changes.read()) > _FEW_NODES:
-            self._bound(changed)
-        else:
-            for index in changed:
-                self._score(index)
+        changed = self._changes.read()
+        try:
+            if len(changed) > _FEW_NODES:
+                self._bound(changed)
+            else:
+                for index in changed:
+                    self._score(index)
+        except Exception:  # Most often, the workload has run out of time. The next one must not miss these changes.
+            self._changes = ChangeReader(self._pool)
+            raise
 
     def _score(self, index: int) -> int:
         node, key = self._nodes[index], _UNFIT
@@ -155,7 +161,6 @@ class Rankings:
         return ranking
 
 
-@lru_cache(maxsize=4096)
 def _size(shape: Shape) -> Shape:
     """A shape's resources alone. Pods that differ only in their rules share a ranking."""
     size = replace(shape, node_rules=_ANYWHERE, pod_rules=None, volume_causes=(), priority=0)

@@ -13,8 +13,8 @@ from muster.engine.selectors import matches
 from muster.engine.state.label_index import SelectorIndex
 from muster.engine.state.model import Pod
 
-_NEVER, _ALWAYS = 0, 1
-"""The numbers that stand for no budget, and for several."""
+_NO_BUDGET, _SEVERAL = 0, 1
+"""Numbers that no budget has. The first is never exhausted, and the second always."""
 _MAX_REMEMBERED = 20_000
 _MAX_REQUIREMENTS = 1024
 """That one pod is compared with. Further budgets are left to the Eviction API, which still honours them."""
@@ -105,7 +105,7 @@ class Budgets:
     def number_for(self, pod: Pod) -> int:
         """Where `exhausted` shows that the pod cannot be evicted. Of an unready pod, only `forbidding` knows."""
         budgets = self.covering(pod) if pod.facts.health is Health.READY else ()
-        return _ALWAYS if len(budgets) > 1 else budgets[0].number if budgets else _NEVER
+        return _SEVERAL if len(budgets) > 1 else budgets[0].number if budgets else _NO_BUDGET
 
     def forbidding(self, pods: Iterable[Pod], spent: Mapping[Budget, int]) -> Budget | None:
         """A budget that does not allow these evictions on top of those that are `spent` tentatively."""

@@ -20,7 +20,8 @@ from muster.pipeline.accounting.device_allocator import gpu_milli_range
 from muster.proto.labels import GPU
 
 _MAX_CACHED_BYTES = 64 << 20
-"""For the arrays of node rules."""
+"""For the arrays of node rules, and the lists of free local volumes that rules and shapes keep alive."""
+_BYTES_PER_VOLUME = 256
 _MAX_CACHED_SHAPES = 32_768
 
 
@@ -222,6 +223,8 @@ class Layout(Generic[N]):
             found = Eligibility(allowed & ~self._unshareable if shares else allowed, scores if scores.any() else None)
             self._eligibility[rules, shares] = found
             self._cached_bytes += allowed.nbytes + (0 if found.preference is None else scores.nbytes)
+            terms = (term for selector in rules.volume_affinities for term in selector.node_selector_terms)
+            self._cached_bytes += _BYTES_PER_VOLUME * sum(len(r.values) for t in terms for r in t.match_expressions)
         return found
 
     def distinct_sizes(self, among: Mask) -> list[NodeResources]:

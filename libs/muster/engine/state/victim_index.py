@@ -9,8 +9,8 @@ from muster.engine.state.model import GangInfo, Pool
 
 CHARGE = slice(0, 3)
 NODE, QUEUE, PRIORITY, STARTED, GANG_SIZE, FLAGS, SUBMITTED, ENDS, PER_DEVICE, _BUDGET = range(3, 13)
-"""The columns. GANG_SIZE is how many pods must go if this one does: 0 if it is elastic. PER_DEVICE is at most the
-milli-GPUs that it needs free on one device."""
+"""The columns. GANG_SIZE is how many pods must go if this one does: 0 if it is elastic. PER_DEVICE is a lower bound on
+the milli-GPUs that it needs free on one device."""
 PREEMPTIBLE, MOVABLE, ASSUMED = 1, 2, 4
 _UNKNOWN = -1
 

@@ -19,6 +19,10 @@ class _AssumedVolume:
     users: int = 0
 
 
+def lack_of_volume(claim: UnboundClaim) -> str:
+    return f"the lack of a volume for claim {claim.name}"
+
+
 class AssumedVolumes:
     def __init__(self) -> None:
         self._assumed: dict[tuple[str, str], _AssumedVolume] = {}
@@ -45,7 +49,7 @@ class AssumedVolumes:
             elif node.name in claim.failed_on:
                 return f"a failure to make the volume of claim {claim.name}"
             else:
-                return f"the lack of a volume for claim {claim.name}"
+                return lack_of_volume(claim)
         return ""
 
     def count(self, claims: tuple[UnboundClaim, ...], node: Node, sign: int) -> None:
@@ -65,8 +69,9 @@ class AssumedVolumes:
     def _release(self, volume: str) -> None:
         self._taken.discard(volume)
         for volumes, used_up in self._used_up.items():
-            for value in needed.values if volume in volumes.reach and (needed := volumes.needed_label(volume)) else ():
-                used_up.pop(value, None)
+            if volume in volumes.reach and (needed := volumes.needed_label(volume)):
+                for value in needed.values:
+                    used_up.pop(value, None)
 
     def _choose(self, claim: UnboundClaim, node: Node, avoid: list[str]) -> str | None:
         """A volume, or "" to provision one."""

@@ -29,13 +29,17 @@ class Volumes:
                 self._check_limit(driver, node)
         return before != volumes
 
-    def at_attach_limit(self, pod: Pod) -> Iterator[dict[Node, int]]:
-        """For each of the pod's volumes, some of the nodes that cannot attach it, with their limits."""
+    def at_attach_limit(self, pod: Pod) -> dict[str, list[Node]]:
+        """Some of the nodes that cannot attach one of the pod's volumes, by the limit that they have reached."""
+        found: dict[str, list[Node]] = {}
         for attachment in sorted(_use(pod.shape).attachments):
             full = self._at_limit.get(attachment.driver, {}).copy()
             for node in self._users.get(attachment, ()):
                 full.pop(node, None)
-            yield full
+            for limit in sorted(set(full.values())):
+                nodes = found.setdefault(_attach_limit(attachment.driver, limit), [])
+                nodes += [node for node, own in full.items() if own == limit]
+        return found
 
     def count(self, pod: Pod, node: Node, sign: int) -> None:
         """Count a placed or terminating pod in or out."""
@@ -102,12 +106,16 @@ class Volumes:
             counts.update(attachment.driver for attachment in podless)
         for driver in sorted({attachment.driver for attachment in new} & volumes.limits.keys()):
             if counts[driver] > volumes.limits[driver]:
-                return f"the attach limit of {driver} ({volumes.limits[driver]})"
+                return _attach_limit(driver, volumes.limits[driver])
         return ""
 
 
 def _use(shape: Shape) -> VolumeUse:
     return (shape.pod_rules and shape.pod_rules.volumes) or _NO_USE
+
+
+def _attach_limit(driver: str, limit: int) -> str:
+    return f"the attach limit of {driver} ({limit})"
 
 
 def _exclusive_claim_in_use(claim: str) -> str:

@@ -1,9 +1,8 @@
 """A priority queue of objects whose status must be written, and the rate limit of those writes."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from enum import IntEnum
-from itertools import islice, product
 from typing import Generic, TypeVar
 
 LONGEST_YIELD_SECONDS = 0.2
@@ -26,17 +25,20 @@ class Urgency(IntEnum):
     """Only figures have changed."""
 
 
-_TIERS = ([Urgency.IMMEDIATE], [Urgency.GANG, Urgency.POD, Urgency.OWNER, Urgency.BARE_POD], [Urgency.REFRESH])
-"""Within a tier, namespaces take turns, so that one project's backlog does not delay another's reasons."""
+_Lanes = list[OrderedDict[K, float]]
+"""One namespace's keys, by urgency, each with the time when it is due."""
 
 
 class WriteQueue(Generic[K]):
-    """It holds keys, not contents, so many changes to an object cost one write."""
+    """It holds keys, not contents, so many changes to an object cost one write.
+
+    Immediate writes go first and refreshes last. Within each of those three tiers, namespaces take turns, so that one
+    project's backlog does not delay another's reasons.
+    """
 
     def __init__(self, delay_seconds: float, refresh_seconds: float) -> None:
         self._delays = [{Urgency.IMMEDIATE: 0, Urgency.REFRESH: refresh_seconds}.get(u, delay_seconds) for u in Urgency]
-        self._lanes: OrderedDict[str, list[OrderedDict[K, float]]] = OrderedDict()
-        """By namespace, the next to have its turn first, and then by urgency: when each key is due."""
+        self._tiers: list[OrderedDict[str, _Lanes[K]]] = [OrderedDict() for _ in range(3)]
         self._places: dict[K, tuple[str, Urgency]] = {}
 
     def __len__(self) -> int:
@@ -49,32 +51,37 @@ class WriteQueue(Generic[K]):
         """A key keeps its place for as long as its urgency stays the same."""
         if self._places.get(key) != (namespace, urgency):
             self.discard(key)
-            if namespace not in self._lanes:
-                self._lanes[namespace] = [OrderedDict() for _ in Urgency]
-            self._lanes[namespace][urgency][key] = now + self._delays[urgency]
+            if namespace not in (tier := self._tier(urgency)):
+                tier[namespace] = [OrderedDict() for _ in Urgency]
+            tier[namespace][urgency][key] = now + self._delays[urgency]
             self._places[key] = namespace, urgency
 
     def discard(self, key: K) -> None:
         if place := self._places.pop(key, None):
             namespace, urgency = place
-            del self._lanes[namespace][urgency][key]
-            if not any(self._lanes[namespace]):
-                del self._lanes[namespace]
+            del (tier := self._tier(urgency))[namespace][urgency][key]
+            if not any(tier[namespace]):
+                del tier[namespace]
 
     def pop(self, now: float) -> K | None:
         """The most urgent key that has waited out its delay, of the namespace whose turn it is."""
-        for tier, (namespace, lanes) in product(_TIERS, self._lanes.items()):
-            for key, due in (first for urgency in tier for first in islice(lanes[urgency].items(), 1)):
-                if due <= now:
-                    self._lanes.move_to_end(namespace)
-                    self.discard(key)
-                    return key
+        for key, due in self._heads():
+            if due <= now:
+                namespace, urgency = self._places[key]
+                self._tier(urgency).move_to_end(namespace)
+                self.discard(key)
+                return key
         return None
 
     def next_due(self) -> float | None:
-        return min(
-            (next(iter(lane.values())) for lanes in self._lanes.values() for lane in lanes if lane), default=None
-        )
+        return min((due for _, due in self._heads()), default=None)
+
+    def _heads(self) -> Iterator[tuple[K, float]]:
+        """The first of each lane, in the order of their turns."""
+        return (next(iter(lane.items())) for tier in self._tiers for lanes in tier.values() for lane in lanes if lane)
+
+    def _tier(self, urgency: Urgency) -> OrderedDict[str, _Lanes[K]]:
+        return self._tiers[{Urgency.IMMEDIATE: 0, Urgency.REFRESH: 2}.get(urgency, 1)]
 
 
 class RateLimiter:

@@ -53,11 +53,12 @@ class Writer:
         self._forbidden: set[str] = set()
         BACKLOG.set_function(self._queue.__len__)
 
-    def enqueue(self, sync: StatusSync[K], key: K, *, at_most: Urgency = Urgency.IMMEDIATE) -> None:
+    def enqueue(self, sync: StatusSync[K], key: K, *, after_refusal: bool = False) -> None:
         if (urgency := sync.urgency(key)) is None:
             self._queue.discard((sync, key))
         else:
-            self._queue.put((sync, key), sync.namespace(key), max(urgency, at_most), time.monotonic())
+            urgency = Urgency.REFRESH if after_refusal else urgency
+            self._queue.put((sync, key), sync.namespace(key), urgency, time.monotonic())
             self._changed.set()
 
     def rate_limited(self, request: Awaitable[T]) -> Awaitable[T]:
@@ -90,7 +91,7 @@ class Writer:
                 await asyncio.sleep(RETRY_SECONDS)
                 self.enqueue(sync, key)
             elif (sync, key) not in self._queue:  # If the object has changed, its watch asks again sooner.
-                self.enqueue(sync, key, at_most=Urgency.REFRESH)
+                self.enqueue(sync, key, after_refusal=True)
 
     def _should_log(self, error: ApiError) -> bool:
         if error.status != 403:

@@ -185,6 +185,7 @@ async def test_runais_client_makes_each_kind_and_a_template_becomes_a_workload(o
     await api.get(f"/asset/compute/{gpus}", expect=404)
 
 
+@pytest.mark.slow
 async def test_a_credential_reaches_only_its_scope_and_its_copies_follow_it(org, api, site):
     a, b, c = org.a, org.b, org.c
     key = await a.make(GENERIC, "wandb", token("first"), scope=org.scope)

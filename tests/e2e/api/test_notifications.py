@@ -100,6 +100,7 @@ def told(titles):
     return sum(int(title.split()[0]) if " events: " in title else 1 for title in titles)
 
 
+@pytest.mark.slow
 async def test_a_burst_is_signed_batches_and_one_digest(team, http, smtp, sandbox):
     hook = await team.subscribed("hook", "webhook", {"url": f"{http.url}/hook"})
     await team.subscribe(hook, "department")

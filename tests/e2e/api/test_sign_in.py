@@ -188,6 +188,7 @@ async def test_a_strangers_guesses_do_not_lock_a_user_out_where_they_have_signed
         assert (await (await sign_in(usual, name)).get("/me"))["name"] == name
 
 
+@pytest.mark.slow
 async def test_others_failures_at_a_shared_address_do_not_lock_a_user_out(api, stranger):
     name = (await new_user(api))["username"]
     answers = [(await stranger.send("POST", "/token", password_grant(email()))).status for _ in range(6)]

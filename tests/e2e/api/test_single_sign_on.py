@@ -105,7 +105,6 @@ async def test_the_terminal_hears_of_a_refusal_at_the_provider(browser):
     assert "access_denied" in (await sign_on(browser, {"email": email()}, action="deny"))["error"]
 
 
-@pytest.mark.slow
 async def test_others_failures_at_a_shared_address_do_not_stop_a_sign_on(browser):
     answers = [(await call_back(browser, {"state": "stale"})).status for _ in range(51)]
     assert answers == [400] * 50 + [429]

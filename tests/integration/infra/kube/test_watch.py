@@ -135,6 +135,7 @@ def test_an_object_nested_as_deeply_as_the_server_allows_is_read():
     assert client.decode(nested, Object).metadata.name == "deep"
 
 
+@pytest.mark.slow
 async def test_lost_permissions_are_a_problem_until_they_return(kube, notes, start, control_plane, tmp_path):
     meta, rbac = {"namespace": notes.namespace, "name": "reader"}, "rbac.authorization.k8s.io"
     account = {"apiVersion": "v1", "kind": "ServiceAccount", "metadata": meta}

@@ -1,7 +1,8 @@
 """Counters of finished waits and evictions by queue, from the public events since this process started."""
 
+import time
 from bisect import bisect_left
-from collections import Counter, OrderedDict
+from collections import Counter, OrderedDict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import accumulate
@@ -17,6 +18,8 @@ from muster.proto.reports import PoolReport
 WAIT_BUCKETS = (1, 5, 30, 120, 600, 1800, 3600, 4 * 3600, 24 * 3600)
 REMEMBERED_EVENTS = 100_000
 """An event can be published again, as by a new leader. It counts once if its id is among this many of the latest."""
+EARLY_EVENTS, EARLY_SECONDS = 10_000, 60
+"""A new queue's first events can come before the report that lists it. So many wait for it, for so long."""
 
 
 @dataclass
@@ -31,6 +34,7 @@ class EventCounters:
         self._parents: dict[str, dict[str, str]] = {}  # By pool and queue.
         self._counts: dict[tuple[str, str], _Counts] = {}
         self._seen: OrderedDict[int, None] = OrderedDict()
+        self._early: deque[tuple[float, str, WorkloadFacts]] = deque(maxlen=EARLY_EVENTS)
 
     def put_pool(self, name: str, report: PoolReport | None) -> None:
         """The counts of a queue that is gone go with it."""
@@ -39,14 +43,21 @@ class EventCounters:
             self._counts.pop((name, queue), None)
         if parents:
             self._parents[name] = parents
+        for _ in range(len(self._early)):
+            if (early := self._early.popleft())[0] > time.monotonic():
+                self._add(*early)
 
     def count(self, event: Event) -> None:
         facts, kind = event.data, event.kind
         if not isinstance(facts, WorkloadFacts) or kind not in ("workload.scheduled", "workload.preempted"):
             return
-        if self._is_repeat(event):
-            return
+        if not self._is_repeat(event):
+            self._add(time.monotonic() + EARLY_SECONDS, kind, facts)
+
+    def _add(self, deadline: float, kind: str, facts: WorkloadFacts) -> None:
         parents, queue = self._parents.get(facts.pool, {}), facts.queue
+        if queue not in parents:
+            self._early.append((deadline, kind, facts))
         while queue in parents:
             counts = self._counts.setdefault((facts.pool, queue), _Counts())
             if kind == "workload.preempted":

@@ -119,6 +119,15 @@ def test_events_count_once_and_go_with_their_queue():
     assert values(counters.metrics(QUEUES), "muster_queue_evictions_total", cause="reclaim") == counts | {"a": 0}
 
 
+def test_an_event_that_comes_before_its_queues_first_report_is_counted_then():
+    counters = EventCounters()
+    counters.count(workload_event("scheduled", "x", pool="p", queue="a", waited_seconds=3))
+    counters.put_pool("p", PoolReport(name="p", queues=POOL.queues[:1]))
+    counters.put_pool("p", POOL)
+    counters.put_pool("p", POOL)
+    assert values(counters.metrics(QUEUES), "muster_queue_wait_seconds_count", queue="a") == {"a": 1}
+
+
 def test_only_the_longest_idle_workloads_have_series():
     count = runai.MAX_WORKLOAD_SERIES + 5
     workloads = [workload(f"w{index}", idle_since_ms=1000 * index) for index in reversed(range(count))]

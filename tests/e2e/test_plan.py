@@ -4,6 +4,7 @@ import pytest
 
 from muster.proto.k8s.pods import Pod
 from muster.proto.k8s.policy import PodDisruptionBudget
+from muster.proto.k8s.storage import PersistentVolumeClaim
 from muster.tools.plan.budgets import set_missing_statuses
 from tests.support import plan_cases
 from tests.support.live_plan import Live, planned, read, snapshot
@@ -17,6 +18,9 @@ pytestmark = pytest.mark.slow
 @pytest.mark.parametrize("name", CASES)
 async def test_a_cluster_does_what_plan_says_of_the_files_and_of_a_snapshot(site, name):
     live, (cluster, workloads) = Live(site), plan_cases.objects(CASES[name], site.name("lab"))
+    for claim in await site.kube.list(PersistentVolumeClaim):  # One that another test has left could take a volume.
+        if not claim.is_bound:
+            await site.kube.delete(PersistentVolumeClaim, claim.metadata.key)
     await live.set_up(cluster)
     before = await snapshot(site.kube)
     for count, workload in enumerate(workloads, 1):

@@ -1,9 +1,10 @@
 import pytest
 
 from muster.proto.k8s.pods import Pod
+from muster.proto.resources import Department, Project
 from muster.sandbox.nodes import Size, set_nodes
-from muster.tools.demo.client import GPUS_PER_NODE, NODES, DemoClient, DemoError, job_spec
-from muster.tools.demo.story import story
+from muster.tools.demo.client import GPUS_PER_NODE, NODES, TEAMS, DemoClient, DemoError, job_spec
+from muster.tools.demo.story import QUOTA, story
 from muster.workloads.kinds import Job
 from tests.support.waiting import eventually
 
@@ -11,8 +12,15 @@ from tests.support.waiting import eventually
 @pytest.fixture
 async def stage(kube):
     await set_nodes(kube, Size(len(NODES), GPUS_PER_NODE))
-    yield DemoClient(kube)
-    await DemoClient(kube).clear()
+    client = DemoClient(kube)
+    await kube.apply({"apiVersion": Department.KIND.api_version, "kind": "Department", "metadata": {"name": "story"}})
+    for team in TEAMS:  # In `default`, the quotas that other tests have left would raise their fair shares.
+        await client.add_project(team, {"nodePools": [{"name": "default", "deservedGpus": QUOTA}]})
+        await kube.merge_patch(Project, team, {"spec": {"department": "story"}})
+    yield client
+    await client.clear()
+    for team in TEAMS:
+        await kube.merge_patch(Project, team, {"spec": {"department": None}})
     await set_nodes(kube, Size(0))
 
 

@@ -65,6 +65,14 @@ def test_a_run_is_inferred_if_its_pods_succeed_while_it_is_still_initializing():
     assert [step.what for step in told.changes[-1].steps] == ["Running", "Completed"]
 
 
+@pytest.mark.parametrize(("pods", "run"), [(["Succeeded"], [(5000, "Running")]), ([], [])])
+def test_a_run_is_added_once_if_a_job_is_seen_to_end_before_any_of_its_pods_is_seen(pods, run):
+    told = Told().tell("Creating", 1000).tell("Completed", 9000).tell("Completed", 9000, *pods)
+    told.tell("Deleting", 9500, *pods * 2)
+    steps = sorted({(step.at_ms, step.what) for change in told.changes for step in change.steps})
+    assert steps == [(1000, "Creating"), *run, (9000, "Completed"), (9500, "Deleting")]
+
+
 def test_a_run_is_inferred_once_even_if_its_job_is_seen_to_end_before_its_pods_start():
     told = Told().tell("Initializing", 1000, "Pending").tell("Completed", 9000, "Pending")
     told.tell("Completed", 9000, "Succeeded").tell("Deleting", 9500, "Succeeded")

@@ -24,6 +24,8 @@ class _Logged:
     at_ms: int
     unseen_start_ms: int | None
     """When a run began that no phase has shown, until the next change of phase lets it be logged."""
+    unseen_run_ms: tuple[int, int] | None
+    """If it completed before any of its pods was seen to run: the earliest and latest that they can have started."""
     lost: bool = False
 
 
@@ -63,10 +65,15 @@ class ChangeLog:
         at_ms = max(now_ms, report.changed_ms, last.at_ms + 1 if last else 0)
         start_ms = _unseen_start_ms(report, last_phase, last, changed)
         earliest_ms = last_phase.at_ms + 1 if last_phase else 0
+        run_ms = last.unseen_run_ms if last else None
         if start_ms is not None and earliest_ms < report.phase_since_ms:
             passed = (*passed, HistoryEntry(min(max(start_ms, earliest_ms), report.phase_since_ms - 1), "Running"))
             start_ms = None
-        self._logged[report.workload.uid] = _Logged(report, pods, at_ms, start_ms)
+        elif run_ms and (starts := [pod.started_ms for pod in changed if pod.started_ms and _ran(pod)]):
+            passed, run_ms = (*passed, HistoryEntry(min(max(min(starts), run_ms[0]), run_ms[1]), "Running")), None
+        elif last and not (known or last.report.started_ms) and last.report.phase != report.phase == "Completed":
+            run_ms = earliest_ms, report.phase_since_ms - 1
+        self._logged[report.workload.uid] = _Logged(report, pods, at_ms, start_ms, run_ms)
         if changed or passed or not last or in_full or _logged_fields(report) != _logged_fields(last.report):
             everyone = tuple(pods) if in_full else None
             self._send(WorkloadChange(at_ms=at_ms, report=report, passed=tuple(passed), all_pod_uids=everyone), changed)

@@ -92,6 +92,13 @@ async def test_a_gang_that_waits_says_so_and_one_that_never_fits_blocks_nobody(s
     await gang(site, "small", 3)
     await has(site, "small", bound=3)
 
+    async def is_recounted():
+        used = (await site.kube.get(ResourceQuota, f"{site.name('lab')}/gpus")).status.used
+        return (used.get("pods"), used.get("requests.nvidia.com/gpu")) == ("3", "3")
+
+    # Kubernetes may have counted too few while one gang's pods went and the other's came. An edit makes it count again.
+    await limit(site, "gpus", hard={"requests.nvidia.com/gpu": "4", "pods": "100"})
+    await eventually(is_recounted)
     await gang(site, "next", 2)
     await has(site, "next", unbound=1)
     waiting = next(pod for pod in await site.placements("lab") if pod.startswith("next"))

@@ -1,6 +1,7 @@
 """Why a batch does not fit on a pool's nodes, with the figures, and what would make it fit."""
 
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -71,10 +72,19 @@ def _volumes_within(txn: Transaction, pool: Pool, pods: list[Pod]) -> list[Reaso
 
 
 class _Filtering(NamedTuple):
-    """The nodes lost to each filter that depends on other pods, and those that are left."""
+    """The nodes lost to each filter, and those that are left."""
 
     lost: Counter[str]
     left: Mask
+
+
+def _apply_filters(nodes: Mask, filters: Iterable[tuple[str, Mask]]) -> _Filtering:
+    """A node is lost to the first filter that it fails."""
+    lost, left = Counter[str](), nodes.copy()
+    for name, passing in filters:
+        lost[name] += int(np.count_nonzero(left & ~passing))
+        left &= passing
+    return _Filtering(lost, left)
 
 
 class _ShapeGroup:
@@ -132,14 +142,13 @@ class _ShapeGroup:
             held = why.HeldBack(by="reservation", name=owner.title, until_ms=until_ms)
             return Diagnosis([held], "make it preemptible, or declare a run time that ends before then")
         free = {name: self._free(name) for name in self._requests}
-        if (
-            short := [
-                why.ShortOf(pool=self._pool.name, resource=name, asked=asked * count, free=int(free[name].sum()))
-                for name, asked in self._requests.items()
-                if free[name].sum() < asked * count
-            ]
-            + self._device_shortages()
-        ):
+        short = [
+            why.ShortOf(pool=self._pool.name, resource=name, asked=asked * count, free=int(free[name].sum()))
+            for name, asked in self._requests.items()
+            if free[name].sum() < asked * count
+        ]
+        short += self._device_shortages()
+        if short:
             more = " and ".join(amount(reason.resource, reason.asked - reason.free) for reason in short)
             return Diagnosis(list(short), " or ".join(filter(None, (f"free or add {more}", fewer))))
         if self._failed_filters:
@@ -173,15 +182,12 @@ class _ShapeGroup:
         return None
 
     def filtered(self) -> list[Reason]:
-        layout, rules, lost = self._layout, self._shape.node_rules, Counter[str]()
-        left = ~self._allowed
-        filters = list(layout.index.filters(rules).items()) if left.any() else []
+        layout, rules = self._layout, self._shape.node_rules
+        filters = [] if self._allowed.all() else list(layout.index.filters(rules).items())
         if filters and filters[-1][0] == VOLUME_AFFINITY:
             reached = map(layout.index.selected, rules.volume_affinities)
             filters[-1:-1] = zip(self._shape.volume_causes, reached, strict=False)
-        for name, passing in filters:  # A node is lost to the first that it fails.
-            lost[name] += int(np.count_nonzero(left & ~passing))
-            left &= passing
+        lost, left = _apply_filters(~self._allowed, filters)
         lost.update(layout.nodes[index].unshareable for index in np.flatnonzero(left).tolist())
         lost += self._failed_filters
         return [why.NodesFiltered(nodes=len(layout.nodes), lost=dict(lost.most_common()))] if lost else []
@@ -205,10 +211,8 @@ class _ShapeGroup:
     @cached_property
     def _filtering(self) -> _Filtering:
         """Arrays rule out most nodes. The others are looked at one by one only if they have room for the pod."""
-        nodes, lost, left = self._layout.nodes, Counter[str](), self._allowed.copy()
-        for name, passing in self._filter.masks(self._layout) if self._filter else ():
-            lost[name] += int(np.count_nonzero(left & ~passing))
-            left &= passing
+        nodes = self._layout.nodes
+        lost, left = _apply_filters(self._allowed, self._filter.masks(self._layout) if self._filter else ())
         if self._shape.claims or (self._filter and not self._filter.masks_are_exact):
             doubtful = left if self._shape.claims else left & (self._upper_bounds > 0)
             for index in np.flatnonzero(doubtful).tolist():

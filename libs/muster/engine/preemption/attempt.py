@@ -110,10 +110,8 @@ class Attempt(ABC):
     def _on_others_reserved_nodes(self, table: Floats) -> Mask:
         """The rows on nodes that other gangs have reserved, where the batch might have to yield at once."""
         nodes, own = self.txn.cluster.nodes, self.request.gang
-        kept = np.zeros(len(self.pool.nodes), bool)
-        for name, owner in self.pool.reserved.items():
-            if owner is not own and (node := nodes.get(name)) and node.pool is self.pool:
-                kept[node.index] = True
+        names = (name for name, owner in self.pool.reserved.items() if owner is not own)
+        kept = self.pool.layout.mask_of(nodes[name] for name in names if name in nodes)
         return kept[table[:, column.NODE].astype(np.int64)]
 
     def _remove(self, victim: Victim, cost: Cost) -> None:
